@@ -1,0 +1,1 @@
+"""Frozen models, errors and protocols that every layer shares."""

@@ -1,0 +1,46 @@
+"""The two kinds of model: ours in snake_case, Factory's in camelCase."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Document(Frozen):
+    """Part of a feature or a handoff. Unknown fields are kept, and null means absent."""
+
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, value: Any) -> Any:
+        return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, str):
+        return [value] if value.strip() else []
+    return value
+
+
+def _as_text(value: object) -> object:
+    return "\n".join(value) if isinstance(value, list) and all(isinstance(item, str) for item in value) else value
+
+
+Lines = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Prose = Annotated[str, BeforeValidator(_as_text)]
+
+
+def explain(error: ValidationError) -> str:
+    """The first few faults on one line, each with its field and without its value, which may be a secret."""
+    faults = [
+        (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()[:5]
+    ]
+    return "; ".join(f"{field}: {message}" if field else message for field, message in faults)

@@ -1,0 +1,31 @@
+"""What can go wrong, by who can mend it."""
+
+
+class FleetError(Exception):
+    """Bad input or set-up. The message names the cause and the fix, and is all that a user needs to see."""
+
+
+class SandboxLostError(FleetError):
+    """The sandbox is gone. A command that merely failed is a result, never this."""
+
+
+class Pause(BaseException):
+    """The mission must stop here, and `resume` can go on.
+
+    It is no `Exception`, since DSPy turns those into observations and carries on.
+    """
+
+
+class Interrupted(Pause):
+    """The user asked to stop."""
+
+    def __init__(self) -> None:
+        super().__init__("Interrupted.")
+
+
+class Outage(Pause):
+    """Something that the mission stands on, such as the model or the disk, has failed."""
+
+
+class BudgetSpent(Pause):
+    """The mission has reached a limit that only the user can raise."""

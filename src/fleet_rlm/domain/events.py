@@ -1,0 +1,77 @@
+"""All that happens in a mission, as an append-only log."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.mission import FeatureStatus, MissionStatus
+from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.verdict import Verdict
+
+
+class Note(Frozen):
+    kind: Literal["note"] = "note"
+    text: str
+
+
+class MissionChanged(Frozen):
+    kind: Literal["mission"] = "mission"
+    status: MissionStatus
+    reason: str | None = None
+
+
+class FeatureChanged(Frozen):
+    kind: Literal["feature"] = "feature"
+    status: FeatureStatus
+    attempt: int
+    commit: str | None = None
+    reason: str | None = None
+
+
+class Replied(Frozen):
+    kind: Literal["reply"] = "reply"
+    step: int
+    text: str
+    usage: Usage
+
+
+class ToolCalled(Frozen):
+    kind: Literal["tool_call"] = "tool_call"
+    step: int
+    tool: str
+    args: dict[str, Any]
+
+
+class ToolReturned(Frozen):
+    kind: Literal["tool_result"] = "tool_result"
+    step: int
+    tool: str
+    output: str
+
+
+class Checking(Frozen):
+    """The verifier or the set-up phase starts a command."""
+
+    kind: Literal["check"] = "check"
+    what: str
+    command: str
+
+
+class Judged(Frozen):
+    kind: Literal["verdict"] = "verdict"
+    verdict: Verdict
+
+
+Happening = Note | MissionChanged | FeatureChanged | Replied | ToolCalled | ToolReturned | Checking | Judged
+Report = Callable[[Happening], None]
+
+
+class Event(Frozen):
+    id: int
+    time: datetime
+    mission: str
+    feature: str | None
+    data: Annotated[Happening, Field(discriminator="kind")]

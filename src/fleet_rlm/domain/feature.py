@@ -1,0 +1,99 @@
+"""A unit of work, and the order that a list of them implies."""
+
+from collections import Counter
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal
+
+from pydantic import field_validator
+
+from fleet_rlm.domain.base import Document, Lines, Prose
+from fleet_rlm.domain.errors import FleetError
+
+MAX_FEATURES = 10_000
+MAX_ID_LENGTH = 200
+DEFAULT_SKILL = "backend-worker"
+
+Kind = Literal["feature", "refactor", "any"]
+_CLOSED: dict[str, Literal["completed", "cancelled"]] = {
+    **dict.fromkeys(("completed", "complete", "done"), "completed"),
+    **dict.fromkeys(("cancelled", "canceled", "superseded", "skipped"), "cancelled"),
+}
+
+
+class Feature(Document):
+    id: str
+    description: Prose
+    skill_name: str | None = None
+    preconditions: Lines = ()
+    expected_behavior: Lines = ()
+    verification_steps: Lines = ()
+    milestone: str | None = None
+    fulfills: Lines = ()
+    status: str | None = None
+    depends_on: Lines | None = None
+    """Ids that must land first. None means the feature before this one."""
+    kind: Kind | None = None
+    may_change_tests: Lines = ()
+    off_limits: Lines = ()
+    acceptance: Lines = ()
+    """Commands that the verifier runs and the worker is never shown."""
+
+    @field_validator("id", "milestone", "depends_on", mode="before")
+    @classmethod
+    def _numbers_as_names(cls, value: object) -> object:
+        if isinstance(value, list):
+            return [str(item) if type(item) is int else item for item in value]
+        return str(value) if type(value) is int else value
+
+    @field_validator("id")
+    @classmethod
+    def _fits_a_trailer(cls, value: str) -> str:
+        value = value.strip()
+        if not value or not value.isprintable() or len(value) > MAX_ID_LENGTH:
+            raise ValueError(f"must be one line of 1 to {MAX_ID_LENGTH} characters")
+        return value
+
+    @field_validator("description")
+    @classmethod
+    def _says_something(cls, value: str) -> str:
+        if not value.strip():
+            raise ValueError("is empty; say what is to be built")
+        return value
+
+    @property
+    def closed_as(self) -> Literal["completed", "cancelled"] | None:
+        """Set where the plan says that no work is left."""
+        return _CLOSED.get((self.status or "").strip().lower())
+
+
+def dependencies(features: Sequence[Feature]) -> dict[str, tuple[str, ...]]:
+    """What each open feature waits for. Refuses a plan that could never finish."""
+    if not features:
+        raise FleetError("The plan has no features. Add one with an id and a description.")
+    if len(features) > MAX_FEATURES:
+        raise FleetError(f"The plan has {len(features):,} features and the limit is {MAX_FEATURES:,}. Split it.")
+    uses = Counter(feature.id for feature in features)
+    if repeated := [id_ for id_, times in uses.items() if times > 1]:
+        raise FleetError(f"More than one feature has the id {repeated[0]!r}. Give each its own.")
+    open_ids = {feature.id for feature in features if not feature.closed_as}
+    graph: dict[str, tuple[str, ...]] = {}
+    previous: tuple[str, ...] = ()
+    for feature in features:
+        if feature.closed_as:
+            continue
+        wanted = previous if feature.depends_on is None else feature.depends_on
+        if unknown := [id_ for id_ in wanted if id_ not in uses]:
+            raise FleetError(
+                f"Feature {feature.id!r} depends on {unknown[0]!r}, which is not in the plan. Correct its dependsOn."
+            )
+        graph[feature.id] = tuple(id_ for id_ in wanted if id_ in open_ids)
+        previous = (feature.id,)
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        raise FleetError(
+            f"These features wait for each other: {' -> '.join(error.args[1][:20])}. Correct their dependsOn; "
+            "a feature without one waits for the feature before it."
+        ) from None
+    return graph

@@ -1,0 +1,98 @@
+"""What every sandbox back end offers. `tests/integration/test_sandbox_conformance.py` holds them to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Literal, Protocol
+
+MAX_OUTPUT = 24_000
+"""Bytes of a command's output that are kept: its start and its end."""
+MAX_FILE = 128 * 2**20
+"""Bytes that one `read` or `write` moves."""
+
+Limit = Literal["time", "memory", "processes", "output"]
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int | None
+    """None while a process still runs; 128 + N after signal N."""
+    output: str
+    """Standard output and error, interleaved."""
+    killed_for: Limit | None = None
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and self.killed_for is None
+
+
+class Process(Protocol):
+    def read(self, wait: float = 0, stop: Event | None = None) -> Result:
+        """The output since the last read, after up to `wait` seconds for the process to end."""
+
+    def kill(self) -> Result:
+        """End the process and all that it started."""
+
+
+class Sandbox(Protocol):
+    """A git checkout in which commands run. Any method raises `SandboxLostError` once the sandbox is gone."""
+
+    @property
+    def root(self) -> str:
+        """The checkout: every command starts here, and relative paths count from here."""
+
+    @property
+    def scratch(self) -> str:
+        """A writable folder outside the checkout."""
+
+    def run(
+        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stop: Event | None = None
+    ) -> Result:
+        """Run a bash command with no input, and kill it at the timeout. Raises `Interrupted` once `stop` is set."""
+
+    def start(self, command: str) -> Process:
+        """Run a bash command in the background."""
+
+    def read(self, path: str, limit: int = MAX_FILE) -> bytes:
+        """Raises `OSError`, with EFBIG past `limit` bytes and EINVAL for what is no regular file."""
+
+    def write(self, path: str, data: bytes) -> None:
+        """Create folders as needed, and keep an existing file's mode. Raises `OSError`."""
+
+    def close(self) -> None:
+        """End every process and delete every file. It may be called twice."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a sandbox is a copy of."""
+
+    checkout: Path
+    """The user's working tree."""
+    git_dir: Path
+    """A bare repository of ours that holds the commit."""
+    commit: str
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The installed dependencies that a sandbox gets, read-only."""
+
+    key: str | None = None
+    """Names the result of an install. None means those of the user's checkout."""
+
+
+class Sandboxes(Protocol):
+    """A back end."""
+
+    def open(self, source: Source, environment: Environment) -> Sandbox: ...
+
+    def has(self, source: Source, environment: Environment) -> bool:
+        """Whether the environment is there to be used."""
+
+    def install(
+        self, source: Source, environment: Environment, command: str, *, credentials: bool, stop: Event
+    ) -> Result:
+        """Run a command with the network and the user's index settings; on success, keep what it installed."""

@@ -1,0 +1,18 @@
+"""A procedure that a worker follows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from fleet_rlm.domain.feature import Kind
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    kind: Kind = "any"
+    off_limits: tuple[str, ...] = ()
+    files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+    """What lies beside SKILL.md, by relative path, read on demand."""
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,58 @@
+"""One turn of a worker: what the model said, and what came of it."""
+
+from typing import Any
+
+from fleet_rlm.domain.base import Frozen
+
+
+class Usage(Frozen):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """In US dollars; None when the price is unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [part.cost for part in (self, other) if part.tokens or part.cost is not None]
+        known = [cost for cost in costs if cost is not None]
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=sum(known) if known and len(known) == len(costs) else None,
+        )
+
+
+class ToolCall(Frozen):
+    id: str
+    name: str
+    args: dict[str, Any]
+
+
+class Reply(Frozen):
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    fault: str | None = None
+    """Why the reply cannot be acted on: `truncated` or `garbled`. Its calls are then left out."""
+    usage: Usage = Usage()
+    sealed: dict[str, Any] | None = None
+    """The message as it came, where it holds signed reasoning that the provider wants back unchanged."""
+
+
+class Step(Frozen):
+    reply: Reply
+    results: tuple[str, ...] = ()
+    """One for each call."""
+    note: str = ""
+    """What we told the model after the results."""
+
+
+class Window(Frozen):
+    """How much of a history the model is shown. Compaction moves these marks and rewrites nothing."""
+
+    dropped: int = 0
+    """Steps before this one appear only in a digest."""
+    blanked: int = 0
+    """Steps before this one appear without their long results."""

@@ -1,0 +1,41 @@
+"""What the verifier concludes."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from fleet_rlm.domain.base import Frozen
+
+Severity = Literal["reject", "error", "review", "note"]
+Ruling = Literal["accepted", "needs-review", "rejected", "error"]
+_RULINGS: dict[Severity, Ruling] = {
+    "reject": "rejected",
+    "error": "error",
+    "review": "needs-review",
+    "note": "accepted",
+}
+
+
+class Finding(Frozen):
+    rule: str
+    severity: Severity
+    message: str
+    evidence: str = ""
+    test: str | None = None
+    path: str | None = None
+    gate: str | None = None
+    command: str | None = None
+
+
+class Verdict(Frozen):
+    verdict: Ruling
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> Self:
+        """The gravest finding decides, and comes first."""
+        ordered = tuple(sorted(findings, key=lambda finding: list(_RULINGS).index(finding.severity)))
+        return cls(verdict=_RULINGS[ordered[0].severity] if ordered else "accepted", findings=ordered)
+
+    @property
+    def objections(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity != "note")
