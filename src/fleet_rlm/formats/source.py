@@ -1,0 +1,125 @@
+"""Bytes to text, and text to data, with errors that name the file and the line."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import encodable
+
+MAX_BYTES = 32 * 2**20
+MAX_DEPTH = 64
+MAX_VALUES = 1_000_000
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode(file.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise FleetError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def decode(data: bytes, name: str) -> str:
+    """UTF-8, or what a byte order mark says, with Unix line ends."""
+    if len(data) > MAX_BYTES:
+        raise FleetError(f"{name} is larger than the limit of {MAX_BYTES // 2**20} MB. Split it.")
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FleetError(f"{name}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise FleetError(f"{name} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text.")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def parse_json(text: str, name: str) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) is not value:
+                raise FleetError(f"{name}: one object has the key {key!r} twice. Remove one.")
+        return found
+
+    try:
+        value = json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise FleetError(f"{name}, line {error.lineno}: {error.msg}. Correct the JSON there.") from None
+    except RecursionError:
+        raise _too_deep(name) from None
+    except ValueError:
+        raise FleetError(f"{name} holds a number too long to read. Put it in quotes.") from None
+    _check_size(value, name)
+    return encodable(value)
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps scalars as they were typed: `test: true` is a command and `id: 1.10` is not 1.1."""
+
+    def construct_as_typed(self, node: yaml.ScalarNode) -> str:
+        return node.value  # type: ignore[no-any-return]
+
+    yaml_constructors = yaml.SafeLoader.yaml_constructors | dict.fromkeys(
+        (f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float", "timestamp", "value")), construct_as_typed
+    )
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        if len(node.value) > 10_000:
+            raise yaml.MarkedYAMLError(problem="a mapping has more than 10,000 keys", problem_mark=node.start_mark)
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen: set[str] = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} appears twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+
+def parse_yaml(text: str, name: str) -> Any:
+    try:
+        value = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise FleetError(
+            f"{name}{line}: {error.problem}. Correct the YAML there; a value that holds ': ' needs quotes."
+        ) from None
+    except yaml.YAMLError as error:
+        raise FleetError(f"{name}: {str(error).splitlines()[0]}. Correct the YAML.") from None
+    except RecursionError:
+        raise _too_deep(name) from None
+    _check_size(value, name)
+    return encodable(value)
+
+
+def _check_size(value: object, name: str) -> None:
+    level, nodes = [value], 0
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return
+        nodes += sum(map(len, containers))
+        if nodes > MAX_VALUES:
+            raise FleetError(f"{name} holds more than {MAX_VALUES:,} values, with aliases expanded. Split it.")
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+    raise _too_deep(name)
+
+
+def _too_deep(name: str) -> FleetError:
+    return FleetError(f"{name} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
