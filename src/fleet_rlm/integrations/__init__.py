@@ -1,0 +1,1 @@
+"""Git, sandboxes and the database."""

@@ -1,0 +1,62 @@
+"""Runs git on the host. It is never pointed at a folder that a sandbox has been able to write."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+
+_NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")
+_USER_VARIABLES = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_")
+
+
+class GitError(FleetError):
+    def __init__(self, command: str, folder: Path, said: str) -> None:
+        super().__init__(f"git {command} failed in {folder}: {said}")
+        self.said = said
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    as_user: bool = False
+    """Whether the user's own configuration applies. Hooks never run."""
+
+    def __call__(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return os.fsdecode(self.raw(*args, stdin=stdin, env=env)).removesuffix("\n")
+
+    def maybe(self, *args: str) -> str | None:
+        """None where git says no."""
+        try:
+            return self(*args)
+        except GitError:
+            return None
+
+    def names(self, *args: str) -> list[str]:
+        """The entries that a command with `-z` prints."""
+        return [os.fsdecode(name) for name in self.raw(*args).split(b"\0") if name]
+
+    def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        try:
+            done = subprocess.run(
+                ["git", "-C", self.folder, *_NO_PROGRAMS, *args],
+                input=stdin,
+                capture_output=True,
+                env={**self._environment(), **(env or {})},
+                start_new_session=True,  # Ctrl-C must not cut a write short.
+            )
+        except FileNotFoundError:
+            raise FleetError("git is not installed. Install it with your package manager.") from None
+        if done.returncode:
+            raise GitError(args[0], self.folder, done.stderr.decode(errors="replace").strip())
+        return done.stdout
+
+    def _environment(self) -> dict[str, str]:
+        kept = _USER_VARIABLES if self.as_user else ("GIT_EXEC_PATH",)
+        env = {key: value for key, value in os.environ.items() if not key.startswith("GIT_") or key.startswith(kept)}
+        env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
+        if not self.as_user:
+            env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull}
+        return env

@@ -1,0 +1,73 @@
+"""Confinement on Linux."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.integrations.local.layout import GUEST, Layout, guest_command
+from fleet_rlm.integrations.local.sandbox import Launch
+
+_SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "opt", "nix/store", "sys/devices/system/cpu")
+# Named one by one: for root, all of /etc would include password hashes and host keys.
+_ETC = (
+    "alternatives", "ca-certificates*", "clang*", "crypto-policies", "debian_version", "fonts", "gai.conf", "group",
+    "host.conf", "hosts", "java*", "ld.so.*", "locale.*", "localtime", "lsb-release", "magic*", "maven", "mime.types",
+    "nsswitch.conf", "os-release", "passwd", "perl", "php", "pki/ca-trust", "pki/tls/cert*", "protocols", "python3*",
+    "services", "ssl/cert.pem", "ssl/certs", "ssl/openssl.cnf", "terminfo", "timezone",
+)  # fmt: skip
+_HOME, _SCRATCH, _GUEST, _TMP = Path("/fleet/home"), Path("/fleet/scratch"), Path("/fleet/guest.py"), Path("/tmp")
+_ALTERNATIVE = "To run without any isolation, pass --sandbox none."
+
+
+def launch(layout: Layout) -> Launch:
+    """The copy is mounted over the checkout's own path, so that an editable install imports the copy."""
+    program = shutil.which("bwrap")
+    if program is None:
+        raise FleetError(
+            "The local sandbox needs bubblewrap. Install it with your package manager, such as "
+            f"`sudo apt-get install bubblewrap`. {_ALTERNATIVE}"
+        )
+    system = [path for name in _SYSTEM if (path := Path("/", name)).exists()]
+    etc = [path for pattern in (*_ETC, *["resolv.conf"] * layout.network) for path in Path("/etc").glob(pattern)]
+    mounts: list[tuple[Path, Sequence[object]]] = [
+        *((path, ["--symlink", path.readlink()] if path.is_symlink() else ["--ro-bind", path]) for path in system),
+        *((path, ["--ro-bind-try", path]) for path in etc),
+        *((path, ["--tmpfs"]) for path in layout.hidden if _within(path, system) and path.is_dir()),
+        (Path("/proc"), ["--proc"]),
+        (Path("/dev"), ["--dev"]),
+        (_TMP, ["--bind", layout.tmp]),
+        (_HOME, ["--bind", layout.home]),
+        (_SCRATCH, ["--bind", layout.scratch]),
+        (_GUEST, ["--ro-bind", GUEST]),
+        (layout.checkout, ["--bind", layout.copy]),
+        *((layout.checkout / name, ["--ro-bind", path]) for name, path in layout.in_copy.items()),
+        *((_HOME / name, ["--ro-bind", path]) for name, path in layout.in_home.items()),
+    ]
+    taken = [*etc, *(layout.checkout / name for name in layout.in_copy)]
+    for path in sorted(set(layout.readable)):
+        if not _within(path, taken) and (not _within(path, system) or _within(path, list(layout.hidden))):
+            mounts.append((path, ["--ro-bind-try", path]))
+            taken += [] if layout.checkout.is_relative_to(path) else [path]
+    mounts.sort(key=lambda mount: len(mount[0].parts))
+    argv = [program, "--unshare-all", "--cap-drop", "ALL", "--as-pid-1", "--hostname", "localhost"]
+    argv += ["--share-net"] * layout.network
+    argv += [str(part) for place, how in mounts for part in (*how, place)]
+    argv += ["--remount-ro", "/", "--chdir", "/", *guest_command(_GUEST)]
+    return Launch(argv, str(layout.checkout), str(_SCRATCH), layout.environment(layout.checkout, _HOME, _TMP))
+
+
+def _within(path: Path, folders: list[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def remedy(said: str) -> str:
+    """What to do about a bubblewrap that would not start."""
+    if "uid map" in said or "RTM_NEWADDR" in said:
+        fix = (
+            "On Ubuntu 24.04 and later AppArmor causes this: install apparmor-profiles, then run `sudo apparmor_parser "
+            "-r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict`."
+        )
+    else:
+        fix = "bubblewrap needs user namespaces, which a container's seccomp profile or a sysctl may forbid."
+    return f"{fix} {_ALTERNATIVE}"

@@ -1,0 +1,83 @@
+"""The user's package index, proxy and certificate settings, for the set-up phase.
+
+They travel as variables, so that none is left in the files that an install keeps.
+"""
+
+import configparser
+import contextlib
+import os
+import re
+import tomllib
+from pathlib import Path
+
+_NAMES = re.compile(
+    r"(https?|all|no)_proxy|pip_.*|uv_(.*index.*|find_links|native_tls|http_timeout|python_install_mirror)"
+    r"|npm_config_.*|yarn_npm_.*|corepack_.*|go(proxy|private|sumdb|nosumdb)|cargo_(http|registries)_.*"
+    r"|poetry_(http_basic|certificates)_.*|ssl_cert_(file|dir)|(requests|curl)_ca_bundle|node_extra_ca_certs"
+    r"|git_ssl_cainfo",
+    re.IGNORECASE,
+)
+_LOCATIONS = re.compile(
+    r".*_(cache(_dir)?|prefix|target|user|config_file|userconfig|require_virtualenv)", re.IGNORECASE
+)
+_SECRET = re.compile(r"token|password|username|_auth|client_cert|(_|:)key(file)?$", re.IGNORECASE)
+_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_FILES = re.compile(r"cert|ca_?(bundle|info|file)|find_links|index|constraint", re.IGNORECASE)
+
+
+def variables(*, credentials: bool) -> dict[str, str]:
+    found = _pip() | _npm() | _uv() | {name: value for name, value in os.environ.items() if _NAMES.fullmatch(name)}
+    found = {name: value for name, value in found.items() if not _LOCATIONS.fullmatch(name)}
+    if credentials:
+        return found
+    return {name: _USER_INFO.sub("", value) for name, value in found.items() if not _SECRET.search(name)}
+
+
+def files(settings: dict[str, str]) -> list[Path]:
+    """The certificates and local indexes that these settings name."""
+    words = [word for name, value in settings.items() if _FILES.search(name) for word in value.split()]
+    paths = [Path(word.removeprefix("file://")) for word in words]
+    return [path for path in paths if path.is_absolute() and path.exists() and not Path.home().is_relative_to(path)]
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _pip() -> dict[str, str]:
+    parser = configparser.RawConfigParser(strict=False)
+    places = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
+    for place in [*places, os.environ.get("PIP_CONFIG_FILE", os.devnull)]:
+        with contextlib.suppress(configparser.Error, UnicodeDecodeError):
+            parser.read(str(place))
+    return {
+        f"PIP_{key.upper().replace('-', '_')}": " ".join(value.split())
+        for section in ("global", "install")
+        if parser.has_section(section)
+        for key, value in parser.items(section)
+    }
+
+
+def _npm() -> dict[str, str]:
+    try:
+        text = (Path.home() / ".npmrc").read_text(errors="replace")
+    except OSError:
+        return {}
+    entries = re.findall(r"^\s*([^#;=\s]+)\s*=\s*(.*?)\s*$", text, re.MULTILINE)
+    return {
+        f"npm_config_{key if ':' in key else key.replace('-', '_')}": os.path.expandvars(value.strip("\"'"))
+        for key, value in entries
+    }
+
+
+def _uv() -> dict[str, str]:
+    try:
+        config = tomllib.loads((_config_home() / "uv/uv.toml").read_text())
+    except (OSError, ValueError):
+        return {}
+    indexes = [index for index in config.get("index", []) if "url" in index]
+    found = {
+        "UV_DEFAULT_INDEX": next((index["url"] for index in indexes if index.get("default")), config.get("index-url")),
+        "UV_INDEX": " ".join(index["url"] for index in indexes if not index.get("default")),
+    }
+    return {name: value for name, value in found.items() if value}

@@ -1,0 +1,151 @@
+"""The `local` and `none` back ends."""
+
+import fcntl
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+
+from fleet_rlm.domain.errors import FleetError, Interrupted, SandboxLostError
+from fleet_rlm.domain.sandbox import Environment, Result, Source
+from fleet_rlm.integrations.git import Git
+from fleet_rlm.integrations.local import bubblewrap, copies, indexes, toolchains, unmounted
+from fleet_rlm.integrations.local.layout import Layout
+from fleet_rlm.integrations.local.sandbox import LocalSandbox, Resources
+
+INSTALL_TIMEOUT = 3600
+_KEPT_IN_HOME = (".local/bin", ".local/lib", ".local/share/uv", ".cargo/registry", ".cargo/git", "go", ".m2", ".gem")
+_OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "PIP_RETRIES": "0", "GOPROXY": "off"}
+_INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy"}
+
+
+@dataclass(frozen=True)
+class LocalSandboxes:
+    home: Path
+    """Our state: installs are kept here, and a sandbox does not see it."""
+    folder: Path
+    """Where the live sandboxes lie."""
+    confined: bool = True
+    network: bool = False
+    resources: Resources = field(default_factory=Resources)
+
+    def open(self, source: Source, environment: Environment) -> LocalSandbox:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        try:
+            layout, tracked = self._lay_out(source, folder)
+            layout = self._equip(layout, tracked, environment)
+            if self.network:
+                layout = self._connect(layout, {"UV_NO_SYNC": "1"}, credentials=False)
+            return self._start(layout, lambda: copies.remove(folder))
+        except BaseException:
+            copies.remove(folder)
+            raise
+
+    def has(self, source: Source, environment: Environment) -> bool:
+        if environment.key:
+            return (self._installed(environment.key) / "products.json").exists()
+        tracked = Git(source.git_dir).names("ls-tree", "-rz", "--name-only", source.commit)
+        return bool(copies.environments(source.checkout, tracked, trusted=True))
+
+    def install(
+        self, source: Source, environment: Environment, command: str, *, credentials: bool, stop: Event
+    ) -> Result:
+        """Builds in place, since a virtual environment cannot be moved. `products.json` marks it as whole."""
+        assert environment.key
+        folder = self._installed(environment.key)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_suffix(".lock").open("w") as lock:
+            _wait_for(lock.fileno(), stop)
+            if self.has(source, environment):
+                return Result(0, "")
+            copies.remove(folder)
+            layout = self._connect(replace(self._lay_out(source, folder)[0], env={}), _INSTALLING, credentials)
+            with closing(self._start(layout, lambda: None)) as sandbox:
+                result = sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=stop)
+                listing = f'git ls-files -z --others --directory > "{sandbox.scratch}/products"'
+                listed = result.ok and sandbox.run(listing, timeout=600, stop=stop).ok
+                products = os.fsdecode(sandbox.read(f"{sandbox.scratch}/products")).split("\0")[:-1] if listed else []
+            if not result.ok:
+                copies.remove(folder)
+                return result
+            for spent in (
+                layout.tmp,
+                layout.scratch,
+                layout.copy / ".git",
+                layout.home / ".cache",
+                layout.home / ".npm",
+            ):
+                copies.remove(spent)
+            (folder / "products.draft").write_text(json.dumps(products))
+            (folder / "products.draft").rename(folder / "products.json")
+            return result
+
+    def sweep(self) -> None:
+        """Remove what sandboxes of a dead process left on disk."""
+        copies.remove(self.folder)
+
+    def _installed(self, key: str) -> Path:
+        return self.home / "environments" / f"{'local' if self.confined else 'none'}-{key}"
+
+    def _lay_out(self, source: Source, folder: Path) -> tuple[Layout, list[str]]:
+        hidden = (Path.home(), self.home)
+        layout = Layout(folder, source.checkout, hidden, readable=(source.git_dir / "objects",), env=_OFFLINE)
+        for part in (layout.copy, layout.home, layout.tmp, layout.scratch):
+            part.mkdir(parents=True)
+        return layout, copies.check_out(source, layout.copy)
+
+    def _equip(self, layout: Layout, tracked: list[str], environment: Environment) -> Layout:
+        if environment.key:
+            built = Layout(self._installed(environment.key), layout.checkout)
+            origin, home = built.copy, built.home
+            products = json.loads((built.folder / "products.json").read_text())
+            in_home = {name: home / name for name in _KEPT_IN_HOME if copies.is_folder_within(home, name)}
+        else:
+            origin, home = layout.checkout, Path.home()
+            products = copies.build_products(origin)
+            downloads = (".cargo/registry", ".cargo/git", "go/pkg/mod")
+            in_home = {name: home / name for name in downloads if (home / name).is_dir()}
+        in_copy = copies.environments(origin, tracked, trusted=not environment.key)
+        in_copy = {name: path for name, path in in_copy.items() if not copies.leaves(layout.copy, name)}
+        products = [name for name in products if name.rstrip("/") not in in_copy]
+        copies.carry_over(origin, products, layout.copy)
+        with (layout.copy / ".git/info/exclude").open("ab") as exclude:
+            exclude.writelines(b"\n" + copies.pattern_for(name) for name in (*in_copy, *products))
+        # Links in an install's result were written in a sandbox, so they choose nothing that becomes visible.
+        linked = [] if environment.key else toolchains.behind(in_copy.values(), self._private(layout))
+        return replace(layout, in_copy=in_copy, in_home=in_home, readable=(*layout.readable, *linked))
+
+    def _connect(self, layout: Layout, env: dict[str, str], credentials: bool) -> Layout:
+        settings = indexes.variables(credentials=credentials)
+        return replace(layout, network=True, env=settings | env, readable=(*layout.readable, *indexes.files(settings)))
+
+    def _private(self, layout: Layout) -> list[Path]:
+        return [*layout.hidden, layout.checkout]
+
+    def _start(self, layout: Layout, on_close: Callable[[], None]) -> LocalSandbox:
+        readable = (*layout.readable, *toolchains.folders(self._private(layout), layout.checkout))
+        layout = replace(layout, readable=readable, env={**toolchains.variables(), **layout.env})
+        if not self.confined:
+            return LocalSandbox(unmounted.bare(layout), self.resources, on_close)
+        if sys.platform == "darwin":
+            return LocalSandbox(unmounted.seatbelt(layout), self.resources, on_close)
+        try:
+            return LocalSandbox(bubblewrap.launch(layout), self.resources, on_close)
+        except SandboxLostError as error:
+            raise FleetError(f"{error}. {bubblewrap.remedy(str(error))}") from None
+
+
+def _wait_for(descriptor: int, stop: Event) -> None:
+    """Another process may be running the same install."""
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if stop.wait(0.2):
+                raise Interrupted from None

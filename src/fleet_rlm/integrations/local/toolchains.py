@@ -1,0 +1,68 @@
+"""The compilers and interpreters outside the system's folders that a sandbox may read."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+# Only the parts that hold programs: ~/.cargo, for one, also holds a token.
+_IN_HOME = (
+    ".pyenv", ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx", ".local/pipx", ".local/bin",
+    ".local/share/pypoetry", ".nvm/versions", ".volta", ".bun/bin", ".deno/bin", ".local/share/fnm",
+    ".local/share/pnpm", ".rustup", ".cargo/bin", ".asdf", ".local/share/mise", ".rbenv", ".sdkman/candidates",
+    "go/bin", "sdk",
+)  # fmt: skip
+_ROOTS = {
+    "PYENV_ROOT": ".pyenv",
+    "RUSTUP_HOME": ".rustup",
+    "ASDF_DATA_DIR": ".asdf",
+    "MISE_DATA_DIR": ".local/share/mise",
+    "RBENV_ROOT": ".rbenv",
+    "VOLTA_HOME": ".volta",
+    "JAVA_HOME": None,
+    "GOROOT": None,
+}
+_SELECTORS = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "TZ")
+_PROGRAMS = ("python3", "node", "go", "java", "ruby", "git")
+
+
+def variables() -> dict[str, str]:
+    """Version managers look under HOME, which is another folder inside."""
+    found = {
+        name: str(Path.home() / place) for name, place in _ROOTS.items() if place and (Path.home() / place).is_dir()
+    }
+    return found | {name: os.environ[name] for name in (*_ROOTS, *_SELECTORS) if os.environ.get(name)}
+
+
+def folders(private: Iterable[Path], checkout: Path) -> list[Path]:
+    """Version managers, the installations on PATH, and the interpreter that runs the guest."""
+    found = [Path.home() / place for place in _IN_HOME]
+    found += [Path(value) for name, value in variables().items() if name in _ROOTS]
+    for entry in map(Path, os.get_exec_path()):
+        if entry.name == "bin" and any(os.access(entry / program, os.X_OK) for program in _PROGRAMS):
+            found += [entry.parent, *_interpreters(entry.parent)]
+    found = [path for path in found if not path.is_relative_to(checkout)]
+    return _harmless([*found, Path(sys.base_prefix), Path(sys.executable).resolve().parent.parent], private)
+
+
+def behind(environments: Iterable[Path], private: Iterable[Path]) -> list[Path]:
+    """What the links in the user's own environments lead to."""
+    return _harmless([path for it in environments for path in (it.resolve(), *_interpreters(it))], private)
+
+
+def _harmless(paths: list[Path], private: Iterable[Path]) -> list[Path]:
+    """Never one of the private folders, nor a folder that holds one."""
+    closed = [*private, Path.home() / ".local", Path("/tmp")]
+    usable = [path for path in paths if path.is_absolute() and os.access(path, os.X_OK)]
+    return [path for path in usable if not any(folder.is_relative_to(path) for folder in closed)]
+
+
+def _interpreters(environment: Path) -> Iterator[Path]:
+    """The installation behind a virtual environment, and each link on the way there."""
+    link = environment / "bin/python"
+    for _ in range(10):
+        if not os.access(link, os.F_OK) or not link.is_symlink():
+            return
+        link = Path(os.path.normpath(link.parent / link.readlink()))
+        if link.parent.name == "bin":
+            yield from (link.parent.parent, link.parent.parent.resolve())
