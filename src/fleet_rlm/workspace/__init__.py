@@ -1,0 +1,1 @@
+"""The user's repository, sandboxed copies of it, and their environments."""

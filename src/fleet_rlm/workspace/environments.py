@@ -1,0 +1,88 @@
+"""Chooses the installed dependencies for a commit, and runs the set-up phase where they must be built."""
+
+import hashlib
+import shlex
+from dataclasses import dataclass, field
+from threading import Event
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Checking, Note, Report
+from fleet_rlm.domain.sandbox import Environment, Result, Sandbox, Sandboxes
+from fleet_rlm.domain.text import clip, printable
+from fleet_rlm.formats.manifest import MANIFEST, parse_commands
+from fleet_rlm.workspace.installs import dependency_digest, inferred_install
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.tree import Tree
+
+INIT_SCRIPT = ".factory/init.sh"
+
+
+class InstallError(FleetError):
+    def __init__(self, result: Result) -> None:
+        self.output = clip(printable(result.output).strip(), 3000)
+        how = f"was killed at its {result.killed_for} limit" if result.killed_for else f"exited {result.exit_code}"
+        super().__init__(
+            f"Installing the project's dependencies {how}:\n{self.output}\n"
+            f"Set a working `commands.install` in {MANIFEST} and commit it, or install into the checkout's own .venv."
+        )
+
+
+def declared_install(tree: Tree) -> str | None:
+    if command := parse_commands(tree.text(MANIFEST)).get("install"):
+        return command
+    if INIT_SCRIPT in tree:
+        # Written anew, since the commit that is being installed may have changed it.
+        script = shlex.quote(tree.text(INIT_SCRIPT))
+        return f"mkdir -p .factory; rm -f {INIT_SCRIPT}; printf %s {script} > {INIT_SCRIPT}; bash {INIT_SCRIPT}"
+    return None
+
+
+@dataclass
+class Environments:
+    """For one base commit, whose install command is the only one that ever runs."""
+
+    sandboxes: Sandboxes
+    mirror: Mirror
+    base: str
+    report: Report
+    stop: Event
+    setup: bool = True
+    share_credentials: bool = False
+    _chosen: dict[str, Environment] = field(default_factory=dict)
+
+    def open(self, commit: str, environment: Environment | None = None) -> Sandbox:
+        """A sandbox at a commit, with that commit's dependencies unless others are named and still there."""
+        source = self.mirror.source(commit)
+        if environment is None or not self.sandboxes.has(source, environment):
+            environment = self.for_commit(commit)
+        return self.sandboxes.open(source, environment)
+
+    def for_commit(self, commit: str) -> Environment:
+        """Raises `InstallError`."""
+        tree = self.mirror.tree(commit)
+        digest = dependency_digest(tree)
+        if digest not in self._chosen:
+            self._chosen[digest] = self._choose(tree, digest)
+        return self._chosen[digest]
+
+    def _choose(self, tree: Tree, digest: str) -> Environment:
+        base, source, own = self.mirror.tree(self.base), self.mirror.source(tree.commit), Environment()
+        unchanged, exists = digest == dependency_digest(base), self.sandboxes.has(source, own)
+        if exists and unchanged:
+            return own
+        declared = declared_install(base)
+        command = declared or (None if exists else inferred_install(tree))
+        if not command or not self.setup:
+            if command or exists:
+                why = "FLEET_RLM_SETUP is off" if command else f"{MANIFEST} has no `commands.install`"
+                self.report(Note(text=f"Dependencies are used as they are, and none is installed: {why}."))
+            return own if unchanged else self.for_commit(self.base)
+        key = hashlib.sha256(repr((str(source.checkout), command, digest)).encode()).hexdigest()[:24]
+        built = Environment(key)
+        if not self.sandboxes.has(source, built):
+            self.report(Checking(what="set-up", command=INIT_SCRIPT if INIT_SCRIPT in command else command))
+            credentials = self.share_credentials or tree.commit == self.base
+            result = self.sandboxes.install(source, built, command, credentials=credentials, stop=self.stop)
+            if not result.ok:
+                raise InstallError(result)
+        return built

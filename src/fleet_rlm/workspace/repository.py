@@ -1,0 +1,93 @@
+"""The user's repository. We add objects and refs of our own to it, and touch nothing else."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.integrations.git import Git, GitError
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def at(cls, path: Path | str) -> Self:
+        """The repository that holds this path."""
+        folder = Path(path).expanduser()
+        if not os.access(folder, os.X_OK) or not folder.is_dir():
+            if re.match(r"\w+:/|[\w.-]+@[\w.-]+:", str(path)):
+                raise FleetError("--repo takes a folder on this machine. Clone the repository, and pass its path.")
+            raise FleetError(f"There is no folder {path}. Pass the path of a git checkout with --repo.")
+        try:
+            return cls(Path(Git(folder, as_user=True)("rev-parse", "--show-toplevel")).resolve())
+        except GitError as error:
+            if "not a git repository" in error.said:
+                raise FleetError(
+                    f"{folder.resolve()} is not a git repository. Pass one with --repo, or run `git init` there "
+                    "and commit."
+                ) from None
+            raise FleetError(f"Cannot use {folder.resolve()}: {error.said}\nPass a git checkout with --repo.") from None
+
+    @property
+    def git(self) -> Git:
+        return Git(self.root, as_user=True)
+
+    def find(self, revision: str) -> str | None:
+        if not revision.isprintable():
+            return None
+        found = self.git.maybe("rev-parse", "-q", "--verify", "--end-of-options", revision)
+        return found and self.git.maybe("rev-parse", "-q", "--verify", f"{found}^{{commit}}")
+
+    def resolve(self, revision: str) -> str:
+        if commit := self.find(revision):
+            return commit
+        if not self.find("HEAD"):
+            raise FleetError(f"{self.root} has no commits. Commit your files first: `git add -A && git commit`.")
+        raise FleetError(f"{self.root} has no commit {revision!r}. Name a branch, tag or commit that it has.")
+
+    def identity(self) -> dict[str, str]:
+        """The variables that make git commit as the user."""
+        env: dict[str, str] = {}
+        for role in ("AUTHOR", "COMMITTER"):
+            match = re.match(r"(.*) <(.*)>", self.git.maybe("var", f"GIT_{role}_IDENT") or "")
+            if not match:
+                raise FleetError(
+                    "git does not know who you are, and commits are made in your name. Run "
+                    "`git config --global user.name NAME` and `git config --global user.email EMAIL`."
+                )
+            env |= {f"GIT_{role}_NAME": match[1], f"GIT_{role}_EMAIL": match[2]}
+        return env
+
+    def uncommitted(self) -> list[str]:
+        return [entry[3:] for entry in self.git.names("status", "--porcelain", "-z", "--no-renames")]
+
+    def path_of(self, name: str) -> Path:
+        """Where git keeps one of its own files."""
+        return self.root / self.git("rev-parse", "--git-path", name)
+
+    def ignore_rules(self) -> bytes:
+        """The user's private ones, which no commit holds."""
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+        files = (
+            self.root / (self.git.maybe("config", "--path", "core.excludesFile") or default),
+            self.path_of("info/exclude"),
+        )
+        return b"\n".join(file.read_bytes() for file in files if os.access(file, os.R_OK) and file.is_file())
+
+    def receive(self, pack: bytes) -> None:
+        self.git("unpack-objects", "-q", stdin=pack)
+
+    def point(self, ref: str, commit: str, *, expected: str | None = None) -> None:
+        """Move a ref, provided that it is at `expected`; an empty `expected` means that it must be new."""
+        if f"branch {ref}" in self.git("worktree", "list", "--porcelain").splitlines():
+            raise FleetError(
+                f"{ref.removeprefix('refs/heads/')} is checked out, so it cannot move. Switch away from it."
+            )
+        self.git("update-ref", "-m", "fleet-rlm", ref, commit, *([] if expected is None else [expected]))
+
+    def forget(self, ref: str) -> None:
+        self.git.maybe("update-ref", "-d", ref)
