@@ -1,0 +1,1 @@
+"""Gathers evidence about a change, and judges it."""

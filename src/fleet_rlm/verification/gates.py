@@ -1,0 +1,79 @@
+"""Finds the commands by which a repository judges itself."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fleet_rlm.formats.manifest import MANIFEST, parse_commands
+from fleet_rlm.workspace.installs import pyproject, table
+from fleet_rlm.workspace.tree import Tree
+
+TEST = "test"
+_SPELLINGS = {
+    TEST: ("test", "tests"),
+    "lint": ("lint",),
+    "typecheck": ("typecheck", "type-check", "type_check", "check-types", "mypy"),
+}
+_PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
+_PYTEST = "python3 -m pytest"
+
+
+@dataclass(frozen=True)
+class Gate:
+    name: str
+    command: str
+    origin: str
+    probe: str | None = None
+    """Succeeds where the gate's tool is installed. A gate in the manifest has none: it must run."""
+
+
+def find_gates(tree: Tree) -> list[Gate]:
+    """A manifest that names a gate is the whole list. Otherwise each gate comes from the first file that has it."""
+    commands = parse_commands(tree.text(MANIFEST))
+    found = [Gate(name, commands[key], MANIFEST) for name, key in _named(commands)]
+    found = found or [*_makefile(tree), *_python(tree), *_node(tree), *_compiled(tree)]
+    return [gate for name in _SPELLINGS if (gate := next((it for it in found if it.name == name), None))]
+
+
+def _named(keys: object) -> Iterator[tuple[str, str]]:
+    for name, spellings in _SPELLINGS.items():
+        yield from ((name, key) for key in spellings if isinstance(keys, dict | set) and key in keys)
+
+
+def _makefile(tree: Tree) -> Iterator[Gate]:
+    for file in ("GNUmakefile", "makefile", "Makefile"):
+        rules = re.findall(r"^([\w][\w .-]*)::?(?![:=])", tree.prose(file), re.MULTILINE)
+        for name, target in _named({target for rule in rules for target in rule.split()}):
+            yield Gate(name, f"make {target}", file, "command -v make")
+
+
+def _python(tree: Tree) -> Iterator[Gate]:
+    tools = table(pyproject(tree), "tool")
+    origin = "pyproject.toml" if "pyproject.toml" in tree else "the Python files"
+    if "pytest" in tools or "pytest.ini" in tree or any(_PYTHON_TEST.search(path) for path in tree.entries):
+        yield Gate(TEST, _PYTEST, origin, "python3 -c 'import pytest'")
+    if "ruff" in tools or "ruff.toml" in tree or ".ruff.toml" in tree:
+        yield Gate("lint", "ruff check .", origin, "ruff --version")
+    if "mypy" in tools or "mypy.ini" in tree:
+        has_targets = {"files", "packages", "modules"} & set(table(tools, "mypy"))
+        yield Gate("typecheck", "mypy" if has_targets else "mypy .", origin, "mypy --version")
+
+
+def _node(tree: Tree) -> Iterator[Gate]:
+    try:
+        scripts = table(json.loads(tree.prose("package.json")), "scripts")
+    except (ValueError, RecursionError):
+        return
+    managers = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun"}
+    manager = next((manager for lock, manager in managers.items() if lock in tree), "npm")
+    for name, script in _named(scripts):
+        if "no test specified" not in str(scripts[script]):  # What `npm init` writes.
+            yield Gate(name, f"{manager} run {script}", "package.json", f"command -v {manager}")
+
+
+def _compiled(tree: Tree) -> Iterator[Gate]:
+    if "Cargo.toml" in tree:
+        yield Gate(TEST, "cargo test --no-fail-fast", "Cargo.toml", "command -v cargo")
+    if "go.mod" in tree:
+        yield Gate(TEST, "go test ./...", "go.mod", "command -v go")
