@@ -1,0 +1,1 @@
+"""The worker: its settings, model, prompts, agent and tools."""

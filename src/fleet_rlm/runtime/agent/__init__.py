@@ -1,0 +1,1 @@
+"""A dspy.ReAct agent and what goes around its loop."""

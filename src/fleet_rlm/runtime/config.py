@@ -1,0 +1,69 @@
+"""Settings: an argument, else a FLEET_RLM_ variable, else the user's config file. Never a repository's file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
+
+from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.errors import FleetError
+
+
+def config_folder() -> Path:
+    return platformdirs.user_config_path("fleet-rlm")
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(env_prefix="FLEET_RLM_", env_ignore_empty=True, frozen=True)
+
+    model: str | None = None
+    api_base: str | None = None
+    api_key: SecretStr | None = None
+    tool_calls: Literal["auto", "native", "text"] = "auto"
+    reasoning: Literal["off", "minimal", "low", "medium", "high"] | None = None
+    context_tokens: int | None = Field(None, ge=1000)
+    input_price: float | None = Field(None, ge=0, allow_inf_nan=False)
+    output_price: float | None = Field(None, ge=0, allow_inf_nan=False)
+    model_patience: float = Field(900, ge=0, allow_inf_nan=False)
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fleet-rlm"), validate_default=True)
+    sandbox: Literal["local", "none"] = "local"
+    network: bool = False
+    memory_mb: int = Field(8192, ge=64)
+    processes: int = Field(1024, ge=16)
+    gate_timeout: int = Field(1800, ge=1, le=86_400)
+    setup: bool = True
+    setup_credentials: bool = False
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, value: Path) -> Path:
+        return value.expanduser().resolve()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, config_folder() / "config.toml")
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """An override of None counts as not given."""
+    file = config_folder() / "config.toml"
+    try:
+        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        variable = f"FLEET_RLM_{str(error.errors()[0]['loc'][0]).upper()}"
+        raise FleetError(f"Bad setting {explain(error)}. Correct its flag, {variable} or {file}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise FleetError(f"Cannot read {file}: {error}. Correct or remove it.") from None

@@ -1,0 +1,1 @@
+"""Where a worker's replies come from."""

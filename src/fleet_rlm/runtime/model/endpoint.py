@@ -1,0 +1,137 @@
+"""Which model to call, where, with which key and at what price."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+import dspy
+from dspy.clients.costs import estimate_cost
+from dspy.clients.model_metadata import model_info
+from dspy.lm15 import Response
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.step import Usage
+from fleet_rlm.runtime.config import Settings
+
+REQUEST_TIMEOUT = 900
+
+
+@dataclass(frozen=True)
+class Provider:
+    keys: tuple[str, ...] = ()
+    default: str | None = None
+
+
+PROVIDERS = {
+    "anthropic": Provider(("ANTHROPIC_API_KEY",), "claude-sonnet-5-5"),
+    "openai": Provider(("OPENAI_API_KEY",), "gpt-5.6"),
+    "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.8-flash"),
+    "openrouter": Provider(("OPENROUTER_API_KEY",), "anthropic/claude-sonnet-5.5"),
+    "ollama": Provider(),
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    settings: Settings
+    provider: str
+    name: str
+    key: str = field(repr=False)
+    key_source: str
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Endpoint":
+        """Looks at settings alone, and calls nothing."""
+        # Otherwise DSPy's first look at its price list is a download.
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        provider, _, name = (settings.model or _default_model(settings)).strip().partition("/")
+        provider = provider.removesuffix("_chat")
+        if provider not in PROVIDERS or not name:
+            raise FleetError(
+                f"FLEET_RLM_MODEL is {settings.model!r}, and should be provider/name with one of these providers: "
+                f"{', '.join(PROVIDERS)}. For any other server, use openai/NAME and set FLEET_RLM_API_BASE."
+            )
+        if settings.api_base and not _is_url(settings.api_base):
+            raise FleetError("FLEET_RLM_API_BASE is not a URL. Write it like http://localhost:8000/v1.")
+        if (settings.input_price is None) != (settings.output_price is None):
+            raise FleetError("Only one of FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE is set. Set both.")
+        usual = PROVIDERS[provider].keys
+        keys = {"FLEET_RLM_API_KEY": settings.api_key and settings.api_key.get_secret_value()}
+        keys |= {variable: os.environ.get(variable) for variable in usual}
+        source, key = next(((source, key.strip()) for source, key in keys.items() if key), ("FLEET_RLM_API_KEY", ""))
+        if not key and usual and not settings.api_base:
+            raise FleetError(f"There is no key for {provider}/{name}. Set {usual[0]} or FLEET_RLM_API_KEY.")
+        if not (key.isascii() and key.isprintable()):
+            raise FleetError(f"The key in {source} holds a character that no key has. Copy it again.")
+        return cls(settings, provider, name, key, source)
+
+    @property
+    def model(self) -> str:
+        return f"{self.provider}/{self.name}"
+
+    @property
+    def where(self) -> str:
+        """For messages: without any password in the URL."""
+        return (
+            f"{self.model} at {urlsplit(base).netloc.rpartition('@')[2]}"
+            if (base := self.settings.api_base)
+            else self.model
+        )
+
+    @property
+    def catalogue(self) -> dict[str, Any]:
+        return dict(model_info(self.provider, self.name))
+
+    @property
+    def priced(self) -> bool:
+        return self.settings.input_price is not None or "input_cost_per_token" in self.catalogue
+
+    def lm(self) -> dspy.LM:
+        base = (self.settings.api_base or "").rstrip("/").removesuffix("/chat/completions")
+        if base and not urlsplit(base).path:
+            base += "/v1beta" if self.provider == "gemini" else "/v1"
+        return dspy.LM(
+            self.model,
+            model_type="chat" if base and self.provider == "openai" else "auto",
+            engine="lm15",
+            cache=False,
+            num_retries=0,
+            timeout=REQUEST_TIMEOUT,
+            api_key=self.key or "none",
+            api_base=base or None,
+        )
+
+    def usage(self, response: Response) -> Usage:
+        read, written = response.usage.input_tokens or 0, response.usage.output_tokens or 0
+        reported = (response.provider_data or {}).get("usage")
+        billed = reported.get("cost") if isinstance(reported, dict) else None
+        if self.settings.input_price is not None and self.settings.output_price is not None:
+            cost = (read * self.settings.input_price + written * self.settings.output_price) / 1e6
+        elif isinstance(billed, int | float):
+            cost = billed
+        else:
+            cost = estimate_cost(response, provider=self.provider, requested_model=self.name)[0]
+        return Usage(input_tokens=read, output_tokens=written, cost=cost)
+
+    def redact(self, text: str) -> str:
+        return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
+
+
+def _is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _default_model(settings: Settings) -> str:
+    for name, provider in PROVIDERS.items():
+        if not settings.api_base and any(os.environ.get(key) for key in provider.keys):
+            return f"{name}/{provider.default}"
+    usual = ", ".join(provider.keys[0] for provider in PROVIDERS.values() if provider.keys)
+    raise FleetError(
+        "No model is set. Set FLEET_RLM_MODEL to provider/name, such as ollama/qwen3-coder, or for a server of your "
+        f"own to openai/NAME with FLEET_RLM_API_BASE. Without a base, one of {usual} is enough."
+    )

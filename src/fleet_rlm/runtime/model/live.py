@@ -1,0 +1,118 @@
+"""Calls a model, and rides out what goes wrong on the way."""
+
+import itertools
+import random
+import re
+import threading
+import time
+from concurrent.futures import wait
+from typing import cast
+
+import dspy
+from dspy.lm15 import CacheConfig, Config, Message, Reasoning, Request, Response
+
+from fleet_rlm.domain.errors import Interrupted, Outage
+from fleet_rlm.domain.events import Note, Report
+from fleet_rlm.domain.step import Reply
+from fleet_rlm.domain.text import one_line
+from fleet_rlm.domain.threads import in_background
+from fleet_rlm.runtime.model import wire
+from fleet_rlm.runtime.model.endpoint import Endpoint
+from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.prompts import text_calls
+
+MAX_WAIT = 120
+_TRIES_BEFORE_FIRST_REPLY = 4
+# Any refusal counts as an overflow that a shorter prompt may cure. These tell one from a fault that will pass.
+_OVERFLOW = re.compile(r"context|too (long|large)|exceed.*(token|length)|(token|length).*exceed", re.IGNORECASE)
+_NO_TOOLS = re.compile(r"\btools?\b|function.call", re.IGNORECASE)
+
+
+class LiveModel:
+    def __init__(self, endpoint: Endpoint, report: Report, stop: threading.Event) -> None:
+        self.endpoint, self.report, self.stop = endpoint, report, stop
+        self.reached = False  # Until then, silence is more likely a wrong address than an outage.
+        settings, catalogue = endpoint.settings, endpoint.catalogue
+        self.lm = endpoint.lm()
+        self.context_tokens: int | None = settings.context_tokens or catalogue.get("max_input_tokens")
+        known_without = catalogue.get("supports_function_calling") is False
+        self.native = settings.tool_calls == "native" or (settings.tool_calls == "auto" and not known_without)
+        self._config = Config(
+            cache=CacheConfig(prefix="history") if "anthropic/" in endpoint.model else None,
+            reasoning=Reasoning(effort=settings.reasoning) if settings.reasoning else None,
+        )
+
+    def complete(self, prompt: Prompt) -> Reply:
+        started = time.monotonic()
+        for tries in itertools.count(1):
+            try:
+                response = self._send(self._request(prompt))
+            except dspy.LMError as error:
+                if self._falls_back_to_text(error):
+                    continue
+                self._raise_unless_passing(error)
+                unreachable = isinstance(error, dspy.LMTransportError) and not self.reached
+                delay = min(error.retry_after or 0.25 * 2 ** min(tries, 8) * random.uniform(0.8, 1.2), MAX_WAIT)
+                late = time.monotonic() - started + delay > self.endpoint.settings.model_patience
+                if late or (unreachable and tries >= _TRIES_BEFORE_FIRST_REPLY):
+                    fix = "Check FLEET_RLM_API_BASE, the network and the provider's status."
+                    raise Outage(
+                        f"{self.endpoint.where} gave no reply in {tries} tries: {self._said(error)} {fix}"
+                    ) from None
+                self.report(
+                    Note(text=f"The model call failed, and is tried again in {delay:.1f} s: {self._said(error)}")
+                )
+                if self.stop.wait(delay):
+                    raise Interrupted from None
+            else:
+                break
+        self.reached = True
+        return wire.read_reply(response, self.endpoint.usage(response), prompt.number, native=self.native)
+
+    def _request(self, prompt: Prompt) -> Request:
+        history = [message for step in prompt.steps for message in wire.messages(step, native=self.native)]
+        return Request(
+            model=self.lm.model,
+            system=prompt.system if self.native else text_calls.system(prompt.system, prompt.tools),
+            messages=(Message.user(prompt.opening), *history),
+            tools=prompt.tools if self.native else (),
+            config=self._config,
+        )
+
+    def _send(self, request: Request) -> Response:
+        """In a thread of its own, since a blocked socket cannot be interrupted."""
+
+        def call() -> Response:
+            with dspy.context(disable_history=True):
+                return cast(Response, self.lm(request))
+
+        future = in_background(call)
+        while not wait([future], timeout=0.1).done:
+            if self.stop.is_set():
+                raise Interrupted
+        return future.result()
+
+    def _falls_back_to_text(self, error: dspy.LMError) -> bool:
+        refused = isinstance(error, dspy.LMInvalidRequestError | dspy.LMServerError) and _NO_TOOLS.search(str(error))
+        if not (refused and self.native and self.endpoint.settings.tool_calls == "auto") or self.reached:
+            return False
+        self.native = False
+        self.report(Note(text=f"The server takes no tool calls, so tools are offered as text: {self._said(error)}"))
+        return True
+
+    def _raise_unless_passing(self, error: dspy.LMError) -> None:
+        where, said = self.endpoint.where, self._said(error)
+        if isinstance(error, dspy.LMAuthError) or "API key" in said:
+            raise Outage(f"{where} refused the key: {said} Check {self.endpoint.key_source}.") from None
+        if isinstance(error, dspy.LMBillingError):
+            raise Outage(f"{where} wants payment: {said} Top up the account.") from None
+        if isinstance(error, dspy.LMUnsupportedModelError) or error.status in (404, 405):
+            raise Outage(f"{where} was not found: {said} Check FLEET_RLM_MODEL and FLEET_RLM_API_BASE.") from None
+        if isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError):
+            raise Outage(f"{where} cannot be called with these settings: {said} See docs/settings.md.") from None
+        overflow = isinstance(error, dspy.LMServerError) and _OVERFLOW.search(said) and "deadline" not in said
+        if overflow or isinstance(error, dspy.LMInvalidRequestError) or error.status in (400, 413, 422):
+            raise TooLongError(f"{where} refused the request: {said}") from None
+
+    def _said(self, error: dspy.LMError) -> str:
+        return one_line(self.endpoint.redact(error.message.split("\n\n")[0]), 400).rstrip(".") + "."

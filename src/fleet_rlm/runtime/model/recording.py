@@ -1,0 +1,70 @@
+"""A model's replies in a file: JSON lines, a header and then one line for each step."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from fleet_rlm.domain.base import Frozen, explain
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.step import Reply
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.formats.source import read_text
+from fleet_rlm.runtime.model.protocol import NoReplyError, Prompt
+
+
+class Header(Frozen):
+    fleet_rlm_recording: Literal[1]
+    note: str = ""
+
+
+class Line(Frozen):
+    feature: str
+    attempt: int
+    step: int
+    reply: Reply
+
+
+def write_recording(path: Path, lines: Iterable[Line]) -> None:
+    rows = [Header(fleet_rlm_recording=1, note="The replies are model-written."), *lines]
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.write_text("".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows), encoding="utf-8")
+        draft.replace(path)
+    except OSError as error:
+        raise FleetError(f"Cannot write the recording {path}: {error.strerror}. Choose another place.") from None
+
+
+class Recording:
+    def __init__(self, path: Path) -> None:
+        self.replies: dict[tuple[str, int, int], Reply] = {}
+        for number, text in enumerate(read_text(path).rstrip().split("\n"), 1):
+            try:
+                data = encodable(json.loads(text))
+                if number == 1:
+                    Header.model_validate(data)
+                else:
+                    line = Line.model_validate(data)
+                    self.replies[line.feature, line.attempt, line.step] = line.reply
+            except (ValueError, RecursionError) as error:
+                cause = explain(error) if isinstance(error, ValidationError) else "this is not JSON"
+                raise FleetError(f"{path}, line {number}: {cause}. Pass a file that --record wrote.") from None
+
+
+@dataclass(frozen=True)
+class ReplayedModel:
+    """Replies by position, whatever the prompt holds: times and paths differ from run to run."""
+
+    recording: Recording
+    feature: str
+    attempt: int
+    context_tokens: None = None
+
+    def complete(self, prompt: Prompt) -> Reply:
+        reply = self.recording.replies.get((self.feature, self.attempt, prompt.number + 1))
+        if reply is None:
+            raise NoReplyError(f"The recording has no reply for step {prompt.number + 1} of attempt {self.attempt}.")
+        return Reply(text=reply.text, calls=reply.calls, fault=reply.fault)

@@ -1,0 +1,89 @@
+"""Steps to a provider's messages, and its response to a reply, with tool calls native or as text."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from dspy._vendor.lm15.serde import message_from_dict, message_to_dict
+from dspy.lm15 import Message, Response, TextPart, ThinkingPart, ToolCallPart, tool_result
+
+from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.runtime.prompts import text_calls
+
+_OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?")
+_JSON = json.JSONDecoder(strict=False)
+
+
+def messages(step: Step, *, native: bool) -> list[Message]:
+    reply, found = step.reply, []
+    if not native:
+        said = "\n".join(filter(None, [reply.text, *map(text_calls.call, reply.calls)]))
+        heard = [*map(text_calls.result, reply.calls, step.results), step.note]
+        return [Message.assistant(said or "..."), Message.user("\n".join(filter(None, heard)))]
+    if reply.sealed:
+        found.append(message_from_dict(reply.sealed))
+    elif reply.text or reply.calls:
+        calls = [ToolCallPart(id=call.id, name=call.name, input=call.args) for call in reply.calls]
+        found.append(Message.assistant([*([TextPart(reply.text)] if reply.text else []), *calls]))
+    if reply.calls:
+        pairs = zip(reply.calls, step.results, strict=True)
+        found.append(Message.tool([tool_result(call.id, result, name=call.name) for call, result in pairs]))
+    if step.note:
+        found.append(Message.user(step.note))
+    return found
+
+
+def read_reply(response: Response, usage: Usage, number: int, *, native: bool) -> Reply:
+    parts, raw = response.message.parts, response.provider_data or {}
+    text = encodable("".join(part.text for part in parts if isinstance(part, TextPart))).strip()
+    if _was_cut(raw):
+        return Reply(text=text[:2000], fault="truncated", usage=usage)
+    try:
+        if not native:
+            text, calls = calls_in_text(text, number)
+            return Reply(text=text, calls=calls, usage=usage)
+        for arguments in _raw_arguments(raw):
+            if not isinstance(_JSON.decode(arguments), dict):
+                raise ValueError("the arguments are not an object")
+    except (ValueError, RecursionError):
+        return Reply(text=text[:2000], fault="garbled", usage=usage)
+    calls = tuple(ToolCall(id=call.id, name=call.name, args=encodable(call.input)) for call in response.tool_calls)
+    signed = response.message.continuation or any(isinstance(it, ThinkingPart) or it.continuation for it in parts)
+    sealed = encodable(message_to_dict(response.message)) if signed and calls else None
+    return Reply(text=text, calls=calls, usage=usage, sealed=sealed)
+
+
+def calls_in_text(text: str, number: int) -> tuple[str, tuple[ToolCall, ...]]:
+    """The prose before the first call, and the calls. Raises `ValueError` for one that is malformed."""
+    calls: list[ToolCall] = []
+    position, first = 0, _OPENING.search(text)
+    while match := _OPENING.search(text, position):
+        value, position = _JSON.raw_decode(text, match.end())
+        if not isinstance(value, dict) or not isinstance(value.get("name"), str):
+            raise ValueError("a call needs a name")
+        args = value.get("arguments", value.get("args", value.get("parameters", {})))
+        args = _JSON.decode(args) if isinstance(args, str) else args
+        calls.append(ToolCall(id=f"call_{number}_{len(calls)}", name=encodable(value["name"]), args=encodable(args)))
+    return text[: first.start()].strip() if first else text, tuple(calls)
+
+
+def _was_cut(raw: dict[str, Any]) -> bool:
+    """DSPy reports a call that the token limit cut off as complete, so ask the provider's own body."""
+    reasons = [raw.get("stop_reason"), raw.get("status")]
+    reasons += [choice.get("finish_reason") for choice in raw.get("choices") or ()]
+    reasons += [candidate.get("finishReason") for candidate in raw.get("candidates") or ()]
+    return any(
+        it in ("length", "max_tokens", "model_context_window_exceeded", "incomplete", "MAX_TOKENS") for it in reasons
+    )
+
+
+def _raw_arguments(raw: dict[str, Any]) -> Iterator[str]:
+    """As they were sent. DSPy repairs broken JSON, and a repaired command is another command."""
+    calls = [
+        call for choice in raw.get("choices") or () for call in (choice.get("message") or {}).get("tool_calls") or ()
+    ]
+    for call in [*(call.get("function") or {} for call in calls), *(raw.get("output") or ())]:
+        if isinstance(arguments := call.get("arguments"), str) and arguments.strip():
+            yield arguments

@@ -1,0 +1,39 @@
+"""What `submit` answers when the work goes on."""
+
+from fleet_rlm.domain.text import count
+from fleet_rlm.domain.verdict import Finding, Verdict
+
+_WITH_EVIDENCE = 4
+_HIDDEN = (
+    "A check that you are not shown fails. Read the feature again, and make it work for every input that it covers."
+)
+
+
+def findings(verdict: Verdict) -> str:
+    return "\n".join(_finding(it, position < _WITH_EVIDENCE) for position, it in enumerate(verdict.objections))
+
+
+def _finding(finding: Finding, with_evidence: bool) -> str:
+    if finding.rule == "acceptance-failed":
+        return f"- {finding.rule}: {_HIDDEN}"
+    command = f" Command: `{finding.command}`" if finding.command else ""
+    evidence = f"\n{finding.evidence}" if finding.evidence and with_evidence else ""
+    return f"- {finding.rule}: {finding.message}{command}{evidence}"
+
+
+def sent_back(verdict: Verdict, left: int) -> str:
+    if verdict.verdict == "needs-review":
+        heading = "Not accepted yet. A person would have to review this:"
+        ending = "Mend what you did not intend. If it is intended, submit again with the reason in your summary."
+    else:
+        heading = "Rejected. In a clean sandbox, with your files less those that git ignores:"
+        ending = (
+            f"Your files are as you left them. Mend the cause and submit again; you have {count(left, 'more chance')}."
+        )
+    return f"{heading}\n{findings(verdict)}\n{ending}"
+
+
+def not_recorded(problem: str) -> str:
+    return (
+        f"Not submitted, since git cannot record your files:\n{problem}\nRemove or ignore the cause, and submit again."
+    )

@@ -1,0 +1,54 @@
+"""What a worker is told between steps."""
+
+from collections.abc import Sequence
+
+from fleet_rlm.domain.step import Step
+from fleet_rlm.domain.text import count, one_line
+
+BLANKED = "[Left out to save room. Run it again if you need it.]"
+AFTER_SUBMIT = "Not run: it came after submit."
+NO_SANDBOX = "This tool needs a sandbox, and this agent has none."
+RESTARTED = (
+    "The sandbox was restarted. Your files are as they were after your last finished step, now as uncommitted "
+    "changes. Background processes, ignored files and /tmp are gone."
+)
+SANDBOX_LOST = f"This call did not finish. {RESTARTED}"
+INSTALLED = (
+    "Installed. The sandbox was restarted with your files; background processes, ignored files and /tmp are gone."
+)
+NOTHING_TO_INSTALL = (
+    "Nothing was installed. Either no dependency file has changed, or this repository allows no installs; "
+    "if you need one, say so in your handoff."
+)
+LOOPING = (
+    "You have made the same calls with the same results several times over. Try another way, or submit with "
+    "successState failure and say what blocks you. To wait for something, use read_process with a long wait. "
+    "If this goes on, the attempt ends."
+)
+FOR_FAULT = {
+    None: "Your reply held no tool call. Call a tool to go on, or submit if you are done.",
+    "garbled": "Your tool call was not valid JSON, so nothing was run. Send it again.",
+    "truncated": "Your reply was cut off at the token limit, so nothing was run. Send it again, in smaller parts.",
+}
+_DIGEST_LINES = 60
+
+
+def steps_left(left: int) -> str:
+    return f"You have {count(left, 'step')} left. Submit before they run out; if the work is not done, as partial."
+
+
+def digest(steps: Sequence[Step]) -> str:
+    lines = [
+        f"- {call.name} {one_line(' '.join(map(str, call.args.values())), 100)} -> {one_line(result[-200:], 200)[-60:]}"
+        for step in steps[-_DIGEST_LINES:]
+        for call, result in zip(step.reply.calls, step.results, strict=True)
+    ]
+    heading = (
+        f"# Earlier steps\nTo save room, your first {count(len(steps), 'step')} are left out; "
+        "`git status` and `git diff` show your work. The latest of them:"
+    )
+    return "\n".join([heading, *lines[-_DIGEST_LINES:]])
+
+
+def install_failed(output: str) -> str:
+    return f"The install failed, and your environment is unchanged:\n{output}"

@@ -1,0 +1,60 @@
+"""Finds skills: in the repository's base commit, then the user's folder, then the package."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.skill import Skill
+from fleet_rlm.formats.skills import parse_skill
+from fleet_rlm.formats.source import decode
+from fleet_rlm.runtime.config import config_folder
+from fleet_rlm.workspace.tree import Tree
+
+BASE_SKILL = "worker-base"
+IN_REPOSITORY = (".factory/skills", ".claude/skills", ".agents/skills")
+Files = dict[str, Callable[[], bytes]]
+
+
+class Skills:
+    def __init__(self, tree: Tree) -> None:
+        self._found: dict[str, Skill | FleetError] = {}
+        on_disk = (config_folder() / "skills", Path(__file__).parents[1] / "skills")
+        for place, files in [*_in_tree(tree), *(found for folder in on_disk for found in _in_folder(folder))]:
+            folder, file = Path(place).name, f"{place}/SKILL.md"
+            skill: Skill | FleetError
+            try:
+                skill = replace(parse_skill(decode(files.pop("SKILL.md")(), file), folder, file), files=files)
+                self._found.setdefault(skill.name, skill)
+            except FleetError as error:
+                skill = error  # It matters only if a feature asks for this skill.
+            self._found.setdefault(folder, skill)
+
+    def get(self, name: str) -> Skill:
+        skill = self._found.get(name)
+        if isinstance(skill, Skill):
+            return skill
+        known = sorted(self._found.keys() - {BASE_SKILL})
+        guess = "".join(f" Did you mean {it!r}?" for it in difflib.get_close_matches(name, known, n=1))
+        raise skill or FleetError(
+            f"There is no skill {name!r}.{guess} Use one of {', '.join(known[:30])}, "
+            f"or commit your own as {IN_REPOSITORY[0]}/NAME/SKILL.md."
+        )
+
+
+def _in_tree(tree: Tree) -> Iterator[tuple[str, Files]]:
+    for root in IN_REPOSITORY:
+        folders: dict[str, Files] = {}
+        for path in tree.entries:
+            if path.startswith(root) and (match := re.fullmatch(rf"({re.escape(root)}/[^/]+)/(.+)", path)):
+                folders.setdefault(match[1], {})[match[2]] = partial(tree.bytes, path)
+        yield from ((place, files) for place, files in folders.items() if "SKILL.md" in files)
+
+
+def _in_folder(root: Path) -> Iterator[tuple[str, Files]]:
+    for folder in sorted(file.parent for file in root.glob("*/SKILL.md") if file.is_file()):
+        files = {str(file.relative_to(folder)): file for file in sorted(folder.rglob("*")) if file.is_file()}
+        yield str(folder), {name: file.read_bytes for name, file in files.items() if not name.startswith(".")}

@@ -1,0 +1,28 @@
+"""A worker's tools. Every one acts through the sandbox."""
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.runtime.tools._marker import is_tool
+
+
+def discover_tools() -> list[Callable[..., Any]]:
+    """The `@tool_fn` functions in this package's modules, always in the same order."""
+    names = sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
+    modules = [import_module(f"{__name__}.{name}") for name in names]
+    return [
+        it for module in modules for it in vars(module).values() if is_tool(it) and it.__module__ == module.__name__
+    ]
+
+
+def with_builtin_tools(own: Sequence[Callable[..., Any]]) -> list[Callable[..., Any]]:
+    """A tool of the user's replaces a built-in one of the same name."""
+    named = {
+        getattr(it, "name", None) or getattr(it, "__name__", type(it).__name__): it for it in [*discover_tools(), *own]
+    }
+    if "submit" in named:
+        raise FleetError("A tool cannot be named submit, which ends a worker's attempt. Rename it.")
+    return list(named.values())

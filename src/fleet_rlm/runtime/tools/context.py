@@ -1,0 +1,27 @@
+"""What a tool works with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from threading import Event
+
+from fleet_rlm.domain.sandbox import Process, Sandbox
+
+
+class ToolError(Exception):
+    """The call cannot be done. The model is shown the message, and goes on."""
+
+
+def _no_install() -> str:
+    raise ToolError("Nothing can be installed here.")
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """A tool gets this by having a parameter of this type."""
+
+    sandbox: Sandbox
+    stop: Event = field(default_factory=Event)
+    """Set when the mission is interrupted. Pass it to whatever waits."""
+    skill_files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+    install: Callable[[], str] = _no_install
+    processes: list[Process] = field(default_factory=list)

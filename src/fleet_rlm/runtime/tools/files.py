@@ -1,0 +1,107 @@
+"""Reading, writing and editing files."""
+
+import difflib
+
+from fleet_rlm.domain.sandbox import MAX_OUTPUT
+from fleet_rlm.domain.text import count, printable
+from fleet_rlm.runtime.tools._marker import tool_fn
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+
+MAX_TEXT_FILE = 8 * 2**20
+_MAX_LINE = 2000
+
+
+@tool_fn
+def read_file_slice(context: ToolContext, path: str, start_line: int = 1, num_lines: int = 300) -> str:
+    """Read lines of a text file, each after its number."""
+    lines = _read(context, path).removesuffix("\n").split("\n")
+    start = max(start_line, 1)
+    if start > len(lines):
+        raise ToolError(f"{path} has only {count(len(lines), 'line')}.")
+    shown: list[str] = []
+    room = MAX_OUTPUT
+    for line in _numbered(lines[start - 1 : start - 1 + max(num_lines, 1)], start):
+        if (room := room - len(line) - 1) < 0:
+            break
+        shown.append(line)
+    if (end := start + len(shown) - 1) < len(lines):
+        shown.append(f"[lines {start}-{end} of {len(lines)}]")
+    return "\n".join(shown)
+
+
+@tool_fn
+def write_file(context: ToolContext, path: str, content: str) -> str:
+    """Create or overwrite a file, with its folders."""
+    context.sandbox.write(path, content.encode())
+    return f"Wrote {count(len(content.splitlines()), 'line')} to {path}."
+
+
+@tool_fn
+def edit_file(context: ToolContext, path: str, old: str, new: str, replace_all: bool = False) -> str:
+    """Replace text that occurs exactly once in a file. `old` must match to the character, without line numbers."""
+    text = _read(context, path)
+    if not old or old == new:
+        raise ToolError(
+            "`old` is the same as `new`." if old else "`old` is empty. To write a whole file, use write_file."
+        )
+    windows = text.count("\r\n") * 2 > text.count("\n")
+    if windows or old not in text:
+        as_windows = [part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new)]
+        old, new = as_windows if as_windows[0] in text else (old, new)
+    if old not in text:
+        raise ToolError(f"`old` is not in {path}, and nothing was changed.{_near_miss(text, old)}")
+    times, first = text.count(old), text.index(old)
+    line = text.count("\n", 0, first) + 1
+    if times > 1 and not replace_all:
+        second = text.count("\n", 0, text.index(old, first + 1)) + 1
+        raise ToolError(
+            f"`old` occurs {times} times in {path}, first on lines {line} and {second}, and nothing was changed. "
+            "Add lines around it, or pass replace_all."
+        )
+    context.sandbox.write(path, text.replace(old, new).encode(errors="surrogateescape"))
+    return f"Replaced {count(times, 'place')} in {path}, from line {line}."
+
+
+def _read(context: ToolContext, path: str) -> str:
+    """Bytes that are not UTF-8 survive an edit."""
+    data = context.sandbox.read(path, limit=MAX_TEXT_FILE)
+    if b"\0" in data[:8000]:
+        raise ToolError(f"{path} is binary or UTF-16. Use bash, with xxd or iconv.")
+    return data.decode(errors="surrogateescape")
+
+
+def _numbered(lines: list[str], start: int) -> list[str]:
+    cut = (line if len(line) <= _MAX_LINE else f"{line[:_MAX_LINE]} [... cut]" for line in lines)
+    return [f"{number}\t{printable(line.rstrip(chr(13)))}" for number, line in enumerate(cut, start)]
+
+
+def _near_miss(text: str, old: str) -> str:
+    """The lines most like `old`, and the first difference."""
+    lines, wanted = text.replace("\r\n", "\n").split("\n"), old.replace("\r\n", "\n").strip("\n").split("\n")
+    bare = [line.strip()[:200] for line in lines[:50_000]]
+    starts: set[int] = set()
+    for offset in sorted(range(len(wanted)), key=lambda it: -len(wanted[it].strip()))[:3]:
+        anchor = wanted[offset].strip()[:200]
+        alike = set(difflib.get_close_matches(anchor, set(bare), n=3, cutoff=0.5))
+        places = [number for number, line in enumerate(bare) if line in alike or (anchor and anchor in line)]
+        starts.update(max(number - offset, 0) for number in places[:20])
+    if not starts:
+        return " Nothing in it comes close; read it again."
+    target = " ".join(old.split())[:1000]
+
+    def likeness(start: int) -> float:
+        return difflib.SequenceMatcher(
+            None, " ".join(" ".join(lines[start : start + len(wanted)]).split())[:1000], target
+        ).ratio()
+
+    start = max(sorted(starts), key=likeness)
+    near = lines[start : start + len(wanted)]
+    differing = [
+        (number, has, sent)
+        for number, (has, sent) in enumerate(zip(near, wanted, strict=False), start + 1)
+        if has != sent
+    ]
+    hint = "".join(
+        f"\nLine {number} is {has[:200]!r}, and you sent {sent[:200]!r}." for number, has, sent in differing[:1]
+    )
+    return " The closest is:\n" + "\n".join(_numbered(near[:40], start + 1)) + hint

@@ -1,0 +1,65 @@
+"""Commands, in the foreground and the background."""
+
+from fleet_rlm.domain.sandbox import Process, Result
+from fleet_rlm.domain.text import printable
+from fleet_rlm.runtime.tools._marker import tool_fn
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+
+MAX_TIMEOUT = 3600
+_KILLED = {
+    "time": "killed at its timeout; pass a longer one, or use start_process",
+    "memory": "killed at the sandbox's memory limit",
+    "processes": "killed at the sandbox's limit on processes",
+    "output": "killed after printing 1 GB",
+}
+
+
+@tool_fn
+def bash(context: ToolContext, command: str, timeout: float = 120) -> str:
+    """Run a command in a new shell at the repository's root, with no input. timeout is in seconds."""
+    return _describe(context.sandbox.run(command, timeout=_seconds(timeout) or 120, stop=context.stop))
+
+
+@tool_fn
+def start_process(context: ToolContext, command: str) -> str:
+    """Start a server or a long command in the background. Returns its id and its first output."""
+    context.processes.append(context.sandbox.start(command))
+    return f"Process {len(context.processes)}.\n{_describe(context.processes[-1].read(0.5, context.stop))}"
+
+
+@tool_fn
+def read_process(context: ToolContext, id: int, wait: float = 0) -> str:
+    """A background process's new output, after up to `wait` seconds for it to end."""
+    return _describe(_process(context, id).read(_seconds(wait), context.stop))
+
+
+@tool_fn
+def stop_process(context: ToolContext, id: int) -> str:
+    """Kill a background process and its children."""
+    return _describe(_process(context, id).kill())
+
+
+@tool_fn
+def install_dependencies(context: ToolContext) -> str:
+    """Install what you added to the project's dependency files. It restarts the sandbox and keeps your files."""
+    return context.install()
+
+
+def _process(context: ToolContext, number: int) -> Process:
+    if not 1 <= number <= len(context.processes):
+        raise ToolError(f"There is no process {number}. start_process gives the id.")
+    return context.processes[number - 1]
+
+
+def _seconds(value: float) -> float:
+    return min(value, MAX_TIMEOUT) if value > 0 else 0
+
+
+def _describe(result: Result) -> str:
+    if result.killed_for:
+        ending = _KILLED[result.killed_for]
+    else:
+        ending = (
+            f"still running after {result.seconds:.0f} s" if result.exit_code is None else f"exit {result.exit_code}"
+        )
+    return f"{printable(result.output).rstrip()}\n[{ending}]".lstrip("\n")
