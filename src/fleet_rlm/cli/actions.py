@@ -1,0 +1,127 @@
+"""What each command does: call the facade, print, and choose the exit code."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from rich.text import Text
+
+from fleet_rlm.cli import summary
+from fleet_rlm.cli.progress import Progress
+from fleet_rlm.cli.terminal import console, hanging, plain
+from fleet_rlm.cli.timeline import Timeline
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.mission import Mission
+from fleet_rlm.fleet import Fleet
+
+BAD_INPUT, INTERRUPTED = 2, 130
+_EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 3}
+_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
+
+
+def drive(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) -> NoReturn:
+    with _guarded(as_json):
+        progress = Progress(console(stderr=True))
+        fleet = Fleet(on_event=progress.show, **settings)
+        try:
+            with progress:
+                mission = action(fleet)
+        except KeyboardInterrupt:
+            if progress.mission:
+                _show(fleet.mission(progress.mission), as_json)
+                sys.exit(INTERRUPTED)
+            raise
+        _show(mission, as_json)
+    sys.exit(_EXIT_CODES[mission.status])
+
+
+def answer(id: str, text: str, as_json: bool) -> None:
+    with _guarded(as_json):
+        mission = Fleet().answer(id, text)
+        if as_json:
+            _show(mission, as_json)
+        else:
+            console().print(plain(f"Noted. Go on with: fleet-rlm resume {id}"))
+
+
+def status(id: str | None, as_json: bool) -> None:
+    with _guarded(as_json):
+        if id is not None:
+            _show(Fleet().mission(id), as_json)
+        elif as_json:
+            _print_json({"missions": [mission.model_dump(mode="json") for mission in Fleet().missions()]})
+        else:
+            summary.print_list(console(), Fleet().missions())
+
+
+def log(id: str, full: bool, as_json: bool) -> None:
+    with _guarded(as_json):
+        events = Fleet().events(id)
+        if as_json:
+            _print_json({"events": [event.model_dump(mode="json") for event in events]})
+            return
+        timeline = Timeline(console(), full=full, times=True)
+        for event in events:
+            timeline.show(event)
+
+
+def init(repo: str, as_json: bool) -> None:
+    with _guarded(as_json):
+        files = Fleet().init(repo)
+        written, kept = ([name for name, new in files.items() if new is wanted] for wanted in (True, False))
+        if as_json:
+            _print_json({"written": written, "kept": kept})
+            return
+        lines = [f"{'wrote' if new else 'kept '} {name}" for name, new in files.items()]
+        advice = "\nLook them over and commit them, since a mission sees only commits. Then run `fleet-rlm doctor`."
+        console().print(plain("\n".join(lines + [advice] * bool(written))))
+
+
+def doctor(repo: str, sandbox: str | None, as_json: bool) -> NoReturn:
+    with _guarded(as_json):
+        out, checks = console(stderr=as_json), []
+        for check in Fleet(sandbox=sandbox).doctor(repo):
+            checks.append(check)
+            mark, style = _MARKS[check.status]
+            hanging(out, Text(f"{mark} {check.name:<11}", style), plain(check.message))
+        ok = all(check.status != "failed" for check in checks)
+        if as_json:
+            _print_json({"ok": ok, "checks": [check.model_dump() for check in checks]})
+    sys.exit(0 if ok else BAD_INPUT)
+
+
+def _show(mission: Mission, as_json: bool) -> None:
+    if as_json:
+        _print_json(mission.model_dump(mode="json"))
+    else:
+        summary.print_mission(console(), mission)
+
+
+def _print_json(document: object) -> None:
+    print(json.dumps(document, indent=2), flush=True)
+
+
+@contextmanager
+def _guarded(as_json: bool) -> Iterator[None]:
+    """Errors as one message, and a closed terminal or a plain `kill` as Ctrl-C."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except (FleetError, OSError) as error:
+        console(stderr=True).print(
+            Text("Error: ", "bold red").append(plain(str(error), "not bold default")), soft_wrap=True
+        )
+        if as_json:
+            _print_json({"error": str(error)})
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,143 @@
+"""Commands and their flags. Anything slow to import is imported inside a command, so that help is instant."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _as_json() -> Decorator:
+    return click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+
+
+def _repo() -> Decorator:
+    return click.option("--repo", default=".", metavar="PATH", help="The git checkout. Default: this folder.")
+
+
+def _sandbox() -> Decorator:
+    return click.option(
+        "--sandbox", metavar="local|none", help="Where commands run. none has no isolation. Default: local."
+    )
+
+
+def _limits(command: Callable[..., Any]) -> Callable[..., Any]:
+    whole = click.IntRange(min=1)
+    options = [
+        click.option("--attempts", type=whole, metavar="N", help="Fresh workers for each feature. Default: 2."),
+        click.option("--max-steps", type=whole, metavar="N", help="Model replies in each attempt. Default: 100."),
+        click.option("--max-tokens", type=whole, metavar="N", help="Pause the mission after this many tokens."),
+        click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="fleet-rlm")
+def main() -> None:
+    """Hand it a plan, get back a branch of verified commits.
+
+    Start with `fleet-rlm demo`, which needs no key.
+    """
+
+
+@main.command()
+@click.argument("features", required=False, type=click.Path(path_type=Path, readable=False))
+@click.option("--task", metavar="TEXT", help="One feature in words, in place of a file.")
+@_repo()
+@click.option("--ref", default="HEAD", metavar="REV", help="The commit to start from. Default: HEAD.")
+@click.option("--id", metavar="ID", help="Names the mission and its branch, fleet/ID.")
+@click.option("--skill", default="backend-worker", metavar="NAME", help="For features that name none.")
+@click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+@_sandbox()
+@_limits
+@click.option("--record", metavar="FILE", help="Write the model's replies to a file.")
+@click.option("--replay", metavar="FILE", help="Take the replies from such a file, and call no model.")
+@_as_json()
+def run(as_json: bool, model: str | None, sandbox: str | None, **options: Any) -> None:
+    """Build features, and land each verified one on a new branch.
+
+    FEATURES is a features.json or its folder. Your working tree, index and current branch are not touched.
+    """
+    from fleet_rlm.cli import actions
+
+    actions.drive(lambda fleet: fleet.run(**options), as_json, model=model, sandbox=sandbox)
+
+
+@main.command()
+@click.argument("id")
+@click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+@_limits
+@_as_json()
+def resume(id: str, as_json: bool, model: str | None, **limits: Any) -> None:
+    """Carry on with a mission from its last finished step."""
+    from fleet_rlm.cli import actions
+
+    actions.drive(lambda fleet: fleet.resume(id, **limits), as_json, model=model)
+
+
+@main.command()
+@click.argument("id")
+@click.argument("text")
+@_as_json()
+def answer(id: str, text: str, as_json: bool) -> None:
+    """Settle a review: TEXT is `accept`, or the reason to reject."""
+    from fleet_rlm.cli import actions
+
+    actions.answer(id, text, as_json)
+
+
+@main.command()
+@click.option("--live", is_flag=True, help="Use your model in place of the recording.")
+@_as_json()
+def demo(live: bool, as_json: bool) -> None:
+    """Run a small example mission. It needs no key."""
+    from fleet_rlm.cli import actions
+
+    actions.drive(lambda fleet: fleet.demo(live=live), as_json, sandbox="local")
+
+
+@main.command()
+@click.argument("id", required=False)
+@_as_json()
+def status(id: str | None, as_json: bool) -> None:
+    """Show one mission, or list them all."""
+    from fleet_rlm.cli import actions
+
+    actions.status(id, as_json)
+
+
+@main.command()
+@click.argument("id")
+@click.option("--full", is_flag=True, help="With each call's arguments and output, and the verifier's evidence.")
+@_as_json()
+def log(id: str, full: bool, as_json: bool) -> None:
+    """Show what happened in a mission, step by step."""
+    from fleet_rlm.cli import actions
+
+    actions.log(id, full, as_json)
+
+
+@main.command()
+@_repo()
+@_as_json()
+def init(repo: str, as_json: bool) -> None:
+    """Write .factory/ from what the repository holds."""
+    from fleet_rlm.cli import actions
+
+    actions.init(repo, as_json)
+
+
+@main.command()
+@_repo()
+@_sandbox()
+@_as_json()
+def doctor(repo: str, sandbox: str | None, as_json: bool) -> None:
+    """Try git, the model, the sandbox and the gates."""
+    from fleet_rlm.cli import actions
+
+    actions.doctor(repo, sandbox, as_json)

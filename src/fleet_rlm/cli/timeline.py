@@ -1,0 +1,90 @@
+"""Events as lines, for a run in progress and for `log`."""
+
+import json
+
+from rich.console import Console
+from rich.text import Text
+
+from fleet_rlm.cli.terminal import STYLES, hanging, plain, spend
+from fleet_rlm.domain.events import (
+    Checking,
+    Event,
+    FeatureChanged,
+    Judged,
+    MissionChanged,
+    Note,
+    Replied,
+    ToolCalled,
+    ToolReturned,
+)
+from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.text import one_line
+from fleet_rlm.domain.verdict import Verdict
+
+
+def call_text(call: ToolCalled, width: int) -> str:
+    """The tool, and the argument that says most about the call."""
+    main = next((call.args[name] for name in ("command", "pattern", "path", "id") if name in call.args), "")
+    return one_line(f"{'$' if call.tool == 'bash' else call.tool} {main}", width)
+
+
+def findings_text(verdict: Verdict, *, evidence: bool, most: int = 8) -> Text:
+    lines = []
+    for finding in verdict.findings[: None if evidence else most]:
+        lines.append(plain(f"{finding.rule}: {finding.message}", "dim" if finding.severity == "note" else ""))
+        if evidence:
+            lines += [plain(part, "dim") for part in (finding.command, finding.evidence) if part]
+    if not evidence and len(verdict.findings) > most:
+        lines.append(Text(f"and {len(verdict.findings) - most} more", "dim"))
+    return Text("\n").join(lines)
+
+
+class Timeline:
+    def __init__(self, out: Console, *, full: bool = False, times: bool = False) -> None:
+        self.out, self.full, self.times = out, full, times
+        self.usage = Usage()
+
+    def show(self, event: Event) -> None:
+        if isinstance(event.data, Replied):
+            self.usage += event.data.usage
+        label, body = self._describe(event)
+        if body:
+            time = f"{event.time.astimezone():%H:%M:%S} " if self.times else ""
+            hanging(self.out, Text(f"{time}{label:>4}  " if label is not None else time, "dim"), body)
+
+    def _describe(self, event: Event) -> tuple[str | None, Text | None]:
+        room = self.out.width - 6 - 9 * self.times
+        match data := event.data:
+            case MissionChanged(status="running"):
+                return None, plain(f"Mission {event.mission}", "bold")
+            case MissionChanged() if self.times:
+                return None, plain(f"Mission {data.status}. {data.reason or ''}", STYLES[data.status])
+            case FeatureChanged(status="running"):
+                again = f", attempt {data.attempt}" * (data.attempt > 1)
+                return None, plain(f"▸ {event.feature}{again}", "bold cyan") + plain(
+                    f"  {data.reason}" if data.reason else ""
+                )
+            case FeatureChanged():
+                what = (
+                    f"landed as {data.commit[:7]}"
+                    if data.commit
+                    else f"{data.status}: {one_line(data.reason or '', 300)}"
+                )
+                return "", plain(f"{event.feature} {what}", STYLES[data.status])
+            case Note():
+                return "!", plain(data.text, "yellow")
+            case Replied() if data.text:
+                return "", plain(data.text if self.full else one_line(data.text, 2 * room - 20), "italic dim")
+            case ToolCalled() if self.full:
+                return str(data.step), plain(f"{data.tool} {json.dumps(data.args, ensure_ascii=False)}")
+            case ToolCalled():
+                so_far = "" if self.out.is_terminal or not self.usage.tokens else f"  ({spend(self.usage)})"
+                return str(data.step), plain(call_text(data, room - len(so_far)) + so_far)
+            case ToolReturned() if self.full:
+                return "", plain(data.output, "dim")
+            case Checking():
+                return "", plain(one_line(f"{data.what}: {data.command}", room), "blue")
+            case Judged():
+                ruling = Text(f"verdict: {data.verdict.verdict}", f"bold {STYLES[data.verdict.verdict]}")
+                return "", Text("\n").join(filter(None, [ruling, findings_text(data.verdict, evidence=self.full)]))
+        return None, None

@@ -1,0 +1,1 @@
+"""Takes a mission from its features to a branch."""

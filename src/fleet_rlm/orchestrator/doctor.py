@@ -1,0 +1,108 @@
+"""Tries each thing that a mission needs."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from threading import Event
+
+from fleet_rlm.domain.check import Check
+from fleet_rlm.domain.errors import FleetError, Outage
+from fleet_rlm.domain.sandbox import Environment, Sandboxes
+from fleet_rlm.domain.text import clip, count, printable
+from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.integrations.git import Git
+from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime.model.endpoint import Endpoint
+from fleet_rlm.runtime.model.live import LiveModel
+from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.prompts import probe
+from fleet_rlm.verification.evidence import GateRun
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.verifier import Verifier
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.repository import Repository
+
+MIN_GIT = (2, 31)
+
+
+def attempt(name: str, action: Callable[[], str]) -> Check:
+    try:
+        return Check(name=name, status="ok", message=action())
+    except (FleetError, Outage, TooLongError) as error:
+        return Check(name=name, status="failed", message=str(error))
+
+
+def git() -> str:
+    version = Git(Path("/"))("--version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_GIT:
+        raise FleetError(f"{version} is too old. Install {'.'.join(map(str, MIN_GIT))} or later.")
+    return version
+
+
+def model(settings: Settings) -> str:
+    """Costs one short call."""
+    endpoint = Endpoint.of(settings.model_copy(update={"model_patience": 5}))
+    live = LiveModel(endpoint, lambda _: None, Event())
+    if not live.complete(Prompt(probe.SYSTEM, probe.REQUEST, (), (probe.tool(),))).calls:
+        raise FleetError(
+            f"{endpoint.where} answers, but called no tool. Try FLEET_RLM_TOOL_CALLS=text, or another model."
+        )
+    price = "" if endpoint.priced else "; its price is unknown"
+    return f"{endpoint.where} answers, with tool calls {'native' if live.native else 'as text'}{price}"
+
+
+def sandbox(sandboxes: Sandboxes, kind: str, folder: Path) -> str:
+    """In a repository of its own, so that it tells the sandbox's faults from a project's."""
+    (folder / "empty").mkdir()
+    empty = Repository(folder / "empty")
+    git_ = Git(empty.root)
+    git_("init", "-q")
+    git_(
+        "-c", "user.name=doctor", "-c", "user.email=doctor@fleet-rlm.invalid", "commit", "--allow-empty", "-m", "Empty"
+    )
+    commit = empty.resolve("HEAD")
+    source = Mirror.create(folder / "empty.git", empty, commit).source(commit)
+    with closing(sandboxes.open(source, Environment())) as box:
+        if not (result := box.run("git status", timeout=30)).ok:
+            raise FleetError(f"git does not run in the sandbox: {result.output.strip()}. Install it system-wide.")
+    return "none: commands run as you, with no isolation" if kind == "none" else f"{kind} starts and runs commands"
+
+
+def repository(path: Path | str) -> str:
+    found = Repository.at(path)
+    commit, identity = found.resolve("HEAD"), found.identity()
+    return f"{found.root} at {commit[:7]}, committing as {identity['GIT_AUTHOR_NAME']}"
+
+
+def gates(verifier: Callable[[], Verifier]) -> Iterator[Check]:
+    try:
+        built = verifier()
+        runs = built.baseline(built.environments.base, built.environments.report)
+    except FleetError as error:
+        yield Check(name="gates", status="failed", message=str(error))
+        return
+    yield from map(_gate, runs.values())
+    if TEST not in runs:
+        fix = f"Name one under `commands.test` in {MANIFEST}, and commit it."
+        yield Check(
+            name=TEST, status="warning", message=f"No test command was found, so each change waits for review. {fix}"
+        )
+
+
+def _gate(run: GateRun) -> Check:
+    name, what = run.gate.name, f"`{run.gate.command}` from {run.gate.origin}"
+    cases = list((run.cases or {}).values())
+    if run.absent:
+        fix = f"Install it in the project's .venv, or set `commands.install` in {MANIFEST}."
+        return Check(name=name, status="warning", message=f"{what} is skipped: its tool is not installed. {fix}")
+    if run.result.ok:
+        return Check(
+            name=name, status="ok", message=f"{what} passes" + f", with {count(len(cases), 'test')}" * bool(cases)
+        )
+    if failed := sum(case.outcome == "failed" for case in cases):
+        message = f"{what} has {count(failed, 'failing test')} of {len(cases):,}. They are not held against a worker."
+        return Check(name=name, status="warning", message=message)
+    output = clip(printable(run.result.output).strip(), 600)
+    fix = f"It must work with no network and no ignored file. Mend it, or correct `commands.{name}` in {MANIFEST}."
+    return Check(name=name, status="failed", message=f"{what} fails in the sandbox:\n{output}\n{fix}")
