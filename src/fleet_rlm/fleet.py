@@ -148,7 +148,11 @@ class Fleet:
         """Run the example mission on a new repository in the home, with recorded replies unless `live`."""
         mission = ids.new_id("demo")
         repository = demo.create_repository(self._home / "demos" / mission)
-        return self.run(demo.FEATURES, repo=repository.root, id=mission, replay=None if live else demo.RECORDING)
+        try:
+            return self.run(demo.FEATURES, repo=repository.root, id=mission, replay=None if live else demo.RECORDING)
+        finally:
+            if mission not in self._store.ids():
+                shutil.rmtree(repository.root)
 
     def init(self, repo: AnyPath = ".") -> dict[str, bool]:
         """Write `.factory/`. Returns each file, and whether it was written or was there already."""

@@ -61,4 +61,4 @@ class Handoff(Document):
         "success", description="Only success is verified and can land."
     )
     return_to_orchestrator: bool = Field(False, description="True if a person must decide before work can go on.")
-    skill_feedback: Any = Field(None, description="Where the procedure was wrong or unclear, if anywhere.")
+    skill_feedback: Prose | dict[str, Any] | None = Field(None, description="Where the procedure was wrong or unclear, if anywhere.")

@@ -38,6 +38,11 @@ def preflight(repository: Repository, mission: str, order: Order, features: Sequ
     if paths := repository.uncommitted():
         some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
         notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
+    if order.replay:
+        notes.append(
+            "The model's replies are a recording, and no model is called. "
+            "The sandbox, tools, tests, verifier and commits are real."
+        )
     if order.sandbox == "none":
         notes.append("There is no sandbox: the worker's commands run as you, with your files and your network.")
     return list(encodable(notes))

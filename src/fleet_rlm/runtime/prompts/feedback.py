@@ -26,7 +26,7 @@ def sent_back(verdict: Verdict, left: int) -> str:
         heading = "Not accepted yet. A person would have to review this:"
         ending = "Mend what you did not intend. If it is intended, submit again with the reason in your summary."
     else:
-        heading = "Rejected. In a clean sandbox, with your files less those that git ignores:"
+        heading = "Rejected. The verifier checked your files, less those that git ignores, in a clean sandbox:"
         ending = (
             f"Your files are as you left them. Mend the cause and submit again; you have {count(left, 'more chance')}."
         )

@@ -79,9 +79,11 @@ class Assignment:
             paths = list(dict.fromkeys("".join(path.partition("/")[:2]) for path in paths))
         notes = [path for path in self.tree.entries if path.startswith((".factory/library/", ".factory/research/"))]
         gates = "; ".join(f"{gate.name}: `{gate.command}`" for gate in self.gates)
+        recent = " | ".join(self.tree.git("log", "-3", "--format=%s", self.tree.commit, "--").splitlines())
         lines = [
             f"Files: {_some(paths)}",
             f"Notes for workers: {_some(notes)}" if notes else "It has no .factory/library or .factory/research.",
+            f"Recent commits: {clip(recent, 400)}",
             f"Gates: {gates}" if gates else "No gates were found, so a person will have to review the change.",
             f"The sandbox has {'a' if self.network else 'no'} network. You have {self.max_steps} steps (replies).",
         ]

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Builds .venv with the project and its development tools, at the pinned versions. Safe to run again.
+set -eu
+cd "$(dirname "$0")/.."
+
+if ! .venv/bin/python -m pip --version > /dev/null 2>&1; then
+  for python in "${PYTHON:-python3}" python3.14 python3.13 python3.12 python3.11 ""; do
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null && break
+  done
+  if [ -z "$python" ]; then
+    echo "fleet-rlm needs Python 3.11 or later. Install it, or name it: make PYTHON=/path/to/python" >&2
+    exit 2
+  fi
+  if ! "$python" -m venv .venv; then
+    echo "Could not make .venv. On Debian and Ubuntu: sudo apt-get install python3-venv" >&2
+    exit 2
+  fi
+fi
+echo "Installing fleet-rlm into .venv ..." >&2
+.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test test-unit format lint typecheck benchmark constraints sandbox install
+
+demo: install sandbox
+	@$(BIN)/fleet-rlm demo
+
+test: install sandbox
+	$(BIN)/python -m pytest -q -n auto
+
+test-unit: install
+	$(BIN)/python -m pytest -q tests/unit
+
+format: install
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-logo
+
+typecheck: install
+	$(BIN)/mypy
+
+benchmark: install sandbox
+	$(BIN)/python benchmarks/startup.py
+
+# Pins what is installed now, by name and version alone.
+constraints: install
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+
+sandbox:
+	@sh scripts/install-bubblewrap.sh
+
+install: $(INSTALLED)
+
+# A read-only .venv is the one that fleet-rlm lends a sandbox when it works on this repository.
+$(INSTALLED): pyproject.toml constraints.txt
+	@if [ ! -d .venv ] || [ -w .venv ]; then PYTHON="$(PYTHON)" sh .factory/init.sh && touch $@; fi

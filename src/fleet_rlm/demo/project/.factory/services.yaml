@@ -1,0 +1,2 @@
+commands:
+  test: python3 -m unittest
