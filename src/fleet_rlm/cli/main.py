@@ -1,5 +1,6 @@
 """Commands and their flags. Anything slow to import is imported inside a command, so that help is instant."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def main() -> None:
 
     Start with `fleet-rlm demo`, which needs no key.
     """
+    gc.set_threshold(50_000)  # At the default, collections during the imports take a tenth of the start-up.
 
 
 @main.command()

@@ -1,5 +1,6 @@
 """What a worker claims when it ends. The field descriptions reach the model and the published schema."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -61,4 +62,13 @@ class Handoff(Document):
         "success", description="Only success is verified and can land."
     )
     return_to_orchestrator: bool = Field(False, description="True if a person must decide before work can go on.")
-    skill_feedback: Prose | dict[str, Any] | None = Field(None, description="Where the procedure was wrong or unclear, if anywhere.")
+    skill_feedback: Prose | dict[str, Any] | None = Field(
+        None, description="Where the procedure was wrong or unclear, if anywhere."
+    )
+
+
+def schema_text() -> str:
+    """What `make schema` publishes as docs/handoff.schema.json."""
+    return json.dumps(
+        {"$schema": "https://json-schema.org/draft/2020-12/schema", **Handoff.model_json_schema()}, indent=2
+    )

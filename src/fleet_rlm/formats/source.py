@@ -76,11 +76,6 @@ class _Loader(yaml.SafeLoader):
         (f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float", "timestamp", "value")), construct_as_typed
     )
 
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        super().flatten_mapping(node)
-        if len(node.value) > 10_000:
-            raise yaml.MarkedYAMLError(problem="a mapping has more than 10,000 keys", problem_mark=node.start_mark)
-
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen: set[str] = set()

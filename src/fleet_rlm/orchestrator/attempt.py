@@ -30,18 +30,6 @@ def work(site: Site, feature: Feature, attempt: Attempt, earlier: Mapping[str, H
     """Start or carry on with an attempt, and store its outcome."""
     base, skill, limits = site.skills.get(BASE_SKILL), site.skill_for(feature), site.order.limits
     feature = feature.but(off_limits=(*feature.off_limits, *skill.off_limits))
-    last = site.store.attempt(site.mission, feature.id, attempt.number - 1)
-    tree = site.mirror.tree(attempt.start)
-    assignment = worker.Assignment(
-        feature,
-        tree,
-        site.verifier.gates,
-        site.order.brief,
-        site.network,
-        limits.max_steps,
-        earlier,
-        last.outcome if last else None,
-    )
     signature = WorkerSignature.with_instructions(worker.instructions(base, skill))
     agent = FleetAgent(site.tools, limits.max_steps, signature=signature)
     steps = site.store.steps(site.mission, feature.id, attempt.number)
@@ -52,6 +40,17 @@ def work(site: Site, feature: Feature, attempt: Attempt, earlier: Mapping[str, H
         closing(Bench(site.environments, attempt, {**base.files, **skill.files})) as bench,
         ThreadPoolExecutor(1) as saver,
     ):
+        last = site.store.attempt(site.mission, feature.id, attempt.number - 1)
+        assignment = worker.Assignment(
+            feature=feature,
+            tree=site.mirror.tree(attempt.start),
+            gates=[gate for gate in site.verifier.gates if gate.is_installed_in(bench.copy.sandbox)],
+            brief=site.order.brief,
+            network=site.network,
+            max_steps=limits.max_steps,
+            earlier=earlier,
+            last_attempt=last.outcome if last else None,
+        )
         host = _Host(site, feature, attempt, bench, saver)
         driver = Driver(site.model(feature.id, attempt.number), host, host.report, steps, attempt.window)
         try:

@@ -4,6 +4,7 @@ A workflow is one stretch of an attempt: a single step that checkpoints itself a
 after a pause or a crash is a new workflow, so no version of fleet-rlm has to replay the workflows of another.
 """
 
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -55,6 +56,8 @@ def durably(database: sa.Engine, mission: str, work: Work) -> Iterator[Work]:
         "notification_listener_polling_interval_sec": 0.05,
     }
     with _ONE_ENGINE:
+        # Without one, DBOS adds a handler that holds on to whatever stderr is now.
+        logging.getLogger("dbos").handlers = logging.getLogger("dbos").handlers or [logging.NullHandler()]
         try:
             DBOS(config=config)
             workflow = DBOS.workflow(name="attempt")(attempt)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands
 from fleet_rlm.workspace.installs import pyproject, table
 from fleet_rlm.workspace.tree import Tree
@@ -17,6 +18,7 @@ _SPELLINGS = {
 }
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 _PYTEST = "python3 -m pytest"
+_HAS_PYTEST = """python3 -c 'import importlib.util as it; exit(not it.find_spec("pytest"))'"""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Gate:
     origin: str
     probe: str | None = None
     """Succeeds where the gate's tool is installed. A gate in the manifest has none: it must run."""
+
+    def is_installed_in(self, sandbox: Sandbox) -> bool:
+        return self.probe is None or sandbox.run(self.probe, timeout=60).ok
 
 
 def find_gates(tree: Tree) -> list[Gate]:
@@ -52,12 +57,12 @@ def _python(tree: Tree) -> Iterator[Gate]:
     tools = table(pyproject(tree), "tool")
     origin = "pyproject.toml" if "pyproject.toml" in tree else "the Python files"
     if "pytest" in tools or "pytest.ini" in tree or any(_PYTHON_TEST.search(path) for path in tree.entries):
-        yield Gate(TEST, _PYTEST, origin, "python3 -c 'import pytest'")
+        yield Gate(TEST, _PYTEST, origin, _HAS_PYTEST)
     if "ruff" in tools or "ruff.toml" in tree or ".ruff.toml" in tree:
-        yield Gate("lint", "ruff check .", origin, "ruff --version")
+        yield Gate("lint", "ruff check .", origin, "command -v ruff")
     if "mypy" in tools or "mypy.ini" in tree:
         has_targets = {"files", "packages", "modules"} & set(table(tools, "mypy"))
-        yield Gate("typecheck", "mypy" if has_targets else "mypy .", origin, "mypy --version")
+        yield Gate("typecheck", "mypy" if has_targets else "mypy .", origin, "command -v mypy")
 
 
 def _node(tree: Tree) -> Iterator[Gate]:

@@ -54,8 +54,8 @@ class Verifier:
         return self._baselines[commit]
 
     def _try(self, sandbox: Sandbox, gate: Gate, report: Report) -> GateRun:
-        if gate.probe and not (probe := self._shell(sandbox, gate.probe)).ok:
-            return GateRun(gate, probe, absent=True)
+        if not gate.is_installed_in(sandbox):
+            return GateRun(gate, Result(_NOT_FOUND, ""), absent=True)
         run = self._run(sandbox, gate, "the base", report)
         missing = run.result.exit_code == _NOT_FOUND or f"] Error {_NOT_FOUND}" in run.result.output
         return replace(run, absent=True) if gate.probe and missing and not run.cases else run

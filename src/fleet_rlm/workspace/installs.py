@@ -14,6 +14,9 @@ _DEPENDENCY_FILE = re.compile(
     r"|(uv|poetry|pdm|yarn|bun|Cargo|Pipfile|Gemfile)\.lock|Pipfile|Gemfile|package(-lock)?\.json|pnpm-lock\.yaml"
     r"|bun\.lockb|Cargo\.toml|go\.(mod|sum)|pom\.xml)$"
 )
+# A Python package's compiled modules are made by its install, so their sources count as dependencies.
+_COMPILES = re.compile(r"ext.modules|maturin|mesonpy|scikit.build|setuptools.rust")
+_COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs")
 _DEVELOPMENT = ("dev", "develop", "test", "tests", "testing", "lint", "typing")
 _REQUIREMENTS = re.compile(
     rf"requirements\.txt|requirements[-_/]({'|'.join(_DEVELOPMENT)})\.txt|({'|'.join(_DEVELOPMENT)})[-_/]requirements\.txt"
@@ -44,11 +47,12 @@ def table(data: object, *keys: str) -> dict[str, Any]:
 def dependency_digest(tree: Tree) -> str:
     """Changes when an install could give another result. A linter's settings in pyproject.toml do not count."""
     parts: list[object] = []
+    compiles = _COMPILES.search(tree.prose("setup.py") + tree.prose("pyproject.toml"))
     for path, entry in tree.entries.items():
         if path == "pyproject.toml" and (data := pyproject(tree)):
             tools = [table(data, "tool", name) for name in ("uv", "poetry", "pdm", "setuptools", "hatch")]
             parts.append([data.get("project"), data.get("dependency-groups"), data.get("build-system"), tools])
-        elif _DEPENDENCY_FILE.search(path):
+        elif _DEPENDENCY_FILE.search(path) or (compiles and path.endswith(_COMPILED)):
             parts.append((path, entry.object))
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 

@@ -15,7 +15,7 @@ _ENVIRONMENTS = {
     "package.json": ("node_modules",),
     **dict.fromkeys(("pyproject.toml", "setup.py", "requirements.txt"), (".venv", "venv")),
 }
-_BUILD_PRODUCTS = ("_version.py", "version.py", "__version__.py", "*.so", "*.egg-info")
+_BUILD_PRODUCTS = ("_version.py", "version.py", "__version__.py", "*.so", "*.mo", "*.egg-info")
 _IDENTITY = "[user]\n\tname = fleet-rlm worker\n\temail = worker@fleet-rlm.invalid\n[gc]\n\tauto = 0\n"
 
 

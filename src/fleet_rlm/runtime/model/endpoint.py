@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import dspy
 from dspy.clients.costs import estimate_cost
 from dspy.clients.model_metadata import model_info
-from dspy.lm15 import Response
+from dspy.lm15 import Request, Response
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.step import Usage
@@ -27,7 +27,7 @@ PROVIDERS = {
     "anthropic": Provider(("ANTHROPIC_API_KEY",), "claude-sonnet-5-5"),
     "openai": Provider(("OPENAI_API_KEY",), "gpt-5.6"),
     "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.8-flash"),
-    "openrouter": Provider(("OPENROUTER_API_KEY",), "anthropic/claude-sonnet-5.5"),
+    "openrouter": Provider(("OPENROUTER_API_KEY",), "google/gemini-4-hydrogen"),
     "ollama": Provider(),
 }
 
@@ -85,7 +85,12 @@ class Endpoint:
 
     @property
     def priced(self) -> bool:
-        return self.settings.input_price is not None or "input_cost_per_token" in self.catalogue
+        """OpenRouter sends the cost with each reply."""
+        return (
+            self.provider == "openrouter"
+            or self.settings.input_price is not None
+            or "input_cost_per_token" in self.catalogue
+        )
 
     def lm(self) -> dspy.LM:
         base = (self.settings.api_base or "").rstrip("/").removesuffix("/chat/completions")
@@ -102,8 +107,11 @@ class Endpoint:
             api_base=base or None,
         )
 
-    def usage(self, response: Response) -> Usage:
-        read, written = response.usage.input_tokens or 0, response.usage.output_tokens or 0
+    def usage(self, request: Request, response: Response) -> Usage:
+        """Estimated where a server reports none, so that a budget still ends."""
+        read, written = response.usage.input_tokens, response.usage.output_tokens
+        read = len(str(request)) // 4 if read is None else read
+        written = len(str(response.message)) // 4 if written is None else written
         reported = (response.provider_data or {}).get("usage")
         billed = reported.get("cost") if isinstance(reported, dict) else None
         if self.settings.input_price is not None and self.settings.output_price is not None:

@@ -46,7 +46,7 @@ class LiveModel:
         started = time.monotonic()
         for tries in itertools.count(1):
             try:
-                response = self._send(self._request(prompt))
+                response = self._send(request := self._request(prompt))
             except dspy.LMError as error:
                 if self._falls_back_to_text(error):
                     continue
@@ -67,7 +67,7 @@ class LiveModel:
             else:
                 break
         self.reached = True
-        return wire.read_reply(response, self.endpoint.usage(response), prompt.number, native=self.native)
+        return wire.read_reply(response, self.endpoint.usage(request, response), prompt.number, native=self.native)
 
     def _request(self, prompt: Prompt) -> Request:
         history = [message for step in prompt.steps for message in wire.messages(step, native=self.native)]
