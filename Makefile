@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-unit format lint typecheck benchmark constraints sandbox install
+.PHONY: demo test test-unit format lint typecheck benchmark schema constraints sandbox install
 
 demo: install sandbox
 	@$(BIN)/fleet-rlm demo
@@ -27,6 +27,9 @@ typecheck: install
 
 benchmark: install sandbox
 	$(BIN)/python benchmarks/startup.py
+
+schema: install
+	$(BIN)/python -c 'from fleet_rlm.domain.handoff import schema_text; print(schema_text())' > docs/handoff.schema.json
 
 # Pins what is installed now, by name and version alone.
 constraints: install

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support.model import KEY, ModelServer
+from support.repos import Repo
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_settings(request, tmp_path, monkeypatch):
+    """No test sees the developer's keys, config or missions."""
+    if not request.node.get_closest_marker("live"):
+        for name in os.environ:
+            if name.startswith(("FLEET_RLM_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "OLLAMA_")):
+                monkeypatch.delenv(name)
+        monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("FLEET_RLM_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def model(monkeypatch):
+    server = ModelServer()
+    monkeypatch.setenv("FLEET_RLM_MODEL", "openai/stand-in")
+    monkeypatch.setenv("FLEET_RLM_API_BASE", server.url)
+    monkeypatch.setenv("FLEET_RLM_API_KEY", KEY)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "my project").with_venv()

@@ -1,0 +1,72 @@
+import json
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+
+from fleet_rlm import Fleet
+from fleet_rlm.domain.sandbox import Environment
+from fleet_rlm.integrations.local.provider import LocalSandboxes
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.repository import Repository
+
+
+@pytest.fixture
+def run(repo, model):
+    """Play these replies in a mission `m`, by default of one feature `f`."""
+
+    def run_(*replies, features=None, settings=None, **options):
+        model.play(*replies)
+        features = features or [{"id": "f", "description": "Add twice."}]
+        return Fleet(**(settings or {})).run(features, **({"repo": repo.path, "id": "m"} | options))
+
+    return run_
+
+
+@pytest.fixture
+def mirror(repo, tmp_path):
+    return lambda: Mirror.create(tmp_path / "state/mirror.git", Repository(repo.path), repo.git("rev-parse", "HEAD"))
+
+
+@pytest.fixture
+def open_sandbox(repo, mirror, tmp_path):
+    with ExitStack() as stack:
+
+        def open_(**options):
+            sandboxes = LocalSandboxes(tmp_path / "state", tmp_path / "state/sandboxes", **options)
+            source = mirror().source(repo.git("rev-parse", "HEAD"))
+            return stack.enter_context(closing(sandboxes.open(source, Environment())))
+
+        yield open_
+
+
+class Cli:
+    def __init__(self, folder):
+        self.folder, self.started = folder, []
+
+    def start(self, *args):
+        pipe, command = subprocess.PIPE, [sys.executable, "-m", "fleet_rlm", *map(str, args)]
+        self.started.append(
+            subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True)
+        )
+        return self.started[-1]
+
+    def __call__(self, *args):
+        child = self.start(*args)
+        out, err = child.communicate(timeout=300)
+        assert "Traceback (most recent" not in err
+        return subprocess.CompletedProcess(args, child.returncode, out, err)
+
+    def json(self, *args):
+        return json.loads(self(*args, "--json").stdout)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    made = Cli(tmp_path)
+    yield made
+    for child in made.started:
+        if child.poll() is None:
+            child.kill()
+        child.wait()

@@ -1,0 +1,88 @@
+import pytest
+
+from fleet_rlm import ToolContext
+from fleet_rlm.runtime.tools.context import ToolError
+from fleet_rlm.runtime.tools.files import edit_file, read_file_slice, write_file
+from fleet_rlm.runtime.tools.search import search
+from fleet_rlm.runtime.tools.shell import bash, read_process, start_process, stop_process
+from fleet_rlm.runtime.tools.skill_files import skill_file
+
+
+@pytest.fixture
+def context(open_sandbox):
+    files = {
+        "scripts/hello.sh": lambda: b'#!/bin/sh\ncat "$(dirname "$0")/../references/a.md"',
+        "references/a.md": lambda: b"Hello",
+    }
+    return ToolContext(open_sandbox(), skill_files=files)
+
+
+def test_bash_says_how_a_command_ended(context):
+    assert bash(context, r"printf '\033[31mred\033[0m\n'; exit 3") == "red\n[exit 3]"
+    assert bash(context, "echo started; sleep 600", timeout=1).startswith("started\n[killed at its timeout")
+
+
+def test_a_background_process_is_started_read_and_stopped(context):
+    assert start_process(context, "until test -e go; do sleep 0.05; done; echo went").startswith("Process 1.")
+    start_process(context, "sleep 600")
+    write_file(context, "go", "")
+    assert read_process(context, 1, wait=60) == "went\n[exit 0]"
+    assert stop_process(context, 2) == "[exit 137]"
+    with pytest.raises(ToolError, match="no process 3"):
+        read_process(context, 3)
+
+
+def test_a_slice_is_numbered_and_says_what_is_left(context):
+    write_file(context, "a.txt", "one\ntwo\nthree\nfour\n")
+    assert read_file_slice(context, "a.txt", 2, 2) == "2\ttwo\n3\tthree\n[lines 2-3 of 4]"
+    with pytest.raises(ToolError, match="only 4 lines"):
+        read_file_slice(context, "a.txt", 5)
+
+
+def test_a_huge_or_binary_file_does_not_flood_the_model(context):
+    write_file(context, "wide.txt", ("x" * 50_000 + "\n") * 100)
+    assert len(read_file_slice(context, "wide.txt")) < 25_000
+    context.sandbox.write("blob", b"\0\1\2")
+    with pytest.raises(ToolError, match="binary"):
+        read_file_slice(context, "blob")
+
+
+def test_an_edit_changes_its_match_and_no_other_byte(context):
+    context.sandbox.write("a.txt", b"caf\xe9\r\none\r\ntwo\r\n")
+    edit_file(context, "a.txt", "one\ntwo", "1\n2\n3")
+    assert context.sandbox.read("a.txt") == b"caf\xe9\r\n1\r\n2\r\n3\r\n"
+
+
+def test_an_ambiguous_edit_is_refused_unless_all_are_meant(context):
+    write_file(context, "a.txt", "x\ny\nx\n")
+    with pytest.raises(ToolError, match="lines 1 and 3"):
+        edit_file(context, "a.txt", "x", "z")
+    edit_file(context, "a.txt", "x", "z", replace_all=True)
+    assert context.sandbox.read("a.txt") == b"z\ny\nz\n"
+
+
+@pytest.mark.parametrize("old", ["def add(a, b):\n\treturn a + b", "def add(a, b):\n    return a+b", "return  a + b"])
+def test_a_failed_edit_shows_the_near_miss(context, old):
+    with pytest.raises(ToolError, match=r"Line 2 is '    return a \+ b'"):
+        edit_file(context, "src/calc/__init__.py", old, "pass")
+
+
+def test_search_finds_new_files_skips_ignored_ones_and_keeps_its_pattern_as_text(context):
+    write_file(context, "new.py", "-x '$(touch ran)' 42\n")
+    write_file(context, "new.local", "-x '$(touch ran)' 42\n")
+    assert search(context, r"-x '\$\(touch ran\)' \d+") == "new.py:1:-x '$(touch ran)' 42"
+    assert search(context, "42", "*.md") == "No match."
+    with pytest.raises(ToolError):
+        search(context, "(")
+
+
+def test_search_says_when_there_is_more(context):
+    write_file(context, "many.txt", "hit\n" * 50_000)
+    assert search(context, "hit").endswith("many.txt:100:hit\n[There are more. Narrow the pattern or the path.]")
+
+
+def test_a_skills_script_runs_beside_its_references_and_outside_the_copy(context):
+    path = skill_file(context, "./scripts/hello.sh").split("]")[0].split(" at ")[1]
+    assert bash(context, f"{path}; git status --porcelain") == "Hello\n[exit 0]"
+    with pytest.raises(ToolError, match=r"references/a\.md"):
+        skill_file(context, "../SKILL.md")

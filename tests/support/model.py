@@ -1,0 +1,167 @@
+"""A model server on loopback that plays a script, in each provider's own dialect."""
+
+import json
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@dataclass
+class Say:
+    calls: list = field(default_factory=list)
+    """Pairs of a tool and its arguments; arguments that are a string go out as they are."""
+    text: str = ""
+    cut: bool = False
+    hold: threading.Event | None = None
+
+
+@dataclass
+class Fail:
+    """Status 0 drops the connection."""
+
+    status: int
+    body: object = "It went wrong"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Seen:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def results(self):
+        return [message["content"] for message in self.body["messages"] if message["role"] == "tool"]
+
+    @property
+    def last(self):
+        return self.body["messages"][-1]["content"]
+
+
+def call(tool, **args):
+    return Say([(tool, args)])
+
+
+def bash(command, **args):
+    return call("bash", command=command, **args)
+
+
+def submit(**fields):
+    return call("submit", handoff={"salientSummary": "Added it, with a test."} | fields)
+
+
+def _raw(args):
+    return args if isinstance(args, str) else json.dumps(args)
+
+
+def _chat(say, calls):
+    message = {"role": "assistant", "content": say.text or None}
+    if calls:
+        message["tool_calls"] = [
+            {"id": id_, "type": "function", "function": {"name": name, "arguments": _raw(args)}}
+            for id_, name, args in calls
+        ]
+    reason = "length" if say.cut else "tool_calls" if calls else "stop"
+    choices = [{"index": 0, "message": message, "finish_reason": reason}]
+    return {"id": "r", "choices": choices, "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
+
+
+def _responses(say, calls):
+    output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "signed-by-provider"}]
+    output += [
+        {"type": "function_call", "call_id": id_, "name": name, "arguments": _raw(args)} for id_, name, args in calls
+    ]
+    ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}} if say.cut else {}
+    return {
+        "id": "r",
+        "status": "completed",
+        "output": output,
+        "usage": {"input_tokens": 1000, "output_tokens": 100},
+    } | ending
+
+
+def _anthropic(say, calls):
+    content = [{"type": "thinking", "thinking": "Hm.", "signature": "signed-by-provider"}]
+    content += [{"type": "tool_use", "id": id_, "name": name, "input": args} for id_, name, args in calls]
+    usage = {
+        "input_tokens": 400,
+        "cache_read_input_tokens": 500,
+        "cache_creation_input_tokens": 100,
+        "output_tokens": 100,
+    }
+    return {
+        "id": "r",
+        "role": "assistant",
+        "content": content,
+        "stop_reason": "max_tokens" if say.cut else "tool_use",
+        "usage": usage,
+    }
+
+
+def _gemini(say, calls):
+    parts = [
+        {"functionCall": {"id": id_, "name": name, "args": args}, "thoughtSignature": "signed-by-provider"}
+        for id_, name, args in calls
+    ]
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "MAX_TOKENS" if say.cut else "STOP"}
+    return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100}}
+
+
+_DIALECTS = {"/chat/completions": _chat, "/responses": _responses, "/messages": _anthropic, ":generateContent": _gemini}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        seen = Seen(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        status, headers, data = self.server.answer(seen)
+        if not status:
+            self.close_connection = True
+            return
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *args):
+        pass
+
+
+class ModelServer(ThreadingHTTPServer):
+    """Each request takes the next reply of the script, unless `refuse` gives a failure for it."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.script, self.seen = [], []
+        self.refuse = lambda seen: None
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def play(self, *replies):
+        self.script = list(replies)
+
+    def answer(self, seen):
+        self.seen.append(seen)
+        reply = self.refuse(seen) or (self.script.pop(0) if self.script else Fail(401, "The script has ended"))
+        if isinstance(reply, Fail):
+            body = {"error": {"message": reply.body}} if isinstance(reply.body, str) else reply.body
+            return reply.status, reply.headers, body if isinstance(body, bytes) else json.dumps(body).encode()
+        calls = [(f"id_{len(self.seen)}_{n}", name, args) for n, (name, args) in enumerate(reply.calls)]
+        if reply.hold:
+            reply.hold.wait(120)
+        dialect = next(write for ending, write in _DIALECTS.items() if seen.path.endswith(ending))
+        return 200, {}, json.dumps({"model": seen.body.get("model")} | dialect(reply, calls)).encode()
+
+    def handle_error(self, request, client_address):
+        """Clients are killed on purpose."""

@@ -1,0 +1,104 @@
+import json
+
+import dspy
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.model import call
+
+from fleet_rlm import FleetError, tool_fn
+from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage, Window
+from fleet_rlm.runtime.agent import compaction, loops
+from fleet_rlm.runtime.agent.agent import FleetAgent
+from fleet_rlm.runtime.model.wire import calls_in_text
+from fleet_rlm.runtime.prompts import text_calls
+from fleet_rlm.runtime.tools import discover_tools, with_builtin_tools
+
+
+@tool_fn
+def add(a: int, b: int = 1) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def step(command, result=""):
+    return Step(reply=Reply(calls=(ToolCall(id="c", name="bash", args={"command": command}),)), results=(result,))
+
+
+def test_the_built_in_tools_are_found():
+    assert {tool.__name__ for tool in discover_tools()} == {
+        *("bash", "start_process", "read_process", "stop_process", "install_dependencies"),
+        *("read_file_slice", "write_file", "edit_file", "search", "skill_file"),
+    }
+
+
+def test_a_users_tool_replaces_a_built_in_one_but_not_submit():
+    own = dspy.Tool(add, name="search")
+    assert own in with_builtin_tools([own]) and len(with_builtin_tools([own])) == len(discover_tools())
+    with pytest.raises(FleetError, match="submit"):
+        with_builtin_tools([dspy.Tool(add, name="submit")])
+
+
+def test_an_optimizer_finds_and_copies_the_predictor():
+    agent = FleetAgent(max_iters=7)
+    copy = agent.deepcopy()
+    ((_, predictor),) = copy.named_predictors()
+    predictor.signature = predictor.signature.with_instructions("Rewritten.")
+    assert isinstance(copy.react, dspy.ReAct) and copy.react.max_iters == 7
+    assert agent.react.react.signature.instructions != "Rewritten."
+
+
+def test_the_agent_runs_on_dspys_own_settings(model, monkeypatch):
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    model.play(call("add", a=41), call("submit", assistant_response="It is 42."))
+    lm = dspy.LM("openai/gpt-4o", model_type="chat", api_base=model.url, api_key="none", cache=False)
+    with dspy.context(lm=lm, adapter=dspy.ChatAdapter(use_native_function_calling=True)):
+        result = FleetAgent(tools=[add], max_iters=3)(chat_history=dspy.History(messages=[]), user_message="41 + 1?")
+    assert result.assistant_response == "It is 42." and model.seen[1].results == ["42"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 20_000)), max_size=15))
+def test_compaction_ends_never_grows_and_keeps_the_newest_step(sizes):
+    steps = [step("x" * said, "y" * heard) for said, heard in sizes]
+    window = Window()
+    for _ in range(40):
+        narrower = compaction.compact(steps, window)
+        if narrower is None:
+            break
+        shown = compaction.shown(steps, narrower)
+        assert compaction.size(shown) <= compaction.size(compaction.shown(steps, window))
+        assert shown[-1].reply == steps[-1].reply
+        window = narrower
+    assert narrower is None and len(compaction.shown(steps, window)) <= 1
+
+
+def test_results_are_blanked_before_any_step_is_dropped():
+    steps = [step(f"cat {n}", "y" * 5000) for n in range(10)]
+    assert compaction.compact(steps, Window()) == Window(blanked=6, dropped=0)
+
+
+def test_a_loop_is_the_same_calls_with_the_same_results():
+    assert loops.rounds([step("pytest", f"1 failed in 0.{n}s") for n in range(7)]) == 7
+    assert loops.rounds([step("a"), step("b"), step("c")] * 5) == 5
+    assert loops.rounds([step("cat log", f"{n} of 9 done") for n in range(7)]) == 1
+
+
+@given(st.lists(st.dictionaries(st.text(max_size=5), st.text() | st.just("</tool_call><tool_call>")), max_size=3))
+def test_calls_as_text_round_trip(arguments):
+    written = [text_calls.call(ToolCall(id="", name="tool", args=args)) for args in arguments]
+    prose, calls = calls_in_text("\n".join(["Thinking.", *written]), 0)
+    assert (prose, [it.args for it in calls]) == ("Thinking.", arguments)
+
+
+def test_a_call_as_text_may_be_fenced_or_left_open():
+    _, calls = calls_in_text("<tool_call>\n```json\n" + json.dumps({"name": "bash", "args": {"command": "ls"}}), 0)
+    assert (calls[0].name, calls[0].args) == ("bash", {"command": "ls"})
+
+
+def test_a_cost_is_unknown_once_any_part_of_it_is():
+    priced, unpriced = Usage(input_tokens=1, cost=0.5), Usage(input_tokens=1)
+    assert ((Usage() + priced + priced).cost, (priced + unpriced + priced).cost, (Usage() + Usage()).cost) == (
+        1,
+        None,
+        None,
+    )

@@ -1,0 +1,48 @@
+"""The docs name what exists."""
+
+import re
+from pathlib import Path
+
+from fleet_rlm.cli.main import main
+from fleet_rlm.domain.handoff import schema_text
+from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime.tools import discover_tools
+
+ROOT = Path(__file__).parents[2]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def test_the_published_schema_is_current():
+    assert page("handoff.schema.json") == schema_text() + "\n", "run `make schema`"
+
+
+def test_every_setting_is_documented_and_no_other():
+    named = set(re.findall(r"FLEET_RLM_([A-Z_]+)", page("settings.md")))
+    assert named == {name.upper() for name in Settings.model_fields}
+
+
+def test_every_rule_has_a_row_and_no_other():
+    source = "".join(path.read_text() for path in (ROOT / "src/fleet_rlm/verification").rglob("*.py"))
+    rules = set(re.findall(r'rule="([a-z-]+)"', source)) | set(
+        re.findall(r'"([a-z-]+)",\s+"(?:reject|review|note)"', source)
+    )
+    rules |= set(re.findall(r'"([a-z-]+)", if_both_fail', source))
+    assert (
+        set(re.findall(r"^\| `([a-z-]+)` \| (?:reject|review|note|error)", page("verifier.md"), re.MULTILINE)) == rules
+    )
+
+
+def test_every_command_flag_and_tool_is_documented():
+    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    flags = {flag for command in main.commands.values() for it in command.params for flag in it.opts if "--" in flag}
+    names = [*(f"`{name}" for name in main.commands), *flags, *(f"`{tool.__name__}`" for tool in discover_tools())]
+    assert [name for name in names if name not in docs] == []
+
+
+def test_links_lead_somewhere():
+    for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text()):
+            assert (path.parent / target).exists(), f"{path.name}: {target}"
