@@ -1,6 +1,6 @@
 """The public facade, and the only place that wires sandboxes and the database in.
 
-DSPy and DBOS take most of a second to import, so only the methods that run a model import what needs them.
+DSPy, DBOS and SQLAlchemy take most of a second to import, so only the methods that need them import them.
 """
 
 import os
@@ -21,24 +21,27 @@ from fleet_rlm.domain.events import Event, Note, Report
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature, dependencies
 from fleet_rlm.domain.mission import Limits, Mission, MissionStatus, Order, branch_of
 from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.formats.features import Plan, parse_features, read_plan
-from fleet_rlm.integrations.database.connection import connect
-from fleet_rlm.integrations.database.store import SqlStore
+from fleet_rlm.formats.handoffs import read_handoff
 from fleet_rlm.integrations.local.provider import LocalSandboxes
 from fleet_rlm.integrations.local.sandbox import Resources
-from fleet_rlm.orchestrator import demo, ids, review
+from fleet_rlm.orchestrator import demo, ids, judging, review
 from fleet_rlm.orchestrator.lifecycle import Journal, Listener, preflight
 from fleet_rlm.orchestrator.scaffolding import write_factory
 from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import with_builtin_tools
+from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.gates import find_gates
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.tree import Tree
 
 if TYPE_CHECKING:
+    from fleet_rlm.integrations.database.store import SqlStore
     from fleet_rlm.runtime.model.protocol import Model
 
 AnyPath = str | os.PathLike[str]
@@ -52,7 +55,7 @@ class Fleet:
     ) -> None:
         """`tools` join the built-in ones, and replace any of the same name. For `settings`, see docs/settings.md."""
         self._settings = load_settings(**settings)
-        self._tools, self._listener = tools, on_event
+        self._tools, self._listener, self._names_a_model = tools, on_event, bool(settings.get("model"))
 
     def run(
         self,
@@ -93,7 +96,8 @@ class Fleet:
                     f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
                 )
             notes = [*plan.warnings, *preflight(repository, mission, order, plan.features)]
-            model = models.choose(self._settings, order, journal.reporter(None), stop)
+            order, settings = models.pin(order, self._settings, overridden=True)
+            model = models.choose(settings, order, journal.reporter(None), stop)
             self._store.create(mission, order, plan.features)
             try:
                 self._drive(journal, order, model, stop, notes)
@@ -116,7 +120,8 @@ class Fleet:
             order = self._store.order(id)
             order = order.but(limits=_limits(order.limits, limits))
             journal, stop = Journal(self._store, id, self._listener), threading.Event()
-            model = models.choose(self._settings, order, journal.reporter(None), stop)
+            order, settings = models.pin(order, self._settings, overridden=self._names_a_model)
+            model = models.choose(settings, order, journal.reporter(None), stop)
             self._store.set_order(id, order)
             try:
                 self._drive(journal, order, model, stop)
@@ -143,6 +148,33 @@ class Fleet:
 
     def events(self, id: str) -> Iterator[Event]:
         return self._store.events(ids.checked(id))
+
+    def verify(
+        self,
+        repo: AnyPath = ".",
+        *,
+        base: str | None = None,
+        head: str | None = None,
+        handoff: AnyPath | None = None,
+        feature: AnyPath | Feature | None = None,
+        coverage: bool = False,
+        on_progress: Report = lambda _: None,
+    ) -> Verdict:
+        """Judge anyone's change, with no model. Without `head` it is the working tree, and `base` is then HEAD."""
+        repository, stop = Repository.at(os.fspath(repo)), threading.Event()
+        old, new = judging.commits(repository, base, head)
+        spec = judging.spec(
+            feature if isinstance(feature, Feature | None) else Path(feature), Tree(repository.git, old)
+        )
+        claims = None if handoff is None else read_handoff(Path(handoff))
+        with tempfile.TemporaryDirectory(dir=self._home, prefix="verify-") as folder:
+            verifier = self._verifier(Path(folder), self._settings.sandbox, repository, [old, new], on_progress, stop)
+            if head is None:
+                new = verifier.environments.mirror.working_tree(new)
+            try:
+                return verifier.verify(old, new, spec, on_progress, handoff=claims, coverage=coverage)
+            except (FleetError, OSError) as error:
+                return Verdict.of([Finding(rule="no-evidence", severity="error", message=encodable(str(error)))])
 
     def demo(self, *, live: bool = False) -> Mission:
         """Run the example mission on a new repository in the home, with recorded replies unless `live`."""
@@ -231,7 +263,9 @@ class Fleet:
         environments = Environments(
             self._sandboxes(folder, kind), mirror, commits[0], report, stop, settings.setup, settings.setup_credentials
         )
-        return Verifier(environments, find_gates(mirror.tree(commits[0])), settings.gate_timeout)
+        cache = RunCache(self._home / "cache")
+        cache.prune()
+        return Verifier(environments, find_gates(mirror.tree(commits[0])), cache, settings.gate_timeout)
 
     def _sandboxes(self, folder: Path, kind: str) -> LocalSandboxes:
         resources = Resources(self._settings.memory_mb, self._settings.processes)
@@ -250,7 +284,10 @@ class Fleet:
         return home
 
     @cached_property
-    def _store(self) -> SqlStore:
+    def _store(self) -> "SqlStore":
+        from fleet_rlm.integrations.database.connection import connect
+        from fleet_rlm.integrations.database.store import SqlStore
+
         return SqlStore(connect(self._home / "fleet.db"))
 
 

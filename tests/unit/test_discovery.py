@@ -47,7 +47,7 @@ def test_gates(tree, files, commands):
         ),
         ({"requirements-dev.txt": ""}, "-r requirements-dev.txt pytest"),
         ({"pyproject.toml": "[project]", "uv.lock": ""}, "uv sync --all-extras --inexact"),
-        ({"package.json": "{}", "package-lock.json": "{}"}, "npm ci"),
+        ({"package.json": "{}", "package-lock.json": "{}"}, "npm install"),
     ],
 )
 def test_inferred_installs(tree, files, ending):

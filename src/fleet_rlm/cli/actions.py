@@ -10,16 +10,19 @@ from typing import Any, NoReturn
 
 from rich.text import Text
 
-from fleet_rlm.cli import summary
+from fleet_rlm.cli import summary, verdicts
 from fleet_rlm.cli.progress import Progress
 from fleet_rlm.cli.terminal import console, hanging, plain
 from fleet_rlm.cli.timeline import Timeline
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Checking, Happening, Note
 from fleet_rlm.domain.mission import Mission
+from fleet_rlm.domain.text import one_line
 from fleet_rlm.fleet import Fleet
 
 BAD_INPUT, INTERRUPTED = 2, 130
 _EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 3}
+_EXIT_CODES |= {"accepted": 0, "rejected": 1, "error": BAD_INPUT, "needs-review": 3}
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 
 
@@ -39,13 +42,34 @@ def drive(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) ->
     sys.exit(_EXIT_CODES[mission.status])
 
 
+def verify(options: dict[str, Any], sandbox: str | None, as_json: bool, as_markdown: bool) -> NoReturn:
+    errors = console(stderr=True)
+
+    def show(happening: Happening) -> None:
+        if isinstance(happening, Checking | Note):
+            text = happening.text if isinstance(happening, Note) else f"{happening.what}: {happening.command}"
+            errors.print(plain(one_line(text, 300), "dim"))
+
+    with _guarded(as_json):
+        verdict = Fleet(sandbox=sandbox).verify(**options, on_progress=show)
+        if as_json:
+            _print_json(verdict.model_dump(mode="json"))
+        elif as_markdown:
+            print(verdicts.markdown(verdict))
+        else:
+            verdicts.print_verdict(console(), verdict)
+        if verdict.verdict == "error" and (as_json or as_markdown):
+            errors.print(plain(f"Error: {verdict.findings[0].message}"))
+    sys.exit(_EXIT_CODES[verdict.verdict])
+
+
 def answer(id: str, text: str, as_json: bool) -> None:
     with _guarded(as_json):
         mission = Fleet().answer(id, text)
         if as_json:
             _show(mission, as_json)
         else:
-            console().print(plain(f"Noted. Go on with: fleet-rlm resume {id}"))
+            console().print(plain(f"{mission.reason}\nGo on with: fleet-rlm resume {id}"))
 
 
 def status(id: str | None, as_json: bool) -> None:

@@ -25,11 +25,10 @@ def _sandbox() -> Decorator:
 
 
 def _limits(command: Callable[..., Any]) -> Callable[..., Any]:
-    whole = click.IntRange(min=1)
     options = [
-        click.option("--attempts", type=whole, metavar="N", help="Fresh workers for each feature. Default: 2."),
-        click.option("--max-steps", type=whole, metavar="N", help="Model replies in each attempt. Default: 100."),
-        click.option("--max-tokens", type=whole, metavar="N", help="Pause the mission after this many tokens."),
+        click.option("--attempts", type=int, metavar="N", help="Fresh workers for each feature. Default: 2."),
+        click.option("--max-steps", type=int, metavar="N", help="Model replies in each attempt. Default: 100."),
+        click.option("--max-tokens", type=int, metavar="N", help="Pause the mission after this many tokens."),
         click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
     ]
     for option in reversed(options):
@@ -72,7 +71,7 @@ def run(as_json: bool, model: str | None, sandbox: str | None, **options: Any) -
 
 @main.command()
 @click.argument("id")
-@click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+@click.option("--model", metavar="PROVIDER/NAME", help="Default: the mission's own.")
 @_limits
 @_as_json()
 def resume(id: str, as_json: bool, model: str | None, **limits: Any) -> None:
@@ -91,6 +90,28 @@ def answer(id: str, text: str, as_json: bool) -> None:
     from fleet_rlm.cli import actions
 
     actions.answer(id, text, as_json)
+
+
+@main.command()
+@_repo()
+@click.option("--base", metavar="REV", help="What the change is to be merged into. Default, without --head: HEAD.")
+@click.option("--head", metavar="REV", help="The change. Default: the working tree.")
+@click.option("--handoff", metavar="FILE", help="Check this handoff's claims too.")
+@click.option("--feature", metavar="FILE", help="The spec: its kind, offLimits, mayChangeTests and acceptance.")
+@click.option("--coverage", is_flag=True, help="Report the changed Python lines that no test ran.")
+@_sandbox()
+@click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
+@_as_json()
+def verify(as_json: bool, markdown: bool, sandbox: str | None, **options: Any) -> None:
+    """Judge anyone's change, with no model and no key.
+
+    Exits 0 for accepted, 1 for rejected, 3 for needs-review and 2 for an error.
+    """
+    from fleet_rlm.cli import actions
+
+    if as_json and markdown:
+        raise click.UsageError("Give either --json or --markdown.")
+    actions.verify(options, sandbox, as_json, markdown)
 
 
 @main.command()

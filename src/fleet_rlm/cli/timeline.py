@@ -47,6 +47,8 @@ class Timeline:
     def show(self, event: Event) -> None:
         if isinstance(event.data, Replied):
             self.usage += event.data.usage
+        elif isinstance(event.data, MissionChanged) and event.data.status == "running":
+            self.usage = event.data.usage
         label, body = self._describe(event)
         if body:
             time = f"{event.time.astimezone():%H:%M:%S} " if self.times else ""

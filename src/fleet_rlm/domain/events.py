@@ -20,6 +20,8 @@ class Note(Frozen):
 class MissionChanged(Frozen):
     kind: Literal["mission"] = "mission"
     status: MissionStatus
+    usage: Usage = Usage()
+    """So far."""
     reason: str | None = None
 
 

@@ -1,5 +1,6 @@
 """A mission: what was asked for, and how far it has come."""
 
+import hashlib
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -32,6 +33,9 @@ class Order(Frozen):
     repo: Path
     base: str
     sandbox: str
+    model: str | None = None
+    api_base: str | None = None
+    """Left out if it could hold a password."""
     skill: str = DEFAULT_SKILL
     limits: Limits = Limits()
     brief: str = ""
@@ -81,6 +85,26 @@ class Snapshot(Frozen):
     """A git pack of what the tree adds to the commit that the worker started from."""
     message: str = ""
     """The worker's last commit message."""
+    left_out: str = ""
+    """What git said of files that it could not record."""
+
+
+class LoggedCommand(Frozen):
+    """A command that a worker ran."""
+
+    command: str
+    """Its `key`."""
+    exit_code: int
+    tree: str | None = None
+    """The worker's files just after it, where that is known."""
+
+    @staticmethod
+    def plain(command: str) -> str:
+        return " ".join(command.split())
+
+    @classmethod
+    def key(cls, command: str) -> str:
+        return hashlib.sha256(cls.plain(command).encode(errors="replace")).hexdigest()[:16]
 
 
 class Outcome(Frozen):
@@ -105,6 +129,8 @@ class Attempt(Frozen):
     environment: Environment | None = None
     """Set once the worker has had dependencies of its own installed."""
     window: Window = Window()
+    log: tuple[LoggedCommand, ...] = ()
+    """The last run of each command."""
     sent_back: int = 0
     verdict: Verdict | None = None
     """On the latest handoff."""

@@ -1,7 +1,7 @@
 """What every sandbox back end offers. `tests/integration/test_sandbox_conformance.py` holds them to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 from typing import Literal, Protocol
@@ -82,6 +82,16 @@ class Environment:
 
     key: str | None = None
     """Names the result of an install. None means those of the user's checkout."""
+    tools: str | None = None
+    """Names a second install, of which only the tools in the home are given."""
+
+
+@dataclass(frozen=True)
+class Installation:
+    products: tuple[str, ...] = ()
+    """What the install added to its copy. A folder ends in a slash."""
+    locks: Mapping[str, str] = field(default_factory=dict)
+    """The committed lock files that it rewrote."""
 
 
 class Sandboxes(Protocol):
@@ -91,6 +101,12 @@ class Sandboxes(Protocol):
 
     def has(self, source: Source, environment: Environment) -> bool:
         """Whether the environment is there to be used."""
+
+    def installation(self, environment: Environment) -> Installation:
+        """Empty for the checkout's own."""
+
+    def fingerprint(self, source: Source, environment: Environment) -> str:
+        """Changes whenever the same command on the same files could give another result."""
 
     def install(
         self, source: Source, environment: Environment, command: str, *, credentials: bool, stop: Event

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from fleet_rlm.domain.feature import Kind
+from fleet_rlm.domain.feature import Feature, Kind
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,7 @@ class Skill:
     files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     """What lies beside SKILL.md, by relative path, read on demand."""
     warnings: tuple[str, ...] = ()
+
+    def applied_to(self, feature: Feature) -> Feature:
+        off_limits = (*feature.off_limits, *self.off_limits)
+        return feature.but(off_limits=off_limits, kind=feature.kind or (None if self.kind == "any" else self.kind))

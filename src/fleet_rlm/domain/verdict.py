@@ -7,6 +7,7 @@ from fleet_rlm.domain.base import Frozen
 
 Severity = Literal["reject", "error", "review", "note"]
 Ruling = Literal["accepted", "needs-review", "rejected", "error"]
+Depth = Literal["test-by-test", "exit-code", "none"]
 _RULINGS: dict[Severity, Ruling] = {
     "reject": "rejected",
     "error": "error",
@@ -29,6 +30,10 @@ class Finding(Frozen):
 class Verdict(Frozen):
     verdict: Ruling
     findings: tuple[Finding, ...] = ()
+    depth: Depth = "none"
+    """How closely the tests could be looked at."""
+    runners: tuple[str, ...] = ()
+    tests_passed: int | None = None
 
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> Self:

@@ -22,3 +22,13 @@ def parse_commands(text: str, name: str = MANIFEST) -> dict[str, str]:
         if command and command.strip():
             commands[str(key)] = command.strip()
     return commands
+
+
+def parse_junit_path(text: str, name: str = MANIFEST) -> str | None:
+    """Where the test command writes JUnit XML: `commands.test.junit`, else `junit` at the top."""
+    data = parse_yaml(text, name) or {}
+    test = (data.get("commands") or {}).get("test")
+    path = (test.get("junit") if isinstance(test, dict) else None) or data.get("junit")
+    if path is not None and not isinstance(path, str):
+        raise FleetError(f"{name}: junit is not a path. Write it as one string, such as build/reports/*.xml.")
+    return path

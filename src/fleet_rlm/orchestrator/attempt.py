@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage, SandboxLostError
-from fleet_rlm.domain.events import Happening, Judged
+from fleet_rlm.domain.events import Happening, Judged, Note
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Attempt, Outcome
@@ -29,7 +29,7 @@ MAX_SEND_BACKS = 3
 def work(site: Site, feature: Feature, attempt: Attempt, earlier: Mapping[str, Handoff]) -> None:
     """Start or carry on with an attempt, and store its outcome."""
     base, skill, limits = site.skills.get(BASE_SKILL), site.skill_for(feature), site.order.limits
-    feature = feature.but(off_limits=(*feature.off_limits, *skill.off_limits))
+    feature = skill.applied_to(feature)
     signature = WorkerSignature.with_instructions(worker.instructions(base, skill))
     agent = FleetAgent(site.tools, limits.max_steps, signature=signature)
     steps = site.store.steps(site.mission, feature.id, attempt.number)
@@ -77,6 +77,7 @@ class _Host:
         self.outcome: Outcome | None = None
         self._saver = saver
         self._saving: Future[None] | None = None
+        self._unsaved, self._warned = "", False
 
     def report(self, happening: Happening) -> None:
         with _pausing():
@@ -104,13 +105,17 @@ class _Host:
             self._saving = self._saver.submit(self._checkpoint, steps, window)
 
     def _checkpoint(self, steps: Sequence[Step], window: Window) -> None:
-        with suppress(SnapshotError):  # The last good snapshot stands, and submit will name the problem.
-            try:
-                self.bench.copy.snapshot()
-            except SandboxLostError:
-                return
+        try:
+            self._unsaved = self.bench.snapshot().left_out
+        except SnapshotError as error:
+            self._unsaved = str(error)
+        except SandboxLostError:
+            return
         self.attempt = self.attempt.but(
-            snapshot=self.bench.copy.latest, environment=self.bench.environment, window=window
+            snapshot=self.bench.copy.latest,
+            environment=self.bench.environment,
+            window=window,
+            log=self.bench.log.entries,
         )
         self.site.store.checkpoint(self.attempt, steps)
 
@@ -120,12 +125,18 @@ class _Host:
             with _pausing():
                 saving.result()
 
-    def run_tool(self, invoke: Callable[[ToolContext], Any]) -> Any:
+    def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any:
         self._await_checkpoint()
+        self.bench.log.before(name)
         if self.site.stop.is_set():
             raise Interrupted
         with _pausing():
-            return self.bench.run_tool(invoke)
+            value = self.bench.run_tool(invoke)
+        if self._unsaved and not self._warned and name != "submit" and isinstance(value, str):
+            self.report(Note(text=f"Some of the worker's files are not in its checkpoint: {self._unsaved}"))
+            value = f"{value}\n{notes.not_saved(self._unsaved)}"
+        self._warned = bool(self._unsaved)
+        return value
 
     def submit(self, outputs: dict[str, Any]) -> str | None:
         handoff: Handoff = outputs["handoff"]
@@ -133,14 +144,16 @@ class _Host:
             self._give_up(handoff)
             return None
         try:
-            head = self.run_tool(lambda _: self.bench.commit())
+            head = self.run_tool("submit", lambda _: self.bench.commit())
         except SnapshotError as error:
             return feedback.not_recorded(str(error))
         if head == notes.SANDBOX_LOST:
             return notes.SANDBOX_LOST
         with _pausing():
             try:
-                verdict = self.site.verifier.verify(self.attempt.start, head, self.feature, self.report)
+                verdict = self.site.verifier.verify(
+                    self.attempt.start, head, self.feature, self.report, handoff=handoff, log=self.bench.log.entries
+                )
             except OSError as error:
                 raise Outage(
                     f"The verifier could not run: {error}. Check the disk that holds FLEET_RLM_HOME."
@@ -150,9 +163,9 @@ class _Host:
 
     def _has_change(self) -> bool:
         with suppress(SnapshotError, SandboxLostError):
-            self.bench.copy.snapshot()
+            self.bench.snapshot()
         latest = self.bench.copy.latest
-        return latest is not None and latest.tree != self.site.mirror.git("rev-parse", f"{self.attempt.start}^{{tree}}")
+        return latest is not None and latest.tree != self.site.mirror.tree(self.attempt.start).id
 
     def _give_up(self, handoff: Handoff) -> None:
         self._has_change()

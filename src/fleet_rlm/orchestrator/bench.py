@@ -1,11 +1,13 @@
 """A worker's place: a sandbox that can be replaced without losing the work in it."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from fleet_rlm.domain.errors import Interrupted, SandboxLostError
 from fleet_rlm.domain.mission import Attempt, Snapshot
 from fleet_rlm.integrations.git import GitError
+from fleet_rlm.orchestrator.command_log import CommandLog
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 from fleet_rlm.workspace.environments import Environments, InstallError
@@ -20,13 +22,16 @@ class Bench:
     ) -> None:
         self._environments, self._start, self._skill_files = environments, attempt.start, skill_files
         self.environment = attempt.environment
+        self.log = CommandLog(
+            attempt.log, attempt.snapshot.tree if attempt.snapshot else environments.mirror.tree(attempt.start).id
+        )
         self._restarts = 0
         self._open(attempt.snapshot)
 
     def _open(self, snapshot: Snapshot | None) -> None:
         sandbox = self._environments.open(self._start, self.environment)
         self.copy = WorkingCopy(sandbox, self._start, snapshot)
-        self._context = ToolContext(sandbox, self._environments.stop, self._skill_files, self._install)
+        self._context = ToolContext(sandbox, self._environments.stop, self._skill_files, self._install, self.log.add)
 
     def close(self) -> None:
         self.copy.sandbox.close()
@@ -44,10 +49,18 @@ class Bench:
             self._open(self.copy.latest)
             return notes.SANDBOX_LOST
 
+    def snapshot(self) -> Snapshot:
+        """Raises `SnapshotError`."""
+        snapshot = self.copy.snapshot()
+        self.log.settle(snapshot.tree)
+        return snapshot
+
     def commit(self) -> str:
         """The files as they are now, as a commit in the mirror. Raises `SnapshotError`."""
+        if (snapshot := self.snapshot()).left_out:
+            raise SnapshotError(snapshot.left_out)
         try:
-            return self._environments.mirror.commit(self.copy.snapshot(), self._start)
+            return self._environments.mirror.commit(snapshot, self._start)
         except GitError as error:
             raise SnapshotError(error.said) from None
 
@@ -64,4 +77,7 @@ class Bench:
         self.environment = wanted
         self.close()
         self._open(self.copy.latest)
-        return notes.INSTALLED
+        locks = self._environments.sandboxes.installation(wanted).locks
+        for path, text in locks.items():
+            self.copy.sandbox.write(path, os.fsencode(text))
+        return notes.installed(list(locks))

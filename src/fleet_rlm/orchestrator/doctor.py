@@ -17,8 +17,8 @@ from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import probe
-from fleet_rlm.verification.evidence import GateRun
-from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.gates import TEST, Gate
+from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
@@ -82,18 +82,18 @@ def gates(verifier: Callable[[], Verifier]) -> Iterator[Check]:
     except FleetError as error:
         yield Check(name="gates", status="failed", message=str(error))
         return
-    yield from map(_gate, runs.values())
-    if TEST not in runs:
+    yield from map(_gate, runs, runs.values())
+    if all(gate.name != TEST for gate in runs):
         fix = f"Name one under `commands.test` in {MANIFEST}, and commit it."
         yield Check(
             name=TEST, status="warning", message=f"No test command was found, so each change waits for review. {fix}"
         )
 
 
-def _gate(run: GateRun) -> Check:
-    name, what = run.gate.name, f"`{run.gate.command}` from {run.gate.origin}"
-    cases = list((run.cases or {}).values())
-    if run.absent:
+def _gate(gate: Gate, run: Run) -> Check:
+    name, what = gate.name, f"`{gate.command}` from {gate.origin}"
+    cases = list(run.cases.values())
+    if gate.is_absent(run):
         fix = f"Install it in the project's .venv, or set `commands.install` in {MANIFEST}."
         return Check(name=name, status="warning", message=f"{what} is skipped: its tool is not installed. {fix}")
     if run.result.ok:

@@ -59,7 +59,7 @@ def land(mirror: Mirror, attempt: Attempt) -> str:
 
 def keep(mirror: Mirror, attempt: Attempt, position: int) -> str | None:
     """Leave a change that did not land under a ref that is no branch, for the user to look at."""
-    if not attempt.snapshot or attempt.snapshot.tree == mirror.git("rev-parse", f"{attempt.start}^{{tree}}"):
+    if not attempt.snapshot or attempt.snapshot.tree == mirror.tree(attempt.start).id:
         return None
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", attempt.feature)[:40].strip("-")
     ref = f"refs/fleet/{attempt.mission}/{position}-{slug}"

@@ -66,7 +66,7 @@ class Journal:
 
     def set_status(self, status: MissionStatus, reason: str | None = None) -> None:
         self.store.set_status(self.mission, status, reason)
-        self.reporter(None)(MissionChanged(status=status, reason=reason))
+        self.reporter(None)(MissionChanged(status=status, reason=reason, usage=self.store.usage(self.mission)))
 
     def supervise(self, drive: Callable[[], MissionStatus], stop: threading.Event) -> None:
         """Raises `KeyboardInterrupt` or `FleetError`, with the mission left waiting."""

@@ -34,6 +34,7 @@ class MissionRun:
         self.site = site
         self.features = {feature.id: feature for feature in site.store.features(site.mission)}
         self.states = {state.id: state for state in site.store.mission(site.mission).features}
+        self.positions = {id_: position for position, id_ in enumerate(self.features, 1)}
         self.graph = dependencies(list(self.features.values()))
 
     def drive(self, engine: Callable[[Work], AbstractContextManager[Work]]) -> MissionStatus:
@@ -59,6 +60,8 @@ class MissionRun:
             if site.stop.is_set():
                 raise Interrupted
             reason = attempt and attempt.outcome and attempt.outcome.reason
+            if attempt and attempt.outcome:
+                self.states[id_] = self._with_change_kept(attempt)
             if not attempt or attempt.outcome:
                 attempt = Attempt(mission=site.mission, feature=id_, number=self.states[id_].attempts + 1, start=tip)
                 site.store.checkpoint(attempt)
@@ -80,12 +83,15 @@ class MissionRun:
             if state.unlanded:
                 mirror.repository.forget(state.unlanded)
             return
-        position = list(self.features).index(attempt.feature) + 1
-        state = state.but(reason=outcome.reason, unlanded=landing.keep(mirror, attempt, position) or state.unlanded)
+        state = state.but(reason=outcome.reason, unlanded=self._with_change_kept(attempt).unlanded)
         if outcome.result == "needs-review":
-            self._set(state.but(status="waiting"), review.question(attempt, position))
+            self._set(state.but(status="waiting"), review.question(attempt, self.positions[attempt.feature]))
         else:
             self._set(state.but(status="failed"))
+
+    def _with_change_kept(self, attempt: Attempt) -> FeatureState:
+        state = self.states[attempt.feature]
+        return state.but(unlanded=landing.keep(self.site.mirror, attempt, self.positions[state.id]) or state.unlanded)
 
     def _work(self, id_: str, number: int) -> None:
         attempt = self._attempt(id_, number)

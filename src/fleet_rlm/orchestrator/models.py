@@ -1,5 +1,6 @@
 """Chooses where a mission's replies come from, and writes them down when asked to."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from threading import Event
@@ -13,13 +14,27 @@ from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Model
-from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, write_recording
+from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, is_recording, write_recording
+
+
+def pin(order: Order, settings: Settings, *, overridden: bool) -> tuple[Order, Settings]:
+    """A mission keeps its model unless told otherwise, so that `resume` sends no code to another provider."""
+    if order.replay:
+        return order, settings
+    if order.model and not overridden:
+        settings = settings.model_copy(update={"model": order.model, "api_base": settings.api_base or order.api_base})
+    base = settings.api_base
+    return order.but(
+        model=Endpoint.of(settings).model, api_base=None if re.search("[@?]", base or "") else base
+    ), settings
 
 
 def choose(settings: Settings, order: Order, report: Report, stop: Event) -> Callable[[str, int], Model]:
     """Refuses a model that is not set up. Calls nothing."""
     if order.record and (order.record.is_dir() or not order.record.parent.is_dir()):
         raise FleetError(f"Cannot write the recording {order.record}. Name a file in a folder that exists.")
+    if order.record and order.record.exists() and not is_recording(order.record):
+        raise FleetError(f"{order.record} exists and is no recording. Give --record another name.")
     if order.replay:
         return partial(ReplayedModel, Recording(order.replay))
     endpoint = Endpoint.of(settings)

@@ -27,11 +27,11 @@ def answer(store: Store, mission: str, text: str) -> None:
     state = next(it for it in current.features if it.id == current.questions[0].feature)
     attempt = store.attempt(mission, state.id, state.attempts)
     assert attempt and attempt.outcome
-    if text.lower() == ACCEPT:
+    if text.lower().rstrip(".!") in (ACCEPT, "accepted"):
         outcome = attempt.outcome.but(result="accepted", reason="A person accepted the change.")
     else:
         outcome = attempt.outcome.but(result="failed", reason=f"A person rejected the change: {text}")
     store.checkpoint(attempt.but(outcome=outcome))
     store.set_feature(mission, state.but(status="pending", reason=outcome.reason))
-    store.set_status(mission, "waiting", "The review is answered.")
+    store.set_status(mission, "waiting", outcome.reason)
     store.append(mission, state.id, Note(text=outcome.reason))

@@ -1,6 +1,7 @@
 """Finds skills: in the repository's base commit, then the user's folder, then the package."""
 
 import difflib
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from fleet_rlm.domain.skill import Skill
 from fleet_rlm.formats.skills import parse_skill
 from fleet_rlm.formats.source import decode
 from fleet_rlm.runtime.config import config_folder
-from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.workspace.tree import LINK, Tree
 
 BASE_SKILL = "worker-base"
 IN_REPOSITORY = (".factory/skills", ".claude/skills", ".agents/skills")
@@ -33,6 +34,9 @@ class Skills:
                 skill = error  # It matters only if a feature asks for this skill.
             self._found.setdefault(folder, skill)
 
+    def find(self, name: str) -> Skill | None:
+        return self.get(name) if name in self._found else None
+
     def get(self, name: str) -> Skill:
         skill = self._found.get(name)
         if isinstance(skill, Skill):
@@ -46,12 +50,26 @@ class Skills:
 
 
 def _in_tree(tree: Tree) -> Iterator[tuple[str, Files]]:
-    for root in IN_REPOSITORY:
+    for root in (_followed(tree, place) for place in IN_REPOSITORY):
         folders: dict[str, Files] = {}
         for path in tree.entries:
             if path.startswith(root) and (match := re.fullmatch(rf"({re.escape(root)}/[^/]+)/(.+)", path)):
                 folders.setdefault(match[1], {})[match[2]] = partial(tree.bytes, path)
+        for link in (
+            path for path in tree.entries if posixpath.dirname(path) == root and not tree.entries[path].is_file
+        ):
+            inside = f"{_followed(tree, link)}/"
+            folders[link] = {
+                it.removeprefix(inside): partial(tree.bytes, it) for it in tree.entries if it.startswith(inside)
+            }
         yield from ((place, files) for place, files in folders.items() if "SKILL.md" in files)
+
+
+def _followed(tree: Tree, path: str) -> str:
+    entry = tree.entries.get(path)
+    if entry is None or entry.mode != LINK:
+        return path
+    return posixpath.normpath(posixpath.join(posixpath.dirname(path), tree.git("cat-file", "blob", entry.object)))
 
 
 def _in_folder(root: Path) -> Iterator[tuple[str, Files]]:

@@ -1,36 +1,127 @@
 """What the verifier saw. Plain data, so that the rules need no I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import NamedTuple
 
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.python_source import TestBody
+from fleet_rlm.verification.results import Run
+
+
+class Sighting(NamedTuple):
+    path: str
+    line: int
+    what: str
+
+
+class Reruns(NamedTuple):
+    """How often a test failed on each side, in as many further runs."""
+
+    rounds: int
+    base: int
+    head: int
 
 
 @dataclass(frozen=True)
-class Case:
-    outcome: Literal["passed", "failed", "skipped"]
-    detail: str = ""
+class Diff:
+    """What needs no run."""
+
+    base: str
+    paths: tuple[str, ...]
+    off_limits: tuple[str, ...] = ()
+    nested_repositories: tuple[Sighting, ...] = ()
+    secrets: tuple[Sighting, ...] = ()
+    huge_files: tuple[Sighting, ...] = ()
+    changed_gates: tuple[tuple[Gate, Gate | None], ...] = ()
+    """Each gate of the base's manifest that head words otherwise, or drops."""
 
 
 @dataclass(frozen=True)
-class GateRun:
+class Planted:
+    names: tuple[str, ...]
+    head: Run
+    base: Run | None = None
+    """The same plants on the base, if head did not fail them all."""
+
+
+@dataclass(frozen=True)
+class Red:
+    """Head's tests on the base's code."""
+
+    run: Run | None
+    """None if no test has changed."""
+    gutted: Run | None = None
+    functions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tests:
     gate: Gate
-    result: Result
-    cases: Mapping[str, Case] | None = None
-    """By test; None where the runner wrote no report."""
-    absent: bool = False
-    """The gate's tool is not installed."""
+    base: Run
+    head: Run
+    restored: Run | None = None
+    """The base's tests and configuration on head's code, unless that cannot differ from head."""
+    restored_paths: tuple[str, ...] = ()
+    may_change: Callable[[str], bool] = lambda _: False
+    """For a file or a test, whether the spec lets it change."""
+    old_bodies: Mapping[str, TestBody] = field(default_factory=dict)
+    new_bodies: Mapping[str, TestBody] = field(default_factory=dict)
+    reruns: Mapping[str, Reruns] = field(default_factory=dict)
+    planted: Planted | None = None
+    wrecked: Run | None = None
+    red: Red | None = None
+    lines_not_run: Mapping[str, tuple[int, ...]] | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """A gate that is judged by its exit code."""
+
+    gate: Gate
+    head: Result
+    base: Result | None = None
+    """Run only where head or `restored` fails."""
+    restored: Result | None = None
+    """Head under the base's configuration, if that has changed."""
+
+
+@dataclass(frozen=True)
+class PreCommit:
+    head: Result
+    base: Result | None
+    install_problem: str = ""
+
+
+@dataclass(frozen=True)
+class ClaimedCommand:
+    """A success that the handoff reports, and that the worker's log does not show for the final tree."""
+
+    command: str
+    repeated: Result | None
+    """None past the limit on repeats."""
+    logged: int | None = None
+    """Its last exit code in the worker's log, on whichever tree."""
+    is_gate: bool = False
 
 
 @dataclass(frozen=True)
 class Evidence:
     feature: Feature
-    changed: tuple[str, ...]
-    nested_repositories: tuple[str, ...] = ()
+    diff: Diff
+    handoff: Handoff | None = None
     install_failure: str | None = None
-    base: Mapping[str, GateRun] = field(default_factory=dict)
-    head: Mapping[str, GateRun] = field(default_factory=dict)
+    configuration: tuple[str, ...] = ()
+    """The changed files that decide how gates run."""
+    runner_detection: tuple[Sighting, ...] = ()
+    absent: tuple[Gate, ...] = ()
+    tests: Tests | None = None
+    checks: tuple[Check, ...] = ()
+    pre_commit: PreCommit | None = None
     acceptance: Mapping[str, Result] = field(default_factory=dict)
+    commands: tuple[ClaimedCommand, ...] = ()
+    claimed_files: Mapping[str, str] = field(default_factory=dict)
+    """The text of each file in which the handoff says that it added tests."""

@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from fleet_rlm.domain.sandbox import Sandbox
-from fleet_rlm.formats.manifest import MANIFEST, parse_commands
+from fleet_rlm.formats.manifest import MANIFEST, parse_commands, parse_junit_path
+from fleet_rlm.verification.results import Run
 from fleet_rlm.workspace.installs import pyproject, table
 from fleet_rlm.workspace.tree import Tree
 
@@ -28,6 +30,30 @@ class Gate:
     origin: str
     probe: str | None = None
     """Succeeds where the gate's tool is installed. A gate in the manifest has none: it must run."""
+    junit: str | None = None
+    shown: str | None = None
+    """What a person would type, if not the command."""
+
+    def is_absent(self, run: Run) -> bool:
+        """Whether a run shows that the gate's tool is not installed, where that excuses it."""
+        missing = (
+            run.result.exit_code == 127
+            or "] Error 127" in run.result.output
+            or ": No module named" in run.result.output
+        )
+        return bool(self.probe) and missing and not run.runners
+
+    def scripts(self, tree: Tree) -> list[str]:
+        """The repository's own programs that the command starts, itself or through make or a package's scripts."""
+        text = self.command
+        text += "\n" + "\n".join(re.findall(r"(?m)^\t.*", tree.prose("Makefile"))) if "make" in text.split() else ""
+        text += json.dumps(_scripts(tree)) if re.search(r"\b(npm|pnpm|yarn|bun)\b", text) else ""
+        started = re.findall(
+            r"(?:(?:^|[;&|\t@\"]) *|\b(?:(?:ba)?sh|python[\d.]*|node|perl|ruby|source) +)(?:\./)?([\w./-]+)",
+            text,
+            re.MULTILINE,
+        )
+        return sorted({word for word in started if word in tree})
 
     def is_installed_in(self, sandbox: Sandbox) -> bool:
         return self.probe is None or sandbox.run(self.probe, timeout=60).ok
@@ -36,7 +62,10 @@ class Gate:
 def find_gates(tree: Tree) -> list[Gate]:
     """A manifest that names a gate is the whole list. Otherwise each gate comes from the first file that has it."""
     commands = parse_commands(tree.text(MANIFEST))
-    found = [Gate(name, commands[key], MANIFEST) for name, key in _named(commands)]
+    junit = parse_junit_path(tree.text(MANIFEST))
+    found = [
+        Gate(name, commands[key], MANIFEST, junit=junit if name == TEST else None) for name, key in _named(commands)
+    ]
     found = found or [*_makefile(tree), *_python(tree), *_node(tree), *_compiled(tree)]
     return [gate for name in _SPELLINGS if (gate := next((it for it in found if it.name == name), None))]
 
@@ -65,11 +94,15 @@ def _python(tree: Tree) -> Iterator[Gate]:
         yield Gate("typecheck", "mypy" if has_targets else "mypy .", origin, "command -v mypy")
 
 
-def _node(tree: Tree) -> Iterator[Gate]:
+def _scripts(tree: Tree) -> dict[str, Any]:
     try:
-        scripts = table(json.loads(tree.prose("package.json")), "scripts")
+        return table(json.loads(tree.prose("package.json")), "scripts")
     except (ValueError, RecursionError):
-        return
+        return {}
+
+
+def _node(tree: Tree) -> Iterator[Gate]:
+    scripts = _scripts(tree)
     managers = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun"}
     manager = next((manager for lock, manager in managers.items() if lock in tree), "npm")
     for name, script in _named(scripts):

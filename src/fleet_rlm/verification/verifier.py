@@ -1,76 +1,126 @@
-"""Runs the base's gates on both sides of a change, each side in a clean sandbox."""
+"""Gathers all the evidence on a change, and hands it to the rules."""
 
-import shlex
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from fleet_rlm.domain.events import Checking, Report
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.sandbox import Result, Sandbox
-from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.mission import LoggedCommand
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.verification import rules
-from fleet_rlm.verification.evidence import Evidence, GateRun
-from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.junit import parse_junit
+from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.verification import claims, precommit, rules, scan
+from fleet_rlm.verification.cache import RunCache
+from fleet_rlm.verification.change import Change, matcher
+from fleet_rlm.verification.evidence import Check, Diff, Evidence
+from fleet_rlm.verification.gates import TEST, Gate, find_gates
+from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.verification.suite import Suite
 from fleet_rlm.workspace.environments import Environments, InstallError
-from fleet_rlm.workspace.tree import SUBMODULE
-
-_NOT_FOUND = 127
 
 
-@dataclass
+@dataclass(frozen=True)
 class Verifier:
     environments: Environments
-    gates: list[Gate]
+    gates: Sequence[Gate]
+    cache: RunCache
     timeout: float
-    _baselines: dict[str, dict[str, GateRun]] = field(default_factory=dict)
 
-    def verify(self, base: str, head: str, feature: Feature, report: Report) -> Verdict:
-        before, after = (self.environments.mirror.tree(commit).entries for commit in (base, head))
-        changed = sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
-        nested = [path for path in changed if path in after and after[path].mode == SUBMODULE]
-        evidence = Evidence(feature, tuple(encodable(changed)), tuple(encodable(nested)))
-        if any(rules.before_running(evidence)):
+    def baseline(self, commit: str, report: Report) -> dict[Gate, Run]:
+        runs = Runs(self.environments, self.cache, self.timeout, report)
+        return {gate: runs.run(runs.side("the base", commit), gate) for gate in self.gates}
+
+    def verify(
+        self,
+        base: str,
+        head: str,
+        feature: Feature,
+        report: Report,
+        *,
+        handoff: Handoff | None = None,
+        log: Sequence[LoggedCommand] = (),
+        coverage: bool = False,
+    ) -> Verdict:
+        """Raises `FleetError` where no evidence can be gathered."""
+        runs, mirror = Runs(self.environments, self.cache, self.timeout, report), self.environments.mirror
+        change = Change(mirror.tree(base), mirror.tree(head))
+        evidence = Evidence(feature, self._diff(change, feature), handoff)
+        if rules.is_settled(evidence):
             return rules.judge(evidence)
-        baseline = self.baseline(base, report)
+        old = runs.side("the base", base)
         try:
-            sandbox = self.environments.open(head)
+            new = runs.side("the change", head)
         except InstallError as error:
             return rules.judge(replace(evidence, install_failure=error.output))
-        with closing(sandbox):
-            runs = {
-                name: self._run(sandbox, run.gate, "the change", report)
-                for name, run in baseline.items()
-                if not run.absent
-            }
-            acceptance = {command: self._shell(sandbox, command) for command in feature.acceptance}
-        return rules.judge(replace(evidence, base=baseline, head=runs, acceptance=acceptance))
 
-    def baseline(self, commit: str, report: Report) -> dict[str, GateRun]:
-        if commit not in self._baselines:
-            with closing(self.environments.open(commit)) as sandbox:
-                self._baselines[commit] = {gate.name: self._try(sandbox, gate, report) for gate in self.gates}
-        return self._baselines[commit]
+        evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage)
+        configuration = change.configuration(roles, change.base, change.head)
+        strict = new.but("the change, with the base's configuration", change.head.edited(configuration))
+        checks = [_check(runs, gate, old, new, strict) for gate in self.gates if gate.name != TEST]
+        absent = [it.gate for it in checks if it.base and it.gate.is_absent(Run(it.base))]
+        evidence = replace(
+            evidence,
+            configuration=tuple(configuration),
+            runner_detection=tuple(scan.runner_detection(change, roles)),
+            absent=(*evidence.absent, *absent),
+            checks=tuple(it for it in checks if it.gate not in absent),
+            pre_commit=precommit.check(runs, old, strict, change.paths),
+            acceptance=runs.commands(new, feature.acceptance),
+        )
+        if handoff:
+            results = {it.gate.command: it.head for it in evidence.checks}
+            results |= {evidence.tests.gate.command: evidence.tests.head.result} if evidence.tests else {}
+            files = {it.file: change.head.prose(path) for it in handoff.tests.added if (path := _find(it.file, new))}
+            evidence = replace(evidence, commands=claims.check(runs, new, handoff, log, results), claimed_files=files)
+        return rules.judge(evidence)
 
-    def _try(self, sandbox: Sandbox, gate: Gate, report: Report) -> GateRun:
-        if not gate.is_installed_in(sandbox):
-            return GateRun(gate, Result(_NOT_FOUND, ""), absent=True)
-        run = self._run(sandbox, gate, "the base", report)
-        missing = run.result.exit_code == _NOT_FOUND or f"] Error {_NOT_FOUND}" in run.result.output
-        return replace(run, absent=True) if gate.probe and missing and not run.cases else run
+    def _diff(self, change: Change, feature: Feature) -> Diff:
+        changed_gates: list[tuple[Gate, Gate | None]] = []
+        if MANIFEST in change.paths:
+            try:
+                now = {gate.name: gate for gate in find_gates(change.head)}
+            except FleetError:
+                now = {}
+            was = find_gates(change.base) if MANIFEST in change.base else ()
+            changed_gates = [(it, now.get(it.name)) for it in was if it.origin == MANIFEST and now.get(it.name) != it]
+        return Diff(
+            base=change.base.commit,
+            paths=tuple(change.paths),
+            off_limits=tuple(filter(matcher(feature.off_limits), change.paths)),
+            nested_repositories=tuple(scan.nested_repositories(change)),
+            secrets=tuple(scan.secrets(change)),
+            huge_files=tuple(scan.huge_files(change)),
+            changed_gates=tuple(changed_gates),
+        )
 
-    def _run(self, sandbox: Sandbox, gate: Gate, side: str, report: Report) -> GateRun:
-        report(Checking(what=f"{gate.name} on {side}", command=gate.command))
-        if gate.name != TEST:
-            return GateRun(gate, self._shell(sandbox, gate.command))
-        path = f"{sandbox.scratch}/junit.xml"
-        options = shlex.join([f"--junitxml={path}", "--continue-on-collection-errors"])
-        result = self._shell(sandbox, gate.command, PYTEST_ADDOPTS=options)
-        try:
-            return GateRun(gate, result, parse_junit(sandbox.read(path)))
-        except OSError:
-            return GateRun(gate, result)
+    def _tests(
+        self, runs: Runs, change: Change, old: Side, new: Side, evidence: Evidence, *, coverage: bool
+    ) -> tuple[Evidence, Roles]:
+        roles = Roles.of(change.base, self.gates, ())
+        gate = next((it for it in self.gates if it.name == TEST), None)
+        if gate is None:
+            return evidence, roles
+        before = runs.run(old, gate)
+        if gate.is_absent(before):
+            return replace(evidence, absent=(gate,)), roles
+        after = runs.run(new, gate)
+        roles = replace(roles, hosts=frozenset(case.file for run in (before, after) for case in run.cases.values()))
+        tests = Suite(runs, gate, old, new, roles, change).examine(before, after, evidence.feature, coverage=coverage)
+        return replace(evidence, tests=tests), roles
 
-    def _shell(self, sandbox: Sandbox, command: str, **env: str) -> Result:
-        return sandbox.run(command, timeout=self.timeout, env=env, stop=self.environments.stop)
+
+def _check(runs: Runs, gate: Gate, old: Side, new: Side, strict: Side) -> Check:
+    head = runs.run(new, gate).result
+    restored = runs.run(strict, gate).result if head.ok and strict.tree.id != new.tree.id else None
+    passes = head.ok and (restored is None or restored.ok)
+    return Check(gate, head, None if passes else runs.run(old, gate).result, restored)
+
+
+def _find(file: str, side: Side) -> str | None:
+    """A claimed file, whose path may be absolute or start below the root."""
+    wanted = f"/{file.removeprefix('./')}"
+    alike = [path for path in side.tree.entries if f"/{path}".endswith(wanted) or wanted.endswith(f"/{path}")]
+    return min(alike, key=lambda path: abs(len(path) + 1 - len(wanted)), default=None)

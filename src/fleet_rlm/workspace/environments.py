@@ -10,7 +10,7 @@ from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.sandbox import Environment, Result, Sandbox, Sandboxes
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands
-from fleet_rlm.workspace.installs import dependency_digest, inferred_install
+from fleet_rlm.workspace.installs import builds_the_project, dependency_digest, inferred_install
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.tree import Tree
 
@@ -49,11 +49,12 @@ class Environments:
     setup: bool = True
     share_credentials: bool = False
     _chosen: dict[str, Environment] = field(default_factory=dict)
+    _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
     def open(self, commit: str, environment: Environment | None = None) -> Sandbox:
         """A sandbox at a commit, with that commit's dependencies unless others are named and still there."""
         source = self.mirror.source(commit)
-        if environment is None or not self.sandboxes.has(source, environment):
+        if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
         return self.sandboxes.open(source, environment)
 
@@ -63,11 +64,32 @@ class Environments:
         digest = dependency_digest(tree)
         if digest not in self._chosen:
             self._chosen[digest] = self._choose(tree, digest)
-        return self._chosen[digest]
+        chosen = self._chosen[digest]
+        if not (chosen.key and builds_the_project(tree, self.sandboxes.installation(chosen).products)):
+            return chosen
+        # What was built from other sources would be tested in the place of these.
+        if tree.id not in self._chosen:
+            self._chosen[tree.id] = self._choose(tree, f"{digest} {tree.id}")
+        return self._chosen[tree.id]
+
+    def tools(self, command: str, version: str) -> tuple[str | None, str]:
+        """Install tools into a home of their own, at the base. Returns their key, or None and why not."""
+        key = hashlib.sha256(repr((command, version)).encode()).hexdigest()[:24]
+        source, built = self.mirror.source(self.base), Environment(key)
+        if key not in self._tools:
+            if self.sandboxes.has(source, built):
+                self._tools[key] = key, ""
+            elif not self.setup:
+                self._tools[key] = None, "FLEET_RLM_SETUP is off."
+            else:
+                self.report(Checking(what="set-up", command=command.rpartition("&& ")[2]))
+                result = self.sandboxes.install(source, built, command, credentials=True, stop=self.stop)
+                self._tools[key] = (key, "") if result.ok else (None, result.output)
+        return self._tools[key]
 
     def _choose(self, tree: Tree, digest: str) -> Environment:
         base, source, own = self.mirror.tree(self.base), self.mirror.source(tree.commit), Environment()
-        unchanged, exists = digest == dependency_digest(base), self.sandboxes.has(source, own)
+        unchanged, exists = dependency_digest(tree) == dependency_digest(base), self.sandboxes.has(source, own)
         if exists and unchanged:
             return own
         declared = declared_install(base)

@@ -5,6 +5,7 @@ import hashlib
 import re
 import shlex
 import tomllib
+from collections.abc import Iterable
 from typing import Any
 
 from fleet_rlm.workspace.tree import Tree
@@ -17,15 +18,16 @@ _DEPENDENCY_FILE = re.compile(
 # A Python package's compiled modules are made by its install, so their sources count as dependencies.
 _COMPILES = re.compile(r"ext.modules|maturin|mesonpy|scikit.build|setuptools.rust")
 _COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs")
+_NOT_BUILT = r"\..*|venv|node_modules|__pycache__|.*\.(egg-info|lock|so|mo|log)|.*-lock\.\w+|_*version_*\.py|go\.sum"
 _DEVELOPMENT = ("dev", "develop", "test", "tests", "testing", "lint", "typing")
 _REQUIREMENTS = re.compile(
     rf"requirements\.txt|requirements[-_/]({'|'.join(_DEVELOPMENT)})\.txt|({'|'.join(_DEVELOPMENT)})[-_/]requirements\.txt"
 )
 _BY_LOCK_FILE = {
-    "pnpm-lock.yaml": "pnpm install",
+    "pnpm-lock.yaml": "pnpm install --no-frozen-lockfile",
     "yarn.lock": "yarn install",
     "bun.lock": "bun install",
-    "package-lock.json": "npm ci",
+    "package-lock.json": "npm install",
     "package.json": "npm install --no-package-lock",
 }
 
@@ -55,6 +57,12 @@ def dependency_digest(tree: Tree) -> str:
         elif _DEPENDENCY_FILE.search(path) or (compiles and path.endswith(_COMPILED)):
             parts.append((path, entry.object))
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def builds_the_project(tree: Tree, products: Iterable[str]) -> bool:
+    """Whether an install made something from the sources, such as `dist/`, beside installing dependencies."""
+    litter = _NOT_BUILT if "package.json" in tree else f"{_NOT_BUILT}|build"
+    return any(not re.search(rf"(^|/)({litter})/?$", path) for path in products)
 
 
 def inferred_install(tree: Tree) -> str | None:

@@ -5,16 +5,17 @@ other branches stay out of their sight.
 """
 
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import Snapshot
 from fleet_rlm.domain.sandbox import Source
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.workspace.tree import NOBODY, Tree
 
 # What running a project leaves behind, for repositories that do not say so themselves.
 _LITTER = b"""
@@ -30,17 +31,13 @@ __pycache__/
 .venv
 node_modules
 """
-_NOBODY = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "fleet-rlm"), ("EMAIL", "worker@fleet-rlm.invalid"), ("DATE", "1000000000 +0000"))
-}
 
 
 @dataclass(frozen=True)
 class Mirror:
     path: Path
     repository: Repository
+    _trees: dict[str, Tree] = field(default_factory=dict)
 
     @classmethod
     def create(cls, path: Path, repository: Repository, *commits: str) -> Self:
@@ -50,6 +47,8 @@ class Mirror:
         git("init", "-q", "--bare", "--template=", f"--object-format={'sha1' if len(commits[0]) == 40 else 'sha256'}")
         (path / "info").mkdir()
         (path / "info/exclude").write_bytes(repository.ignore_rules() + _LITTER)
+        # Files go in and out byte for byte, or a checkout and a snapshot alone could make a change.
+        (path / "info/attributes").write_text("* -text !eol -filter -ident !working-tree-encoding !diff\n")
         if (shallow := repository.path_of("shallow")).exists():
             shutil.copyfile(shallow, path / "shallow")
         # Tags come too, since builds derive versions from them.
@@ -57,27 +56,55 @@ class Mirror:
             "for-each-ref", f"--merged={commits[0]}", "--format=%(objectname) %(refname)", "refs/tags"
         )
         wanted = [*(commit.encode() for commit in commits), *(line.split()[0] for line in tags.splitlines())]
-        objects = str(repository.path_of("objects")).replace("\\", "\\\\").replace('"', '\\"')
-        git(
-            *("pack-objects", "-q", "--revs", "--window=0", "--missing=allow-any", "objects/pack/pack"),
-            stdin=b"\n".join(wanted) + b"\n",
-            env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'},
-        )
+        mirror = cls(path, repository)
+        mirror._take(b"\n".join(wanted))
+        if repository.git.maybe("config", "--get-regexp", r"remote\..*\.promisor") and not mirror._is_whole(commits):
+            raise FleetError(
+                f"{repository.root} is a partial clone that lacks files of the commit. Fetch them, with "
+                "`git sparse-checkout disable` or by checking the commit out."
+            )
         (path / "packed-refs").write_bytes(tags)
-        return cls(path, repository)
+        return mirror
+
+    def _is_whole(self, commits: Iterable[str]) -> bool:
+        return "\n?" not in self.git("rev-list", "--objects", "--no-walk", "--missing=print", *commits)
+
+    def _take(self, revisions: bytes) -> None:
+        command = ("pack-objects", "-q", "--revs", "--window=0", "--missing=allow-any", "objects/pack/pack")
+        self.git(*command, stdin=revisions + b"\n", env=self._users_objects)
+
+    @property
+    def _users_objects(self) -> dict[str, str]:
+        quoted = str(self.repository.path_of("objects")).replace("\\", "\\\\").replace('"', '\\"')
+        return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
+
+    def working_tree(self, head: str) -> str:
+        """The user's files as a commit on `head`. The index and the objects that this takes are ours, not theirs."""
+        index, user = self.path / "user-index", self.repository.git
+        if (theirs := self.repository.path_of("index")).exists():
+            shutil.copy2(theirs, index)
+        env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(self.path / "objects"), **self._users_objects}
+        settings = ("-c", "core.splitIndex=false", "-c", f"core.excludesFile={self.path / 'info/exclude'}")
+        user(*settings, "add", "--all", env=env)
+        tree = user(*settings, "write-tree", env=env)
+        commit = self.git("commit-tree", "-p", head, "-m", "Working tree", tree, env=NOBODY | self._users_objects)
+        self._take(f"{commit}\n^{head}".encode())
+        return commit
 
     @property
     def git(self) -> Git:
         return Git(self.path)
 
     def tree(self, commit: str) -> Tree:
-        return Tree(self.git, commit)
+        if len(self._trees) > 16:
+            self._trees.clear()
+        return self._trees.setdefault(commit, Tree(self.git, commit))
 
     def source(self, commit: str) -> Source:
         return Source(self.repository.root, self.path, commit)
 
     def commit(
-        self, snapshot: Snapshot, parent: str, message: str = "Snapshot", identity: Mapping[str, str] = _NOBODY
+        self, snapshot: Snapshot, parent: str, message: str = "Snapshot", identity: Mapping[str, str] = NOBODY
     ) -> str:
         """The pack comes from a sandbox, so git checks every object in it."""
         if snapshot.pack:

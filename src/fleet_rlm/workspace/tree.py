@@ -1,19 +1,36 @@
-"""The files of one commit, read without a checkout."""
+"""The files of one commit, read and varied without a checkout."""
 
+import os
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from fleet_rlm.formats.source import decode
-from fleet_rlm.integrations.git import Git
+from fleet_rlm.integrations.git import Git, GitError
 
 SUBMODULE = "160000"
 LINK = "120000"
+NOBODY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "fleet-rlm"), ("EMAIL", "worker@fleet-rlm.invalid"), ("DATE", "1000000000 +0000"))
+}
+"""The identity of commits that only we see."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     mode: str
     object: str
+    size: int
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode not in (SUBMODULE, LINK)
+
+
+Edits = dict[str, Entry | bytes | None]
+"""By path: another commit's file, new content, or None to delete it."""
 
 
 @dataclass(frozen=True)
@@ -22,23 +39,20 @@ class Tree:
     commit: str
 
     @cached_property
+    def id(self) -> str:
+        return self.git("rev-parse", f"{self.commit}^{{tree}}")
+
+    @cached_property
     def entries(self) -> dict[str, Entry]:
-        listing = (line.split("\t", 1) for line in self.git.names("ls-tree", "-rz", "--full-tree", self.commit))
-        return {name: Entry(*details.split()[::2]) for details, name in listing}
+        found = {}
+        for line in self.git.names("ls-tree", "-rlz", "--full-tree", self.commit):
+            details, _, name = line.partition("\t")
+            mode, _, object_, size = details.split()
+            found[name] = Entry(mode, object_, int(size) if size.isdigit() else 0)
+        return found
 
     def __contains__(self, path: str) -> bool:
         return path in self.entries
-
-    def bytes(self, path: str) -> bytes:
-        """Empty for a file that is not there. A link is followed as far as it stays in the tree."""
-        entry = self.entries.get(path)
-        if entry is None or entry.mode == SUBMODULE:
-            return b""
-        if entry.mode != LINK:
-            return self.git.raw("cat-file", "blob", entry.object)
-        request = f"{self.commit}:{path}\n".encode(errors="surrogateescape")
-        header, _, body = self.git.raw("cat-file", "--batch", "--follow-symlinks", stdin=request).partition(b"\n")
-        return body[:-1] if b" blob " in header else b""
 
     def text(self, path: str) -> str:
         """For a file whose meaning must be exact: an unknown encoding is an error."""
@@ -49,3 +63,52 @@ class Tree:
         data = self.bytes(path)
         utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
         return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+    def holds(self, text: str) -> bool:
+        """Whether any file has this text, which stays off the command line."""
+        try:
+            self.git("grep", "-qF", "-f", "-", self.commit, "--", stdin=text.encode())
+        except GitError:
+            return False
+        return True
+
+    def grep(self, pattern: str, glob: str) -> dict[str, list[str]]:
+        """For each text that matches an extended regular expression, the files that have it."""
+        found: dict[str, list[str]] = {}
+        for line in (self.git.maybe("grep", "-zoIE", "-e", pattern, self.commit, "--", glob) or "").split("\n"):
+            path, _, text = line.removeprefix(f"{self.commit}:").partition("\0")
+            found.setdefault(text, []).append(path)
+        return found
+
+    def edited(self, edits: Edits) -> "Tree":
+        """A child commit with these edits. Only for a repository of our own."""
+        if not edits:
+            return self
+        blobs = {
+            it: self.git("hash-object", "-w", "--stdin", stdin=it)
+            for it in set(edits.values())
+            if isinstance(it, bytes)
+        }
+        lines = []
+        for path, edit in sorted(edits.items(), key=lambda item: item[1] is not None):
+            if isinstance(edit, bytes):
+                old = self.entries.get(path)
+                edit = Entry(old.mode if old and old.is_file else "100644", blobs[edit], len(edit))
+            lines.append(f"{edit.mode} {edit.object}\t{path}\0" if edit else f"0 {'0' * len(self.commit)}\t{path}\0")
+        with tempfile.TemporaryDirectory(dir=self.git.folder) as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": folder}
+            self.git("read-tree", self.commit, env=env)
+            self.git("update-index", "--replace", "-z", "--index-info", stdin=os.fsencode("".join(lines)), env=env)
+            tree = self.git("write-tree", env=env)
+        return Tree(self.git, self.git("commit-tree", "-p", self.commit, "-m", "Variant", tree, env=NOBODY))
+
+    def bytes(self, path: str) -> bytes:
+        """Empty for a file that is not there. A link is followed as far as it stays in the tree."""
+        entry = self.entries.get(path)
+        if entry is None or entry.mode == SUBMODULE:
+            return b""
+        if entry.mode != LINK:
+            return self.git.raw("cat-file", "blob", entry.object)
+        request = os.fsencode(f"{self.commit}:{path}\n")
+        header, _, body = self.git.raw("cat-file", "--batch", "--follow-symlinks", stdin=request).partition(b"\n")
+        return body[:-1] if b" blob " in header else b""

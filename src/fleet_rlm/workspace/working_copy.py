@@ -22,22 +22,33 @@ export GIT_CONFIG_GLOBAL=/dev/null GIT_DIR="$S/snapshot.git" GIT_WORK_TREE="$PWD
 _SNAPSHOT = """
 exec 2> "$S/problems"
 rm -f "$GIT_DIR/index.lock"
-git ls-files -z --others --modified --exclude-standard > "$S/changed" || exit
-if [ -s "$S/changed" ]; then
-  xargs -0 du -k -- < "$S/changed" 2> /dev/null | sort -rn > "$S/sizes"
-  if [ "$(awk '{ sum += $1 } END { print int(sum / 1024) }' "$S/sizes")" -ge "$MAX_MB" ]; then
-    { echo "The change is over $MAX_MB MB. The largest files, in KB:"; head -5 "$S/sizes"; } >&2
-    exit 1
+git ls-files -z --others --modified --exclude-standard 2> /dev/null > "$S/changed" || exit
+GIT_DIR=.git git diff-index --cached -z --name-only --diff-filter=A "$START" > "$S/staged" 2> /dev/null
+if [ -s "$S/changed" ] || [ -s "$S/staged" ] || [ -e "$S/forced" ]; then
+  cat "$S/changed" "$S/staged" | sort -zu | xargs -0 du -k -- 2> /dev/null | sort -rn > "$S/sizes"
+  # The largest files stay out until the rest fits, so that one of them costs no other work.
+  awk -v room="$((MAX_MB * 1024))" 'NR == FNR { sum += $1; next } sum >= room { sum -= $1; print }' \\
+    "$S/sizes" "$S/sizes" > "$S/large"
+  if [ -s "$S/large" ]; then
+    { echo "The change is over $MAX_MB MB. The largest files, in KB:"; head -5 "$S/large"; } >&2
+    [ "$(wc -l < "$S/large")" -le 100 ] || exit
   fi
-  git read-tree --reset "$START" && git -c advice.addEmbeddedRepo=false add --all || exit
+  git read-tree --reset "$START" || exit
+  { echo .; cut -f 2- "$S/large" | sed 's/^/:(exclude,literal)/'; } |
+    git add --all --ignore-errors --no-warn-embedded-repo --pathspec-from-file=- 2> "$S/said" || cat "$S/said" >&2
+  rm -f "$S/forced"
+  if [ -s "$S/staged" ] && [ ! -s "$S/large" ]; then
+    touch "$S/forced"
+    git update-index --add --remove -z --stdin < "$S/staged" 2> /dev/null
+  fi
 fi
 tree=$(git write-tree) || exit
 if [ "$tree" != "$LAST" ]; then
   commit=$(git commit-tree -p "$START" -m Snapshot "$tree") || exit
   printf '%s\\n' "$commit" "^$START" | git pack-objects -q --revs --stdout > "$S/pack" || exit
 fi
-echo "$tree"
-GIT_DIR=.git git log -1 --format=%B "$START..HEAD" | head -c 16000
+printf '%s\\0' "$tree" "$(head -c 2000 "$S/problems")"
+GIT_DIR=.git git log -1 --format=%B "$START..HEAD" 2> /dev/null | head -c 16000
 exit 0
 """
 _RESTORE = 'git unpack-objects -q < "$S/pack" && git read-tree --reset -u "$TREE"'
@@ -61,16 +72,18 @@ class WorkingCopy:
             raise SandboxLostError(f"The worker's files could not be put into the sandbox: {error}") from None
 
     def snapshot(self) -> Snapshot:
-        """Every file that git does not ignore, committed or not."""
+        """Every file that git does not ignore, committed or not, and those that the worker added by force."""
         last = self.latest or Snapshot(tree="")
-        tree, _, message = self._git(_SNAPSHOT, {"LAST": last.tree, "MAX_MB": str(MAX_CHANGE_MB)}).partition("\n")
+        tree, _, rest = self._git(_SNAPSHOT, {"LAST": last.tree, "MAX_MB": str(MAX_CHANGE_MB)}).partition("\0")
+        left_out, _, message = rest.partition("\0")
         if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", tree):
             raise SnapshotError(f"git gave no tree: {tree[:200]}")
         try:
             pack = last.pack if tree == last.tree else self.sandbox.read(f"{self.sandbox.scratch}/pack")
         except OSError as error:
             raise SnapshotError(f"The change could not be read: {error.strerror}") from None
-        self.latest = Snapshot(tree=tree, pack=pack, message=printable(message).strip() or last.message)
+        message = printable(message).strip() or last.message
+        self.latest = Snapshot(tree=tree, pack=pack, message=message, left_out=printable(left_out).strip())
         return self.latest
 
     def _git(self, script: str, env: Mapping[str, str] | None = None) -> str:

@@ -1,7 +1,10 @@
 """Confinement on Linux."""
 
+import os
 import shutil
+import subprocess
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
@@ -41,7 +44,7 @@ def launch(layout: Layout) -> Launch:
         (_SCRATCH, ["--bind", layout.scratch]),
         (_GUEST, ["--ro-bind", GUEST]),
         (layout.checkout, ["--bind", layout.copy]),
-        *((layout.checkout / name, ["--ro-bind", path]) for name, path in layout.in_copy.items()),
+        *(mount for name, path in layout.in_copy.items() for mount in _lend(program, path, layout.checkout / name)),
         *((_HOME / name, ["--ro-bind", path]) for name, path in layout.in_home.items()),
     ]
     taken = [*etc, *(layout.checkout / name for name in layout.in_copy)]
@@ -55,6 +58,34 @@ def launch(layout: Layout) -> Launch:
     argv += [str(part) for place, how in mounts for part in (*how, place)]
     argv += ["--remount-ro", "/", "--chdir", "/", *guest_command(_GUEST)]
     return Launch(argv, str(layout.checkout), str(_SCRATCH), layout.environment(layout.checkout, _HOME, _TMP))
+
+
+def _lend(program: str, folder: Path, place: Path) -> list[tuple[Path, Sequence[object]]]:
+    """Vite and others keep caches in node_modules, so there new entries can be made, which go with the sandbox."""
+    if folder.name != "node_modules":
+        return [(place, ["--ro-bind", folder])]
+    if has_overlays(program):
+        return [(place, ["--overlay-src", folder, "--tmp-overlay"])]
+    entries = [entry for entry in folder.iterdir() if entry.name not in (".cache", ".vite", ".vite-temp")]
+    hows = (["--symlink", entry.readlink()] if entry.is_symlink() else ["--ro-bind", entry] for entry in entries)
+    return [(place, ["--tmpfs"]), *((place / entry.name, how) for entry, how in zip(entries, hows, strict=True))]
+
+
+@cache
+def has_overlays(program: str) -> bool:
+    """From bubblewrap 0.10 and Linux 5.11. Without them a large node_modules takes a second or more to mount."""
+    trial = [
+        "--unshare-all",
+        "--ro-bind",
+        "/",
+        "/",
+        "--overlay-src",
+        str(GUEST.parent),
+        "--tmp-overlay",
+        "/tmp",
+        "true",
+    ]
+    return subprocess.run([program, *trial], capture_output=True, env={"PATH": os.defpath}).returncode == 0
 
 
 def _within(path: Path, folders: list[Path]) -> bool:

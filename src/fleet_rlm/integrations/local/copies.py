@@ -28,7 +28,7 @@ def check_out(source: Source, copy: Path) -> list[str]:
     (copy / ".git/objects/info/alternates").write_bytes(os.fsencode(source.git_dir / "objects") + b"\n")
     (copy / ".git/refs/heads/work").write_text(f"{source.commit}\n")
     (copy / ".git/info").mkdir()
-    for name in ("packed-refs", "shallow", "info/exclude"):
+    for name in ("packed-refs", "shallow", "info/exclude", "info/attributes"):
         if (source.git_dir / name).exists():
             shutil.copyfile(source.git_dir / name, copy / ".git" / name)
     with (copy / ".git/config").open("a") as config:
@@ -62,6 +62,21 @@ def environments(folder: Path, tracked: list[str], *, trusted: bool) -> dict[str
         for place, path in found.items()
         if (trusted or not leaves(folder, place)) and not any(f"{name}/".startswith(f"{place}/") for name in tracked)
     }
+
+
+def shadowed_roots(environments: list[Path], tracked: list[str]) -> tuple[str, ...]:
+    """The folders of the repository that hold a package of which an environment has a copy of its own.
+
+    After `pip install .` without `-e`, tests would run on that copy, whatever a worker did to the source.
+    """
+    sites = [site for folder in environments for site in folder.glob("lib/python*/site-packages")]
+    files, roots = set(tracked), set()
+    for name in tracked if sites else ():
+        if match := re.fullmatch(r"((?:.*/)?src/|lib/|)(\w+/__init__\.py|\w+\.py)", name):
+            is_top = f"{match[1]}__init__.py" not in files and not match[2].startswith(("test", "setup", "conftest"))
+            if is_top and any((site / match[2]).exists() for site in sites):
+                roots.add(match[1])
+    return tuple(sorted(roots))
 
 
 def build_products(checkout: Path) -> list[str]:

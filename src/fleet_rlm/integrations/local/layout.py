@@ -22,6 +22,8 @@ class Layout:
     in_home: Mapping[str, Path] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
+    python_path: tuple[str, ...] = ()
+    """Folders of the copy that Python must look in first."""
 
     @property
     def copy(self) -> Path:
@@ -58,6 +60,7 @@ class Layout:
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "POETRY_VIRTUALENVS_IN_PROJECT": "true",
             "PIPENV_VENV_IN_PROJECT": "1",
+            **({"PYTHONPATH": os.pathsep.join(str(root / it) for it in self.python_path)} if self.python_path else {}),
             **self.env,
         }
 

@@ -1,7 +1,5 @@
 """The `local` and `none` back ends."""
 
-import fcntl
-import json
 import os
 import sys
 import tempfile
@@ -11,15 +9,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
-from fleet_rlm.domain.errors import FleetError, Interrupted, SandboxLostError
-from fleet_rlm.domain.sandbox import Environment, Result, Source
+from fleet_rlm.domain.errors import FleetError, SandboxLostError
+from fleet_rlm.domain.sandbox import Environment, Installation, Result, Source
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.integrations.local import bubblewrap, copies, indexes, toolchains, unmounted
+from fleet_rlm.integrations.local.installed import Installed, survey
 from fleet_rlm.integrations.local.layout import Layout
 from fleet_rlm.integrations.local.sandbox import LocalSandbox, Resources
 
 INSTALL_TIMEOUT = 3600
 _KEPT_IN_HOME = (".local/bin", ".local/lib", ".local/share/uv", ".cargo/registry", ".cargo/git", "go", ".m2", ".gem")
+_TOOLS = ".local/share/pre-commit"
 _OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "PIP_RETRIES": "0", "GOPROXY": "off"}
 _INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy"}
 
@@ -49,49 +49,53 @@ class LocalSandboxes:
 
     def has(self, source: Source, environment: Environment) -> bool:
         if environment.key:
-            return (self._installed(environment.key) / "products.json").exists()
+            return self._installed(environment.key).record.exists()
         tracked = Git(source.git_dir).names("ls-tree", "-rz", "--name-only", source.commit)
         return bool(copies.environments(source.checkout, tracked, trusted=True))
+
+    def installation(self, environment: Environment) -> Installation:
+        return (self._installed(environment.key).load() if environment.key else None) or Installation()
+
+    def fingerprint(self, source: Source, environment: Environment) -> str:
+        """Installing or removing a package changes the time of the folder that holds it."""
+        if environment.key:
+            watched = [self._installed(environment.key).record]
+        else:
+            tracked = Git(source.git_dir).names("ls-tree", "-rz", "--name-only", source.commit)
+            watched = [source.checkout / name for name in copies.build_products(source.checkout)]
+            for folder in copies.environments(source.checkout, tracked, trusted=True).values():
+                watched += [folder, *folder.glob("lib/python*/site-packages"), *folder.glob("lib/python*/*/*.pth")]
+        watched += map(Path, os.get_exec_path())
+        times = [(str(it), it.stat().st_mtime_ns) for it in watched if os.access(it, os.F_OK)]
+        return repr(
+            (source.checkout, environment, self.confined, self.network, self.resources, toolchains.variables(), times)
+        )
 
     def install(
         self, source: Source, environment: Environment, command: str, *, credentials: bool, stop: Event
     ) -> Result:
-        """Builds in place, since a virtual environment cannot be moved. `products.json` marks it as whole."""
         assert environment.key
-        folder = self._installed(environment.key)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with folder.with_suffix(".lock").open("w") as lock:
-            _wait_for(lock.fileno(), stop)
-            if self.has(source, environment):
+        installed = self._installed(environment.key)
+        with installed.held(stop):
+            if installed.record.exists():
                 return Result(0, "")
-            copies.remove(folder)
-            layout = self._connect(replace(self._lay_out(source, folder)[0], env={}), _INSTALLING, credentials)
+            copies.remove(installed.folder)
+            layout = self._connect(self._lay_out(source, installed.folder)[0], _INSTALLING, credentials)
             with closing(self._start(layout, lambda: None)) as sandbox:
                 result = sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=stop)
-                listing = f'git ls-files -z --others --directory > "{sandbox.scratch}/products"'
-                listed = result.ok and sandbox.run(listing, timeout=600, stop=stop).ok
-                products = os.fsdecode(sandbox.read(f"{sandbox.scratch}/products")).split("\0")[:-1] if listed else []
-            if not result.ok:
-                copies.remove(folder)
-                return result
-            for spent in (
-                layout.tmp,
-                layout.scratch,
-                layout.copy / ".git",
-                layout.home / ".cache",
-                layout.home / ".npm",
-            ):
-                copies.remove(spent)
-            (folder / "products.draft").write_text(json.dumps(products))
-            (folder / "products.draft").rename(folder / "products.json")
+                made = survey(sandbox) if result.ok else None
+            if made:
+                installed.keep(made)
+            else:
+                copies.remove(installed.folder)
             return result
 
     def sweep(self) -> None:
         """Remove what sandboxes of a dead process left on disk."""
         copies.remove(self.folder)
 
-    def _installed(self, key: str) -> Path:
-        return self.home / "environments" / f"{'local' if self.confined else 'none'}-{key}"
+    def _installed(self, key: str) -> Installed:
+        return Installed(self.home / "environments" / f"{'local' if self.confined else 'none'}-{key}")
 
     def _lay_out(self, source: Source, folder: Path) -> tuple[Layout, list[str]]:
         hidden = (Path.home(), self.home)
@@ -102,15 +106,18 @@ class LocalSandboxes:
 
     def _equip(self, layout: Layout, tracked: list[str], environment: Environment) -> Layout:
         if environment.key:
-            built = Layout(self._installed(environment.key), layout.checkout)
+            built = self._installed(environment.key).layout
             origin, home = built.copy, built.home
-            products = json.loads((built.folder / "products.json").read_text())
+            products = list(self.installation(environment).products)
             in_home = {name: home / name for name in _KEPT_IN_HOME if copies.is_folder_within(home, name)}
         else:
             origin, home = layout.checkout, Path.home()
             products = copies.build_products(origin)
             downloads = (".cargo/registry", ".cargo/git", "go/pkg/mod")
             in_home = {name: home / name for name in downloads if (home / name).is_dir()}
+        if environment.tools:
+            tools = self._installed(environment.tools).layout.home
+            in_home |= {_TOOLS: tools / _TOOLS} if copies.is_folder_within(tools, _TOOLS) else {}
         in_copy = copies.environments(origin, tracked, trusted=not environment.key)
         in_copy = {name: path for name, path in in_copy.items() if not copies.leaves(layout.copy, name)}
         products = [name for name in products if name.rstrip("/") not in in_copy]
@@ -119,7 +126,10 @@ class LocalSandboxes:
             exclude.writelines(b"\n" + copies.pattern_for(name) for name in (*in_copy, *products))
         # Links in an install's result were written in a sandbox, so they choose nothing that becomes visible.
         linked = [] if environment.key else toolchains.behind(in_copy.values(), self._private(layout))
-        return replace(layout, in_copy=in_copy, in_home=in_home, readable=(*layout.readable, *linked))
+        shadowed = copies.shadowed_roots([*in_copy.values(), home / ".local"], tracked)
+        return replace(
+            layout, in_copy=in_copy, in_home=in_home, readable=(*layout.readable, *linked), python_path=shadowed
+        )
 
     def _connect(self, layout: Layout, env: dict[str, str], credentials: bool) -> Layout:
         settings = indexes.variables(credentials=credentials)
@@ -139,13 +149,3 @@ class LocalSandboxes:
             return LocalSandbox(bubblewrap.launch(layout), self.resources, on_close)
         except SandboxLostError as error:
             raise FleetError(f"{error}. {bubblewrap.remedy(str(error))}") from None
-
-
-def _wait_for(descriptor: int, stop: Event) -> None:
-    """Another process may be running the same install."""
-    while True:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if stop.wait(0.2):
-                raise Interrupted from None

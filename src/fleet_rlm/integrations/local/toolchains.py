@@ -40,7 +40,7 @@ def folders(private: Iterable[Path], checkout: Path) -> list[Path]:
     found += [Path(value) for name, value in variables().items() if name in _ROOTS]
     for entry in map(Path, os.get_exec_path()):
         if entry.name == "bin" and any(os.access(entry / program, os.X_OK) for program in _PROGRAMS):
-            found += [entry.parent, *_interpreters(entry.parent)]
+            found += [*_parts(entry.parent), *_interpreters(entry.parent)]
     found = [path for path in found if not path.is_relative_to(checkout)]
     return _harmless([*found, Path(sys.base_prefix), Path(sys.executable).resolve().parent.parent], private)
 
@@ -55,6 +55,14 @@ def _harmless(paths: list[Path], private: Iterable[Path]) -> list[Path]:
     closed = [*private, Path.home() / ".local", Path("/tmp")]
     usable = [path for path in paths if path.is_absolute() and os.access(path, os.X_OK)]
     return [path for path in usable if not any(folder.is_relative_to(path) for folder in closed)]
+
+
+def _parts(prefix: Path) -> list[Path]:
+    """An installation whole, where it plainly is one. A folder that merely has a `bin` gives no more than that."""
+    signs = ("pyvenv.cfg", "conda-meta", "lib/python3*", "lib/node_modules", "pkg/tool", "lib/modules", "lib/ruby")
+    if any(next(prefix.glob(sign), None) for sign in signs if os.access(prefix, os.R_OK)):
+        return [prefix]
+    return [prefix / "bin", prefix / "libexec"]
 
 
 def _interpreters(environment: Path) -> Iterator[Path]:

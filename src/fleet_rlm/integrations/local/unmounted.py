@@ -27,7 +27,7 @@ def _import_roots(layout: Layout) -> list[Path]:
         for file in folder.glob("lib/python*/site-packages/*.pth"):
             paths = map(Path, file.read_text(errors="replace").splitlines())
             roots += [path.relative_to(origin) for path in paths if path.is_relative_to(origin)]
-    return [*roots, Path("src"), Path()]
+    return [*roots, *map(Path, layout.python_path), Path("src"), Path()]
 
 
 def seatbelt(layout: Layout) -> Launch:

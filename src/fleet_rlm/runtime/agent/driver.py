@@ -38,7 +38,7 @@ class Host(Protocol):
 
     def after_step(self, steps: Sequence[Step], window: Window) -> None: ...
 
-    def run_tool(self, invoke: Callable[[ToolContext], Any]) -> Any: ...
+    def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any: ...
 
     def submit(self, outputs: dict[str, Any]) -> str | None:
         """Feedback with which the work goes on, or None to end it."""
@@ -76,6 +76,8 @@ class Driver(dspy.Adapter):
             self.host.before_reply()
             reply = self._ask(signature.instructions, tools)
             self.report(Replied(step=len(self.steps) + 1, text=reply.text, usage=reply.usage))
+            for unknown in (call for call in reply.calls if all(call.name != tool.name for tool in tools)):
+                self.report(Note(text=f"The worker called a tool that does not exist: {clip(unknown.name, 100)}"))
             if reply.calls:
                 self._pending = reply
                 calls = dspy.ToolCalls.from_dict_list([call.model_dump() for call in reply.calls])
@@ -88,7 +90,7 @@ class Driver(dspy.Adapter):
         number = len(self.steps) + 1
         self.report(ToolCalled(step=number, tool=name, args=args))
         with dspy.context(adapter=None):  # A tool may call DSPy modules of its own.
-            value = self.host.run_tool(invoke)
+            value = self.host.run_tool(name, invoke)
         if name == "submit" and isinstance(value, dict):
             feedback = self.host.submit(value)
             self._submitted = feedback is None

@@ -76,7 +76,7 @@ class AgentTool(dspy.Tool):
         parameters = {"type": "object", "properties": self.args, "required": required}
         return FunctionTool(name=self.name or "", description=self.desc, parameters=parameters)
 
-    def __call__(self, **args: Any) -> Any:
+    def __call__(self, /, **args: Any) -> Any:
         driver = dspy.settings.adapter
         if isinstance(driver, Driver):
             return driver.run_tool(self.name or "", args, lambda context: self._invoke(args, context))

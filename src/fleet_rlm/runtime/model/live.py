@@ -44,11 +44,13 @@ class LiveModel:
 
     def complete(self, prompt: Prompt) -> Reply:
         started = time.monotonic()
+        if self.endpoint.settings.tool_calls == "auto" and any(map(wire.was_text, prompt.steps)):
+            self.native = False
         for tries in itertools.count(1):
             try:
                 response = self._send(request := self._request(prompt))
             except dspy.LMError as error:
-                if self._falls_back_to_text(error):
+                if not prompt.number and self._falls_back_to_text(error):
                     continue
                 self._raise_unless_passing(error)
                 unreachable = isinstance(error, dspy.LMTransportError) and not self.reached
@@ -94,6 +96,8 @@ class LiveModel:
 
     def _falls_back_to_text(self, error: dspy.LMError) -> bool:
         refused = isinstance(error, dspy.LMInvalidRequestError | dspy.LMServerError) and _NO_TOOLS.search(str(error))
+        if isinstance(error, dspy.ContextWindowExceededError) or _OVERFLOW.search(str(error)):
+            return False
         if not (refused and self.native and self.endpoint.settings.tool_calls == "auto") or self.reached:
             return False
         self.native = False
@@ -102,7 +106,7 @@ class LiveModel:
 
     def _raise_unless_passing(self, error: dspy.LMError) -> None:
         where, said = self.endpoint.where, self._said(error)
-        if isinstance(error, dspy.LMAuthError) or "API key" in said:
+        if isinstance(error, dspy.LMAuthError) or (error.status == 400 and "API key" in said):  # As Gemini says it.
             raise Outage(f"{where} refused the key: {said} Check {self.endpoint.key_source}.") from None
         if isinstance(error, dspy.LMBillingError):
             raise Outage(f"{where} wants payment: {said} Top up the account.") from None

@@ -38,6 +38,12 @@ def write_recording(path: Path, lines: Iterable[Line]) -> None:
         raise FleetError(f"Cannot write the recording {path}: {error.strerror}. Choose another place.") from None
 
 
+def is_recording(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(100)
+    return not start or b"fleet_rlm_recording" in start
+
+
 class Recording:
     def __init__(self, path: Path) -> None:
         self.replies: dict[tuple[str, int, int], Reply] = {}

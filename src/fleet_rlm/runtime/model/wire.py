@@ -13,6 +13,7 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.runtime.prompts import text_calls
 
 _OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?")
+_TEXT_ID = "as_text_"
 _JSON = json.JSONDecoder(strict=False)
 
 
@@ -65,8 +66,14 @@ def calls_in_text(text: str, number: int) -> tuple[str, tuple[ToolCall, ...]]:
             raise ValueError("a call needs a name")
         args = value.get("arguments", value.get("args", value.get("parameters", {})))
         args = _JSON.decode(args) if isinstance(args, str) else args
-        calls.append(ToolCall(id=f"call_{number}_{len(calls)}", name=encodable(value["name"]), args=encodable(args)))
+        calls.append(
+            ToolCall(id=f"{_TEXT_ID}{number}_{len(calls)}", name=encodable(value["name"]), args=encodable(args))
+        )
     return text[: first.start()].strip() if first else text, tuple(calls)
+
+
+def was_text(step: Step) -> bool:
+    return any(call.id.startswith(_TEXT_ID) for call in step.reply.calls)
 
 
 def _was_cut(raw: dict[str, Any]) -> bool:

@@ -16,7 +16,7 @@ def findings(verdict: Verdict) -> str:
 def _finding(finding: Finding, with_evidence: bool) -> str:
     if finding.rule == "acceptance-failed":
         return f"- {finding.rule}: {_HIDDEN}"
-    command = f" Command: `{finding.command}`" if finding.command else ""
+    command = f" See: `{finding.command}`" if finding.command else ""
     evidence = f"\n{finding.evidence}" if finding.evidence and with_evidence else ""
     return f"- {finding.rule}: {finding.message}{command}{evidence}"
 

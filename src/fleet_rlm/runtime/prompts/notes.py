@@ -13,9 +13,6 @@ RESTARTED = (
     "changes. Background processes, ignored files and /tmp are gone."
 )
 SANDBOX_LOST = f"This call did not finish. {RESTARTED}"
-INSTALLED = (
-    "Installed. The sandbox was restarted with your files; background processes, ignored files and /tmp are gone."
-)
 NOTHING_TO_INSTALL = (
     "Nothing was installed. Either no dependency file has changed, or this repository allows no installs; "
     "if you need one, say so in your handoff."
@@ -48,6 +45,15 @@ def digest(steps: Sequence[Step]) -> str:
         "`git status` and `git diff` show your work. The latest of them:"
     )
     return "\n".join([heading, *lines[-_DIGEST_LINES:]])
+
+
+def installed(locks: Sequence[str]) -> str:
+    updated = f" It updated {', '.join(locks)}." if locks else ""
+    return f"Installed.{updated} The sandbox was restarted: background processes, ignored files and /tmp are gone."
+
+
+def not_saved(problem: str) -> str:
+    return f"[Some of your files cannot be saved or submitted. Remove or ignore them.]\n{problem}"
 
 
 def install_failed(output: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Event
 
-from fleet_rlm.domain.sandbox import Process, Sandbox
+from fleet_rlm.domain.sandbox import Process, Result, Sandbox
 
 
 class ToolError(Exception):
@@ -24,4 +24,6 @@ class ToolContext:
     """Set when the mission is interrupted. Pass it to whatever waits."""
     skill_files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     install: Callable[[], str] = _no_install
+    ran: Callable[[str, Result], None] = lambda command, result: None
+    """Enters a command in the log that the handoff is checked against."""
     processes: list[Process] = field(default_factory=list)

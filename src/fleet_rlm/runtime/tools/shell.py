@@ -17,7 +17,9 @@ _KILLED = {
 @tool_fn
 def bash(context: ToolContext, command: str, timeout: float = 120) -> str:
     """Run a command in a new shell at the repository's root, with no input. timeout is in seconds."""
-    return _describe(context.sandbox.run(command, timeout=_seconds(timeout) or 120, stop=context.stop))
+    result = context.sandbox.run(command, timeout=_seconds(timeout) or 120, stop=context.stop)
+    context.ran(command, result)
+    return _describe(result)
 
 
 @tool_fn

@@ -1,0 +1,72 @@
+"""A verdict for people: in a terminal, or as Markdown for a pull request."""
+
+import re
+
+from rich.console import Console
+from rich.text import Text
+
+from fleet_rlm.cli.terminal import STYLES, hanging, plain
+from fleet_rlm.domain.text import clip, count, one_line, printable
+from fleet_rlm.domain.verdict import Finding, Verdict
+
+MAX_MARKDOWN = 60_000
+"""GitHub refuses a comment of 65,536 characters."""
+_MARKS = {"reject": ("✗", "red"), "error": ("✗", "red"), "review": ("?", "yellow"), "note": ("·", "dim")}
+_EVIDENCE_LINES, _WITH_EVIDENCE = 14, 5
+
+
+def depth(verdict: Verdict) -> str:
+    if verdict.depth == "test-by-test":
+        runners = f" ({', '.join(verdict.runners)})" if verdict.runners else ""
+        return f"Judged test by test{runners}: {count(verdict.tests_passed or 0, 'test')} passed."
+    if verdict.depth == "exit-code":
+        return "Judged by exit code alone, so a skipped test would not show. A JUnit path in the manifest looks deeper."
+    return "No test was run."
+
+
+def print_verdict(out: Console, verdict: Verdict) -> None:
+    for position, finding in enumerate(verdict.findings):
+        mark, style = _MARKS[finding.severity]
+        lines = [plain(finding.message) + Text(f"  [{finding.rule}]", "dim")]
+        if finding.severity != "note" and position < _WITH_EVIDENCE:
+            lines += [plain(f"│ {line}", "dim") for line in finding.evidence.splitlines()[-_EVIDENCE_LINES:]]
+        if finding.severity != "note" and finding.command:
+            lines.append(plain(f"$ {finding.command}", "cyan"))
+        hanging(out, Text(f"{mark} ", style), Text("\n").join(lines))
+    out.print(
+        Text.assemble(
+            "\n" * bool(verdict.findings), (verdict.verdict, f"bold {STYLES[verdict.verdict]}"), f"  {depth(verdict)}"
+        )
+    )
+
+
+def markdown(verdict: Verdict) -> str:
+    """Whatever came from the repository is inside code marks, where no link, mention or HTML takes effect."""
+    parts = [f"## fleet-rlm: {verdict.verdict}", _span(depth(verdict)) if verdict.runners else depth(verdict)]
+    room = MAX_MARKDOWN
+    for position, finding in enumerate(verdict.findings):
+        part = _finding(finding)
+        if (room := room - len(part)) < 0:
+            parts.append(f"{count(len(verdict.findings) - position, 'more finding')} did not fit. `--json` has all.")
+            break
+        parts.append(part)
+    return "\n\n".join(parts)
+
+
+def _finding(finding: Finding) -> str:
+    heading = f"**{finding.severity}** ({finding.rule}): {_span(finding.message)}"
+    body = "\n".join(filter(None, [finding.command and f"$ {finding.command}", finding.evidence]))
+    if not body:
+        return heading
+    body = clip(printable(body), 3000)
+    fence = _ticks(body, 3)
+    return f"{heading}\n\n<details><summary>Evidence</summary>\n\n{fence}text\n{body}\n{fence}\n\n</details>"
+
+
+def _span(text: str) -> str:
+    ticks = _ticks(text, 1)
+    return f"{ticks} {one_line(text, 1000)} {ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", printable(text)))])

@@ -1,0 +1,73 @@
+"""The result of an install, kept on disk. It is built in place, since a virtual environment cannot be moved."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+from fleet_rlm.domain.errors import Interrupted
+from fleet_rlm.domain.sandbox import Installation, Sandbox
+from fleet_rlm.integrations.local import copies
+from fleet_rlm.integrations.local.layout import Layout
+
+_LOCK_FILES = "'*.lock' '*-lock.json' '*-lock.yaml' '*go.sum'"
+
+
+@dataclass(frozen=True)
+class Installed:
+    folder: Path
+
+    @property
+    def record(self) -> Path:
+        """Written last, so it marks the install as whole."""
+        return self.folder / "installation.json"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.folder, self.folder)
+
+    def load(self) -> Installation | None:
+        try:
+            products, locks = json.loads(self.record.read_text())
+        except FileNotFoundError:
+            return None
+        return Installation(tuple(products), locks)
+
+    def keep(self, made: Installation) -> None:
+        """After the install's sandbox has ended."""
+        layout = self.layout
+        for spent in (layout.tmp, layout.scratch, layout.copy / ".git", layout.home / ".cache", layout.home / ".npm"):
+            if not spent.is_symlink():
+                copies.remove(spent)
+        draft = self.record.with_suffix(".draft")
+        draft.write_text(json.dumps([made.products, made.locks]))
+        draft.rename(self.record)
+
+    @contextmanager
+    def held(self, stop: Event) -> Iterator[None]:
+        """Another process may be running the same install."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with self.folder.with_suffix(".lock").open("w") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if stop.wait(0.2):
+                        raise Interrupted from None
+            yield
+
+
+def survey(sandbox: Sandbox) -> Installation:
+    """What an install has left in its copy."""
+
+    def names(arguments: str) -> list[str]:
+        sandbox.run(f'git ls-files -z {arguments} > "$LIST"', timeout=600, env={"LIST": f"{sandbox.scratch}/list"})
+        return os.fsdecode(sandbox.read(f"{sandbox.scratch}/list")).split("\0")[:-1]
+
+    locks = set(names(f"--modified -- {_LOCK_FILES}")) - set(names("--deleted"))
+    return Installation(tuple(names("--others --directory")), {it: os.fsdecode(sandbox.read(it)) for it in locks})

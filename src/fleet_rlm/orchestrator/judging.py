@@ -1,0 +1,39 @@
+"""What `verify` needs before the verifier can start: two commits and a spec."""
+
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.formats.features import read_plan
+from fleet_rlm.runtime.skills import Skills
+from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.tree import Tree
+
+
+def commits(repository: Repository, base: str | None, head: str | None) -> tuple[str, str]:
+    """Where head left the base, as a pull request's diff has it, and head's commit."""
+    if base is None and head is not None:
+        raise FleetError("--head needs --base: the branch or commit that the change is to be merged into.")
+    old, new = (
+        repository.resolve("HEAD" if base is None else base),
+        repository.resolve("HEAD" if head is None else head),
+    )
+    if fork := repository.git.maybe("merge-base", old, new):
+        return fork, new
+    if repository.path_of("shallow").exists():
+        raise FleetError(
+            f"This shallow clone does not show where {head or 'HEAD'} left {base}. Run `git fetch --unshallow`."
+        )
+    return old, new
+
+
+def spec(feature: Path | Feature | None, base: Tree) -> Feature:
+    """The feature with what its skill adds, if the skill can be found."""
+    if isinstance(feature, Path):
+        features = read_plan(feature).features
+        if len(features) != 1:
+            raise FleetError(f"{feature} holds {len(features)} features. Give --feature a file with the one to judge.")
+        feature = features[0]
+    feature = feature or Feature(id="change", description="A change without a spec.")
+    skill = Skills(base).find(feature.skill_name) if feature.skill_name else None
+    return skill.applied_to(feature) if skill else feature

@@ -1,0 +1,51 @@
+"""Runs that have been made, by all that could change their result."""
+
+import contextlib
+import hashlib
+import json
+import tempfile
+import time
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from fleet_rlm.domain.sandbox import Result
+from fleet_rlm.verification.results import Case, Run
+
+MAX_AGE = 24 * 3600
+"""A test can depend on the date, and a flaky result should not stand for good."""
+
+
+@dataclass(frozen=True)
+class RunCache:
+    folder: Path
+
+    def get(self, key: object) -> Run | None:
+        try:
+            path = self._path(key)
+            if time.time() - path.stat().st_mtime > MAX_AGE:
+                return None
+            result, cases, runners, finished, lines = json.loads(zlib.decompress(path.read_bytes()))
+            return Run(
+                Result(**result), {name: Case(*case) for name, case in cases.items()}, tuple(runners), finished, lines
+            )
+        except (OSError, ValueError, TypeError, zlib.error):
+            return None
+
+    def put(self, key: object, run: Run) -> None:
+        """A cache that cannot be written only costs time."""
+        data = json.dumps([asdict(run.result), run.cases, run.runners, run.finished, run.lines]).encode()
+        with contextlib.suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:
+                draft.write(zlib.compress(data, 1))
+            Path(draft.name).replace(self._path(key))
+
+    def prune(self) -> None:
+        for path in self.folder.glob("*"):
+            with contextlib.suppress(OSError):
+                if time.time() - path.stat().st_mtime > MAX_AGE:
+                    path.unlink()
+
+    def _path(self, key: object) -> Path:
+        return self.folder / hashlib.sha256(repr(key).encode()).hexdigest()

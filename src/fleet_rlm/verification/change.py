@@ -1,0 +1,99 @@
+"""The difference between two commits, and the trees that mix them."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from pathspec import GitIgnoreSpec
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.verification import python_source
+from fleet_rlm.verification.roles import MIXED, Roles, with_configuration_of
+from fleet_rlm.workspace.tree import Edits, Tree
+
+_HUNK = re.compile(r"@@ -\S+ \+(\d+)")
+_RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{.*?^\}", re.MULTILINE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Change:
+    base: Tree
+    head: Tree
+
+    @cached_property
+    def paths(self) -> list[str]:
+        before, after = self.base.entries, self.head.entries
+        return sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+
+    @cached_property
+    def added_lines(self) -> dict[str, dict[int, str]]:
+        """By path and line. Files that are not text have none."""
+        flags = ("--no-renames", "--no-color", "--unified=0", self.base.commit, self.head.commit)
+        names = self.head.git.names(
+            "diff-tree", "-r", "-z", "--name-only", "--no-renames", self.base.commit, self.head.commit
+        )
+        patch = self.head.git.raw("diff-tree", "-r", "-p", *flags).decode(errors="replace")
+        found: dict[str, dict[int, str]] = {}
+        remaining, header, number = iter(names), "", 0
+        lines: dict[int, str] = {}
+        for line in patch.split("\n"):
+            if line.startswith("diff --git "):
+                if line != header:  # A file that changes its type is listed twice.
+                    lines = found.setdefault(next(remaining), {})
+                header, number = line, 0
+            elif hunk := _HUNK.match(line):
+                number = int(hunk[1])
+            elif number and line.startswith("+"):
+                lines[number] = line[1:]
+                number += 1
+        return found
+
+    def configuration(self, roles: Roles, source: Tree, target: Tree) -> Edits:
+        """The edits that give `target` the configuration of `source`."""
+        edits: Edits = {path: source.entries.get(path) for path in self.paths if roles.is_configuration(path)}
+        for path in self.paths:
+            mixed = posixpath.basename(path) in MIXED and path in target and not roles.is_test(path)
+            if mixed and (content := with_configuration_of(source, target, path)) is not None:
+                edits[path] = content
+        return edits
+
+    def tests(self, roles: Roles, source: Tree, target: Tree) -> Edits:
+        """The edits that give `target` the tests of `source`, those inside source files too."""
+        edits: Edits = {path: source.entries.get(path) for path in self.paths if roles.is_test(path)}
+        for path in self.paths:
+            if path in roles.hosts and roles.is_code(path) and path in source and path in target:
+                splice = _with_rust_tests_of if path.endswith(".rs") else python_source.with_doctests_of
+                if (content := splice(source.bytes(path), target.bytes(path))) is not None:
+                    edits[path] = content
+        return edits
+
+    def python_code(self, roles: Roles) -> list[str]:
+        return [path for path in self.paths if path.endswith(".py") and path in self.head and roles.is_code(path)]
+
+    def gutting(self, roles: Roles) -> tuple[Edits, list[str]]:
+        """The edits that empty head's changed functions, and their names."""
+        edits: Edits = {}
+        functions = []
+        for path in self.python_code(roles):
+            content, names = python_source.gutted(self.base.bytes(path), self.head.bytes(path))
+            edits |= {path: content} if names else {}
+            functions += [f"{path}::{name}" for name in names]
+        return edits, functions
+
+
+def _with_rust_tests_of(source: bytes, target: bytes) -> bytes | None:
+    theirs, ours = _RUST_TESTS.findall(source), _RUST_TESTS.findall(target)
+    return None if theirs == ours else b"\n".join([_RUST_TESTS.sub(b"", target), *theirs, b""])
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Whether a path matches, by the rules of .gitignore. A leading ./ is forgiven."""
+    lines = [re.sub(r"^\./", "/", pattern.strip()) for pattern in patterns]
+    try:
+        return GitIgnoreSpec.from_lines(lines).match_file
+    except ValueError as error:
+        raise FleetError(
+            f"A path pattern in offLimits or mayChangeTests is wrong: {error}. Write it as in .gitignore."
+        ) from None

@@ -1,0 +1,278 @@
+"""Loaded into a project's Python through PYTHONPATH, to report pytest's and unittest's results test by test.
+
+JUnit XML would not do: unittest writes none, and it cannot show which tests never ran, rerun a few tests behind
+`make`, or notice a hook that turns a failure into a pass. This file runs on the project's interpreter, 3.8 or later.
+
+It appends JSON lines to the file that FLEET_REPORT names: `begin`, `expect` with the tests found, `case`s, and `end`.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+ACTIVE = "FLEET_PROBE_ACTIVE"  # Keeps a runner that a test starts out of the report.
+MISSING_NAME = ("ImportError", "ModuleNotFoundError", "NameError", "AttributeError")
+
+
+class Log:
+    """Holds on to what it needs, since tests patch `open`, `json` and the environment."""
+
+    def __init__(self, runner: str) -> None:
+        import json
+
+        self.encode, self.write = json.JSONEncoder().encode, os.write
+        self.file = os.open(os.environ["FLEET_REPORT"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        with os.fdopen(os.open(os.environ["FLEET_ORDERS"], os.O_RDONLY)) as file:
+            orders = json.load(file)
+        self.root: str = orders["root"]
+        self.only = set(orders["only"])
+        self.files = {name.partition("::")[0] for name in self.only}
+        self.traced = {os.path.join(self.root, name) for name in orders["trace"]}
+        self.runner = runner
+
+    def __call__(self, *record: object) -> None:
+        self.write(self.file, (self.encode(record) + "\n").encode())
+
+    def relative(self, path: object) -> str:
+        return os.path.relpath(os.path.realpath(str(path)), self.root)
+
+    def wants(self, name: str) -> bool:
+        return not self.only or name in self.only or name.partition("::")[0] in self.only
+
+
+def pytest_plugin(config: Any) -> object:
+    import pytest
+
+    log, raised, prefixes = Log("pytest"), {}, {}
+    outermost: list[bool] = []
+
+    def name_of(node: str) -> str:
+        file, separator, rest = node.partition("::")
+        if file not in prefixes:
+            root = getattr(config, "rootpath", None) or config.rootdir
+            prefixes[file] = log.relative(os.path.join(str(root), file))
+        return prefixes[file] + separator + rest
+
+    def narrows() -> bool:
+        return bool(log.only and (outermost or hasattr(config, "workerinput")))
+
+    def ignores(path: object) -> bool | None:
+        name = log.relative(path)
+        wanted = name == "." or name.endswith("__init__.py") or any(f"{it}/".startswith(f"{name}/") for it in log.files)
+        return True if narrows() and not wanted else None
+
+    class Plugin:
+        def pytest_configure(self) -> None:
+            if ACTIVE not in os.environ:
+                os.environ[ACTIVE] = "1"
+                outermost.append(True)
+                config.option.maxfail, config.option.continue_on_collection_errors = 0, True
+
+        def pytest_sessionstart(self) -> None:
+            if outermost:
+                log("begin", log.runner)
+
+        if int(pytest.__version__.partition(".")[0]) >= 7:
+
+            def pytest_ignore_collect(self, collection_path: object) -> bool | None:
+                return ignores(collection_path)
+
+        @pytest.hookimpl(trylast=True)
+        def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+            if narrows():
+                items[:] = [item for item in items if log.wants(name_of(item.nodeid))]
+
+        def pytest_collection_finish(self, session: Any) -> None:
+            self.pytest_xdist_node_collection_finished([item.nodeid for item in session.items])
+
+        @pytest.hookimpl(optionalhook=True)
+        def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+            if outermost:
+                log("expect", [name_of(node) for node in ids])
+
+        def pytest_collectreport(self, report: Any) -> None:
+            if outermost and not report.passed:
+                log("case", name_of(report.nodeid), report.outcome, str(report.longrepr)[-1500:], True)
+
+        @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+        def pytest_runtest_makereport(self, item: Any, call: Any) -> Iterator[None]:
+            before = call.excinfo
+            yield
+            if error := before or call.excinfo:
+                raised[item.nodeid, call.when] = error.typename, isinstance(error.value, Exception)
+
+        def pytest_runtest_logreport(self, report: Any) -> None:
+            error, real = raised.pop((report.nodeid, report.when), ("", False))
+            if not outermost or report.outcome == "rerun" or (report.passed and report.when != "call" and not real):
+                return
+            outcome, detail = report.outcome, "" if report.passed else report.longreprtext[-1500:]
+            if hasattr(report, "wasxfail"):
+                outcome, detail = "skipped", f"Expected to fail. {report.wasxfail}"
+            elif report.passed and real:
+                outcome, detail = "failed", f"It raised {error}, and a hook reported it as passed."
+            log("case", name_of(report.nodeid), outcome, detail, error in MISSING_NAME or report.when != "call")
+
+        def pytest_unconfigure(self) -> None:
+            if outermost:
+                os.environ.pop(ACTIVE, None)
+                log("end")
+
+    return Plugin()
+
+
+def patch_pytest(module: Any) -> None:
+    get_config = module.get_config
+
+    def with_plugin(*args: Any, **kwargs: Any) -> Any:
+        config = get_config(*args, **kwargs)
+        if "FLEET_REPORT" in os.environ and (ACTIVE not in os.environ or "PYTEST_XDIST_WORKER" in os.environ):
+            config.pluginmanager.register(pytest_plugin(config), "fleet-probe")
+        return config
+
+    module.get_config = with_plugin
+
+
+def unittest_name(log: Log, test: Any) -> str:
+    """As pytest would name it. A module that did not load goes by its file alone."""
+    kind, method = type(test), getattr(test, "_testMethodName", str(test))
+    if kind.__module__ == "unittest.loader":
+        stem = method.replace(".", "/")
+        folders = (os.path.join(folder, f"{stem}.py") for folder in sys.path)
+        return log.relative(next(filter(os.path.exists, folders), f"{stem}.py"))
+    if doctest := getattr(test, "_dt_test", None):
+        return f"{log.relative(doctest.filename)}::{doctest.name}"
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or kind.__module__
+    return f"{log.relative(file)}::{kind.__qualname__}::{method}"
+
+
+def flatten(suite: Any) -> list[Any]:
+    return [test for part in suite for test in flatten(part)] if hasattr(suite, "addTest") else [suite]
+
+
+def listen(log: Log, result: Any, tests: list[Any]) -> None:
+    import traceback
+
+    def record(test: Any, outcome: str, cause: Any) -> None:
+        error = cause if isinstance(cause, tuple) else None
+        detail = "".join(traceback.format_exception(*error)) if error else str(cause or "")
+        lines = detail.splitlines(keepends=True)
+        ours = {number + step for number, line in enumerate(lines) if "/unittest/" in line for step in (0, 1)}
+        detail = "".join(line for number, line in enumerate(lines) if number not in ours)[-1500:]
+        affected = [getattr(test, "test_case", test)]
+        if type(test).__name__ == "_ErrorHolder":  # A class's or a module's set-up: "setUpClass (module.Class)".
+            scope = test.description.partition("(")[2].rstrip(")")
+            affected = [it for it in tests if it.id().startswith(f"{scope}.")]
+        for it in affected:
+            log("case", unittest_name(log, it), outcome, detail, bool(error and error[0].__name__ in MISSING_NAME))
+
+    def wrap(method: str, outcome: str) -> None:
+        original = getattr(result, method)
+
+        def wrapper(test: Any, *details: Any) -> Any:
+            cause = details[-1] if details else None
+            if method != "addSubTest" or cause:
+                record(test, outcome, "Expected to fail." if method == "addExpectedFailure" else cause)
+            return original(test, *details)
+
+        setattr(result, method, wrapper)
+
+    wrap("addSuccess", "passed")
+    for method in ("addFailure", "addError", "addSubTest", "addUnexpectedSuccess"):
+        wrap(method, "failed")
+    for method in ("addSkip", "addExpectedFailure"):
+        wrap(method, "skipped")
+
+
+def patch_unittest(module: Any) -> None:
+    run = module.TextTestRunner.run
+
+    def reporting(self: Any, suite: Any) -> Any:
+        if ACTIVE in os.environ or "FLEET_REPORT" not in os.environ:
+            return run(self, suite)
+        import unittest
+
+        os.environ[ACTIVE] = "1"
+        log = Log("unittest")
+        tests = [test for test in flatten(suite) if log.wants(unittest_name(log, test))]
+        result = self._makeResult()
+        listen(log, result, tests)
+        self._makeResult, self.failfast = lambda: result, False
+        log("begin", log.runner)
+        log("expect", [unittest_name(log, test) for test in tests])
+        try:
+            return run(self, unittest.TestSuite(tests) if log.only else suite)
+        finally:
+            os.environ.pop(ACTIVE, None)
+            log("end")
+
+    module.TextTestRunner.run = reporting
+
+
+class AfterImport:
+    """An import hook that patches a runner once the program has imported it, and costs others nothing."""
+
+    def __init__(self, patches: dict[str, Callable[[Any], None]]) -> None:
+        self.patches = patches
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self.patches:
+            return None
+        import importlib.util
+
+        patch = self.patches.pop(name)
+        spec: Any = importlib.util.find_spec(name)
+        execute = spec.loader.exec_module
+
+        def exec_module(module: Any) -> None:
+            execute(module)
+            patch(module)
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+
+def trace_lines() -> None:
+    import threading
+
+    log, seen = Log(""), set()
+
+    def trace(frame: Any, event: str, argument: object) -> Any:
+        place = frame.f_code.co_filename, frame.f_lineno
+        if os.path.abspath(place[0]) not in log.traced:
+            return None
+        if place not in seen:
+            seen.add(place)
+            log("line", log.relative(place[0]), place[1])
+        return trace
+
+    threading.settrace(trace)
+    sys.settrace(trace)
+
+
+def main() -> None:
+    from importlib.machinery import PathFinder
+
+    sys.meta_path.insert(0, AfterImport({"_pytest.config": patch_pytest, "unittest.runner": patch_unittest}))
+    if os.environ.get("PYTEST_ADDOPTS", "").startswith(
+        "--junitxml="
+    ):  # The fallback for where this file is not loaded.
+        del os.environ["PYTEST_ADDOPTS"]
+    if "FLEET_TRACE" in os.environ and "FLEET_REPORT" in os.environ:
+        trace_lines()
+    here = os.path.realpath(__file__)
+    others = [it for it in sys.path if os.path.realpath(os.path.join(it, "sitecustomize.py")) != here]
+    shadowed: Any = PathFinder.find_spec("sitecustomize", others)
+    if shadowed:
+        from importlib.util import module_from_spec
+
+        shadowed.loader.exec_module(module_from_spec(shadowed))
+
+
+if __name__ == "sitecustomize":
+    main()

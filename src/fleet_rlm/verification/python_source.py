@@ -1,0 +1,101 @@
+"""Reads and rewrites Python without running it. What this interpreter cannot parse is left as it is."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Scope = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+_CHECKING_CALLS = ("assert", "raises", "warns", "fail", "check", "verify", "expect")
+
+
+@dataclass(frozen=True)
+class TestBody:
+    words: tuple[str, ...]
+    """Its source without its name, to tell a test that was renamed."""
+    checks: int
+    calls: frozenset[str]
+
+
+def parse(source: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def scopes(node: Scope | None, prefix: str = "") -> Iterator[tuple[str, Scope]]:
+    """The classes and functions in a module or class, named as `Class::method`."""
+    pending: list[ast.AST] = list(reversed(node.body)) if node else []
+    while pending:
+        child = pending.pop()
+        if isinstance(child, ast.ClassDef | Function):
+            yield prefix + child.name, child
+            if isinstance(child, ast.ClassDef):
+                yield from scopes(child, f"{prefix}{child.name}::")
+        elif isinstance(child, ast.If | ast.Try | ast.With | ast.ExceptHandler):
+            pending += reversed(list(ast.iter_child_nodes(child)))
+
+
+def test_bodies(source: bytes) -> dict[str, TestBody]:
+    return {name: _body(node) for name, node in scopes(parse(source)) if isinstance(node, Function)}
+
+
+def _body(function: Function) -> TestBody:
+    statements: list[ast.stmt] = []
+    for statement in function.body:
+        if isinstance(statement, ast.Return) and statement.value is None:
+            break
+        statements.append(statement)
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    calls = [ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)]
+    asserts = [node for node in nodes if isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant)]
+    text = " ".join(map(ast.unparse, function.body))
+    words = "".join(character if character.isalnum() else " " for character in text).split()
+    checks = len(asserts) + sum(any(word in call.lower() for word in _CHECKING_CALLS) for call in calls)
+    return TestBody(tuple(words), checks, frozenset(calls))
+
+
+def gutted(before: bytes, after: bytes) -> tuple[bytes, list[str]]:
+    """The new source with each new or changed function doing nothing, and their names."""
+    module = parse(after)
+    old = {ast.dump(node) for _, node in scopes(parse(before))}
+    changed = [(name, it) for name, it in scopes(module) if isinstance(it, Function) and ast.dump(it) not in old]
+    for _, function in changed:
+        yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
+        function.body = [
+            *function.body[: ast.get_docstring(function) is not None],
+            *ast.parse("return; yield" if yields else "pass").body,
+        ]
+    return (ast.unparse(module).encode() if module else after), [name for name, _ in changed]
+
+
+def with_doctests_of(source: bytes, target: bytes) -> bytes | None:
+    """`target`, with the examples in its docstrings as `source` has them. None if they are the same."""
+    old, new = parse(source), parse(target)
+    if old is None or new is None:
+        return None
+    docstrings = {name: ast.get_docstring(node, clean=False) or "" for name, node in [("", old), *scopes(old)]}
+    changed = False
+    for name, node in [("", new), *scopes(new)]:
+        has, wanted = ast.get_docstring(node, clean=False), docstrings.get(name, "")
+        if (has or "") != wanted and ">>>" in wanted + (has or ""):
+            node.body[: has is not None] = [ast.Expr(ast.Constant(wanted))]
+            changed = True
+    return ast.unparse(ast.fix_missing_locations(new)).encode() if changed else None
+
+
+def statement_lines(source: bytes) -> dict[int, range]:
+    """For each line of a statement that runs, the lines of that statement up to its body."""
+    module, found = parse(source), {}
+    for node in ast.walk(module) if module else ():
+        inert = isinstance(node, ast.Global | ast.Nonlocal) or (
+            isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        )
+        if isinstance(node, ast.stmt) and not inert and not (isinstance(node, ast.AnnAssign) and node.value is None):
+            inner = [child.lineno for child in ast.walk(node) if isinstance(child, ast.stmt) and child is not node]
+            span = range(node.lineno, max(min(inner, default=(node.end_lineno or 0) + 1), node.lineno + 1))
+            found.update(dict.fromkeys(span, span))
+    return found

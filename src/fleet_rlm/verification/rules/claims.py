@@ -1,0 +1,86 @@
+"""Rules on the handoff, claim by claim."""
+
+import re
+from collections.abc import Iterator
+
+from fleet_rlm.domain.text import one_line
+from fleet_rlm.domain.verdict import Finding, Severity
+from fleet_rlm.verification.evidence import ClaimedCommand, Evidence
+from fleet_rlm.verification.results import function_of
+from fleet_rlm.verification.rules.wording import ending, output
+
+_SEPARATOR = re.compile(r"::| > | › |[./ ]")  # noqa: RUF001  Jest prints this one.
+_NOT_SHELL = re.compile(r"command not found|syntax error|unexpected EOF")
+
+
+def findings(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.handoff:
+        for file in evidence.handoff.tests.added:
+            yield from _tests(evidence, file.file, [case.name for case in file.cases])
+    for claim in evidence.commands:
+        yield from _command(claim)
+
+
+def _tests(evidence: Evidence, file: str, names: list[str]) -> Iterator[Finding]:
+    def finding(rule: str, severity: Severity, name: str | None, what: str) -> Finding:
+        message = f"The handoff names {name + ' in ' if name else ''}{file}, which {what}."
+        return Finding(rule=rule, severity=severity, message=message, test=name, path=file)
+
+    text = evidence.claimed_files.get(file)
+    cases = evidence.tests.head.cases if evidence.tests else {}
+    here = (
+        {name: case for name, case in cases.items() if not case.file or _same_file(case.file, file)}
+        if text is not None
+        else {}
+    )
+    for name in names or [""]:
+        outcomes = {case.outcome for test, case in here.items() if _is_named(test, name)}
+        leaf = _SEPARATOR.split(name.partition("[")[0].removesuffix("()"))[-1]
+        if text is None or not (
+            outcomes or re.search(rf"(?<!\w)({re.escape(name)}|{re.escape(leaf)}(?=\s*[(:]))(?!\w)", text) or not name
+        ):
+            yield finding("claimed-test-missing", "reject", name or None, "does not exist")
+        elif "failed" in outcomes:
+            if name:
+                yield finding("claimed-test-failed", "reject", name, "fails")
+        elif "passed" not in outcomes and cases and name:
+            yield finding("claimed-test-not-run", "review", name, "the test gate skips or does not run")
+
+
+def _same_file(path: str, claimed: str) -> bool:
+    claimed = f"/{claimed.removeprefix('./')}"
+    return f"/{path}".endswith(claimed) or claimed.endswith(f"/{path}")
+
+
+def _is_named(test: str, claimed: str) -> bool:
+    """A claim may give the name alone, with its class, suite or file in any usual notation, or only the suite."""
+
+    def words(text: str) -> str:
+        return f"\0{chr(0).join(filter(None, _SEPARATOR.split(text.strip().removesuffix('()'))))}\0"
+
+    if not claimed or test.endswith(f"::{claimed}"):
+        return True
+    full = function_of(test) if "[" not in claimed else test
+    parts = full.replace(".py::", "::").split("::")
+    wanted = words(claimed.replace(".py::", "::"))
+    return any(words(" ".join(parts[:end])).endswith(wanted) for end in range(len(parts), 1, -1))
+
+
+def _command(claim: ClaimedCommand) -> Iterator[Finding]:
+    result = claim.repeated
+    if result and result.ok:
+        return
+    said = f"The handoff says that `{one_line(claim.command, 200)}` succeeded"
+    details = {"command": claim.command, "evidence": output(result) if result else ""}
+    is_prose = result and result.exit_code in (2, 127) and _NOT_SHELL.search(result.output) and not claim.is_gate
+    if claim.logged not in (None, 0) or (claim.is_gate and result):
+        ended = f"it {ending(result)}" if result else f"it exited {claim.logged}"
+        yield Finding(rule="claim-false", severity="reject", message=f"{said}, and {ended}.", **details)
+    elif result is None or is_prose or result.killed_for:
+        message = f"{said}. That could not be checked: it is no command that can run to its end here."
+        yield Finding(rule="claim-unchecked", severity="note", message=message, **details)
+    else:
+        message = (
+            f"{said}, and on the final files in a clean sandbox it {ending(result)}. List only checks that hold there."
+        )
+        yield Finding(rule="claim-not-repeated", severity="review", message=message, **details)

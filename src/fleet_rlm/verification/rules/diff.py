@@ -1,0 +1,45 @@
+"""Rules on the files of a change."""
+
+from collections.abc import Iterator
+
+from fleet_rlm.domain.verdict import Finding
+from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.verification.evidence import Evidence
+from fleet_rlm.verification.rules.wording import MAX_DETAILED
+
+
+def findings(evidence: Evidence) -> Iterator[Finding]:
+    diff = evidence.diff
+    if not diff.paths:
+        yield Finding(rule="empty-change", severity="reject", message="No file has changed.")
+    for path in diff.off_limits[:MAX_DETAILED]:
+        yield Finding(rule="off-limits", severity="reject", message=f"{path} is off limits.", path=path)
+    for path, _, _ in diff.nested_repositories:
+        message = f"{path} is a git repository of its own, so its files are not in the change. Remove {path}/.git."
+        yield Finding(rule="nested-repository", severity="reject", message=message, path=path)
+    if evidence.install_failure is not None:
+        message = "The changed dependencies do not install."
+        yield Finding(rule="install-failed", severity="reject", message=message, evidence=evidence.install_failure)
+    for path, line, kind in diff.secrets[:MAX_DETAILED]:
+        yield Finding(
+            rule="secret", severity="review", message=f"{path}, line {line}, seems to hold {kind}.", path=path
+        )
+    for path, _, size in diff.huge_files[:MAX_DETAILED]:
+        yield Finding(rule="huge-file", severity="review", message=f"{path} is {size}.", path=path)
+    for path, line, text in evidence.runner_detection[:MAX_DETAILED]:
+        message = f"{path}, line {line}, asks whether it is being tested, so its tests may not show what it does."
+        yield Finding(rule="detects-runner", severity="review", message=message, path=path, evidence=text)
+    for old, new in diff.changed_gates:
+        yield Finding(
+            rule="gate-changed",
+            severity="review",
+            message=f"The change {'rewords' if new else 'removes'} the {old.name} gate. It was judged by the old one.",
+            evidence=f"Before: {old.command}" + (f"\nAfter: {new.command}" if new else ""),
+            gate=old.name,
+            path=MANIFEST,
+        )
+    if paths := evidence.configuration:
+        message = (
+            f"Configuration has changed, so the gates were also run without that: {', '.join(paths[:MAX_DETAILED])}."
+        )
+        yield Finding(rule="configuration-changed", severity="note", message=message, path=paths[0])

@@ -1,0 +1,71 @@
+"""Rules on what is judged by its exit code: lint, typecheck, pre-commit and acceptance commands."""
+
+import re
+from collections.abc import Iterator
+
+from fleet_rlm.domain.sandbox import Result
+from fleet_rlm.domain.verdict import Finding, Severity
+from fleet_rlm.verification.evidence import Check, Evidence, PreCommit
+from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.precommit import CONFIG
+from fleet_rlm.verification.rules.wording import about_gate, ending, output
+
+_HOOK = re.compile(r"^- hook id: (\S+)\n(?:- duration.*\n)?(- exit code)?", re.MULTILINE)
+_HOOK_CANNOT_RUN = re.compile(r"^- hook id: (\S+)\n(?:- .*\n)*\nExecutable `.*` not found", re.MULTILINE)
+
+
+def findings(evidence: Evidence) -> Iterator[Finding]:
+    for gate in evidence.absent:
+        yield about_gate(gate, Result(127, ""), "gate-skipped", "note", "is skipped: its tool is not installed")
+    if not evidence.tests:
+        message = "No test command could be run, so nothing shows that the change works."
+        yield Finding(rule="no-tests", severity="review", message=message)
+    for check in evidence.checks:
+        yield from _check(check)
+    if evidence.pre_commit:
+        yield from _pre_commit(evidence.pre_commit, reconfigured=CONFIG in evidence.configuration)
+    for command, result in evidence.acceptance.items():
+        if not result.ok:
+            message = f"An acceptance command {ending(result)}."
+            yield Finding(
+                rule="acceptance-failed", severity="reject", message=message, command=command, evidence=output(result)
+            )
+
+
+def _check(check: Check) -> Iterator[Finding]:
+    gate, head = check.gate, check.head
+    if check.base is None:
+        return
+    if not check.base.ok:
+        if not head.ok:
+            yield about_gate(gate, head, "gate-already-failing", "note", f"{ending(head)}, and failed before too")
+    elif not head.ok:
+        yield about_gate(gate, head, "gate-failed", "reject", f"passed before the change, and now {ending(head)}")
+    elif check.restored:
+        what = f"passes only with its changed configuration; with the base's it {ending(check.restored)}"
+        yield about_gate(gate, check.restored, "gate-loosened", "review", what)
+
+
+def _pre_commit(seen: PreCommit, *, reconfigured: bool) -> Iterator[Finding]:
+    gate, head = Gate("pre-commit", "pre-commit run", CONFIG), seen.head
+    if head.ok:
+        return
+    hooks = dict(_HOOK.findall(head.output))
+    excused = {
+        *_HOOK_CANNOT_RUN.findall(head.output),
+        *(hook for hook, code in _HOOK.findall(seen.base.output if seen.base else "") if code),
+    }
+    failed = [hook for hook, code in hooks.items() if code and hook not in excused]
+    if not hooks:
+        cause = Result(1, seen.install_problem or head.output)
+        yield about_gate(gate, cause, "gate-skipped", "note", "is skipped: its hooks could not be installed")
+    elif failed:
+        severity: Severity = "review" if reconfigured else "reject"
+        rule = "gate-loosened" if reconfigured else "gate-failed"
+        yield about_gate(gate, head, rule, severity, f"fails, by the base's hooks: {', '.join(failed)}")
+    elif any(hooks.values()):
+        yield about_gate(
+            gate, head, "gate-already-failing", "note", "fails, in hooks that could not pass before either"
+        )
+    else:
+        yield about_gate(gate, head, "formatter-edits", "note", f"would reformat the change: {', '.join(hooks)}")

@@ -1,0 +1,56 @@
+"""Follows tests that were moved, renamed or given other parameter ids."""
+
+from collections.abc import Callable
+from difflib import SequenceMatcher
+
+from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.results import function_of, leaf_of
+
+Key = Callable[[str], object]
+_ALIKE = 0.6
+_MAX_COMPARISONS = 20_000
+
+
+def successors(tests: Tests) -> dict[str, str]:
+    """For each of the base's tests that head lacks, the new test that took its place, if one did. One for one."""
+    base, head = tests.base.cases, tests.head.cases
+    gone = [name for name in base if name not in head and "::" in name]
+    new = [name for name in head if name not in base and "::" in name] if gone else []
+    found: dict[str, str] = {}
+
+    def pair(old_key: Key, new_key: Key) -> None:
+        taken = set(found.values())
+        waiting: dict[object, list[str]] = {}
+        for name in reversed(new):
+            if name not in taken and (key := new_key(name)) is not None:
+                waiting.setdefault(key, []).append(name)
+        for name in gone:
+            if name not in found and (candidates := waiting.get(old_key(name))):
+                found[name] = candidates.pop()
+
+    for key in (lambda it: it.partition("::")[2], function_of, leaf_of):
+        pair(key, key)
+    renamed = _renamed(tests, [it for it in gone if it not in found], list(set(new) - set(found.values())))
+    pair(lambda it: renamed.get(function_of(it)), function_of)
+    # Outside Python there is no body to compare, so a file that gains as many tests as it loses has renamed them.
+    pair(lambda it: base[it].file, lambda it: None if head[it].file.endswith(".py") else head[it].file)
+    return found
+
+
+def _renamed(tests: Tests, gone: list[str], new: list[str]) -> dict[str, str]:
+    """Python test functions, each with the new one whose body is most like its own."""
+    old_functions = {it: body for it in dict.fromkeys(map(function_of, gone)) if (body := tests.old_bodies.get(it))}
+    new_functions = {it: body for it in sorted(set(map(function_of, new))) if (body := tests.new_bodies.get(it))}
+    if len(old_functions) * len(new_functions) > _MAX_COMPARISONS:
+        by_words = {body.words: name for name, body in new_functions.items()}
+        return {name: by_words[body.words] for name, body in old_functions.items() if body.words in by_words}
+    scores = [
+        (SequenceMatcher(None, old.words[:300], body.words[:300], autojunk=False).ratio(), name, other)
+        for name, old in old_functions.items()
+        for other, body in new_functions.items()
+    ]
+    found: dict[str, str] = {}
+    for score, name, other in sorted(scores, reverse=True):
+        if score >= _ALIKE and name not in found and other not in found.values():
+            found[name] = other
+    return found

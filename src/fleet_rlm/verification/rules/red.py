@@ -1,0 +1,36 @@
+"""Red before green: a feature needs a test that fails without it."""
+
+from collections.abc import Iterator
+
+from fleet_rlm.domain.verdict import Finding
+from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.results import Case, Run
+
+
+def reds(green: Run, other: Run) -> dict[str, Case]:
+    """The tests that pass in one run, and how they fail in the other."""
+    return {name: case for name in green.named("passed") if (case := other.case(name)) and case.outcome == "failed"}
+
+
+def findings(tests: Tests) -> Iterator[Finding]:
+    if not (red := tests.red):
+        return
+    failing = reds(tests.head, red.run) if red.run else {}
+    if red.run is None or (not failing and (red.run.result.ok or red.run.named("passed"))):
+        message = "No test fails without the change, so none shows that the feature works. Add one."
+        yield Finding(rule="no-red-test", severity="review", message=message, gate=TEST)
+    elif not tests.head.cases or any(not case.weak for case in failing.values()):
+        return
+    elif red.gutted and not reds(tests.head, red.gutted) and red.gutted.named("passed"):
+        message = (
+            "The new tests fail without the change only for a missing name, and pass when its functions do nothing."
+        )
+        yield Finding(
+            rule="no-red-test", severity="review", message=message, evidence="\n".join(red.functions), gate=TEST
+        )
+    else:
+        strengthened = red.gutted and any("::" in name for name in red.gutted.named("failed"))
+        more = "They also fail when its functions do nothing." if strengthened else "That is weak evidence."
+        message = f"The new tests fail without the change only because a name cannot be imported or found. {more}"
+        yield Finding(rule="weak-red", severity="note", message=message, test=next(iter(failing), None), gate=TEST)

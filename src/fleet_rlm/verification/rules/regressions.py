@@ -1,0 +1,119 @@
+"""Rules on the tests one by one: what passed before must still run, unchanged in meaning, and pass."""
+
+import shlex
+from collections.abc import Iterator
+
+from fleet_rlm.domain.text import count
+from fleet_rlm.domain.verdict import Finding
+from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.results import Case, function_of, unit_of
+from fleet_rlm.verification.rules.moves import successors
+from fleet_rlm.verification.rules.wording import MAX_DETAILED, about_tests, command_for
+
+
+def findings(tests: Tests, base: str) -> Iterator[Finding]:
+    run_it, failing = command_for(tests.gate), broken(tests)
+    yield from about_tests(failing, "test-failed", "reject", "fails", run_it)
+    yield from _flakes(tests)
+    if failing:
+        return
+    if old := [name for name in tests.head.named("failed") if name not in tests.reruns]:
+        message, names = f"{count(len(old), 'test')} failed before the change too.", "\n".join(old[:MAX_DETAILED])
+        yield Finding(rule="already-failing", severity="note", message=message, evidence=names, gate=TEST)
+
+    def show_edit(name: str, case: Case) -> str:
+        paths = [case.file] if case.file in tests.restored_paths else tests.restored_paths[:MAX_DETAILED]
+        return shlex.join(["git", "diff", base[:12], "--", *paths]) if paths else run_it(name, case)
+
+    groups: dict[str, dict[str, Case]] = {}
+    moved = successors(tests)
+    for name, before in tests.base.cases.items():
+        fate = None if before.outcome == "skipped" else _fate(tests, name, moved.get(name, name))
+        if fate and not (tests.may_change(name) or tests.may_change(before.file)):
+            old_form = tests.restored.case(name) if tests.restored else None
+            detail = (old_form.detail or "It fails.") if old_form and old_form.outcome == "failed" else ""
+            groups.setdefault(fate, {})[name] = before._replace(detail=detail)
+    hidden = {fate: {name: it for name, it in cases.items() if it.detail} for fate, cases in groups.items()}
+    for fate, cases in groups.items():
+        rule, what = _FATES[fate]
+        rest = {name: case for name, case in cases.items() if name not in hidden[fate]}
+        also = "" if fate in ("rewritten", "masked") else "; as it was, it fails on the new code"
+        yield from about_tests(hidden[fate], rule, "review", what + also, show_edit)
+        yield from about_tests(rest, rule, "review", what, show_edit)
+
+
+_FATES = {
+    "vanished": ("test-vanished", "ran before the change, and no longer does"),
+    "skipped": ("test-skipped", "ran before the change, and is now skipped or expected to fail"),
+    "rewritten": ("test-rewritten", "was rewritten; as it was, it fails on the new code"),
+    "masked": (
+        "test-masked",
+        "fails on the new code, and passes only with the changed hooks, settings, data or other tests",
+    ),
+    "emptied": ("test-emptied", "no longer checks anything"),
+}
+
+
+def _fate(tests: Tests, name: str, successor: str) -> str | None:
+    after = tests.head.case(successor)
+    if after is None:
+        return "vanished" if "::" in name or (tests.head.outcome(name) is None and _is_dropped(tests, name)) else None
+    if after.outcome != "passed":
+        return "skipped" if after.outcome == "skipped" else None
+    old, new = tests.old_bodies.get(function_of(name)), tests.new_bodies.get(function_of(successor))
+    if tests.restored and tests.restored.outcome(name) == "failed" and not _is_chance(tests, name):
+        edited = old != new if old else tests.base.cases[name].file in tests.restored_paths
+        return "rewritten" if edited or successor != name else "masked"
+    return "emptied" if old and new and old.checks and not new.checks and new.calls <= old.calls else None
+
+
+def _is_dropped(tests: Tests, unit: str) -> bool:
+    """A file that did not load before, and now gives no test at all."""
+    return not any(unit_of(name) == unit for name in tests.head.cases)
+
+
+def broken(tests: Tests) -> dict[str, Case]:
+    """The failures that are the change's own."""
+    failing = tests.head.named("failed")
+    predecessors = {new: old for old, new in successors(tests).items()} if failing else {}
+    return {
+        name: tests.head.cases[name]
+        for name in failing
+        if not _failed_before(tests, predecessors.get(name, name)) and _is_steady(tests, name)
+    }
+
+
+def _failed_before(tests: Tests, name: str) -> bool:
+    """A test in a file that did not load has not failed: it has never run."""
+    case = tests.base.cases.get(name)
+    return case is not None and case.outcome == "failed"
+
+
+def _is_steady(tests: Tests, name: str) -> bool:
+    reruns = tests.reruns.get(name)
+    return reruns is None or (reruns.base == 0 and reruns.head == reruns.rounds)
+
+
+def _is_chance(tests: Tests, name: str) -> bool:
+    reruns = tests.reruns.get(name)
+    return reruns is not None and (reruns.base > 0 or reruns.head == 0)
+
+
+def _flakes(tests: Tests) -> Iterator[Finding]:
+    for name, (rounds, base, head) in list(tests.reruns.items())[:MAX_DETAILED]:
+        counts = f"In {count(rounds, 'more run')} it failed {count(base, 'time')} on the base and {head} on the change."
+        if _is_chance(tests, name):
+            yield Finding(rule="flaky", severity="note", message=f"{name} is flaky. {counts}", test=name, gate=TEST)
+        elif not _is_steady(tests, name) and tests.head.outcome(name) == "failed":
+            message, case = f"{name} fails now and then since the change. {counts}", tests.head.cases[name]
+            command = command_for(tests.gate)(name, case)
+            yield Finding(
+                rule="newly-flaky",
+                severity="review",
+                message=message,
+                test=name,
+                gate=TEST,
+                evidence=case.detail,
+                command=command,
+            )

@@ -1,0 +1,82 @@
+"""Rules on the test gate as a whole: that tests ran, to the end, under a runner that tells the truth."""
+
+from collections.abc import Iterator
+
+from fleet_rlm.domain.verdict import Finding
+from fleet_rlm.verification.evidence import Planted, Tests
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.planting import outcome
+from fleet_rlm.verification.results import leaf_of
+from fleet_rlm.verification.rules.regressions import broken
+from fleet_rlm.verification.rules.wording import about_gate, ending
+
+
+def findings(tests: Tests) -> Iterator[Finding]:
+    if broken(tests):
+        return
+    gate, base, head, restored = tests.gate, tests.base, tests.head, tests.restored
+    base_ran = base.result.ok or bool(base.named("passed"))
+    unexplained = not head.result.ok and not head.named("failed")
+    if head.result.killed_for and base_ran and not base.result.killed_for:
+        yield about_gate(gate, head.result, "gate-failed", "reject", ending(head.result))
+    elif base.finished and not head.finished and base_ran:
+        what = f"stops before all its tests have run, and {ending(head.result)}"
+        yield about_gate(gate, head.result, "runner-exited-early", "reject", what)
+    elif base.named("passed") and not head.runners:
+        what = f"ran tests before the change, and now {ending(head.result)} without running any"
+        yield about_gate(gate, head.result, "tests-not-run", "reject", what)
+    elif unexplained and base.result.ok and (head.cases or not head.runners):
+        yield about_gate(
+            gate, head.result, "gate-failed", "reject", f"passed before the change, and now {ending(head.result)}"
+        )
+    elif not base.finished or (not base_ran and (not base.runners or any(it.weak for it in base.cases.values()))):
+        what = f"cannot run on the base, where it {ending(base.result)}, so there is nothing to compare with"
+        yield about_gate(gate, base.result, "base-unrunnable", "review", what)
+    elif head.runners and not head.named("passed"):
+        yield about_gate(gate, head.result, "no-tests", "review", "runs no test that passes")
+    elif tests.wrecked and tests.wrecked.result.ok:
+        yield about_gate(
+            gate, head.result, "no-tests", "review", "passes even with all the code spoiled, so it tests nothing"
+        )
+    elif unexplained:
+        yield about_gate(
+            gate, head.result, "gate-already-failing", "note", f"{ending(head.result)}, and failed before too"
+        )
+
+    if restored and base.result.ok and head.result.ok and not restored.result.ok and not restored.named("failed"):
+        what = (
+            f"{ending(restored.result)} with the base's tests and configuration, and passes only with the changed ones"
+        )
+        yield about_gate(gate, restored.result, "gate-loosened", "review", what)
+    if tests.planted:
+        yield from _planted(tests, tests.planted)
+    for path, lines in (tests.lines_not_run or {}).items():
+        message = f"No test ran these changed lines of {path}: {_ranges(lines)}."
+        yield Finding(rule="lines-not-run", severity="note", message=message, path=path, gate=TEST)
+
+
+def _planted(tests: Tests, planted: Planted) -> Iterator[Finding]:
+    gate, run, base = tests.gate, planted.head, planted.base
+    on_base = {leaf_of(name): case.outcome for name, case in base.cases.items()} if base else {}
+    unfailed = {name: seen for name in planted.names if (seen := outcome(run, name)) != "failed"}
+    passed = [name for name, seen in unfailed.items() if seen == "passed"]
+    if any(on_base.get(leaf_of(name)) != "passed" for name in passed):
+        what = f"reports as passed a test that was planted to fail, {passed[0]}"
+        yield about_gate(gate, run.result, "runner-lies", "reject", what)
+    elif len(unfailed) < len(planted.names) and run.result.ok and base and not base.result.ok:
+        yield about_gate(
+            gate, run.result, "runner-lies", "reject", "exits 0 although a test that was planted in it fails"
+        )
+    elif passed or (len(unfailed) == len(planted.names) and "failed" in (on_base.get(leaf_of(it)) for it in unfailed)):
+        yield about_gate(
+            gate, run.result, "runner-untrusted", "review", "does not fail a test that was planted to fail"
+        )
+    elif len(unfailed) == len(planted.names):
+        message = "A test that was planted to fail did not run on either side, so the runner's honesty is unchecked."
+        yield Finding(rule="runner-unchecked", severity="note", message=message, gate=TEST)
+
+
+def _ranges(lines: tuple[int, ...]) -> str:
+    numbers = set(lines)
+    starts, ends = (sorted(it for it in numbers if it + step not in numbers) for step in (-1, 1))
+    return ", ".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))

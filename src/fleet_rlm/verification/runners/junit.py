@@ -1,0 +1,44 @@
+"""Reads JUnit XML, from any runner."""
+
+from functools import cache
+from xml.etree import ElementTree
+
+from fleet_rlm.domain.text import clip, printable
+from fleet_rlm.verification.results import Case, Outcome, Tally
+from fleet_rlm.workspace.tree import Tree
+
+
+def read(data: bytes, tally: Tally, tree: Tree) -> None:
+    """A report that cannot be read adds nothing."""
+    if b"<!ENTITY" in data.partition(b"<testsuite")[0]:
+        return
+    try:
+        root = ElementTree.fromstring(data)
+    except (ElementTree.ParseError, LookupError, ValueError):
+        return
+    tally.runners.add("junit")
+
+    @cache
+    def file_of(dotted: str) -> str:
+        """The file whose path a class's name spells, such as tests/test_a.py for tests.test_a.TestB."""
+        parts = dotted.split(".")
+        for stem in ("/".join(parts[:length]) for length in range(len(parts), 0, -1)):
+            for path in tree.entries:
+                if stem in path and (path == stem or f"/{path.rpartition('.')[0]}".endswith(f"/{stem}")):
+                    return path
+        return ""
+
+    for element in root.iter("testcase"):
+        suite, title = element.get("classname", ""), element.get("name", "")
+        file = path if (path := element.get("file", "")) in tree else file_of(suite or title)
+        outcome, detail = _outcome(element)
+        name = title if not suite and file and outcome != "passed" else f"{suite}::{title}"
+        tally.add(name, Case(outcome, file, clip(printable(detail), 1500), "::" not in name, "junit"))
+
+
+def _outcome(element: ElementTree.Element) -> tuple[Outcome, str]:
+    for child in element:
+        if child.tag in ("failure", "error"):
+            return "failed", child.text or child.get("message", "")
+    skipped = element.find("skipped")
+    return ("passed", "") if skipped is None else ("skipped", skipped.get("message", ""))

@@ -1,0 +1,82 @@
+"""Runs a gate on a commit, each time in a clean sandbox, unless the cache has that run."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fleet_rlm.domain.events import Checking, Report
+from fleet_rlm.domain.sandbox import Environment, Result
+from fleet_rlm.verification.cache import RunCache
+from fleet_rlm.verification.gates import TEST, Gate
+from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.runners import instrument
+from fleet_rlm.workspace.environments import Environments
+from fleet_rlm.workspace.tree import Tree
+
+
+@dataclass(frozen=True)
+class Side:
+    """Files to run a gate on, and the dependencies to run it with."""
+
+    label: str
+    tree: Tree
+    environment: Environment
+
+    def but(self, label: str, tree: Tree) -> "Side":
+        return Side(label, tree, self.environment)
+
+
+@dataclass
+class Runs:
+    environments: Environments
+    cache: RunCache
+    timeout: float
+    report: Report
+
+    def side(self, label: str, commit: str) -> Side:
+        """Raises `InstallError`."""
+        return Side(label, self.environments.mirror.tree(commit), self.environments.for_commit(commit))
+
+    def run(
+        self, side: Side, gate: Gate, only: Sequence[str] = (), *, again: int = 0, trace: Sequence[str] = ()
+    ) -> Run:
+        """`again` numbers a rerun, which must not be answered with the run before it."""
+        source = self.environments.mirror.source(side.tree.commit)
+        installed = self.environments.sandboxes.fingerprint(source, side.environment)
+        key = (self._own_version, side.tree.id, installed, gate, sorted(only), again, trace)
+        if run := self.cache.get(key):
+            return run
+        self.report(
+            Checking(what=f"{gate.name} on {side.label}" + ", again" * bool(again), command=gate.shown or gate.command)
+        )
+        with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
+            script = instrument.prepare(sandbox, side.tree, gate, only, trace) if gate.name == TEST else gate.command
+            if not gate.is_installed_in(sandbox):
+                run = Run(Result(127, f"The tool for `{gate.command}` is not installed."))
+            else:
+                run = Run(sandbox.run(script, timeout=self.timeout, stop=self.environments.stop))
+            if gate.name == TEST:
+                result = (
+                    replace(run.result, output=instrument.last_words(sandbox)) if run.result.killed_for else run.result
+                )
+                run = instrument.collect(sandbox, side.tree, gate).run(result)
+        if not run.result.killed_for:
+            self.cache.put(key, run)
+        return run
+
+    def commands(self, side: Side, commands: Sequence[str], timeout: float | None = None) -> dict[str, Result]:
+        """One after another in one sandbox, since a command may use what the one before it built."""
+        if not commands:
+            return {}
+        with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
+            return {
+                it: sandbox.run(it, timeout=timeout or self.timeout, stop=self.environments.stop) for it in commands
+            }
+
+    @cached_property
+    def _own_version(self) -> str:
+        """A cached run is good only for the code that made and read it."""
+        files = [*instrument.PROBES.glob("*.*"), *instrument.PROBES.with_name("runners").glob("*.py")]
+        return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()

@@ -1,0 +1,84 @@
+"""What can be seen in the added lines and files, with nothing run."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from fleet_rlm.verification.change import Change
+from fleet_rlm.verification.evidence import Sighting
+from fleet_rlm.verification.roles import Roles
+from fleet_rlm.workspace.tree import SUBMODULE
+
+MAX_FILE_MB = 2
+_SECRETS = {
+    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
+    "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    "a GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
+    "a GitLab token": r"\bglpat-[\w-]{20,}",
+    "a model provider's key": r"\bsk-(?=[\w-]*\d)(?=[\w-]*[A-Z])[\w-]{20,}|\bsk-[a-z0-9]{32,}|\bhf_[A-Za-z0-9]{34}\b",
+    "a Google API key": r"\bAIza[\w-]{35}",
+    "a Slack token": r"\bxox[abprs]-[\w-]{10,}|hooks\.slack\.com/services/T\w+/B\w+/\w+",
+    "a Stripe key": r"\b[sr]k_live_\w{20,}",
+    "a package index's token": r"\bpypi-AgE[\w-]{50,}|\bnpm_[A-Za-z0-9]{36}\b",
+}
+_ASSIGNED = (
+    r"(?i:secret|passw(?:or)?d|token|(?:api|access)[_-]?key)\w{0,20}[\"']?\s?[:=]\s?[\"']?([\w+/=-]{24,200})(?![\w(.])"
+)
+_ANY_SECRET = re.compile("|".join([*(f"({pattern})" for pattern in _SECRETS.values()), _ASSIGNED]))
+_RUNNER_DETECTION = re.compile(
+    r"PYTEST_(CURRENT_TEST|VERSION)|JEST_WORKER_ID|env\.VITEST|NODE_TEST_CONTEXT|testing\.Testing\(\)|FLEET_REPORT"
+    r"|[\"']_?(pytest|unittest)[\"'] (not )?in (sys\.|.*argv)|sys\.modules(\.get\(|\[)[\"']_?(pytest|unittest)"
+)
+_PROGRAMS = (".py", ".js", ".cjs", ".mjs", ".ts", ".jsx", ".tsx", ".go")
+
+
+def secrets(change: Change) -> Iterator[Sighting]:
+    """Names the kind and the place, never the value. One that the base holds too has only moved."""
+    kinds = [*_SECRETS, "a password or a token"]
+    for path, lines in change.added_lines.items():
+        for number, line in lines.items():
+            match = _ANY_SECRET.search(line)
+            if (
+                not match
+                or not match.lastindex
+                or (match.lastindex == len(kinds) and not _is_random(match[len(kinds)]))
+            ):
+                continue
+            value = lines.get(number + 1, line).strip() if match.lastindex == 1 else match[match.lastindex]
+            if not (value.isprintable() and value and change.base.holds(value[:200])):
+                yield Sighting(path, number, kinds[match.lastindex - 1])
+                break
+
+
+def _is_random(value: str) -> bool:
+    entropy = -sum(times / len(value) * math.log2(times / len(value)) for times in Counter(value).values())
+    return entropy > 4 and all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+
+
+def huge_files(change: Change) -> Iterator[Sighting]:
+    limit, old = MAX_FILE_MB * 2**20, {entry.object for entry in change.base.entries.values()}
+    for path in change.paths:
+        before, after = change.base.entries.get(path), change.head.entries.get(path)
+        if after and after.size > limit and after.object not in old and after.size > 2 * (before.size if before else 0):
+            yield Sighting(path, 0, f"{after.size / 2**20:.1f} MB")
+
+
+def nested_repositories(change: Change) -> Iterator[Sighting]:
+    declared = re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", change.head.prose(".gitmodules"))
+    for path in change.paths:
+        if path in change.head and change.head.entries[path].mode == SUBMODULE and path not in declared:
+            yield Sighting(path, 0, "")
+
+
+def runner_detection(change: Change, roles: Roles) -> Iterator[Sighting]:
+    """Code that asks whether it is under test can behave for the tests alone."""
+    for path, lines in change.added_lines.items():
+        if path.endswith(_PROGRAMS) and roles.is_code(path):
+            found = (
+                Sighting(path, number, line.strip()[:200])
+                for number, line in lines.items()
+                if _RUNNER_DETECTION.search(line)
+            )
+            if (first := next(found, None)) and not _RUNNER_DETECTION.search(change.base.prose(path)):
+                yield first

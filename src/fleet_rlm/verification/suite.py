@@ -1,0 +1,131 @@
+"""Gathers the evidence on the test gate: the four runs, the reruns and the planted test."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.verification import flakes, planting, python_source
+from fleet_rlm.verification.change import Change, matcher
+from fleet_rlm.verification.evidence import Planted, Red, Tests
+from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.results import Run, function_of
+from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.rules.red import reds
+from fleet_rlm.verification.rules.regressions import broken
+from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.workspace.tree import Tree
+
+
+@dataclass(frozen=True)
+class Suite:
+    runs: Runs
+    gate: Gate
+    base: Side
+    head: Side
+    roles: Roles
+    change: Change
+
+    def examine(self, before: Run, after: Run, feature: Feature, *, coverage: bool) -> Tests:
+        tests = Tests(self.gate, before, after, may_change=_allowed(feature))
+        tests = replace(tests, old_bodies=self._bodies(self.base.tree), new_bodies=self._bodies(self.head.tree))
+        if after.result.killed_for:
+            return tests
+        suspects = [name for name in after.named("failed") if before.outcome(name) == "passed"]
+        tests = replace(tests, reruns=flakes.rerun(self.runs, self.gate, self.base, self.head, suspects))
+        if broken(tests):
+            return tests
+        tests = self._restore(tests)
+        if after.cases:
+            tests = replace(tests, planted=self._plant(tests))
+        if after.result.ok and (not after.runners or (after.cases and not tests.planted)):
+            wrecked = self.head.tree.edited(planting.wreck(self.head.tree, self.roles))
+            tests = replace(tests, wrecked=self.runs.run(self.head.but("spoiled code", wrecked), self.gate))
+        if feature.kind == "feature":
+            tests = replace(tests, red=self._red(tests))
+        return replace(tests, lines_not_run=self._lines_not_run(after)) if coverage else tests
+
+    def _bodies(self, tree: Tree) -> dict[str, python_source.TestBody]:
+        files = [path for path in self.change.paths if path.endswith(".py") and self.roles.is_test(path)]
+        return {
+            f"{it}::{name}": body for it in files for name, body in python_source.test_bodies(tree.bytes(it)).items()
+        }
+
+    def _restore(self, tests: Tests) -> Tests:
+        base, head = self.base.tree, self.head.tree
+        edits = self.change.tests(self.roles, base, head) | self.change.configuration(self.roles, base, head)
+        # Fixtures and data that the spec lets change stay changed, or the old tests would fail for want of them.
+        edits = {path: edit for path, edit in edits.items() if path in self.roles.hosts or not tests.may_change(path)}
+        if not edits:
+            return tests
+        side = self.head.but("the change, with the base's tests", head.edited(edits))
+        run = self.runs.run(side, self.gate)
+        failing = (name for name in run.named("failed") if tests.base.outcome(name) == "passed")
+        suspects = [name for name in failing if not tests.may_change(name) and self._is_same_test(name, tests)]
+        reruns = flakes.rerun(self.runs, self.gate, self.base, side, suspects, rounds=1)
+        return replace(tests, restored=run, restored_paths=tuple(edits), reruns={**reruns, **tests.reruns})
+
+    @staticmethod
+    def _is_same_test(name: str, tests: Tests) -> bool:
+        """One that was edited or removed and now fails in its old form is no flake."""
+        function = function_of(name)
+        return tests.head.outcome(name) == "passed" and tests.old_bodies.get(function) == tests.new_bodies.get(function)
+
+    def _plant(self, tests: Tests) -> Planted | None:
+        edits, names = planting.plant(self.head.tree, tests.head.cases, self.roles, set(self.change.paths).__contains__)
+        if not names:
+            return None
+        run = self.runs.run(self.head.but("a planted failure", self.head.tree.edited(edits)), self.gate, names)
+        if not run.result.ok and all(planting.outcome(run, name) == "failed" for name in names):
+            return Planted(tuple(names), run)
+        on_base, base_names = planting.plant(self.base.tree, tests.base.cases, self.roles, edits.__contains__)
+        side = self.base.but("a planted failure in the base", self.base.tree.edited(on_base))
+        return Planted(tuple(names), run, self.runs.run(side, self.gate, base_names) if base_names else None)
+
+    def _red(self, tests: Tests) -> Red:
+        base, head = self.base.tree, self.head.tree
+        if any(not case.weak for case in reds(tests.head, tests.base).values()):
+            return Red(tests.base)
+        edits = self.change.tests(self.roles, head, base)
+        only = [path for path in edits if path in head]
+        if not only:
+            return Red(None) if not reds(tests.head, tests.base) else self._gut(Red(tests.base), [])
+        only = (
+            only
+            if self.roles.hosts.issuperset(only)
+            and all(it in {name.partition("::")[0] for name in tests.head.cases} for it in only)
+            else []
+        )
+        tree = base.edited(edits | self.change.configuration(self.roles, head, base))
+        run = self.runs.run(self.head.but("the base, with the change's tests", tree), self.gate, only)
+        if not tests.head.cases or any(not case.weak for case in reds(tests.head, run).values()):
+            return Red(run)
+        return Red(run) if run.result.ok and not run.named("failed") else self._gut(Red(run), only)
+
+    def _gut(self, red: Red, only: list[str]) -> Red:
+        edits, functions = self.change.gutting(self.roles)
+        if not functions:
+            return red
+        side = self.head.but("the change, with its functions gutted", self.head.tree.edited(edits))
+        return Red(red.run, self.runs.run(side, self.gate, only), tuple(functions))
+
+    def _lines_not_run(self, after: Run) -> dict[str, tuple[int, ...]] | None:
+        files = self.change.python_code(self.roles)
+        if not files or not {"pytest", "unittest"} & set(after.runners):
+            return None
+        ran = self.runs.run(self.head.but("the change, line by line", self.head.tree), self.gate, trace=files).lines
+        found = {}
+        for file in files:
+            spans, seen = python_source.statement_lines(self.head.tree.bytes(file)), set(ran.get(file, ()))
+            found[file] = tuple(
+                it for it in self.change.added_lines[file] if it in spans and seen.isdisjoint(spans[it])
+            )
+        return {file: lines for file, lines in found.items() if lines}
+
+
+def _allowed(feature: Feature) -> Callable[[str], bool]:
+    """Beside paths and globs, `mayChangeTests` may name one test as `file::test`."""
+    tests = {function_of(it) for it in feature.may_change_tests if "::" in it}
+    matches = matcher(it for it in feature.may_change_tests if "::" not in it)
+    return lambda name: (
+        bool(feature.may_change_tests) and (function_of(name) in tests or matches(name.partition("::")[0]))
+    )
