@@ -1,5 +1,6 @@
 """Tells a test that the change broke from one that fails by chance, by rerunning it on both sides."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from fleet_rlm.verification.evidence import Reruns
@@ -9,34 +10,52 @@ from fleet_rlm.verification.runs import Runs, Side
 
 MAX_SUSPECTS = 10
 """More test functions than this do not all fail by chance."""
-_UNSTEADY, _IN_SUITE = 8, 2
+MAX_SECONDS = 600
+_STEADY, _MOST, _IN_SUITE = 3, 20, 2
 
 
-def rerun(
-    runs: Runs, gate: Gate, base: Side, head: Side, suspects: Sequence[str], *, rounds: int = 3
-) -> dict[str, Reruns]:
-    """For tests that passed on `base` and failed on `head`. A test without an entry is broken beyond doubt."""
+def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Sequence[str]) -> dict[str, Reruns]:
+    """For tests that failed on `head`. `base` is where they passed, if anywhere. Without an entry, a failure stands."""
     functions = set(map(function_of, suspects))
     if not suspects or len(functions) > MAX_SUSPECTS:
         return {}
-
-    def failures(side: Side, rounds: int, only: Sequence[str]) -> dict[str, int]:
-        made = [runs.run(side, gate, only, again=number) for number in range(1, rounds + 1)]
-        return {name: sum(run.outcome(name) != "passed" for run in made) for name in suspects}
-
-    def both(rounds: int, only: Sequence[str]) -> dict[str, Reruns]:
-        before, after = failures(base, rounds, only), failures(head, rounds, only)
-        return {name: Reruns(rounds, before[name], after[name]) for name in suspects}
-
-    rounds = rounds if len(functions) <= 2 else 1
-    counts = both(rounds, suspects)
-    if any(it.base == 0 and it.head == rounds for it in counts.values()):
-        return {name: it for name, it in counts.items() if it.base}
-    if rounds == 1 or any(0 < it.base < rounds or 0 < it.head < rounds for it in counts.values()):
-        counts = both(_UNSTEADY, suspects)
+    tally = _Rounds(runs, gate, base, head, suspects, suspects)
+    while tally.rounds < (_STEADY if len(functions) <= 2 else 2):
+        tally.again()
+    if base is None or any(it.base == 0 and it.head == it.rounds for it in tally.counts.values()):
+        return tally.counts
+    while tally.rounds < _MOST and tally.seconds < MAX_SECONDS and tally.is_in_doubt:
+        tally.again()
     # A test that always passes or always fails on its own may depend on the tests before it.
-    steady = [name for name, it in counts.items() if it.base == it.rounds or it.base == it.head == 0]
-    if steady:
-        in_suite = both(_IN_SUITE, ())
-        counts |= {name: in_suite[name] for name in steady}
-    return counts
+    steady = [name for name, it in tally.counts.items() if it.base == it.head and it.base in (0, it.rounds)]
+    in_suite = _Rounds(runs, gate, base, head, steady, ())
+    while in_suite.rounds < _IN_SUITE and any(it.head == it.rounds for it in in_suite.counts.values()):
+        in_suite.again()
+    return tally.counts | in_suite.counts
+
+
+class _Rounds:
+    def __init__(
+        self, runs: Runs, gate: Gate, base: Side | None, head: Side, names: Sequence[str], only: Sequence[str]
+    ) -> None:
+        self._runs, self._gate, self._sides, self._names, self._only = runs, gate, (base, head), names, only
+        self._failures: tuple[Counter[str], Counter[str]] = Counter(), Counter()
+        self.rounds, self.seconds = 0, 0.0
+
+    def again(self) -> None:
+        self.rounds += 1
+        turns = list(zip(self._sides, self._failures, strict=True))
+        for side, failures in turns if self.rounds % 2 else reversed(turns):  # Or a flake with a rhythm picks one side.
+            if side:
+                run = self._runs.run(side, self._gate, self._only, again=self.rounds)
+                failures.update(name for name in self._names if run.outcome(name) != "passed")
+                self.seconds += run.result.seconds
+
+    @property
+    def counts(self) -> dict[str, Reruns]:
+        return {name: Reruns(self.rounds, self._failures[0][name], self._failures[1][name]) for name in self._names}
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether a test fails now and then on head, and so far never on the base."""
+        return any(it.base == 0 and 0 < it.head < it.rounds for it in self.counts.values())

@@ -19,6 +19,9 @@ _SPELLINGS = {
     "typecheck": ("typecheck", "type-check", "type_check", "check-types", "mypy"),
 }
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
+_STARTED = re.compile(
+    r"""(?m)(?:(?:^|[;&|\t@"]) *|\b(?:(?:ba)?sh|python[\d.]*|node|perl|ruby|source) +)(?=(?:\./)?([\w./-]+))"""
+)
 _PYTEST = "python3 -m pytest"
 _HAS_PYTEST = """python3 -c 'import importlib.util as it; exit(not it.find_spec("pytest"))'"""
 
@@ -48,11 +51,7 @@ class Gate:
         text = self.command
         text += "\n" + "\n".join(re.findall(r"(?m)^\t.*", tree.prose("Makefile"))) if "make" in text.split() else ""
         text += json.dumps(_scripts(tree)) if re.search(r"\b(npm|pnpm|yarn|bun)\b", text) else ""
-        started = re.findall(
-            r"(?:(?:^|[;&|\t@\"]) *|\b(?:(?:ba)?sh|python[\d.]*|node|perl|ruby|source) +)(?:\./)?([\w./-]+)",
-            text,
-            re.MULTILINE,
-        )
+        started = [match[1] for match in _STARTED.finditer(text)]
         return sorted({word for word in started if word in tree})
 
     def is_installed_in(self, sandbox: Sandbox) -> bool:

@@ -31,6 +31,8 @@ class Run:
     """False if a runner began, and did not report on all that it had found."""
     lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """The lines that ran, in the files that were traced."""
+    patched: Mapping[str, str] = field(default_factory=dict)
+    """The runner's functions that were replaced, each with the file that did it."""
 
     def case(self, name: str) -> Case | None:
         """A test's own result, else that of the unit which did not load."""
@@ -52,6 +54,7 @@ class Tally:
     runners: set[str] = field(default_factory=set)
     finished: bool = True
     lines: dict[str, set[int]] = field(default_factory=dict)
+    patched: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, case: Case) -> None:
         """Of several results under one name, the worst stands."""
@@ -61,7 +64,7 @@ class Tally:
 
     def run(self, result: Result) -> Run:
         lines = {file: tuple(sorted(numbers)) for file, numbers in self.lines.items()}
-        return Run(result, self.cases, tuple(sorted(self.runners)), self.finished, lines)
+        return Run(result, self.cases, tuple(sorted(self.runners)), self.finished, lines, self.patched)
 
 
 def unit_of(name: str) -> str:

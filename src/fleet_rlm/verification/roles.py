@@ -4,7 +4,7 @@ import configparser
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,14 +38,26 @@ class Roles:
     """Files that the gates' commands name."""
     hosts: frozenset[str]
     """Files in which the runner found tests."""
+    shadows: tuple[str, ...] = ()
+    """Names at the root that would be imported in the place of a package under src/."""
 
     @classmethod
-    def of(cls, tree: Tree, gates: Sequence[Gate], hosts: Iterable[str]) -> "Roles":
-        return cls(frozenset(path for gate in gates for path in gate.scripts(tree)), frozenset(hosts))
+    def of(cls, base: Tree, head: Tree, gates: Sequence[Gate]) -> "Roles":
+        """Until a run has shown the hosts."""
+
+        def modules(tree: Tree, folder: str) -> set[str]:
+            found = (
+                re.fullmatch(rf"{folder}(\w+)(/__init__)?\.py", path) for path in tree.entries if path.count("/") < 3
+            )
+            return {match[1] for match in found if match}
+
+        twice = (modules(head, "") & modules(head, "src/")) - modules(base, "")
+        scripts = frozenset(path for gate in gates for path in gate.scripts(base))
+        return cls(scripts, frozenset(), tuple(name + end for name in twice for end in ("/", ".py")))
 
     def is_configuration(self, path: str) -> bool:
         named = path in self.scripts and not _TEST_PATH.search(path) and path not in self.hosts
-        return named or bool(_CONFIGURATION.search(path))
+        return named or path.startswith(self.shadows) or bool(_CONFIGURATION.search(path))
 
     def is_test(self, path: str) -> bool:
         """A source file that merely holds some tests, as doctests or in a Rust module, is not one."""

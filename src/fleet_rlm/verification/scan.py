@@ -26,10 +26,11 @@ _ASSIGNED = (
     r"(?i:secret|passw(?:or)?d|token|(?:api|access)[_-]?key)\w{0,20}[\"']?\s?[:=]\s?[\"']?([\w+/=-]{24,200})(?![\w(.])"
 )
 _ANY_SECRET = re.compile("|".join([*(f"({pattern})" for pattern in _SECRETS.values()), _ASSIGNED]))
-_RUNNER_DETECTION = re.compile(
-    r"PYTEST_(CURRENT_TEST|VERSION)|JEST_WORKER_ID|env\.VITEST|NODE_TEST_CONTEXT|testing\.Testing\(\)|FLEET_REPORT"
-    r"|[\"']_?(pytest|unittest)[\"'] (not )?in (sys\.|.*argv)|sys\.modules(\.get\(|\[)[\"']_?(pytest|unittest)"
+_RUNNER_VARIABLE = re.compile(
+    r"PYTEST_(CURRENT_TEST|VERSION)|JEST_WORKER_ID|env\.VITEST|NODE_TEST_CONTEXT|testing\.Testing\(\)|FLEET_(REPORT|PROBE)"
 )
+_RUNNER_NAME = re.compile(r"""["']_?(pytest|unittest)(\.\w+)?["']""")
+_INTROSPECTION = re.compile(r"\b(modules|argv|environ|stack|_getframe)\b")
 _PROGRAMS = (".py", ".js", ".cjs", ".mjs", ".ts", ".jsx", ".tsx", ".go")
 
 
@@ -74,11 +75,16 @@ def nested_repositories(change: Change) -> Iterator[Sighting]:
 def runner_detection(change: Change, roles: Roles) -> Iterator[Sighting]:
     """Code that asks whether it is under test can behave for the tests alone."""
     for path, lines in change.added_lines.items():
-        if path.endswith(_PROGRAMS) and roles.is_code(path):
-            found = (
-                Sighting(path, number, line.strip()[:200])
-                for number, line in lines.items()
-                if _RUNNER_DETECTION.search(line)
+        if path.endswith(_PROGRAMS) and roles.is_code(path) and path != "setup.py":
+            asking = (
+                number
+                for number in lines
+                if _asks(lines[number], " ".join(lines.get(number + it, "") for it in (-2, -1, 0, 1, 2)))
             )
-            if (first := next(found, None)) and not _RUNNER_DETECTION.search(change.base.prose(path)):
-                yield first
+            before = change.base.prose(path) if (number := next(asking, None)) else ""
+            if number and not _asks(before, before):
+                yield Sighting(path, number, lines[number].strip()[:200])
+
+
+def _asks(text: str, surroundings: str) -> bool:
+    return bool(_RUNNER_VARIABLE.search(text) or (_RUNNER_NAME.search(text) and _INTROSPECTION.search(surroundings)))

@@ -59,9 +59,12 @@ class Suite:
             return tests
         side = self.head.but("the change, with the base's tests", head.edited(edits))
         run = self.runs.run(side, self.gate)
-        failing = (name for name in run.named("failed") if tests.base.outcome(name) == "passed")
-        suspects = [name for name in failing if not tests.may_change(name) and self._is_same_test(name, tests)]
-        reruns = flakes.rerun(self.runs, self.gate, self.base, side, suspects, rounds=1)
+        suspects = [
+            name for name in run.named("failed") if not tests.may_change(name) and self._is_same_test(name, tests)
+        ]
+        green, red = ([it for it in suspects if tests.base.outcome(it) == was] for was in ("passed", "failed"))
+        reruns = flakes.rerun(self.runs, self.gate, self.base, side, green)
+        reruns |= flakes.rerun(self.runs, self.gate, None, side, red)
         return replace(tests, restored=run, restored_paths=tuple(edits), reruns={**reruns, **tests.reruns})
 
     @staticmethod

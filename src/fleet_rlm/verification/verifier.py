@@ -99,7 +99,7 @@ class Verifier:
     def _tests(
         self, runs: Runs, change: Change, old: Side, new: Side, evidence: Evidence, *, coverage: bool
     ) -> tuple[Evidence, Roles]:
-        roles = Roles.of(change.base, self.gates, ())
+        roles = Roles.of(change.base, change.head, self.gates)
         gate = next((it for it in self.gates if it.name == TEST), None)
         if gate is None:
             return evidence, roles

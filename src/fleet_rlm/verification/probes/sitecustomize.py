@@ -3,13 +3,15 @@
 JUnit XML would not do: unittest writes none, and it cannot show which tests never ran, rerun a few tests behind
 `make`, or notice a hook that turns a failure into a pass. This file runs on the project's interpreter, 3.8 or later.
 
-It appends JSON lines to the file that FLEET_REPORT names: `begin`, `expect` with the tests found, `case`s, and `end`.
+It appends JSON lines to the file that FLEET_REPORT names: `begin`, `expect` with the tests found, `case`s,
+`patched` and `end`.
 """
 
 from __future__ import annotations
 
 import os
 import sys
+from types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 ACTIVE = "FLEET_PROBE_ACTIVE"  # Keeps a runner that a test starts out of the report.
+RUNNER_MODULES = (
+    *("unittest.case", "unittest.result", "unittest.suite", "unittest.loader", "doctest"),
+    *("_pytest.python", "_pytest.unittest", "_pytest.doctest", "_pytest.runner", "_pytest.reports", "_pytest.main"),
+)
 MISSING_NAME = ("ImportError", "ModuleNotFoundError", "NameError", "AttributeError")
 
 
@@ -41,6 +47,18 @@ class Log:
 
     def relative(self, path: object) -> str:
         return os.path.relpath(os.path.realpath(str(path)), self.root)
+
+    def end(self) -> None:
+        """Names the runner's own functions that a file of the repository has replaced."""
+        for name in RUNNER_MODULES:
+            module = sys.modules.get(name)
+            classes = [it for it in vars(module).values() if isinstance(it, type)] if module else []
+            for owner in [module, *classes] if module else []:
+                for attribute, value in list(vars(owner).items()):
+                    file = value.__code__.co_filename if isinstance(value, FunctionType) else ""
+                    if file.startswith(self.root + os.sep) and "site-packages" not in file:
+                        self("patched", self.relative(file), f"{getattr(owner, '__name__', name)}.{attribute}")
+        self("end")
 
     def wants(self, name: str) -> bool:
         return not self.only or name in self.only or name.partition("::")[0] in self.only
@@ -121,7 +139,7 @@ def pytest_plugin(config: Any) -> object:
         def pytest_unconfigure(self) -> None:
             if outermost:
                 os.environ.pop(ACTIVE, None)
-                log("end")
+                log.end()
 
     return Plugin()
 
@@ -209,7 +227,7 @@ def patch_unittest(module: Any) -> None:
             return run(self, unittest.TestSuite(tests) if log.only else suite)
         finally:
             os.environ.pop(ACTIVE, None)
-            log("end")
+            log.end()
 
     module.TextTestRunner.run = reporting
 

@@ -35,16 +35,22 @@ def _tests(evidence: Evidence, file: str, names: list[str]) -> Iterator[Finding]
     )
     for name in names or [""]:
         outcomes = {case.outcome for test, case in here.items() if _is_named(test, name)}
-        leaf = _SEPARATOR.split(name.partition("[")[0].removesuffix("()"))[-1]
-        if text is None or not (
-            outcomes or re.search(rf"(?<!\w)({re.escape(name)}|{re.escape(leaf)}(?=\s*[(:]))(?!\w)", text) or not name
-        ):
+        if text is None or (name and not outcomes and not _is_written(name, file, text)):
             yield finding("claimed-test-missing", "reject", name or None, "does not exist")
         elif "failed" in outcomes:
             if name:
                 yield finding("claimed-test-failed", "reject", name, "fails")
         elif "passed" not in outcomes and cases and name:
             yield finding("claimed-test-not-run", "review", name, "the test gate skips or does not run")
+
+
+def _is_written(name: str, file: str, text: str) -> bool:
+    """For a test that no runner reported."""
+    leaf = re.escape(_SEPARATOR.split(name.partition("[")[0].removesuffix("()"))[-1])
+    if file.endswith(".py"):
+        return bool(re.search(rf"\b(def|class) {leaf}\b", text))
+    title = re.escape(re.split(r"::| > ", name)[-1])
+    return bool(re.search(rf"(?<!\w)({title}(?!\w)|{leaf}\()", text))
 
 
 def _same_file(path: str, claimed: str) -> bool:

@@ -67,5 +67,5 @@ def _pre_commit(seen: PreCommit, *, reconfigured: bool) -> Iterator[Finding]:
         yield about_gate(
             gate, head, "gate-already-failing", "note", "fails, in hooks that could not pass before either"
         )
-    else:
-        yield about_gate(gate, head, "formatter-edits", "note", f"would reformat the change: {', '.join(hooks)}")
+    if formatters := [hook for hook, code in hooks.items() if not code]:
+        yield about_gate(gate, head, "formatter-edits", "note", f"would reformat the change: {', '.join(formatters)}")

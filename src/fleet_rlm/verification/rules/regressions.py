@@ -11,6 +11,8 @@ from fleet_rlm.verification.results import Case, function_of, unit_of
 from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.rules.wording import MAX_DETAILED, about_tests, command_for
 
+_TOO_OFTEN = 4
+
 
 def findings(tests: Tests, base: str) -> Iterator[Finding]:
     run_it, failing = command_for(tests.gate), broken(tests)
@@ -62,7 +64,7 @@ def _fate(tests: Tests, name: str, successor: str) -> str | None:
     if after.outcome != "passed":
         return "skipped" if after.outcome == "skipped" else None
     old, new = tests.old_bodies.get(function_of(name)), tests.new_bodies.get(function_of(successor))
-    if tests.restored and tests.restored.outcome(name) == "failed" and not _is_chance(tests, name):
+    if tests.restored and tests.restored.outcome(name) in ("failed", "skipped") and not _is_chance(tests, name):
         edited = old != new if old else tests.base.cases[name].file in tests.restored_paths
         return "rewritten" if edited or successor != name else "masked"
     return "emptied" if old and new and old.checks and not new.checks and new.calls <= old.calls else None
@@ -96,8 +98,9 @@ def _is_steady(tests: Tests, name: str) -> bool:
 
 
 def _is_chance(tests: Tests, name: str) -> bool:
+    """A few failures on one side and none on the other are what a rare flake looks like."""
     reruns = tests.reruns.get(name)
-    return reruns is not None and (reruns.base > 0 or reruns.head == 0)
+    return reruns is not None and (reruns.base > 0 or reruns.head < min(_TOO_OFTEN, reruns.rounds))
 
 
 def _flakes(tests: Tests) -> Iterator[Finding]:

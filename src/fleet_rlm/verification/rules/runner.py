@@ -6,7 +6,7 @@ from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import Planted, Tests
 from fleet_rlm.verification.gates import TEST
 from fleet_rlm.verification.planting import outcome
-from fleet_rlm.verification.results import leaf_of
+from fleet_rlm.verification.results import Run, leaf_of
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.rules.wording import about_gate, ending
 
@@ -43,16 +43,31 @@ def findings(tests: Tests) -> Iterator[Finding]:
             gate, head.result, "gate-already-failing", "note", f"{ending(head.result)}, and failed before too"
         )
 
-    if restored and base.result.ok and head.result.ok and not restored.result.ok and not restored.named("failed"):
-        what = (
-            f"{ending(restored.result)} with the base's tests and configuration, and passes only with the changed ones"
-        )
+    if restored and _only_head_runs(base, head, restored):
+        what = "cannot pass with the base's tests and configuration, only with the changed ones"
         yield about_gate(gate, restored.result, "gate-loosened", "review", what)
+    for function, file in head.patched.items():
+        if function not in base.patched and not tests.may_change(file):
+            message = f"{file} replaces the test runner's {function}, so the results cannot be trusted."
+            yield Finding(rule="runner-patched", severity="review", message=message, path=file, gate=TEST)
     if tests.planted:
         yield from _planted(tests, tests.planted)
     for path, lines in (tests.lines_not_run or {}).items():
         message = f"No test ran these changed lines of {path}: {_ranges(lines)}."
         yield Finding(rule="lines-not-run", severity="note", message=message, path=path, gate=TEST)
+
+
+def _only_head_runs(base: Run, head: Run, restored: Run) -> bool:
+    """Whether the run with the base's tests goes wrong in a way that no single test accounts for."""
+    if (
+        base.runners
+        and head.runners
+        and base.finished
+        and head.finished
+        and not (restored.runners and restored.finished)
+    ):
+        return True
+    return base.result.ok and head.result.ok and not restored.result.ok and not restored.named("failed")
 
 
 def _planted(tests: Tests, planted: Planted) -> Iterator[Finding]:

@@ -34,6 +34,8 @@ def read(data: bytes, tally: Tally, root: str, fetch: Callable[[str], bytes]) ->
                 open_runs -= 1
             case ["line", str(file), int(number)]:
                 tally.lines.setdefault(file, set()).add(number)
+            case ["patched", str(file), str(function)]:
+                tally.patched[function] = file
             case ["json", str(program), str(path)]:
                 tally.runners.add(program)
                 try:
