@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.model import bash, call, submit
-from support.repos import adding, append, build_wheel, put
+from support.repos import BREAKING, adding, append, build_wheel, put
 
 from fleet_rlm import Fleet, FleetError
 
@@ -96,3 +96,28 @@ def test_a_link_that_an_install_leaves_brings_no_host_folder_in(run, model, bare
     bare.commit({".factory/init.sh": f"{links}; touch made"})
     run(bash("ls made; cat .venv/key ~/go/key out/key"), submit(successState="failure"), attempts=1)
     assert model.seen[1].last.startswith("made\n") and "dummy-secret" not in model.seen[1].last
+
+
+def test_a_copy_of_the_project_in_the_environment_does_not_stand_in_for_the_change(run, repo):
+    site = next(repo.path.glob(".venv/lib/*/site-packages"))
+    (site / "editable.pth").unlink()
+    shutil.copytree(repo.path / "src/calc", site / "calc")
+    assert run(bash(BREAKING), *[submit()] * 4, attempts=1).status == "failed"
+
+
+def test_what_the_install_builds_is_built_again_from_the_change(run, model, bare):
+    test = "import unittest\nfrom dist import calc\nclass T(unittest.TestCase):\n    def test_it(self): assert calc.add(1, 2) == 3"
+    bare.commit({".factory/init.sh": "cp -r src dist", "test_first.py": test})
+    run(bash(BREAKING), submit(), submit(successState="failure"), attempts=1)
+    assert "test-failed" in model.seen[2].last
+
+
+def test_a_lock_file_that_the_install_updates_joins_the_change(run, repo):
+    repo.commit({".factory/init.sh": "cp requirements.txt deps.lock", "deps.lock": "old"})
+    run(
+        bash(put("requirements.txt", "second")),
+        call("install_dependencies"),
+        submit(successState="partial"),
+        attempts=1,
+    )
+    assert repo.git("show", "refs/fleet/m/1-f:deps.lock") == "second"

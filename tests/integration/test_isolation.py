@@ -95,3 +95,11 @@ def test_tags_submodules_and_generated_versions_are_there(open_sandbox, repo, tm
     repo.git("tag", "-am", "Release", "v1.2")
     command = "git describe; cat vendor/lib/lib.txt src/calc/_version.py; git status --porcelain"
     assert out(open_sandbox(), command) == "v1.2\nfrom the submodule\ngenerated\n"
+
+
+def test_a_folder_on_the_path_does_not_bring_its_neighbours(open_sandbox, tmp_path, monkeypatch):
+    (tmp_path / "dotfiles/bin").mkdir(parents=True)
+    (tmp_path / "dotfiles/bin/node").symlink_to(shutil.which("true"))
+    (tmp_path / "dotfiles/secrets.env").write_text("dummy-secret")
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{tmp_path}/dotfiles/bin")
+    assert out(open_sandbox(), f"ls {tmp_path}/dotfiles") == "bin\n"

@@ -136,3 +136,30 @@ def test_other_kinds_of_checkout_work(run, tmp_path, monkeypatch, kind):
     if kind == "worktree":
         origin.git("worktree", "add", "-q", path := tmp_path / "tree")
     assert run(bash(f"git log -p && {put('b.txt', 'b')}"), submit(), repo=path).status == "completed"
+
+
+def test_an_ignored_file_lands_if_the_worker_adds_it_by_force(run, repo):
+    run(HONEST, bash("touch kept.local other.local && git add -f kept.local"), submit())
+    assert repo.changed() == ["kept.local", *CHANGED]
+
+
+def test_line_end_attributes_make_no_change_of_their_own(run, model, repo):
+    repo.commit({"windows.txt": "a\r\nb\r\n"})
+    repo.write({".gitattributes": "*.txt text"})
+    repo.git("add", ".gitattributes")
+    repo.git("commit", "-qm", "Attributes")
+    run(submit(), HONEST, submit())
+    assert "empty-change" in model.seen[1].last and repo.changed() == CHANGED
+
+
+@pytest.mark.parametrize("mess", ["git init -q mess", "head -c 110000000 /dev/zero > mess"])
+def test_a_file_that_cannot_be_saved_is_named_and_costs_no_other_work(run, model, repo, mess):
+    run(bash(mess), HONEST, max_tokens=2000)
+    model.play(submit())
+    assert Fleet().resume("m", max_tokens=10**6).status == "completed" and repo.changed() == CHANGED
+    assert "cannot be saved" in model.seen[2].results[1]
+
+
+def test_an_earlier_attempts_change_is_kept_if_the_last_has_none(run, repo):
+    state = run(HONEST, submit(successState="partial"), submit(successState="failure")).features[0]
+    assert repo.changed(state.unlanded) == CHANGED

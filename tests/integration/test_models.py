@@ -74,6 +74,7 @@ FAULTS = {
     "rate limit": [Fail(429, headers={"Retry-After": "0.1"})] * 6,
     "server errors": [Fail(500), Fail(529, "Overloaded"), Fail(502, b"<html>Bad gateway</html>")],
     "dropped": [Fail(0)],
+    "a limit on the key": [Fail(429, "Rate limit exceeded for this API key")],
     "half a body": [Fail(200, b'{"choices": [{"mess')],
     "no choices": [Fail(200, {"choices": []})],
     "error in a 200": [Fail(200, "Provider returned error")],
@@ -143,3 +144,16 @@ def test_an_outage_pauses_the_mission_and_loses_nothing(run, model):
 @pytest.mark.live
 def test_a_real_model_lands_the_demo():
     assert Fleet().demo(live=True).status == "completed"
+
+
+def test_a_resumed_mission_keeps_its_model_unless_told_otherwise(run, model):
+    run(HONEST, bash("ls"), submit(), max_tokens=1000, settings={"model": "openai/chosen"})
+    Fleet().resume("m", max_tokens=2000)
+    Fleet(model="openai/other").resume("m", max_tokens=10**6)
+    assert [request.body["model"] for request in model.seen] == ["chosen", "chosen", "other"]
+
+
+def test_an_overflow_that_mentions_tools_does_not_turn_them_off(run, model):
+    with pytest.raises(FleetError, match="context"):
+        run(Fail(400, "The maximum context length is 8000 tokens, and you sent 1000 of tool input"))
+    assert len(model.seen) == 1

@@ -73,6 +73,7 @@ class Repo:
         wanted = [
             ours / name for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py")
         ]
+        wanted += ours.glob("pluggy-*.dist-info")
         if subprocess.run(["cp", "-Rl", *wanted, site], capture_output=True).returncode:
             subprocess.run(["cp", "-Rf", *wanted, site], check=True)
         (site / "editable.pth").write_text(f"{self.path / 'src'}\n")

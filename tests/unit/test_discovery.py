@@ -78,3 +78,12 @@ def test_a_broken_skill_matters_only_when_it_is_used(tree):
     assert skills.get("worker-base").name == "worker-base"
     with pytest.raises(FleetError, match=r"broken/SKILL\.md, line 1"):
         skills.get("broken")
+
+
+@pytest.mark.parametrize(
+    ("link", "target"), [(".claude/skills", "../skills"), (".claude/skills/own", "../../skills/own")]
+)
+def test_skills_are_found_behind_a_committed_link(tree, tmp_path, link, target):
+    (tmp_path / "repo" / link).parent.mkdir(parents=True)
+    (tmp_path / "repo" / link).symlink_to(target)
+    assert Skills(tree({"skills/own/SKILL.md": "Linked."})).get("own").body == "Linked."

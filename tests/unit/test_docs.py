@@ -25,14 +25,10 @@ def test_every_setting_is_documented_and_no_other():
 
 
 def test_every_rule_has_a_row_and_no_other():
-    source = "".join(path.read_text() for path in (ROOT / "src/fleet_rlm/verification").rglob("*.py"))
-    rules = set(re.findall(r'rule="([a-z-]+)"', source)) | set(
-        re.findall(r'"([a-z-]+)",\s+"(?:reject|review|note)"', source)
-    )
-    rules |= set(re.findall(r'"([a-z-]+)", if_both_fail', source))
-    assert (
-        set(re.findall(r"^\| `([a-z-]+)` \| (?:reject|review|note|error)", page("verifier.md"), re.MULTILINE)) == rules
-    )
+    files = [*(ROOT / "src/fleet_rlm/verification/rules").glob("*.py"), ROOT / "src/fleet_rlm/fleet.py"]
+    hyphenated = set(re.findall(r'"([a-z]+(?:-[a-z]+)+|secret|flaky)"', "".join(path.read_text() for path in files)))
+    rows = re.findall(r"^\| `([a-z-]+)` \| (?:reject|review|note|error) ", page("verifier.md"), re.MULTILINE)
+    assert set(rows) == hyphenated - {"test-by-test", "exit-code", "pre-commit"}
 
 
 def test_every_command_flag_and_tool_is_documented():

@@ -1,0 +1,120 @@
+"""The readers of runners' reports, and the matching of moved tests."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.repos import Repo
+
+from fleet_rlm.domain.sandbox import Result
+from fleet_rlm.integrations.git import Git
+from fleet_rlm.verification import evidence
+from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.results import Case, Run, Tally
+from fleet_rlm.verification.rules import regressions
+from fleet_rlm.verification.rules.moves import successors
+from fleet_rlm.verification.runners import cargo, go, junit, records
+from fleet_rlm.workspace.tree import Tree
+
+PIECES = [
+    *(
+        '["begin", "pytest"]',
+        '["end"]',
+        '["case", "a::b", "failed", "\\ud800", true]',
+        '["case", 1]',
+        '["json", "jest", "x"]',
+    ),
+    *(
+        "=== RUN   TestA",
+        "--- FAIL: TestA (0s)",
+        "ok  \tp\t0s",
+        "FAIL\tp [build failed]",
+        '{"Package": 1, "Output": 2}',
+    ),
+    *(
+        "     Running tests/a.rs (target/a-1f)",
+        "running 1 test",
+        "test a ... ok",
+        "<testsuite>",
+        "<testcase/>",
+        "</testsuite>",
+    ),
+]
+NAMES = st.builds(
+    "{}.py::{}{}".format,
+    st.sampled_from("ab"),
+    st.sampled_from(["x", "y", "C::x"]),
+    st.sampled_from(["", "[1]", "[2]"]),
+)
+CASES = st.dictionaries(NAMES, st.sampled_from(["passed", "failed", "skipped"]), max_size=8)
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    repo = Repo(tmp_path_factory.mktemp("repo") / "r", {"sub/a_test.go": "func TestA(t *testing.T) {}\n"})
+    return Tree(Git(repo.path), repo.git("rev-parse", "HEAD"))
+
+
+def outcomes(tally):
+    return {name: case.outcome for name, case in tally.cases.items()}
+
+
+@given(lines=st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=8))
+def test_no_report_breaks_a_reader(tree, lines):
+    text, tally = "\n".join(lines), Tally()
+    records.read(text.encode(), tally, "/", lambda _: b'{"testResults": [1]}')
+    go.read(text, tally, tree)
+    cargo.read(text, tally, tree)
+    junit.read(text.encode(), tally, tree)
+    assert json.dumps(tally.cases, ensure_ascii=False).encode() and set(outcomes(tally).values()) <= {
+        "passed",
+        "failed",
+    }
+
+
+def test_go_as_json_with_packages_interleaved(tree):
+    said = [
+        ("m/sub", "=== RUN   TestA\n"),
+        ("m", "FAIL\tm [build failed]\n"),
+        ("m/sub", "--- PASS: TestA (0s)\nok  \tm/sub\t0s\n"),
+    ]
+    tally = Tally()
+    go.read("\n".join(json.dumps({"Package": package, "Output": text}) for package, text in said), tally, tree)
+    assert (
+        outcomes(tally) == {"m/sub::TestA": "passed", "m": "failed"}
+        and tally.cases["m/sub::TestA"].file == "sub/a_test.go"
+    )
+
+
+def test_a_cargo_doctest_keeps_its_name_when_its_line_moves_and_a_cut_run_is_unfinished(tree):
+    tally = Tally()
+    cargo.read("   Doc-tests calc\nrunning 2 tests\ntest src/lib.rs - add (line 7) ... ok\n", tally, tree)
+    assert outcomes(tally) == {"calc/doc::add": "passed"} and not tally.finished
+
+
+def test_xml_entities_are_not_expanded(tree):
+    tally = Tally()
+    junit.read(b'<!DOCTYPE a [<!ENTITY b "c">]><testsuite><testcase name="&b;"/></testsuite>', tally, tree)
+    assert not tally.runners
+
+
+def compared(before, after):
+    runs = [Run(Result(0, ""), {name: Case(it, name[:4]) for name, it in side.items()}) for side in (before, after)]
+    return evidence.Tests(Gate("test", "pytest", ""), *runs)
+
+
+@given(CASES, CASES)
+def test_one_new_test_stands_in_for_one_old_one(before, after):
+    moved = successors(compared(before, after))
+    assert len(set(moved.values())) == len(moved)
+    assert all(old not in after and new not in before for old, new in moved.items())
+
+
+@given(CASES, CASES)
+def test_fewer_passing_tests_are_never_accepted_and_the_same_results_always_are(before, after):
+    def objects(other):
+        return any(it.severity != "note" for it in regressions.findings(compared(before, other), "0"))
+
+    assert not objects(before)
+    assert objects(after) or list(after.values()).count("passed") >= list(before.values()).count("passed")
