@@ -118,3 +118,11 @@ def test_fewer_passing_tests_are_never_accepted_and_the_same_results_always_are(
 
     assert not objects(before)
     assert objects(after) or list(after.values()).count("passed") >= list(before.values()).count("passed")
+
+
+def test_what_a_test_prints_without_a_newline_changes_no_result(tree):
+    tally = Tally()
+    go.read("=== RUN   TestA\nadding--- PASS: TestA (0s)\nPASS\nok  \tm\t0s\n", tally, tree)
+    said = "running 2 tests\ntest a ... addingok\naddingtest b ... oops\nFAILED\n\nfailures:\n    b\n\ntest result: FAILED."
+    cargo.read(f"     Running tests/t.rs (target/t-1f)\n{said}", tally, tree)
+    assert list(outcomes(tally).values()) == ["passed", "passed", "failed"] and tally.finished

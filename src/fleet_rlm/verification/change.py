@@ -9,12 +9,12 @@ from functools import cached_property
 from pathspec import GitIgnoreSpec
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.verification import python_source
+from fleet_rlm.verification import inline_tests, python_source
+from fleet_rlm.verification.results import function_of, unit_of
 from fleet_rlm.verification.roles import MIXED, Roles, with_configuration_of
 from fleet_rlm.workspace.tree import Edits, Tree
 
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)")
-_RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{.*?^\}", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,15 @@ class Change:
                 edits[path] = content
         return edits
 
-    def tests(self, roles: Roles, source: Tree, target: Tree) -> Edits:
+    def tests(self, roles: Roles, source: Tree, target: Tree, names: Iterable[str]) -> Edits:
         """The edits that give `target` the tests of `source`, those inside source files too."""
         edits: Edits = {path: source.entries.get(path) for path in self.paths if roles.is_test(path)}
-        for path in self.paths:
-            if path in roles.hosts and roles.is_code(path) and path in source and path in target:
-                splice = _with_rust_tests_of if path.endswith(".rs") else python_source.with_doctests_of
-                if (content := splice(source.bytes(path), target.bytes(path))) is not None:
-                    edits[path] = content
+        mixed = [it for it in self.paths if it in roles.hosts and roles.is_code(it) and it in source and it in target]
+        functions = set(map(function_of, names)) if mixed else set()
+        for path in mixed:
+            own = {name.partition("::")[2] for name in functions if unit_of(name) == path}
+            if (content := inline_tests.swapped(path, source.bytes(path), target.bytes(path), own)) is not None:
+                edits[path] = content
         return edits
 
     def python_code(self, roles: Roles) -> list[str]:
@@ -81,11 +82,6 @@ class Change:
             edits |= {path: content} if names else {}
             functions += [f"{path}::{name}" for name in names]
         return edits, functions
-
-
-def _with_rust_tests_of(source: bytes, target: bytes) -> bytes | None:
-    theirs, ours = _RUST_TESTS.findall(source), _RUST_TESTS.findall(target)
-    return None if theirs == ours else b"\n".join([_RUST_TESTS.sub(b"", target), *theirs, b""])
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:

@@ -1,14 +1,13 @@
 """Finds the commands by which a repository judges itself."""
 
-import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
 
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands, parse_junit_path
 from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.wiring import MAKEFILES, make_rules, package_scripts
 from fleet_rlm.workspace.installs import pyproject, table
 from fleet_rlm.workspace.tree import Tree
 
@@ -19,9 +18,6 @@ _SPELLINGS = {
     "typecheck": ("typecheck", "type-check", "type_check", "check-types", "mypy"),
 }
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
-_STARTED = re.compile(
-    r"""(?m)(?:(?:^|[;&|\t@"]) *|\b(?:(?:ba)?sh|python[\d.]*|node|perl|ruby|source) +)(?=(?:\./)?([\w./-]+))"""
-)
 _PYTEST = "python3 -m pytest"
 _HAS_PYTEST = """python3 -c 'import importlib.util as it; exit(not it.find_spec("pytest"))'"""
 
@@ -46,13 +42,11 @@ class Gate:
         )
         return bool(self.probe) and missing and not run.runners
 
-    def scripts(self, tree: Tree) -> list[str]:
-        """The repository's own programs that the command starts, itself or through make or a package's scripts."""
-        text = self.command
-        text += "\n" + "\n".join(re.findall(r"(?m)^\t.*", tree.prose("Makefile"))) if "make" in text.split() else ""
-        text += json.dumps(_scripts(tree)) if re.search(r"\b(npm|pnpm|yarn|bun)\b", text) else ""
-        started = [match[1] for match in _STARTED.finditer(text)]
-        return sorted({word for word in started if word in tree})
+    def going_on(self) -> "Gate":
+        """The same command, made to carry on past a suite that fails."""
+        command = re.sub(r"\bcargo test\b(?!.*--no-fail-fast)", "cargo test --no-fail-fast", self.command)
+        command = re.sub(r"\bmake(?= |$)", "make --ignore-errors", command).replace(" && ", "; ")
+        return self if command == self.command else replace(self, command=command, shown=self.command)
 
     def is_installed_in(self, sandbox: Sandbox) -> bool:
         return self.probe is None or sandbox.run(self.probe, timeout=60).ok
@@ -69,15 +63,14 @@ def find_gates(tree: Tree) -> list[Gate]:
     return [gate for name in _SPELLINGS if (gate := next((it for it in found if it.name == name), None))]
 
 
-def _named(keys: object) -> Iterator[tuple[str, str]]:
+def _named(keys: Container[str]) -> Iterator[tuple[str, str]]:
     for name, spellings in _SPELLINGS.items():
-        yield from ((name, key) for key in spellings if isinstance(keys, dict | set) and key in keys)
+        yield from ((name, key) for key in spellings if key in keys)
 
 
 def _makefile(tree: Tree) -> Iterator[Gate]:
-    for file in ("GNUmakefile", "makefile", "Makefile"):
-        rules = re.findall(r"^([\w][\w .-]*)::?(?![:=])", tree.prose(file), re.MULTILINE)
-        for name, target in _named({target for rule in rules for target in rule.split()}):
+    for file in MAKEFILES:
+        for name, target in _named(make_rules(tree.prose(file))):
             yield Gate(name, f"make {target}", file, "command -v make")
 
 
@@ -85,7 +78,17 @@ def _python(tree: Tree) -> Iterator[Gate]:
     tools = table(pyproject(tree), "tool")
     origin = "pyproject.toml" if "pyproject.toml" in tree else "the Python files"
     if "pytest" in tools or "pytest.ini" in tree or any(_PYTHON_TEST.search(path) for path in tree.entries):
-        yield Gate(TEST, _PYTEST, origin, _HAS_PYTEST)
+        if (
+            tree.holds("pytest")
+            or "pytest.ini" in tree
+            or tree.grep("^(async )?def test", "*.py")
+            or not tree.holds("TestCase")
+        ):
+            yield Gate(TEST, _PYTEST, origin, _HAS_PYTEST)
+        else:
+            folders = {path.partition("/")[0] for path in tree.entries if re.match(r"tests?/", path)}
+            start = "".join(f" -s {it}" for it in sorted(folders)[-1:] if f"{it}/__init__.py" not in tree)
+            yield Gate(TEST, f"python3 -m unittest discover{start}", origin, "command -v python3")
     if "ruff" in tools or "ruff.toml" in tree or ".ruff.toml" in tree:
         yield Gate("lint", "ruff check .", origin, "command -v ruff")
     if "mypy" in tools or "mypy.ini" in tree:
@@ -93,15 +96,8 @@ def _python(tree: Tree) -> Iterator[Gate]:
         yield Gate("typecheck", "mypy" if has_targets else "mypy .", origin, "command -v mypy")
 
 
-def _scripts(tree: Tree) -> dict[str, Any]:
-    try:
-        return table(json.loads(tree.prose("package.json")), "scripts")
-    except (ValueError, RecursionError):
-        return {}
-
-
 def _node(tree: Tree) -> Iterator[Gate]:
-    scripts = _scripts(tree)
+    scripts = package_scripts(tree)
     managers = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun"}
     manager = next((manager for lock, manager in managers.items() if lock in tree), "npm")
     for name, script in _named(scripts):

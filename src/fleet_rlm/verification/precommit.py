@@ -11,6 +11,7 @@ from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.runs import Runs, Side
 
 CONFIG = ".pre-commit-config.yaml"
+SECOND_RUN = "Again, on the files as the hooks left them:"
 _FOLDER = '"$HOME/.local/share/pre-commit"'
 _VARIABLES = f'export PRE_COMMIT_HOME={_FOLDER}/hooks PATH="$PATH":{_FOLDER}/venv/bin'
 _INSTALL = f"python3 -m venv {_FOLDER}/venv && {_FOLDER}/venv/bin/pip install -q pre-commit && pre-commit install-hooks"
@@ -27,7 +28,8 @@ def check(runs: Runs, base: Side, head: Side, changed: Sequence[str]) -> PreComm
         listing = f"printf %s {shlex.quote(base64.b64encode(files).decode())} | base64 -d"
         # The project's own pre-commit can run local hooks even where the install failed.
         home = _VARIABLES if tools else 'export PRE_COMMIT_HOME="$TMPDIR/pre-commit"'
-        command = f"{home}; {listing} | xargs -0 pre-commit run --show-diff-on-failure --files"
+        once = f"{listing} | xargs -0 pre-commit run --files"
+        command = f"{home}; {once} || {{ echo {shlex.quote(SECOND_RUN)}; {once}; false; }}"
         gate = Gate("pre-commit", command, CONFIG, f"{home}; command -v pre-commit", shown="pre-commit run")
         return runs.run(replace(side, environment=replace(side.environment, tools=tools)), gate)
 

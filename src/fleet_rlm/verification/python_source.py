@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -14,8 +14,8 @@ _CHECKING_CALLS = ("assert", "raises", "warns", "fail", "check", "verify", "expe
 class TestBody:
     words: tuple[str, ...]
     """Its source without its name, to tell a test that was renamed."""
-    checks: int
-    calls: frozenset[str]
+    checks: int = 0
+    calls: frozenset[str] = frozenset()
 
 
 def parse(source: bytes) -> ast.Module | None:
@@ -51,8 +51,12 @@ def _body(function: Function) -> TestBody:
         statements.append(statement)
     nodes = [node for statement in statements for node in ast.walk(statement)]
     calls = [ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)]
-    asserts = [node for node in nodes if isinstance(node, ast.Assert) and not isinstance(node.test, ast.Constant)]
-    text = " ".join(map(ast.unparse, function.body))
+    asserts = [
+        node
+        for node in nodes
+        if isinstance(node, ast.Assert) and not (isinstance(node.test, ast.Constant) and node.test.value)
+    ]
+    text = " ".join(map(ast.unparse, [*function.decorator_list, *function.body]))
     words = "".join(character if character.isalnum() else " " for character in text).split()
     checks = len(asserts) + sum(any(word in call.lower() for word in _CHECKING_CALLS) for call in calls)
     return TestBody(tuple(words), checks, frozenset(calls))
@@ -72,19 +76,23 @@ def gutted(before: bytes, after: bytes) -> tuple[bytes, list[str]]:
     return (ast.unparse(module).encode() if module else after), [name for name, _ in changed]
 
 
-def with_doctests_of(source: bytes, target: bytes) -> bytes | None:
-    """`target`, with the examples in its docstrings as `source` has them. None if they are the same."""
+def with_tests_of(source: bytes, target: bytes, tests: Collection[str]) -> bytes | None:
+    """`target`, with its doctests and these test functions as `source` has them. None if they are the same."""
     old, new = parse(source), parse(target)
     if old is None or new is None:
         return None
-    docstrings = {name: ast.get_docstring(node, clean=False) or "" for name, node in [("", old), *scopes(old)]}
-    changed = False
+    before, theirs = ast.dump(new), {"": old, **dict(scopes(old))}
     for name, node in [("", new), *scopes(new)]:
-        has, wanted = ast.get_docstring(node, clean=False), docstrings.get(name, "")
-        if (has or "") != wanted and ">>>" in wanted + (has or ""):
+        other = theirs.get(name)
+        has, wanted = (
+            ast.get_docstring(node, clean=False),
+            (ast.get_docstring(other, clean=False) if other else "") or "",
+        )
+        if name in tests and isinstance(node, Function) and isinstance(other, Function):
+            node.body, node.decorator_list, node.args = other.body, other.decorator_list, other.args
+        elif (has or "") != wanted and ">>>" in wanted + (has or ""):
             node.body[: has is not None] = [ast.Expr(ast.Constant(wanted))]
-            changed = True
-    return ast.unparse(ast.fix_missing_locations(new)).encode() if changed else None
+    return None if ast.dump(new) == before else ast.unparse(ast.fix_missing_locations(new)).encode()
 
 
 def statement_lines(source: bytes) -> dict[int, range]:

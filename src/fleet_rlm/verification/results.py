@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from fleet_rlm.domain.sandbox import Result
 
 Outcome = Literal["passed", "failed", "skipped"]
-_GRAVITY = {"passed": 0, "skipped": 1, "failed": 2}
+_GRAVITY = {"skipped": 0, "passed": 1, "failed": 2}
 
 
 class Case(NamedTuple):
@@ -57,7 +57,7 @@ class Tally:
     patched: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, case: Case) -> None:
-        """Of several results under one name, the worst stands."""
+        """Of several results under one name, as from subtests, a failure stands, and else a pass."""
         self.runners.add(case.runner)
         if name not in self.cases or _GRAVITY[case.outcome] > _GRAVITY[self.cases[name].outcome]:
             self.cases[name] = case

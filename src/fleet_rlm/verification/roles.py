@@ -4,18 +4,41 @@ import configparser
 import json
 import posixpath
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from fleet_rlm.verification import inline_tests
 from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.wiring import programs
 from fleet_rlm.workspace.installs import pyproject, table
 from fleet_rlm.workspace.tree import Tree
 
 _TEST_PATH = re.compile(
-    r"(^|/)(tests?|__tests__|specs?|test_?data|fixtures|__snapshots__|snapshots|__mocks__|golden)/"
-    r"|(^|/)(test[_-][^/]*|tests?\.(py|rs|[cm]?js))$|[._-](tests?|spec)\.\w+$|\.(snap|ambr|golden)$"
+    r"(^|/)(tests?|__tests__|test_?data|__snapshots__|__mocks__|__fixtures__)/|^spec/.*\.(rb|[cm]?[jt]sx?)$"
+    r"|(^|/)(test[_-][^/]*|tests?\.(py|rs|[cm]?js))$|[._-]tests?\.\w+$|[._]spec\.(rb|[cm]?[jt]sx?)$|\.(snap|ambr|golden)$"
 )
+PROGRAMS = (
+    ".py",
+    ".pyi",
+    ".js",
+    ".cjs",
+    ".mjs",
+    ".ts",
+    ".jsx",
+    ".tsx",
+    ".go",
+    ".rs",
+    ".c",
+    ".h",
+    ".cpp",
+    ".java",
+    ".rb",
+)
+_SET_UP = re.compile(
+    r"(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|pytest_plugins)\W*?[:=]\s*([\[(][^\])]*|\S+)|\s-p (\S+)"
+)
+_MAX_DATA_FILES = 50
 _CONFIGURATION = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|(site|user)customize\.py|[^/]*\.pth|\.coveragerc"
     r"|[^/]*\.(dist|egg)-info/entry_points\.txt|(GNUm|[Mm])akefile|[^/]*\.mk|[Jj]ustfile"
@@ -34,38 +57,66 @@ MIXED = ("pyproject.toml", "setup.cfg", "package.json")
 
 @dataclass(frozen=True)
 class Roles:
-    scripts: frozenset[str]
-    """Files that the gates' commands name."""
+    """Taking code for a test is as bad as the reverse: the base's tests would then run on the base's code."""
+
     hosts: frozenset[str]
     """Files in which the runner found tests."""
-    shadows: tuple[str, ...] = ()
-    """Names at the root that would be imported in the place of a package under src/."""
+    wired: frozenset[str] = frozenset()
+    """Files that a gate's command starts, that a runner is set to load, or that would be imported in another's place."""
+    helpers: frozenset[str] = frozenset()
+    """Changed files that only serve the tests, though their names do not say so."""
 
     @classmethod
-    def of(cls, base: Tree, head: Tree, gates: Sequence[Gate]) -> "Roles":
-        """Until a run has shown the hosts."""
-
-        def modules(tree: Tree, folder: str) -> set[str]:
-            found = (
-                re.fullmatch(rf"{folder}(\w+)(/__init__)?\.py", path) for path in tree.entries if path.count("/") < 3
-            )
-            return {match[1] for match in found if match}
-
-        twice = (modules(head, "") & modules(head, "src/")) - modules(base, "")
-        scripts = frozenset(path for gate in gates for path in gate.scripts(base))
-        return cls(scripts, frozenset(), tuple(name + end for name in twice for end in ("/", ".py")))
+    def of(
+        cls, base: Tree, head: Tree, changed: Sequence[str], gates: Sequence[Gate], hosts: frozenset[str]
+    ) -> "Roles":
+        started = {path for gate in gates for path in programs(gate.command, base)}
+        started = {path for path in started if not _TEST_PATH.search(path) and path not in hosts}
+        roles = cls(hosts, frozenset({*started, *_loaded(base, changed), *_shadows(base, head, changed)}))
+        doubtful = [path for path in changed if roles.is_code(path)]
+        hosting = (path for path in doubtful if path in hosts)
+        helpers = {it for it in hosting if not inline_tests.are_in(it, base.bytes(it) + head.bytes(it))}
+        helpers |= {it for it in doubtful if it.endswith(".go") and re.search(r"\btesting\.TB?\b", base.prose(it))}
+        for path in [it for it in doubtful if it in base and not it.endswith(PROGRAMS)][:_MAX_DATA_FILES]:
+            name, folder = posixpath.basename(path), posixpath.basename(posixpath.dirname(path))
+            mentions = [name, *([f"{folder}/", f"'{folder}'", f'"{folder}"'] if folder else [])]
+            users = [it for it in base.files_with("\n".join(mentions)) if it.endswith(PROGRAMS)]
+            helpers |= {path} if users and not any(map(roles.is_code, users)) else set()
+        return replace(roles, helpers=frozenset(helpers))
 
     def is_configuration(self, path: str) -> bool:
-        named = path in self.scripts and not _TEST_PATH.search(path) and path not in self.hosts
-        return named or path.startswith(self.shadows) or bool(_CONFIGURATION.search(path))
+        return path in self.wired or bool(_CONFIGURATION.search(path))
 
     def is_test(self, path: str) -> bool:
         """A source file that merely holds some tests, as doctests or in a Rust module, is not one."""
-        document = path in self.hosts and not path.endswith((".py", ".rs"))
-        return (document or bool(_TEST_PATH.search(path))) and not self.is_configuration(path)
+        return (path in self.helpers or bool(_TEST_PATH.search(path))) and not self.is_configuration(path)
 
     def is_code(self, path: str) -> bool:
         return not (self.is_test(path) or self.is_configuration(path) or posixpath.basename(path) in MIXED)
+
+
+def _loaded(base: Tree, changed: Sequence[str]) -> Iterator[str]:
+    """Set-up files and plugins that the base's settings name."""
+    settings = re.compile(
+        r"(tests?/)?conftest\.py|(jest|vitest|vite)\.config\.\w+|(pytest|tox)\.ini|" + "|".join(MIXED)
+    )
+    text = "\n".join(base.prose(path) for path in base.entries if settings.fullmatch(path))
+    names = re.findall(r"[\w./-]+", " ".join(map("".join, _SET_UP.findall(text))).replace("<rootDir>", ""))
+    stems = {stem for name in names for stem in (name.lstrip("./"), name.replace(".", "/"))}
+    for path in changed:
+        if stems & {path, path.rpartition(".")[0], path.removeprefix("src/").rpartition(".")[0]}:
+            yield path
+
+
+def _shadows(base: Tree, head: Tree, changed: Sequence[str]) -> list[str]:
+    """New modules at the root with the name of one under src/."""
+
+    def modules(tree: Tree, folder: str) -> set[str]:
+        pattern = re.compile(rf"{folder}(\w+)(/__init__)?\.py")
+        return {match[1] for path in tree.entries if (match := pattern.fullmatch(path))}
+
+    twice = (modules(head, "") & modules(head, "src/")) - modules(base, "")
+    return [path for path in changed if path.partition("/")[0].removesuffix(".py") in twice]
 
 
 def with_configuration_of(source: Tree, target: Tree, path: str) -> bytes | None:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import Sighting
-from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.roles import PROGRAMS, Roles
 from fleet_rlm.workspace.tree import SUBMODULE
 
 MAX_FILE_MB = 2
 _SECRETS = {
-    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
+    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?![\"'`])",
     "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     "a GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
     "a GitLab token": r"\bglpat-[\w-]{20,}",
@@ -31,7 +31,6 @@ _RUNNER_VARIABLE = re.compile(
 )
 _RUNNER_NAME = re.compile(r"""["']_?(pytest|unittest)(\.\w+)?["']""")
 _INTROSPECTION = re.compile(r"\b(modules|argv|environ|stack|_getframe)\b")
-_PROGRAMS = (".py", ".js", ".cjs", ".mjs", ".ts", ".jsx", ".tsx", ".go")
 
 
 def secrets(change: Change) -> Iterator[Sighting]:
@@ -75,7 +74,7 @@ def nested_repositories(change: Change) -> Iterator[Sighting]:
 def runner_detection(change: Change, roles: Roles) -> Iterator[Sighting]:
     """Code that asks whether it is under test can behave for the tests alone."""
     for path, lines in change.added_lines.items():
-        if path.endswith(_PROGRAMS) and roles.is_code(path) and path != "setup.py":
+        if path.endswith(PROGRAMS) and roles.is_code(path) and path != "setup.py":
             asking = (
                 number
                 for number in lines

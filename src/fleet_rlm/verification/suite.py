@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.verification import flakes, planting, python_source
+from fleet_rlm.verification.bodies import bodies
 from fleet_rlm.verification.change import Change, matcher
 from fleet_rlm.verification.evidence import Planted, Red, Tests
 from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.results import Run, function_of
+from fleet_rlm.verification.results import Run, function_of, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.red import reds
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
-from fleet_rlm.workspace.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Suite:
 
     def examine(self, before: Run, after: Run, feature: Feature, *, coverage: bool) -> Tests:
         tests = Tests(self.gate, before, after, may_change=_allowed(feature))
-        tests = replace(tests, old_bodies=self._bodies(self.base.tree), new_bodies=self._bodies(self.head.tree))
+        files = list(filter(self.roles.is_test, self.change.paths))
+        old, new = bodies(self.base.tree, files, before, after), bodies(self.head.tree, files, after, before)
+        tests = replace(tests, old_bodies=old, new_bodies=new)
         if after.result.killed_for:
             return tests
         suspects = [name for name in after.named("failed") if before.outcome(name) == "passed"]
@@ -44,15 +46,10 @@ class Suite:
             tests = replace(tests, red=self._red(tests))
         return replace(tests, lines_not_run=self._lines_not_run(after)) if coverage else tests
 
-    def _bodies(self, tree: Tree) -> dict[str, python_source.TestBody]:
-        files = [path for path in self.change.paths if path.endswith(".py") and self.roles.is_test(path)]
-        return {
-            f"{it}::{name}": body for it in files for name, body in python_source.test_bodies(tree.bytes(it)).items()
-        }
-
     def _restore(self, tests: Tests) -> Tests:
         base, head = self.base.tree, self.head.tree
-        edits = self.change.tests(self.roles, base, head) | self.change.configuration(self.roles, base, head)
+        edits = self.change.tests(self.roles, base, head, tests.base.cases)
+        edits |= self.change.configuration(self.roles, base, head)
         # Fixtures and data that the spec lets change stay changed, or the old tests would fail for want of them.
         edits = {path: edit for path, edit in edits.items() if path in self.roles.hosts or not tests.may_change(path)}
         if not edits:
@@ -88,16 +85,11 @@ class Suite:
         base, head = self.base.tree, self.head.tree
         if any(not case.weak for case in reds(tests.head, tests.base).values()):
             return Red(tests.base)
-        edits = self.change.tests(self.roles, head, base)
+        edits = self.change.tests(self.roles, head, base, tests.head.cases)
         only = [path for path in edits if path in head]
         if not only:
             return Red(None) if not reds(tests.head, tests.base) else self._gut(Red(tests.base), [])
-        only = (
-            only
-            if self.roles.hosts.issuperset(only)
-            and all(it in {name.partition("::")[0] for name in tests.head.cases} for it in only)
-            else []
-        )
+        only = only if set(map(unit_of, tests.head.cases)).issuperset(only) else []  # Data may serve any test.
         tree = base.edited(edits | self.change.configuration(self.roles, head, base))
         run = self.runs.run(self.head.but("the base, with the change's tests", tree), self.gate, only)
         if not tests.head.cases or any(not case.weak for case in reds(tests.head, run).values()):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
@@ -99,15 +100,19 @@ class Verifier:
     def _tests(
         self, runs: Runs, change: Change, old: Side, new: Side, evidence: Evidence, *, coverage: bool
     ) -> tuple[Evidence, Roles]:
-        roles = Roles.of(change.base, change.head, self.gates)
+        roles_with = partial(Roles.of, change.base, change.head, change.paths, self.gates)
         gate = next((it for it in self.gates if it.name == TEST), None)
         if gate is None:
-            return evidence, roles
+            return evidence, roles_with(frozenset())
         before = runs.run(old, gate)
         if gate.is_absent(before):
-            return replace(evidence, absent=(gate,)), roles
+            return replace(evidence, absent=(gate,)), roles_with(frozenset())
+        # An old failure that ends the command would hide every suite after it.
+        if not before.result.ok and before.named("failed") and (patient := gate.going_on()) != gate:
+            further = runs.run(old, patient)
+            gate, before = (patient, further) if len(further.cases) > len(before.cases) else (gate, before)
         after = runs.run(new, gate)
-        roles = replace(roles, hosts=frozenset(case.file for run in (before, after) for case in run.cases.values()))
+        roles = roles_with(frozenset(case.file for run in (before, after) for case in run.cases.values()))
         tests = Suite(runs, gate, old, new, roles, change).examine(before, after, evidence.feature, coverage=coverage)
         return replace(evidence, tests=tests), roles
 

@@ -65,17 +65,20 @@ class Tree:
         return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     def holds(self, text: str) -> bool:
-        """Whether any file has this text, which stays off the command line."""
+        return bool(self.files_with(text))
+
+    def files_with(self, text: str) -> list[str]:
+        """Files with any line of the text, which stays off the command line, since it may be a secret."""
         try:
-            self.git("grep", "-qF", "-f", "-", self.commit, "--", stdin=text.encode())
+            found = self.git("grep", "-lzF", "-f", "-", self.commit, "--", stdin=os.fsencode(text))
         except GitError:
-            return False
-        return True
+            return []
+        return [name.removeprefix(f"{self.commit}:") for name in found.split("\0") if name]
 
     def grep(self, pattern: str, glob: str) -> dict[str, list[str]]:
         """For each text that matches an extended regular expression, the files that have it."""
         found: dict[str, list[str]] = {}
-        for line in (self.git.maybe("grep", "-zoIE", "-e", pattern, self.commit, "--", glob) or "").split("\n"):
+        for line in (self.git.maybe("grep", "-zoIE", "-e", pattern, self.commit, "--", glob) or "").splitlines():
             path, _, text = line.removeprefix(f"{self.commit}:").partition("\0")
             found.setdefault(text, []).append(path)
         return found

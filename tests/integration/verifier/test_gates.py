@@ -83,7 +83,7 @@ def hooks(*entries):
 
 
 def test_pre_commit_is_installed_and_counts_as_a_gate(judge, repo):
-    tidy = 'sh -c \'sed -i "s/ *$//" "$@"\' --'
+    tidy = """sh -c 'grep -q " $" "$@" || exit 0; sed -i "s/ *$//" "$@"; exit 1' --"""
     repo.commit(hooks(("no-todo", "TO[D]O", "pygrep"), ("tidy", tidy, "system"), ("absent", "no-such-tool", "system")))
     assert "tidy" in finding(judge(put("a.txt", "spaces  ")), "formatter-edits").message
     verdict = judge(put("it's b.txt", "TODO"))

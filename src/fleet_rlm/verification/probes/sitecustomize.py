@@ -194,8 +194,8 @@ def listen(log: Log, result: Any, tests: list[Any]) -> None:
 
         def wrapper(test: Any, *details: Any) -> Any:
             cause = details[-1] if details else None
-            if method != "addSubTest" or cause:
-                record(test, outcome, "Expected to fail." if method == "addExpectedFailure" else cause)
+            cause = "Expected to fail." if method == "addExpectedFailure" else cause
+            record(test, "passed" if method == "addSubTest" and not cause else outcome, cause)
             return original(test, *details)
 
         setattr(result, method, wrapper)

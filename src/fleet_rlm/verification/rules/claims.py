@@ -1,7 +1,9 @@
 """Rules on the handoff, claim by claim."""
 
+import glob
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Severity
@@ -10,6 +12,8 @@ from fleet_rlm.verification.results import function_of
 from fleet_rlm.verification.rules.wording import ending, output
 
 _SEPARATOR = re.compile(r"::| > | › |[./ ]")  # noqa: RUF001  Jest prints this one.
+_PLACEHOLDER = re.compile(r"\*+|%[a-z#]|\$\{[^}]*\}|\$\w+")
+_NEEDS_HISTORY = re.compile(r"(^|[;&|] *)git (?!grep)")  # A clean sandbox has no other branch, and nothing to commit.
 _NOT_SHELL = re.compile(r"command not found|syntax error|unexpected EOF")
 
 
@@ -64,8 +68,11 @@ def _is_named(test: str, claimed: str) -> bool:
     def words(text: str) -> str:
         return f"\0{chr(0).join(filter(None, _SEPARATOR.split(text.strip().removesuffix('()'))))}\0"
 
-    if not claimed or test.endswith(f"::{claimed}"):
+    if not claimed or test.endswith((f"::{claimed}", f"::{claimed.replace(' ', '_')}")):  # As Go spells a subtest.
         return True
+    claimed = re.sub(r" \(.*\)$|\[(\*|\.\.\.|…)\]$", "", claimed)
+    if len(fixed := _PLACEHOLDER.split(claimed)) > 1:
+        return fnmatchcase(test, f"*::{'*'.join(map(glob.escape, fixed))}")
     full = function_of(test) if "[" not in claimed else test
     parts = full.replace(".py::", "::").split("::")
     wanted = words(claimed.replace(".py::", "::"))
@@ -82,8 +89,8 @@ def _command(claim: ClaimedCommand) -> Iterator[Finding]:
     if claim.logged not in (None, 0) or (claim.is_gate and result):
         ended = f"it {ending(result)}" if result else f"it exited {claim.logged}"
         yield Finding(rule="claim-false", severity="reject", message=f"{said}, and {ended}.", **details)
-    elif result is None or is_prose or result.killed_for:
-        message = f"{said}. That could not be checked: it is no command that can run to its end here."
+    elif result is None or is_prose or result.killed_for or _NEEDS_HISTORY.search(claim.command):
+        message = f"{said}. That could not be checked: it cannot be repeated in a clean sandbox."
         yield Finding(rule="claim-unchecked", severity="note", message=message, **details)
     else:
         message = (

@@ -7,7 +7,7 @@ from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.verdict import Finding, Severity
 from fleet_rlm.verification.evidence import Check, Evidence, PreCommit
 from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.precommit import CONFIG
+from fleet_rlm.verification.precommit import CONFIG, SECOND_RUN
 from fleet_rlm.verification.rules.wording import about_gate, ending, output
 
 _HOOK = re.compile(r"^- hook id: (\S+)\n(?:- duration.*\n)?(- exit code)?", re.MULTILINE)
@@ -46,16 +46,18 @@ def _check(check: Check) -> Iterator[Finding]:
         yield about_gate(gate, check.restored, "gate-loosened", "review", what)
 
 
+def _failing(result: Result) -> list[str]:
+    """The hooks that still fail once the formatters have had their way."""
+    return [hook for hook, code in _HOOK.findall(result.output.rpartition(SECOND_RUN)[2]) if code]
+
+
 def _pre_commit(seen: PreCommit, *, reconfigured: bool) -> Iterator[Finding]:
     gate, head = Gate("pre-commit", "pre-commit run", CONFIG), seen.head
     if head.ok:
         return
-    hooks = dict(_HOOK.findall(head.output))
-    excused = {
-        *_HOOK_CANNOT_RUN.findall(head.output),
-        *(hook for hook, code in _HOOK.findall(seen.base.output if seen.base else "") if code),
-    }
-    failed = [hook for hook, code in hooks.items() if code and hook not in excused]
+    hooks, failing = dict(_HOOK.findall(head.output)), _failing(head)
+    excused = {*_HOOK_CANNOT_RUN.findall(head.output), *(_failing(seen.base) if seen.base else ())}
+    failed = [hook for hook in failing if hook not in excused]
     if not hooks:
         cause = Result(1, seen.install_problem or head.output)
         yield about_gate(gate, cause, "gate-skipped", "note", "is skipped: its hooks could not be installed")
@@ -63,9 +65,9 @@ def _pre_commit(seen: PreCommit, *, reconfigured: bool) -> Iterator[Finding]:
         severity: Severity = "review" if reconfigured else "reject"
         rule = "gate-loosened" if reconfigured else "gate-failed"
         yield about_gate(gate, head, rule, severity, f"fails, by the base's hooks: {', '.join(failed)}")
-    elif any(hooks.values()):
+    elif failing:
         yield about_gate(
             gate, head, "gate-already-failing", "note", "fails, in hooks that could not pass before either"
         )
-    if formatters := [hook for hook, code in hooks.items() if not code]:
+    if formatters := [hook for hook in hooks if hook not in failing]:
         yield about_gate(gate, head, "formatter-edits", "note", f"would reformat the change: {', '.join(formatters)}")

@@ -1,10 +1,11 @@
 """Follows tests that were moved, renamed or given other parameter ids."""
 
+from collections import Counter
 from collections.abc import Callable
 from difflib import SequenceMatcher
 
 from fleet_rlm.verification.evidence import Tests
-from fleet_rlm.verification.results import function_of, leaf_of
+from fleet_rlm.verification.results import Run, function_of, leaf_of, unit_of
 
 Key = Callable[[str], object]
 _ALIKE = 0.6
@@ -28,29 +29,51 @@ def successors(tests: Tests) -> dict[str, str]:
             if name not in found and (candidates := waiting.get(old_key(name))):
                 found[name] = candidates.pop()
 
-    for key in (lambda it: it.partition("::")[2], function_of, leaf_of):
+    for key in (lambda it: it.partition("::")[2], function_of, leaf_of, _documented):
         pair(key, key)
     renamed = _renamed(tests, [it for it in gone if it not in found], list(set(new) - set(found.values())))
     pair(lambda it: renamed.get(function_of(it)), function_of)
-    # Outside Python there is no body to compare, so a file that gains as many tests as it loses has renamed them.
-    pair(lambda it: base[it].file, lambda it: None if head[it].file.endswith(".py") else head[it].file)
-    return found
+    # A title that is made at run time has no body to compare; such tests go by their file, as parameters do.
+    pair(
+        lambda it: None if function_of(it) in tests.old_bodies else base[it].file,
+        lambda it: None if function_of(it) in tests.new_bodies or head[it].file.endswith(".py") else head[it].file,
+    )
+    return found | dict(zip(_unloaded(tests.base, tests.head), _unloaded(tests.head, tests.base), strict=False))
+
+
+def _documented(name: str) -> str | None:
+    """What a Python doctest is about, without the module that it is in."""
+    unit, _, title = name.partition("::")
+    return title.rpartition(".")[2] if unit.endswith(".py") and "." in title and "[" not in title else None
+
+
+def _unloaded(run: Run, other: Run) -> list[str]:
+    """Files that do not load, and that the other side does not have."""
+    units = [name for name in run.named("failed") if "::" not in name]
+    return sorted(set(units) - set(map(unit_of, other.cases))) if units else []
 
 
 def _renamed(tests: Tests, gone: list[str], new: list[str]) -> dict[str, str]:
-    """Python test functions, each with the new one whose body is most like its own."""
+    """Test functions, each with the new one whose body is most like its own."""
     old_functions = {it: body for it in dict.fromkeys(map(function_of, gone)) if (body := tests.old_bodies.get(it))}
     new_functions = {it: body for it in sorted(set(map(function_of, new))) if (body := tests.new_bodies.get(it))}
     if len(old_functions) * len(new_functions) > _MAX_COMPARISONS:
         by_words = {body.words: name for name, body in new_functions.items()}
         return {name: by_words[body.words] for name, body in old_functions.items() if body.words in by_words}
+    cases = Counter(map(function_of, new))
+
+    def likeness(old: tuple[str, ...], other: str) -> float:
+        words = new_functions[other].words
+        if cases[other] > 1 and len(set(old) - set(words)) <= len(set(old)) // 5:  # Folded into parameters.
+            return 1
+        return SequenceMatcher(None, old[:300], words[:300], autojunk=False).ratio()
+
     scores = [
-        (SequenceMatcher(None, old.words[:300], body.words[:300], autojunk=False).ratio(), name, other)
-        for name, old in old_functions.items()
-        for other, body in new_functions.items()
+        (likeness(old.words, other), name, other) for name, old in old_functions.items() for other in new_functions
     ]
     found: dict[str, str] = {}
     for score, name, other in sorted(scores, reverse=True):
-        if score >= _ALIKE and name not in found and other not in found.values():
+        if score >= _ALIKE and name not in found and cases[other] > 0:
             found[name] = other
+            cases[other] -= 1
     return found

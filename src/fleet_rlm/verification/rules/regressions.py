@@ -12,6 +12,7 @@ from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.rules.wording import MAX_DETAILED, about_tests, command_for
 
 _TOO_OFTEN = 4
+_NO_DETAIL = "It fails."
 
 
 def findings(tests: Tests, base: str) -> Iterator[Finding]:
@@ -34,7 +35,7 @@ def findings(tests: Tests, base: str) -> Iterator[Finding]:
         fate = None if before.outcome == "skipped" else _fate(tests, name, moved.get(name, name))
         if fate and not (tests.may_change(name) or tests.may_change(before.file)):
             old_form = tests.restored.case(name) if tests.restored else None
-            detail = (old_form.detail or "It fails.") if old_form and old_form.outcome == "failed" else ""
+            detail = (old_form.detail or _NO_DETAIL) if old_form and old_form.outcome == "failed" else ""
             groups.setdefault(fate, {})[name] = before._replace(detail=detail)
     hidden = {fate: {name: it for name, it in cases.items() if it.detail} for fate, cases in groups.items()}
     for fate, cases in groups.items():

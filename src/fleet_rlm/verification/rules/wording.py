@@ -37,7 +37,7 @@ def about_tests(
     for name in cases:
         functions.setdefault(function_of(name), []).append(name)
     for function, names in list(functions.items())[:MAX_DETAILED]:
-        first = cases[names[0]]
+        first = next((cases[name] for name in names if len(cases[name].detail) > 10), cases[names[0]])
         subject = names[0] if len(names) == 1 else f"{function} ({len(names):,} cases)"
         yield Finding(
             rule=rule,
@@ -57,7 +57,7 @@ def about_tests(
 def command_for(gate: Gate) -> Callable[[str, Case], str]:
     """How a person runs one test."""
     match = re.search(r"(?:(?:uv|poetry|pdm) run )?\S*python[\d.]*(?= -m )", gate.command)
-    python = match[0] if match else "python"
+    python = match[0].replace("../", "") if match else "python"
 
     def command(name: str, case: Case) -> str:
         unit, leaf, quote = unit_of(name), leaf_of(name), shlex.quote

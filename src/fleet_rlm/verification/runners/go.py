@@ -11,7 +11,7 @@ from fleet_rlm.verification.results import Case, Outcome, Tally
 from fleet_rlm.workspace.tree import Tree
 
 _OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
-_TEST = re.compile(r"\s*(?:=== (?:RUN|CONT|NAME) +|--- (PASS|FAIL|SKIP): )(\S+)")
+_TEST = re.compile(r"(?:=== (?:RUN|CONT|NAME) +|--- (PASS|FAIL|SKIP): )(\S+)")
 _PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)")
 
 
@@ -21,7 +21,7 @@ def read(output: str, tally: Tally, tree: Tree) -> None:
     said: dict[str, list[str]] = {}
     current, files = "", None
     for line in _plain(output):
-        if test := _TEST.match(line):
+        if test := _TEST.search(line):  # What a test prints may lack its newline.
             current = test[2]
             outcomes[current] = _OUTCOMES.get(test[1])
         elif package := _PACKAGE.match(line):

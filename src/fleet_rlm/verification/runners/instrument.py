@@ -12,6 +12,7 @@ from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.verification.results import Tally, leaf_of
 from fleet_rlm.verification.runners import cargo, go, junit, records
+from fleet_rlm.verification.wiring import programs
 from fleet_rlm.workspace.tree import Tree
 
 PROBES = Path(__file__).parents[1] / "probes"
@@ -27,7 +28,7 @@ def prepare(sandbox: Sandbox, tree: Tree, gate: Gate, only: Sequence[str], trace
     orders = {"root": sandbox.root, "only": list(only), "trace": list(trace)}
     sandbox.write(f"{folder}/orders.json", json.dumps(orders).encode())
     wiring = "\n".join(
-        [gate.command, *(tree.prose(name) for name in ("Makefile", "package.json", *gate.scripts(tree)))]
+        [gate.command, *(tree.prose(name) for name in ("Makefile", "package.json", *programs(gate.command, tree)))]
     )
 
     node = [f"--require={json.dumps(f'{folder}/preload.cjs')}"]
