@@ -14,6 +14,7 @@ from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import count, encodable, one_line
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
+from fleet_rlm.verification.change import matcher
 from fleet_rlm.verification.gates import TEST, find_gates
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Tree
@@ -30,6 +31,8 @@ def preflight(repository: Repository, mission: str, order: Order, features: Sequ
     if repository.find("refs/heads/fleet"):
         raise FleetError(f"A branch named fleet is in the way of {branch}. Rename it: `git branch -m fleet NAME`.")
     repository.identity()
+    for feature in features:
+        matcher([*feature.off_limits, *feature.may_change_tests])
     skills = Skills(tree)
     names = {BASE_SKILL, *(it.skill_name or order.skill for it in features if not it.closed_as)}
     notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]

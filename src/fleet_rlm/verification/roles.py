@@ -62,7 +62,7 @@ class Roles:
     hosts: frozenset[str]
     """Files in which the runner found tests."""
     wired: frozenset[str] = frozenset()
-    """Files that a gate's command starts, that a runner is set to load, or that would be imported in another's place."""
+    """Files that a gate starts, that a runner is set to load, or that would be imported in the place of another."""
     helpers: frozenset[str] = frozenset()
     """Changed files that only serve the tests, though their names do not say so."""
 

@@ -86,15 +86,22 @@ class Suite:
         if any(not case.weak for case in reds(tests.head, tests.base).values()):
             return Red(tests.base)
         edits = self.change.tests(self.roles, head, base, tests.head.cases)
-        only = [path for path in edits if path in head]
-        if not only:
-            return Red(None) if not reds(tests.head, tests.base) else self._gut(Red(tests.base), [])
-        only = only if set(map(unit_of, tests.head.cases)).issuperset(only) else []  # Data may serve any test.
+        files = [path for path in edits if path in head]
+        if not files:
+            return self._gut(Red(tests.base), []) if reds(tests.head, tests.base) else Red(None)
         tree = base.edited(edits | self.change.configuration(self.roles, head, base))
-        run = self.runs.run(self.head.but("the base, with the change's tests", tree), self.gate, only)
-        if not tests.head.cases or any(not case.weak for case in reds(tests.head, run).values()):
-            return Red(run)
-        return Red(run) if run.result.ok and not run.named("failed") else self._gut(Red(run), only)
+        side = self.head.but("the base, with the change's tests", tree)
+        new = [name for name in tests.head.named("passed") if not self._is_old(name, tests)]
+        whole = files if set(map(unit_of, tests.head.cases)).issuperset(files) else []  # Data may serve any test.
+        for only in [new, whole] if new else [whole]:
+            run = self.runs.run(side, self.gate, only)
+            if not run.result.ok or run.named("failed"):
+                is_strong = not tests.head.cases or any(not case.weak for case in reds(tests.head, run).values())
+                return Red(run) if is_strong else self._gut(Red(run), only)
+        return Red(run)
+
+    def _is_old(self, name: str, tests: Tests) -> bool:
+        return name in tests.base.cases and self._is_same_test(name, tests)
 
     def _gut(self, red: Red, only: list[str]) -> Red:
         edits, functions = self.change.gutting(self.roles)

@@ -137,6 +137,13 @@ def test_a_feature_needs_red_before_green(judge, change, objection, note):
     assert note in finding(verdict, "weak-red").message if note else "weak-red" not in notes(verdict)
 
 
+def test_a_test_that_turns_red_through_its_data_counts_beside_an_idle_new_one(judge, repo):
+    test = "import calc\ndef test_add(): assert calc.add(1, 2) == int(open('tests/sum.txt').read())"
+    repo.commit({FILE: test, "tests/sum.txt": "3"})
+    change = BREAKING, "echo -1 > tests/sum.txt", put("tests/test_idle.py", "def test_idle(): pass")
+    assert rules(judge(*change, kind="feature", mayChangeTests=["tests/"])) == set()
+
+
 def test_mending_a_failing_test_is_red_before_green(judge, repo):
     repo.sh(BREAKING)
     repo.commit()
