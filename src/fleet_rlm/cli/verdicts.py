@@ -17,7 +17,7 @@ _EVIDENCE_LINES, _WITH_EVIDENCE = 14, 5
 
 def depth(verdict: Verdict) -> str:
     if verdict.depth == "test-by-test":
-        runners = f" ({', '.join(verdict.runners)})" if verdict.runners else ""
+        runners = f" ({', '.join(filter(str.isalnum, verdict.runners))})" if verdict.runners else ""
         return f"Judged test by test{runners}: {count(verdict.tests_passed or 0, 'test')} passed."
     if verdict.depth == "exit-code":
         return "Judged by exit code alone, so a skipped test would not show. A JUnit path in the manifest looks deeper."
@@ -42,7 +42,7 @@ def print_verdict(out: Console, verdict: Verdict) -> None:
 
 def markdown(verdict: Verdict) -> str:
     """Whatever came from the repository is inside code marks, where no link, mention or HTML takes effect."""
-    parts = [f"## fleet-rlm: {verdict.verdict}", _span(depth(verdict)) if verdict.runners else depth(verdict)]
+    parts = [f"## fleet-rlm: {verdict.verdict}", depth(verdict)]
     room = MAX_MARKDOWN
     for position, finding in enumerate(verdict.findings):
         part = _finding(finding)

@@ -1,10 +1,12 @@
 import itertools
 import socketserver
+import subprocess
+import sys
 import threading
 
 import pytest
-from support.repos import BREAKING, adding, append, put
-from support.verdicts import finding, notes, rules
+from support.repos import BREAKING, TEST, adding, append, put
+from support.verdicts import finding, manifest, notes, rules
 
 from fleet_rlm import Fleet
 
@@ -148,6 +150,16 @@ def test_mending_a_failing_test_is_red_before_green(judge, repo):
     repo.sh(BREAKING)
     repo.commit()
     assert judge(f"git checkout HEAD~1 -- {SOURCE}", kind="feature").findings == ()
+
+
+def test_xdist_and_coverage_hide_nothing_from_the_probe(judge, repo):
+    site = next(repo.path.glob(".venv/lib/*/site-packages"))
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-qU", "--target", site, "pytest-xdist", "pytest-cov"], check=True
+    )
+    repo.commit(manifest(test=f"{TEST} -n2 --cov=src"))
+    verdict = judge(adding("twice"), kind="feature", coverage=True)
+    assert (verdict.verdict, verdict.tests_passed, notes(verdict)) == ("accepted", 2, {"weak-red"})
 
 
 def test_lines_that_no_test_ran_are_reported_on_request(judge):

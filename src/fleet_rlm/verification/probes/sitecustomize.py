@@ -15,7 +15,7 @@ from types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Generator
     from typing import Any
 
 ACTIVE = "FLEET_PROBE_ACTIVE"  # Keeps a runner that a test starts out of the report.
@@ -67,7 +67,7 @@ class Log:
 def pytest_plugin(config: Any) -> object:
     import pytest
 
-    log, raised, prefixes = Log("pytest"), {}, {}
+    log, prefixes = Log("pytest"), {}
     outermost: list[bool] = []
 
     def name_of(node: str) -> str:
@@ -119,14 +119,14 @@ def pytest_plugin(config: Any) -> object:
                 log("case", name_of(report.nodeid), report.outcome, str(report.longrepr)[-1500:], True)
 
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-        def pytest_runtest_makereport(self, item: Any, call: Any) -> Iterator[None]:
+        def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
             before = call.excinfo
-            yield
-            if error := before or call.excinfo:
-                raised[item.nodeid, call.when] = error.typename, isinstance(error.value, Exception)
+            made = yield
+            if error := before or call.excinfo:  # On the report, so that it reaches us from xdist's workers too.
+                made.get_result().fleet_raised = error.typename, isinstance(error.value, Exception)
 
         def pytest_runtest_logreport(self, report: Any) -> None:
-            error, real = raised.pop((report.nodeid, report.when), ("", False))
+            error, real = getattr(report, "fleet_raised", ("", False))
             if not outermost or report.outcome == "rerun" or (report.passed and report.when != "call" and not real):
                 return
             outcome, detail = report.outcome, "" if report.passed else report.longreprtext[-1500:]
@@ -271,6 +271,8 @@ def trace_lines() -> None:
 
     threading.settrace(trace)
     sys.settrace(trace)
+    os.environ["COVERAGE_CORE"] = "pytrace"  # coverage.py would take the tracer's place; this way it has to ask.
+    sys.settrace = threading.settrace = lambda _: None  # type: ignore[assignment]
 
 
 def main() -> None:
