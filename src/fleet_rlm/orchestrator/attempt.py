@@ -44,7 +44,7 @@ def work(site: Site, feature: Feature, attempt: Attempt, earlier: Mapping[str, H
         assignment = worker.Assignment(
             feature=feature,
             tree=site.mirror.tree(attempt.start),
-            gates=[gate for gate in site.verifier.gates if gate.is_installed_in(bench.copy.sandbox)],
+            gates=[it for gate in site.verifier.gates if (it := gate.as_installed_in(bench.copy.sandbox))],
             brief=site.order.brief,
             network=site.network,
             max_steps=limits.max_steps,

@@ -22,7 +22,9 @@ def write_factory(repository: Repository) -> dict[str, bool]:
     """Each file, and whether it was written. One that exists is kept."""
     tree = Tree(repository.git, repository.resolve("HEAD"))
     install = None if INIT_SCRIPT in tree else inferred_install(tree)
-    commands = ({"install": install} if install else {}) | {gate.name: gate.command for gate in find_gates(tree)}
+    commands = ({"install": install} if install else {}) | {
+        gate.name: (gate.fallback or gate).command for gate in find_gates(tree)
+    }
     entries = yaml.safe_dump(commands, sort_keys=False, width=1000).splitlines() if commands else []
     entries += [] if TEST in commands else ["# test: the command that runs your tests"]
     folders = Counter(path.partition("/")[0] for path in tree.entries if "/" in path and not path.startswith("."))

@@ -11,7 +11,7 @@ from fleet_rlm.verification.runs import Runs, Side
 MAX_SUSPECTS = 10
 """More test functions than this do not all fail by chance."""
 MAX_SECONDS = 600
-_STEADY, _MOST, _IN_SUITE = 3, 20, 2
+_FEWEST, _STEADY, _MOST, _IN_SUITE = 2, 5, 20, 2
 
 
 def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Sequence[str]) -> dict[str, Reruns]:
@@ -20,9 +20,9 @@ def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Seque
     if not suspects or len(functions) > MAX_SUSPECTS:
         return {}
     tally = _Rounds(runs, gate, base, head, suspects, suspects)
-    while tally.rounds < (_STEADY if len(functions) <= 2 else 2):
+    while tally.rounds < _FEWEST or (len(functions) <= 2 and tally.rounds < _STEADY and tally.seconds < MAX_SECONDS):
         tally.again()
-    if base is None or any(it.base == 0 and it.head == it.rounds for it in tally.counts.values()):
+    if base is None or tally.is_decided:
         return tally.counts
     while tally.rounds < _MOST and tally.seconds < MAX_SECONDS and tally.is_in_doubt:
         tally.again()
@@ -56,6 +56,13 @@ class _Rounds:
         return {name: Reruns(self.rounds, self._failures[0][name], self._failures[1][name]) for name in self._names}
 
     @property
+    def is_decided(self) -> bool:
+        """Whether a test function fails on head alone, every time. One flaky case puts its other cases in doubt."""
+        counts = self.counts.items()
+        unsteady = {function_of(name) for name, it in counts if it.base or it.head < it.rounds}
+        return any(function_of(name) not in unsteady for name, _ in counts)
+
+    @property
     def is_in_doubt(self) -> bool:
-        """Whether a test fails now and then on head, and so far never on the base."""
-        return any(it.base == 0 and 0 < it.head < it.rounds for it in self.counts.values())
+        """Whether a test has failed again on head, and so far never on the base."""
+        return any(it.base == 0 and it.head > 0 for it in self.counts.values())

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands, parse_junit_path
@@ -32,6 +32,8 @@ class Gate:
     junit: str | None = None
     shown: str | None = None
     """What a person would type, if not the command."""
+    fallback: "Gate | None" = field(default=None, repr=False)
+    """Takes its place where its tool is not installed."""
 
     def is_absent(self, run: Run) -> bool:
         """Whether a run shows that the gate's tool is not installed, where that excuses it."""
@@ -47,6 +49,9 @@ class Gate:
         command = re.sub(r"\bcargo test\b(?!.*--no-fail-fast)", "cargo test --no-fail-fast", self.command)
         command = re.sub(r"\bmake(?= |$)", "make --ignore-errors", command).replace(" && ", "; ")
         return self if command == self.command else replace(self, command=command, shown=self.command)
+
+    def as_installed_in(self, sandbox: Sandbox) -> "Gate | None":
+        return self if self.is_installed_in(sandbox) else self.fallback
 
     def is_installed_in(self, sandbox: Sandbox) -> bool:
         return self.probe is None or sandbox.run(self.probe, timeout=60).ok
@@ -78,22 +83,21 @@ def _python(tree: Tree) -> Iterator[Gate]:
     tools = table(pyproject(tree), "tool")
     origin = "pyproject.toml" if "pyproject.toml" in tree else "the Python files"
     if "pytest" in tools or "pytest.ini" in tree or any(_PYTHON_TEST.search(path) for path in tree.entries):
-        if (
-            tree.holds("pytest")
-            or "pytest.ini" in tree
-            or tree.grep("^(async )?def test", "*.py")
-            or not tree.holds("TestCase")
-        ):
-            yield Gate(TEST, _PYTEST, origin, _HAS_PYTEST)
-        else:
-            folders = {path.partition("/")[0] for path in tree.entries if re.match(r"tests?/", path)}
-            start = "".join(f" -s {it}" for it in sorted(folders)[-1:] if f"{it}/__init__.py" not in tree)
-            yield Gate(TEST, f"python3 -m unittest discover{start}", origin, "command -v python3")
+        yield Gate(TEST, _PYTEST, origin, _HAS_PYTEST, fallback=_unittest(tree, origin))
     if "ruff" in tools or "ruff.toml" in tree or ".ruff.toml" in tree:
         yield Gate("lint", "ruff check .", origin, "command -v ruff")
     if "mypy" in tools or "mypy.ini" in tree:
         has_targets = {"files", "packages", "modules"} & set(table(tools, "mypy"))
         yield Gate("typecheck", "mypy" if has_targets else "mypy .", origin, "command -v mypy")
+
+
+def _unittest(tree: Tree, origin: str) -> Gate | None:
+    """Only where it would find all the tests."""
+    if not tree.holds("TestCase") or tree.grep("^(async )?def test|^(import|from) pytest", "*.py"):
+        return None
+    folders = {path.partition("/")[0] for path in tree.entries if re.match(r"tests?/", path)}
+    start = "".join(f" -s {it}" for it in sorted(folders)[-1:] if f"{it}/__init__.py" not in tree)
+    return Gate(TEST, f"python3 -m unittest discover{start}", origin, "command -v python3")
 
 
 def _node(tree: Tree) -> Iterator[Gate]:

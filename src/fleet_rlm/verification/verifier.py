@@ -32,7 +32,7 @@ class Verifier:
 
     def baseline(self, commit: str, report: Report) -> dict[Gate, Run]:
         runs = Runs(self.environments, self.cache, self.timeout, report)
-        return {gate: runs.run(runs.side("the base", commit), gate) for gate in self.gates}
+        return dict(_first_run(runs, runs.side("the base", commit), gate) for gate in self.gates)
 
     def verify(
         self,
@@ -104,7 +104,7 @@ class Verifier:
         gate = next((it for it in self.gates if it.name == TEST), None)
         if gate is None:
             return evidence, roles_with(frozenset())
-        before = runs.run(old, gate)
+        gate, before = _first_run(runs, old, gate)
         if gate.is_absent(before):
             return replace(evidence, absent=(gate,)), roles_with(frozenset())
         # An old failure that ends the command would hide every suite after it.
@@ -115,6 +115,11 @@ class Verifier:
         roles = roles_with(frozenset(case.file for run in (before, after) for case in run.cases.values()))
         tests = Suite(runs, gate, old, new, roles, change).examine(before, after, evidence.feature, coverage=coverage)
         return replace(evidence, tests=tests), roles
+
+
+def _first_run(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
+    run = runs.run(base, gate)
+    return _first_run(runs, base, gate.fallback) if gate.fallback and gate.is_absent(run) else (gate, run)
 
 
 def _check(runs: Runs, gate: Gate, old: Side, new: Side, strict: Side) -> Check:

@@ -70,6 +70,7 @@ def test_flaky():
     [
         ("turn == 1", "accepted", "flaky"),
         ("turn % 2", "accepted", "flaky"),
+        ("turn < 8 and hasattr(calc, 'twice')", "accepted", "flaky"),
         ("turn % 2 and hasattr(calc, 'twice')", "needs-review", "newly-flaky"),
     ],
 )

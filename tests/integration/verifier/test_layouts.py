@@ -1,5 +1,7 @@
 """Telling code from tests, where names mislead."""
 
+import venv
+
 import pytest
 from support.repos import BREAKING, TEST, Repo, append, put
 from support.verdicts import finding, manifest, notes, rules
@@ -85,6 +87,8 @@ def test_outside_python_a_renamed_test_is_told_from_a_replaced_one(judge, node):
 def test_a_unittest_project_needs_neither_a_manifest_nor_pytest(judge, tmp_path):
     test = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_it(self): assert calc.ONE == 1"
     plain = Repo(tmp_path / "plain", {"calc.py": "ONE = 1\n", "tests/test_calc.py": test})
+    venv.create(plain.path / ".venv", symlinks=True)
+    plain.commit({".gitignore": ".venv"})
     verdict = judge(append("calc.py", "ONE = 2"), at=plain)
     assert (verdict.runners, rules(verdict)) == (("unittest",), {"test-failed"})
 
