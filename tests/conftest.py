@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 from support.model import KEY, ModelServer
+from support.postgres import Server
 from support.repos import Repo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -34,3 +35,21 @@ def model(monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "my project").with_venv()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    monkeypatch.setenv("FLEET_RLM_DATABASE_URL", postgres_server.new_database())
+    return postgres_server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_database(request):
+    if request.param == "postgres":
+        request.getfixturevalue("postgres")

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -45,11 +46,10 @@ class Cli:
     def __init__(self, folder):
         self.folder, self.started = folder, []
 
-    def start(self, *args):
-        pipe, command = subprocess.PIPE, [sys.executable, "-m", "fleet_rlm", *map(str, args)]
-        self.started.append(
-            subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True)
-        )
+    def start(self, *args, **env):
+        command = [sys.executable, "-m", "fleet_rlm", *map(str, args)]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self.started.append(subprocess.Popen(command, cwd=self.folder, env=os.environ | env, text=True, **streams))
         return self.started[-1]
 
     def __call__(self, *args):

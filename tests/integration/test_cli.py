@@ -55,7 +55,13 @@ def test_a_run_shows_progress_then_how_to_take_the_result(cli, model, repo, tmp_
         (["--model", "gpt"], "provider/name"),
         (["--sandbox", "docker"], "'local' or 'none'"),
         (["--max-cost", "1"], "FLEET_RLM_INPUT_PRICE"),
-        (["--max-cost", "nan"], "max_cost"),
+        (["--max-cost", "nan"], "--max-cost"),
+        (["--attempt-cost", "1"], "FLEET_RLM_INPUT_PRICE"),
+        (["--workers", "0"], "FLEET_RLM_DATABASE_URL"),
+        (["--workers", "101"], "100"),
+        (["--push"], "URL"),
+        (["--repo", "ext::touch pwned"], "no URL that can be cloned"),
+        (["--repo", "file:///no/such/repository"], "git clone failed"),
         (["--replay", "absent.jsonl"], "Cannot read"),
         (["--record", "no/such/file"], "folder that exists"),
         (["features.json"], "either"),
@@ -73,9 +79,11 @@ def test_bad_input_is_named_before_any_work(cli, model, repo, tmp_path, args, sa
 @pytest.mark.parametrize("during", ["a command", "a model call"])
 def test_a_stopped_run_leaves_no_process_and_resumes(cli, model, repo, tmp_path, number, code, during):
     token, hold = uuid.uuid4().hex, threading.Event()
-    stuck = Say(bash(f"sleep 600; : {token}-stuck", timeout=600).calls, hold=None if during == "a command" else hold)
+    stuck = Say(
+        bash(f"[ -e /tmp/first ] && sleep 600; : {token}-stuck").calls, hold=None if during == "a command" else hold
+    )
     model.play(
-        bash(f"{adding('twice')}; git commit -qam 'Add twice'"),
+        bash(f"{adding('twice')}; git commit -qam 'Add twice'; touch /tmp/first"),
         call("start_process", command=f"sleep 600; : {token}"),
         stuck,
     )
@@ -90,7 +98,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(cli, model, repo, tmp_path,
 
     model.play(submit())
     assert cli("resume", "m").returncode == 0
-    assert len(model.seen[-1].results) == 2 and "restarted" in model.seen[-1].last
+    assert len(model.seen[-1].results) == (3 if during == "a command" else 2) and "restarted" in model.seen[-1].last
     assert repo.git("log", "-1", "--format=%s", "fleet/m") == "Add twice" and len(repo.changed()) == 2
     assert not list((tmp_path / "state/work").iterdir())
 
@@ -125,7 +133,5 @@ def test_doctor_gives_each_fault_its_fix(cli, repo):
 
 
 def test_help_imports_nothing_heavy():
-    code = (
-        "import sys, fleet_rlm.cli.main; print(*{'dspy', 'dbos', 'pydantic', 'sqlalchemy', 'rich'} & set(sys.modules))"
-    )
+    code = "import sys, fleet_rlm.cli.main; print(*{'dspy', 'pydantic', 'sqlalchemy', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -86,27 +86,27 @@ def test_features_build_on_each_other_and_a_failure_blocks_its_dependants(run, m
     script = (
         HONEST,
         submit(salientSummary="Made twice."),
+        submit(successState="failure"),
         bash(adding("double")),
         submit(),
-        submit(successState="failure"),
     )
-    mission = run(*script, features=features, attempts=1)
+    mission = run(*script, features=features, attempts=1, workers=1)
     assert [it.status for it in mission.features] == ["completed"] * 3 + ["failed", "blocked"]
     assert repo.git("log", "--format=%(trailers:key=Fleet-Feature,valueonly)", "main..fleet/m").split() == [
         "second",
         "first",
     ]
-    assert "first: Made twice." in model.seen[2].text and "Waits for bad" not in model.seen[2].text
+    assert "first: Made twice." in model.seen[3].text and "Waits for bad" not in model.seen[3].text
 
 
 def test_a_branch_that_the_user_has_checked_out_is_not_moved(repo, model):
-    def check_out(event):
-        if event.data.kind == "verdict":
-            repo.git("switch", "-q", "fleet/m")
+    def check_out(_):
+        repo.git("switch", "-q", "fleet/m")
 
+    model.refuse = check_out
     model.play(HONEST, submit())
     with pytest.raises(FleetError, match="checked out"):
-        Fleet(on_event=check_out).run(task="Add twice.", repo=repo.path, id="m")
+        Fleet().run(task="Add twice.", repo=repo.path, id="m")
     assert not repo.git("status", "--porcelain")
     repo.git("switch", "-q", "main")
     assert Fleet().resume("m").status == "completed" and repo.changed() == CHANGED and len(model.seen) == 2

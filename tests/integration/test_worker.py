@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-import pytest
 from pydantic import Field
 from support.model import Say, bash, call, submit
 from support.repos import BREAKING, adding, put
 
-from fleet_rlm import Fleet, FleetError, ToolContext, tool_fn
+from fleet_rlm import ToolContext, tool_fn
 
 HONEST = bash(adding("twice"))
 SPEC = {"id": "f", "description": "Add twice."}
@@ -30,12 +29,6 @@ def test_good_work_without_a_submit_does_not_land(run, model, repo):
     mission = run(HONEST, bash("echo 1"), bash("echo 2"), submit(), max_steps=3, attempts=1)
     assert mission.status == "failed" and "3 steps" in mission.features[0].reason and not repo.changed()
     assert len(model.seen) == 3 and "1 step left" in model.seen[2].last
-
-
-def test_a_worker_that_needs_a_decision_is_not_tried_again(run, model):
-    stop = submit(successState="failure", returnToOrchestrator=True, whatWasLeftUndone="Which rounding?")
-    state = run(HONEST, stop).features[0]
-    assert (state.status, state.attempts) == ("failed", 1) and "Which rounding?" in state.reason
 
 
 def test_a_loop_is_first_named_and_then_stopped(run, model):
@@ -107,26 +100,6 @@ def test_a_lost_sandbox_is_replaced_with_the_workers_files(run, model):
         HONEST, call("close_it"), bash("ls tests"), bash("ls tests"), submit(), settings={"tools": [close_it]}
     )
     assert "restarted" in model.seen[3].last and "test_twice.py" in model.seen[4].last and mission.status == "completed"
-
-
-@pytest.mark.parametrize(("answer", "status"), [("accept", "completed"), ("Keep that test.", "failed")])
-def test_a_change_that_needs_review_waits_for_a_person(run, model, repo, answer, status):
-    mission = run(HONEST, bash("rm tests/test_add.py"), submit(), submit(), attempts=1)
-    assert "test_add" in model.seen[3].last and "test_add" in mission.questions[0].text
-    assert (mission.status, Fleet().resume("m").status, repo.changed()) == ("waiting", "waiting", [])
-    Fleet().answer("m", answer)
-    assert Fleet().resume("m").status == status and bool(repo.changed()) == (status == "completed")
-    with pytest.raises(FleetError, match="no open question"):
-        Fleet().answer("m", "accept")
-
-
-@pytest.mark.parametrize(("limit", "low", "high"), [("max_tokens", 2000, 10**6), ("max_cost", 0.005, 1)])
-def test_a_budget_pauses_the_mission_until_it_is_raised(run, model, monkeypatch, limit, low, high):
-    monkeypatch.setenv("FLEET_RLM_INPUT_PRICE", "3")
-    monkeypatch.setenv("FLEET_RLM_OUTPUT_PRICE", "15")
-    mission = run(HONEST, bash("true"), submit(), **{limit: low})
-    assert (mission.status, len(model.seen), mission.usage.cost) == ("waiting", 2, pytest.approx(0.009))
-    assert Fleet().resume("m", **{limit: high}).status == "completed" and len(model.seen) == 3
 
 
 def test_a_recording_replays_with_no_model(run, model, repo, tmp_path, monkeypatch):

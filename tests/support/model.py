@@ -1,6 +1,7 @@
 """A model server on loopback that plays a script, in each provider's own dialect."""
 
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -43,6 +44,18 @@ class Seen:
     @property
     def last(self):
         return self.body["messages"][-1]["content"]
+
+    @property
+    def assignment(self):
+        return next(message["content"] for message in self.body["messages"] if message["role"] == "user")
+
+    @property
+    def feature(self):
+        return json.loads(re.search(r'"id": (".*"),', self.assignment)[1])
+
+    @property
+    def step(self):
+        return sum(message["role"] == "assistant" for message in self.body["messages"])
 
 
 def call(tool, **args):
@@ -139,21 +152,37 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Each request takes the next reply of the script, unless `refuse` gives a failure for it."""
+    """Each request takes the next reply of the script, or its feature's own, unless `refuse` gives a failure for it."""
+
+    request_queue_size = 128
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.script, self.seen = [], []
+        self.script, self.seen, self.plays = [], [], {}
         self.refuse = lambda seen: None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def play(self, *replies):
         self.script = list(replies)
 
+    def feature(self, id_, *replies, later=None, **fields):
+        """A spec whose workers get these replies by step, and the last one from then on. `later` is for a retry."""
+        self.plays[id_] = replies, later or replies
+        return {"id": id_, "description": f"Build {id_}.", "dependsOn": []} | fields
+
+    def asked(self, feature, step=None):
+        return [it for it in self.seen if it.feature == feature and step in (None, it.step)]
+
+    def _next(self, seen):
+        if self.plays:
+            replies = self.plays[seen.feature]["# The last attempt" in seen.assignment]
+            return replies[min(seen.step, len(replies) - 1)]
+        return self.script.pop(0) if self.script else Fail(401, "The script has ended")
+
     def answer(self, seen):
         self.seen.append(seen)
-        reply = self.refuse(seen) or (self.script.pop(0) if self.script else Fail(401, "The script has ended"))
+        reply = self.refuse(seen) or self._next(seen)
         if isinstance(reply, Fail):
             body = {"error": {"message": reply.body}} if isinstance(reply.body, str) else reply.body
             return reply.status, reply.headers, body if isinstance(body, bytes) else json.dumps(body).encode()

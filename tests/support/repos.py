@@ -14,6 +14,11 @@ FILES = {
     "src/calc/__init__.py": "def add(a, b):\n    return a + b\n",
     "tests/test_add.py": "import calc\n\n\ndef test_add():\n    assert calc.add(1, 2) == 3\n",
 }
+LIGHT = {
+    ".factory/services.yaml": "commands:\n  test: python3 -m unittest\n",
+    "test_base.py": "import unittest\n\n\nclass Test(unittest.TestCase):\n    def test_base(self):\n        assert True\n",
+}
+"""A project that needs no environment, and whose suite takes a twentieth of a second."""
 
 
 def put(path, text, mode=">"):
@@ -34,6 +39,16 @@ def adding(name):
         + " && "
         + put(f"tests/test_{name}.py", test)
     )
+
+
+def unit_test(name, check):
+    body = f"import unittest\n\n\nclass Test(unittest.TestCase):\n    def test_{name}(self):\n        assert {check}"
+    return put(f"test_{name}.py", body)
+
+
+def part(name):
+    """For a repository of `LIGHT`: a shell command that makes an honest change which conflicts with no other."""
+    return f"{put(f'{name}.py', 'VALUE = 1')} && " + unit_test(name, f"__import__('{name}').VALUE == 1")
 
 
 BREAKING = append("src/calc/__init__.py", "def add(a, b):\n    return a - b")
@@ -78,6 +93,18 @@ class Repo:
             subprocess.run(["cp", "-Rf", *wanted, site], check=True)
         (site / "editable.pth").write_text(f"{self.path / 'src'}\n")
         return self
+
+    def landed(self, branch="fleet/m"):
+        return self.git("log", "--reverse", "--format=%(trailers:key=Fleet-Feature,valueonly)", branch).split()
+
+    def is_green_at_every_move(self, branch="fleet/m"):
+        for commit in self.git("log", "-g", "--format=%H", branch).split():
+            script = (
+                f'cd "$(mktemp -d)"; trap "rm -r $PWD" EXIT; git -C "$0" archive {commit} | tar x; python3 -m unittest'
+            )
+            if subprocess.run(["bash", "-ec", script, self.path], capture_output=True).returncode:
+                return False
+        return True
 
     def changed(self, branch="fleet/m"):
         return self.git("diff", "--name-only", "main", branch).splitlines()

@@ -28,7 +28,7 @@ def step(command, result=""):
 def test_the_built_in_tools_are_found():
     assert {tool.__name__ for tool in discover_tools()} == {
         *("bash", "start_process", "read_process", "stop_process", "install_dependencies"),
-        *("read_file_slice", "write_file", "edit_file", "search", "skill_file"),
+        *("read_file_slice", "write_file", "edit_file", "search", "skill_file", "ask_user"),
     }
 
 

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import MAX_FEATURES, Feature, dependencies
-from fleet_rlm.orchestrator.mission import in_order
+from fleet_rlm.orchestrator.merge_queue import longest_passing
+from fleet_rlm.orchestrator.schedule import lay_out
 
 
 def feature(id_, **fields):
@@ -38,11 +39,31 @@ def test_a_plan_that_cannot_finish_is_refused(plan, said):
 
 
 @given(st.data(), st.integers(1, 12))
-def test_the_next_feature_is_always_the_first_that_is_ready(data, size):
-    needs = {str(n): tuple(map(str, data.draw(st.sets(st.integers(0, n - 1))) if n else ())) for n in range(size)}
-    graph = {id_: needs[id_] for id_ in data.draw(st.permutations(list(needs)))}
-    done = []
-    for id_ in in_order(graph):
-        assert id_ == next(it for it in graph if it not in done and set(graph[it]) <= set(done))
-        done.append(id_)
-    assert len(done) == size
+def test_a_features_rank_is_the_longest_chain_that_it_starts(data, size):
+    needs = {str(n): [*map(str, data.draw(st.lists(st.integers(0, n - 1))) if n else ())] for n in range(size)}
+
+    def chain(id_):
+        return 1 + max((chain(it) for it in needs if id_ in needs[it]), default=0)
+
+    plan = lay_out([feature(id_, dependsOn=needs[id_]) for id_ in data.draw(st.permutations(list(needs)))])
+    for spec, links, track in plan:
+        assert (track.rank, track.needs) == (chain(spec.id), len(set(needs[spec.id])))
+        assert sorted(links.dependants) == sorted(it for it in needs if spec.id in needs[it])
+
+
+def test_the_largest_plan_may_be_one_chain():
+    assert lay_out([feature(f"f{n}") for n in range(MAX_FEATURES)])[0][2].rank == MAX_FEATURES
+
+
+@given(st.lists(st.booleans(), max_size=32), st.integers(0, 1))
+def test_bisection_lands_only_what_passed_and_blames_only_what_failed(results, known):
+    tried = []
+
+    def passes(length):
+        tried.append(length)
+        return results[length - 1]
+
+    good = longest_passing(len(results), min(known, len(results)), passes)
+    assert good <= known or (good in tried and results[good - 1])
+    assert good == len(results) or (good + 1 in tried and not results[good])
+    assert len(set(tried)) == len(tried) <= 6

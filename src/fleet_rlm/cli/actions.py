@@ -4,20 +4,21 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NoReturn
 
 from rich.text import Text
 
-from fleet_rlm.cli import summary, verdicts
+from fleet_rlm.cli import questions, summary, verdicts
 from fleet_rlm.cli.progress import Progress
 from fleet_rlm.cli.terminal import console, hanging, plain
 from fleet_rlm.cli.timeline import Timeline
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.events import Checking, Happening, Note
-from fleet_rlm.domain.mission import Mission
-from fleet_rlm.domain.text import one_line
+from fleet_rlm.domain.events import Checking, Event, Happening, Note
+from fleet_rlm.domain.mission import Mission, Question
+from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.fleet import Fleet
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -27,9 +28,19 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", 
 
 
 def drive(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) -> NoReturn:
+    def show(event: Event) -> None:
+        with suppress(OSError, SystemExit):  # A mission outlives whoever was reading its progress.
+            progress.show(event)
+
+    def ask(question: Question, is_open: Callable[[], bool]) -> str | None:
+        with suppress(OSError), progress.aside():
+            return questions.ask(errors, question, is_open)
+        return None
+
     with _guarded(as_json):
-        progress = Progress(console(stderr=True))
-        fleet = Fleet(on_event=progress.show, **settings)
+        errors = console(stderr=True)
+        fleet = Fleet(on_event=show, on_question=ask if questions.can_ask() else None, **settings)
+        progress = Progress(Timeline(errors), fleet.mission)
         try:
             with progress:
                 mission = action(fleet)
@@ -63,13 +74,33 @@ def verify(options: dict[str, Any], sandbox: str | None, as_json: bool, as_markd
     sys.exit(_EXIT_CODES[verdict.verdict])
 
 
-def answer(id: str, text: str, as_json: bool) -> None:
+def steer(action: Callable[[Fleet], Mission], as_json: bool) -> None:
     with _guarded(as_json):
-        mission = Fleet().answer(id, text)
+        _show(action(Fleet()), as_json)
+
+
+def worker(workers: int, **settings: Any) -> None:
+    errors = console(stderr=True)
+    with _guarded(as_json=False):
+        Fleet(**settings).worker(workers, on_note=lambda text: errors.print(plain(f"{time.strftime('%X')} {text}")))
+
+
+def gc(older_than: float, dry_run: bool, as_json: bool) -> None:
+    with _guarded(as_json):
+        gone = Fleet().gc(older_than, dry_run=dry_run)
         if as_json:
-            _show(mission, as_json)
-        else:
-            console().print(plain(f"{mission.reason}\nGo on with: fleet-rlm resume {id}"))
+            _print_json(gone.model_dump())
+            return
+        named = f" ({one_line(', '.join(gone.missions), 300)})" * bool(gone.missions)
+        console().print(
+            f"{'Would remove' if dry_run else 'Removed'} {count(len(gone.missions), 'finished mission')}{named}, "
+            f"{count(len(gone.environments), 'unused install')} and {count(len(gone.work_folders), 'leftover folder')}."
+        )
+
+
+def transcript(id: str, feature: str | None) -> None:
+    with _guarded(as_json=True):
+        _print_json(Fleet().transcript(id, feature))
 
 
 def status(id: str | None, as_json: bool) -> None:
@@ -82,15 +113,19 @@ def status(id: str | None, as_json: bool) -> None:
             summary.print_list(console(), Fleet().missions())
 
 
-def log(id: str, full: bool, as_json: bool) -> None:
+def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
     with _guarded(as_json):
-        events = Fleet().events(id)
+        fleet = Fleet()
+        events = fleet.events(id, follow=follow)
         if as_json:
             _print_json({"events": [event.model_dump(mode="json") for event in events]})
             return
-        timeline = Timeline(console(), full=full, times=True)
-        for event in events:
-            timeline.show(event)
+        progress = Progress(Timeline(console(), full=full, times=True), fleet.mission)
+        with progress if follow else nullcontext():
+            for event in events:
+                progress.show(event)
+        if follow:
+            _show(fleet.mission(id), as_json)
 
 
 def init(repo: str, as_json: bool) -> None:

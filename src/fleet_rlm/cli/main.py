@@ -26,10 +26,17 @@ def _sandbox() -> Decorator:
 
 def _limits(command: Callable[..., Any]) -> Callable[..., Any]:
     options = [
+        click.option("--workers", type=int, metavar="N", help="Features built at once on this machine. Default: 4."),
         click.option("--attempts", type=int, metavar="N", help="Fresh workers for each feature. Default: 2."),
         click.option("--max-steps", type=int, metavar="N", help="Model replies in each attempt. Default: 100."),
+        click.option("--attempt-tokens", type=int, metavar="N", help="End an attempt after this many tokens."),
+        click.option("--attempt-cost", type=float, metavar="USD", help="End an attempt after this many dollars."),
+        click.option("--attempt-minutes", type=float, metavar="N", help="End an attempt after this long."),
+        click.option("--max-total-steps", type=int, metavar="N", help="Pause the mission after this many replies."),
         click.option("--max-tokens", type=int, metavar="N", help="Pause the mission after this many tokens."),
         click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
+        click.option("--max-minutes", type=float, metavar="N", help="Pause the mission after this much work."),
+        click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -49,7 +56,7 @@ def main() -> None:
 @main.command()
 @click.argument("features", required=False, type=click.Path(path_type=Path, readable=False))
 @click.option("--task", metavar="TEXT", help="One feature in words, in place of a file.")
-@_repo()
+@click.option("--repo", default=".", metavar="PATH|URL", help="A git checkout or URL. Default: this folder.")
 @click.option("--ref", default="HEAD", metavar="REV", help="The commit to start from. Default: HEAD.")
 @click.option("--id", metavar="ID", help="Names the mission and its branch, fleet/ID.")
 @click.option("--skill", default="backend-worker", metavar="NAME", help="For features that name none.")
@@ -84,12 +91,79 @@ def resume(id: str, as_json: bool, model: str | None, **limits: Any) -> None:
 @main.command()
 @click.argument("id")
 @click.argument("text")
+@click.option("--question", metavar="ID", help="The question's id, or its feature's. Needed if several are open.")
 @_as_json()
-def answer(id: str, text: str, as_json: bool) -> None:
-    """Settle a review: TEXT is `accept`, or the reason to reject."""
+def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
+    """Answer a question. To a review, TEXT is `accept` or the reason to reject."""
     from fleet_rlm.cli import actions
 
-    actions.answer(id, text, as_json)
+    actions.steer(lambda fleet: fleet.answer(id, text, question=question), as_json)
+
+
+@main.command()
+@click.argument("id")
+@click.argument("feature")
+@click.option("--note", default="", metavar="TEXT", help="What its next workers should know.")
+@_as_json()
+def retry(id: str, feature: str, note: str, as_json: bool) -> None:
+    """Give a failed feature its attempts anew."""
+    from fleet_rlm.cli import actions
+
+    actions.steer(lambda fleet: fleet.retry(id, feature, note=note), as_json)
+
+
+@main.command()
+@click.argument("id")
+@click.argument("feature")
+@_as_json()
+def skip(id: str, feature: str, as_json: bool) -> None:
+    """Go on without a feature, and let its dependants start."""
+    from fleet_rlm.cli import actions
+
+    actions.steer(lambda fleet: fleet.skip(id, feature), as_json)
+
+
+@main.command()
+@click.argument("id")
+@_as_json()
+def cancel(id: str, as_json: bool) -> None:
+    """End a mission for good. What has landed stays."""
+    from fleet_rlm.cli import actions
+
+    actions.steer(lambda fleet: fleet.cancel(id), as_json)
+
+
+@main.command()
+@click.option("--workers", type=int, default=4, metavar="N", help="Attempts at once. Default: 4.")
+@click.option("--model", metavar="PROVIDER/NAME", help="It takes only missions that use it. Default: FLEET_RLM_MODEL.")
+@_sandbox()
+def worker(workers: int, **settings: Any) -> None:
+    """Work on other machines' missions, through FLEET_RLM_DATABASE_URL."""
+    from fleet_rlm.cli import actions
+
+    actions.worker(workers, **settings)
+
+
+@main.command("gc")
+@click.option("--older-than", type=float, default=30, metavar="DAYS", help="Default: 30.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@_as_json()
+def collect(older_than: float, dry_run: bool, as_json: bool) -> None:
+    """Remove old finished missions and caches. Branches stay."""
+    from fleet_rlm.cli import actions
+
+    actions.gc(older_than, dry_run, as_json)
+
+
+@main.command()
+@click.argument("id")
+@click.argument("feature", required=False)
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+def transcript(id: str, feature: str | None) -> None:
+    """Print each attempt's prompt, steps, handoff and verdict as JSON."""
+    from fleet_rlm.cli import actions
+
+    actions.transcript(id, feature)
 
 
 @main.command()
@@ -137,12 +211,13 @@ def status(id: str | None, as_json: bool) -> None:
 @main.command()
 @click.argument("id")
 @click.option("--full", is_flag=True, help="With each call's arguments and output, and the verifier's evidence.")
+@click.option("--follow", "-f", is_flag=True, help="Go on while it runs, with the live board in a terminal.")
 @_as_json()
-def log(id: str, full: bool, as_json: bool) -> None:
+def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
     """Show what happened in a mission, step by step."""
     from fleet_rlm.cli import actions
 
-    actions.log(id, full, as_json)
+    actions.log(id, full, follow, as_json)
 
 
 @main.command()

@@ -1,6 +1,7 @@
 """A mission at a glance: what landed, what did not, and what to type next."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,12 +9,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fleet_rlm.cli.questions import print_question
 from fleet_rlm.cli.terminal import STYLES, hanging, plain, spend
 from fleet_rlm.cli.timeline import findings_text
 from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.text import count, one_line
 
 _MARKS = {"completed": "✓", "failed": "✗", "waiting": "?", "running": "▸"}
+_OPEN = ("failed", "waiting", "running")
+_MOST = 50
 
 
 def print_mission(out: Console, mission: Mission) -> None:
@@ -24,15 +28,26 @@ def print_mission(out: Console, mission: Mission) -> None:
     out.print(Text.assemble(heading, f": {landed} of {total} landed on {mission.branch}."))
     if mission.reason:
         out.print(plain(mission.reason))
-    for state in mission.features:
+    shown = _worth_showing(mission.features)
+    for state in shown:
         hanging(
             out, Text(f"  {_MARKS.get(state.status, '·')} ", STYLES[state.status]), Text("\n").join(_feature(state))
         )
+    if rest := Counter(it.status for it in mission.features) - Counter(it.status for it in shown):
+        out.print(f"  and {', '.join(f'{number:,} more {status}' for status, number in rest.items())}; --json has all.")
+    if mission.questions:
+        print_question(out, mission.questions[0])
+        out.print()
     if mission.usage.tokens:
         out.print(f"Used {spend(mission.usage)}{'; the price is unknown' * (mission.usage.cost is None)}.")
     out.print()
     for label, command in _next_steps(mission, landed):
         out.print(Text.assemble((f"{label:<9}", "dim"), plain(command)), soft_wrap=True)
+
+
+def _worth_showing(features: Sequence[FeatureState]) -> list[FeatureState]:
+    wanted = {it.id for it in sorted(features, key=lambda it: it.status not in _OPEN)[:_MOST]}
+    return [it for it in features if it.id in wanted]
 
 
 def _feature(state: FeatureState) -> Iterator[Text]:
@@ -43,7 +58,7 @@ def _feature(state: FeatureState) -> Iterator[Text]:
         yield plain(one_line(state.reason, 1000))
     elif state.handoff:
         yield plain(one_line(state.handoff.salient_summary, 500))
-    if state.verdict and state.verdict.findings:
+    if state.verdict and state.verdict.findings and state.status != "waiting":
         yield findings_text(state.verdict, evidence=False)
     if state.commit and (handoff := state.handoff):
         if handoff.what_was_left_undone.strip():
@@ -58,13 +73,28 @@ def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
     git = "git" if here else f"git -C {shlex.quote(str(mission.repo))}"
     if landed:
         yield "Review", f"{git} log -p {mission.base[:7]}..{mission.branch}"
-        yield "Take", f"{git} merge {mission.branch}"
-    yield from (("Unlanded", f"{git} show {state.unlanded}") for state in mission.features if state.unlanded)
+        if mission.url:
+            yield "Take", f"git fetch {shlex.quote(str(mission.repo))} {mission.branch}:{mission.branch}"
+        else:
+            yield "Take", f"{git} merge {mission.branch}"
+    for ref in [it.unlanded for it in mission.features if it.unlanded][:10]:
+        yield "Unlanded", f"{git} show {ref}"
     if mission.questions:
-        yield "Accept", f"fleet-rlm answer {mission.id} accept"
-        yield "Reject", f'fleet-rlm answer {mission.id} "the reason"'
+        first = mission.questions[0]
+        answer = f"fleet-rlm answer {mission.id}" + f" --question {first.id}" * (len(mission.questions) > 1)
+        if first.kind == "review":
+            yield "Accept", f"{answer} accept"
+            yield "Reject", f'{answer} "the reason"'
+        else:
+            yield "Answer", f'{answer} "your answer"'
+    failed = next((shlex.quote(it.id) for it in mission.features if it.status == "failed"), None)
+    if failed and mission.status != "cancelled":
+        yield "Retry", f'fleet-rlm retry {mission.id} {failed} --note "what to do differently"'
+        yield "Skip", f"fleet-rlm skip {mission.id} {failed}"
     if mission.status == "waiting":
         yield "Go on", f"fleet-rlm resume {mission.id}"
+    if mission.status == "running":
+        yield "Watch", f"fleet-rlm log {mission.id} --follow"
     yield "Details", f"fleet-rlm log {mission.id} --full"
 
 

@@ -1,6 +1,7 @@
 """Events as lines, for a run in progress and for `log`."""
 
 import json
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -17,14 +18,17 @@ from fleet_rlm.domain.events import (
     ToolCalled,
     ToolReturned,
 )
+from fleet_rlm.domain.mission import FeatureState
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Verdict
 
+_NAME = 20
+
 
 def call_text(call: ToolCalled, width: int) -> str:
     """The tool, and the argument that says most about the call."""
-    main = next((call.args[name] for name in ("command", "pattern", "path", "id") if name in call.args), "")
+    main = next((call.args[name] for name in ("command", "pattern", "path", "id", "question") if name in call.args), "")
     return one_line(f"{'$' if call.tool == 'bash' else call.tool} {main}", width)
 
 
@@ -42,7 +46,11 @@ def findings_text(verdict: Verdict, *, evidence: bool, most: int = 8) -> Text:
 class Timeline:
     def __init__(self, out: Console, *, full: bool = False, times: bool = False) -> None:
         self.out, self.full, self.times = out, full, times
-        self.usage = Usage()
+        self.usage, self._names = Usage(), 0
+
+    def name(self, features: Sequence[FeatureState]) -> None:
+        """Where there are several, their lines mix, so each says whose it is."""
+        self._names = min(_NAME, max(len(it.id) for it in features)) if len(features) > 1 else 0
 
     def show(self, event: Event) -> None:
         if isinstance(event.data, Replied):
@@ -52,27 +60,32 @@ class Timeline:
         label, body = self._describe(event)
         if body:
             time = f"{event.time.astimezone():%H:%M:%S} " if self.times else ""
-            hanging(self.out, Text(f"{time}{label:>4}  " if label is not None else time, "dim"), body)
+            name = one_line(event.feature or "", self._names).ljust(self._names) if self._names else ""
+            hanging(self.out, Text(f"{time}{name}{label:>4}  " if label is not None else time, "dim"), body)
 
     def _describe(self, event: Event) -> tuple[str | None, Text | None]:
-        room = self.out.width - 6 - 9 * self.times
+        room = self.out.width - 6 - 9 * self.times - self._names
         match data := event.data:
             case MissionChanged(status="running"):
                 return None, plain(f"Mission {event.mission}", "bold")
             case MissionChanged() if self.times:
                 return None, plain(f"Mission {data.status}. {data.reason or ''}", STYLES[data.status])
+            case FeatureChanged(merging=True):
+                return "", Text("in the merge queue", "blue") if self._names else None
+            case FeatureChanged(status="pending" | "cancelled", reason=None):
+                return None, None
             case FeatureChanged(status="running"):
-                again = f", attempt {data.attempt}" * (data.attempt > 1)
-                return None, plain(f"▸ {event.feature}{again}", "bold cyan") + plain(
-                    f"  {data.reason}" if data.reason else ""
-                )
+                again = f", attempt {data.attempt}" * (data.attempt > 1) + f", on {data.machine}" * bool(data.machine)
+                return None, plain(f"▸ {event.feature}{again}", "bold cyan")
+            case FeatureChanged(status="pending"):
+                return "", plain(f"back in the queue: {one_line(data.reason or '', 300)}", "yellow")
             case FeatureChanged():
                 what = (
                     f"landed as {data.commit[:7]}"
                     if data.commit
                     else f"{data.status}: {one_line(data.reason or '', 300)}"
                 )
-                return "", plain(f"{event.feature} {what}", STYLES[data.status])
+                return "", plain(what, STYLES[data.status])
             case Note():
                 return "!", plain(data.text, "yellow")
             case Replied() if data.text:

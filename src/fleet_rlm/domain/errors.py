@@ -23,6 +23,10 @@ class Interrupted(Pause):
         super().__init__("Interrupted.")
 
 
+class Superseded(Pause):
+    """The work is no longer this process's: it was cancelled, skipped or taken over."""
+
+
 class Outage(Pause):
     """Something that the mission stands on, such as the model or the disk, has failed."""
 

@@ -31,6 +31,10 @@ class FeatureChanged(Frozen):
     attempt: int
     commit: str | None = None
     reason: str | None = None
+    merging: bool = False
+    """It is verified, and in the merge queue."""
+    machine: str | None = None
+    """Where its worker is, if not in the process that runs the mission."""
 
 
 class Replied(Frozen):

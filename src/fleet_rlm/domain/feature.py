@@ -87,7 +87,7 @@ def dependencies(features: Sequence[Feature]) -> dict[str, tuple[str, ...]]:
             raise FleetError(
                 f"Feature {feature.id!r} depends on {unknown[0]!r}, which is not in the plan. Correct its dependsOn."
             )
-        graph[feature.id] = tuple(id_ for id_ in wanted if id_ in open_ids)
+        graph[feature.id] = tuple(id_ for id_ in dict.fromkeys(wanted) if id_ in open_ids)
         previous = (feature.id,)
     try:
         TopologicalSorter(graph).prepare()

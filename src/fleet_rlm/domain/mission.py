@@ -1,30 +1,54 @@
 """A mission: what was asked for, and how far it has come."""
 
-import hashlib
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.base import Frozen, explain
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import DEFAULT_SKILL
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.sandbox import Environment
-from fleet_rlm.domain.step import Usage, Window
-from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.verdict import Finding, Verdict
 
 MissionStatus = Literal["running", "waiting", "completed", "failed", "cancelled"]
 FeatureStatus = Literal["pending", "running", "waiting", "completed", "failed", "blocked", "cancelled"]
+FINISHED: tuple[MissionStatus, ...] = ("completed", "failed", "cancelled")
+MAX_WORKERS = 100
+"""In one process: DSPy keeps no more connections to a provider."""
 
 
 class Limits(Frozen):
+    workers: int = Field(4, ge=0, le=MAX_WORKERS)
+    """In the process that runs the mission."""
     attempts: int = Field(2, ge=1)
     """For each feature."""
+
+    # For each attempt.
     max_steps: int = Field(100, ge=1)
-    """For each attempt."""
+    attempt_tokens: int | None = Field(None, ge=1)
+    attempt_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
+    attempt_minutes: float | None = Field(None, gt=0, allow_inf_nan=False)
+
+    # For the mission.
+    max_total_steps: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
     max_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
+    max_minutes: float | None = Field(None, gt=0, allow_inf_nan=False)
+
+    def with_changes(self, changes: Mapping[str, float | None]) -> Self:
+        """A change to None counts as not given."""
+        if unknown := changes.keys() - type(self).model_fields.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        given = {name: value for name, value in changes.items() if value is not None}
+        try:
+            return self.model_validate(self.model_dump() | given)
+        except ValidationError as error:
+            flag = str(error.errors()[0]["loc"][0]).replace("_", "-")
+            raise FleetError(f"Bad limit {explain(error)}. Correct --{flag}.") from None
 
 
 class Order(Frozen):
@@ -42,12 +66,21 @@ class Order(Frozen):
     """The text of mission.md."""
     record: Path | None = None
     replay: Path | None = None
+    url: str | None = None
+    """Where `repo` was cloned from, without credentials."""
+    push: bool = False
+    portable: bool = False
+    """Whether other machines can work on it. They have neither a recording nor a program's own tools."""
 
 
 class Question(Frozen):
     id: str
     feature: str
     text: str
+    kind: Literal["question", "review", "decision"] = "question"
+    findings: tuple[Finding, ...] = ()
+    diff: str = ""
+    """The start of the change that is to be reviewed."""
 
 
 class FeatureState(Frozen):
@@ -70,71 +103,12 @@ class Mission(Frozen):
     """Why it is waiting."""
     branch: str
     repo: Path
+    url: str | None = None
     base: str
     created_at: datetime
     features: tuple[FeatureState, ...]
     questions: tuple[Question, ...]
     usage: Usage
-
-
-class Snapshot(Frozen):
-    """A worker's files at one moment."""
-
-    tree: str
-    pack: bytes = Field(b"", exclude=True)
-    """A git pack of what the tree adds to the commit that the worker started from."""
-    message: str = ""
-    """The worker's last commit message."""
-    left_out: str = ""
-    """What git said of files that it could not record."""
-
-
-class LoggedCommand(Frozen):
-    """A command that a worker ran."""
-
-    command: str
-    """Its `key`."""
-    exit_code: int
-    tree: str | None = None
-    """The worker's files just after it, where that is known."""
-
-    @staticmethod
-    def plain(command: str) -> str:
-        return " ".join(command.split())
-
-    @classmethod
-    def key(cls, command: str) -> str:
-        return hashlib.sha256(cls.plain(command).encode(errors="replace")).hexdigest()[:16]
-
-
-class Outcome(Frozen):
-    """How an attempt ended."""
-
-    result: Literal["accepted", "needs-review", "failed", "returned"]
-    """After `failed` a fresh attempt may do better; `returned` needs a person."""
-    reason: str = ""
-    handoff: Handoff | None = None
-    verdict: Verdict | None = None
-
-
-class Attempt(Frozen):
-    """All that is needed, beside its steps, to carry on with an attempt in another process."""
-
-    mission: str
-    feature: str
-    number: int
-    start: str
-    """The commit that the worker began on."""
-    snapshot: Snapshot | None = None
-    environment: Environment | None = None
-    """Set once the worker has had dependencies of its own installed."""
-    window: Window = Window()
-    log: tuple[LoggedCommand, ...] = ()
-    """The last run of each command."""
-    sent_back: int = 0
-    verdict: Verdict | None = None
-    """On the latest handoff."""
-    outcome: Outcome | None = None
 
 
 def branch_of(mission: str) -> str:

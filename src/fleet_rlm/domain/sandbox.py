@@ -112,3 +112,6 @@ class Sandboxes(Protocol):
         self, source: Source, environment: Environment, command: str, *, credentials: bool, stop: Event
     ) -> Result:
         """Run a command with the network and the user's index settings; on success, keep what it installed."""
+
+    def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
+        """Remove the installs that no sandbox has used for so many seconds, and name them."""

@@ -1,46 +1,96 @@
-"""What the orchestrator needs from a database."""
+"""What the orchestrator needs from a database. An unknown mission or a failing database raises `FleetError`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
+from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.events import Event, Happening
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import Attempt, FeatureState, Mission, MissionStatus, Order, Question
-from fleet_rlm.domain.step import Step, Usage
+from fleet_rlm.domain.mission import MissionStatus, Order
+from fleet_rlm.domain.progress import Links, Phase, Standing, Track
+from fleet_rlm.domain.step import Step
 
 
-class Store(Protocol):
-    """Each method is one transaction, and raises `FleetError` for an unknown mission or a failing database."""
+class Ledger(Protocol):
+    """One mission, within one transaction."""
 
-    def create(self, mission: str, order: Order, specs: Sequence[Feature]) -> None: ...
+    mission: str
+    now: float
+    """By the database's clock, the only one that machines share."""
+    created_at: float
+    standing: Standing
+    order: Order
+    last_event: int
 
-    def delete(self, mission: str) -> None: ...
+    def update(self, **changes: object) -> None:
+        """Change the standing."""
 
-    def ids(self) -> list[str]:
-        """Newest first."""
+    def log(self, feature: str | None, data: Happening) -> None:
+        """Ids rise by one, in the order of commits, so a reader that asks for later ones misses none."""
 
-    def mission(self, mission: str) -> Mission: ...
+    def events(self, after: int) -> list[Event]:
+        """A page of them."""
 
-    def order(self, mission: str) -> Order: ...
+    def spec(self, feature: str) -> Feature: ...
 
-    def features(self, mission: str) -> list[Feature]: ...
+    def links(self, feature: str) -> Links: ...
 
-    def usage(self, mission: str) -> Usage: ...
+    def track(self, feature: str) -> Track: ...
 
-    def set_order(self, mission: str, order: Order) -> None: ...
+    def tracks(self) -> list[Track]:
+        """In the plan's order."""
 
-    def set_status(self, mission: str, status: MissionStatus, reason: str | None = None) -> None: ...
+    def due(self, phase: Phase, limit: int | None = None) -> list[Track]:
+        """Those in a phase that need no other feature, longest chain first."""
 
-    def set_feature(self, mission: str, state: FeatureState, question: Question | None = None) -> None: ...
+    def put(self, track: Track) -> None: ...
 
-    def attempt(self, mission: str, feature: str, number: int) -> Attempt | None: ...
+    def attempt(self, feature: str, number: int) -> Attempt | None: ...
 
-    def steps(self, mission: str, feature: str, number: int) -> list[Step]: ...
+    def steps(self, feature: str, number: int) -> list[Step]: ...
 
     def checkpoint(self, attempt: Attempt, history: Sequence[Step] = ()) -> None:
         """Save an attempt, and those steps of its history that are not yet stored."""
 
-    def append(self, mission: str, feature: str | None, data: Happening) -> Event:
-        """Log an event. A reply's usage is added to the mission's."""
+    def prompt(self, feature: str, number: int) -> tuple[str, str]:
+        """An attempt's instructions and assignment."""
 
-    def events(self, mission: str) -> Iterator[Event]: ...
+    def set_prompt(self, attempt: Attempt, instructions: str, assignment: str) -> None: ...
+
+    def part(self, bundle: int, number: int) -> bytes | None: ...
+
+    def add_part(self, bundle: int, number: int, data: bytes) -> None:
+        """Part 0 begins the bundle anew."""
+
+    def alive(self, processes: Iterable[str | None]) -> set[str]: ...
+
+
+class Store(Protocol):
+    @property
+    def is_shared(self) -> bool:
+        """Whether other machines can reach it."""
+
+    def create(
+        self, mission: str, order: Order, standing: Standing, plan: Sequence[tuple[Feature, Links, Track]]
+    ) -> None: ...
+
+    def read(self, mission: str) -> AbstractContextManager[Ledger]:
+        """As it was at one moment. It holds up no writer."""
+
+    def edit(self, mission: str) -> AbstractContextManager[Ledger]:
+        """One at a time for a mission, across all processes. Nothing is kept if the block raises."""
+
+    def delete(self, mission: str) -> None: ...
+
+    def ids(self, *statuses: MissionStatus, idle_for: float | None = None) -> list[str]:
+        """Newest first; all of them, or those with a status that have not changed for so many seconds."""
+
+    def presence(self, *, worker: bool = False) -> AbstractContextManager[str]:
+        """A new process id, which counts as alive until the block or the process ends."""
+
+    def has_workers(self) -> bool:
+        """Whether any `fleet-rlm worker` is alive."""
+
+    def compact(self) -> None:
+        """Give back the room of deleted missions."""

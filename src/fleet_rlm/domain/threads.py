@@ -1,8 +1,8 @@
-"""A call that does not keep the program alive."""
+"""Calls in threads of their own."""
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -20,3 +20,14 @@ def in_background(function: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=call, daemon=True).start()
     return future
+
+
+def interruptibly(function: Callable[[], T], stop: threading.Event) -> T:
+    """Ctrl-C sets `stop` and lets the function reach a safe point. A second Ctrl-C does not wait."""
+    future = in_background(function)
+    try:
+        wait([future])
+    finally:
+        stop.set()
+        wait([future])
+    return future.result()

@@ -9,7 +9,9 @@ from pathlib import Path
 from fleet_rlm.domain.errors import FleetError
 
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")
-_USER_VARIABLES = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_")
+_DURABLE = ("-c", "core.fsync=committed,reference")  # After a power cut, the branch must be where the database says.
+_USER_VARIABLES: tuple[str, ...] = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_")
+_USER_VARIABLES += ("GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_")
 
 
 class GitError(FleetError):
@@ -38,10 +40,11 @@ class Git:
         """The entries that a command with `-z` prints."""
         return [os.fsdecode(name) for name in self.raw(*args).split(b"\0") if name]
 
-    def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: int = 0) -> bytes:
+        """`ok` is an exit code that is no error either."""
         try:
             done = subprocess.run(
-                ["git", "-C", self.folder, *_NO_PROGRAMS, *args],
+                ["git", "-C", self.folder, *_NO_PROGRAMS, *_DURABLE * self.as_user, *args],
                 input=stdin,
                 capture_output=True,
                 env={**self._environment(), **(env or {})},
@@ -49,7 +52,7 @@ class Git:
             )
         except FileNotFoundError:
             raise FleetError("git is not installed. Install it with your package manager.") from None
-        if done.returncode:
+        if done.returncode not in (0, ok):
             raise GitError(args[0], self.folder, done.stderr.decode(errors="replace").strip())
         return done.stdout
 

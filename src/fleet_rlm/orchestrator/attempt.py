@@ -1,63 +1,32 @@
-"""One worker's attempt at one feature, checkpointed after every step."""
+"""One worker's attempt at one feature, from wherever its last checkpoint is."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage, SandboxLostError
-from fleet_rlm.domain.events import Happening, Judged, Note
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.attempt import Attempt, Outcome
+from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError
+from fleet_rlm.domain.events import Judged, Note
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.mission import Attempt, Outcome
-from fleet_rlm.domain.step import Step, Window
-from fleet_rlm.domain.text import count
-from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.domain.step import Reply, Step, Window
+from fleet_rlm.orchestrator import budget, claims, rulings
 from fleet_rlm.orchestrator.bench import Bench
+from fleet_rlm.orchestrator.briefing import Briefing
+from fleet_rlm.orchestrator.recorder import Recorder
 from fleet_rlm.orchestrator.site import Site
 from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.driver import Driver, Stopped
 from fleet_rlm.runtime.agent.signatures import WorkerSignature
 from fleet_rlm.runtime.prompts import feedback, notes, worker
-from fleet_rlm.runtime.skills import BASE_SKILL
 from fleet_rlm.runtime.tools.context import ToolContext
+from fleet_rlm.verification import merges, rules
 from fleet_rlm.workspace.working_copy import SnapshotError
 
-MAX_SEND_BACKS = 3
 
-
-def work(site: Site, feature: Feature, attempt: Attempt, earlier: Mapping[str, Handoff]) -> None:
-    """Start or carry on with an attempt, and store its outcome."""
-    base, skill, limits = site.skills.get(BASE_SKILL), site.skill_for(feature), site.order.limits
-    feature = skill.applied_to(feature)
-    signature = WorkerSignature.with_instructions(worker.instructions(base, skill))
-    agent = FleetAgent(site.tools, limits.max_steps, signature=signature)
-    steps = site.store.steps(site.mission, feature.id, attempt.number)
-    if steps:
-        steps[-1] = steps[-1].but(note=f"{steps[-1].note}\n{notes.RESTARTED}".strip())
-
-    with (
-        closing(Bench(site.environments, attempt, {**base.files, **skill.files})) as bench,
-        ThreadPoolExecutor(1) as saver,
-    ):
-        last = site.store.attempt(site.mission, feature.id, attempt.number - 1)
-        assignment = worker.Assignment(
-            feature=feature,
-            tree=site.mirror.tree(attempt.start),
-            gates=[it for gate in site.verifier.gates if (it := gate.as_installed_in(bench.copy.sandbox))],
-            brief=site.order.brief,
-            network=site.network,
-            max_steps=limits.max_steps,
-            earlier=earlier,
-            last_attempt=last.outcome if last else None,
-        )
-        host = _Host(site, feature, attempt, bench, saver)
-        driver = Driver(site.model(feature.id, attempt.number), host, host.report, steps, attempt.window)
-        try:
-            driver.run(agent, str(assignment))
-        except Stopped as stopped:
-            host.outcome = Outcome(result="failed", reason=str(stopped), verdict=host.attempt.verdict)
-        host.finish(driver.steps)
+class _Asked(BaseException):
+    """The worker's question has no answer yet."""
 
 
 @contextmanager
@@ -71,135 +40,157 @@ def _pausing() -> Iterator[None]:
         raise Outage(str(error)) from None
 
 
-class _Host:
-    def __init__(self, site: Site, feature: Feature, attempt: Attempt, bench: Bench, saver: ThreadPoolExecutor) -> None:
-        self.site, self.feature, self.attempt, self.bench = site, feature, attempt, bench
-        self.outcome: Outcome | None = None
-        self._saver = saver
-        self._saving: Future[None] | None = None
-        self._unsaved, self._warned = "", False
+class Shift:
+    """The stretch of an attempt that one claim covers. It is the agent's `Host`."""
 
-    def report(self, happening: Happening) -> None:
-        with _pausing():
-            self.site.reporter(self.feature.id)(happening)
+    def __init__(self, site: Site, claim: claims.Claim, spending: budget.Budget) -> None:
+        self.site, self.claim, self.stop = site, claim, threading.Event()
+        self._budget, self._began = spending, time.monotonic()
+        self._earlier = 0.0
+        self._outcome: Outcome | None = None
+        self._warned = False
+
+    @property
+    def is_overdue(self) -> bool:
+        minutes = self.site.order.limits.attempt_minutes
+        return minutes is not None and self._seconds >= minutes * 60
+
+    @property
+    def _seconds(self) -> float:
+        return self._earlier + time.monotonic() - self._began
+
+    def work(self) -> None:
+        """Ends with the attempt's outcome stored, or raises a `Pause` or `FleetError` with the claim still held."""
+        site, self._briefing = self.site, Briefing.read(self.site, self.claim)
+        self._attempt = self._briefing.start(site)
+        self._earlier = self._attempt.seconds
+        with closing(Recorder(site.store, self.claim, self._attempt, self._budget)) as self._recorder:
+            self._verifier = site.verifier.stopped_by(self.stop, self._recorder.report)
+            steps: Sequence[Step] = ()
+            try:
+                steps = self._drive()
+            except _Asked as asked:
+                self._outcome = Outcome(result="asked", reason=str(asked))
+            except Pause as pause:
+                if not (isinstance(pause, Interrupted) and self.is_overdue):
+                    self._keep_time()
+                    raise
+                reason, limit = budget.spent_by(site.order.limits, self._now()) or ("", None)
+                self._outcome = Outcome(result="failed", reason=reason, limit=limit)
+            self._recorder.await_all()
+            last = self._attempt if steps else self._recorder.stored
+            with self.claim.edit(site.store) as (ledger, track):
+                ledger.checkpoint(last.but(outcome=self._outcome, seconds=self._seconds), steps)
+                ledger.put(track.but(phase="ended", holder=None))
+
+    def _drive(self) -> Sequence[Step]:
+        site, briefing, report = self.site, self._briefing, self._recorder.report
+        model, (base, skill) = site.models.for_attempt(self._attempt, self.stop, report), briefing.skills
+        instructions = worker.instructions(base, skill)
+        signature = WorkerSignature.with_instructions(instructions)
+        agent = FleetAgent(site.tools, site.order.limits.max_steps, signature=signature)
+        driver = Driver(model, self, report, briefing.steps, self._attempt.window)
+        driver.carry_on(self._attempt.pending, notes.RESTARTED)
+        self._attempt = self._attempt.but(pending=None)
+        files = {**base.files, **skill.files}
+        with closing(Bench(self._verifier.environments, self._attempt, files, self._ask)) as self._bench:
+            assignment = briefing.assignment(site, self._bench.copy.sandbox)
+            with self.claim.edit(site.store) as (ledger, _):
+                ledger.set_prompt(self._attempt, instructions, assignment)
+            try:
+                driver.run(agent, assignment)
+            except Stopped as stop:
+                self._outcome = Outcome(
+                    result="failed", reason=str(stop), verdict=self._attempt.verdict, limit=stop.limit
+                )
+            finally:
+                self._recorder.await_all()  # It may still be reading the sandbox.
+            bench = self._bench
+            self._attempt = self._attempt.but(
+                snapshot=bench.copy.latest, environment=bench.environment, log=bench.log.entries
+            )
+        return driver.steps
+
+    def _keep_time(self) -> None:
+        with suppress(FleetError, Pause):
+            self._recorder.await_all()
+            with self.claim.edit(self.site.store) as (ledger, _):
+                ledger.checkpoint(self._recorder.stored.but(seconds=self._seconds))
+
+    def _now(self) -> Attempt:
+        return self._attempt.but(seconds=self._seconds)
+
+    def _ask(self, question: str) -> str:
+        if question not in self._attempt.answers:
+            raise _Asked(question)
+        return self._attempt.answers[question]
 
     def before_reply(self) -> None:
-        if self.site.stop.is_set():
+        self._recorder.await_reply()
+        if self.stop.is_set():
             raise Interrupted
-        limits = self.site.order.limits
-        if limits.max_tokens or limits.max_cost:
-            usage = self.site.store.usage(self.site.mission)
-            if limits.max_tokens and usage.tokens >= limits.max_tokens:
-                raise BudgetSpent(
-                    f"The budget of {limits.max_tokens:,} tokens is spent. Resume with a higher --max-tokens."
-                )
-            if limits.max_cost and usage.tokens and usage.cost is None:
-                raise BudgetSpent("The cost so far is unknown, so --max-cost cannot be kept. Use --max-tokens.")
-            if limits.max_cost and (usage.cost or 0) >= limits.max_cost:
-                raise BudgetSpent(f"The budget of ${limits.max_cost:g} is spent. Resume with a higher --max-cost.")
+        if ending := budget.spent_by(self.site.order.limits, self._now()):
+            raise Stopped(*ending)
+        self._budget.reserve(self.claim.feature, self.stop)
+
+    def after_reply(self, step: int, reply: Reply) -> None:
+        self._attempt = self._attempt.but(usage=self._attempt.usage + reply.usage)
+        self._recorder.reply(step, reply, self._now())
 
     def after_step(self, steps: Sequence[Step], window: Window) -> None:
-        """Overlaps with the next model call; the next tool waits for it."""
-        self._await_checkpoint()
-        if not self.outcome:
-            self._saving = self._saver.submit(self._checkpoint, steps, window)
-
-    def _checkpoint(self, steps: Sequence[Step], window: Window) -> None:
-        try:
-            self._unsaved = self.bench.snapshot().left_out
-        except SnapshotError as error:
-            self._unsaved = str(error)
-        except SandboxLostError:
-            return
-        self.attempt = self.attempt.but(
-            snapshot=self.bench.copy.latest,
-            environment=self.bench.environment,
-            window=window,
-            log=self.bench.log.entries,
-        )
-        self.site.store.checkpoint(self.attempt, steps)
-
-    def _await_checkpoint(self) -> None:
-        saving, self._saving = self._saving, None
-        if saving:
-            with _pausing():
-                saving.result()
+        self._attempt = self._attempt.but(window=window)
+        if not self._outcome:
+            self._recorder.step(steps, self._now(), self._bench)
 
     def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any:
-        self._await_checkpoint()
-        self.bench.log.before(name)
-        if self.site.stop.is_set():
+        self._recorder.await_step()
+        self._bench.log.before(name)
+        if self.stop.is_set():
             raise Interrupted
         with _pausing():
-            value = self.bench.run_tool(invoke)
-        if self._unsaved and not self._warned and name != "submit" and isinstance(value, str):
-            self.report(Note(text=f"Some of the worker's files are not in its checkpoint: {self._unsaved}"))
-            value = f"{value}\n{notes.not_saved(self._unsaved)}"
-        self._warned = bool(self._unsaved)
+            value = self._bench.run_tool(invoke)
+        if value is notes.SANDBOX_LOST and self._recorder.is_behind:
+            return f"{value} {notes.STEP_LOST}"
+        if (unsaved := self._recorder.unsaved) and not self._warned and name != "submit" and isinstance(value, str):
+            self._recorder.report(Note(text=f"Some of the worker's files are not in its checkpoint: {unsaved}"))
+            value = f"{value}\n{notes.not_saved(unsaved)}"
+        self._warned = bool(unsaved)
         return value
 
     def submit(self, outputs: dict[str, Any]) -> str | None:
         handoff: Handoff = outputs["handoff"]
         if handoff.success_state != "success" or (handoff.return_to_orchestrator and not self._has_change()):
-            self._give_up(handoff)
+            self._has_change()  # Whatever there is, is kept.
+            self._outcome = rulings.given_up(handoff)
             return None
         try:
-            head = self.run_tool("submit", lambda _: self.bench.commit())
+            head = self.run_tool("submit", lambda _: self._bench.commit())
         except SnapshotError as error:
             return feedback.not_recorded(str(error))
-        if head == notes.SANDBOX_LOST:
-            return notes.SANDBOX_LOST
-        with _pausing():
-            try:
-                verdict = self.site.verifier.verify(
-                    self.attempt.start, head, self.feature, self.report, handoff=handoff, log=self.bench.log.entries
-                )
-            except OSError as error:
-                raise Outage(
-                    f"The verifier could not run: {error}. Check the disk that holds FLEET_RLM_HOME."
-                ) from None
-        self.report(Judged(verdict=verdict))
-        return self._rule_on(handoff, verdict)
+        if head.startswith(notes.SANDBOX_LOST):
+            return str(head)
+        try:
+            with _pausing():
+                return self._judge(handoff, head)
+        except OSError as error:
+            raise Outage(f"The verifier could not run: {error}. Check the disk that holds FLEET_RLM_HOME.") from None
+
+    def _judge(self, handoff: Handoff, head: str) -> str | None:
+        start, report = self._attempt.start, self._recorder.report
+        if self._briefing.merge and (marked := self.site.mirror.tree(head).files_with(f"<<<<<<< {start}")):
+            return feedback.unresolved(marked)
+        feature, log = self._briefing.feature, self._bench.log.entries
+        evidence = self._verifier.examine(start, head, feature, report, handoff=handoff, log=log)
+        report(Judged(verdict=(verdict := rules.judge(evidence))))
+        outcome, attempt = rulings.judged(self._attempt, handoff, verdict), self._attempt.but(verdict=verdict)
+        if outcome:
+            self._attempt, self._outcome = attempt, outcome.but(tests=merges.gained(evidence))
+            return None
+        self._attempt = attempt.but(sent_back=attempt.sent_back + 1)
+        return feedback.sent_back(verdict, rulings.MAX_SEND_BACKS - attempt.sent_back)
 
     def _has_change(self) -> bool:
         with suppress(SnapshotError, SandboxLostError):
-            self.bench.snapshot()
-        latest = self.bench.copy.latest
-        return latest is not None and latest.tree != self.site.mirror.tree(self.attempt.start).id
-
-    def _give_up(self, handoff: Handoff) -> None:
-        self._has_change()
-        said = " ".join(filter(None, (handoff.salient_summary, handoff.what_was_left_undone)))
-        if handoff.return_to_orchestrator:
-            self.outcome = Outcome(result="returned", reason=f"The worker needs a decision: {said}", handoff=handoff)
-        else:
-            self.outcome = Outcome(
-                result="failed", reason=f"The worker handed off {handoff.success_state}: {said}", handoff=handoff
-            )
-
-    def _rule_on(self, handoff: Handoff, verdict: Verdict) -> str | None:
-        previous, left = self.attempt.verdict, MAX_SEND_BACKS - self.attempt.sent_back
-        self.attempt = self.attempt.but(verdict=verdict)
-        ending = Outcome(result="failed", handoff=handoff, verdict=verdict)
-        if verdict.verdict == "accepted" and not handoff.return_to_orchestrator:
-            self.outcome = ending.but(result="accepted")
-        elif verdict.verdict == "accepted":
-            self.outcome = ending.but(
-                result="needs-review", reason=f"The worker asks for a decision: {handoff.salient_summary}"
-            )
-        elif verdict.verdict == "needs-review" and (not left or (previous and previous.verdict == "needs-review")):
-            self.outcome = ending.but(
-                result="needs-review", reason="The verifier wants a person to look at the change."
-            )
-        elif not left:
-            self.outcome = ending.but(
-                reason=f"Its handoff was sent back {count(MAX_SEND_BACKS, 'time')}, and then rejected."
-            )
-        else:
-            self.attempt = self.attempt.but(sent_back=self.attempt.sent_back + 1)
-            return feedback.sent_back(verdict, left)
-        return None
-
-    def finish(self, steps: Sequence[Step]) -> None:
-        self._await_checkpoint()
-        self.site.store.checkpoint(self.attempt.but(snapshot=self.bench.copy.latest, outcome=self.outcome), steps)
+            self._bench.snapshot()
+        latest = self._bench.copy.latest
+        return latest is not None and latest.tree != self.site.mirror.tree(self._attempt.start).id

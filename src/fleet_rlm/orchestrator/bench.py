@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from fleet_rlm.domain.attempt import Attempt, Snapshot
 from fleet_rlm.domain.errors import Interrupted, SandboxLostError
-from fleet_rlm.domain.mission import Attempt, Snapshot
+from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.integrations.git import GitError
 from fleet_rlm.orchestrator.command_log import CommandLog
 from fleet_rlm.runtime.prompts import notes
@@ -16,12 +17,29 @@ from fleet_rlm.workspace.working_copy import SnapshotError, WorkingCopy
 MAX_RESTARTS = 3
 
 
+def installed_for(environments: Environments, commit: str) -> Environment | None:
+    """None where the install fails, which the worker will find out when it asks for one."""
+    try:
+        return environments.for_commit(commit)
+    except InstallError:
+        return None
+
+
 class Bench:
     def __init__(
-        self, environments: Environments, attempt: Attempt, skill_files: Mapping[str, Callable[[], bytes]]
+        self,
+        environments: Environments,
+        attempt: Attempt,
+        skill_files: Mapping[str, Callable[[], bytes]],
+        ask: Callable[[str], str],
     ) -> None:
         self._environments, self._start, self._skill_files = environments, attempt.start, skill_files
-        self.environment = attempt.environment
+        self._ask, self.environment = ask, attempt.environment
+        if self.environment and attempt.snapshot:
+            head = environments.mirror.commit(attempt.snapshot, attempt.start)
+            # It may have been installed on another machine, or removed since.
+            if not environments.sandboxes.has(environments.mirror.source(head), self.environment):
+                self.environment = installed_for(environments, head)
         self.log = CommandLog(
             attempt.log, attempt.snapshot.tree if attempt.snapshot else environments.mirror.tree(attempt.start).id
         )
@@ -31,7 +49,9 @@ class Bench:
     def _open(self, snapshot: Snapshot | None) -> None:
         sandbox = self._environments.open(self._start, self.environment)
         self.copy = WorkingCopy(sandbox, self._start, snapshot)
-        self._context = ToolContext(sandbox, self._environments.stop, self._skill_files, self._install, self.log.add)
+        self._context = ToolContext(
+            sandbox, self._environments.stop, self._skill_files, self._install, self.log.add, self._ask
+        )
 
     def close(self) -> None:
         self.copy.sandbox.close()

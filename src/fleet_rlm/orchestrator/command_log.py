@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fleet_rlm.domain.mission import LoggedCommand
+from fleet_rlm.domain.attempt import LoggedCommand
 from fleet_rlm.domain.sandbox import Result
 
 

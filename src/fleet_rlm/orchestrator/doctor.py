@@ -1,17 +1,20 @@
 """Tries each thing that a mission needs."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from threading import Event
 
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.sandbox import Environment, Sandboxes
+from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.integrations.git import Git
+from fleet_rlm.orchestrator import preflight
+from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
@@ -23,7 +26,20 @@ from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
-MIN_GIT = (2, 31)
+
+def examine(machine: Machine, repo: str, database: Callable[[], str]) -> Iterator[Check]:
+    with machine.work_folder() as folder:
+        kind = machine.settings.sandbox
+        yield attempt("git", preflight.git)
+        if machine.settings.database_url:
+            yield attempt("database", database)
+        yield attempt("model", partial(model, machine.settings))
+        yield (box := attempt("sandbox", partial(sandbox, machine.sandboxes(folder, kind), kind, folder)))
+        yield (found := attempt("repository", partial(repository, repo)))
+        if box.status == found.status == "ok":
+            checkout = Repository.at(repo)
+            head = checkout.resolve("HEAD")
+            yield from gates(lambda: machine.verifier(Mirror.create(folder / "mirror.git", checkout, head), head, kind))
 
 
 def attempt(name: str, action: Callable[[], str]) -> Check:
@@ -33,11 +49,9 @@ def attempt(name: str, action: Callable[[], str]) -> Check:
         return Check(name=name, status="failed", message=str(error))
 
 
-def git() -> str:
-    version = Git(Path("/"))("--version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_GIT:
-        raise FleetError(f"{version} is too old. Install {'.'.join(map(str, MIN_GIT))} or later.")
-    return version
+def database(store: Store) -> str:
+    workers = "with" if store.has_workers() else "with no"
+    return f"PostgreSQL holds {count(len(store.ids()), 'mission')}, {workers} other machines waiting for work"
 
 
 def model(settings: Settings) -> str:
@@ -79,7 +93,7 @@ def gates(verifier: Callable[[], Verifier]) -> Iterator[Check]:
     try:
         built = verifier()
         runs = built.baseline(built.environments.base, built.environments.report)
-    except FleetError as error:
+    except (FleetError, Outage) as error:
         yield Check(name="gates", status="failed", message=str(error))
         return
     yield from map(_gate, runs, runs.values())

@@ -1,12 +1,8 @@
-"""Mission ids, and the lock that lets one process at a time hold one."""
+"""Mission ids."""
 
-import fcntl
 import re
 import secrets
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
 
@@ -24,33 +20,3 @@ def checked(mission: str) -> str:
             "dashes and underscores, starting with a letter or digit."
         )
     return mission
-
-
-@contextmanager
-def holding(home: Path, mission: str) -> Iterator[None]:
-    """The kernel lets go when the process ends, however it ends."""
-    (home / "locks").mkdir(exist_ok=True)
-    with (home / "locks" / checked(mission)).open("a") as file:
-        for _ in range(10):  # `is_held` takes the lock for an instant.
-            if _try(file.fileno(), fcntl.LOCK_EX):
-                break
-            time.sleep(0.02)
-        else:
-            raise FleetError(f"Another process is running mission {mission}. Wait for it, or stop it with Ctrl-C.")
-        yield
-
-
-def is_held(home: Path, mission: str) -> bool:
-    try:
-        with (home / "locks" / mission).open() as file:
-            return not _try(file.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
-        return False
-
-
-def _try(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -1,13 +1,42 @@
-"""What `verify` needs before the verifier can start: two commits and a spec."""
+"""`verify`: a verdict on anyone's change, outside any mission."""
 
 from pathlib import Path
 
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import FleetError, Outage
+from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.formats.features import read_plan
+from fleet_rlm.formats.handoffs import read_handoff
+from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.skills import Skills
+from fleet_rlm.verification import rules
+from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Tree
+
+
+def judge(
+    machine: Machine,
+    repository: Repository,
+    revisions: tuple[str | None, str | None],
+    feature: Path | Feature | None,
+    handoff: Path | None,
+    report: Report,
+    *,
+    coverage: bool,
+) -> Verdict:
+    old, new = commits(repository, *revisions)
+    wanted, claims = spec(feature, Tree(repository.git, old)), read_handoff(handoff) if handoff else None
+    with machine.work_folder() as folder:
+        mirror = Mirror.create(folder / "mirror.git", repository, old, new)
+        verifier = machine.verifier(mirror, old, machine.settings.sandbox, report)
+        head = mirror.working_tree(new) if revisions[1] is None else new
+        try:
+            return rules.judge(verifier.examine(old, head, wanted, report, handoff=claims, coverage=coverage))
+        except (FleetError, OSError, Outage) as error:
+            return Verdict.of([Finding(rule="no-evidence", severity="error", message=encodable(str(error)))])
 
 
 def commits(repository: Repository, base: str | None, head: str | None) -> tuple[str, str]:

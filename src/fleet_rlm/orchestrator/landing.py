@@ -1,13 +1,18 @@
-"""Puts a worker's change into the user's repository."""
+"""Puts changes into the user's repository.
+
+A move of the branch is stored before it is made, so that after a crash it is finished, and never made again.
+"""
 
 import re
 import textwrap
 
+from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.mission import Attempt, Mission, branch_of
+from fleet_rlm.domain.mission import branch_of
+from fleet_rlm.domain.store import Ledger
 from fleet_rlm.domain.text import one_line, printable
 from fleet_rlm.integrations.git import GitError
-from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.orchestrator import schedule
 from fleet_rlm.workspace.repository import Repository
 
 TRAILER = "Fleet-Feature"
@@ -26,54 +31,78 @@ def commit_message(feature: str, written: str, summary: str) -> str:
     return f"{message}{chr(10) * (1 if has_trailers else 2)}{TRAILER}: {feature}\n"
 
 
-def open_branch(repository: Repository, mission: Mission) -> str:
-    """The branch's commit. Until something has landed, a branch that is missing is made at the base."""
-    ref = f"refs/heads/{mission.branch}"
-    if tip := repository.find(ref):
-        return tip
-    if landed := [state.commit[:12] for state in mission.features if state.commit]:
-        raise FleetError(f"{mission.branch} was deleted. Put it back with `git branch {mission.branch} {landed[-1]}`.")
-    repository.point(ref, mission.base, expected="")
-    return mission.base
+def message_of(attempt: Attempt) -> str:
+    handoff = attempt.outcome and attempt.outcome.handoff
+    written = attempt.snapshot.message if attempt.snapshot else ""
+    return commit_message(attempt.feature, written, handoff.salient_summary if handoff else "")
 
 
-def land(mirror: Mirror, attempt: Attempt) -> str:
-    """Move the branch from the attempt's start to its verified tree. Safe to repeat after a crash."""
-    assert attempt.snapshot
-    repository, branch = mirror.repository, branch_of(attempt.mission)
-    tip = repository.find(f"refs/heads/{branch}")
-    if tip != attempt.start:
-        if (
-            tip
-            and repository.git("log", "-1", "--format=%P %T", tip, "--") == f"{attempt.start} {attempt.snapshot.tree}"
-        ):
-            return tip
-        raise FleetError(
-            f"{branch} was moved or deleted during the mission. Keep your own commits on another branch, and put it "
-            f"back with `git branch -f {branch} {attempt.start[:12]}`."
-        )
-    commit = _publish(mirror, attempt)
-    repository.point(f"refs/heads/{branch}", commit, expected=attempt.start)
-    return commit
-
-
-def keep(mirror: Mirror, attempt: Attempt, position: int) -> str | None:
+def keep(repository: Repository, attempt: Attempt, position: int) -> str | None:
     """Leave a change that did not land under a ref that is no branch, for the user to look at."""
-    if not attempt.snapshot or attempt.snapshot.tree == mirror.tree(attempt.start).id:
-        return None
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", attempt.feature)[:40].strip("-")
-    ref = f"refs/fleet/{attempt.mission}/{position}-{slug}"
+    ref, git = f"refs/fleet/{attempt.mission}/{position}-{slug}", repository.git
     try:
-        mirror.repository.point(ref, _publish(mirror, attempt))
+        if not attempt.snapshot or attempt.snapshot.tree == git("rev-parse", f"{attempt.start}^{{tree}}"):
+            return None
+        repository.receive(attempt.snapshot.pack)
+        message = message_of(attempt).encode()
+        commit = git("commit-tree", "--no-gpg-sign", "-p", attempt.start, attempt.snapshot.tree, stdin=message)
+        repository.point(ref, commit)
     except GitError:
         return None
     return ref
 
 
-def _publish(mirror: Mirror, attempt: Attempt) -> str:
-    assert attempt.snapshot
-    handoff = attempt.outcome and attempt.outcome.handoff
-    message = commit_message(attempt.feature, attempt.snapshot.message, handoff.salient_summary if handoff else "")
-    commit = mirror.commit(attempt.snapshot, attempt.start, message, mirror.repository.identity())
-    mirror.publish(commit, attempt.start)
-    return commit
+def open_branch(repository: Repository, ledger: Ledger) -> None:
+    """Bring the branch and the ledger into step, after whatever ended the last process."""
+    ref, standing = _ref(ledger), ledger.standing
+    # Only a mission's runner writes this ref, so a lock on it is that of one that died.
+    repository.path_of(f"{ref}.lock").unlink(missing_ok=True)
+    if not repository.find(ref) and standing.tip == ledger.order.base:
+        repository.point(ref, standing.tip, expected="")
+    if standing.landing and repository.find(_target(ledger)):
+        move(repository, ledger)
+    ledger.update(landing={})
+    _expect(repository, ledger, ledger.standing.tip)
+
+
+def move(repository: Repository, ledger: Ledger) -> None:
+    """Make the move that is decided. The ledger's lock is held meanwhile, so none can follow a cancel."""
+    if _expect(repository, ledger, ledger.standing.tip, _target(ledger)) != _target(ledger):
+        repository.point(_ref(ledger), _target(ledger), expected=ledger.standing.tip)
+    _record(repository, ledger)
+
+
+def call_off(repository: Repository, ledger: Ledger) -> None:
+    """Drop a decided move, unless the branch has made it already."""
+    if ledger.standing.landing and repository.find(_ref(ledger)) == _target(ledger):
+        _record(repository, ledger)
+    ledger.update(landing={})
+
+
+def _record(repository: Repository, ledger: Ledger) -> None:
+    for feature, commit in ledger.standing.landing.items():
+        track = ledger.track(feature)
+        if track.state.unlanded:
+            repository.forget(track.state.unlanded)
+        schedule.show(ledger, track.but(phase="closed"), "completed", commit=commit, unlanded=None)
+        schedule.unlock_dependants(ledger, feature)
+    ledger.update(tip=_target(ledger), landing={})
+
+
+def _expect(repository: Repository, ledger: Ledger, *commits: str) -> str:
+    if (found := repository.git.maybe("rev-parse", "-q", "--verify", _ref(ledger))) and found in commits:
+        return found
+    branch = branch_of(ledger.mission)
+    raise FleetError(
+        f"{branch} was moved or deleted during the mission. Keep your own commits on another branch, and put it "
+        f"back with `git branch -f {branch} {commits[0][:12]}`."
+    )
+
+
+def _ref(ledger: Ledger) -> str:
+    return f"refs/heads/{branch_of(ledger.mission)}"
+
+
+def _target(ledger: Ledger) -> str:
+    return list(ledger.standing.landing.values())[-1]

@@ -1,102 +1,198 @@
-"""One process's turn at a mission: opening it, driving it, and leaving it in a state that `resume` can take up."""
+"""One process's turn at a mission: taking it, running it, and leaving it in a state that `resume` can take up."""
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import wait
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage
-from fleet_rlm.domain.events import Event, Happening, MissionChanged, Replied, Report
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage, Superseded
+from fleet_rlm.domain.events import Event, Note
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import MissionStatus, Order, branch_of
-from fleet_rlm.domain.store import Store
-from fleet_rlm.domain.text import count, encodable, one_line
+from fleet_rlm.domain.mission import FINISHED, Order, Question, branch_of
+from fleet_rlm.domain.progress import Standing
+from fleet_rlm.domain.store import Ledger, Store
+from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.runtime.skills import BASE_SKILL, Skills
-from fleet_rlm.verification.change import matcher
-from fleet_rlm.verification.gates import TEST, find_gates
+from fleet_rlm.orchestrator import landing, models, people, preflight, schedule, status
+from fleet_rlm.orchestrator.coordinator import Coordinator
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.tree import Tree
 
-T = TypeVar("T")
 Listener = Callable[[Event], None]
+Asker = Callable[[Question, Callable[[], bool]], str | None]
+"""Takes a question and a test of whether it is still open. Gives the answer, or None to leave it for later."""
 
 
-def preflight(repository: Repository, mission: str, order: Order, features: Sequence[Feature]) -> list[str]:
-    """Refuses what could not work, before anything is stored. Returns what the user should know."""
-    branch, tree = branch_of(mission), Tree(repository.git, order.base)
-    if clash := repository.git("for-each-ref", "--count=1", "--format=%(refname:short)", f"refs/heads/{branch}"):
-        raise FleetError(f"The id {mission} is in use: the branch {clash} exists. Choose another --id.")
-    if repository.find("refs/heads/fleet"):
-        raise FleetError(f"A branch named fleet is in the way of {branch}. Rename it: `git branch -m fleet NAME`.")
-    repository.identity()
-    for feature in features:
-        matcher([*feature.off_limits, *feature.may_change_tests])
-    skills = Skills(tree)
-    names = {BASE_SKILL, *(it.skill_name or order.skill for it in features if not it.closed_as)}
-    notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
-    if not any(gate.name == TEST for gate in find_gates(tree)):
-        notes.append("No test command was found, so each change will wait for your review. See `fleet-rlm init`.")
-    if paths := repository.uncommitted():
-        some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
-        notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
-    if order.replay:
-        notes.append(
-            "The model's replies are a recording, and no model is called. "
-            "The sandbox, tools, tests, verifier and commits are real."
-        )
-    if order.sandbox == "none":
-        notes.append("There is no sandbox: the worker's commands run as you, with your files and your network.")
-    return list(encodable(notes))
+@dataclass
+class Turn:
+    machine: Machine
+    store: Store
+    mission: str
+    listener: Listener | None
+    asker: Asker | None
+    _seen: int = 0
+    _put_off: set[str] = field(default_factory=set)
+    _stop: threading.Event = field(default_factory=threading.Event)
 
-
-class Journal:
-    """Writes a mission's events, and passes each to the listener."""
-
-    def __init__(self, store: Store, mission: str, listener: Listener | None) -> None:
-        self.store, self.mission, self.listener = store, mission, listener
-        self.has_replies = False
-
-    def reporter(self, feature: str | None) -> Report:
-        def report(happening: Happening) -> None:
-            event = self.store.append(self.mission, feature, happening)
-            self.has_replies |= isinstance(happening, Replied)
-            if self.listener:
-                self.listener(event)
-
-        return report
-
-    def set_status(self, status: MissionStatus, reason: str | None = None) -> None:
-        self.store.set_status(self.mission, status, reason)
-        self.reporter(None)(MissionChanged(status=status, reason=reason, usage=self.store.usage(self.mission)))
-
-    def supervise(self, drive: Callable[[], MissionStatus], stop: threading.Event) -> None:
+    def start(self, order: Order, features: Sequence[Feature], notes: Sequence[str], remote: Remote | None) -> None:
         """Raises `KeyboardInterrupt` or `FleetError`, with the mission left waiting."""
-        self.set_status("running")
+        store, mission, repository = self.store, self.mission, Repository(order.repo)
+        if mission in store.ids():
+            raise FleetError(f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`.")
+        notes = [*notes, *preflight.check(repository, mission, order, features)]
+        order, settings = models.pin(order, self.machine.settings, overridden=True)
+        source = models.Models(settings, order := self._staffed(order), self.machine.pace)
+        source.check()
+        with store.presence() as process:
+            store.create(mission, order, Standing(tip=order.base, runner=process), schedule.lay_out(features))
+            try:
+                self._run(process, source, notes)
+            except FleetError as error:
+                if not self._discard(repository):
+                    raise self._resumable(error) from None
+                raise
+        self._publish(remote)
+
+    def resume(self, limits: Mapping[str, float | None], *, push: bool, new_model: bool) -> None:
+        with self.store.presence() as process:
+            with self.store.edit(self.mission) as ledger:
+                if status.is_running(ledger):
+                    raise FleetError(
+                        f"Another process is running mission {self.mission}. Watch it with `fleet-rlm log "
+                        f"{self.mission} --follow`, or stop it with Ctrl-C."
+                    )
+                if push and not ledger.order.url:
+                    raise FleetError(f"--push is for a mission on a URL. The branch is already in {ledger.order.repo}.")
+                self._seen, ledger.order = ledger.last_event, ledger.order.but(push=ledger.order.push or push)
+                if ledger.standing.status != "cancelled":
+                    people.raise_limits(ledger, ledger.order.limits.with_changes(limits))
+                source = None if ledger.standing.status in FINISHED else self._take(ledger, process, new_model)
+            try:
+                if source:
+                    self._run(process, source)
+            except FleetError as error:
+                raise self._resumable(error) from None
+        if source or push:
+            self._publish(None)
+
+    def _take(self, ledger: Ledger, process: str, new_model: bool) -> models.Models:
+        Repository.at(ledger.order.repo)
+        order, settings = models.pin(ledger.order, self.machine.settings, overridden=new_model)
+        ledger.order = self._staffed(order)
+        source = models.Models(settings, ledger.order, self.machine.pace)
+        if new_model or ledger.due("queued", 1):
+            source.check()
+        ledger.update(status="running", runner=process)
+        return source
+
+    def _staffed(self, order: Order) -> Order:
+        portable = self.store.is_shared and not order.replay and not self.machine.tools
+        if not order.limits.workers and not portable:
+            raise FleetError(
+                "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use neither "
+                "a recording nor a program's own tools. Give at least 1."
+            )
+        return order.but(portable=portable)
+
+    def _run(self, process: str, source: models.Models, notes: Sequence[str] = ()) -> None:
+        """Ctrl-C lets the workers reach a safe point. A second one does not wait."""
+        future = in_background(lambda: self._coordinate(process, source, notes))
         try:
-            status = interruptibly(drive, stop)
-        except BudgetSpent as pause:
-            self.set_status("waiting", str(pause))
-        except Interrupted as pause:
-            self.set_status("waiting", str(pause))
-            raise KeyboardInterrupt from None
+            self._attend(future)
+        finally:
+            self._stop.set()
+            wait([future])
+            with suppress(FleetError) if future.exception() else nullcontext():  # The database may be what failed.
+                self._tell()
+                with self.store.read(self.mission) as ledger:
+                    models.record(ledger)
+        future.result()
+
+    def _coordinate(self, process: str, source: models.Models, notes: Sequence[str]) -> None:
+        try:
+            with self.machine.work_folder() as folder:
+                with self.store.edit(self.mission) as ledger:
+                    if ledger.standing.runner != process:
+                        raise Superseded
+                    order, repository = ledger.order, Repository(ledger.order.repo)
+                    status.change(ledger, "running", runner=process)
+                    for note in notes:
+                        ledger.log(None, Note(text=note))
+                    landing.open_branch(repository, ledger)
+                mirror = Mirror.create(folder / "mirror.git", repository, order.base, ledger.standing.tip)
+                site = self.machine.site(self.store, ledger, process, mirror, source, order.sandbox)
+                Coordinator(site, self._stop, lambda it: bool(self.asker) and it.id not in self._put_off).run()
+        except Superseded:
+            pass
+        except (BudgetSpent, Interrupted) as pause:
+            self._leave(process, str(pause))
         except (Outage, FleetError, OSError) as error:
-            reason = encodable(str(error))
-            with suppress(FleetError):  # The database may be what failed.
-                self.store.set_status(self.mission, "waiting", reason)
-                self.store.append(self.mission, None, MissionChanged(status="waiting", reason=reason))
-            raise FleetError(reason) from None
+            with suppress(FleetError):
+                self._leave(process, encodable(str(error)))
+            raise FleetError(encodable(str(error))) from None
+
+    def _leave(self, process: str, reason: str) -> None:
+        with self.store.edit(self.mission) as ledger:
+            if ledger.standing.runner == process:
+                status.change(ledger, "waiting", reason)
+
+    def _attend(self, future: Future[None]) -> None:
+        """The listener and the asker are called in the caller's own thread, and never hold up a worker."""
+        while not wait([future], 0.1 if self.listener or self.asker else None).done:
+            with suppress(FleetError):  # A lost database stops the coordinator too, which reports it.
+                self._tell()
+                if self.asker:
+                    self._ask(self.asker, future)
+
+    def _tell(self) -> None:
+        for event in status.events(self.store, self.mission, self._seen) if self.listener else ():
+            self._seen = event.id
+            assert self.listener
+            self.listener(event)
+
+    def _ask(self, asker: Asker, future: Future[None]) -> None:
+        def open_questions() -> list[Question]:
+            with self.store.read(self.mission) as ledger:
+                return [it.question for it in ledger.due("asking") if it.question]
+
+        if not (waiting := [it for it in open_questions() if it.id not in self._put_off]):
+            return
+        question = min(waiting, key=lambda it: int(it.id))
+        self._tell()
+        text = asker(question, lambda: not future.done() and question in open_questions())
+        if text and text.strip():
+            with self.store.edit(self.mission) as ledger:
+                people.answer(ledger, text, question.id)
         else:
-            self.set_status(status, "A change waits for your review." if status == "waiting" else None)
+            self._put_off.add(question.id)
 
+    def _discard(self, repository: Repository) -> bool:
+        """If nothing was spent, the same command should work once the cause is mended."""
+        with suppress(FleetError):
+            with self.store.read(self.mission) as ledger:
+                if ledger.standing.steps:
+                    return False
+            self.store.delete(self.mission)
+            repository.forget(f"refs/heads/{branch_of(self.mission)}")
+            return True
+        return False
 
-def interruptibly(function: Callable[[], T], stop: threading.Event) -> T:
-    """Ctrl-C sets `stop` and lets the function reach a safe point. A second Ctrl-C does not wait."""
-    future = in_background(function)
-    try:
-        wait([future])
-    except KeyboardInterrupt:
-        stop.set()
-        wait([future])
-    return future.result()
+    def _publish(self, remote: Remote | None) -> None:
+        with self.store.read(self.mission) as ledger:
+            order, standing = ledger.order, ledger.standing
+        if not (order.url and order.push) or standing.tip == order.base or standing.status == "cancelled":
+            return
+        try:
+            (remote or Remote.at(order.url)).push(Repository(order.repo), branch_of(self.mission))
+        except FleetError as error:
+            again = f"fleet-rlm resume {self.mission} --push"
+            raise FleetError(f"{error}\nThe branch is safe in {order.repo}, and `{again}` tries again.") from None
+        with self.store.edit(self.mission) as ledger:
+            ledger.log(None, Note(text=f"Pushed {branch_of(self.mission)} to {order.url}."))
+        self._tell()
+
+    def _resumable(self, error: FleetError) -> FleetError:
+        return FleetError(f"{error}\nThe work so far is kept: `fleet-rlm resume {self.mission}` goes on.")

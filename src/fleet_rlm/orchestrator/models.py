@@ -1,18 +1,20 @@
 """Chooses where a mission's replies come from, and writes them down when asked to."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property
 from threading import Event
 
+from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.mission import Order
 from fleet_rlm.domain.step import Usage
-from fleet_rlm.domain.store import Store
+from fleet_rlm.domain.store import Ledger
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
+from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, is_recording, write_recording
 
@@ -22,40 +24,58 @@ def pin(order: Order, settings: Settings, *, overridden: bool) -> tuple[Order, S
     if order.replay:
         return order, settings
     if order.model and not overridden:
-        settings = settings.model_copy(update={"model": order.model, "api_base": settings.api_base or order.api_base})
+        return order, settings.model_copy(
+            update={"model": order.model, "api_base": settings.api_base or order.api_base}
+        )
     base = settings.api_base
     return order.but(
         model=Endpoint.of(settings).model, api_base=None if re.search("[@?]", base or "") else base
     ), settings
 
 
-def choose(settings: Settings, order: Order, report: Report, stop: Event) -> Callable[[str, int], Model]:
-    """Refuses a model that is not set up. Calls nothing."""
-    if order.record and (order.record.is_dir() or not order.record.parent.is_dir()):
-        raise FleetError(f"Cannot write the recording {order.record}. Name a file in a folder that exists.")
-    if order.record and order.record.exists() and not is_recording(order.record):
-        raise FleetError(f"{order.record} exists and is no recording. Give --record another name.")
-    if order.replay:
-        return partial(ReplayedModel, Recording(order.replay))
-    endpoint = Endpoint.of(settings)
-    if order.limits.max_cost and not endpoint.priced:
-        raise FleetError(
-            f"The price of {endpoint.model} is unknown, so --max-cost could never stop it. Set FLEET_RLM_INPUT_PRICE "
-            "and FLEET_RLM_OUTPUT_PRICE, in dollars per million tokens, or use --max-tokens."
-        )
-    model = LiveModel(endpoint, report, stop)
-    return lambda feature, number: model
+class Models:
+    """Nothing is set up until a worker needs it, so a mission that has only merges left needs no model."""
+
+    def __init__(self, settings: Settings, order: Order, pace: Pace) -> None:
+        self._settings, self._order, self.pace = settings, order, pace
+
+    def check(self) -> None:
+        """Refuses a model that is not set up. Calls nothing."""
+        record = self._order.record
+        if record and (record.is_dir() or not record.parent.is_dir()):
+            raise FleetError(f"Cannot write the recording {record}. Name a file in a folder that exists.")
+        if record and record.exists() and not is_recording(record):
+            raise FleetError(f"{record} exists and is no recording. Give --record another name.")
+        _ = self._source
+
+    def for_attempt(self, attempt: Attempt, stop: Event, report: Report) -> Model:
+        if isinstance(self._source, Recording):
+            return ReplayedModel(self._source, attempt.feature, attempt.number)
+        return self._source.stopped_by(stop, report)
+
+    @cached_property
+    def _source(self) -> Recording | LiveModel:
+        if self._order.replay:
+            return Recording(self._order.replay)
+        endpoint, limits = Endpoint.of(self._settings), self._order.limits
+        if (limits.max_cost or limits.attempt_cost) and not endpoint.priced:
+            raise FleetError(
+                f"The price of {endpoint.model} is unknown, so a limit on cost could never stop it. Set "
+                "FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE, in dollars per million tokens, or limit tokens."
+            )
+        return LiveModel(endpoint, lambda _: None, Event(), self.pace)
 
 
-def record(store: Store, mission: str) -> None:
+def record(ledger: Ledger) -> None:
     """Made from the stored steps, so it is whole even if the mission was resumed."""
 
     def lines() -> Iterator[Line]:
-        for state in store.mission(mission).features:
-            for attempt in range(1, state.attempts + 1):
-                for number, step in enumerate(store.steps(mission, state.id, attempt), 1):
-                    reply = step.reply.but(sealed=None, usage=Usage())
-                    yield Line(feature=state.id, attempt=attempt, step=number, reply=reply)
+        for track in ledger.tracks():
+            for number in range(1, track.state.attempts + 1):
+                attempt = ledger.attempt(track.id, number)
+                replies = [*(step.reply for step in ledger.steps(track.id, number)), attempt and attempt.pending]
+                for step, reply in enumerate(filter(None, replies), 1):
+                    yield Line(feature=track.id, attempt=number, step=step, reply=reply.but(sealed=None, usage=Usage()))
 
-    if path := store.order(mission).record:
-        write_recording(path, lines())
+    if ledger.order.record and ledger.standing.steps:
+        write_recording(ledger.order.record, lines())

@@ -32,6 +32,9 @@ class Settings(BaseSettings):
     model_patience: float = Field(900, ge=0, allow_inf_nan=False)
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fleet-rlm"), validate_default=True)
+    database_url: SecretStr | None = None
+    lease_seconds: float = Field(30, ge=1, le=3600)
+    verifiers: int | None = Field(None, ge=1)
     sandbox: Literal["local", "none"] = "local"
     network: bool = False
     memory_mb: int = Field(8192, ge=64)

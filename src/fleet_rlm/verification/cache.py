@@ -46,10 +46,10 @@ class RunCache:
                 draft.write(zlib.compress(data, 1))
             Path(draft.name).replace(self._path(key))
 
-    def prune(self) -> None:
+    def prune(self, older_than: float = MAX_AGE) -> None:
         for path in self.folder.glob("*"):
             with contextlib.suppress(OSError):
-                if time.time() - path.stat().st_mtime > MAX_AGE:
+                if time.time() - path.stat().st_mtime > min(older_than, MAX_AGE):
                     path.unlink()
 
     def _path(self, key: object) -> Path:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from fleet_rlm.domain.attempt import LoggedCommand
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.mission import LoggedCommand
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.verification.evidence import ClaimedCommand
 from fleet_rlm.verification.runs import Runs, Side

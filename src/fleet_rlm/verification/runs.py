@@ -12,6 +12,7 @@ from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.gates import TEST, Gate
 from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.runners import instrument
+from fleet_rlm.verification.turns import Turns
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.tree import Tree
 
@@ -34,6 +35,7 @@ class Runs:
     cache: RunCache
     timeout: float
     report: Report
+    turns: Turns
 
     def side(self, label: str, commit: str) -> Side:
         """Raises `InstallError`."""
@@ -48,6 +50,14 @@ class Runs:
         key = (self._own_version, side.tree.id, installed, gate, sorted(only), again, trace)
         if run := self.cache.get(key):
             return run
+        with self.turns.take(key, self.environments.stop):
+            if not (run := self.cache.get(key)):
+                run = self._run(side, gate, only, again, trace)
+                if not run.result.killed_for:
+                    self.cache.put(key, run)
+        return run
+
+    def _run(self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]) -> Run:
         self.report(
             Checking(what=f"{gate.name} on {side.label}" + ", again" * bool(again), command=gate.shown or gate.command)
         )
@@ -62,15 +72,16 @@ class Runs:
                     replace(run.result, output=instrument.last_words(sandbox)) if run.result.killed_for else run.result
                 )
                 run = instrument.collect(sandbox, side.tree, gate).run(result)
-        if not run.result.killed_for:
-            self.cache.put(key, run)
         return run
 
     def commands(self, side: Side, commands: Sequence[str], timeout: float | None = None) -> dict[str, Result]:
         """One after another in one sandbox, since a command may use what the one before it built."""
         if not commands:
             return {}
-        with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
+        with (
+            self.turns.take(object(), self.environments.stop),
+            closing(self.environments.open(side.tree.commit, side.environment)) as sandbox,
+        ):
             return {
                 it: sandbox.run(it, timeout=timeout or self.timeout, stop=self.environments.stop) for it in commands
             }

@@ -1,15 +1,16 @@
-"""Gathers all the evidence on a change, and hands it to the rules."""
+"""Gathers all the evidence on a change, for the rules to judge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
+from typing import Self
 
+from fleet_rlm.domain.attempt import LoggedCommand
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.mission import LoggedCommand
-from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.verification import claims, precommit, rules, scan
 from fleet_rlm.verification.cache import RunCache
@@ -20,6 +21,7 @@ from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.suite import Suite
+from fleet_rlm.verification.turns import Turns
 from fleet_rlm.workspace.environments import Environments, InstallError
 
 
@@ -29,12 +31,20 @@ class Verifier:
     gates: Sequence[Gate]
     cache: RunCache
     timeout: float
+    turns: Turns
+
+    def stopped_by(self, stop: Event, report: Report) -> Self:
+        """The same verifier for one of several threads. `report` hears of installs."""
+        return replace(self, environments=replace(self.environments, stop=stop, report=report))
+
+    def runs(self, report: Report) -> Runs:
+        return Runs(self.environments, self.cache, self.timeout, report, self.turns)
 
     def baseline(self, commit: str, report: Report) -> dict[Gate, Run]:
-        runs = Runs(self.environments, self.cache, self.timeout, report)
+        runs = self.runs(report)
         return dict(_first_run(runs, runs.side("the base", commit), gate) for gate in self.gates)
 
-    def verify(
+    def examine(
         self,
         base: str,
         head: str,
@@ -44,23 +54,23 @@ class Verifier:
         handoff: Handoff | None = None,
         log: Sequence[LoggedCommand] = (),
         coverage: bool = False,
-    ) -> Verdict:
-        """Raises `FleetError` where no evidence can be gathered."""
-        runs, mirror = Runs(self.environments, self.cache, self.timeout, report), self.environments.mirror
+    ) -> Evidence:
+        """Raises `FleetError` where none can be gathered."""
+        runs, mirror = self.runs(report), self.environments.mirror
         change = Change(mirror.tree(base), mirror.tree(head))
         evidence = Evidence(feature, self._diff(change, feature), handoff)
         if rules.is_settled(evidence):
-            return rules.judge(evidence)
+            return evidence
         old = runs.side("the base", base)
         try:
             new = runs.side("the change", head)
         except InstallError as error:
-            return rules.judge(replace(evidence, install_failure=error.output))
+            return replace(evidence, install_failure=error.output)
 
         evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage)
         configuration = change.configuration(roles, change.base, change.head)
         strict = new.but("the change, with the base's configuration", change.head.edited(configuration))
-        checks = [_check(runs, gate, old, new, strict) for gate in self.gates if gate.name != TEST]
+        checks = [check_gate(runs, gate, old, new, strict) for gate in self.gates if gate.name != TEST]
         absent = [it.gate for it in checks if it.base and it.gate.is_absent(Run(it.base))]
         evidence = replace(
             evidence,
@@ -76,7 +86,7 @@ class Verifier:
             results |= {evidence.tests.gate.command: evidence.tests.head.result} if evidence.tests else {}
             files = {it.file: change.head.prose(path) for it in handoff.tests.added if (path := _find(it.file, new))}
             evidence = replace(evidence, commands=claims.check(runs, new, handoff, log, results), claimed_files=files)
-        return rules.judge(evidence)
+        return evidence
 
     def _diff(self, change: Change, feature: Feature) -> Diff:
         changed_gates: list[tuple[Gate, Gate | None]] = []
@@ -104,17 +114,23 @@ class Verifier:
         gate = next((it for it in self.gates if it.name == TEST), None)
         if gate is None:
             return evidence, roles_with(frozenset())
-        gate, before = _first_run(runs, old, gate)
+        gate, before = tests_on_base(runs, old, gate)
         if gate.is_absent(before):
             return replace(evidence, absent=(gate,)), roles_with(frozenset())
-        # An old failure that ends the command would hide every suite after it.
-        if not before.result.ok and before.named("failed") and (patient := gate.going_on()) != gate:
-            further = runs.run(old, patient)
-            gate, before = (patient, further) if len(further.cases) > len(before.cases) else (gate, before)
         after = runs.run(new, gate)
         roles = roles_with(frozenset(case.file for run in (before, after) for case in run.cases.values()))
         tests = Suite(runs, gate, old, new, roles, change).examine(before, after, evidence.feature, coverage=coverage)
         return replace(evidence, tests=tests), roles
+
+
+def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
+    """With the form of the gate that shows most: an old failure that ends the command hides every suite after it."""
+    gate, before = _first_run(runs, base, gate)
+    if not before.result.ok and before.named("failed") and (patient := gate.going_on()) != gate:
+        further = runs.run(base, patient)
+        if len(further.cases) > len(before.cases):
+            return patient, further
+    return gate, before
 
 
 def _first_run(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
@@ -122,7 +138,7 @@ def _first_run(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
     return _first_run(runs, base, gate.fallback) if gate.fallback and gate.is_absent(run) else (gate, run)
 
 
-def _check(runs: Runs, gate: Gate, old: Side, new: Side, strict: Side) -> Check:
+def check_gate(runs: Runs, gate: Gate, old: Side, new: Side, strict: Side) -> Check:
     head = runs.run(new, gate).result
     restored = runs.run(strict, gate).result if head.ok and strict.tree.id != new.tree.id else None
     passes = head.ok and (restored is None or restored.ok)

@@ -4,14 +4,15 @@ Sandboxes borrow its objects. It holds only what the base commit leads to, so th
 other branches stay out of their sight.
 """
 
+import os
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.mission import Snapshot
 from fleet_rlm.domain.sandbox import Source
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.workspace.repository import Repository
@@ -33,22 +34,35 @@ node_modules
 """
 
 
+class Merge(NamedTuple):
+    tree: str
+    """With conflict markers, if there are conflicts."""
+    paths: list[str]
+    """Those in conflict."""
+    conflicts: str
+    """In git's words; empty for a clean merge."""
+
+
 @dataclass(frozen=True)
 class Mirror:
     path: Path
     repository: Repository
     _trees: dict[str, Tree] = field(default_factory=dict)
+    _commits: set[str] = field(default_factory=set)
+
+    @classmethod
+    def empty(cls, path: Path, repository: Repository, base: str) -> Self:
+        (path / "info").mkdir(parents=True)
+        Git(path)("init", "-q", "--bare", "--template=", f"--object-format={'sha1' if len(base) == 40 else 'sha256'}")
+        # Files go in and out byte for byte, or a checkout and a snapshot alone could make a change.
+        (path / "info/attributes").write_text("* -text !eol -filter -ident !working-tree-encoding !diff !merge\n")
+        return cls(path, repository)
 
     @classmethod
     def create(cls, path: Path, repository: Repository, *commits: str) -> Self:
         shutil.rmtree(path, ignore_errors=True)
-        path.mkdir(parents=True)
-        git = Git(path)
-        git("init", "-q", "--bare", "--template=", f"--object-format={'sha1' if len(commits[0]) == 40 else 'sha256'}")
-        (path / "info").mkdir()
+        mirror = cls.empty(path, repository, commits[0])
         (path / "info/exclude").write_bytes(repository.ignore_rules() + _LITTER)
-        # Files go in and out byte for byte, or a checkout and a snapshot alone could make a change.
-        (path / "info/attributes").write_text("* -text !eol -filter -ident !working-tree-encoding !diff\n")
         if (shallow := repository.path_of("shallow")).exists():
             shutil.copyfile(shallow, path / "shallow")
         # Tags come too, since builds derive versions from them.
@@ -56,7 +70,6 @@ class Mirror:
             "for-each-ref", f"--merged={commits[0]}", "--format=%(objectname) %(refname)", "refs/tags"
         )
         wanted = [*(commit.encode() for commit in commits), *(line.split()[0] for line in tags.splitlines())]
-        mirror = cls(path, repository)
         mirror._take(b"\n".join(wanted))
         if repository.git.maybe("config", "--get-regexp", r"remote\..*\.promisor") and not mirror._is_whole(commits):
             raise FleetError(
@@ -96,7 +109,7 @@ class Mirror:
         return Git(self.path)
 
     def tree(self, commit: str) -> Tree:
-        if len(self._trees) > 16:
+        if len(self._trees) > 32:
             self._trees.clear()
         return self._trees.setdefault(commit, Tree(self.git, commit))
 
@@ -111,8 +124,17 @@ class Mirror:
             self.git("unpack-objects", "-q", "--strict", stdin=snapshot.pack)
         return self.git("commit-tree", "-p", parent, snapshot.tree, stdin=message.encode(), env=identity)
 
-    def publish(self, commit: str, parent: str) -> None:
-        """Give the user's repository a commit whose parent it has."""
-        self.repository.receive(
-            self.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n^{parent}\n".encode())
-        )
+    def has(self, commit: str) -> bool:
+        if commit not in self._commits and self.git.maybe("cat-file", "-e", commit) is not None:
+            self._commits.add(commit)
+        return commit in self._commits
+
+    def merge(self, ours: str, theirs: str) -> Merge:
+        said = os.fsdecode(self.git.raw("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs, ok=1))
+        files, _, messages = said.partition("\0\0")
+        tree, *paths = files.removesuffix("\0").split("\0")
+        conflicts = [it.strip() for it in messages.split("\0") if it.startswith("CONFLICT") and it.endswith("\n")]
+        return Merge(tree, paths, "\n".join(conflicts or paths))
+
+    def pack(self, commit: str, since: str) -> bytes:
+        return self.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n^{since}\n".encode())

@@ -10,6 +10,10 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.integrations.git import Git, GitError
 
 
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[\w+.-]+://|[\w.-]+@[\w.-]+:|\w+::", text)) and not os.path.lexists(text)
+
+
 @dataclass(frozen=True)
 class Repository:
     root: Path
@@ -19,8 +23,8 @@ class Repository:
         """The repository that holds this path."""
         folder = Path(path).expanduser()
         if not os.access(folder, os.X_OK) or not folder.is_dir():
-            if re.match(r"\w+:/|[\w.-]+@[\w.-]+:", str(path)):
-                raise FleetError("--repo takes a folder on this machine. Clone the repository, and pass its path.")
+            if is_url(str(path)):
+                raise FleetError("Only `run` takes a URL as --repo. Clone the repository, and pass its path.")
             raise FleetError(f"There is no folder {path}. Pass the path of a git checkout with --repo.")
         try:
             return cls(Path(Git(folder, as_user=True)("rev-parse", "--show-toplevel")).resolve())
@@ -79,11 +83,15 @@ class Repository:
         return b"\n".join(file.read_bytes() for file in files if os.access(file, os.R_OK) and file.is_file())
 
     def receive(self, pack: bytes) -> None:
-        self.git("unpack-objects", "-q", stdin=pack)
+        """It may come from a sandbox, so git checks every object in it."""
+        self.git("unpack-objects", "-q", "--strict", stdin=pack)
 
     def point(self, ref: str, commit: str, *, expected: str | None = None) -> None:
         """Move a ref, provided that it is at `expected`; an empty `expected` means that it must be new."""
-        if f"branch {ref}" in self.git("worktree", "list", "--porcelain").splitlines():
+        if (
+            ref.startswith("refs/heads/")
+            and f"branch {ref}" in self.git("worktree", "list", "--porcelain").splitlines()
+        ):
             raise FleetError(
                 f"{ref.removeprefix('refs/heads/')} is checked out, so it cannot move. Switch away from it."
             )

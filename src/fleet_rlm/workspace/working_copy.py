@@ -8,8 +8,8 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import SandboxLostError
-from fleet_rlm.domain.mission import Snapshot
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.text import clip, printable
 

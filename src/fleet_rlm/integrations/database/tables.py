@@ -1,6 +1,6 @@
 """The schema as it is now. A change here needs a migration; a test compares the two."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 REVISION = "0001"
 metadata = MetaData()
@@ -10,10 +10,11 @@ missions = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
     Column("status", Text, nullable=False),
-    Column("reason", Text),
+    Column("last_event", BigInteger, nullable=False),
+    Column("standing_json", Text, nullable=False),
     Column("order_json", Text, nullable=False),
-    Column("usage_json", Text, nullable=False),
 )
 features = Table(
     "features",
@@ -21,9 +22,13 @@ features = Table(
     Column("mission", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("position", Integer, nullable=False),
+    Column("phase", Text, nullable=False),
+    Column("needs", Integer, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("track_json", Text, nullable=False),
+    Column("links_json", Text, nullable=False),
     Column("spec_json", Text, nullable=False),
-    Column("state_json", Text, nullable=False),
-    Column("question_json", Text),
+    Index("features_due", "mission", "phase", "needs", "priority", "position"),
 )
 attempts = Table(
     "attempts",
@@ -32,8 +37,24 @@ attempts = Table(
     Column("feature", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("state_json", Text, nullable=False),
-    Column("tree", Text),
-    Column("pack", LargeBinary),
+)
+# Apart from the attempts, since SQLite writes a whole row anew when any column changes.
+packs = Table(
+    "packs",
+    metadata,
+    Column("mission", Text, primary_key=True),
+    Column("feature", Text, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("tree", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+prompts = Table(
+    "prompts",
+    metadata,
+    Column("mission", Text, primary_key=True),
+    Column("feature", Text, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("prompt_json", Text, nullable=False),
 )
 steps = Table(
     "steps",
@@ -47,11 +68,24 @@ steps = Table(
 events = Table(
     "events",
     metadata,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    Column("mission", Text, nullable=False),
+    Column("mission", Text, primary_key=True),
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
     Column("feature", Text),
     Column("time", Double, nullable=False),
     Column("data_json", Text, nullable=False),
-    Index("events_by_mission", "mission", "id"),
-    sqlite_autoincrement=True,
+)
+bundles = Table(
+    "bundles",
+    metadata,
+    Column("mission", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+processes = Table(
+    "processes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("is_worker", Boolean, nullable=False),
+    Column("expires_at", Double, nullable=False),
 )

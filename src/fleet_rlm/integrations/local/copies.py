@@ -1,10 +1,9 @@
-"""Makes the files of a sandbox before it starts, and removes them after it has ended."""
+"""Makes the files of a sandbox before it starts."""
 
 import contextlib
 import os
 import re
 import shutil
-import stat
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
@@ -110,15 +109,3 @@ def pattern_for(name: str) -> bytes:
 def leaves(folder: Path, name: str) -> bool:
     """Whether the way from a folder to this path goes through a link."""
     return Path(os.path.realpath(folder / name)) != Path(os.path.realpath(folder), name) or ".." in Path(name).parts
-
-
-def remove(folder: Path) -> None:
-    """Also what a command made read-only, as Go does to its module cache."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink():
-                    with contextlib.suppress(OSError):
-                        path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)

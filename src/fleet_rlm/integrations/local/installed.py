@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from threading import Event
 
 from fleet_rlm.domain.errors import Interrupted
 from fleet_rlm.domain.sandbox import Installation, Sandbox
-from fleet_rlm.integrations.local import copies
+from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.local.layout import Layout
 
 _LOCK_FILES = "'*.lock' '*-lock.json' '*-lock.yaml' '*go.sum'"
@@ -30,6 +31,27 @@ class Installed:
     def layout(self) -> Layout:
         return Layout(self.folder, self.folder)
 
+    def use(self) -> Layout:
+        self._lock.touch()
+        return self.layout
+
+    def remove_if_idle(self, seconds: float, *, dry_run: bool) -> bool:
+        with self._lock.open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            idle = time.time() - self._lock.stat().st_mtime >= seconds
+            if idle and not dry_run:
+                self.record.unlink(missing_ok=True)
+                folders.remove(self.folder)
+            return idle
+
+    @property
+    def _lock(self) -> Path:
+        """Its time is that of the install's last use."""
+        return self.folder.with_suffix(".lock")
+
     def load(self) -> Installation | None:
         try:
             products, locks = json.loads(self.record.read_text())
@@ -42,7 +64,7 @@ class Installed:
         layout = self.layout
         for spent in (layout.tmp, layout.scratch, layout.copy / ".git", layout.home / ".cache", layout.home / ".npm"):
             if not spent.is_symlink():
-                copies.remove(spent)
+                folders.remove(spent)
         draft = self.record.with_suffix(".draft")
         draft.write_text(json.dumps([made.products, made.locks]))
         draft.rename(self.record)
@@ -51,7 +73,7 @@ class Installed:
     def held(self, stop: Event) -> Iterator[None]:
         """Another process may be running the same install."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with self.folder.with_suffix(".lock").open("w") as lock:
+        with self._lock.open("w") as lock:
             while True:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

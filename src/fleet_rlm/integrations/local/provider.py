@@ -11,6 +11,7 @@ from threading import Event
 
 from fleet_rlm.domain.errors import FleetError, SandboxLostError
 from fleet_rlm.domain.sandbox import Environment, Installation, Result, Source
+from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.integrations.local import bubblewrap, copies, indexes, toolchains, unmounted
 from fleet_rlm.integrations.local.installed import Installed, survey
@@ -42,9 +43,9 @@ class LocalSandboxes:
             layout = self._equip(layout, tracked, environment)
             if self.network:
                 layout = self._connect(layout, {"UV_NO_SYNC": "1"}, credentials=False)
-            return self._start(layout, lambda: copies.remove(folder))
+            return self._start(layout, lambda: folders.remove(folder))
         except BaseException:
-            copies.remove(folder)
+            folders.remove(folder)
             raise
 
     def has(self, source: Source, environment: Environment) -> bool:
@@ -79,7 +80,7 @@ class LocalSandboxes:
         with installed.held(stop):
             if installed.record.exists():
                 return Result(0, "")
-            copies.remove(installed.folder)
+            folders.remove(installed.folder)
             layout = self._connect(self._lay_out(source, installed.folder)[0], _INSTALLING, credentials)
             with closing(self._start(layout, lambda: None)) as sandbox:
                 result = sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=stop)
@@ -87,12 +88,12 @@ class LocalSandboxes:
             if made:
                 installed.keep(made)
             else:
-                copies.remove(installed.folder)
+                folders.remove(installed.folder)
             return result
 
-    def sweep(self) -> None:
-        """Remove what sandboxes of a dead process left on disk."""
-        copies.remove(self.folder)
+    def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
+        installs = [Installed(it) for it in sorted((self.home / "environments").glob("*/"))]
+        return [it.folder.name for it in installs if it.remove_if_idle(idle_for, dry_run=dry_run)]
 
     def _installed(self, key: str) -> Installed:
         return Installed(self.home / "environments" / f"{'local' if self.confined else 'none'}-{key}")
@@ -106,7 +107,7 @@ class LocalSandboxes:
 
     def _equip(self, layout: Layout, tracked: list[str], environment: Environment) -> Layout:
         if environment.key:
-            built = self._installed(environment.key).layout
+            built = self._installed(environment.key).use()
             origin, home = built.copy, built.home
             products = list(self.installation(environment).products)
             in_home = {name: home / name for name in _KEPT_IN_HOME if copies.is_folder_within(home, name)}
@@ -116,7 +117,7 @@ class LocalSandboxes:
             downloads = (".cargo/registry", ".cargo/git", "go/pkg/mod")
             in_home = {name: home / name for name in downloads if (home / name).is_dir()}
         if environment.tools:
-            tools = self._installed(environment.tools).layout.home
+            tools = self._installed(environment.tools).use().home
             in_home |= {_TOOLS: tools / _TOOLS} if copies.is_folder_within(tools, _TOOLS) else {}
         in_copy = copies.environments(origin, tracked, trusted=not environment.key)
         in_copy = {name: path for name, path in in_copy.items() if not copies.leaves(layout.copy, name)}
@@ -142,10 +143,10 @@ class LocalSandboxes:
         readable = (*layout.readable, *toolchains.folders(self._private(layout), layout.checkout))
         layout = replace(layout, readable=readable, env={**toolchains.variables(), **layout.env})
         if not self.confined:
-            return LocalSandbox(unmounted.bare(layout), self.resources, on_close)
+            return LocalSandbox(unmounted.bare(layout), self.resources, layout.copy, on_close)
         if sys.platform == "darwin":
-            return LocalSandbox(unmounted.seatbelt(layout), self.resources, on_close)
+            return LocalSandbox(unmounted.seatbelt(layout), self.resources, layout.copy, on_close)
         try:
-            return LocalSandbox(bubblewrap.launch(layout), self.resources, on_close)
+            return LocalSandbox(bubblewrap.launch(layout), self.resources, layout.copy, on_close)
         except SandboxLostError as error:
             raise FleetError(f"{error}. {bubblewrap.remedy(str(error))}") from None

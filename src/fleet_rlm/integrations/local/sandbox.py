@@ -12,13 +12,15 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from fleet_rlm.domain.errors import Interrupted, SandboxLostError
+from fleet_rlm.domain.errors import Interrupted, Outage, SandboxLostError
 from fleet_rlm.domain.sandbox import MAX_FILE, MAX_OUTPUT, Result
 
 Json = dict[str, Any]
 MAX_FILE_ON_DISK = 8 * 2**30
+_FULL_BELOW = 2 * 2**20
 _GRACE = 60
 """Seconds past a request's own timeout after which the guest counts as lost."""
 
@@ -40,9 +42,9 @@ class Resources:
 
 
 class LocalSandbox:
-    def __init__(self, launch: Launch, resources: Resources, on_close: Callable[[], None]) -> None:
+    def __init__(self, launch: Launch, resources: Resources, folder: Path, on_close: Callable[[], None]) -> None:
         self.root, self.scratch = launch.root, launch.scratch
-        self._on_close = on_close
+        self._folder, self._on_close = folder, on_close
         self._lock = threading.RLock()
         self._closed = False
         pipe = subprocess.PIPE
@@ -97,6 +99,10 @@ class LocalSandbox:
                 reply: Json = json.loads(self._receive(time.monotonic() + request.get("timeout", 0) + _GRACE, stop))
             except (OSError, ValueError):
                 raise SandboxLostError(f"The sandbox stopped: {self._end() or 'its process is gone'}") from None
+            # What a command did on a full disk says nothing about the worker or the change.
+            if shutil.disk_usage(self._folder).free < _FULL_BELOW:
+                self._end()
+                raise Outage("The disk that holds FLEET_RLM_HOME is full. Make room; `fleet-rlm gc` may help.")
         if "errno" in reply:
             raise OSError(reply["errno"], reply["error"], request.get("path"))
         return reply

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import dspy
 
 from fleet_rlm.domain.errors import Outage
-from fleet_rlm.domain.events import Note, Replied, Report, ToolCalled, ToolReturned
+from fleet_rlm.domain.events import Note, Report, ToolCalled, ToolReturned
 from fleet_rlm.domain.sandbox import MAX_OUTPUT
 from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.domain.text import clip, count, encodable
@@ -29,12 +29,18 @@ _FULL = 0.85
 class Stopped(BaseException):
     """The attempt ends without a handoff. No `Exception`, which ReAct would answer with a forced submit."""
 
+    def __init__(self, reason: str, limit: str | None = None) -> None:
+        super().__init__(reason)
+        self.limit = limit
+
 
 class Host(Protocol):
     """Whoever runs the agent."""
 
     def before_reply(self) -> None:
-        """May raise a `Pause`."""
+        """May raise `Stopped` or a `Pause`."""
+
+    def after_reply(self, step: int, reply: Reply) -> None: ...
 
     def after_step(self, steps: Sequence[Step], window: Window) -> None: ...
 
@@ -55,6 +61,16 @@ class Driver(dspy.Adapter):
         self._pending: Reply | None = None
         self._opening = ""
         self._submitted = False
+        self._unfinished: Reply | None = None
+        self._news = ""
+
+    def carry_on(self, unfinished: Reply | None, note: str) -> None:
+        """After a pause: run the calls of a reply that was already paid for, and tell the model what has happened."""
+        self._unfinished = unfinished
+        if unfinished:
+            self._news = note
+        elif self.steps:
+            self.steps[-1] = self.steps[-1].but(note=f"{self.steps[-1].note}\n{note}".strip())
 
     def run(self, agent: dspy.Module, opening: str) -> dspy.Prediction:
         """Run a `FleetAgent` until a submit ends it. Raises `Stopped`, or a `Pause`."""
@@ -72,10 +88,12 @@ class Driver(dspy.Adapter):
         self._close_step(inputs["history"])
         tools = tuple(tool.as_function_tool() for tool in inputs["tools"])
         while True:
-            self._stop_if_spent(forced="tool_choice" in lm_kwargs)
-            self.host.before_reply()
-            reply = self._ask(signature.instructions, tools)
-            self.report(Replied(step=len(self.steps) + 1, text=reply.text, usage=reply.usage))
+            reply, self._unfinished = self._unfinished, None
+            if reply is None:
+                self._stop_if_spent(forced="tool_choice" in lm_kwargs)
+                self.host.before_reply()
+                reply = self._ask(signature.instructions, tools)
+                self.host.after_reply(len(self.steps) + 1, reply)
             for unknown in (call for call in reply.calls if all(call.name != tool.name for tool in tools)):
                 self.report(Note(text=f"The worker called a tool that does not exist: {clip(unknown.name, 100)}"))
             if reply.calls:
@@ -108,7 +126,7 @@ class Driver(dspy.Adapter):
             self._add(Step(reply=reply, results=tuple(_as_text(result.value) for result in results)))
 
     def _add(self, step: Step) -> None:
-        said = [step.note]
+        said, self._news = [step.note, self._news], ""
         if not self._submitted:
             if step.reply.calls and loops.rounds([*self.steps, step]) >= loops.WARN_AT:
                 said.append(notes.LOOPING)
@@ -121,7 +139,8 @@ class Driver(dspy.Adapter):
 
     def _stop_if_spent(self, *, forced: bool) -> None:
         if len(self.steps) >= self._max_steps:
-            raise Stopped(f"The worker used its {count(self._max_steps, 'step')} without finishing. See --max-steps.")
+            used = count(self._max_steps, "step")
+            raise Stopped(f"The worker used its {used} without finishing. See --max-steps.", "max_steps")
         if forced:
             raise Stopped("The worker's loop ended without a handoff.")
         if len(self.steps) >= MAX_FAULTS and not any(step.reply.calls for step in self.steps[-MAX_FAULTS:]):

@@ -1,12 +1,13 @@
 """Calls a model, and rides out what goes wrong on the way."""
 
-import itertools
+import copy
 import random
 import re
 import threading
 import time
 from concurrent.futures import wait
-from typing import cast
+from dataclasses import dataclass
+from typing import Self, cast
 
 import dspy
 from dspy.lm15 import CacheConfig, Config, Message, Reasoning, Request, Response
@@ -18,66 +19,92 @@ from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.runtime.model import wire
 from fleet_rlm.runtime.model.endpoint import Endpoint
+from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import text_calls
 
 MAX_WAIT = 120
 _TRIES_BEFORE_FIRST_REPLY = 4
+_OVERLOADED = (429, 529)
 # Any refusal counts as an overflow that a shorter prompt may cure. These tell one from a fault that will pass.
 _OVERFLOW = re.compile(r"context|too (long|large)|exceed.*(token|length)|(token|length).*exceed", re.IGNORECASE)
 _NO_TOOLS = re.compile(r"\btools?\b|function.call", re.IGNORECASE)
 
 
+@dataclass
+class _Learned:
+    native: bool
+    reached: bool = False
+    """Until then, silence is more likely a wrong address than an outage."""
+
+
 class LiveModel:
-    def __init__(self, endpoint: Endpoint, report: Report, stop: threading.Event) -> None:
-        self.endpoint, self.report, self.stop = endpoint, report, stop
-        self.reached = False  # Until then, silence is more likely a wrong address than an outage.
+    def __init__(self, endpoint: Endpoint, report: Report, stop: threading.Event, pace: Pace | None = None) -> None:
+        self.endpoint, self.report, self.stop, self.pace = endpoint, report, stop, pace or Pace()
         settings, catalogue = endpoint.settings, endpoint.catalogue
         self.lm = endpoint.lm()
         self.context_tokens: int | None = settings.context_tokens or catalogue.get("max_input_tokens")
         known_without = catalogue.get("supports_function_calling") is False
-        self.native = settings.tool_calls == "native" or (settings.tool_calls == "auto" and not known_without)
+        self._learned = _Learned(
+            native=settings.tool_calls == "native" or (settings.tool_calls == "auto" and not known_without)
+        )
         self._config = Config(
             cache=CacheConfig(prefix="history") if "anthropic/" in endpoint.model else None,
             reasoning=Reasoning(effort=settings.reasoning) if settings.reasoning else None,
         )
 
-    def complete(self, prompt: Prompt) -> Reply:
-        started = time.monotonic()
-        if self.endpoint.settings.tool_calls == "auto" and any(map(wire.was_text, prompt.steps)):
-            self.native = False
-        for tries in itertools.count(1):
-            try:
-                response = self._send(request := self._request(prompt))
-            except dspy.LMError as error:
-                if not prompt.number and self._falls_back_to_text(error):
-                    continue
-                self._raise_unless_passing(error)
-                unreachable = isinstance(error, dspy.LMTransportError) and not self.reached
-                delay = min(error.retry_after or 0.25 * 2 ** min(tries, 8) * random.uniform(0.8, 1.2), MAX_WAIT)
-                late = time.monotonic() - started + delay > self.endpoint.settings.model_patience
-                if late or (unreachable and tries >= _TRIES_BEFORE_FIRST_REPLY):
-                    fix = "Check FLEET_RLM_API_BASE, the network and the provider's status."
-                    raise Outage(
-                        f"{self.endpoint.where} gave no reply in {tries} tries: {self._said(error)} {fix}"
-                    ) from None
-                self.report(
-                    Note(text=f"The model call failed, and is tried again in {delay:.1f} s: {self._said(error)}")
-                )
-                if self.stop.wait(delay):
-                    raise Interrupted from None
-            else:
-                break
-        self.reached = True
-        return wire.read_reply(response, self.endpoint.usage(request, response), prompt.number, native=self.native)
+    @property
+    def native(self) -> bool:
+        return self._learned.native
 
-    def _request(self, prompt: Prompt) -> Request:
-        history = [message for step in prompt.steps for message in wire.messages(step, native=self.native)]
+    def stopped_by(self, stop: threading.Event, report: Report) -> Self:
+        """For one of several workers, which share connections, the pace and what is known of the server."""
+        own = copy.copy(self)
+        own.stop, own.report = stop, report
+        return own
+
+    def complete(self, prompt: Prompt) -> Reply:
+        if self.endpoint.settings.tool_calls == "auto" and any(map(wire.was_text, prompt.steps)):
+            self._learned.native = False
+        tries, failing_since = 0, 0.0
+        while True:
+            with self.pace.turn(self.stop):
+                native = self.native
+                try:
+                    response = self._send(request := self._request(prompt, native))
+                    break
+                except dspy.LMError as error:
+                    if native and not prompt.number and self._falls_back_to_text(error):
+                        continue
+                    tries, failing_since = tries + 1, failing_since or time.monotonic()
+                    delay = self._delay(error, tries, failing_since)
+            if self.stop.wait(delay):
+                raise Interrupted
+        self._learned.reached = True
+        self.pace.answered()
+        return wire.read_reply(response, self.endpoint.usage(request, response), prompt.number, native=native)
+
+    def _delay(self, error: dspy.LMError, tries: int, since: float) -> float:
+        """Raises where waiting cannot help."""
+        self._raise_unless_passing(error)
+        unreachable = isinstance(error, dspy.LMTransportError) and not self._learned.reached
+        delay: float = min(error.retry_after or 0.25 * 2 ** min(tries, 8) * random.uniform(0.8, 1.2), MAX_WAIT)
+        late = time.monotonic() - since + delay > self.endpoint.settings.model_patience
+        if late or (unreachable and tries >= _TRIES_BEFORE_FIRST_REPLY):
+            fix = "Check FLEET_RLM_API_BASE, the network and the provider's status."
+            raise Outage(f"{self.endpoint.where} gave no reply in {tries} tries: {self._said(error)} {fix}") from None
+        if error.status in _OVERLOADED:
+            self.pace.hold(delay)
+        self.report(Note(text=f"The model call failed, and is tried again in {delay:.1f} s: {self._said(error)}"))
+        return delay
+
+    def _request(self, prompt: Prompt, native: bool) -> Request:
+        history = [message for step in prompt.steps for message in wire.messages(step, native=native)]
         return Request(
             model=self.lm.model,
-            system=prompt.system if self.native else text_calls.system(prompt.system, prompt.tools),
+            system=prompt.system if native else text_calls.system(prompt.system, prompt.tools),
             messages=(Message.user(prompt.opening), *history),
-            tools=prompt.tools if self.native else (),
+            tools=prompt.tools if native else (),
             config=self._config,
         )
 
@@ -98,9 +125,11 @@ class LiveModel:
         refused = isinstance(error, dspy.LMInvalidRequestError | dspy.LMServerError) and _NO_TOOLS.search(str(error))
         if isinstance(error, dspy.ContextWindowExceededError) or _OVERFLOW.search(str(error)):
             return False
-        if not (refused and self.native and self.endpoint.settings.tool_calls == "auto") or self.reached:
+        if not self.native:  # Another worker has just found that out.
+            return True
+        if not (refused and self.endpoint.settings.tool_calls == "auto") or self._learned.reached:
             return False
-        self.native = False
+        self._learned.native = False
         self.report(Note(text=f"The server takes no tool calls, so tools are offered as text: {self._said(error)}"))
         return True
 

@@ -1,5 +1,7 @@
 """What `submit` answers when the work goes on."""
 
+from collections.abc import Sequence
+
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding, Verdict
 
@@ -37,3 +39,7 @@ def not_recorded(problem: str) -> str:
     return (
         f"Not submitted, since git cannot record your files:\n{problem}\nRemove or ignore the cause, and submit again."
     )
+
+
+def unresolved(paths: Sequence[str]) -> str:
+    return f"Not submitted: conflict markers are left in {', '.join(paths[:20])}. Resolve them, and submit again."

@@ -13,6 +13,7 @@ RESTARTED = (
     "changes. Background processes, ignored files and /tmp are gone."
 )
 SANDBOX_LOST = f"This call did not finish. {RESTARTED}"
+STEP_LOST = "The sandbox went before your previous step was saved, so that step's edits are gone too."
 NOTHING_TO_INSTALL = (
     "Nothing was installed. Either no dependency file has changed, or this repository allows no installs; "
     "if you need one, say so in your handoff."
@@ -58,3 +59,11 @@ def not_saved(problem: str) -> str:
 
 def install_failed(output: str) -> str:
     return f"The install failed, and your environment is unchanged:\n{output}"
+
+
+def answered(question: str, answer: str) -> str:
+    return f"To the question {question!r}: {answer}"
+
+
+def rejected(reason: str) -> str:
+    return f"On rejecting an earlier change: {reason}"

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from fleet_rlm.domain.attempt import Outcome
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.mission import Outcome
 from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, encodable
 from fleet_rlm.runtime.prompts.feedback import findings
@@ -41,6 +41,12 @@ Build the one feature in your assignment by the procedures below, then call `sub
 # Output format
 Every reply calls at least one tool. Calls in one reply run in order, so batch those that need no look in between."""
 
+_CONFLICTS = "git could not merge all of it. Between conflict markers, the branch's lines come first and yours second:"
+_KEEP_BOTH = (
+    "The feature itself passed the verifier, so do not build it again. Make it work together with what has landed, "
+    "keep what both sides meant, run the gates and submit."
+)
+
 
 def instructions(base: Skill, skill: Skill) -> str:
     names = [*skill.files, *base.files][:_LISTED]
@@ -58,8 +64,11 @@ class Assignment:
     network: bool
     max_steps: int
     earlier: Mapping[str, Handoff]
-    """The handoffs of the features that this one depends on."""
+    """The handoffs of the features that this one depends on, or that its last attempt clashed with."""
     last_attempt: Outcome | None = None
+    conflicts: str = ""
+    """What git said when the last attempt's change was put on this commit."""
+    guidance: Sequence[str] = ()
 
     def __str__(self) -> str:
         spec = self.feature.model_dump(mode="json", exclude={"acceptance", "status"}, exclude_defaults=True)
@@ -70,6 +79,7 @@ class Assignment:
             "Repository": self._repository(),
             "Features that landed before this one": "\n".join(map(_landed, self.earlier, self.earlier.values())),
             "The last attempt": self._last_attempt(),
+            "What the user has said about this feature": "\n".join(f"- {it}" for it in self.guidance),
         }
         return str(encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body)))
 
@@ -92,7 +102,12 @@ class Assignment:
     def _last_attempt(self) -> str:
         if not (outcome := self.last_attempt):
             return ""
-        lines = [f"It did not land, and you start without its files. {outcome.reason}"]
+        files = "Its change is in your files, uncommitted" if outcome.passes_on_files else "You start without its files"
+        lines = [f"It did not land. {outcome.reason}", f"{files}."]
+        if self.conflicts:
+            lines.append(f"{_CONFLICTS}\n{clip(self.conflicts, 4000)}")
+        if outcome.result == "conflict":
+            lines.append(_KEEP_BOTH)
         if outcome.handoff:
             lines.append(f"Its summary: {clip(outcome.handoff.salient_summary, 2000)}")
         if outcome.verdict and outcome.verdict.objections:

@@ -15,6 +15,10 @@ def _no_install() -> str:
     raise ToolError("Nothing can be installed here.")
 
 
+def _nobody(question: str) -> str:
+    raise ToolError("There is nobody to ask here.")
+
+
 @dataclass(frozen=True)
 class ToolContext:
     """A tool gets this by having a parameter of this type."""
@@ -26,4 +30,6 @@ class ToolContext:
     install: Callable[[], str] = _no_install
     ran: Callable[[str, Result], None] = lambda command, result: None
     """Enters a command in the log that the handoff is checked against."""
+    ask: Callable[[str], str] = _nobody
+    """A person's answer. Until there is one the attempt is put aside, and afterwards the step's calls run again."""
     processes: list[Process] = field(default_factory=list)

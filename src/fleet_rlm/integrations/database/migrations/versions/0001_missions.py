@@ -1,7 +1,7 @@
-"""Missions, features, attempts, steps and events."""
+"""The first schema."""
 
-import sqlalchemy as sa
 from alembic import op
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text
 
 revision = "0001"
 down_revision = None
@@ -10,46 +10,75 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "missions",
-        sa.Column("id", sa.Text, primary_key=True),
-        sa.Column("created_at", sa.Double, nullable=False),
-        sa.Column("status", sa.Text, nullable=False),
-        sa.Column("reason", sa.Text),
-        sa.Column("order_json", sa.Text, nullable=False),
-        sa.Column("usage_json", sa.Text, nullable=False),
+        Column("id", Text, primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("updated_at", Double, nullable=False),
+        Column("status", Text, nullable=False),
+        Column("last_event", BigInteger, nullable=False),
+        Column("standing_json", Text, nullable=False),
+        Column("order_json", Text, nullable=False),
     )
     op.create_table(
         "features",
-        sa.Column("mission", sa.Text, primary_key=True),
-        sa.Column("id", sa.Text, primary_key=True),
-        sa.Column("position", sa.Integer, nullable=False),
-        sa.Column("spec_json", sa.Text, nullable=False),
-        sa.Column("state_json", sa.Text, nullable=False),
-        sa.Column("question_json", sa.Text),
+        Column("mission", Text, primary_key=True),
+        Column("id", Text, primary_key=True),
+        Column("position", Integer, nullable=False),
+        Column("phase", Text, nullable=False),
+        Column("needs", Integer, nullable=False),
+        Column("priority", Integer, nullable=False),
+        Column("track_json", Text, nullable=False),
+        Column("links_json", Text, nullable=False),
+        Column("spec_json", Text, nullable=False),
     )
     op.create_table(
         "attempts",
-        sa.Column("mission", sa.Text, primary_key=True),
-        sa.Column("feature", sa.Text, primary_key=True),
-        sa.Column("number", sa.Integer, primary_key=True),
-        sa.Column("state_json", sa.Text, nullable=False),
-        sa.Column("tree", sa.Text),
-        sa.Column("pack", sa.LargeBinary),
+        Column("mission", Text, primary_key=True),
+        Column("feature", Text, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("state_json", Text, nullable=False),
+    )
+    op.create_table(
+        "packs",
+        Column("mission", Text, primary_key=True),
+        Column("feature", Text, primary_key=True),
+        Column("attempt", Integer, primary_key=True),
+        Column("tree", Text, nullable=False),
+        Column("data", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "prompts",
+        Column("mission", Text, primary_key=True),
+        Column("feature", Text, primary_key=True),
+        Column("attempt", Integer, primary_key=True),
+        Column("prompt_json", Text, nullable=False),
     )
     op.create_table(
         "steps",
-        sa.Column("mission", sa.Text, primary_key=True),
-        sa.Column("feature", sa.Text, primary_key=True),
-        sa.Column("attempt", sa.Integer, primary_key=True),
-        sa.Column("number", sa.Integer, primary_key=True),
-        sa.Column("step_json", sa.Text, nullable=False),
+        Column("mission", Text, primary_key=True),
+        Column("feature", Text, primary_key=True),
+        Column("attempt", Integer, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("step_json", Text, nullable=False),
     )
     op.create_table(
         "events",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
-        sa.Column("mission", sa.Text, nullable=False),
-        sa.Column("feature", sa.Text),
-        sa.Column("time", sa.Double, nullable=False),
-        sa.Column("data_json", sa.Text, nullable=False),
-        sqlite_autoincrement=True,
+        Column("mission", Text, primary_key=True),
+        Column("id", BigInteger, primary_key=True, autoincrement=False),
+        Column("feature", Text),
+        Column("time", Double, nullable=False),
+        Column("data_json", Text, nullable=False),
     )
-    op.create_index("events_by_mission", "events", ["mission", "id"])
+    op.create_table(
+        "bundles",
+        Column("mission", Text, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("part", Integer, primary_key=True),
+        Column("data", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "processes",
+        Column("id", Text, primary_key=True),
+        Column("is_worker", Boolean, nullable=False),
+        Column("expires_at", Double, nullable=False),
+    )
+    op.create_index("features_due", "features", ["mission", "phase", "needs", "priority", "position"])

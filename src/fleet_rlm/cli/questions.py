@@ -1,0 +1,52 @@
+"""Shows a question, and in a terminal takes its answer."""
+
+import os
+import select
+import sys
+import termios
+from collections.abc import Callable
+
+from rich.console import Console
+from rich.text import Text
+
+from fleet_rlm.cli.terminal import plain
+from fleet_rlm.domain.mission import Question
+
+_HEADINGS = {"question": "asks", "decision": "needs a decision", "review": "needs your review"}
+_DIFF = {"+": "green", "-": "red", "@": "cyan"}
+_DIFF_LINES = 200
+
+
+def print_question(out: Console, question: Question) -> None:
+    out.print(plain(f"\nQuestion {question.id}: {question.feature} {_HEADINGS[question.kind]}", "bold yellow"))
+    lines = question.diff.split("\n") if question.diff else []
+    for line in lines[:_DIFF_LINES]:
+        out.print(plain(f"  {line}", _DIFF.get(line[:1], "dim")), soft_wrap=True)
+    if len(lines) > _DIFF_LINES:
+        out.print(
+            "  The rest of the diff is left out. `fleet-rlm status` gives the command that shows all.", style="dim"
+        )
+    out.print(plain("\n" * bool(lines) + question.text))
+
+
+def can_ask() -> bool:
+    """Not from the background, where a read would stop the whole process."""
+    try:
+        return sys.stderr.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except (OSError, ValueError, AttributeError):
+        return False
+
+
+def ask(out: Console, question: Question, is_open: Callable[[], bool]) -> str | None:
+    if not can_ask():
+        return None
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
+    print_question(out, question)
+    out.print(
+        Text.assemble(("The others work on. Enter alone leaves this for later.\n", "dim"), ("> ", "bold")), end=""
+    )
+    while not select.select([sys.stdin], [], [], 0.3)[0]:
+        if not is_open():
+            out.print("\nThe question is no longer open here.", style="dim")
+            return None
+    return os.read(sys.stdin.fileno(), 2**16).decode(errors="replace")

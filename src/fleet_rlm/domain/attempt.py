@@ -1,0 +1,85 @@
+"""One worker's try at one feature."""
+
+import hashlib
+from typing import Literal
+
+from pydantic import Field
+
+from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.sandbox import Environment
+from fleet_rlm.domain.step import Reply, Usage, Window
+from fleet_rlm.domain.verdict import Verdict
+
+
+class Snapshot(Frozen):
+    """A worker's files at one moment."""
+
+    tree: str
+    pack: bytes = Field(b"", exclude=True)
+    """A git pack of what the tree adds to the commit that the worker started from."""
+    message: str = ""
+    """The worker's last commit message."""
+    left_out: str = ""
+    """What git said of files that it could not record."""
+
+
+class LoggedCommand(Frozen):
+    """A command that a worker ran."""
+
+    command: str
+    """Its `key`."""
+    exit_code: int
+    tree: str | None = None
+    """The worker's files just after it, where that is known."""
+
+    @staticmethod
+    def plain(command: str) -> str:
+        return " ".join(command.split())
+
+    @classmethod
+    def key(cls, command: str) -> str:
+        return hashlib.sha256(cls.plain(command).encode(errors="replace")).hexdigest()[:16]
+
+
+class Outcome(Frozen):
+    """How an attempt ended."""
+
+    result: Literal["accepted", "needs-review", "failed", "returned", "asked", "conflict"]
+    """`returned` needs a person's decision and `asked` an answer. `conflict` is what the merge queue makes of
+    `accepted`."""
+    reason: str = ""
+    handoff: Handoff | None = None
+    verdict: Verdict | None = None
+    limit: str | None = None
+    """The field of `Limits` that ended it."""
+    passes_on_files: bool = False
+    """Whether the next attempt starts with this one's change."""
+    tests: dict[str, int] = Field(default_factory=dict)
+    """How many tests of each name the change adds, or takes away."""
+
+
+class Attempt(Frozen):
+    """All that is needed, beside its steps, to carry on with an attempt in another process."""
+
+    mission: str
+    feature: str
+    number: int
+    start: str
+    """The commit that the worker began on."""
+    snapshot: Snapshot | None = None
+    environment: Environment | None = None
+    """Set once the worker has had dependencies of its own installed."""
+    window: Window = Window()
+    log: tuple[LoggedCommand, ...] = ()
+    """The last run of each command."""
+    pending: Reply | None = None
+    """A reply whose calls have not finished. The snapshot is from before them."""
+    answers: dict[str, str] = Field(default_factory=dict)
+    """By question."""
+    usage: Usage = Usage()
+    seconds: float = 0
+    sent_back: int = 0
+    verdict: Verdict | None = None
+    """On the latest handoff."""
+    outcome: Outcome | None = None

@@ -1,0 +1,157 @@
+"""The `Ledger` protocol in SQL."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from fleet_rlm.domain.attempt import Attempt
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Event, Happening
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.mission import Order
+from fleet_rlm.domain.progress import Links, Phase, Standing, Track
+from fleet_rlm.domain.step import Step
+from fleet_rlm.integrations.database.backend import Backend
+from fleet_rlm.integrations.database.tables import attempts, bundles, events, features, missions, packs, prompts, steps
+
+_PAGE = 1000
+
+
+def columns_of(track: Track) -> dict[str, object]:
+    return {"phase": track.phase, "needs": track.needs, "priority": -track.rank, "track_json": track.model_dump_json()}
+
+
+class SqlLedger:
+    def __init__(self, backend: Backend, db: sa.Connection, mission: str, *, write: bool) -> None:
+        query = sa.select(missions, backend.clock().label("now")).where(missions.c.id == mission)
+        row = db.execute(query.with_for_update() if write else query).first()
+        if row is None:
+            raise FleetError(f"There is no mission {mission!r}. `fleet-rlm status` lists them.")
+        self._backend, self._db, self.mission = backend, db, mission
+        self.now: float = row.now
+        self.created_at: float = row.created_at
+        self.last_event: int = row.last_event
+        self.standing = self._standing = Standing.model_validate_json(row.standing_json)
+        self.order = self._order = Order.model_validate_json(row.order_json)
+        self._events: list[dict[str, object]] = []
+
+    def flush(self) -> None:
+        values: dict[str, object] = {}
+        if self._events:
+            self._db.execute(events.insert(), self._events)
+            values["last_event"] = self.last_event
+        if self.standing is not self._standing:
+            values |= {"status": self.standing.status, "standing_json": self.standing.model_dump_json()}
+        if self.order is not self._order:
+            values["order_json"] = self.order.model_dump_json()
+        if values:
+            self._db.execute(missions.update().where(missions.c.id == self.mission), values | {"updated_at": self.now})
+
+    def update(self, **changes: object) -> None:
+        self.standing = self.standing.but(**changes)
+
+    def log(self, feature: str | None, data: Happening) -> None:
+        self.last_event += 1
+        row = {"id": self.last_event, "feature": feature, "time": self.now, "data_json": data.model_dump_json()}
+        self._events.append({"mission": self.mission, **row})
+
+    def events(self, after: int) -> list[Event]:
+        if after >= self.last_event:
+            return []
+        query = self._select(events).where(events.c.id > after).order_by(events.c.id).limit(_PAGE)
+        return [
+            Event(
+                id=row.id,
+                time=datetime.fromtimestamp(row.time, UTC),
+                mission=self.mission,
+                feature=row.feature,
+                data=json.loads(row.data_json),
+            )
+            for row in self._db.execute(query)
+        ]
+
+    def spec(self, feature: str) -> Feature:
+        return Feature.model_validate_json(self._of(feature, features.c.spec_json))
+
+    def links(self, feature: str) -> Links:
+        return Links.model_validate_json(self._of(feature, features.c.links_json))
+
+    def track(self, feature: str) -> Track:
+        return Track.model_validate_json(self._of(feature, features.c.track_json))
+
+    def tracks(self) -> list[Track]:
+        query = self._select(features.c.track_json).order_by(features.c.position)
+        return list(map(Track.model_validate_json, self._db.scalars(query)))
+
+    def due(self, phase: Phase, limit: int | None = None) -> list[Track]:
+        query = self._select(features.c.track_json, phase=phase, needs=0).limit(limit)
+        found = self._db.scalars(query.order_by(features.c.priority, features.c.position))
+        return list(map(Track.model_validate_json, found))
+
+    def put(self, track: Track) -> None:
+        self._db.execute(features.update().filter_by(mission=self.mission, id=track.id), columns_of(track))
+
+    def attempt(self, feature: str, number: int) -> Attempt | None:
+        state = self._db.scalar(self._select(attempts.c.state_json, feature=feature, number=number))
+        attempt = Attempt.model_validate_json(state) if state else None
+        if not attempt or not attempt.snapshot:
+            return attempt
+        pack = self._db.scalar(self._select(packs.c.data, feature=feature, attempt=number))
+        return attempt.but(snapshot=attempt.snapshot.but(pack=pack))
+
+    def steps(self, feature: str, number: int) -> list[Step]:
+        query = self._select(steps.c.step_json, feature=feature, attempt=number).order_by(steps.c.number)
+        return list(map(Step.model_validate_json, self._db.scalars(query)))
+
+    def checkpoint(self, attempt: Attempt, history: Sequence[Step] = ()) -> None:
+        key = {"feature": attempt.feature, "attempt": attempt.number}
+        self._set(
+            attempts, {"feature": attempt.feature, "number": attempt.number}, state_json=attempt.model_dump_json()
+        )
+        if (snapshot := attempt.snapshot) and self._db.scalar(self._select(packs.c.tree, **key)) != snapshot.tree:
+            self._set(packs, key, tree=snapshot.tree, data=snapshot.pack)
+        if history:
+            stored = self._db.scalar(self._select(steps.c.number, **key).order_by(steps.c.number.desc()).limit(1)) or 0
+            for number, step in enumerate(history[stored:], stored + 1):
+                row = {"mission": self.mission, **key, "number": number, "step_json": step.model_dump_json()}
+                self._db.execute(steps.insert(), row)
+
+    def prompt(self, feature: str, number: int) -> tuple[str, str]:
+        stored = self._db.scalar(self._select(prompts.c.prompt_json, feature=feature, attempt=number))
+        instructions, assignment = json.loads(stored) if stored else ("", "")
+        return instructions, assignment
+
+    def set_prompt(self, attempt: Attempt, instructions: str, assignment: str) -> None:
+        key = {"feature": attempt.feature, "attempt": attempt.number}
+        self._set(prompts, key, prompt_json=json.dumps([instructions, assignment]))
+
+    def part(self, bundle: int, number: int) -> bytes | None:
+        data: bytes | None = self._db.scalar(self._select(bundles.c.data, number=bundle, part=number))
+        return data
+
+    def add_part(self, bundle: int, number: int, data: bytes) -> None:
+        if number == 0:
+            self._db.execute(bundles.delete().filter_by(mission=self.mission, number=bundle))
+        self._db.execute(bundles.insert(), {"mission": self.mission, "number": bundle, "part": number, "data": data})
+
+    def alive(self, processes: Iterable[str | None]) -> set[str]:
+        among = set(filter(None, processes))
+        return among and self._backend.alive(self._db, among)
+
+    def _select(self, what: sa.Table | sa.Column[Any], **key: object) -> sa.Select[Any]:
+        return sa.select(what).filter_by(mission=self.mission, **key)
+
+    def _of(self, feature: str, column: sa.Column[Any]) -> str:
+        found: str | None = self._db.scalar(self._select(column, id=feature))
+        if found is None:
+            raise FleetError(
+                f"Mission {self.mission} has no feature {feature!r}. `fleet-rlm status {self.mission}` lists them."
+            )
+        return found
+
+    def _set(self, table: sa.Table, key: dict[str, Any], **values: object) -> None:
+        if not self._db.execute(table.update().filter_by(mission=self.mission, **key), values).rowcount:
+            self._db.execute(table.insert(), {"mission": self.mission, **key, **values})

@@ -1,0 +1,61 @@
+"""Folders that belong to a process for as long as it lives, and that the next process clears away once it has died."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def locked(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_held(folder: Path) -> bool:
+    try:
+        with locked(folder, fcntl.LOCK_SH | fcntl.LOCK_NB):
+            return False
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        return False
+
+
+def abandoned(parent: Path) -> list[Path]:
+    parent.mkdir(exist_ok=True)
+    with locked(parent):  # No folder is then between being made and being locked.
+        return [it for it in parent.iterdir() if it.is_dir() and not is_held(it)]
+
+
+@contextmanager
+def own_folder(parent: Path, name: str) -> Iterator[Path]:
+    for dead in abandoned(parent):
+        remove(dead)
+    folder = parent / name
+    with ExitStack() as stack:
+        with locked(parent):
+            folder.mkdir()
+            stack.enter_context(locked(folder))
+        stack.callback(remove, folder)
+        yield folder
+
+
+def remove(folder: Path) -> None:
+    """Also what a command made read-only, as Go does to its module cache."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                if not path.is_symlink():
+                    with contextlib.suppress(OSError):
+                        path.chmod(stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,46 @@
+"""`gc`: removes what is old. Nothing in a user's repository is touched."""
+
+import math
+from pathlib import Path
+
+from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.mission import FINISHED
+from fleet_rlm.domain.store import Store
+from fleet_rlm.integrations import folders
+from fleet_rlm.orchestrator.machine import Machine
+
+
+class Collected(Frozen):
+    missions: list[str]
+    environments: list[str]
+    work_folders: list[str]
+
+
+def collect(machine: Machine, store: Store, days: float, *, dry_run: bool) -> Collected:
+    if not (math.isfinite(days) and days >= 0):
+        raise FleetError("--older-than must be a number of days, 0 or more.")
+    seconds, work = days * 86_400, machine.home / "work"
+    dead = folders.abandoned(work)
+    in_use = any(folders.is_held(it) for it in work.iterdir())
+    missions = store.ids(*FINISHED, idle_for=seconds)
+    # A live sandbox may have an install mounted, however long ago it began.
+    sandboxes = machine.sandboxes(work, machine.settings.sandbox)
+    environments = sandboxes.prune(max(seconds, 86_400) if in_use else seconds, dry_run=dry_run)
+    if not dry_run:
+        for folder in dead:
+            folders.remove(folder)
+        machine.cache.prune(seconds)
+        for mission in missions:
+            _forget(store, mission, machine.home)
+        if missions and not store.ids("running"):
+            store.compact()
+    return Collected(missions=missions, environments=environments, work_folders=[it.name for it in dead])
+
+
+def _forget(store: Store, mission: str, home: Path) -> None:
+    with store.read(mission) as ledger:
+        repo = ledger.order.repo
+    store.delete(mission)
+    if repo == home / "demos" / mission:
+        folders.remove(repo)

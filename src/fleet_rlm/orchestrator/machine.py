@@ -1,0 +1,83 @@
+"""What this machine lends to missions and verdicts: its home, its settings, its sandboxes and its cores."""
+
+import secrets
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.sandbox import Sandboxes
+from fleet_rlm.domain.store import Ledger, Store
+from fleet_rlm.integrations import folders
+from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime.model.pace import Pace
+from fleet_rlm.runtime.skills import Skills
+from fleet_rlm.runtime.tools import with_builtin_tools
+from fleet_rlm.verification.cache import RunCache
+from fleet_rlm.verification.gates import find_gates
+from fleet_rlm.verification.turns import Turns, cores
+from fleet_rlm.verification.verifier import Verifier
+from fleet_rlm.workspace.environments import Environments
+from fleet_rlm.workspace.mirror import Mirror
+
+if TYPE_CHECKING:
+    from fleet_rlm.orchestrator.models import Models
+    from fleet_rlm.orchestrator.site import Site
+
+
+class Machine:
+    def __init__(
+        self, settings: Settings, tools: Sequence[Callable[..., Any]], sandboxes: Callable[[Path, str], Sandboxes]
+    ) -> None:
+        """`sandboxes` takes a folder to work in and the name of a back end."""
+        self.settings, self.tools, self.sandboxes = settings, tools, sandboxes
+        self.cache, self.pace = RunCache(settings.home / "cache"), Pace()
+        self._turns = Turns(settings.verifiers or cores())
+
+    @cached_property
+    def home(self) -> Path:
+        home = self.settings.home
+        try:
+            home.mkdir(parents=True, exist_ok=True, mode=0o700)
+            tempfile.TemporaryFile(dir=home).close()
+        except OSError as error:
+            raise FleetError(
+                f"Cannot keep state in {home}: {error.strerror}. Set FLEET_RLM_HOME to another folder."
+            ) from None
+        return home
+
+    def work_folder(self) -> AbstractContextManager[Path]:
+        """For a mirror and its sandboxes. Those of dead processes are removed first."""
+        return folders.own_folder(self.home / "work", secrets.token_hex(6))
+
+    def verifier(self, mirror: Mirror, base: str, sandbox: str, report: Report = lambda _: None) -> Verifier:
+        """Its sandboxes lie beside the mirror."""
+        settings, sandboxes = self.settings, self.sandboxes(mirror.path.parent, sandbox)
+        environments = Environments(
+            sandboxes, mirror, base, report, threading.Event(), settings.setup, settings.setup_credentials
+        )
+        self.cache.prune()
+        return Verifier(environments, find_gates(mirror.tree(base)), self.cache, settings.gate_timeout, self._turns)
+
+    def site(
+        self, store: Store, ledger: Ledger, process: str, mirror: Mirror, models: "Models", sandbox: str
+    ) -> "Site":
+        from fleet_rlm.orchestrator.site import Site  # It leads to DSPy, which `verify` does without.
+
+        return Site(
+            mission=ledger.mission,
+            process=process,
+            order=ledger.order,
+            store=store,
+            mirror=mirror,
+            verifier=self.verifier(mirror, ledger.order.base, sandbox),
+            skills=Skills(mirror.tree(ledger.order.base)),
+            tools=with_builtin_tools(self.tools),
+            network=self.settings.network or sandbox == "none",
+            models=models,
+        )

@@ -1,0 +1,58 @@
+"""What is checked before a mission is stored."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.mission import Order, branch_of
+from fleet_rlm.domain.text import count, encodable, one_line
+from fleet_rlm.integrations.git import Git
+from fleet_rlm.runtime.skills import BASE_SKILL, Skills
+from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.gates import TEST, find_gates
+from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.tree import Tree
+
+MIN_GIT = (2, 38)
+"""For `merge-tree --write-tree`."""
+
+
+def git() -> str:
+    version = Git(Path("/"))("--version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_GIT:
+        raise FleetError(f"{version} is too old. Install {'.'.join(map(str, MIN_GIT))} or later.")
+    return version
+
+
+def check(repository: Repository, mission: str, order: Order, features: Sequence[Feature]) -> list[str]:
+    """Refuses what could not work, before anything is stored. Returns what the user should know."""
+    branch, tree = branch_of(mission), Tree(repository.git, order.base)
+    refs = [f"refs/heads/{branch}", *[f"refs/remotes/origin/{branch}"] * bool(order.url)]
+    git()
+    if clash := repository.git("for-each-ref", "--count=1", "--format=%(refname:short)", *refs):
+        raise FleetError(f"The id {mission} is in use: the branch {clash} exists. Choose another --id.")
+    if repository.find("refs/heads/fleet"):
+        raise FleetError(f"A branch named fleet is in the way of {branch}. Rename it: `git branch -m fleet NAME`.")
+    repository.identity()
+    for feature in features:
+        matcher([*feature.off_limits, *feature.may_change_tests])
+    skills = Skills(tree)
+    names = {BASE_SKILL, *(it.skill_name or order.skill for it in features if not it.closed_as)}
+    notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
+    if not any(gate.name == TEST for gate in find_gates(tree)):
+        notes.append("No test command was found, so each change will wait for your review. See `fleet-rlm init`.")
+    if not order.url and (paths := repository.uncommitted()):
+        some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
+        notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
+    if order.replay:
+        notes.append(
+            "The model's replies are a recording, and no model is called. "
+            "The sandbox, tools, tests, verifier and commits are real."
+        )
+    if order.url and not order.push:
+        notes.append(f"Without --push, the branch stays in the clone at {repository.root}.")
+    if order.sandbox == "none":
+        notes.append("There is no sandbox: the worker's commands run as you, with your files and your network.")
+    return list(encodable(notes))

@@ -1,0 +1,101 @@
+"""Stores an attempt as it goes, in order and in a thread of its own, so that the worker seldom waits.
+
+Two waits make a crash cost one model call at most: a reply is stored before the next is asked for, and a step's files
+are stored before the next tool runs.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from fleet_rlm.domain.attempt import Attempt
+from fleet_rlm.domain.errors import FleetError, Outage, Pause, SandboxLostError
+from fleet_rlm.domain.events import Happening, Replied
+from fleet_rlm.domain.step import Reply, Step
+from fleet_rlm.domain.store import Store
+from fleet_rlm.orchestrator import claims
+from fleet_rlm.orchestrator.bench import Bench
+from fleet_rlm.orchestrator.budget import Budget
+from fleet_rlm.workspace.working_copy import SnapshotError
+
+
+class Recorder:
+    def __init__(self, store: Store, claim: claims.Claim, attempt: Attempt, budget: Budget) -> None:
+        self._store, self._claim, self._budget = store, claim, budget
+        self.stored = attempt
+        self.unsaved = ""
+        """What git said of files that are not in the checkpoint."""
+        self.is_behind = False
+        """The sandbox went before the last step's files were saved."""
+        self._thread = ThreadPoolExecutor(1)
+        self._fault: Pause | None = None
+        self._reply: Future[None] | None = None
+        self._step: Future[None] | None = None
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def report(self, happening: Happening) -> None:
+        def write() -> None:
+            with self._claim.edit(self._store) as (ledger, _):
+                ledger.log(self._claim.feature, happening)
+
+        self._later(write)
+
+    def reply(self, step: int, reply: Reply, attempt: Attempt) -> None:
+        def write() -> None:
+            counted = self.stored.but(usage=attempt.usage, seconds=attempt.seconds)
+            counted = counted if self.is_behind else counted.but(pending=reply)
+            # What was spent counts even if the claim has gone.
+            with self._store.edit(self._claim.mission) as ledger:
+                ledger.update(usage=ledger.standing.usage + reply.usage, steps=ledger.standing.steps + 1)
+                ledger.log(self._claim.feature, Replied(step=step, text=reply.text, usage=reply.usage))
+                if self._claim.holds(ledger.track(self._claim.feature)):
+                    ledger.checkpoint(counted)
+            self.stored = counted
+            self._budget.observe(ledger.standing)
+            self._budget.release(self._claim.feature, reply.usage)
+
+        self._reply = self._later(write)
+
+    def step(self, steps: Sequence[Step], attempt: Attempt, bench: Bench) -> None:
+        def write() -> None:
+            try:
+                self.unsaved = bench.snapshot().left_out
+            except SnapshotError as error:
+                self.unsaved = str(error)
+            except SandboxLostError:
+                self.is_behind = True
+                return
+            whole = attempt.but(snapshot=bench.copy.latest, environment=bench.environment, log=bench.log.entries)
+            with self._claim.edit(self._store) as (ledger, _):
+                ledger.checkpoint(whole, steps)
+            self.stored, self.is_behind = whole, False
+
+        self._step = self._later(write)
+
+    def await_reply(self) -> None:
+        self._await(self._reply)
+
+    def await_step(self) -> None:
+        self._await(self._step)
+
+    def await_all(self) -> None:
+        self._await(self._later(lambda: None))
+
+    def _await(self, job: Future[None] | None) -> None:
+        if job:
+            job.result()
+        if self._fault:
+            raise self._fault
+
+    def _later(self, write: Callable[[], None]) -> Future[None]:
+        def job() -> None:
+            try:
+                if not self._fault:
+                    write()
+            except Pause as pause:
+                self._fault = pause
+            except (FleetError, OSError) as error:
+                self._fault = Outage(str(error))
+
+        return self._thread.submit(job)

@@ -1,0 +1,67 @@
+"""What a handoff means for its attempt, and an attempt's outcome for its feature."""
+
+from fleet_rlm.domain.attempt import Attempt, Outcome
+from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.mission import Question
+from fleet_rlm.domain.progress import Track
+from fleet_rlm.domain.store import Ledger
+from fleet_rlm.domain.text import count
+from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.orchestrator import schedule
+
+MAX_SEND_BACKS = 3
+MAX_CONFLICTS = 10
+ACCEPT = "accept"
+
+
+def given_up(handoff: Handoff) -> Outcome:
+    said = " ".join(filter(None, (handoff.salient_summary, handoff.what_was_left_undone)))
+    if handoff.return_to_orchestrator:
+        reason = f"The worker needs a decision: {said}"
+        return Outcome(result="returned", reason=reason, handoff=handoff, passes_on_files=True)
+    return Outcome(result="failed", reason=f"The worker handed off {handoff.success_state}: {said}", handoff=handoff)
+
+
+def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | None:
+    """None if the findings go back to the worker."""
+    is_last, ending = attempt.sent_back >= MAX_SEND_BACKS, Outcome(result="failed", handoff=handoff, verdict=verdict)
+    insists = attempt.verdict is not None and attempt.verdict.verdict == "needs-review"
+    if verdict.verdict == "accepted" and not handoff.return_to_orchestrator:
+        return ending.but(result="accepted")
+    if verdict.verdict == "accepted":
+        return ending.but(result="needs-review", reason=f"The worker asks for a decision: {handoff.salient_summary}")
+    if verdict.verdict == "needs-review" and (is_last or insists):
+        return ending.but(result="needs-review", reason="The verifier wants a person to look at the change.")
+    if is_last:
+        return ending.but(reason=f"Its handoff was sent back {count(MAX_SEND_BACKS, 'time')}, and then rejected.")
+    return None
+
+
+def settle(ledger: Ledger, track: Track, outcome: Outcome, diff: str = "") -> None:
+    """Pass the feature on: to the merge queue, a person or another worker, or to its end."""
+    state = track.state.but(handoff=outcome.handoff, verdict=outcome.verdict)
+    track = track.but(state=state, question=None)
+    if outcome.result == "accepted":
+        schedule.show(ledger, track.but(phase="landing"), "running", outcome.reason or None)
+    elif outcome.result in ("asked", "returned", "needs-review"):
+        ledger.update(questions=ledger.standing.questions + 1)
+        question = _question(str(ledger.standing.questions), track.id, outcome, diff)
+        schedule.show(ledger, track.but(phase="asking", question=question), "waiting", outcome.reason)
+    elif outcome.result == "conflict" and track.conflicts < MAX_CONFLICTS:
+        schedule.show(ledger, track.but(phase="queued", conflicts=track.conflicts + 1), "pending", outcome.reason)
+    elif outcome.result == "failed" and track.failures + 1 < ledger.order.limits.attempts:
+        schedule.show(ledger, track.but(phase="queued", failures=track.failures + 1), "pending", outcome.reason)
+    else:
+        often = f" It had gone back {count(track.conflicts, 'time')} already." * (outcome.result == "conflict")
+        schedule.show(ledger, track.but(phase="closed", failures=track.failures + 1), "failed", outcome.reason + often)
+        schedule.block_dependants(ledger, track.id)
+
+
+def _question(id_: str, feature: str, outcome: Outcome, diff: str) -> Question:
+    if outcome.result != "needs-review":
+        kind = "question" if outcome.result == "asked" else "decision"
+        return Question(id=id_, feature=feature, text=outcome.reason, kind=kind)
+    findings = outcome.verdict.objections if outcome.verdict else ()
+    text = "\n".join([outcome.reason, *(f"- {finding.message}" for finding in findings)])
+    text += f"\nAnswer `{ACCEPT}` to land it, or give the reason to reject it."
+    return Question(id=id_, feature=feature, text=text, kind="review", findings=findings, diff=diff)

@@ -1,0 +1,74 @@
+"""A mission's status: changing it, and showing it."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from fleet_rlm.domain.events import Event, MissionChanged
+from fleet_rlm.domain.mission import Mission, MissionStatus, branch_of
+from fleet_rlm.domain.store import Ledger, Store
+
+GONE = "The process that ran it is gone."
+
+
+def change(ledger: Ledger, status: MissionStatus, reason: str | None = None, runner: str | None = None) -> None:
+    """Without a `runner`, whoever ran the mission can no longer write to it."""
+    ledger.update(status=status, reason=reason, runner=runner)
+    ledger.log(None, MissionChanged(status=status, reason=reason, usage=ledger.standing.usage))
+
+
+def is_running(ledger: Ledger) -> bool:
+    return bool(ledger.alive([ledger.standing.runner]))
+
+
+def view(ledger: Ledger) -> Mission:
+    standing, order, tracks, live = ledger.standing, ledger.order, ledger.tracks(), is_running(ledger)
+    if standing.status == "running" and not live:
+        standing = standing.but(status="waiting", reason=GONE)
+    states = (it.state if live or it.state.status != "running" else it.state.but(status="pending") for it in tracks)
+    return Mission(
+        id=ledger.mission,
+        status=standing.status,
+        reason=standing.reason,
+        branch=branch_of(ledger.mission),
+        repo=order.repo,
+        url=order.url,
+        base=order.base,
+        created_at=datetime.fromtimestamp(ledger.created_at, UTC),
+        features=tuple(states),
+        questions=tuple(sorted((it.question for it in tracks if it.question), key=lambda it: int(it.id))),
+        usage=standing.usage,
+    )
+
+
+def events(store: Store, mission: str, after: int = 0, *, follow: bool = False) -> Iterator[Event]:
+    """With `follow`, new ones too, for as long as a process runs the mission."""
+    while True:
+        with store.read(mission) as ledger:
+            page, live = ledger.events(after), follow and is_running(ledger)
+        yield from page
+        after = page[-1].id if page else after
+        if after >= ledger.last_event:
+            if not live:
+                return
+            time.sleep(0.1)
+
+
+def transcript(ledger: Ledger, feature: str | None) -> dict[str, object]:
+    """All that each worker was told, did and handed off."""
+
+    def attempts(id_: str, last: int) -> Iterator[dict[str, object]]:
+        for attempt in filter(None, (ledger.attempt(id_, number) for number in range(1, last + 1))):
+            instructions, assignment = ledger.prompt(id_, attempt.number)
+            steps = [
+                {**step.reply.model_dump(mode="json", exclude={"sealed"}), "results": step.results, "note": step.note}
+                for step in ledger.steps(id_, attempt.number)
+            ]
+            ending = dict.fromkeys(("result", "reason", "handoff", "verdict"))
+            ending |= attempt.outcome.model_dump(mode="json", include=set(ending)) if attempt.outcome else {}
+            about = attempt.model_dump(mode="json", include={"number", "start", "usage", "seconds"})
+            yield {**about, "instructions": instructions, "assignment": assignment, "steps": steps, **ending}
+
+    tracks = ledger.tracks() if feature is None else [ledger.track(feature)]
+    features = [{"id": it.id, "attempts": list(attempts(it.id, it.state.attempts))} for it in tracks]
+    return {"mission": ledger.mission, "features": features}

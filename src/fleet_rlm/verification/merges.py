@@ -1,0 +1,72 @@
+"""Checks changes that were verified apart, now that they are together.
+
+Each has had its planted test, its red and its claims. What is left to go wrong is what they do to one another.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.verdict import Finding, Verdict
+from fleet_rlm.verification import flakes, precommit, rules
+from fleet_rlm.verification.change import Change
+from fleet_rlm.verification.evidence import Diff, Evidence, Tests
+from fleet_rlm.verification.gates import TEST, Gate
+from fleet_rlm.verification.rules.merges import lost_tests, running
+from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.verification.verifier import Verifier, check_gate, tests_on_base
+from fleet_rlm.workspace.environments import InstallError
+
+
+def gained(evidence: Evidence) -> dict[str, int]:
+    """By name without its file or class, since another change may move a test."""
+    if not evidence.tests:
+        return {}
+    counts = running(evidence.tests.head)
+    counts.subtract(running(evidence.tests.base))
+    return {name: number for name, number in counts.items() if number}
+
+
+def verify(
+    verifier: Verifier, tip: str, head: str, parts: Sequence[tuple[Feature, Mapping[str, int]]], report: Report
+) -> Verdict:
+    """`parts` are the features between the tip and head, each with what it `gained`."""
+    runs, mirror = verifier.runs(report), verifier.environments.mirror
+    change = Change(mirror.tree(tip), mirror.tree(head))
+    if not change.paths:
+        return Verdict.of(())
+    evidence, old = Evidence(parts[-1][0], Diff(tip, tuple(change.paths))), runs.side("the branch", tip)
+    try:
+        new = runs.side("the merge", head)
+    except InstallError as error:
+        return _rejections(replace(evidence, install_failure=error.output))
+    tests = next((_tests(runs, gate, old, new) for gate in verifier.gates if gate.name == TEST), None)
+    evidence = replace(evidence, tests=tests)
+    if (verdict := _rejections(evidence)).findings:
+        return verdict
+    evidence = replace(
+        evidence,
+        checks=tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST),
+        pre_commit=precommit.check(runs, old, new, change.paths),
+        acceptance={
+            it: result for feature, _ in parts for it, result in runs.commands(new, feature.acceptance).items()
+        },
+    )
+    return _rejections(evidence, lost_tests(tests, [gains for _, gains in parts]) if tests else ())
+
+
+def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> Tests | None:
+    gate, before = tests_on_base(runs, old, gate)
+    if gate.is_absent(before):
+        return None
+    after = runs.run(new, gate)
+    failed = [] if after.result.killed_for else after.named("failed")
+    reruns = flakes.rerun(runs, gate, old, new, [name for name in failed if before.outcome(name) == "passed"])
+    reruns |= flakes.rerun(runs, gate, None, new, [name for name in failed if name not in before.cases])
+    return Tests(gate, before, after, reruns=reruns)
+
+
+def _rejections(evidence: Evidence, more: Iterable[Finding] = ()) -> Verdict:
+    """What calls for review was settled when each change was verified."""
+    return Verdict.of([*(it for it in rules.judge(evidence).findings if it.severity == "reject"), *more])

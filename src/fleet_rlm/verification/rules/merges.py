@@ -1,0 +1,27 @@
+"""The rule that only a merge can break."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.verdict import Finding
+from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.results import Run, function_of, leaf_of
+from fleet_rlm.verification.rules.wording import MAX_DETAILED
+
+
+def running(run: Run) -> Counter[str]:
+    """How many test functions of each name ran. Failures count, since other rules judge those."""
+    functions = {function_of(name) for name, case in run.cases.items() if case.outcome != "skipped" and "::" in name}
+    return Counter(encodable(leaf_of(name)) for name in functions)
+
+
+def lost_tests(tests: Tests, gains: Iterable[Mapping[str, int]]) -> Iterator[Finding]:
+    """Two tests of one name can merge cleanly into one file, where the second hides the first."""
+    expected = running(tests.base)
+    for gained in gains:
+        expected.update(gained)
+    for name in list(+expected - running(tests.head))[:MAX_DETAILED]:
+        message = f"A test named {name} runs in one of the changes, and no longer does once they are merged."
+        yield Finding(rule="test-lost-in-merge", severity="reject", message=message, test=name, gate=TEST)
