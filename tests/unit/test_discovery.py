@@ -4,9 +4,11 @@ import pytest
 from support.repos import Repo
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import Skills
-from fleet_rlm.verification.gates import find_gates
+from fleet_rlm.verification.gates import Gate, find_gates
+from fleet_rlm.verification.results import Run
 from fleet_rlm.workspace.installs import dependency_digest, inferred_install
 from fleet_rlm.workspace.tree import Tree
 
@@ -87,3 +89,11 @@ def test_skills_are_found_behind_a_committed_link(tree, tmp_path, link, target):
     (tmp_path / "repo" / link).parent.mkdir(parents=True)
     (tmp_path / "repo" / link).symlink_to(target)
     assert Skills(tree({"skills/own/SKILL.md": "Linked."})).get("own").body == "Linked."
+
+
+@pytest.mark.parametrize(
+    ("said", "absent"),
+    [("/usr/bin/python3: No module named pytest", True), ("E   ModuleNotFoundError: No module named 'extra'", False)],
+)
+def test_an_import_that_the_project_lacks_is_no_missing_tool(said, absent):
+    assert Gate("test", "python3 -m pytest", "pyproject.toml", "true").is_absent(Run(Result(4, said))) is absent

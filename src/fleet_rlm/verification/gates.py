@@ -37,10 +37,9 @@ class Gate:
 
     def is_absent(self, run: Run) -> bool:
         """Whether a run shows that the gate's tool is not installed, where that excuses it."""
-        missing = (
-            run.result.exit_code == 127
-            or "] Error 127" in run.result.output
-            or ": No module named" in run.result.output
+        # Python names a missing program bare, and a module that the project's code imports in quotes.
+        missing = run.result.exit_code == 127 or bool(
+            re.search(r"\] Error 127|: No module named \w", run.result.output)
         )
         return bool(self.probe) and missing and not run.runners
 
