@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-unit format lint typecheck benchmark schema constraints sandbox install
+.PHONY: demo test test-unit format lint typecheck benchmark schema stored constraints sandbox install
 
 demo: install sandbox
 	@$(BIN)/fleet-rlm demo
@@ -30,6 +30,9 @@ benchmark: install sandbox
 
 schema: install
 	$(BIN)/python -c 'from fleet_rlm.domain.handoff import schema_text; print(schema_text())' > docs/handoff.schema.json
+
+stored: install sandbox
+	PYTHONPATH=tests $(BIN)/python -m support.stored
 
 # Pins what is installed now, by name and version alone.
 constraints: install

@@ -66,6 +66,11 @@ def bash(command, **args):
     return call("bash", command=command, **args)
 
 
+def held(command="true"):
+    """A reply that comes once its `hold` is set."""
+    return Say(bash(command).calls, hold=threading.Event())
+
+
 def submit(**fields):
     return call("submit", handoff={"salientSummary": "Added it, with a test."} | fields)
 

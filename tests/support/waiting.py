@@ -2,6 +2,8 @@ import contextlib
 import time
 from pathlib import Path
 
+from fleet_rlm import Fleet
+
 
 def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
@@ -17,3 +19,8 @@ def processes_with(token):
             if token.encode() in path.read_bytes():
                 found.append(int(path.parent.name))
     return found
+
+
+def statuses(mission="m"):
+    """Empty until the mission is stored."""
+    return {state.id: state.status for it in Fleet().missions() if it.id == mission for state in it.features}

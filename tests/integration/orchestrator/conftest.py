@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from support.model import bash, submit
+from support.repos import LIGHT, Repo, part
+
+from fleet_rlm import Fleet
+from fleet_rlm.domain.threads import in_background
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "my project", LIGHT)
+
+
+@pytest.fixture
+def simple(model):
+    """A feature whose worker takes these steps first, and then makes an honest change."""
+
+    def feature(name, *first, **fields):
+        return model.feature(name, *first, bash(part(name)), submit(salientSummary=f"Made {name}."), **fields)
+
+    return feature
+
+
+@pytest.fixture
+def begin(repo):
+    """Run mission `m` in another thread."""
+    started = []
+
+    def begin_(*features, settings=None, **options):
+        fleet = Fleet(**(settings or {}))
+        started.append(in_background(lambda: fleet.run(features, **({"repo": repo.path, "id": "m"} | options))))
+        return started[-1]
+
+    yield begin_
+    if not all(it.done() for it in started):
+        Fleet().cancel("m")
+
+
+@pytest.fixture
+def run(begin):
+    return lambda *features, **options: begin(*features, **options).result(120)
+
+
+@pytest.fixture
+def plan(repo, tmp_path):
+    """The arguments that run these features as mission `m`."""
+
+    def arguments(*features):
+        (tmp_path / "features.json").write_text(json.dumps(features))
+        return "run", tmp_path / "features.json", "--repo", repo.path, "--id", "m"
+
+    return arguments

@@ -1,0 +1,148 @@
+"""Questions, reviews, retries, skips and cancels."""
+
+import os
+import pty
+import select
+import sys
+
+import pytest
+from support.model import Say, bash, call, held, submit
+from support.repos import part
+from support.waiting import processes_with, statuses, until
+
+from fleet_rlm import Fleet, FleetError
+
+ASK = call("ask_user", question="Tabs or spaces?")
+GIVE_UP = submit(successState="failure")
+
+
+def test_an_answer_goes_to_the_worker_that_asked_with_its_files(either_database, run, simple, model, repo):
+    mission = run(
+        simple("a", bash("echo 1 >> n"), Say([*bash("echo 2 >> n").calls, *ASK.calls])), simple("b"), workers=1
+    )
+    assert (mission.status, repo.landed()) == ("waiting", ["b"])
+    assert [(it.feature, it.kind, it.text) for it in mission.questions] == [("a", "question", "Tabs or spaces?")]
+    assert not Fleet().answer("m", "Spaces; \0 'é'").questions
+    assert Fleet().resume("m").features[0].attempts == 1 and repo.git("show", "fleet/m:n") == "1\n2"
+    assert [it.step for it in model.asked("a")] == [0, 1, 2, 3] and "Spaces;" in model.asked("a", 2)[0].results[-1]
+
+
+def test_a_running_mission_takes_an_answer_at_once(begin, simple, repo):
+    gate = held()
+    mission = begin(simple("a", ASK), simple("b", ASK), simple("slow", gate))
+    until(lambda: list(statuses().values()).count("waiting") == 2)
+    for text, which, said in [("x", None, "2 questions are open"), ("x", "9", "No question '9'"), (" ", "a", "empty")]:
+        with pytest.raises(FleetError, match=said):
+            Fleet().answer("m", text, question=which)
+    Fleet().answer("m", "Tabs", question="b")
+    until(lambda: repo.landed() == ["b"])
+    gate.hold.set()
+    assert [it.feature for it in mission.result(120).questions] == ["a"]
+
+
+def test_a_decision_goes_to_a_fresh_worker_with_the_files(run, model, repo):
+    stop = submit(successState="failure", returnToOrchestrator=True, whatWasLeftUndone="Which rounding?")
+    question = run(model.feature("a", bash(part("a")), stop, later=[submit()]), attempts=1).questions[0]
+    assert question.kind == "decision" and "Which rounding?" in question.text
+    Fleet().answer("m", "Half to even.")
+    assert Fleet().resume("m").status == "completed" and "a.py" in repo.changed()
+    assert "Half to even." in model.seen[-1].assignment
+
+
+def test_a_review_shows_the_diff_and_lands_without_a_model(run, model, repo, monkeypatch):
+    question = run(model.feature("a", bash(f"{part('a')}; rm test_base.py"), submit())).questions[0]
+    assert "-    def test_base" in question.diff and [it.rule for it in question.findings] == ["test-vanished"]
+    assert (Fleet().resume("m").status, repo.landed()) == ("waiting", [])
+    Fleet().answer("m", "Accept.")
+    monkeypatch.setenv("FLEET_RLM_API_BASE", "no URL")
+    assert Fleet().resume("m").status == "completed"
+    with pytest.raises(FleetError, match="no open question"):
+        Fleet().answer("m", "accept")
+
+
+def test_a_rejected_change_goes_back_with_the_reason(run, model, repo):
+    mend = bash("git checkout HEAD test_base.py"), submit()
+    run(model.feature("a", bash(f"{part('a')}; rm test_base.py"), submit(), later=mend))
+    Fleet().answer("m", "Keep that test.")
+    assert Fleet().resume("m").status == "completed" and repo.changed() == ["a.py", "test_a.py"]
+    assert "Keep that test." in model.seen[-1].assignment
+
+
+def test_a_retry_gives_the_note_and_unblocks_the_dependants(run, simple, model, repo):
+    flaky = model.feature("a", GIVE_UP, later=[bash(part("a")), submit()])
+    assert run(flaky, simple("b", dependsOn=["a"]), attempts=1).status == Fleet().resume("m").status == "failed"
+    for name, said in [("b", "only a failed feature"), ("c", "no feature 'c'")]:
+        with pytest.raises(FleetError, match=said):
+            Fleet().retry("m", name)
+    assert [it.status for it in Fleet().retry("m", "a", note="Look in docs/.").features] == ["pending"] * 2
+    assert Fleet().resume("m").status == "completed" and "Look in docs/." in model.asked("a")[-1].assignment
+
+
+def test_a_skip_frees_the_dependants_but_keeps_the_plans_order(run, simple, model, repo):
+    bad = [model.feature(name, GIVE_UP) for name in ("bad", "worse")]
+    run(
+        *bad,
+        simple("b", dependsOn=["bad"]),
+        simple("c", dependsOn=["b"]),
+        simple("d", dependsOn=["bad", "worse"]),
+        attempts=1,
+    )
+    Fleet().skip("m", "b")
+    assert statuses()["c"] == "blocked"
+    assert Fleet().skip("m", "bad").features[4].reason == "worse did not land."
+    assert (Fleet().resume("m").status, repo.landed()) == ("failed", ["c"])
+    Fleet().skip("m", "worse")
+    assert (Fleet().resume("m").status, repo.landed()) == ("completed", ["c", "d"])
+    with pytest.raises(FleetError, match="has landed"):
+        Fleet().skip("m", "c")
+
+
+def test_a_cancel_ends_the_commands_and_keeps_the_files(either_database, begin, simple, repo, tmp_path):
+    mission = begin(
+        simple("a", bash("touch draft"), bash(f"sleep 600; : {tmp_path.name}-stuck", timeout=600)), simple("b", ASK)
+    )
+    until(lambda: processes_with(f"{tmp_path.name}-stuck") and statuses()["b"] == "waiting")
+    cancelled = Fleet().cancel("m")
+    assert mission.result(60).status == Fleet().resume("m").status == "cancelled" and not cancelled.questions
+    assert repo.changed(cancelled.features[0].unlanded) == ["draft"] and not processes_with(f"{tmp_path.name}-stuck")
+
+
+@pytest.mark.parametrize("how", ["cancel", "skip"])
+def test_nothing_lands_that_was_called_off_during_its_merge(begin, model, repo, tmp_path, how):
+    wait = f"if [ -e a.py -a -e b.py ]; then touch {tmp_path}/in; until [ -e {tmp_path}/go ]; do sleep .05; done; fi"
+    repo.commit({".factory/services.yaml": f"commands:\n  test: python3 -m unittest\n  lint: '{wait}'\n"})
+    gate = held()
+    mission = begin(*(model.feature(it, gate, bash(part(it)), submit()) for it in "ab"), settings={"sandbox": "none"})
+    until(lambda: len(model.seen) == 2)
+    gate.hold.set()
+    until((tmp_path / "in").exists)
+    (first,) = repo.landed()
+    Fleet().cancel("m") if how == "cancel" else Fleet().skip("m", "b" if first == "a" else "a")
+    (tmp_path / "go").touch()
+    assert mission.result(60).status == ("cancelled" if how == "cancel" else "completed") and repo.landed() == [first]
+
+
+def test_in_a_terminal_questions_come_inline_above_the_board(plan, simple, model, repo):
+    gate = held()
+    arguments = plan(simple("a", gate, ASK), simple("b", call("ask_user", question="Later?"), dependsOn=["a"]))
+    child, terminal = pty.fork()
+    if not child:
+        os.execve(
+            sys.executable, [sys.executable, "-m", "fleet_rlm", *map(str, arguments)], os.environ | {"TERM": "xterm"}
+        )
+    screen = bytearray()
+
+    def shows(text):
+        while select.select([terminal], [], [], 0.01)[0] and text.encode() not in screen:
+            screen.extend(os.read(terminal, 4096))
+        return text.encode() in screen
+
+    until(lambda: shows("1 working") and shows("1 to do") and shows("waiting for the model"))
+    gate.hold.set()
+    until(lambda: shows("Enter alone"))
+    os.write(terminal, "Spaces, café\n".encode())
+    until(lambda: shows("Question 2: b asks"))
+    os.write(terminal, b"\n")
+    until(lambda: shows("fleet-rlm answer m"))
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+    assert repo.landed() == ["a"] and "Spaces, café" in model.asked("a", 2)[0].results
