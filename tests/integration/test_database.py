@@ -92,6 +92,7 @@ def test_a_process_is_alive_only_while_it_is_present(store):
     [
         ("mysql://fleet:{0}@127.0.0.1:{1}/db", "does not name a PostgreSQL"),
         ("{0}", "not a URL"),
+        ("postgresql://fleet:{0}@127.0.0.1:{1}/postgres?port=abc", "option"),
         ("postgresql://fleet:{0}@127.0.0.1:{1}/absent", "does not exist"),
         ("postgres://fleet:{0}x@127.0.0.1:{1}/postgres", "authentication failed"),
     ],

@@ -4,6 +4,7 @@ import os
 import select
 import sys
 import termios
+import tty
 from collections.abc import Callable
 
 from rich.console import Console
@@ -49,4 +50,17 @@ def ask(out: Console, question: Question, is_open: Callable[[], bool]) -> str | 
         if not is_open():
             out.print("\nThe question is no longer open here.", style="dim")
             return None
-    return os.read(sys.stdin.fileno(), 2**16).decode(errors="replace")
+    return _typed().decode(errors="replace")
+
+
+def _typed() -> bytes:
+    """All of a paste, or its later lines would be left for the user's shell to run."""
+    descriptor = sys.stdin.fileno()
+    typed, before = os.read(descriptor, 2**16), termios.tcgetattr(descriptor)
+    try:
+        tty.setcbreak(descriptor, termios.TCSANOW)  # So that a last line without a line end can be read too.
+        while select.select([descriptor], [], [], 0.1)[0] and (more := os.read(descriptor, 2**16)):
+            typed += more
+    finally:
+        termios.tcsetattr(descriptor, termios.TCSAFLUSH, before)
+    return typed

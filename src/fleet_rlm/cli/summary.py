@@ -91,8 +91,9 @@ def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
     if failed and mission.status != "cancelled":
         yield "Retry", f'fleet-rlm retry {mission.id} {failed} --note "what to do differently"'
         yield "Skip", f"fleet-rlm skip {mission.id} {failed}"
-    if mission.status == "waiting":
-        yield "Go on", f"fleet-rlm resume {mission.id}"
+    raised = "".join(f" --{it.replace('_', '-')} HIGHER" for it in mission.limits_reached)
+    if mission.status == "waiting" or (raised and mission.status == "failed"):
+        yield "Go on", f"fleet-rlm resume {mission.id}{raised}"
     if mission.status == "running":
         yield "Watch", f"fleet-rlm log {mission.id} --follow"
     yield "Details", f"fleet-rlm log {mission.id} --full"

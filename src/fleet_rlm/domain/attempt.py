@@ -76,7 +76,7 @@ class Attempt(Frozen):
     pending: Reply | None = None
     """A reply whose calls have not finished. The snapshot is from before them."""
     answers: dict[str, str] = Field(default_factory=dict)
-    """By question."""
+    """To the questions of the pending reply."""
     usage: Usage = Usage()
     seconds: float = 0
     sent_back: int = 0

@@ -109,6 +109,8 @@ class Mission(Frozen):
     features: tuple[FeatureState, ...]
     questions: tuple[Question, ...]
     usage: Usage
+    limits_reached: tuple[str, ...] = ()
+    """The limits that `resume` would have to raise."""
 
 
 def branch_of(mission: str) -> str:

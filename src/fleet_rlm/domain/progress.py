@@ -33,6 +33,8 @@ class Track(Frozen):
     """Rises with each claim, and so fences out every earlier holder."""
     failures: int = 0
     conflicts: int = 0
+    limit: str | None = None
+    """The one that it failed on."""
     guidance: tuple[str, ...] = ()
     """What people have said, for all its later workers."""
     question: Question | None = None
@@ -56,6 +58,8 @@ class Standing(Frozen):
     """The commit that the bundles lead to."""
     bundles: int = 0
     usage: Usage = Usage()
+    largest: Usage = Usage()
+    """Of the model calls so far."""
     steps: int = 0
     seconds: float = 0
     questions: int = 0

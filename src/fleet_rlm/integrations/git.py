@@ -1,6 +1,8 @@
 """Runs git on the host. It is never pointed at a folder that a sandbox has been able to write."""
 
+import contextlib
 import os
+import signal
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -42,19 +44,23 @@ class Git:
 
     def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: int = 0) -> bytes:
         """`ok` is an exit code that is no error either."""
+        command = ["git", "-C", os.fspath(self.folder), *_NO_PROGRAMS, *_DURABLE * self.as_user, *args]
+        pipe, variables = subprocess.PIPE, {**self._environment(), **(env or {})}
         try:
-            done = subprocess.run(
-                ["git", "-C", self.folder, *_NO_PROGRAMS, *_DURABLE * self.as_user, *args],
-                input=stdin,
-                capture_output=True,
-                env={**self._environment(), **(env or {})},
-                start_new_session=True,  # Ctrl-C must not cut a write short.
-            )
+            # In a session of its own, so that Ctrl-C cuts short no other thread's write.
+            git = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables, start_new_session=True)
         except FileNotFoundError:
             raise FleetError("git is not installed. Install it with your package manager.") from None
-        if done.returncode not in (0, ok):
-            raise GitError(args[0], self.folder, done.stderr.decode(errors="replace").strip())
-        return done.stdout
+        with git:
+            try:
+                out, said = git.communicate(stdin)
+            except BaseException:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(git.pid, signal.SIGTERM)
+                raise
+        if git.returncode not in (0, ok):
+            raise GitError(args[0], self.folder, said.decode(errors="replace").strip())
+        return out
 
     def _environment(self) -> dict[str, str]:
         kept = _USER_VARIABLES if self.as_user else ("GIT_EXEC_PATH",)

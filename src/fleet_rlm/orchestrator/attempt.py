@@ -138,7 +138,7 @@ class Shift:
         self._recorder.reply(step, reply, self._now())
 
     def after_step(self, steps: Sequence[Step], window: Window) -> None:
-        self._attempt = self._attempt.but(window=window)
+        self._attempt = self._attempt.but(window=window, answers={})
         if not self._outcome:
             self._recorder.step(steps, self._now(), self._bench)
 

@@ -7,27 +7,29 @@ from fleet_rlm.domain.errors import BudgetSpent, Interrupted
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.progress import Standing
 from fleet_rlm.domain.step import Usage
-
-_FIRST_GUESS = Usage(input_tokens=4000, cost=0)
+from fleet_rlm.domain.store import Ledger
 
 
 def flag(limit: str) -> str:
     return f"--{limit.replace('_', '-')}"
 
 
+def reached(limits: Limits, standing: Standing) -> list[str]:
+    used = {
+        "max_total_steps": standing.steps,
+        "max_tokens": standing.usage.tokens,
+        "max_cost": standing.usage.cost or 0,
+        "max_minutes": standing.seconds / 60,
+    }
+    return [limit for limit, amount in used.items() if (most := getattr(limits, limit)) and amount >= most]
+
+
 def spent(limits: Limits, standing: Standing) -> str | None:
     """Why the mission may make no further model call."""
-    usage = standing.usage
-    if limits.max_cost and usage.tokens and usage.cost is None:
+    if limits.max_cost and standing.usage.tokens and standing.usage.cost is None:
         return "The cost so far is unknown, so --max-cost cannot be kept. Limit tokens in a new mission."
-    for limit, used, what in (
-        ("max_total_steps", standing.steps, "{:,} steps"),
-        ("max_tokens", usage.tokens, "{:,} tokens"),
-        ("max_cost", usage.cost or 0, "${:g}"),
-        ("max_minutes", standing.seconds / 60, "{:g} minutes"),
-    ):
-        if (most := getattr(limits, limit)) and used >= most:
-            return f"The budget of {what.format(most)} is spent. Resume with a higher {flag(limit)}."
+    for limit in reached(limits, standing):
+        return f"The budget of {flag(limit)} {getattr(limits, limit):.12g} is spent. Resume with a higher one."
     return None
 
 
@@ -47,33 +49,40 @@ class Budget:
     """Counts the calls in flight, so that many workers overshoot a limit by no more than one would."""
 
     def __init__(self, limits: Limits, standing: Standing) -> None:
-        self._limits, self._standing, self._largest = limits, standing, Usage()
+        self._limits, self._standing = limits, standing
         self._changed = threading.Condition()
-        self._flying: set[str] = set()
+        self._flying: set[object] = set()
 
     def observe(self, standing: Standing) -> None:
         with self._changed:
             if standing.steps >= self._standing.steps:
                 self._standing = standing
 
-    def reserve(self, feature: str, stop: threading.Event) -> None:
+    def reserve(self, call: object, stop: threading.Event) -> None:
         with self._changed:
-            while spent(self._limits, self._expected()):
+            while not self._has_room():
                 if stop.is_set():
                     raise Interrupted
                 if reason := spent(self._limits, self._standing):
                     raise BudgetSpent(reason)
                 self._changed.wait(0.1)
-            self._flying.add(feature)
+            self._flying.add(call)
 
-    def release(self, feature: str, used: Usage | None = None) -> None:
+    def release(self, call: object) -> None:
         """After the standing that counts the call has been observed."""
         with self._changed:
-            self._flying.discard(feature)
-            self._largest = max(self._largest, used or Usage(), key=lambda usage: usage.tokens)
+            self._flying.discard(call)
             self._changed.notify_all()
 
-    def _expected(self) -> Standing:
-        each, calls = self._largest if self._largest.tokens else _FIRST_GUESS, len(self._flying)
+    def _has_room(self) -> bool:
+        standing, each, calls = self._standing, self._standing.largest, len(self._flying)
+        if calls and not standing.steps and (self._limits.max_cost or self._limits.max_tokens):
+            return False  # The first call shows how large they are.
         more = Usage(input_tokens=each.tokens * calls, cost=(each.cost or 0) * calls)
-        return self._standing.but(usage=self._standing.usage + more, steps=self._standing.steps + calls)
+        return not spent(self._limits, standing.but(usage=standing.usage + more, steps=standing.steps + calls))
+
+
+def count_call(ledger: Ledger, used: Usage) -> None:
+    standing = ledger.standing
+    largest = max(standing.largest, used, key=lambda usage: usage.tokens)
+    ledger.update(usage=standing.usage + used, steps=standing.steps + 1, largest=largest)

@@ -107,7 +107,7 @@ class Helper:
         with self.store.read(mission) as ledger:
             held, ready, live = ledger.due("held"), ledger.due("queued", 1), status.is_running(ledger)
         standing, post = ledger.standing, self._posts.get(mission)
-        if post and (standing.status != "running" or ledger.order != post.order or not (live or post.crew)):
+        if post and (not live or ledger.order != post.order):
             self._leave(mission)
             return
         if not post and live and ready and standing.bundles and ledger.order.portable:
@@ -119,7 +119,7 @@ class Helper:
             post.crew.reap()
             post.crew.check(standing, held, ledger.now)
             post.catch_up(standing.bundles)
-            while live and ready and sum(len(it.crew) for it in self._posts.values()) < self._workers:
+            while ready and sum(len(it.crew) for it in self._posts.values()) < self._workers:
                 if not post.crew.hire():
                     break
 

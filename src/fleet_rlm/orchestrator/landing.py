@@ -74,10 +74,11 @@ def move(repository: Repository, ledger: Ledger) -> None:
 
 
 def call_off(repository: Repository, ledger: Ledger) -> None:
-    """Drop a decided move, unless the branch has made it already."""
-    if ledger.standing.landing and repository.find(_ref(ledger)) == _target(ledger):
-        _record(repository, ledger)
-    ledger.update(landing={})
+    """Drop a decided move, unless the branch has made it already. Only the machine with the repository can tell."""
+    if ledger.standing.landing and (tip := repository.find(_ref(ledger))):
+        if tip == _target(ledger):
+            _record(repository, ledger)
+        ledger.update(landing={})
 
 
 def _record(repository: Repository, ledger: Ledger) -> None:

@@ -67,6 +67,7 @@ class Turn:
                 if push and not ledger.order.url:
                     raise FleetError(f"--push is for a mission on a URL. The branch is already in {ledger.order.repo}.")
                 self._seen, ledger.order = ledger.last_event, ledger.order.but(push=ledger.order.push or push)
+                people.follow_up(ledger)
                 if ledger.standing.status != "cancelled":
                     people.raise_limits(ledger, ledger.order.limits.with_changes(limits))
                 source = None if ledger.standing.status in FINISHED else self._take(ledger, process, new_model)
@@ -107,12 +108,16 @@ class Turn:
             wait([future])
             with suppress(FleetError) if future.exception() else nullcontext():  # The database may be what failed.
                 self._tell()
+                with self.store.edit(self.mission) as ledger:
+                    people.follow_up(ledger)
                 with self.store.read(self.mission) as ledger:
                     models.record(ledger)
         future.result()
 
     def _coordinate(self, process: str, source: models.Models, notes: Sequence[str]) -> None:
         try:
+            if not source.order.limits.workers and not self.store.has_workers():
+                notes = [*notes, f"No work starts until a `fleet-rlm worker` with {source.order.model} joins."]
             with self.machine.work_folder() as folder:
                 with self.store.edit(self.mission) as ledger:
                     if ledger.standing.runner != process:
@@ -165,7 +170,10 @@ class Turn:
         text = asker(question, lambda: not future.done() and question in open_questions())
         if text and text.strip():
             with self.store.edit(self.mission) as ledger:
-                people.answer(ledger, text, question.id)
+                try:
+                    people.answer(ledger, text, question.id)
+                except FleetError as refusal:  # It is then asked again.
+                    ledger.log(question.feature, Note(text=encodable(str(refusal))))
         else:
             self._put_off.add(question.id)
 

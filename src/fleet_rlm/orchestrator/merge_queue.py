@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fleet_rlm.domain.attempt import Attempt, Outcome, Snapshot
-from fleet_rlm.domain.events import Checking, Report
+from fleet_rlm.domain.events import Checking, Judged, Report
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
@@ -50,8 +50,10 @@ def merge(
     def passes(length: int) -> bool:
         names = [it.feature.id for it, _ in chain[:length]]
         report(Checking(what="merging", command=", ".join(names)))
-        parts = [(it.feature, it.outcome.tests) for it, _ in chain[:length]]
+        parts = [merges.Part(it.feature, it.outcome.tests, it.outcome.verdict) for it, _ in chain[:length]]
         verdicts[length] = merges.verify(verifier, tip, chain[length - 1][1], parts, report)
+        if verdicts[length].findings:
+            report(Judged(verdict=verdicts[length]))
         return verdicts[length].verdict == "accepted"
 
     # A change that was made on the tip has been verified as the very tree that would land.

@@ -37,11 +37,11 @@ class Models:
     """Nothing is set up until a worker needs it, so a mission that has only merges left needs no model."""
 
     def __init__(self, settings: Settings, order: Order, pace: Pace) -> None:
-        self._settings, self._order, self.pace = settings, order, pace
+        self._settings, self.order, self.pace = settings, order, pace
 
     def check(self) -> None:
         """Refuses a model that is not set up. Calls nothing."""
-        record = self._order.record
+        record = self.order.record
         if record and (record.is_dir() or not record.parent.is_dir()):
             raise FleetError(f"Cannot write the recording {record}. Name a file in a folder that exists.")
         if record and record.exists() and not is_recording(record):
@@ -55,9 +55,9 @@ class Models:
 
     @cached_property
     def _source(self) -> Recording | LiveModel:
-        if self._order.replay:
-            return Recording(self._order.replay)
-        endpoint, limits = Endpoint.of(self._settings), self._order.limits
+        if self.order.replay:
+            return Recording(self.order.replay)
+        endpoint, limits = Endpoint.of(self._settings), self.order.limits
         if (limits.max_cost or limits.attempt_cost) and not endpoint.priced:
             raise FleetError(
                 f"The price of {endpoint.model} is unknown, so a limit on cost could never stop it. Set "

@@ -11,6 +11,7 @@ from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.workspace.repository import Repository
 
 MAX_TEXT = 20_000
+_UNCLEAR = ("y", "yes", "ok", "okay", "lgtm", "approve", "approved")
 
 
 def answer(ledger: Ledger, text: str, which: str | None) -> None:
@@ -27,7 +28,11 @@ def answer(ledger: Ledger, text: str, which: str | None) -> None:
     elif question.kind == "decision":
         _queue(ledger, track, notes.answered(question.text, text))
     else:
-        if text.lower().strip(".!`'\"") in (rulings.ACCEPT, "accepted"):
+        if (word := text.lower().strip(".!`'\"")) in _UNCLEAR:
+            raise FleetError(
+                f"{text!r} would reject the change. Say `{rulings.ACCEPT}`, or give the reason to reject it."
+            )
+        if word in (rulings.ACCEPT, "accepted"):
             outcome = outcome.but(result="accepted", reason="A person accepted the change.")
         else:
             outcome = outcome.but(result="failed", reason="A person rejected the change.", passes_on_files=True)
@@ -52,6 +57,10 @@ def skip(ledger: Ledger, feature: str) -> None:
         raise FleetError(f"{feature} has landed, so it cannot be skipped. `git revert` undoes its commit.")
     if track.state.status == "cancelled":
         return
+    if track.state.status == "blocked":
+        raise FleetError(
+            f"{feature} is blocked, and so would its dependants be: {track.state.reason} Retry or skip that."
+        )
     _close(ledger, track, "A person skipped it.")
     if not track.needs:
         schedule.unlock_dependants(ledger, feature)
@@ -70,6 +79,15 @@ def cancel(ledger: Ledger) -> None:
     for track in (it for it in ledger.tracks() if it.phase != "closed"):
         _close(ledger, track, None)
     status.change(ledger, "cancelled")
+
+
+def follow_up(ledger: Ledger) -> None:
+    """What a cancel or a skip could not do in the repository, if it came from another machine."""
+    if ledger.standing.status == "cancelled":
+        landing.call_off(Repository(ledger.order.repo), ledger)
+    for track in ledger.tracks():
+        if track.state.status == "cancelled" and not track.state.unlanded and (ref := _keep(ledger, track)):
+            ledger.put(track.but(state=track.state.but(unlanded=ref)))
 
 
 def raise_limits(ledger: Ledger, limits: Limits) -> None:
@@ -123,10 +141,13 @@ def _queue(ledger: Ledger, track: Track, guidance: str = "") -> None:
 
 
 def _close(ledger: Ledger, track: Track, reason: str | None) -> None:
-    attempt = ledger.attempt(track.id, track.state.attempts) if track.state.attempts else None
-    kept = attempt and landing.keep(Repository(ledger.order.repo), attempt, track.position)
     closed = track.but(phase="closed", holder=None, question=None)
-    schedule.show(ledger, closed, "cancelled", reason, unlanded=kept or track.state.unlanded)
+    schedule.show(ledger, closed, "cancelled", reason, unlanded=_keep(ledger, track) or track.state.unlanded)
+
+
+def _keep(ledger: Ledger, track: Track) -> str | None:
+    attempt = ledger.attempt(track.id, track.state.attempts) if track.state.attempts else None
+    return landing.keep(Repository(ledger.order.repo), attempt, track.position) if attempt else None
 
 
 def _wake(ledger: Ledger) -> None:

@@ -14,7 +14,7 @@ from fleet_rlm.domain.step import Reply, Step
 from fleet_rlm.domain.store import Store
 from fleet_rlm.orchestrator import claims
 from fleet_rlm.orchestrator.bench import Bench
-from fleet_rlm.orchestrator.budget import Budget
+from fleet_rlm.orchestrator.budget import Budget, count_call
 from fleet_rlm.workspace.working_copy import SnapshotError
 
 
@@ -47,13 +47,13 @@ class Recorder:
             counted = counted if self.is_behind else counted.but(pending=reply)
             # What was spent counts even if the claim has gone.
             with self._store.edit(self._claim.mission) as ledger:
-                ledger.update(usage=ledger.standing.usage + reply.usage, steps=ledger.standing.steps + 1)
+                count_call(ledger, reply.usage)
                 ledger.log(self._claim.feature, Replied(step=step, text=reply.text, usage=reply.usage))
                 if self._claim.holds(ledger.track(self._claim.feature)):
                     ledger.checkpoint(counted)
             self.stored = counted
             self._budget.observe(ledger.standing)
-            self._budget.release(self._claim.feature, reply.usage)
+            self._budget.release(self._claim.feature)
 
         self._reply = self._later(write)
 

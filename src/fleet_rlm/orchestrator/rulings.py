@@ -40,7 +40,7 @@ def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | No
 def settle(ledger: Ledger, track: Track, outcome: Outcome, diff: str = "") -> None:
     """Pass the feature on: to the merge queue, a person or another worker, or to its end."""
     state = track.state.but(handoff=outcome.handoff, verdict=outcome.verdict)
-    track = track.but(state=state, question=None)
+    track = track.but(state=state, question=None, limit=outcome.limit)
     if outcome.result == "accepted":
         schedule.show(ledger, track.but(phase="landing"), "running", outcome.reason or None)
     elif outcome.result in ("asked", "returned", "needs-review"):

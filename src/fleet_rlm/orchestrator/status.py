@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from fleet_rlm.domain.events import Event, MissionChanged
 from fleet_rlm.domain.mission import Mission, MissionStatus, branch_of
 from fleet_rlm.domain.store import Ledger, Store
+from fleet_rlm.orchestrator import budget
 
 GONE = "The process that ran it is gone."
 
@@ -26,6 +27,8 @@ def view(ledger: Ledger) -> Mission:
     if standing.status == "running" and not live:
         standing = standing.but(status="waiting", reason=GONE)
     states = (it.state if live or it.state.status != "running" else it.state.but(status="pending") for it in tracks)
+    reached = [it.limit for it in tracks if it.state.status == "failed"]
+    reached += budget.reached(order.limits, standing) if standing.status == "waiting" else []
     return Mission(
         id=ledger.mission,
         status=standing.status,
@@ -38,6 +41,7 @@ def view(ledger: Ledger) -> Mission:
         features=tuple(states),
         questions=tuple(sorted((it.question for it in tracks if it.question), key=lambda it: int(it.id))),
         usage=standing.usage,
+        limits_reached=tuple(dict.fromkeys(filter(None, reached))),
     )
 
 

@@ -34,6 +34,15 @@ def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Seque
     return tally.counts | in_suite.counts
 
 
+def rerun_in_suite(runs: Runs, gate: Gate, side: Side, suspects: Sequence[str]) -> dict[str, Reruns]:
+    """For tests with no base to compare with. Passing on its own excuses none, as it may fail after another test."""
+    alone = rerun(runs, gate, None, side, suspects)
+    in_suite = _Rounds(runs, gate, None, side, [name for name, it in alone.items() if it.head < it.rounds], ())
+    while in_suite.rounds < _IN_SUITE and any(it.head == it.rounds for it in in_suite.counts.values()):
+        in_suite.again()
+    return in_suite.counts
+
+
 class _Rounds:
     def __init__(
         self, runs: Runs, gate: Gate, base: Side | None, head: Side, names: Sequence[str], only: Sequence[str]

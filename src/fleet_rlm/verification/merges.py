@@ -5,9 +5,12 @@ Each has had its planted test, its red and its claims. What is left to go wrong 
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from fleet_rlm.domain.errors import Outage
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.verification import flakes, precommit, rules
 from fleet_rlm.verification.change import Change
@@ -28,32 +31,48 @@ def gained(evidence: Evidence) -> dict[str, int]:
     return {name: number for name, number in counts.items() if number}
 
 
-def verify(
-    verifier: Verifier, tip: str, head: str, parts: Sequence[tuple[Feature, Mapping[str, int]]], report: Report
-) -> Verdict:
-    """`parts` are the features between the tip and head, each with what it `gained`."""
+class Part(NamedTuple):
+    feature: Feature
+    gained: Mapping[str, int]
+    verdict: Verdict | None
+
+
+def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], report: Report) -> Verdict:
+    """`parts` are the changes between the tip and head. Raises `Outage` if their tests cannot run here."""
     runs, mirror = verifier.runs(report), verifier.environments.mirror
     change = Change(mirror.tree(tip), mirror.tree(head))
     if not change.paths:
         return Verdict.of(())
-    evidence, old = Evidence(parts[-1][0], Diff(tip, tuple(change.paths))), runs.side("the branch", tip)
+    evidence, old = Evidence(parts[-1].feature, Diff(tip, tuple(change.paths))), runs.side("the branch", tip)
     try:
         new = runs.side("the merge", head)
     except InstallError as error:
         return _rejections(replace(evidence, install_failure=error.output))
     tests = next((_tests(runs, gate, old, new) for gate in verifier.gates if gate.name == TEST), None)
     evidence = replace(evidence, tests=tests)
-    if (verdict := _rejections(evidence)).findings:
+    if _cannot_run(tests) and any(it.verdict and _rests_on_tests(it.verdict) for it in parts):
+        said = one_line(tests.head.result.output, 300) if tests else "Its tool is not installed."
+        raise Outage(
+            f"The test gate ran for the workers, and cannot run on this machine, which checks their merges: {said} "
+            "`fleet-rlm doctor` here shows what it lacks."
+        )
+    if (verdict := _rejections(evidence)).objections:
         return verdict
     evidence = replace(
         evidence,
         checks=tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST),
         pre_commit=precommit.check(runs, old, new, change.paths),
-        acceptance={
-            it: result for feature, _ in parts for it, result in runs.commands(new, feature.acceptance).items()
-        },
+        acceptance={command: ran for it in parts for command, ran in runs.commands(new, it.feature.acceptance).items()},
     )
-    return _rejections(evidence, lost_tests(tests, [gains for _, gains in parts]) if tests else ())
+    return _rejections(evidence, lost_tests(tests, [it.gained for it in parts]) if tests else ())
+
+
+def _cannot_run(tests: Tests | None) -> bool:
+    return not tests or not any(run.result.ok or run.named("passed") for run in (tests.base, tests.head))
+
+
+def _rests_on_tests(verdict: Verdict) -> bool:
+    return not any(it.rule in ("no-tests", "base-unrunnable") for it in verdict.findings)
 
 
 def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> Tests | None:
@@ -63,10 +82,11 @@ def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> Tests | None:
     after = runs.run(new, gate)
     failed = [] if after.result.killed_for else after.named("failed")
     reruns = flakes.rerun(runs, gate, old, new, [name for name in failed if before.outcome(name) == "passed"])
-    reruns |= flakes.rerun(runs, gate, None, new, [name for name in failed if name not in before.cases])
+    reruns |= flakes.rerun_in_suite(runs, gate, new, [name for name in failed if name not in before.cases])
     return Tests(gate, before, after, reruns=reruns)
 
 
 def _rejections(evidence: Evidence, more: Iterable[Finding] = ()) -> Verdict:
-    """What calls for review was settled when each change was verified."""
-    return Verdict.of([*(it for it in rules.judge(evidence).findings if it.severity == "reject"), *more])
+    """With the flakes. What else calls for review was settled when each change was verified."""
+    found = rules.judge(evidence).findings
+    return Verdict.of([*(it for it in found if it.severity == "reject" or it.rule in ("flaky", "newly-flaky")), *more])

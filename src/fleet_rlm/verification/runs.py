@@ -53,7 +53,8 @@ class Runs:
         with self.turns.take(key, self.environments.stop):
             if not (run := self.cache.get(key)):
                 run = self._run(side, gate, only, again, trace)
-                if not run.result.killed_for:
+                # A command that did not get as far as any test may work once the machine is mended.
+                if not run.result.killed_for and (run.result.ok or run.runners or gate.name != TEST):
                     self.cache.put(key, run)
         return run
 

@@ -1,11 +1,13 @@
 """A repository that is given by its URL. We keep one clone of it, and reach it with the user's own git settings."""
 
+import base64
 import hashlib
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+from urllib.parse import unquote, unquote_to_bytes
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import one_line
@@ -22,13 +24,20 @@ _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
 class Remote:
     url: str
     """Without credentials."""
-    given: str = field(repr=False)
+    credentials: str = field(default="", repr=False)
 
     @classmethod
     def at(cls, url: str) -> Self:
         if not (_URL.fullmatch(url) and url.isprintable()):
             raise FleetError("--repo is no URL that can be cloned. Use https, http, ssh, git, file or user@host:path.")
-        return cls(_CREDENTIALS.sub("", url, count=1) if url.startswith("http") else url, url)
+        found = re.match(r"https?://([^/]*)@", url)
+        bare = url.replace(f"{found[1]}@", "", 1) if found else url
+        if not bare.startswith("file:") and re.search(r"\?|//[^/]*:.*@", bare):
+            raise FleetError(
+                "--repo seems to hold a secret that could not be kept out of the logs. Write it as "
+                "https://user:password@host/path, with any / or ? in the password percent-encoded."
+            )
+        return cls(bare, found[1] if found else "")
 
     def fetch(self, clones: Path) -> Repository:
         name = re.sub(r"[^\w.-]", "", self.url.rstrip("/").rpartition("/")[2].removesuffix(".git"))[:40].strip(".")
@@ -55,10 +64,14 @@ class Remote:
         self._git(clone.root, "push", "-q", "--no-follow-tags", "origin", f"refs/heads/{branch}:refs/heads/{branch}")
 
     def _git(self, folder: Path, *args: str) -> None:
-        env = {"GIT_ALLOW_PROTOCOL": _PROTOCOLS}
-        if self.given != self.url:  # Through the environment, so that neither a file nor `ps` shows them.
+        env = {"GIT_ALLOW_PROTOCOL": _PROTOCOLS, "GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
+        if self.credentials:  # As a header, through the environment, so that neither a file nor `ps` shows them.
+            user, _, password = self.credentials.partition(":")
+            header = f"Authorization: Basic {base64.b64encode(unquote_to_bytes(f'{user}:{password}')).decode()}"
             taken = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-            env |= {f"GIT_CONFIG_KEY_{taken}": f"url.{self.given}.insteadOf", f"GIT_CONFIG_VALUE_{taken}": self.url}
+            # A name alone is the account for which a credential helper has the password.
+            key, value = ("http.{}.extraHeader", header) if password else ("credential.{}.username", unquote(user))
+            env |= {f"GIT_CONFIG_KEY_{taken}": key.format(self.url), f"GIT_CONFIG_VALUE_{taken}": value}
             env["GIT_CONFIG_COUNT"] = str(taken + 1)
         try:
             Git(folder, as_user=True)(*args, env=env)

@@ -55,3 +55,8 @@ def test_verified_work_still_lands_once_the_budget_is_spent(begin, simple, model
     model.refuse = lambda seen: until(lambda: len(model.seen) >= 6) if seen.step == 2 else None
     gate.hold.set()
     assert mission.result(120).status == "waiting" and sorted(repo.landed()) == ["a", "b"]
+
+
+def test_a_first_round_of_calls_does_not_overshoot_a_limit_on_cost(run, simple, model):
+    mission = run(*map(simple, "abcdef"), workers=6, max_cost=0.006)
+    assert (len(model.seen), mission.limits_reached) == (2, ("max_cost",))

@@ -5,7 +5,7 @@ from support.model import bash, held, submit
 from support.repos import part, put, unit_test
 from support.waiting import statuses, until
 
-from fleet_rlm import Fleet
+from fleet_rlm import Fleet, FleetError
 
 
 @pytest.fixture
@@ -99,3 +99,29 @@ def test_a_failing_batch_is_bisected_and_the_rest_lands(run, model, repo):
     merges = [it.data.command for it in Fleet().events("m") if getattr(it.data, "what", "") == "merging"]
     assert (repo.landed(), merges) == (["a", "b", "c"], ["b, c, d", "b", "b, c"])
     assert len(repo.git("log", "-g", "--format=%H", "fleet/m").split()) == 3 and repo.is_green_at_every_move()
+
+
+def test_a_new_test_that_fails_only_after_the_other_changes_test_is_a_conflict(race, model, repo):
+    repo.commit({"state.py": "SEEN = []\n"})
+    first, second = (
+        unit_test("a", "not __import__('state').SEEN.append(1)"),
+        unit_test("b", "not __import__('state').SEEN"),
+    )
+    assert race(first, second, [submit(successState="failure")]).status == "failed"
+    assert repo.landed() == ["first"] and "test_b" in again(model)[0].assignment
+
+
+def test_a_merge_whose_tests_cannot_run_here_stops_the_mission(run, model, repo, tmp_path):
+    tool = tmp_path / "tool"
+    tool.write_text("python3 -m unittest")
+    repo.commit({".factory/services.yaml": f"commands:\n  test: sh {tool}\n"})
+    features = [model.feature(it, bash(part(it)), submit(returnToOrchestrator=True)) for it in "ab"]
+    run(*features, settings={"sandbox": "none"})
+    tool.rename(tmp_path / "away")
+    Fleet().gc(0)
+    for name in "ab":
+        Fleet().answer("m", "accept", question=name)
+    with pytest.raises(FleetError, match="cannot run on this machine"):
+        Fleet().resume("m")
+    (tmp_path / "away").rename(tool)
+    assert repo.landed() == ["a"] and Fleet().resume("m").status == "completed"

@@ -53,6 +53,8 @@ def test_a_review_shows_the_diff_and_lands_without_a_model(run, model, repo, mon
     question = run(model.feature("a", bash(f"{part('a')}; rm test_base.py"), submit())).questions[0]
     assert "-    def test_base" in question.diff and [it.rule for it in question.findings] == ["test-vanished"]
     assert (Fleet().resume("m").status, repo.landed()) == ("waiting", [])
+    with pytest.raises(FleetError, match="would reject"):
+        Fleet().answer("m", "Yes")
     Fleet().answer("m", "Accept.")
     monkeypatch.setenv("FLEET_RLM_API_BASE", "no URL")
     assert Fleet().resume("m").status == "completed"
@@ -87,9 +89,10 @@ def test_a_skip_frees_the_dependants_but_keeps_the_plans_order(run, simple, mode
         simple("d", dependsOn=["bad", "worse"]),
         attempts=1,
     )
-    Fleet().skip("m", "b")
-    assert statuses()["c"] == "blocked"
+    with pytest.raises(FleetError, match="bad did not land"):
+        Fleet().skip("m", "b")
     assert Fleet().skip("m", "bad").features[4].reason == "worse did not land."
+    Fleet().skip("m", "b")
     assert (Fleet().resume("m").status, repo.landed()) == ("failed", ["c"])
     Fleet().skip("m", "worse")
     assert (Fleet().resume("m").status, repo.landed()) == ("completed", ["c", "d"])
@@ -140,9 +143,23 @@ def test_in_a_terminal_questions_come_inline_above_the_board(plan, simple, model
     until(lambda: shows("1 working") and shows("1 to do") and shows("waiting for the model"))
     gate.hold.set()
     until(lambda: shows("Enter alone"))
-    os.write(terminal, "Spaces, café\n".encode())
+    os.write(terminal, "Spaces,\ncafé".encode())
     until(lambda: shows("Question 2: b asks"))
     os.write(terminal, b"\n")
     until(lambda: shows("fleet-rlm answer m"))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
-    assert repo.landed() == ["a"] and "Spaces, café" in model.asked("a", 2)[0].results
+    assert repo.landed() == ["a"] and "Spaces,\ncafé" in model.asked("a", 2)[0].results
+
+
+def test_the_same_question_later_is_asked_again(run, simple):
+    run(simple("a", ASK, ASK))
+    Fleet().answer("m", "Ask me again.")
+    assert [it.id for it in Fleet().resume("m").questions] == ["2"]
+
+
+def test_work_that_is_cancelled_from_another_machine_is_kept_by_the_next_resume(run, simple, repo, tmp_path):
+    run(simple("a", bash("touch draft"), ASK))
+    repo.path.rename(tmp_path / "away")
+    assert Fleet().cancel("m").features[0].unlanded is None
+    (tmp_path / "away").rename(repo.path)
+    assert repo.changed(Fleet().resume("m").features[0].unlanded) == ["draft"]

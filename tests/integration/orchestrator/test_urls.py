@@ -73,3 +73,10 @@ def test_each_mission_fetches_and_only_a_push_changes_the_remote(run, simple, re
     assert repo.git("rev-parse", "fleet/m") == newer
     repo.git("branch", "-D", "fleet/m")
     assert Fleet().resume("m", push=True).status == "completed" and repo.landed() == ["a"]
+
+
+@pytest.mark.parametrize("url", ["http://me:a/{0}@{1}", "http://{1}?token={0}", "ssh://me:{0}@{1}"])
+def test_a_secret_in_any_other_form_is_refused_and_not_shown(run, simple, host, url):
+    with pytest.raises(FleetError, match="percent-encoded") as caught:
+        run(simple("a"), repo=url.format(TOKEN, host))
+    assert TOKEN not in str(caught.value)

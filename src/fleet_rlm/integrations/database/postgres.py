@@ -41,7 +41,10 @@ class Postgres:
             name: it for name, it in (waits | {"application_name": "fleet-rlm"}).items() if name not in parsed.query
         }
         url_ = parsed.set(drivername="postgresql+psycopg")
-        self.engine = sa.create_engine(url_, connect_args=options, pool_size=2, max_overflow=8, pool_pre_ping=True)
+        try:
+            self.engine = sa.create_engine(url_, connect_args=options, pool_size=2, max_overflow=8, pool_pre_ping=True)
+        except (sa.exc.SQLAlchemyError, ValueError):
+            raise FleetError(f"An option in FLEET_RLM_DATABASE_URL is wrong. {_EXAMPLE}") from None
         self._unpooled = sa.create_engine(
             url_, connect_args=options, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT"
         )
