@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from support.daytona import DaytonaServer
 from support.model import KEY, ModelServer
 from support.postgres import Server
 from support.repos import Repo
@@ -15,7 +16,9 @@ def own_settings(request, tmp_path, monkeypatch):
     """No test sees the developer's keys, config or missions."""
     if not request.node.get_closest_marker("live"):
         for name in os.environ:
-            if name.startswith(("FLEET_RLM_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "OLLAMA_")):
+            if name.startswith(
+                ("FLEET_RLM_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "OLLAMA_", "DAYTONA_")
+            ):
                 monkeypatch.delenv(name)
         monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("FLEET_RLM_HOME", str(tmp_path / "state"))
@@ -35,6 +38,18 @@ def model(monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "my project").with_venv()
+
+
+@pytest.fixture
+def daytona(tmp_path, monkeypatch):
+    """Every test that uses it must also leave no sandbox, and send nothing that the SDK's models refuse."""
+    server = DaytonaServer(tmp_path / "daytona")
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    yield server
+    left = list(server.boxes)
+    server.close()
+    assert (left, server.faults) == ([], [])
 
 
 @pytest.fixture(scope="session")

@@ -7,15 +7,17 @@ if TYPE_CHECKING:
     from fleet_rlm.domain.errors import FleetError
     from fleet_rlm.domain.feature import Feature
     from fleet_rlm.fleet import Fleet
+    from fleet_rlm.interpreters import LocalSandboxInterpreter
     from fleet_rlm.runtime.tools._marker import tool_fn
     from fleet_rlm.runtime.tools.context import ToolContext
 
-__all__ = ["Feature", "Fleet", "FleetError", "ToolContext", "tool_fn"]
+__all__ = ["Feature", "Fleet", "FleetError", "LocalSandboxInterpreter", "ToolContext", "tool_fn"]
 
 _HOMES = {
     "Feature": "domain.feature",
     "Fleet": "fleet",
     "FleetError": "domain.errors",
+    "LocalSandboxInterpreter": "interpreters",
     "ToolContext": "runtime.tools.context",
     "tool_fn": "runtime.tools._marker",
 }

@@ -1,4 +1,4 @@
-"""The public facade, and the only place that wires sandboxes and the database in.
+"""The public facade.
 
 DSPy and SQLAlchemy take most of a second to import, so only the methods that need them import them.
 """
@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fleet_rlm import backends
+from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Event, Report
@@ -21,14 +23,12 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.formats.features import Plan, parse_features, read_plan
-from fleet_rlm.integrations.local.provider import LocalSandboxes
-from fleet_rlm.integrations.local.sandbox import Resources
-from fleet_rlm.orchestrator import demo, housekeeping, ids, judging, people, status
-from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.orchestrator import browsing, demo, housekeeping, ids, judging, people, status
 from fleet_rlm.orchestrator.scaffolding import write_factory
 from fleet_rlm.runtime.config import load_settings
-from fleet_rlm.workspace.remote import Remote
+from fleet_rlm.workspace import staging, volumes
 from fleet_rlm.workspace.repository import Repository, is_url
+from fleet_rlm.workspace.volumes import VolumeFile
 
 if TYPE_CHECKING:
     from fleet_rlm.orchestrator.lifecycle import Asker, Listener, Turn
@@ -49,7 +49,7 @@ class Fleet:
     ) -> None:
         """`tools` join the built-in ones, and replace any of the same name. For `settings`, see docs/settings.md."""
         self._settings = load_settings(**settings)
-        self._machine = Machine(self._settings, tools, self._sandboxes)
+        self._machine = backends.machine(self._settings, tools)
         self._listener, self._asker, self._names_a_model = on_event, on_question, bool(settings.get("model"))
 
     def run(
@@ -62,6 +62,7 @@ class Fleet:
         id: str | None = None,
         skill: str = DEFAULT_SKILL,
         push: bool = False,
+        context_paths: Sequence[AnyPath] = (),
         record: AnyPath | None = None,
         replay: AnyPath | None = None,
         **limits: float | None,
@@ -72,18 +73,19 @@ class Fleet:
         """
         plan, mission = _plan(features, task), ids.checked(ids.new_id() if id is None else id)
         dependencies(plan.features)
-        chosen, remote = (
-            Limits().with_changes(limits),
-            Remote.at(repo) if isinstance(repo, str) and is_url(repo) else None,
-        )
-        if push and not remote:
+        chosen, context = Limits().with_changes(limits), tuple(Path(it).expanduser().absolute() for it in context_paths)
+        staging.gather(context)
+        if push and not is_url(os.fspath(repo)):
             raise FleetError("--push is for a --repo that is a URL. From a checkout of yours, `git push` the branch.")
-        repository = remote.fetch(self._machine.home / "clones") if remote else Repository.at(os.fspath(repo))
+        repository, base, remote = self._machine.locate(os.fspath(repo), ref)
+        volume = self._settings.volume or volumes.default_name(remote.url if remote else str(repository.root))
         order = Order(
             repo=repository.root,
             url=remote.url if remote else None,
             push=push,
-            base=remote.resolve(repository, ref) if remote else repository.resolve(ref),
+            base=base,
+            volume=volumes.checked(volume),
+            context=context,
             sandbox=self._settings.sandbox,
             skill=skill,
             limits=chosen,
@@ -165,6 +167,42 @@ class Fleet:
         repository, claims = Repository.at(os.fspath(repo)), None if handoff is None else Path(handoff)
         return judging.judge(self._machine, repository, (base, head), spec, claims, on_progress, coverage=coverage)
 
+    def ask(
+        self,
+        question: str,
+        paths: Sequence[AnyPath] = (".",),
+        *,
+        max_steps: int = 20,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        on_progress: Report = lambda _: None,
+    ) -> Answer:
+        """Answer from documents or a repository, with quotations that are checked against them."""
+        from fleet_rlm.orchestrator import asking
+
+        limits = Limits().with_changes({"max_steps": max_steps, "max_tokens": max_tokens, "max_cost": max_cost})
+        given = [Path(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        return asking.ask(self._machine, encodable(question), given, limits, on_progress)
+
+    def volumes(self) -> list[str]:
+        """Those of the sandbox back end that the settings name."""
+        return browsing.names(self._machine)
+
+    def volume_files(self, name: str, path: str = "") -> list[VolumeFile]:
+        with browsing.opened(self._machine, name) as volume:
+            return volume.files(path)
+
+    def download(self, name: str, path: str, folder: AnyPath) -> list[Path]:
+        """Copy a volume's file, or all below one of its folders, into a folder. Overwrites nothing."""
+        with browsing.opened(self._machine, name) as volume:
+            return browsing.download(volume, path, Path(folder))
+
+    def daytona_smoke(self, repo: AnyPath, ref: str = "HEAD") -> Iterator[Check]:
+        """Try each thing that a mission needs of Daytona, as far as the first that fails."""
+        from fleet_rlm.orchestrator import smoke
+
+        return smoke.steps(self._machine, os.fspath(repo), ref)
+
     def demo(self, *, live: bool = False) -> Mission:
         """Run the example mission on a new repository in the home, with recorded replies unless `live`."""
         mission, store = ids.new_id("demo"), self._store
@@ -195,22 +233,9 @@ class Fleet:
             change(ledger)
         return self.mission(id)
 
-    def _sandboxes(self, folder: Path, kind: str) -> LocalSandboxes:
-        settings = self._settings
-        resources = Resources(settings.memory_mb, settings.processes)
-        return LocalSandboxes(settings.home, folder / "sandboxes", kind != "none", settings.network, resources)
-
     @cached_property
     def _store(self) -> Store:
-        from fleet_rlm.integrations.database.store import SqlStore
-
-        if url := self._settings.database_url:
-            from fleet_rlm.integrations.database.postgres import Postgres
-
-            return SqlStore(Postgres(url.get_secret_value(), self._settings.lease_seconds))
-        from fleet_rlm.integrations.database.sqlite import Sqlite
-
-        return SqlStore(Sqlite(self._machine.home / "fleet.db"))
+        return backends.store(self._machine)
 
 
 def _plan(features: AnyPath | Sequence[Feature | Mapping[str, Any]] | None, task: str | None) -> Plan:

@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from fleet_rlm import Fleet
+from fleet_rlm import Fleet, backends
 from fleet_rlm.domain.sandbox import Environment
-from fleet_rlm.integrations.local.provider import LocalSandboxes
+from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
@@ -31,13 +31,23 @@ def mirror(repo, tmp_path):
 
 
 @pytest.fixture
-def open_sandbox(repo, mirror, tmp_path):
+def back_end():
     with ExitStack() as stack:
 
-        def open_(**options):
-            sandboxes = LocalSandboxes(tmp_path / "state", tmp_path / "state/sandboxes", **options)
+        def make(kind="local", **settings):
+            machine = backends.machine(load_settings(**settings))
+            return machine.sandboxes(stack.enter_context(machine.work_folder()), kind)
+
+        yield make
+
+
+@pytest.fixture
+def open_sandbox(repo, mirror, back_end):
+    with ExitStack() as stack:
+
+        def open_(kind="local", **settings):
             source = mirror().source(repo.git("rev-parse", "HEAD"))
-            return stack.enter_context(closing(sandboxes.open(source, Environment())))
+            return stack.enter_context(closing(back_end(kind, **settings).open(source, Environment())))
 
         yield open_
 

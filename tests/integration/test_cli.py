@@ -53,13 +53,15 @@ def test_a_run_shows_progress_then_how_to_take_the_result(cli, model, repo, tmp_
         (["--id", "../m"], "cannot be a mission id"),
         (["--id", "taken"], "in use"),
         (["--model", "gpt"], "provider/name"),
-        (["--sandbox", "docker"], "'local' or 'none'"),
+        (["--sandbox", "docker"], "'daytona' or 'none'"),
         (["--max-cost", "1"], "FLEET_RLM_INPUT_PRICE"),
         (["--max-cost", "nan"], "--max-cost"),
         (["--attempt-cost", "1"], "FLEET_RLM_INPUT_PRICE"),
         (["--workers", "0"], "FLEET_RLM_DATABASE_URL"),
         (["--workers", "101"], "100"),
         (["--push"], "URL"),
+        (["--sandbox", "daytona"], "DAYTONA_API_KEY"),
+        (["--context", "absent"], "no file or folder"),
         (["--repo", "ext::touch pwned"], "no URL that can be cloned"),
         (["--repo", "file:///no/such/repository"], "git clone failed"),
         (["--replay", "absent.jsonl"], "Cannot read"),
@@ -129,7 +131,7 @@ def test_doctor_gives_each_fault_its_fix(cli, repo):
     repo.commit({".factory/services.yaml": "commands: {lint: no-such-tool}"})
     result = cli("doctor", "--repo", repo.path)
     assert result.returncode == 2
-    assert all(fix in result.stdout for fix in ("FLEET_RLM_MODEL", "commands.lint", "commands.test"))
+    assert all(fix in result.stdout + result.stderr for fix in ("FLEET_RLM_MODEL", "commands.lint", "commands.test"))
 
 
 def test_help_imports_nothing_heavy():

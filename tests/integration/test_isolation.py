@@ -9,7 +9,6 @@ import pytest
 from support.repos import Repo
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.integrations.local.sandbox import Resources
 
 
 def out(box, command):
@@ -59,13 +58,13 @@ def test_no_command_can_kill_the_sandbox(open_sandbox):
 
 
 def test_memory_is_limited(open_sandbox):
-    box = open_sandbox(resources=Resources(memory_mb=100))
+    box = open_sandbox(memory_mb=100)
     result = box.run("python3 -c \"import time; x = b'x' * 300_000_000; time.sleep(600)\"", timeout=60)
     assert result.killed_for == "memory" and out(box, "echo alive") == "alive\n"
 
 
 def test_processes_are_limited(open_sandbox):
-    box = open_sandbox(resources=Resources(processes=20))
+    box = open_sandbox(processes=20)
     result = box.run("for n in $(seq 60); do sleep 600 & done; wait", timeout=60)
     assert result.killed_for == "processes" and out(box, "echo alive") == "alive\n"
 

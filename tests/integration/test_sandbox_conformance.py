@@ -3,19 +3,33 @@
 import errno
 import threading
 import uuid
+from contextlib import closing
 
 import pytest
+from support.repos import Repo
 from support.waiting import processes_with, until
 
 from fleet_rlm.domain.errors import Interrupted, SandboxLostError
-from fleet_rlm.domain.sandbox import MAX_OUTPUT
+from fleet_rlm.domain.sandbox import MAX_OUTPUT, Environment, Waiter
 
-BACK_ENDS = {"local": {}, "none": {"confined": False}}
+BACK_ENDS = ("local", "none", "daytona")
 
 
 @pytest.fixture(params=BACK_ENDS)
-def box(request, open_sandbox):
-    return open_sandbox(**BACK_ENDS[request.param])
+def kind(request):
+    if request.param == "daytona":
+        request.getfixturevalue("daytona")
+    return request.param
+
+
+@pytest.fixture
+def box(kind, open_sandbox):
+    return open_sandbox(kind)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "my project")
 
 
 @pytest.fixture
@@ -46,8 +60,22 @@ def test_the_copy_is_a_usable_clean_repository(box):
     assert sh(box, "touch new && git add new && git commit -qm New").ok
 
 
-def test_an_editable_install_imports_the_copy(box):
-    box.write("src/calc/__init__.py", b"print('the copy')")
+def test_an_installed_environment_imports_the_copy(kind, back_end, mirror, repo):
+    sandboxes, source, built = back_end(kind), mirror().source(repo.git("rev-parse", "HEAD")), Environment("key")
+    install = "python3 -m venv --without-pip .venv && cp -r src/calc .venv/lib/python*/site-packages/"
+    assert not sandboxes.has(source, built)
+    assert sandboxes.install(source, built, install, credentials=False, waiter=Waiter()).ok and sandboxes.has(
+        source, built
+    )
+    with closing(sandboxes.open(source, built)) as box:
+        box.write("src/calc/__init__.py", b"import sys; print('the copy', sys.prefix.endswith('.venv'))")
+        assert sh(box, "cd / && python3 -c 'import calc'").output == "the copy True\n"
+
+
+@pytest.mark.parametrize("local", ["local", "none"])
+def test_the_checkouts_editable_install_imports_the_copy(open_sandbox, repo, local):
+    repo.with_venv()
+    (box := open_sandbox(local)).write("src/calc/__init__.py", b"print('the copy')")
     assert sh(box, "cd / && python3 -c 'import calc'").output == "the copy\n"
 
 
@@ -126,10 +154,10 @@ def test_scratch_is_writable_and_outside_the_copy(box):
     assert box.read(f"{box.scratch}/note") == b"kept" and not sh(box, "git status --porcelain").output
 
 
-def test_no_variable_of_the_host_is_inherited(request, monkeypatch):
+def test_no_variable_of_the_host_is_inherited(kind, open_sandbox, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-secret")
-    for options in BACK_ENDS.values():
-        assert "dummy-secret" not in sh(request.getfixturevalue("open_sandbox")(**options), "env").output
+    seen = sh(open_sandbox(kind), "env").output
+    assert "dummy-secret" not in seen and "DAYTONA" not in seen
 
 
 def test_stop_interrupts_a_command(box, token):
@@ -146,4 +174,4 @@ def test_a_closed_sandbox_is_lost_and_leaves_no_file(box, tmp_path):
     box.close()
     with pytest.raises(SandboxLostError):
         sh(box, "true")
-    assert not list((tmp_path / "state/sandboxes").iterdir())
+    assert not list(tmp_path.rglob("locked"))

@@ -96,10 +96,10 @@ def test_a_lost_sandbox_is_replaced_with_the_workers_files(run, model):
         context.sandbox.close()
         return "gone"
 
-    mission = run(
-        HONEST, call("close_it"), bash("ls tests"), bash("ls tests"), submit(), settings={"tools": [close_it]}
-    )
-    assert "restarted" in model.seen[3].last and "test_twice.py" in model.seen[4].last and mission.status == "completed"
+    feature = model.feature("f", HONEST, call("close_it"), bash("ls tests"), bash("ls tests"), submit())
+    mission = run(features=[feature], settings={"tools": [close_it]})
+    assert "edits are gone" in model.seen[-2].last and "test_twice.py" in model.seen[-1].last
+    assert mission.status == "completed"
 
 
 def test_a_recording_replays_with_no_model(run, model, repo, tmp_path, monkeypatch):

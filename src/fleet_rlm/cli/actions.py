@@ -15,7 +15,8 @@ from fleet_rlm.cli import questions, summary, verdicts
 from fleet_rlm.cli.progress import Progress
 from fleet_rlm.cli.terminal import console, hanging, plain
 from fleet_rlm.cli.timeline import Timeline
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.check import Check
+from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.events import Checking, Event, Happening, Note
 from fleet_rlm.domain.mission import Mission, Question
 from fleet_rlm.domain.text import count, one_line
@@ -37,7 +38,7 @@ def drive(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) ->
             return questions.ask(errors, question, is_open)
         return None
 
-    with _guarded(as_json):
+    with guarded(as_json):
         errors = console(stderr=True)
         fleet = Fleet(on_event=show, on_question=ask if questions.can_ask() else None, **settings)
         progress = Progress(Timeline(errors), fleet.mission)
@@ -61,10 +62,10 @@ def verify(options: dict[str, Any], sandbox: str | None, as_json: bool, as_markd
             text = happening.text if isinstance(happening, Note) else f"{happening.what}: {happening.command}"
             errors.print(plain(one_line(text, 300), "dim"))
 
-    with _guarded(as_json):
+    with guarded(as_json):
         verdict = Fleet(sandbox=sandbox).verify(**options, on_progress=show)
         if as_json:
-            _print_json(verdict.model_dump(mode="json"))
+            print_json(verdict.model_dump(mode="json"))
         elif as_markdown:
             print(verdicts.markdown(verdict))
         else:
@@ -75,21 +76,21 @@ def verify(options: dict[str, Any], sandbox: str | None, as_json: bool, as_markd
 
 
 def steer(action: Callable[[Fleet], Mission], as_json: bool) -> None:
-    with _guarded(as_json):
+    with guarded(as_json):
         _show(action(Fleet()), as_json)
 
 
 def worker(workers: int, **settings: Any) -> None:
     errors = console(stderr=True)
-    with _guarded(as_json=False):
+    with guarded(as_json=False):
         Fleet(**settings).worker(workers, on_note=lambda text: errors.print(plain(f"{time.strftime('%X')} {text}")))
 
 
 def gc(older_than: float, dry_run: bool, as_json: bool) -> None:
-    with _guarded(as_json):
+    with guarded(as_json):
         gone = Fleet().gc(older_than, dry_run=dry_run)
         if as_json:
-            _print_json(gone.model_dump())
+            print_json(gone.model_dump())
             return
         named = f" ({one_line(', '.join(gone.missions), 300)})" * bool(gone.missions)
         console().print(
@@ -99,26 +100,26 @@ def gc(older_than: float, dry_run: bool, as_json: bool) -> None:
 
 
 def transcript(id: str, feature: str | None) -> None:
-    with _guarded(as_json=True):
-        _print_json(Fleet().transcript(id, feature))
+    with guarded(as_json=True):
+        print_json(Fleet().transcript(id, feature))
 
 
 def status(id: str | None, as_json: bool) -> None:
-    with _guarded(as_json):
+    with guarded(as_json):
         if id is not None:
             _show(Fleet().mission(id), as_json)
         elif as_json:
-            _print_json({"missions": [mission.model_dump(mode="json") for mission in Fleet().missions()]})
+            print_json({"missions": [mission.model_dump(mode="json") for mission in Fleet().missions()]})
         else:
             summary.print_list(console(), Fleet().missions())
 
 
 def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
-    with _guarded(as_json):
+    with guarded(as_json):
         fleet = Fleet()
         events = fleet.events(id, follow=follow)
         if as_json:
-            _print_json({"events": [event.model_dump(mode="json") for event in events]})
+            print_json({"events": [event.model_dump(mode="json") for event in events]})
             return
         progress = Progress(Timeline(console(), full=full, times=True), fleet.mission)
         with progress if follow else nullcontext():
@@ -129,43 +130,44 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
 
 
 def init(repo: str, as_json: bool) -> None:
-    with _guarded(as_json):
+    with guarded(as_json):
         files = Fleet().init(repo)
         written, kept = ([name for name, new in files.items() if new is wanted] for wanted in (True, False))
         if as_json:
-            _print_json({"written": written, "kept": kept})
+            print_json({"written": written, "kept": kept})
             return
         lines = [f"{'wrote' if new else 'kept '} {name}" for name, new in files.items()]
         advice = "\nLook them over and commit them, since a mission sees only commits. Then run `fleet-rlm doctor`."
         console().print(plain("\n".join(lines + [advice] * bool(written))))
 
 
-def doctor(repo: str, sandbox: str | None, as_json: bool) -> NoReturn:
-    with _guarded(as_json):
+def check(action: Callable[[Fleet], Iterator[Check]], as_json: bool, **settings: Any) -> NoReturn:
+    with guarded(as_json):
         out, checks = console(stderr=as_json), []
-        for check in Fleet(sandbox=sandbox).doctor(repo):
-            checks.append(check)
-            mark, style = _MARKS[check.status]
-            hanging(out, Text(f"{mark} {check.name:<11}", style), plain(check.message))
-        ok = all(check.status != "failed" for check in checks)
+        for it in action(Fleet(**settings)):
+            checks.append(it)
+            mark, style = _MARKS[it.status]
+            where = console(stderr=True) if it.status == "failed" else out
+            hanging(where, Text(f"{mark} {it.name:<12}", style), plain(it.message))
+        ok = all(it.status != "failed" for it in checks)
         if as_json:
-            _print_json({"ok": ok, "checks": [check.model_dump() for check in checks]})
+            print_json({"ok": ok, "checks": [it.model_dump() for it in checks]})
     sys.exit(0 if ok else BAD_INPUT)
 
 
 def _show(mission: Mission, as_json: bool) -> None:
     if as_json:
-        _print_json(mission.model_dump(mode="json"))
+        print_json(mission.model_dump(mode="json"))
     else:
         summary.print_mission(console(), mission)
 
 
-def _print_json(document: object) -> None:
+def print_json(document: object) -> None:
     print(json.dumps(document, indent=2), flush=True)
 
 
 @contextmanager
-def _guarded(as_json: bool) -> Iterator[None]:
+def guarded(as_json: bool) -> Iterator[None]:
     """Errors as one message, and a closed terminal or a plain `kill` as Ctrl-C."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # nohup
@@ -175,12 +177,12 @@ def _guarded(as_json: bool) -> Iterator[None]:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
-    except (FleetError, OSError) as error:
+    except (FleetError, Outage, OSError) as error:
         console(stderr=True).print(
             Text("Error: ", "bold red").append(plain(str(error), "not bold default")), soft_wrap=True
         )
         if as_json:
-            _print_json({"error": str(error)})
+            print_json({"error": str(error)})
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -20,8 +20,12 @@ def _repo() -> Decorator:
 
 def _sandbox() -> Decorator:
     return click.option(
-        "--sandbox", metavar="local|none", help="Where commands run. none has no isolation. Default: local."
+        "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
     )
+
+
+def _batch() -> Decorator:
+    return click.option("--batch-concurrency", type=int, metavar="N", help="Sub-calls at once. Default: 8.")
 
 
 def _limits(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -62,18 +66,22 @@ def main() -> None:
 @click.option("--skill", default="backend-worker", metavar="NAME", help="For features that name none.")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
 @_sandbox()
+@click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for workers to read.")
+@click.option("--volume", metavar="NAME", help="Where workers save files. Default: the repository's own.")
+@_batch()
 @_limits
 @click.option("--record", metavar="FILE", help="Write the model's replies to a file.")
 @click.option("--replay", metavar="FILE", help="Take the replies from such a file, and call no model.")
 @_as_json()
-def run(as_json: bool, model: str | None, sandbox: str | None, **options: Any) -> None:
+def run(as_json: bool, **options: Any) -> None:
     """Build features, and land each verified one on a new branch.
 
     FEATURES is a features.json or its folder. Your working tree, index and current branch are not touched.
     """
     from fleet_rlm.cli import actions
 
-    actions.drive(lambda fleet: fleet.run(**options), as_json, model=model, sandbox=sandbox)
+    settings = {name: options.pop(name) for name in ("model", "sandbox", "volume", "batch_concurrency")}
+    actions.drive(lambda fleet: fleet.run(**options), as_json, **settings)
 
 
 @main.command()
@@ -190,12 +198,13 @@ def verify(as_json: bool, markdown: bool, sandbox: str | None, **options: Any) -
 
 @main.command()
 @click.option("--live", is_flag=True, help="Use your model in place of the recording.")
+@click.option("--sandbox", default="local", metavar="local|daytona|none", help="Default: local, whatever the settings.")
 @_as_json()
-def demo(live: bool, as_json: bool) -> None:
+def demo(live: bool, sandbox: str, as_json: bool) -> None:
     """Run a small example mission. It needs no key."""
     from fleet_rlm.cli import actions
 
-    actions.drive(lambda fleet: fleet.demo(live=live), as_json, sandbox="local")
+    actions.drive(lambda fleet: fleet.demo(live=live), as_json, sandbox=sandbox)
 
 
 @main.command()
@@ -238,4 +247,51 @@ def doctor(repo: str, sandbox: str | None, as_json: bool) -> None:
     """Try git, the model, the sandbox and the gates."""
     from fleet_rlm.cli import actions
 
-    actions.doctor(repo, sandbox, as_json)
+    actions.check(lambda fleet: fleet.doctor(repo), as_json, sandbox=sandbox)
+
+
+@main.command("daytona-smoke")
+@click.option("--repo", required=True, metavar="URL|PATH", help="A repository to send in.")
+@click.option("--ref", default="HEAD", metavar="REV", help="Default: HEAD.")
+@_as_json()
+def daytona_smoke(repo: str, ref: str, as_json: bool) -> None:
+    """Try your Daytona account: key, create, clone, run, interpreter, volume and delete."""
+    from fleet_rlm.cli import actions
+
+    actions.check(lambda fleet: fleet.daytona_smoke(repo, ref), as_json)
+
+
+@main.command()
+@click.argument("question")
+@click.argument("paths", nargs=-1)
+@click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+@_sandbox()
+@_batch()
+@click.option("--max-steps", type=int, default=20, metavar="N", help="Pieces of code that it may run. Default: 20.")
+@click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens.")
+@click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars.")
+@_as_json()
+def ask(question: str, paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Answer a question from documents or a repository, with checked quotations.
+
+    PATHS are PDF, DOCX, HTML or text files, or folders of them. Default: this folder.
+    """
+    from fleet_rlm.cli import reading
+
+    limits = {name: options.pop(name) for name in ("max_steps", "max_tokens", "max_cost")}
+    reading.ask(question, paths, limits, as_json, **options)
+
+
+@main.command()
+@click.argument("name", required=False)
+@click.argument("path", default="")
+@click.option("--download", metavar="FOLDER", help="Copy the files there.")
+@_sandbox()
+@_as_json()
+def volumes(name: str | None, path: str, download: str | None, sandbox: str | None, as_json: bool) -> None:
+    """List the volumes, or the files that workers saved in one."""
+    from fleet_rlm.cli import reading
+
+    if download and name is None:
+        raise click.UsageError("--download needs the volume's NAME.")
+    reading.volumes(name, path, download, sandbox, as_json)

@@ -28,7 +28,9 @@ _NAME = 20
 
 def call_text(call: ToolCalled, width: int) -> str:
     """The tool, and the argument that says most about the call."""
-    main = next((call.args[name] for name in ("command", "pattern", "path", "id", "question") if name in call.args), "")
+    main = next(
+        (call.args[name] for name in ("command", "pattern", "path", "id", "question", "code") if name in call.args), ""
+    )
     return one_line(f"{'$' if call.tool == 'bash' else call.tool} {main}", width)
 
 

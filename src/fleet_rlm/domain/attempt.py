@@ -75,6 +75,8 @@ class Attempt(Frozen):
     """The last run of each command."""
     pending: Reply | None = None
     """A reply whose calls have not finished. The snapshot is from before them."""
+    replayed: int = 0
+    """The last step that was run again because the sandbox went before its files were saved."""
     answers: dict[str, str] = Field(default_factory=dict)
     """To the questions of the pending reply."""
     usage: Usage = Usage()

@@ -69,8 +69,10 @@ class Order(Frozen):
     url: str | None = None
     """Where `repo` was cloned from, without credentials."""
     push: bool = False
+    volume: str | None = None
+    context: tuple[Path, ...] = ()
     portable: bool = False
-    """Whether other machines can work on it. They have neither a recording nor a program's own tools."""
+    """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
 
 
 class Question(Frozen):

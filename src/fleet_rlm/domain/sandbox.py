@@ -1,6 +1,6 @@
 """What every sandbox back end offers. `tests/integration/test_sandbox_conformance.py` holds them to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -10,6 +10,9 @@ MAX_OUTPUT = 24_000
 """Bytes of a command's output that are kept: its start and its end."""
 MAX_FILE = 128 * 2**20
 """Bytes that one `read` or `write` moves."""
+
+MEMORY, CONTEXT = "/home/daytona/memory", "/home/daytona/context"
+VOLUME_FOLDERS = ("memory", "artifacts", "buffers", "meta")
 
 Limit = Literal["time", "memory", "processes", "output"]
 
@@ -46,6 +49,14 @@ class Sandbox(Protocol):
     @property
     def scratch(self) -> str:
         """A writable folder outside the checkout."""
+
+    @property
+    def memory(self) -> str | None:
+        """Where its volume is, if it has one: `MEMORY`, unless the back end cannot mount."""
+
+    @property
+    def context(self) -> str | None:
+        """Where its staged files are, read-only: `CONTEXT`, unless the back end cannot mount."""
 
     def run(
         self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stop: Event | None = None
@@ -94,10 +105,38 @@ class Installation:
     """The committed lock files that it rewrote."""
 
 
+@dataclass(frozen=True)
+class Fittings:
+    """What a worker's sandbox has, and the verifier's never does."""
+
+    volume: str | None = None
+    context: Path | None = None
+    """A folder of ours."""
+
+
+@dataclass(frozen=True)
+class Waiter:
+    """Whoever waits for a sandbox."""
+
+    stop: Event = field(default_factory=Event)
+    tell: Callable[[str], None] = lambda _: None
+
+
 class Sandboxes(Protocol):
     """A back end."""
 
-    def open(self, source: Source, environment: Environment) -> Sandbox: ...
+    @property
+    def are_scarce(self) -> bool:
+        """Whether there is a quota. Then nobody may hold one sandbox while waiting for another."""
+
+    def open(
+        self, source: Source, environment: Environment, fittings: Fittings | None = None, waiter: Waiter | None = None
+    ) -> Sandbox: ...
+
+    def volumes(self) -> list[str]: ...
+
+    def leftovers(self) -> list[str]:
+        """The sandboxes from `open` that are still there."""
 
     def has(self, source: Source, environment: Environment) -> bool:
         """Whether the environment is there to be used."""
@@ -109,7 +148,7 @@ class Sandboxes(Protocol):
         """Changes whenever the same command on the same files could give another result."""
 
     def install(
-        self, source: Source, environment: Environment, command: str, *, credentials: bool, stop: Event
+        self, source: Source, environment: Environment, command: str, *, credentials: bool, waiter: Waiter
     ) -> Result:
         """Run a command with the network and the user's index settings; on success, keep what it installed."""
 

@@ -15,7 +15,7 @@ MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 
-_MARKS = (
+MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -35,7 +35,7 @@ def decode(data: bytes, name: str) -> str:
     """UTF-8, or what a byte order mark says, with Unix line ends."""
     if len(data) > MAX_BYTES:
         raise FleetError(f"{name} is larger than the limit of {MAX_BYTES // 2**20} MB. Split it.")
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8-sig")
+    encoding = next((encoding for mark, encoding in MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from fleet_rlm.domain.attempt import Attempt, Outcome
@@ -19,6 +20,7 @@ from fleet_rlm.orchestrator.site import Site
 from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.driver import Driver, Stopped
 from fleet_rlm.runtime.agent.signatures import WorkerSignature
+from fleet_rlm.runtime.model.protocol import Model, Prompt
 from fleet_rlm.runtime.prompts import feedback, notes, worker
 from fleet_rlm.runtime.tools.context import ToolContext
 from fleet_rlm.verification import merges, rules
@@ -48,7 +50,7 @@ class Shift:
         self._budget, self._began = spending, time.monotonic()
         self._earlier = 0.0
         self._outcome: Outcome | None = None
-        self._warned = False
+        self._warned, self._counting = False, threading.Lock()
 
     @property
     def is_overdue(self) -> bool:
@@ -92,8 +94,15 @@ class Shift:
         driver = Driver(model, self, report, briefing.steps, self._attempt.window)
         driver.carry_on(self._attempt.pending, notes.RESTARTED)
         self._attempt = self._attempt.but(pending=None)
-        files = {**base.files, **skill.files}
-        with closing(Bench(self._verifier.environments, self._attempt, files, self._ask)) as self._bench:
+        equip = partial(
+            ToolContext,
+            stop=self.stop,
+            skill_files={**base.files, **skill.files},
+            ask=self._ask,
+            complete=None if site.order.replay else partial(self._call_for_tool, model),
+            batch_concurrency=site.batch_concurrency,
+        )
+        with closing(Bench(self._verifier.environments, self._attempt, site.fittings, equip)) as self._bench:
             assignment = briefing.assignment(site, self._bench.copy.sandbox)
             with self.claim.edit(site.store) as (ledger, _):
                 ledger.set_prompt(self._attempt, instructions, assignment)
@@ -125,13 +134,29 @@ class Shift:
             raise _Asked(question)
         return self._attempt.answers[question]
 
+    def _call_for_tool(self, model: Model, prompt: Prompt) -> Reply:
+        """From any thread."""
+        self._admit(call := object())
+        try:
+            reply = model.complete(prompt)
+            with self._counting:
+                self._attempt = self._attempt.but(usage=self._attempt.usage + reply.usage)
+                self._recorder.spent(reply.usage, self._now())
+            self._recorder.await_all()
+            return reply
+        finally:
+            self._budget.release(call)
+
     def before_reply(self) -> None:
         self._recorder.await_reply()
+        self._admit(self.claim.feature)
+
+    def _admit(self, call: object) -> None:
         if self.stop.is_set():
             raise Interrupted
         if ending := budget.spent_by(self.site.order.limits, self._now()):
             raise Stopped(*ending)
-        self._budget.reserve(self.claim.feature, self.stop)
+        self._budget.reserve(call, self.stop)
 
     def after_reply(self, step: int, reply: Reply) -> None:
         self._attempt = self._attempt.but(usage=self._attempt.usage + reply.usage)
@@ -180,6 +205,7 @@ class Shift:
         if self._briefing.merge and (marked := self.site.mirror.tree(head).files_with(f"<<<<<<< {start}")):
             return feedback.unresolved(marked)
         feature, log = self._briefing.feature, self._bench.log.entries
+        self._bench.make_way()
         evidence = self._verifier.examine(start, head, feature, report, handoff=handoff, log=log)
         report(Judged(verdict=(verdict := rules.judge(evidence))))
         outcome, attempt = rulings.judged(self._attempt, handoff, verdict), self._attempt.but(verdict=verdict)
@@ -187,7 +213,7 @@ class Shift:
             self._attempt, self._outcome = attempt, outcome.but(tests=merges.gained(evidence))
             return None
         self._attempt = attempt.but(sent_back=attempt.sent_back + 1)
-        return feedback.sent_back(verdict, rulings.MAX_SEND_BACKS - attempt.sent_back)
+        return self._bench.with_news(feedback.sent_back(verdict, rulings.MAX_SEND_BACKS - attempt.sent_back))
 
     def _has_change(self) -> bool:
         with suppress(SnapshotError, SandboxLostError):

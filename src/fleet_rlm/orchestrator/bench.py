@@ -1,12 +1,12 @@
 """A worker's place: a sandbox that can be replaced without losing the work in it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from fleet_rlm.domain.attempt import Attempt, Snapshot
 from fleet_rlm.domain.errors import Interrupted, SandboxLostError
-from fleet_rlm.domain.sandbox import Environment
+from fleet_rlm.domain.sandbox import Environment, Fittings
 from fleet_rlm.integrations.git import GitError
 from fleet_rlm.orchestrator.command_log import CommandLog
 from fleet_rlm.runtime.prompts import notes
@@ -27,14 +27,11 @@ def installed_for(environments: Environments, commit: str) -> Environment | None
 
 class Bench:
     def __init__(
-        self,
-        environments: Environments,
-        attempt: Attempt,
-        skill_files: Mapping[str, Callable[[], bytes]],
-        ask: Callable[[str], str],
+        self, environments: Environments, attempt: Attempt, fittings: Fittings, equip: Callable[..., ToolContext]
     ) -> None:
-        self._environments, self._start, self._skill_files = environments, attempt.start, skill_files
-        self._ask, self.environment = ask, attempt.environment
+        """`equip` makes the tools' context from the fields that are the bench's to give."""
+        self._environments, self._start, self._fittings, self._equip = environments, attempt.start, fittings, equip
+        self.environment, self.is_parked = attempt.environment, False
         if self.environment and attempt.snapshot:
             head = environments.mirror.commit(attempt.snapshot, attempt.start)
             # It may have been installed on another machine, or removed since.
@@ -47,17 +44,26 @@ class Bench:
         self._open(attempt.snapshot)
 
     def _open(self, snapshot: Snapshot | None) -> None:
-        sandbox = self._environments.open(self._start, self.environment)
-        self.copy = WorkingCopy(sandbox, self._start, snapshot)
-        self._context = ToolContext(
-            sandbox, self._environments.stop, self._skill_files, self._install, self.log.add, self._ask
-        )
+        sandbox = self._environments.open(self._start, self.environment, self._fittings)
+        self.copy, self.is_parked = WorkingCopy(sandbox, self._start, snapshot), False
+        self._context = self._equip(sandbox=sandbox, install=self._install, ran=self.log.add)
 
     def close(self) -> None:
         self.copy.sandbox.close()
 
+    def make_way(self) -> None:
+        """After a snapshot. Under a quota, workers who held theirs while waiting for another could wait for ever."""
+        if self._environments.sandboxes.are_scarce:
+            self.close()
+            self.is_parked = True
+
+    def with_news(self, text: str) -> str:
+        return f"{text}\n{notes.RESTARTED}" if self.is_parked else text
+
     def run_tool(self, invoke: Callable[[ToolContext], Any]) -> Any:
         try:
+            if self.is_parked:
+                self._open(self.copy.latest)
             return invoke(self._context)
         except SandboxLostError:
             if self._environments.stop.is_set():
@@ -71,7 +77,7 @@ class Bench:
 
     def snapshot(self) -> Snapshot:
         """Raises `SnapshotError`."""
-        snapshot = self.copy.snapshot()
+        snapshot = (self.is_parked and self.copy.latest) or self.copy.snapshot()
         self.log.settle(snapshot.tree)
         return snapshot
 
@@ -87,13 +93,15 @@ class Bench:
     def _install(self) -> str:
         before = self.environment or self._environments.for_commit(self._start)
         try:
-            wanted = self._environments.for_commit(self.commit())
+            head = self.commit()
+            self.make_way()
+            wanted = self._environments.for_commit(head)
         except InstallError as error:
-            raise ToolError(notes.install_failed(error.output)) from None
+            raise ToolError(self.with_news(notes.install_failed(error.output))) from None
         except SnapshotError as error:
             raise ToolError(str(error)) from None
         if wanted == before:
-            raise ToolError(notes.NOTHING_TO_INSTALL)
+            raise ToolError(self.with_news(notes.NOTHING_TO_INSTALL))
         self.environment = wanted
         self.close()
         self._open(self.copy.latest)

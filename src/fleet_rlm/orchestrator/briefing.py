@@ -15,6 +15,7 @@ from fleet_rlm.orchestrator.site import Site
 from fleet_rlm.runtime.prompts import worker
 from fleet_rlm.runtime.skills import BASE_SKILL
 from fleet_rlm.workspace.mirror import Merge
+from fleet_rlm.workspace.volumes import Volume
 
 MAX_HANDOFFS, MAX_RIVALS = 30, 10
 
@@ -57,7 +58,7 @@ class Briefing:
         return self.attempt.but(snapshot=files.but(pack=pack), environment=self.last.environment)
 
     def assignment(self, site: Site, sandbox: Sandbox) -> str:
-        outcome = self.last.outcome if self.last else None
+        outcome, staged = self.last.outcome if self.last else None, site.fittings.context
         return str(
             worker.Assignment(
                 feature=self.feature,
@@ -70,6 +71,8 @@ class Briefing:
                 last_attempt=outcome and outcome.but(passes_on_files=bool(self.merge)),
                 conflicts=self.merge.conflicts if self.merge else "",
                 guidance=self.guidance,
+                context=[f"{sandbox.context}/{it.name}" for it in sorted(staged.iterdir())] if staged else (),
+                saved=[it.path for it in Volume(sandbox).files()] if sandbox.memory else (),
             )
         )
 

@@ -7,7 +7,6 @@ from fleet_rlm.domain.errors import BudgetSpent, Interrupted
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.progress import Standing
 from fleet_rlm.domain.step import Usage
-from fleet_rlm.domain.store import Ledger
 
 
 def flag(limit: str) -> str:
@@ -82,7 +81,6 @@ class Budget:
         return not spent(self._limits, standing.but(usage=standing.usage + more, steps=standing.steps + calls))
 
 
-def count_call(ledger: Ledger, used: Usage) -> None:
-    standing = ledger.standing
+def with_call(standing: Standing, used: Usage) -> Standing:
     largest = max(standing.largest, used, key=lambda usage: usage.tokens)
-    ledger.update(usage=standing.usage + used, steps=standing.steps + 1, largest=largest)
+    return standing.but(usage=standing.usage + used, steps=standing.steps + 1, largest=largest)

@@ -1,5 +1,6 @@
 """Tries each thing that a mission needs."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -8,11 +9,10 @@ from threading import Event
 
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
-from fleet_rlm.domain.sandbox import Environment, Sandboxes
+from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.integrations.git import Git
 from fleet_rlm.orchestrator import preflight
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.config import Settings
@@ -34,7 +34,7 @@ def examine(machine: Machine, repo: str, database: Callable[[], str]) -> Iterato
         if machine.settings.database_url:
             yield attempt("database", database)
         yield attempt("model", partial(model, machine.settings))
-        yield (box := attempt("sandbox", partial(sandbox, machine.sandboxes(folder, kind), kind, folder)))
+        yield (box := attempt("sandbox", partial(sandbox, machine, folder)))
         yield (found := attempt("repository", partial(repository, repo)))
         if box.status == found.status == "ok":
             checkout = Repository.at(repo)
@@ -66,21 +66,16 @@ def model(settings: Settings) -> str:
     return f"{endpoint.where} answers, with tool calls {'native' if live.native else 'as text'}{price}"
 
 
-def sandbox(sandboxes: Sandboxes, kind: str, folder: Path) -> str:
-    """In a repository of its own, so that it tells the sandbox's faults from a project's."""
-    (folder / "empty").mkdir()
-    empty = Repository(folder / "empty")
-    git_ = Git(empty.root)
-    git_("init", "-q")
-    git_(
-        "-c", "user.name=doctor", "-c", "user.email=doctor@fleet-rlm.invalid", "commit", "--allow-empty", "-m", "Empty"
-    )
-    commit = empty.resolve("HEAD")
-    source = Mirror.create(folder / "empty.git", empty, commit).source(commit)
-    with closing(sandboxes.open(source, Environment())) as box:
+def sandbox(machine: Machine, folder: Path) -> str:
+    """On an empty repository, so that it tells the sandbox's faults from a project's."""
+    kind = machine.settings.sandbox
+    with closing(machine.sandboxes(folder, kind).open(machine.source(folder), Environment())) as box:
         if not (result := box.run("git status", timeout=30)).ok:
             raise FleetError(f"git does not run in the sandbox: {result.output.strip()}. Install it system-wide.")
-    return "none: commands run as you, with no isolation" if kind == "none" else f"{kind} starts and runs commands"
+    works = "none: commands run as you, with no isolation" if kind == "none" else f"{kind} starts and runs commands"
+    if kind != "daytona" and os.environ.get("DAYTONA_API_KEY"):
+        return f"{works}. You have a Daytona key: FLEET_RLM_SANDBOX=daytona would run them there"
+    return works
 
 
 def repository(path: Path | str) -> str:

@@ -1,6 +1,7 @@
 """`gc`: removes what is old. Nothing in a user's repository is touched."""
 
 import math
+import os
 from pathlib import Path
 
 from fleet_rlm.domain.base import Frozen
@@ -24,8 +25,9 @@ def collect(machine: Machine, store: Store, days: float, *, dry_run: bool) -> Co
     dead = folders.abandoned(work)
     in_use = any(folders.is_held(it) for it in work.iterdir())
     missions = store.ids(*FINISHED, idle_for=seconds)
+    has_used_daytona = os.environ.get("DAYTONA_API_KEY") and (machine.home / "id").exists()
     # A live sandbox may have an install mounted, however long ago it began.
-    sandboxes = machine.sandboxes(work, machine.settings.sandbox)
+    sandboxes = machine.sandboxes(work, "daytona" if has_used_daytona else "local")
     environments = sandboxes.prune(max(seconds, 86_400) if in_use else seconds, dry_run=dry_run)
     if not dry_run:
         for folder in dead:

@@ -90,11 +90,11 @@ class Turn:
         return source
 
     def _staffed(self, order: Order) -> Order:
-        portable = self.store.is_shared and not order.replay and not self.machine.tools
+        portable = self.store.is_shared and not (order.replay or order.context or self.machine.tools)
         if not order.limits.workers and not portable:
             raise FleetError(
-                "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use neither "
-                "a recording nor a program's own tools. Give at least 1."
+                "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
+                "recording, --context or tools of a program's own. Give at least 1."
             )
         return order.but(portable=portable)
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
-from fleet_rlm.domain.sandbox import Sandboxes
+from fleet_rlm.domain.sandbox import Fittings, Sandboxes, Source
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.integrations import folders
+from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.skills import Skills
@@ -22,12 +23,18 @@ from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.gates import find_gates
 from fleet_rlm.verification.turns import Turns, cores
 from fleet_rlm.verification.verifier import Verifier
+from fleet_rlm.workspace import staging, volumes
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.remote import Remote
+from fleet_rlm.workspace.repository import Repository, is_url
+from fleet_rlm.workspace.tree import NOBODY
 
 if TYPE_CHECKING:
     from fleet_rlm.orchestrator.models import Models
     from fleet_rlm.orchestrator.site import Site
+
+_REMOTE_RUNS = 16
 
 
 class Machine:
@@ -37,7 +44,10 @@ class Machine:
         """`sandboxes` takes a folder to work in and the name of a back end."""
         self.settings, self.tools, self.sandboxes = settings, tools, sandboxes
         self.cache, self.pace = RunCache(settings.home / "cache"), Pace()
-        self._turns = Turns(settings.verifiers or cores())
+        self._turns, self._remote_turns = (
+            Turns(settings.verifiers or cores()),
+            Turns(settings.verifiers or _REMOTE_RUNS),
+        )
 
     @cached_property
     def home(self) -> Path:
@@ -55,6 +65,27 @@ class Machine:
         """For a mirror and its sandboxes. Those of dead processes are removed first."""
         return folders.own_folder(self.home / "work", secrets.token_hex(6))
 
+    def fittings(self, folder: Path, volume: str | None, context: Sequence[Path]) -> Fittings:
+        return Fittings(
+            volume and volumes.checked(volume), staging.stage(context, folder / "context") if context else None
+        )
+
+    def source(self, folder: Path, repository: Repository | None = None, commit: str = "") -> Source:
+        """What a sandbox outside any mission is a copy of. Without a repository, an empty one."""
+        if repository is None:
+            (folder / "empty").mkdir()
+            repository, git = Repository(folder / "empty"), Git(folder / "empty")
+            git("init", "-q", "--template=")
+            commit = git("commit-tree", "-m", "Empty", git("write-tree"), env=NOBODY)
+        return Mirror.create(folder / f"{commit}.git", repository, commit).source(commit)
+
+    def locate(self, repo: str, ref: str) -> tuple[Repository, str, Remote | None]:
+        """A path or a URL, and the commit that a ref names there."""
+        if not is_url(repo):
+            return (repository := Repository.at(repo)), repository.resolve(ref), None
+        clone = (remote := Remote.at(repo)).fetch(self.home / "clones")
+        return clone, remote.resolve(clone, ref), remote
+
     def verifier(self, mirror: Mirror, base: str, sandbox: str, report: Report = lambda _: None) -> Verifier:
         """Its sandboxes lie beside the mirror."""
         settings, sandboxes = self.settings, self.sandboxes(mirror.path.parent, sandbox)
@@ -62,7 +93,8 @@ class Machine:
             sandboxes, mirror, base, report, threading.Event(), settings.setup, settings.setup_credentials
         )
         self.cache.prune()
-        return Verifier(environments, find_gates(mirror.tree(base)), self.cache, settings.gate_timeout, self._turns)
+        turns = self._remote_turns if sandboxes.are_scarce else self._turns
+        return Verifier(environments, find_gates(mirror.tree(base)), self.cache, settings.gate_timeout, turns)
 
     def site(
         self, store: Store, ledger: Ledger, process: str, mirror: Mirror, models: "Models", sandbox: str
@@ -80,4 +112,6 @@ class Machine:
             tools=with_builtin_tools(self.tools),
             network=self.settings.network or sandbox == "none",
             models=models,
+            fittings=self.fittings(mirror.path.parent, ledger.order.volume, ledger.order.context),
+            batch_concurrency=self.settings.batch_concurrency,
         )

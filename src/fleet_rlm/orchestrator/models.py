@@ -8,7 +8,7 @@ from threading import Event
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
-from fleet_rlm.domain.mission import Order
+from fleet_rlm.domain.mission import Limits, Order
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import Ledger
 from fleet_rlm.runtime.config import Settings
@@ -55,15 +55,17 @@ class Models:
 
     @cached_property
     def _source(self) -> Recording | LiveModel:
-        if self.order.replay:
-            return Recording(self.order.replay)
-        endpoint, limits = Endpoint.of(self._settings), self.order.limits
-        if (limits.max_cost or limits.attempt_cost) and not endpoint.priced:
-            raise FleetError(
-                f"The price of {endpoint.model} is unknown, so a limit on cost could never stop it. Set "
-                "FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE, in dollars per million tokens, or limit tokens."
-            )
-        return LiveModel(endpoint, lambda _: None, Event(), self.pace)
+        return Recording(self.order.replay) if self.order.replay else live(self._settings, self.order.limits, self.pace)
+
+
+def live(settings: Settings, limits: Limits, pace: Pace) -> LiveModel:
+    endpoint = Endpoint.of(settings)
+    if (limits.max_cost or limits.attempt_cost) and not endpoint.priced:
+        raise FleetError(
+            f"The price of {endpoint.model} is unknown, so a limit on cost could never stop it. Set "
+            "FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE, in dollars per million tokens, or limit tokens."
+        )
+    return LiveModel(endpoint, lambda _: None, Event(), pace)
 
 
 def record(ledger: Ledger) -> None:

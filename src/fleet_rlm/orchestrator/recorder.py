@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import FleetError, Outage, Pause, SandboxLostError
+from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError
 from fleet_rlm.domain.events import Happening, Replied
-from fleet_rlm.domain.step import Reply, Step
+from fleet_rlm.domain.step import Reply, Step, Usage
 from fleet_rlm.domain.store import Store
 from fleet_rlm.orchestrator import claims
 from fleet_rlm.orchestrator.bench import Bench
-from fleet_rlm.orchestrator.budget import Budget, count_call
+from fleet_rlm.orchestrator.budget import Budget, with_call
 from fleet_rlm.workspace.working_copy import SnapshotError
 
 
@@ -25,8 +25,9 @@ class Recorder:
         self.unsaved = ""
         """What git said of files that are not in the checkpoint."""
         self.is_behind = False
-        """The sandbox went before the last step's files were saved."""
+        """The sandbox went before the last step's files were saved, and so it did when the step was run again."""
         self._thread = ThreadPoolExecutor(1)
+        self._number = 0
         self._fault: Pause | None = None
         self._reply: Future[None] | None = None
         self._step: Future[None] | None = None
@@ -43,19 +44,27 @@ class Recorder:
 
     def reply(self, step: int, reply: Reply, attempt: Attempt) -> None:
         def write() -> None:
-            counted = self.stored.but(usage=attempt.usage, seconds=attempt.seconds)
-            counted = counted if self.is_behind else counted.but(pending=reply)
-            # What was spent counts even if the claim has gone.
-            with self._store.edit(self._claim.mission) as ledger:
-                count_call(ledger, reply.usage)
-                ledger.log(self._claim.feature, Replied(step=step, text=reply.text, usage=reply.usage))
-                if self._claim.holds(ledger.track(self._claim.feature)):
-                    ledger.checkpoint(counted)
-            self.stored = counted
-            self._budget.observe(ledger.standing)
+            self._number = step
+            self._count(Replied(step=step, text=reply.text, usage=reply.usage), attempt, reply)
             self._budget.release(self._claim.feature)
 
-        self._reply = self._later(write)
+        self._reply = self._later(write, always=True)
+
+    def spent(self, usage: Usage, attempt: Attempt) -> None:
+        """On a call that a tool made."""
+        self._later(lambda: self._count(Replied(step=self._number, text="", usage=usage), attempt, None), always=True)
+
+    def _count(self, event: Replied, attempt: Attempt, pending: Reply | None) -> None:
+        """What was spent counts even if the claim has gone."""
+        counted = self.stored.but(usage=attempt.usage, seconds=attempt.seconds)
+        counted = counted.but(pending=pending) if pending and not (self.is_behind or self._fault) else counted
+        with self._store.edit(self._claim.mission) as ledger:
+            ledger.standing = with_call(ledger.standing, event.usage)
+            ledger.log(self._claim.feature, event)
+            if self._claim.holds(ledger.track(self._claim.feature)):
+                ledger.checkpoint(counted)
+        self.stored = counted
+        self._budget.observe(ledger.standing)
 
     def step(self, steps: Sequence[Step], attempt: Attempt, bench: Bench) -> None:
         def write() -> None:
@@ -65,7 +74,13 @@ class Recorder:
                 self.unsaved = str(error)
             except SandboxLostError:
                 self.is_behind = True
-                return
+                if self.stored.replayed == len(steps):
+                    return
+                # The next worker on this attempt runs the step's stored reply again.
+                self.stored = self.stored.but(replayed=len(steps))
+                with self._claim.edit(self._store) as (ledger, _):
+                    ledger.checkpoint(self.stored)
+                raise Interrupted from None
             whole = attempt.but(snapshot=bench.copy.latest, environment=bench.environment, log=bench.log.entries)
             with self._claim.edit(self._store) as (ledger, _):
                 ledger.checkpoint(whole, steps)
@@ -88,10 +103,10 @@ class Recorder:
         if self._fault:
             raise self._fault
 
-    def _later(self, write: Callable[[], None]) -> Future[None]:
+    def _later(self, write: Callable[[], None], *, always: bool = False) -> Future[None]:
         def job() -> None:
             try:
-                if not self._fault:
+                if always or not self._fault:
                     write()
             except Pause as pause:
                 self._fault = pause

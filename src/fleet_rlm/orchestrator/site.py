@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleet_rlm.domain.mission import Order
+from fleet_rlm.domain.sandbox import Fittings
 from fleet_rlm.domain.store import Store
 from fleet_rlm.orchestrator.models import Models
 from fleet_rlm.runtime.skills import Skills
@@ -25,3 +26,5 @@ class Site:
     tools: Sequence[Callable[..., Any]]
     network: bool
     models: Models
+    fittings: Fittings
+    batch_concurrency: int

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -10,6 +10,9 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
+
+if TYPE_CHECKING:
+    import dspy
 
 
 def config_folder() -> Path:
@@ -35,13 +38,24 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     lease_seconds: float = Field(30, ge=1, le=3600)
     verifiers: int | None = Field(None, ge=1)
-    sandbox: Literal["local", "none"] = "local"
+    sandbox: Literal["local", "daytona", "none"] = "local"
     network: bool = False
     memory_mb: int = Field(8192, ge=64)
     processes: int = Field(1024, ge=16)
     gate_timeout: int = Field(1800, ge=1, le=86_400)
     setup: bool = True
     setup_credentials: bool = False
+    volume: str | None = None
+    batch_concurrency: int = Field(8, ge=1, le=64)
+
+    daytona_image: str = "python:3.12"
+    daytona_cpu: int = Field(2, ge=1)
+    daytona_disk_mb: int = Field(10_240, ge=1024)
+
+    @field_validator("sandbox", mode="before")
+    @classmethod
+    def _other_name(cls, value: object) -> object:
+        return "daytona" if value == "daytona_pilot" else value
 
     @field_validator("home")
     @classmethod
@@ -70,3 +84,14 @@ def load_settings(**overrides: Any) -> Settings:
         raise FleetError(f"Bad setting {explain(error)}. Correct its flag, {variable} or {file}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise FleetError(f"Cannot read {file}: {error}. Correct or remove it.") from None
+
+
+def configure_planner_from_env() -> "dspy.LM":
+    """Make the model that the settings name DSPy's own, for programs that use DSPy's modules directly."""
+    import dspy
+
+    from fleet_rlm.runtime.model.endpoint import Endpoint
+
+    lm = Endpoint.of(load_settings()).lm(retries=3)
+    dspy.configure(lm=lm)
+    return lm

@@ -1,11 +1,13 @@
 """Runs a gate on a commit, each time in a clean sandbox, unless the cache has that run."""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
+from fleet_rlm.domain.errors import SandboxLostError
 from fleet_rlm.domain.events import Checking, Report
 from fleet_rlm.domain.sandbox import Environment, Result
 from fleet_rlm.verification.cache import RunCache
@@ -15,6 +17,16 @@ from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.turns import Turns
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.tree import Tree
+
+T = TypeVar("T")
+
+
+def _despite_losses(run: Callable[[], T]) -> T:
+    """A sandbox that vanishes says nothing about the change, unless it keeps happening."""
+    for _ in range(2):
+        with suppress(SandboxLostError):
+            return run()
+    return run()
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ class Runs:
             return run
         with self.turns.take(key, self.environments.stop):
             if not (run := self.cache.get(key)):
-                run = self._run(side, gate, only, again, trace)
+                run = _despite_losses(lambda: self._run(side, gate, only, again, trace))
                 # A command that did not get as far as any test may work once the machine is mended.
                 if not run.result.killed_for and (run.result.ok or run.runners or gate.name != TEST):
                     self.cache.put(key, run)
@@ -79,13 +91,14 @@ class Runs:
         """One after another in one sandbox, since a command may use what the one before it built."""
         if not commands:
             return {}
-        with (
-            self.turns.take(object(), self.environments.stop),
-            closing(self.environments.open(side.tree.commit, side.environment)) as sandbox,
-        ):
-            return {
-                it: sandbox.run(it, timeout=timeout or self.timeout, stop=self.environments.stop) for it in commands
-            }
+        stop = self.environments.stop
+
+        def run_all() -> dict[str, Result]:
+            with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
+                return {it: sandbox.run(it, timeout=timeout or self.timeout, stop=stop) for it in commands}
+
+        with self.turns.take(object(), stop):
+            return _despite_losses(run_all)
 
     @cached_property
     def _own_version(self) -> str:

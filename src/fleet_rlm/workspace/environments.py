@@ -7,7 +7,7 @@ from threading import Event
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.sandbox import Environment, Result, Sandbox, Sandboxes
+from fleet_rlm.domain.sandbox import Environment, Fittings, Result, Sandbox, Sandboxes, Waiter
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands
 from fleet_rlm.workspace.installs import builds_the_project, dependency_digest, inferred_install
@@ -51,12 +51,16 @@ class Environments:
     _chosen: dict[str, Environment] = field(default_factory=dict)
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
-    def open(self, commit: str, environment: Environment | None = None) -> Sandbox:
+    def open(self, commit: str, environment: Environment | None = None, fittings: Fittings | None = None) -> Sandbox:
         """A sandbox at a commit, with that commit's dependencies unless others are named and still there."""
         source = self.mirror.source(commit)
         if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
-        return self.sandboxes.open(source, environment)
+        return self.sandboxes.open(source, environment, fittings, self._waiter)
+
+    @property
+    def _waiter(self) -> Waiter:
+        return Waiter(self.stop, lambda text: self.report(Note(text=text)))
 
     def for_commit(self, commit: str) -> Environment:
         """Raises `InstallError`."""
@@ -83,7 +87,7 @@ class Environments:
                 self._tools[key] = None, "FLEET_RLM_SETUP is off."
             else:
                 self.report(Checking(what="set-up", command=command.rpartition("&& ")[2]))
-                result = self.sandboxes.install(source, built, command, credentials=True, stop=self.stop)
+                result = self.sandboxes.install(source, built, command, credentials=True, waiter=self._waiter)
                 self._tools[key] = (key, "") if result.ok else (None, result.output)
         return self._tools[key]
 
@@ -104,7 +108,7 @@ class Environments:
         if not self.sandboxes.has(source, built):
             self.report(Checking(what="set-up", command=INIT_SCRIPT if INIT_SCRIPT in command else command))
             credentials = self.share_credentials or tree.commit == self.base
-            result = self.sandboxes.install(source, built, command, credentials=credentials, stop=self.stop)
+            result = self.sandboxes.install(source, built, command, credentials=credentials, waiter=self._waiter)
             if not result.ok:
                 raise InstallError(result)
         return built

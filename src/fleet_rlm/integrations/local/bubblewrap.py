@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.sandbox import CONTEXT, MEMORY
 from fleet_rlm.integrations.local.layout import GUEST, Layout, guest_command
 from fleet_rlm.integrations.local.sandbox import Launch
 
@@ -46,6 +47,8 @@ def launch(layout: Layout) -> Launch:
         (layout.checkout, ["--bind", layout.copy]),
         *(mount for name, path in layout.in_copy.items() for mount in _lend(program, path, layout.checkout / name)),
         *((_HOME / name, ["--ro-bind", path]) for name, path in layout.in_home.items()),
+        *([(Path(MEMORY), ["--bind", layout.volume])] if layout.volume else []),
+        *([(Path(CONTEXT), ["--ro-bind", layout.context])] if layout.context else []),
     ]
     taken = [*etc, *(layout.checkout / name for name in layout.in_copy)]
     for path in sorted(set(layout.readable)):
@@ -57,7 +60,14 @@ def launch(layout: Layout) -> Launch:
     argv += ["--share-net"] * layout.network
     argv += [str(part) for place, how in mounts for part in (*how, place)]
     argv += ["--remount-ro", "/", "--chdir", "/", *guest_command(_GUEST)]
-    return Launch(argv, str(layout.checkout), str(_SCRATCH), layout.environment(layout.checkout, _HOME, _TMP))
+    return Launch(
+        argv,
+        str(layout.checkout),
+        str(_SCRATCH),
+        layout.environment(layout.checkout, _HOME, _TMP),
+        MEMORY if layout.volume else None,
+        CONTEXT if layout.context else None,
+    )
 
 
 def _lend(program: str, folder: Path, place: Path) -> list[tuple[Path, Sequence[object]]]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
@@ -15,7 +16,7 @@ _ENVIRONMENTS = {
     **dict.fromkeys(("pyproject.toml", "setup.py", "requirements.txt"), (".venv", "venv")),
 }
 _BUILD_PRODUCTS = ("_version.py", "version.py", "__version__.py", "*.so", "*.mo", "*.egg-info")
-_IDENTITY = "[user]\n\tname = fleet-rlm worker\n\temail = worker@fleet-rlm.invalid\n[gc]\n\tauto = 0\n"
+IDENTITY = "[user]\n\tname = fleet-rlm worker\n\temail = worker@fleet-rlm.invalid\n[gc]\n\tauto = 0\n"
 
 
 def check_out(source: Source, copy: Path) -> list[str]:
@@ -31,7 +32,7 @@ def check_out(source: Source, copy: Path) -> list[str]:
         if (source.git_dir / name).exists():
             shutil.copyfile(source.git_dir / name, copy / ".git" / name)
     with (copy / ".git/config").open("a") as config:
-        config.write(_IDENTITY)
+        config.write(IDENTITY)
     git("read-tree", "--reset", "-u", "HEAD")
     entries = [entry.split("\t", 1) for entry in git.names("ls-files", "-z", "--stage")]
     for mode, commit, name in ((*details.split()[:2], name) for details, name in entries):
@@ -63,17 +64,16 @@ def environments(folder: Path, tracked: list[str], *, trusted: bool) -> dict[str
     }
 
 
-def shadowed_roots(environments: list[Path], tracked: list[str]) -> tuple[str, ...]:
+def shadowed_roots(is_installed: Callable[[str], bool], tracked: list[str]) -> tuple[str, ...]:
     """The folders of the repository that hold a package of which an environment has a copy of its own.
 
     After `pip install .` without `-e`, tests would run on that copy, whatever a worker did to the source.
     """
-    sites = [site for folder in environments for site in folder.glob("lib/python*/site-packages")]
     files, roots = set(tracked), set()
-    for name in tracked if sites else ():
+    for name in tracked:
         if match := re.fullmatch(r"((?:.*/)?src/|lib/|)(\w+/__init__\.py|\w+\.py)", name):
             is_top = f"{match[1]}__init__.py" not in files and not match[2].startswith(("test", "setup", "conftest"))
-            if is_top and any((site / match[2]).exists() for site in sites):
+            if is_top and is_installed(match[2]):
                 roots.add(match[1])
     return tuple(sorted(roots))
 

@@ -1,9 +1,11 @@
-"""The program inside a local sandbox: it runs commands, enforces the limits, and leaves nothing behind.
+"""The program inside a sandbox: it runs commands, enforces the limits, and leaves nothing behind.
 
 It speaks JSON lines on standard input and output, and imports only the standard library. Under bubblewrap it is
 process 1, so no command can kill it, and the kernel ends every process when it exits. It exits when its input
 closes, which also covers a host that was killed.
 """
+
+from __future__ import annotations
 
 import base64
 import contextlib
@@ -14,6 +16,7 @@ import json
 import os
 import resource
 import select
+import shutil
 import signal
 import stat
 import sys
@@ -149,6 +152,7 @@ class Job:
 class Guest:
     def __init__(self, config: Json) -> None:
         self.config = config
+        self.bash = shutil.which("bash", path=os.defpath) or shutil.which("bash", path=config["env"]["PATH"]) or "bash"
         self.jobs: dict[int, Job] = {}
         self.running: dict[int, Job] = {}
         self.numbers = itertools.count(1)
@@ -156,7 +160,7 @@ class Guest:
 
     def start(self, command: str, env: dict[str, str]) -> Json:
         number = next(self.numbers)
-        argv = [self.config["bash"], "-c", command]
+        argv = [self.bash, "-c", command]
         if len(command.encode()) > MAX_ARGUMENT:
             script = Path(self.config["scratch"], f"command-{number}.sh")
             script.write_bytes(command.encode())

@@ -35,7 +35,12 @@ class Installed:
         self._lock.touch()
         return self.layout
 
-    def remove_if_idle(self, seconds: float, *, dry_run: bool) -> bool:
+    @classmethod
+    def prune(cls, home: Path, idle_for: float, *, dry_run: bool) -> list[str]:
+        installs = map(cls, sorted((home / "environments").glob("*/")))
+        return [it.folder.name for it in installs if it._remove_if_idle(idle_for, dry_run=dry_run)]
+
+    def _remove_if_idle(self, seconds: float, *, dry_run: bool) -> bool:
         with self._lock.open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -24,6 +24,8 @@ class Layout:
     network: bool = False
     python_path: tuple[str, ...] = ()
     """Folders of the copy that Python must look in first."""
+    volume: Path | None = None
+    context: Path | None = None
 
     @property
     def copy(self) -> Path:
@@ -41,11 +43,12 @@ class Layout:
     def scratch(self) -> Path:
         return self.folder / "scratch"
 
-    def environment(self, root: Path, home: Path, tmp: Path) -> dict[str, str]:
+    def environment(self, root: Path, home: Path, tmp: Path, *, on_host: bool = True) -> dict[str, str]:
         """All that a command inherits, given where the folders appear inside."""
         ours = [root / ".venv/bin", root / "venv/bin", root / "node_modules/.bin", home / ".local/bin", home / "go/bin"]
+        hosts = [os.environ.get("PATH", os.defpath), str(_python().parent)] * on_host
         return {
-            "PATH": os.pathsep.join([*map(str, ours), os.environ.get("PATH", os.defpath), str(_python().parent)]),
+            "PATH": os.pathsep.join([*map(str, ours), *hosts]),
             "HOME": str(home),
             "TMPDIR": str(tmp),
             "LANG": "C.UTF-8",

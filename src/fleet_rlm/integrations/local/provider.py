@@ -4,25 +4,25 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from threading import Event
 
 from fleet_rlm.domain.errors import FleetError, SandboxLostError
-from fleet_rlm.domain.sandbox import Environment, Installation, Result, Source
+from fleet_rlm.domain.sandbox import VOLUME_FOLDERS, Environment, Fittings, Installation, Result, Source, Waiter
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.integrations.local import bubblewrap, copies, indexes, toolchains, unmounted
+from fleet_rlm.integrations.local.client import Resources
 from fleet_rlm.integrations.local.installed import Installed, survey
 from fleet_rlm.integrations.local.layout import Layout
-from fleet_rlm.integrations.local.sandbox import LocalSandbox, Resources
+from fleet_rlm.integrations.local.sandbox import LocalSandbox
 
 INSTALL_TIMEOUT = 3600
 _KEPT_IN_HOME = (".local/bin", ".local/lib", ".local/share/uv", ".cargo/registry", ".cargo/git", "go", ".m2", ".gem")
-_TOOLS = ".local/share/pre-commit"
-_OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "PIP_RETRIES": "0", "GOPROXY": "off"}
-_INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy"}
+TOOLS = ".local/share/pre-commit"
+OFFLINE = {"UV_NO_SYNC": "1", "UVOFFLINE": "1", "CARGO_NETOFFLINE": "true", "PIP_RETRIES": "0", "GOPROXY": "off"}
+INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy"}
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,39 @@ class LocalSandboxes:
     confined: bool = True
     network: bool = False
     resources: Resources = field(default_factory=Resources)
+    are_scarce: bool = False
 
-    def open(self, source: Source, environment: Environment) -> LocalSandbox:
+    def open(
+        self, source: Source, environment: Environment, fittings: Fittings | None = None, waiter: Waiter | None = None
+    ) -> LocalSandbox:
         self.folder.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         try:
             layout, tracked = self._lay_out(source, folder)
             layout = self._equip(layout, tracked, environment)
+            if fittings:
+                layout = replace(layout, volume=self._volume(fittings.volume), context=fittings.context)
             if self.network:
                 layout = self._connect(layout, {"UV_NO_SYNC": "1"}, credentials=False)
             return self._start(layout, lambda: folders.remove(folder))
         except BaseException:
             folders.remove(folder)
             raise
+
+    def leftovers(self) -> list[str]:
+        return sorted(it.name for it in self.folder.glob("*"))
+
+    def volumes(self) -> list[str]:
+        return sorted(it.name for it in (self.home / "volumes").glob("*/"))
+
+    def _volume(self, name: str | None) -> Path | None:
+        if name is None:
+            return None
+        (folder := self.home / "volumes" / name).mkdir(parents=True, exist_ok=True)
+        for part in VOLUME_FOLDERS:
+            with suppress(OSError):  # A worker may have put anything in its place.
+                (folder / part).mkdir()
+        return folder
 
     def has(self, source: Source, environment: Environment) -> bool:
         if environment.key:
@@ -73,17 +93,17 @@ class LocalSandboxes:
         )
 
     def install(
-        self, source: Source, environment: Environment, command: str, *, credentials: bool, stop: Event
+        self, source: Source, environment: Environment, command: str, *, credentials: bool, waiter: Waiter
     ) -> Result:
         assert environment.key
         installed = self._installed(environment.key)
-        with installed.held(stop):
+        with installed.held(waiter.stop):
             if installed.record.exists():
                 return Result(0, "")
             folders.remove(installed.folder)
-            layout = self._connect(self._lay_out(source, installed.folder)[0], _INSTALLING, credentials)
+            layout = self._connect(self._lay_out(source, installed.folder)[0], INSTALLING, credentials)
             with closing(self._start(layout, lambda: None)) as sandbox:
-                result = sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=stop)
+                result = sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=waiter.stop)
                 made = survey(sandbox) if result.ok else None
             if made:
                 installed.keep(made)
@@ -92,15 +112,14 @@ class LocalSandboxes:
             return result
 
     def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
-        installs = [Installed(it) for it in sorted((self.home / "environments").glob("*/"))]
-        return [it.folder.name for it in installs if it.remove_if_idle(idle_for, dry_run=dry_run)]
+        return Installed.prune(self.home, idle_for, dry_run=dry_run)
 
     def _installed(self, key: str) -> Installed:
         return Installed(self.home / "environments" / f"{'local' if self.confined else 'none'}-{key}")
 
     def _lay_out(self, source: Source, folder: Path) -> tuple[Layout, list[str]]:
         hidden = (Path.home(), self.home)
-        layout = Layout(folder, source.checkout, hidden, readable=(source.git_dir / "objects",), env=_OFFLINE)
+        layout = Layout(folder, source.checkout, hidden, readable=(source.git_dir / "objects",), env=OFFLINE)
         for part in (layout.copy, layout.home, layout.tmp, layout.scratch):
             part.mkdir(parents=True)
         return layout, copies.check_out(source, layout.copy)
@@ -118,7 +137,7 @@ class LocalSandboxes:
             in_home = {name: home / name for name in downloads if (home / name).is_dir()}
         if environment.tools:
             tools = self._installed(environment.tools).use().home
-            in_home |= {_TOOLS: tools / _TOOLS} if copies.is_folder_within(tools, _TOOLS) else {}
+            in_home |= {TOOLS: tools / TOOLS} if copies.is_folder_within(tools, TOOLS) else {}
         in_copy = copies.environments(origin, tracked, trusted=not environment.key)
         in_copy = {name: path for name, path in in_copy.items() if not copies.leaves(layout.copy, name)}
         products = [name for name in products if name.rstrip("/") not in in_copy]
@@ -127,7 +146,10 @@ class LocalSandboxes:
             exclude.writelines(b"\n" + copies.pattern_for(name) for name in (*in_copy, *products))
         # Links in an install's result were written in a sandbox, so they choose nothing that becomes visible.
         linked = [] if environment.key else toolchains.behind(in_copy.values(), self._private(layout))
-        shadowed = copies.shadowed_roots([*in_copy.values(), home / ".local"], tracked)
+        sites = [site for it in (*in_copy.values(), home / ".local") for site in it.glob("lib/python*/site-packages")]
+        shadowed = copies.shadowed_roots(
+            lambda name: any((it / name).exists() for it in sites), tracked if sites else []
+        )
         return replace(
             layout, in_copy=in_copy, in_home=in_home, readable=(*layout.readable, *linked), python_path=shadowed
         )

@@ -1,8 +1,6 @@
 """The host's end of a local sandbox: it starts the guest and talks to it."""
 
-import base64
 import contextlib
-import errno
 import json
 import os
 import selectors
@@ -13,16 +11,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from fleet_rlm.domain.errors import Interrupted, Outage, SandboxLostError
-from fleet_rlm.domain.sandbox import MAX_FILE, MAX_OUTPUT, Result
+from fleet_rlm.integrations.local.client import GRACE, GuestClient, Json, Resources
 
-Json = dict[str, Any]
-MAX_FILE_ON_DISK = 8 * 2**30
 _FULL_BELOW = 2 * 2**20
-_GRACE = 60
-"""Seconds past a request's own timeout after which the guest counts as lost."""
 
 
 @dataclass(frozen=True)
@@ -33,17 +26,13 @@ class Launch:
     root: str
     scratch: str
     env: Mapping[str, str]
+    memory: str | None = None
+    context: str | None = None
 
 
-@dataclass(frozen=True)
-class Resources:
-    memory_mb: int = 8192
-    processes: int = 1024
-
-
-class LocalSandbox:
+class LocalSandbox(GuestClient):
     def __init__(self, launch: Launch, resources: Resources, folder: Path, on_close: Callable[[], None]) -> None:
-        self.root, self.scratch = launch.root, launch.scratch
+        self.root, self.scratch, self.memory, self.context = launch.root, launch.scratch, launch.memory, launch.context
         self._folder, self._on_close = folder, on_close
         self._lock = threading.RLock()
         self._closed = False
@@ -52,43 +41,12 @@ class LocalSandbox:
         self._guest = subprocess.Popen(
             launch.argv, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True
         )
-        config = {
-            "root": launch.root,
-            "scratch": launch.scratch,
-            "env": dict(launch.env),
-            "bash": shutil.which("bash", path=os.defpath) or shutil.which("bash"),
-            "memory": resources.memory_mb * 2**20,
-            "processes": resources.processes,
-            "file_size": MAX_FILE_ON_DISK,
-            "max_output": MAX_OUTPUT,
-        }
-        self.ask(config)
-
-    def run(
-        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stop: threading.Event | None = None
-    ) -> Result:
-        try:
-            return Result(
-                **self.ask({"op": "run", "command": command, "env": dict(env or {}), "timeout": timeout}, stop)
-            )
-        except OSError as error:
-            return Result(126, f"The command could not be started: {error.strerror}")
-
-    def start(self, command: str) -> "LocalProcess":
-        return LocalProcess(self, self.ask({"op": "start", "command": command, "env": {}})["job"])
-
-    def read(self, path: str, limit: int = MAX_FILE) -> bytes:
-        return base64.b64decode(self.ask({"op": "read", "path": path, "limit": limit})["data"])
-
-    def write(self, path: str, data: bytes) -> None:
-        if len(data) > MAX_FILE:
-            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), path)
-        self.ask({"op": "write", "path": path, "data": base64.b64encode(data).decode()})
+        self.greet(launch.env, resources)
 
     def close(self) -> None:
         self._end()
 
-    def ask(self, request: Json, stop: threading.Event | None = None) -> Json:
+    def exchange(self, request: Json, stop: threading.Event | None) -> Json:
         with self._lock:
             if self._closed:
                 raise SandboxLostError("The sandbox is closed.")
@@ -96,15 +54,13 @@ class LocalSandbox:
             try:
                 self._guest.stdin.write(json.dumps(request).encode() + b"\n")
                 self._guest.stdin.flush()
-                reply: Json = json.loads(self._receive(time.monotonic() + request.get("timeout", 0) + _GRACE, stop))
+                reply: Json = json.loads(self._receive(time.monotonic() + request.get("timeout", 0) + GRACE, stop))
             except (OSError, ValueError):
                 raise SandboxLostError(f"The sandbox stopped: {self._end() or 'its process is gone'}") from None
             # What a command did on a full disk says nothing about the worker or the change.
             if shutil.disk_usage(self._folder).free < _FULL_BELOW:
                 self._end()
                 raise Outage("The disk that holds FLEET_RLM_HOME is full. Make room; `fleet-rlm gc` may help.")
-        if "errno" in reply:
-            raise OSError(reply["errno"], reply["error"], request.get("path"))
         return reply
 
     def _receive(self, deadline: float, stop: threading.Event | None) -> bytearray:
@@ -139,15 +95,3 @@ class LocalSandbox:
                 self._guest.wait()
             self._on_close()
             return said.decode(errors="replace").strip()[-500:]
-
-
-@dataclass(frozen=True)
-class LocalProcess:
-    sandbox: LocalSandbox
-    job: int
-
-    def read(self, wait: float = 0, stop: threading.Event | None = None) -> Result:
-        return Result(**self.sandbox.ask({"op": "wait", "job": self.job, "timeout": wait}, stop))
-
-    def kill(self) -> Result:
-        return Result(**self.sandbox.ask({"op": "stop", "job": self.job}))

@@ -17,7 +17,8 @@ def bare(layout: Layout) -> Launch:
                 (folder / name).symlink_to(target)
     env = layout.environment(layout.copy, layout.home, layout.tmp)
     env["PYTHONPATH"] = os.pathsep.join(str(layout.copy / place) for place in _import_roots(layout))
-    return Launch(guest_command(), str(layout.copy), str(layout.scratch), env)
+    memory, context = (str(it) if it else None for it in (layout.volume, layout.context))
+    return Launch(guest_command(), str(layout.copy), str(layout.scratch), env, memory, context)
 
 
 def _import_roots(layout: Layout) -> list[Path]:
@@ -35,6 +36,7 @@ def seatbelt(layout: Layout) -> Launch:
     launch = bare(layout)
     hidden = [*layout.hidden, layout.checkout, Path("/Users"), Path("/Volumes"), Path("/tmp"), Path("/var/folders")]
     readable = [*layout.readable, *layout.in_copy.values(), *layout.in_home.values(), GUEST, layout.folder]
+    readable += filter(None, (layout.volume, layout.context))
     parameters: list[str] = []
 
     def rule(action: str, paths: list[Path]) -> str:
@@ -50,7 +52,7 @@ def seatbelt(layout: Layout) -> Launch:
         '(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))',
         rule("deny file-read-data", hidden),
         rule("allow file-read-data", readable),
-        rule("allow file-write*", [layout.folder]),
+        rule("allow file-write*", [layout.folder, *filter(None, [layout.volume])]),
         '(allow file-write-data (literal "/dev/null") (subpath "/dev/fd"))',
     ]
     if layout.network:

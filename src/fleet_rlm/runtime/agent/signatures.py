@@ -2,7 +2,9 @@
 
 import dspy
 
+from fleet_rlm.domain.answer import Point, Quotation
 from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.runtime.prompts import long_context
 
 
 class RLMReActChatSignature(dspy.Signature):  # type: ignore[metaclass]
@@ -18,3 +20,31 @@ class WorkerSignature(dspy.Signature):  # type: ignore[metaclass]
 
     assignment: str = dspy.InputField()
     handoff: Handoff = dspy.OutputField()
+
+
+class SummarizeLongDocument(dspy.Signature):  # type: ignore[metaclass]
+    __doc__ = long_context.SUMMARIZE
+
+    document: str = dspy.InputField()
+    focus: str = dspy.InputField()
+    key_points: list[str] = dspy.OutputField()
+    summary: str = dspy.OutputField()
+
+
+class AnalyzeChunk(dspy.Signature):  # type: ignore[metaclass]
+    __doc__ = long_context.ANALYZE
+
+    chunk_id: str = dspy.InputField()
+    chunk: str = dspy.InputField()
+    query: str = dspy.InputField()
+    relevant: list[Point] = dspy.OutputField()
+    missing: list[str] = dspy.OutputField()
+    suggested_queries: list[str] = dspy.OutputField()
+
+
+class AnswerFromFiles(dspy.Signature):  # type: ignore[metaclass]
+    __doc__ = long_context.ANSWER
+
+    files: dict[str, int] = dspy.InputField()
+    answer: str = dspy.OutputField()
+    citations: list[Quotation] = dspy.OutputField()

@@ -92,7 +92,7 @@ class Endpoint:
             or "input_cost_per_token" in self.catalogue
         )
 
-    def lm(self) -> dspy.LM:
+    def lm(self, retries: int = 0) -> dspy.LM:
         base = (self.settings.api_base or "").rstrip("/").removesuffix("/chat/completions")
         if base and not urlsplit(base).path:
             base += "/v1beta" if self.provider == "gemini" else "/v1"
@@ -101,7 +101,7 @@ class Endpoint:
             model_type="chat" if base and self.provider == "openai" else "auto",
             engine="lm15",
             cache=False,
-            num_retries=0,
+            num_retries=retries,
             timeout=REQUEST_TIMEOUT,
             api_key=self.key or "none",
             api_base=base or None,

@@ -69,6 +69,10 @@ class Assignment:
     conflicts: str = ""
     """What git said when the last attempt's change was put on this commit."""
     guidance: Sequence[str] = ()
+    context: Sequence[str] = ()
+    """The paths of what the user has staged."""
+    saved: Sequence[str] = ()
+    """The files in the volume."""
 
     def __str__(self) -> str:
         spec = self.feature.model_dump(mode="json", exclude={"acceptance", "status"}, exclude_defaults=True)
@@ -93,6 +97,8 @@ class Assignment:
         lines = [
             f"Files: {_some(paths)}",
             f"Notes for workers: {_some(notes)}" if notes else "It has no .factory/library or .factory/research.",
+            *[f"The user gave you these to read: {_some(self.context)}"] * bool(self.context),
+            *[f"Earlier workers saved these, which recall_memory reads: {_some(self.saved)}"] * bool(self.saved),
             f"Recent commits: {clip(recent, 400)}",
             f"Gates: {gates}" if gates else "No gates were found, so a person will have to review the change.",
             f"The sandbox has {'a' if self.network else 'no'} network. You have {self.max_steps} steps (replies).",

@@ -3,8 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Event
+from typing import TYPE_CHECKING
 
 from fleet_rlm.domain.sandbox import Process, Result, Sandbox
+from fleet_rlm.domain.step import Reply
+
+if TYPE_CHECKING:
+    from fleet_rlm.runtime.model.protocol import Prompt
 
 
 class ToolError(Exception):
@@ -32,4 +37,7 @@ class ToolContext:
     """Enters a command in the log that the handoff is checked against."""
     ask: Callable[[str], str] = _nobody
     """A person's answer. Until there is one the attempt is put aside, and afterwards the step's calls run again."""
+    complete: "Callable[[Prompt], Reply] | None" = None
+    """Calls the model, within the mission's budget."""
+    batch_concurrency: int = 8
     processes: list[Process] = field(default_factory=list)

@@ -4,6 +4,7 @@ import difflib
 
 from fleet_rlm.domain.sandbox import MAX_OUTPUT
 from fleet_rlm.domain.text import count, printable
+from fleet_rlm.formats.documents import MAX_CONVERTED, UnreadableError, as_utf8, kind_of, read_document
 from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 
@@ -13,14 +14,20 @@ _MAX_LINE = 2000
 
 @tool_fn
 def read_file_slice(context: ToolContext, path: str, start_line: int = 1, num_lines: int = 300) -> str:
-    """Read lines of a text file, each after its number."""
-    lines = _read(context, path).removesuffix("\n").split("\n")
+    """Read lines of a text file, or of a PDF's or DOCX's text, each after its number."""
+    return numbered_slice(_shown(context, path), path, start_line, num_lines)
+
+
+def numbered_slice(text: bytes, path: str, start_line: int, num_lines: int) -> str:
+    lines = text.removesuffix(b"\n").split(b"\n")
     start = max(start_line, 1)
     if start > len(lines):
         raise ToolError(f"{path} has only {count(len(lines), 'line')}.")
     shown: list[str] = []
     room = MAX_OUTPUT
-    for line in _numbered(lines[start - 1 : start - 1 + max(num_lines, 1)], start):
+    for line in _numbered(
+        [it.decode(errors="replace") for it in lines[start - 1 : start - 1 + max(num_lines, 1)]], start
+    ):
         if (room := room - len(line) - 1) < 0:
             break
         shown.append(line)
@@ -60,6 +67,17 @@ def edit_file(context: ToolContext, path: str, old: str, new: str, replace_all: 
         )
     context.sandbox.write(path, text.replace(old, new).encode(errors="surrogateescape"))
     return f"Replaced {count(times, 'place')} in {path}, from line {line}."
+
+
+def _shown(context: ToolContext, path: str) -> bytes:
+    """HTML stays as it is, since a worker may have to edit it."""
+    try:
+        data = context.sandbox.read(
+            path, limit=MAX_TEXT_FILE if kind_of(path, b"") in ("text", "html") else MAX_CONVERTED
+        )
+        return read_document(data, path).text if kind_of(path, data) in ("pdf", "docx") else as_utf8(data, path)
+    except UnreadableError as error:
+        raise ToolError(str(error)) from None
 
 
 def _read(context: ToolContext, path: str) -> str:

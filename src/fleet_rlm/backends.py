@@ -1,0 +1,39 @@
+"""The only place that chooses a sandbox back end and a database. The slow imports wait until they are needed."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fleet_rlm.domain.sandbox import Sandboxes
+from fleet_rlm.domain.store import Store
+from fleet_rlm.integrations.local.client import Resources
+from fleet_rlm.integrations.local.provider import LocalSandboxes
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.runtime.config import Settings
+
+
+def machine(settings: Settings, tools: Sequence[Callable[..., Any]] = ()) -> Machine:
+    return Machine(settings, tools, partial(_sandboxes, settings))
+
+
+def _sandboxes(settings: Settings, folder: Path, kind: str) -> Sandboxes:
+    resources = Resources(settings.memory_mb, settings.processes)
+    if kind != "daytona":
+        return LocalSandboxes(settings.home, folder / "sandboxes", kind != "none", settings.network, resources)
+    from fleet_rlm.integrations.daytona.provider import DaytonaSandboxes, Hardware
+
+    hardware = Hardware(settings.daytona_image, settings.daytona_cpu, settings.daytona_disk_mb)
+    return DaytonaSandboxes(settings.home, folder, hardware, settings.network, resources, settings.setup_credentials)
+
+
+def store(machine: Machine) -> Store:
+    from fleet_rlm.integrations.database.store import SqlStore
+
+    if url := machine.settings.database_url:
+        from fleet_rlm.integrations.database.postgres import Postgres
+
+        return SqlStore(Postgres(url.get_secret_value(), machine.settings.lease_seconds))
+    from fleet_rlm.integrations.database.sqlite import Sqlite
+
+    return SqlStore(Sqlite(machine.home / "fleet.db"))

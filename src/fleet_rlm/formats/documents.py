@@ -1,0 +1,144 @@
+"""PDF, DOCX, HTML and text in any usual encoding, as UTF-8 lines that know where they came from."""
+
+import codecs
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Literal
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.formats.source import MARKS
+
+MAX_TEXT, MAX_CONVERTED = 256 * 2**20, 100 * 2**20
+"""Bytes of a text file; of a PDF, DOCX or HTML file."""
+SECONDS = 300
+Unit = Literal["line", "page", "paragraph"]
+_KINDS = {".pdf": "pdf", ".docx": "docx", ".html": "html", ".htm": "html", ".xhtml": "html"}
+_UNITS: dict[str, Unit] = {"pdf": "page", "docx": "paragraph", "html": "line"}
+
+
+class UnreadableError(FleetError):
+    """A document that cannot be turned into text."""
+
+
+class BinaryError(UnreadableError):
+    """A file that is no document at all."""
+
+
+@dataclass(frozen=True)
+class Document:
+    text: bytes
+    unit: Unit = "line"
+    places: tuple[int, ...] = ()
+    """The page, paragraph or line of the original for each line of the text. Empty where they are the same."""
+    warning: str = ""
+
+    def find(self, quotation: str, near: int | None = None) -> int | None:
+        """Where the words stand, however they are spaced: the first place, or the closest to a line of the text."""
+        if not (words := [word.encode(errors="replace") for word in quotation.split()]):
+            return None
+        pattern = re.compile(rb"(?:\s|\xc2\xa0|\[page \d+\])+".join(map(re.escape, words)))
+        lines, position = [1], 0
+        for match in pattern.finditer(self.text):
+            lines.append(lines[-1] + self.text.count(b"\n", position, position := match.start()))
+            if lines[-1] >= (near or 0):
+                break
+        line = min(lines[1:], key=lambda it: abs(it - (near or 0)), default=None)
+        return self.places[line - 1] if line and self.places else line
+
+
+def kind_of(name: str, start: bytes) -> str:
+    return "pdf" if start.startswith(b"%PDF-") else _KINDS.get(PurePath(name).suffix.lower(), "text")
+
+
+def check_size(name: str, kind: str, size: int) -> None:
+    if size > (limit := MAX_TEXT if kind == "text" else MAX_CONVERTED):
+        raise UnreadableError(f"{name} is larger than the limit of {limit // 2**20} MB for its kind. Split it.")
+
+
+def read_document(data: bytes, name: str) -> Document:
+    kind = kind_of(name, data[:8])
+    check_size(name, kind, len(data))
+    if kind == "text":
+        return Document(as_utf8(data, name))
+    # In a process of its own, which a hostile or broken file can crash, hang or fill without harm.
+    command = [sys.executable, "-I", str(PurePath(__file__).with_name("extraction.py")), kind]
+    try:
+        given = as_utf8(data, name, declared=_declared(data)) if kind == "html" else data
+        done = subprocess.run(command, input=given, capture_output=True, timeout=SECONDS, env={})
+        result = json.loads(done.stdout)
+    except subprocess.TimeoutExpired:
+        raise UnreadableError(f"{name} could not be read in {SECONDS} s. Split it, or convert it to text.") from None
+    except ValueError:
+        raise UnreadableError(f"{name} is corrupt, or unpacks to too much. Convert it to text.") from None
+    if "error" in result:
+        raise UnreadableError(f"{name} {result['error']}")
+    text = "".join(f"{line}\n" for _, line in result["lines"]).encode(errors="replace")
+    warning = result["warning"] and f"{name} {result['warning']}"
+    return Document(text, _UNITS[kind], tuple(place for place, _ in result["lines"]), warning)
+
+
+def check_text(start: bytes, name: str) -> str | None:
+    """Refuses a binary file. Returns the encoding, if it is UTF-16 or UTF-32."""
+    encoding = next((it for mark, it in MARKS if start.startswith(mark)), None) or _wide(start)
+    if not encoding and b"\0" in start:
+        raise BinaryError(f"{name} is binary, and no PDF or DOCX. Convert it to text.")
+    return encoding
+
+
+def as_utf8(data: bytes, name: str, declared: str | None = None) -> bytes:
+    """With Unix line ends."""
+    encoding = check_text(data[:8000], name)
+    if encoding or not _is_utf8(data):
+        data = data.decode(encoding or declared or _guess(data), errors="replace").encode(errors="replace")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _is_utf8(data: bytes) -> bool:
+    """A few bad bytes among many good characters are damage, not another encoding."""
+    decoder, good, bad = codecs.getincrementaldecoder("utf-8")("replace"), 0, 0
+    for start in range(0, 0 if data.isascii() else len(data), 2**20):
+        text = decoder.decode(data[start : start + 2**20], start + 2**20 >= len(data))
+        bad += text.count("\ufffd")
+        good += len(text) - len(text.encode("ascii", "ignore")) - text.count("\ufffd")
+    return good >= bad * 4 or bad == data.count("\ufffd".encode())
+
+
+def _wide(data: bytes) -> str | None:
+    """UTF-16 without a byte order mark, by the zeros in every other byte."""
+    even, odd = data[:2000:2], data[1:2000:2]
+    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
+        if high and high.count(0) > len(high) / 2 and not low.count(0):
+            return encoding
+    return None
+
+
+def _guess(data: bytes) -> str:
+    """Accents that stand singly among ASCII letters are Western European far more often than statistics can tell."""
+    from charset_normalizer import from_bytes
+
+    first = re.search(rb"[\x80-\xff]", data)
+    start = data.rfind(b"\n", 0, first.start() if first else 0) + 1
+    sample = data[start : start + 200_000]
+    sample = sample[: sample.rfind(b"\n") + 1 or None]
+    runs, best = re.findall(rb"[\x80-\xff]+", sample), from_bytes(sample).best()
+    is_sparse = sum(map(len, runs)) < min(1.5 * len(runs), len(sample) / 4)
+    is_sure = best and best.coherence > 0.3 and len(sample) > 1000 and "cp1252" not in best.could_be_from_charset
+    return best.encoding if best and (not is_sparse or (is_sure and best.encoding in _LATIN)) else "cp1252"
+
+
+_LATIN = ("cp1250", "iso8859_2", "cp1254", "iso8859_9", "cp1257")
+
+
+def _declared(html: bytes) -> str | None:
+    match = re.search(rb"<meta[^>]+charset=[\"']?([\w-]+)", html[:2000], re.IGNORECASE)
+    try:
+        name = match[1].decode() if match else ""
+        b"a".decode(name, "replace")
+    except LookupError:
+        return None
+    return "cp1252" if codecs.lookup(name).name == "iso8859-1" else name

@@ -1,0 +1,75 @@
+"""The SDK's client, and what to do about each way in which a call can fail."""
+
+import os
+import random
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from daytona import Daytona, DaytonaConfig, DaytonaV2Client
+from daytona.v2 import errors
+
+from fleet_rlm.domain.errors import FleetError, Interrupted, Outage
+from fleet_rlm.domain.sandbox import Waiter
+from fleet_rlm.domain.text import one_line
+
+T = TypeVar("T")
+KEY = "DAYTONA_API_KEY"
+PATIENCE = 300
+"""Seconds for which a failing call is tried again."""
+GONE = (errors.NotFoundError, errors.GoneError, errors.SandboxNotRunningError, errors.ProcessTerminalError)
+"""What a sandbox's own calls raise once it has vanished."""
+PASSING = (
+    errors.RateLimitError,
+    errors.InternalServerError,
+    errors.ServiceUnavailableError,
+    errors.ConnectionError,
+    errors.ClientTimeoutError,
+    errors.RequestTimeoutError,
+)
+
+
+def client() -> DaytonaV2Client:
+    if not (key := os.environ.get(KEY, "").strip()):
+        raise FleetError(f"{KEY} is not set. Make a key in Daytona's dashboard, and export it.")
+    try:
+        return _client(key, os.environ.get("DAYTONA_V2_API_URL"))
+    except errors.DaytonaError as error:
+        raise FleetError(f"Daytona's settings are wrong: {said(error)} Check the DAYTONA_ variables.") from None
+
+
+@cache
+def _client(key: str, _url: str | None) -> DaytonaV2Client:
+    """One for the process, since each has a thread and a pool of connections. The SDK reads the URL itself."""
+    return Daytona(DaytonaConfig(api_key=key)).v2
+
+
+def said(error: errors.DaytonaError) -> str:
+    return one_line(str(error), 300).rstrip(".") + "."
+
+
+def patiently(
+    call: Callable[[], T], waiter: Waiter, *, expected: tuple[type[Exception], ...] = (), patience: float = PATIENCE
+) -> T:
+    """For a call that is safe to repeat. Of the SDK's errors, only the `expected` ones come out."""
+    tries, since, told = 0, time.monotonic(), False
+    while True:
+        try:
+            return call()
+        except expected:
+            raise
+        except errors.LimitExceededError as error:
+            if not told:
+                waiter.tell(f"Waiting for room in Daytona's quota: {said(error)}")
+            since, told = time.monotonic(), True
+        except (errors.AuthenticationError, errors.ForbiddenError) as error:
+            raise FleetError(f"Daytona refused the key: {said(error)} Check {KEY} and its permissions.") from None
+        except errors.DaytonaError as error:
+            if not isinstance(error, PASSING) and (error.status_code or 0) < 500:
+                raise FleetError(f"Daytona refused a request: {said(error)} Check the account and settings.") from None
+            if time.monotonic() - since > patience:
+                raise Outage(f"Daytona is not answering: {said(error)} Check the network and its status.") from None
+        tries += 1
+        if waiter.stop.wait(min(0.1 * 2 ** min(tries, 8), 10) * random.uniform(0.8, 1.2)):
+            raise Interrupted

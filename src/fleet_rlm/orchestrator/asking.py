@@ -1,0 +1,107 @@
+"""`ask`: a question over the user's files, outside any mission."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from fleet_rlm.domain.answer import Answer
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Outage
+from fleet_rlm.domain.events import Note, Replied, Report
+from fleet_rlm.domain.mission import Limits
+from fleet_rlm.domain.progress import Standing
+from fleet_rlm.domain.sandbox import Environment, Fittings, Waiter
+from fleet_rlm.domain.step import Reply
+from fleet_rlm.domain.text import count, encodable
+from fleet_rlm.domain.threads import interruptibly
+from fleet_rlm.formats import documents
+from fleet_rlm.orchestrator import budget, models
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.runtime.model.protocol import Model, Prompt
+from fleet_rlm.runtime.rlm.reader import Reader, Shelf
+from fleet_rlm.workspace import staging
+
+
+class _Meter:
+    def __init__(self, model: Model, limits: Limits, stop: threading.Event, report: Report) -> None:
+        self._model, self._stop, self._report, self._lock = model, stop, report, threading.Lock()
+        self.standing = Standing(tip="")
+        self._budget = budget.Budget(limits, self.standing)
+
+    def complete(self, prompt: Prompt) -> Reply:
+        self._budget.reserve(call := object(), self._stop)
+        try:
+            reply = self._model.complete(prompt)
+            with self._lock:
+                self.standing = budget.with_call(self.standing, reply.usage)
+                self._budget.observe(self.standing)
+                self._report(Replied(step=self.standing.steps, text="", usage=reply.usage))
+            return reply
+        finally:
+            self._budget.release(call)
+
+
+class _Texts:
+    """The user's files as text in a folder, one at a time, so that memory does not grow with their number."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self.folder, self.sizes, self.warnings = folder, dict[str, int](), list[str]()
+        self._forms: dict[str, documents.Document] = {}
+
+    def add(self, name: str, file: Path, *, was_named: bool) -> None:
+        """A file that the user named must be readable. Of those in a folder, the rest are left out."""
+        try:
+            with file.open("rb") as stream:
+                start = stream.read(8000)
+                kind = documents.kind_of(name, start)
+                if kind == "text":
+                    documents.check_text(start, name)
+                documents.check_size(name, kind, file.stat().st_size)
+                stream.seek(0)
+                document = documents.read_document(stream.read(), name)
+        except (documents.UnreadableError, OSError) as error:
+            if was_named:
+                raise FleetError(str(error)) from None
+            self.warnings += [] if isinstance(error, documents.BinaryError) else [str(error)]
+            return
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(document.text)
+        self.sizes[name], self._forms[name] = len(document.text), replace(document, text=b"")
+        self.warnings += filter(None, [document.warning])
+
+    def document(self, name: str) -> documents.Document:
+        return replace(self._forms[name], text=(self.folder / name).read_bytes())
+
+
+def ask(machine: Machine, question: str, paths: Sequence[Path], limits: Limits, report: Report) -> Answer:
+    stop, files = threading.Event(), staging.gather(paths)
+    meter = _Meter(models.live(machine.settings, limits, machine.pace).stopped_by(stop, report), limits, stop, report)
+    with machine.work_folder() as folder:
+        sandboxes, texts = machine.sandboxes(folder, machine.settings.sandbox), _Texts(folder / "context")
+        for name, file in files.items():
+            texts.add(encodable(name), file, was_named="/" not in name)
+        if not any(texts.sizes.values()):
+            raise FleetError(" ".join(["There is no text in what you named.", *texts.warnings[:5]]))
+        megabytes = sum(texts.sizes.values()) / 1e6
+        report(Note(text=f"Reading {count(len(texts.sizes), 'file')}, {megabytes:,.2f} MB of text."))
+
+        def read() -> Answer:
+            waiter = Waiter(stop, lambda text: report(Note(text=text)))
+            opened = sandboxes.open(machine.source(folder), Environment(), Fittings(context=texts.folder), waiter)
+            with closing(opened) as sandbox:
+                shelf = Shelf({name: f"{sandbox.context}/{name}" for name in texts.sizes}, texts.sizes, texts.document)
+                reader = Reader(sandbox, shelf, meter.complete, machine.settings.batch_concurrency, stop, report)
+                return reader.answer(question, limits.max_steps)
+
+        try:
+            answer = interruptibly(read, stop)
+        except BudgetSpent:
+            flags = " and ".join(map(budget.flag, budget.reached(limits, meter.standing))) or "--max-tokens"
+            raise FleetError(
+                f"The budget was spent before there was an answer. Ask again with a higher {flags}."
+            ) from None
+        except Outage as error:
+            raise FleetError(str(error)) from None
+    return answer.but(warnings=tuple(encodable(texts.warnings)), usage=meter.standing.usage)

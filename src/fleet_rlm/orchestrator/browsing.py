@@ -1,0 +1,44 @@
+"""`volumes`: a look at what workers have saved."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.sandbox import MAX_FILE, Environment, Fittings
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.workspace.volumes import MAX_LISTED, Volume
+
+
+def names(machine: Machine) -> list[str]:
+    return machine.sandboxes(machine.home / "work", machine.settings.sandbox).volumes()
+
+
+@contextmanager
+def opened(machine: Machine, name: str) -> Iterator[Volume]:
+    if name not in names(machine):
+        kind = machine.settings.sandbox
+        raise FleetError(
+            f"The {kind} back end has no volume {name!r}. `fleet-rlm volumes --sandbox {kind}` lists them."
+        )
+    with machine.work_folder() as folder:
+        sandboxes = machine.sandboxes(folder, machine.settings.sandbox)
+        with closing(sandboxes.open(machine.source(folder), Environment(), Fittings(volume=name))) as sandbox:
+            yield Volume(sandbox)
+
+
+def download(volume: Volume, path: str, folder: Path) -> list[Path]:
+    """Files keep their paths within the volume."""
+    files = volume.files(path)
+    if len(files) > MAX_LISTED:
+        raise FleetError(f"That is more than {MAX_LISTED:,} files. Download one folder at a time.")
+    for it in files:
+        if it.size > MAX_FILE:
+            raise FleetError(f"{it.path} is larger than the limit of {MAX_FILE // 2**20} MB. Name the other files.")
+        if (target := folder / it.path).exists() or not target.resolve().is_relative_to(folder.resolve()):
+            raise FleetError(f"{target} is in the way, and nothing was downloaded. Choose an empty folder.")
+    for it in files:
+        data = volume.read(it.path, MAX_FILE)
+        (folder / it.path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / it.path).write_bytes(data)
+    return [folder / it.path for it in files]

@@ -1,0 +1,147 @@
+"""Answers a question from files in a sandbox with `dspy.RLM`, and checks what it quotes."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dspy
+from dspy.primitives.code_interpreter import CodeExecutionError, CodeInterpreterError
+from pydantic import TypeAdapter, ValidationError
+
+from fleet_rlm.domain.answer import Answer, Citation, Quotation, merge_findings
+from fleet_rlm.domain.errors import SandboxLostError
+from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.sandbox import Sandbox
+from fleet_rlm.domain.step import Reply
+from fleet_rlm.formats.documents import Document
+from fleet_rlm.runtime.agent.signatures import AnalyzeChunk, AnswerFromFiles
+from fleet_rlm.runtime.agent.tool import submit_tool
+from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.prompts import long_context
+from fleet_rlm.runtime.rlm.channel import GUEST
+from fleet_rlm.runtime.rlm.interpreter import SandboxInterpreter, Submitted, in_parallel
+from fleet_rlm.runtime.rlm.steps import NoAnswerError, Stepper, undisguised
+
+MAX_SUB_CALLS, MAX_SEND_BACKS, MAX_CITATIONS, MAX_QUESTION = 200, 2, 50, 10_000
+STEP_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Files by the names that the model uses."""
+
+    paths: Mapping[str, str]
+    """Where their text is in the sandbox."""
+    sizes: Mapping[str, int]
+    document: Callable[[str], Document]
+
+    def cite(self, quotations: Sequence[Quotation]) -> list[Citation]:
+        places: dict[Quotation, dict[str, int | None]] = {}
+        for path in self.paths.keys() & {it.path for it in quotations}:
+            document = self.document(path)
+            for it in (it for it in quotations if it.path == path):
+                places[it] = {document.unit: document.find(it.quote, it.line)}
+        found = ((it, places.get(it, {})) for it in dict.fromkeys(quotations))
+        return [Citation(path=it.path, quote=it.quote, verified=any(place.values()), **place) for it, place in found]
+
+
+class _Checked(SandboxInterpreter):
+    """Sends an answer back while its quotations are not in their files."""
+
+    shelf: Shelf
+    sent_back = 0
+
+    def execute(self, code: str, variables: Mapping[str, Any] | None = None) -> Any:
+        result = super().execute(undisguised(code), variables)
+        if isinstance(result, Submitted) and self.sent_back < MAX_SEND_BACKS:
+            try:
+                quotations = TypeAdapter(list[Quotation]).validate_python(result.output.get("citations"))
+            except ValidationError:
+                return result  # RLM says what is wrong with it.
+            if wrong := [(it.path, it.quote) for it in self.shelf.cite(quotations[:MAX_CITATIONS]) if not it.verified]:
+                self.sent_back += 1
+                raise CodeExecutionError(long_context.not_found(wrong))
+        return result
+
+
+@dataclass
+class Reader:
+    sandbox: Sandbox
+    shelf: Shelf
+    complete: Callable[[Prompt], Reply]
+    """Counts against whatever budget there is, and raises a `BaseException` once that is spent."""
+    batch_concurrency: int
+    stop: threading.Event
+    report: Report = lambda _: None
+    _calls: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def answer(self, question: str, max_steps: int) -> Answer:
+        """Raises `NoAnswerError` or `SandboxLostError`."""
+        if not question.strip() or len(question.encode(errors="replace")) > MAX_QUESTION:
+            raise NoAnswerError(f"A question must have 1 to {MAX_QUESTION:,} bytes. Put long text in a file.")
+        setup = (GUEST / "shelf.py").read_text(), {"_paths": self.shelf.paths}
+        interpreter = _Checked(lambda: self.sandbox, STEP_SECONDS, self.batch_concurrency, self.stop, setup)
+        interpreter.shelf, interpreter.tools["analyze"] = self.shelf, self._analyze
+        plain_function: Any = self._query  # RLM takes one for an LM.
+        rlm = dspy.RLM(
+            AnswerFromFiles, max_steps, MAX_SUB_CALLS, sub_lm=plain_function, interpreter_factory=lambda: interpreter
+        )
+        action: Any = rlm.generate_action.signature
+        rlm.generate_action.signature = action.with_instructions(long_context.with_our_limit(action.instructions))
+        logging.getLogger("dspy.predict.rlm").setLevel(logging.ERROR)  # It warns of what is ours to report.
+        stepper = Stepper(self.complete, question, max_steps, self.report)
+        try:
+            self._start(interpreter)
+            with dspy.context(adapter=stepper, lm=dspy.BaseLM("fleet-rlm"), trace=None):
+                result = rlm(files=dict(self.shelf.sizes))
+        except CodeInterpreterError as error:
+            raise SandboxLostError(str(error)) from None
+        return Answer(answer=result.answer, citations=tuple(self.shelf.cite(result.citations[:MAX_CITATIONS])))
+
+    @staticmethod
+    def _start(interpreter: SandboxInterpreter) -> None:
+        """Before any model call. An answer can only come from code that ran, through `SUBMIT`."""
+        try:
+            interpreter.execute("pass")
+        except (CodeExecutionError, SyntaxError) as error:
+            said = str(error).removesuffix(long_context.STATE_LOST)
+            raise NoAnswerError(f"No code runs in the sandbox, which needs Python 3.8 or later: {said}") from None
+
+    def _query(self, prompt: str) -> list[str]:
+        return [self._sub_call(Prompt(long_context.SUB_SYSTEM, prompt, (), ())).text]
+
+    def _sub_call(self, prompt: Prompt) -> Reply:
+        if len(prompt.opening.encode()) > long_context.MAX_SUB_PROMPT:
+            raise ValueError(long_context.TOO_LONG)
+        with self._lock:
+            if self._calls >= MAX_SUB_CALLS:
+                raise ValueError(f"All {MAX_SUB_CALLS} sub-calls are used.")
+            self._calls += 1
+        try:
+            return self.complete(prompt)
+        except TooLongError as error:
+            raise ValueError(str(error)) from None
+
+    def _analyze(self, query: str, chunks: dict[str, str]) -> dict[str, list[Any]]:
+        if not isinstance(chunks, dict) or len(chunks) > MAX_SUB_CALLS - self._calls:
+            raise ValueError(
+                f"`chunks` must be a dict of at most {MAX_SUB_CALLS - self._calls} texts. Narrow it with grep."
+            )
+        submit, failed = submit_tool(AnalyzeChunk), []
+
+        def one(chunk_id: str) -> dict[str, Any]:
+            text = long_context.chunk(chunk_id, query, chunks[chunk_id])
+            try:
+                reply = self._sub_call(Prompt(long_context.ANALYZE, text, (), (submit.as_function_tool(),)))
+                found = submit.arguments.model_validate(reply.calls[0].args if reply.calls else None)
+            except ValueError as error:
+                failed.append(f"{chunk_id}: {str(error)[:100]}")
+                return {}
+            return {"chunk_id": chunk_id, **dict(found)}
+
+        return merge_findings(in_parallel(one, list(chunks), self.batch_concurrency)) | (
+            {"not_read": failed} if failed else {}
+        )

@@ -1,0 +1,96 @@
+"""Documents, and questions about more text than fits a worker's context."""
+
+import hashlib
+import json
+import os
+import posixpath
+
+from fleet_rlm.domain.sandbox import Sandbox
+from fleet_rlm.domain.text import count
+from fleet_rlm.formats.documents import MAX_CONVERTED, Document, UnreadableError, read_document
+from fleet_rlm.runtime.tools._marker import tool_fn
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+from fleet_rlm.runtime.tools.files import numbered_slice
+
+MAX_FILES, MAX_DOCUMENTS, STEPS = 100_000, 200, 15
+_SURVEY = """python3 -I -c '
+import json, os, subprocess, sys
+def below(path):
+    listed = subprocess.run(["git", "ls-files", "-zco", "--exclude-standard"], cwd=path, capture_output=True).stdout
+    names = [os.path.join(path, os.fsdecode(it)) for it in listed.split(b"\\0") if it]
+    return names or [os.path.join(top, it) for top, _, files in os.walk(path) for it in files]
+found = {}
+for path in json.loads(os.environ["PATHS"]):
+    if not os.path.exists(path):
+        sys.exit(path + " does not exist.")
+    for name in filter(os.path.isfile, below(path) if os.path.isdir(path) else [path]):
+        with open(name, "rb") as file:
+            start = file.read(8000)
+        is_plain = b"\\0" not in start and start.decode(errors="replace")[:-1].count(chr(65533)) == 0
+        is_document = name.lower().endswith((".pdf", ".docx"))
+        if is_plain or is_document or b"\\0" not in start or start[:2] in (b"\\xff\\xfe", b"\\xfe\\xff"):
+            found[os.path.normpath(name)] = [os.path.getsize(name), is_plain and not is_document]
+with open(os.environ["LIST"], "w") as out:
+    json.dump(found, out)
+'"""
+
+
+@tool_fn
+def load_document(context: ToolContext, path: str) -> str:
+    """Turn a PDF, DOCX, HTML or oddly encoded file into a text file, and show its start."""
+    try:
+        document, saved = _convert(context.sandbox, path)
+    except UnreadableError as error:
+        raise ToolError(str(error)) from None
+    about = f"The text has {count(document.text.count(10), 'line')}, and is in {saved}. {document.warning}".strip()
+    start = b"\n".join(document.text[:8000].split(b"\n")[:60])
+    return f"{about}\n{numbered_slice(start, path, 1, 60)}"
+
+
+@tool_fn
+def rlm_query(context: ToolContext, question: str, paths: list[str]) -> str:
+    """Have a second agent answer from files or folders too large to read, with checked quotations. Costly."""
+    from fleet_rlm.runtime.rlm.reader import Reader, Shelf  # It leads back to the agent, which lists these tools.
+    from fleet_rlm.runtime.rlm.steps import NoAnswerError
+
+    if context.complete is None:
+        raise ToolError("No model can be called from here.")
+    sandbox, files = context.sandbox, _survey(context.sandbox, paths)
+    texts = {name: posixpath.join(sandbox.root, name) for name, (_, is_plain) in files.items() if is_plain}
+    sizes, converted, warnings = {name: files[name][0] for name in texts}, {}, []
+    for name in (it for it in files if it not in texts):
+        try:
+            converted[name], texts[name] = _convert(sandbox, name)
+            sizes[name] = len(converted[name].text)
+            warnings.append(converted[name].warning)
+        except (UnreadableError, OSError) as error:
+            warnings.append(str(error))
+    if not texts:
+        raise ToolError(" ".join(["There is no text in these paths.", *warnings[:5]]))
+    shelf = Shelf(texts, sizes, lambda name: converted.get(name) or Document(sandbox.read(name)))
+    try:
+        answer = Reader(sandbox, shelf, context.complete, context.batch_concurrency, context.stop).answer(
+            question, STEPS
+        )
+    except NoAnswerError as error:
+        raise ToolError(str(error)) from None
+    cited = [f"- {it.place}: {it.quote}" for it in answer.citations] or ["No quotation supports this."]
+    return "\n".join([answer.answer, *cited, *list(filter(None, warnings))[:10]])
+
+
+def _convert(sandbox: Sandbox, path: str) -> tuple[Document, str]:
+    document = read_document(sandbox.read(path, limit=MAX_CONVERTED), path)
+    saved = f"{sandbox.scratch}/documents/{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}.txt"
+    sandbox.write(saved, document.text)
+    return document, saved
+
+
+def _survey(sandbox: Sandbox, paths: list[str]) -> dict[str, tuple[int, bool]]:
+    """Each file's size, and whether it is UTF-8 text as it stands. Binary files are left out."""
+    listing = f"{sandbox.scratch}/survey.json"
+    if not (result := sandbox.run(_SURVEY, timeout=300, env={"PATHS": json.dumps(paths), "LIST": listing})).ok:
+        raise ToolError(result.output.strip()[-300:])
+    files: dict[str, tuple[int, bool]] = json.loads(sandbox.read(listing))
+    if len(files) > MAX_FILES or sum(not is_plain for _, is_plain in files.values()) > MAX_DOCUMENTS:
+        raise ToolError(f"That is more than {MAX_FILES:,} files, or {MAX_DOCUMENTS} to convert. Name fewer.")
+    return files

@@ -1,0 +1,45 @@
+"""The volume, which outlives the sandbox."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fleet_rlm.domain.text import count, printable
+from fleet_rlm.runtime.tools._marker import tool_fn
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+from fleet_rlm.workspace.volumes import Volume, VolumeError
+
+_LISTED, _MAX_BYTES = 200, 8 * 2**20
+
+
+@tool_fn
+def save_memory(context: ToolContext, path: str, content: str) -> str:
+    """Keep a file for later workers, under memory/, artifacts/, buffers/ or meta/. It never lands."""
+    with _volume(context) as volume:
+        volume.write(path, content.encode())
+    return f"Saved {path}."
+
+
+@tool_fn
+def recall_memory(context: ToolContext, path: str) -> str:
+    """Read a file that a worker saved."""
+    with _volume(context) as volume:
+        return printable(volume.read(path, _MAX_BYTES).decode(errors="replace"))
+
+
+@tool_fn
+def list_memory(context: ToolContext, path: str = "") -> str:
+    """List the files that workers saved."""
+    with _volume(context) as volume:
+        files = volume.files(path)
+    more = ["There are more; name a folder."] * (len(files) > _LISTED)
+    return (
+        "\n".join([*(f"{it.path}\t{count(it.size, 'byte')}" for it in files[:_LISTED]), *more]) or "Nothing is saved."
+    )
+
+
+@contextmanager
+def _volume(context: ToolContext) -> Iterator[Volume]:
+    try:
+        yield Volume(context.sandbox)
+    except VolumeError as error:
+        raise ToolError(str(error)) from None

@@ -1,0 +1,82 @@
+"""A volume's files, reached through a sandbox that has it mounted. The host never follows a link that a worker made."""
+
+import hashlib
+import json
+import os
+import posixpath
+import re
+from pathlib import PurePath
+
+from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.sandbox import Sandbox
+from fleet_rlm.domain.text import encodable, one_line
+
+MAX_LISTED = 10_000
+_LOOK = """python3 -I -c '
+import itertools, json, os, sys
+root, path = os.path.realpath(os.environ["ROOT"]), os.path.realpath(os.environ["TARGET"])
+if os.path.commonpath([root, path]) != root:
+    sys.exit(3)
+if "LIST" in os.environ:
+    if not os.path.exists(path):
+        sys.exit(4)
+    below = (os.path.join(top, it) for top, _, names in os.walk(path) for it in names)
+    files = (it for it in (below if os.path.isdir(path) else [path]) if os.path.isfile(it) and not os.path.islink(it))
+    some = itertools.islice(files, int(os.environ["MOST"]))
+    found = [[os.path.relpath(it, root), os.path.getsize(it)] for it in some]
+    with open(os.environ["LIST"], "w") as out:
+        json.dump(sorted(found), out)
+'"""
+
+
+class VolumeError(FleetError):
+    pass
+
+
+class VolumeFile(Frozen):
+    path: str
+    size: int
+
+
+def checked(name: str) -> str:
+    if not re.fullmatch(r"(?!vol_|search$)[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
+        raise FleetError(
+            f"{name!r} cannot name a volume. Use up to 63 letters, digits, dots, dashes and underscores, starting with "
+            "a letter or digit. Daytona keeps `search` and `vol_` for itself."
+        )
+    return name
+
+
+def default_name(repository: str) -> str:
+    """One for each repository, so that what workers learn in one project stays out of another."""
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", PurePath(repository).stem)[:40].strip("-") or "repository"
+    return f"{stem.lower()}-{hashlib.sha256(os.fsencode(repository)).hexdigest()[:6]}"
+
+
+class Volume:
+    def __init__(self, sandbox: Sandbox) -> None:
+        if sandbox.memory is None:
+            raise VolumeError("This sandbox has no volume.")
+        self._sandbox, self._root = sandbox, sandbox.memory
+
+    def files(self, path: str = "") -> list[VolumeFile]:
+        """All at or below the path, up to `MAX_LISTED` and one more."""
+        listing = f"{self._sandbox.scratch}/volume.json"
+        self._within(path, LIST=listing, MOST=str(MAX_LISTED + 1))
+        return [VolumeFile(path=name, size=size) for name, size in encodable(json.loads(self._sandbox.read(listing)))]
+
+    def read(self, path: str, limit: int) -> bytes:
+        return self._sandbox.read(self._within(path), limit)
+
+    def write(self, path: str, data: bytes) -> None:
+        """Whole, since a volume may allow neither appending nor renaming."""
+        self._sandbox.write(self._within(path), data)
+
+    def _within(self, path: str, **env: str) -> str:
+        target = posixpath.join(self._root, path)
+        result = self._sandbox.run(_LOOK, timeout=300, env={"ROOT": self._root, "TARGET": target, **env})
+        problems = {3: "leads out of the volume. Give a path such as memory/notes.md.", 4: "is not in the volume."}
+        if not result.ok:
+            raise VolumeError(f"{path!r} {problems.get(result.exit_code or 0) or one_line(result.output, 200)}")
+        return target

@@ -1,0 +1,162 @@
+"""Missions on Daytona, through its SDK, with a service that fails in the ways that one does."""
+
+import itertools
+import os
+import re
+
+import pytest
+from support.daytona import Refusal
+from support.model import bash, held, submit
+from support.repos import LIGHT, Repo, part, unit_test
+from support.waiting import until
+
+from fleet_rlm import Fleet
+from fleet_rlm.domain.sandbox import Environment, Waiter
+from fleet_rlm.integrations.daytona import sandbox as remote
+
+DAYTONA = {"sandbox": "daytona_pilot"}
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "my project", LIGHT)
+
+
+def test_the_demo_completes_within_a_quota_of_two_and_leaves_nothing(daytona, cli):
+    daytona.quota = 2
+    result = cli("demo", "--sandbox", "daytona")
+    assert result.returncode == 0 and "2 of 2 features landed" in result.stdout and not daytona.boxes
+    requests = [it.request for it in daytona.created]
+    assert all(it["lifecycle_policy"]["on_timeout"] == "delete" and it["labels"] for it in requests)
+    assert all(it["network_policy"]["block_all"] for it in requests) and sum("volumes" in it for it in requests) == 3
+
+
+def test_an_environment_is_built_once_and_again_if_daytona_has_dropped_it(daytona, repo):
+    install = "mkdir -p ~/.local/bin && echo 'git describe --tags > /dev/null; python3 -m unittest' > ~/.local/bin/t"
+    commands = (
+        f'commands:\n  install: "{install} && git describe --tags > stamp.log && chmod +x ~/.local/bin/t"\n  test: t\n'
+    )
+    repo.git("tag", "v1")
+    base = repo.commit({".factory/services.yaml": commands, "gone.txt": ""})
+    repo.sh(
+        "git rm -q gone.txt; "
+        + unit_test("a", "'v1' in open('stamp.log').read() and not __import__('os').path.exists('gone.txt')")
+    )
+    repo.commit()
+
+    def installs():
+        assert Fleet(**DAYTONA).verify(repo.path, base=base, head="HEAD").verdict == "accepted"
+        return sum(not it.request["network_policy"]["block_all"] for it in daytona.created)
+
+    assert (installs(), installs()) == (1, 1)
+    daytona.images.clear()
+    assert installs() == 2
+
+
+def test_refusals_lost_replies_and_dropped_streams_run_nothing_twice(daytona, open_sandbox, monkeypatch):
+    monkeypatch.setattr(remote, "REPEAT_AFTER", 0.3)
+    before = itertools.cycle([None, None, (429, "RATE_LIMITED"), None, (502, "BAD_GATEWAY"), None, None])
+    after, fates = (
+        itertools.cycle([None, None, (0, "DROPPED"), None, None]),
+        itertools.cycle(["cut", "send", "lose", "send"]),
+    )
+
+    def refuse(faults):
+        if fault := next(faults):
+            raise Refusal(*fault)
+
+    daytona.before, daytona.after, daytona.fate = (
+        lambda _: refuse(before),
+        lambda _: refuse(after),
+        lambda _: next(fates),
+    )
+    box = open_sandbox("daytona")
+    counts = [box.run("echo x >> n; wc -l < n", timeout=60).output for _ in range(6)]
+    box.write("large", data := os.urandom(200_000))
+    assert counts == [f"{n}\n" for n in range(1, 7)] and box.read("large") == data and len(daytona.created) == 1
+
+
+@pytest.mark.parametrize("when", ["during a command", "before its files are saved", "during a test run"])
+def test_a_sandbox_that_vanishes_loses_nothing(daytona, run, model, repo, when):
+    def vanish(route):
+        box = next(iter(daytona.boxes.values()), None) if route.endswith("/stdin") and not gone else None
+        mark = {"during a command": "late", "before its files are saved": "n"}.get(when, "test_a.py")
+        if box and box.path(f"{remote.ROOT}/{mark}").exists() and ("volumes" in box.request) != (mark == "test_a.py"):
+            gone.append(daytona.delete(None, box.id))
+
+    gone, daytona.before = [], vanish
+    late = bash("touch late; sleep 30" if when == "during a command" else "true")
+    feature = model.feature("a", bash("echo 1 >> n"), late, bash(part("a")), submit())
+    mission = run(features=[feature], settings=DAYTONA)
+    assert gone and (mission.status, mission.features[0].attempts, repo.git("show", "fleet/m:n")) == (
+        "completed",
+        1,
+        "1",
+    )
+
+
+def test_a_killed_runs_sandboxes_are_swept_and_a_live_ones_are_not(daytona, cli, model, repo):
+    model.play(held())
+    child = cli.start("run", "--task", "Do.", "--repo", repo.path, "--sandbox", "daytona")
+    until(lambda: model.seen)
+    Fleet().gc()
+    assert len(daytona.boxes) == 1
+    child.kill()
+    child.wait()
+    Fleet().gc()
+    assert not daytona.boxes
+
+
+def test_a_full_quota_is_waited_out_and_a_lifetime_is_renewed(daytona, back_end, mirror, repo, monkeypatch):
+    monkeypatch.setattr(remote, "LIFETIME", 2)
+    daytona.quota, told = 0, []
+    waiter = Waiter(tell=lambda text: (told.append(text), setattr(daytona, "quota", 1)))
+    box = back_end("daytona").open(mirror().source(repo.git("rev-parse", "HEAD")), Environment(), None, waiter)
+    until(lambda: daytona.created[0].renewals)
+    box.close()
+    assert "quota" in told[0]
+
+
+def test_only_the_latest_history_is_sent(daytona, open_sandbox, repo, monkeypatch):
+    monkeypatch.setattr("fleet_rlm.integrations.daytona.transfer.DEPTH", 2)
+    for number in range(3):
+        repo.commit({"a": str(number)})
+    assert open_sandbox("daytona").run("git fsck 2>&1 && git rev-list --count HEAD", timeout=60).output == "2\n"
+
+
+def test_the_smoke_test_passes_every_step_and_doctor_suggests_daytona(daytona, cli, repo):
+    checks = cli.json("daytona-smoke", "--repo", f"file://{repo.path}", "--ref", "main")["checks"]
+    names = ["key", "create", "clone", "run", "interpreter", "volume", "delete"]
+    assert [(it["name"], it["status"]) for it in checks] == [(name, "ok") for name in names]
+    assert any("FLEET_RLM_SANDBOX=daytona" in it.message for it in Fleet().doctor(repo.path))
+
+
+@pytest.mark.parametrize(
+    ("env", "route", "step", "fix"),
+    [
+        ({"DAYTONA_API_KEY": ""}, "", "key", "DAYTONA_API_KEY is not set"),
+        ({"DAYTONA_API_KEY": "dtn_wrong"}, "", "key", "refused the key"),
+        ({"FLEET_RLM_DAYTONA_IMAGE": "missing:1"}, "", "create", "cannot pull missing:1"),
+        ({}, "POST /volumes", "volume", "mount volumes"),
+        ({}, "DELETE .*", "delete", "could not be deleted"),
+    ],
+)
+def test_the_smoke_test_names_the_step_that_fails_and_its_fix(daytona, repo, monkeypatch, env, route, step, fix):
+    def forbid(seen):
+        if re.fullmatch(route, seen):
+            raise Refusal(403, "FORBIDDEN")
+
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    daytona.before = forbid
+    *_, last = Fleet().daytona_smoke(repo.path)
+    assert (last.name, last.status) == (step, "failed") and fix in last.message
+    for id_ in list(daytona.boxes) if step == "delete" else ():
+        daytona.delete(None, id_)
+
+
+@pytest.mark.live
+@pytest.mark.skipif(not os.environ.get("FLEET_RLM_TEST_DAYTONA"), reason="set FLEET_RLM_TEST_DAYTONA=1")
+def test_the_real_service_passes_the_smoke_test_and_the_demo(repo):
+    assert [it.status for it in Fleet().daytona_smoke(repo.path)] == ["ok"] * 7
+    assert Fleet(sandbox="daytona").demo().status == "completed"

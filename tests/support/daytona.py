@@ -1,0 +1,346 @@
+"""Daytona's service on loopback, for its unpatched SDK. Bodies both ways are checked against the SDK's own models.
+
+A sandbox is a folder, and its processes run in our local sandbox with that folder as /home/daytona.
+"""
+
+import base64
+import email
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import threading
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from fleet_rlm.integrations import folders
+from fleet_rlm.integrations.local import bubblewrap, toolchains
+from fleet_rlm.integrations.local.layout import Layout, guest_command
+
+KEY = "dtn_test_0123456789"
+_NOW, _LATER, _HOME = "2026-01-01T00:00:00Z", "2999-01-01T00:00:00Z", Path("/home/daytona")
+
+
+def checked(name, body):
+    """`name` is like `api.Sandbox`. A field that the model does not have is an error."""
+    part, _, title = name.partition(".")
+    model = getattr(
+        import_module(f"daytona.v2._gen.{part}.models.{re.sub(r'(?<!^)(?=[A-Z])', '_', title).lower()}"), title
+    )
+    assert set(body) <= {it.alias or key for key, it in model.model_fields.items()}, (name, body)
+    model.from_dict(body)
+    return body
+
+
+class Refusal(Exception):
+    """Status 0 drops the connection."""
+
+    def __init__(self, status, code, **more):
+        self.status, self.body = status, {"code": code, "message": f"It is {code}", "source": "DAYTONA_API", **more}
+
+
+class Process:
+    def __init__(self, argv, env):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        self.child = subprocess.Popen(argv, env=env, bufsize=0, start_new_session=True, **pipes)
+        self.frames, self.open, self.changed = [], 2, threading.Condition()
+        for channel in ("stdout", "stderr"):
+            threading.Thread(target=self._read, args=(channel,), daemon=True).start()
+
+    def _read(self, channel):
+        while data := getattr(self.child, channel).read(4096):
+            with self.changed:
+                frame = {
+                    "channel": channel,
+                    "cursor": str(len(self.frames) + 1),
+                    "data": data.decode(),
+                    "timestamp": 0,
+                }
+                self.frames.append(checked("toolbox.LogFrameDto", frame))
+                self.changed.notify_all()
+        with self.changed:
+            self.open -= 1
+            self.changed.notify_all()
+
+
+@dataclass
+class Box:
+    id: str
+    key: str
+    request: dict
+    layout: Layout
+    processes: list = field(default_factory=list)
+    renewals: int = 0
+
+    def path(self, inside):
+        return self.layout.copy / Path(inside).relative_to(_HOME)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        url, server = urlsplit(self.path), self.server
+        self.query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        self.data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = json.loads(self.data) if self.data and "json" in self.headers["Content-Type"] else {}
+        route = f"{self.command} {url.path}"
+        try:
+            server.before(route)
+            reply = server.route(route, self)
+            server.after(route)
+            status = 200
+        except Refusal as refusal:
+            status, reply = refusal.status, refusal.body
+        except (AssertionError, ValueError, KeyError) as error:
+            server.faults.append(f"{route}: {error}")
+            status, reply = 400, Refusal(400, "BAD_REQUEST").body
+        if not status:
+            self.close_connection = True
+        elif isinstance(reply, dict | bytes):
+            data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
+        else:
+            self.close_connection = True
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")
+            for event, data in reply:
+                self.wfile.write(f"event: {event}\ndata: {json.dumps(data)}\n\n".encode())
+
+    def do_POST(self):
+        self.do_GET()
+
+    def do_PATCH(self):
+        self.do_GET()
+
+    def do_DELETE(self):
+        self.do_GET()
+
+    def log_message(self, *args):
+        pass
+
+
+class DaytonaServer(ThreadingHTTPServer):
+    """`before` and `after` may raise a `Refusal` for a route. `fate` says of a log frame: send, cut or lose."""
+
+    request_queue_size = 128
+
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        self.boxes, self.created, self.images, self.volumes, self.faults = {}, [], {}, {}, []
+        self.quota, self.lock = 100, threading.RLock()
+        self.before = self.after = lambda route: None
+        self.fate = lambda frame: "send"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def env(self):
+        return {"DAYTONA_API_KEY": KEY, "DAYTONA_V2_API_URL": self.url, "DAYTONA_SANDBOX_EVENTS": "0"}
+
+    def close(self):
+        for id_ in list(self.boxes):
+            self.delete(None, id_)
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Clients are killed on purpose."""
+
+    def route(self, route, request):
+        token = request.headers["Authorization"].removeprefix("Bearer ")
+        for pattern, action in self.ROUTES.items():
+            if match := re.fullmatch(pattern.replace("*", "([^/]+)"), route):
+                if token != (f"token-{match[1]}" if "/toolbox/" in route else KEY):
+                    raise Refusal(401, "UNAUTHORIZED")
+                return action(self, request, *match.groups())
+        raise AssertionError("no such route")
+
+    def box(self, id_):
+        if id_ not in self.boxes:
+            raise Refusal(404, "NOT_FOUND")
+        return self.boxes[id_]
+
+    def create(self, request):
+        body, id_ = checked("api.CreateSandboxRequest", request.body), f"sbx_{uuid.uuid4().hex}"
+        with self.lock:
+            box = next((it for it in self.boxes.values() if it.key == request.headers["Idempotency-Key"]), None)
+            if not box:
+                if len(self.boxes) >= self.quota:
+                    raise Refusal(429, "LIMIT_EXCEEDED", limit="max_concurrent_sandboxes")
+                if body["image"] not in self.images:
+                    raise Refusal(404, "IMAGE_NOT_FOUND")
+                layout = Layout(
+                    self.folder / id_,
+                    _HOME,
+                    readable=tuple(toolchains.folders([Path.home(), self.folder], _HOME)),
+                    env=toolchains.variables(),
+                    network=not body["network_policy"]["block_all"],
+                    volume=next((self.folder / it["volume"] for it in body.get("volumes", ())), None),
+                )
+                shutil.copytree(self.folder / body["image"], layout.copy, symlinks=True)
+                for part in (layout.home, layout.tmp, layout.scratch):
+                    part.mkdir()
+                box = self.boxes[id_] = Box(id_, request.headers["Idempotency-Key"], body, layout)
+                self.created.append(box)
+        reply = {"id": box.id, "name": box.id, "status": "booting", "wait_cap_seconds": 0}
+        reply |= {"access_token": f"token-{box.id}", "access_token_expires_at": _LATER}
+        return checked("api.SandboxCreateOperation", reply | {"toolbox_proxy_url": f"{self.url}/toolbox"})
+
+    def get(self, _, id_):
+        about = {
+            "id": id_,
+            "name": id_,
+            "class": "linux",
+            "status": "running",
+            "labels": self.box(id_).request["labels"],
+        }
+        size = {"cpu": 1, "cores_max": 1, "disk_mib": 1, "memory_mib": 1, "port_map": [], "region_id": "here"}
+        return checked("api.Sandbox", about | size | {"toolbox_proxy_url": f"{self.url}/toolbox"})
+
+    def get_many(self, request):
+        return {"sandboxes": [self.get(None, id_) for id_ in request.query["ids"].split(",") if id_ in self.boxes]}
+
+    def search(self, request):
+        with self.lock:
+            wanted = json.loads(request.query["labels"]).items()
+            found = [
+                self.get(None, it.id) | {"cursor": "c"}
+                for it in self.boxes.values()
+                if wanted <= it.request["labels"].items()
+            ]
+        return checked("api.SandboxSearchPage", {"sandboxes": found, "total": len(found), "total_relation": "eq"})
+
+    def delete(self, _, id_):
+        with self.lock:
+            box = self.boxes.pop(self.box(id_).id)
+            for process in box.processes:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.child.pid, signal.SIGKILL)
+                process.child.wait()
+                with process.changed:
+                    process.changed.wait_for(lambda process=process: not process.open, 10)
+            folders.remove(box.layout.folder)
+        return checked("api.AsyncOperation", {"id": id_, "status": "deleted"})
+
+    def renew(self, request, id_):
+        self.box(id_).renewals += 1
+        policy = checked("api.UpdateSandboxLifecyclePolicyRequest", request.body) | {"wake_on_request": False}
+        return checked("api.SandboxLifecyclePolicy", {"id": id_, "lifecycle_policy": policy})
+
+    def pull(self, request):
+        name = checked("api.CreateImageRequest", request.body)["name"]
+        (self.folder / f"img_{name}").mkdir(parents=True, exist_ok=True)
+        self.images[f"img_{name}"] = "failed" if "missing" in json.dumps(request.body) else "ready"
+        return checked("api.AsyncOperation", {"id": f"img_{name}", "status": "pending"})
+
+    def capture(self, request, id_):
+        checked("api.CreateSandboxImageRequest", request.body)
+        shutil.copytree(self.box(id_).layout.copy, self.folder / f"img_{id_}", symlinks=True)
+        self.images[f"img_{id_}"] = "ready"
+        return checked("api.AsyncOperation", {"id": f"img_{id_}", "status": "pending"})
+
+    def image(self, _, id_):
+        if id_ not in self.images:
+            raise Refusal(404, "IMAGE_NOT_FOUND")
+        about = {"id": id_, "status": self.images[id_], "class": "linux", "origin": "capture", "retention": "idle"}
+        about |= dict.fromkeys(("anonymous", "default", "deprecated", "format_outdated", "platform"), False)
+        about |= {"format_version": 1, "region_id": "here", "region_ids": [], "created_at": _NOW, "updated_at": _NOW}
+        return checked("api.Image", about)
+
+    def create_volume(self, request):
+        name = checked("api.CreateVolumeRequest", request.body)["name"]
+        self.volumes[name] = f"vol_{uuid.uuid4().hex}"
+        (self.folder / self.volumes[name]).mkdir(parents=True)
+        return self.volume(None, name)
+
+    def volume(self, _, name):
+        if name not in self.volumes:
+            raise Refusal(404, "NOT_FOUND")
+        about = {"id": self.volumes[name], "name": name, "status": "ready", "type": "bucket"}
+        return checked("api.Volume", about | {"created_at": _NOW, "updated_at": _NOW})
+
+    def search_volumes(self, _):
+        found = [self.volume(None, name) | {"cursor": "c"} for name in self.volumes]
+        return checked("api.VolumeSearchPage", {"volumes": found, "total": len(found), "total_relation": "eq"})
+
+    def start(self, request, id_):
+        with self.lock:
+            body, box = checked("toolbox.CreateProcessRequest", request.body), self.box(id_)
+            launch = bubblewrap.launch(box.layout)
+            argv = [it for it in launch.argv[: -len(guest_command())] if it != "--as-pid-1"]
+            box.processes.append(Process([*argv, *body["argv"]], launch.env))
+        about = {"id": str(len(box.processes) - 1), "kind": "exec", "state": "running", "stdin": body["stdin"]}
+        return checked(
+            "toolbox.ProcessDto", about | {"cwd": "/", "keepLogs": "none", "createdAt": _NOW, "truncatedHead": False}
+        )
+
+    def stdin(self, request, id_, number):
+        body = checked("toolbox.StdinRequest", request.body)
+        data = base64.b64decode(body["data"]) if body.get("encoding") == "base64" else body["data"].encode()
+        try:
+            self.box(id_).processes[int(number)].child.stdin.write(data)
+        except BrokenPipeError:
+            raise Refusal(409, "PROCESS_TERMINAL") from None
+        return {}
+
+    def logs(self, request, id_, number):
+        process = self.box(id_).processes[int(number)]
+
+        def events(position):
+            while True:
+                with process.changed:
+                    process.changed.wait_for(lambda at=position: len(process.frames) > at or not process.open)
+                if len(process.frames) <= position:
+                    yield "eof", {"cursor": str(position + 1)}
+                    return
+                if (fate := self.fate(frame := process.frames[position])) == "cut":
+                    return
+                if fate == "send":
+                    yield "log", frame
+                position += 1
+
+        return events(int(request.query.get("cursor", 0)))
+
+    def upload(self, request, id_):
+        boundary = email.message_from_string(f"Content-Type: {request.headers['Content-Type']}").get_boundary()
+        data = request.data.partition(b"\r\n\r\n")[2].rpartition(f"\r\n--{boundary}--".encode())[0]
+        with self.lock:
+            (path := self.box(id_).path(request.query["path"])).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        return checked("toolbox.UploadedFile", {"path": request.query["path"], "bytes": len(data)})
+
+    def download(self, request, id_):
+        with self.lock:
+            return self.box(id_).path(request.query["path"]).read_bytes()
+
+    ROUTES = {  # noqa: RUF012
+        "POST /sandboxes": create,
+        "GET /sandboxes/search": search,
+        "GET /sandboxes/batch-wait": get_many,
+        "GET /sandboxes/*": get,
+        "DELETE /sandboxes/*": delete,
+        "PATCH /sandboxes/*/lifecycle-policy": renew,
+        "POST /sandboxes/*/images": capture,
+        "POST /images": pull,
+        "GET /images/*": image,
+        "POST /volumes": create_volume,
+        "GET /volumes/search": search_volumes,
+        "GET /volumes/*": volume,
+        "POST /toolbox/*/processes": start,
+        "POST /toolbox/*/processes/*/stdin": stdin,
+        "GET /toolbox/*/processes/*/logs": logs,
+        "POST /toolbox/*/files/upload": upload,
+        "GET /toolbox/*/files/download": download,
+    }

@@ -1,0 +1,96 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.documents import PICTURE, docx, pdf
+
+from fleet_rlm.domain.answer import merge_findings
+from fleet_rlm.formats import documents
+from fleet_rlm.formats.documents import Document, UnreadableError, read_document
+
+WESTERN = "Le café coûte 3 € à Zürich.\nThe “second” line.\n"
+RUSSIAN = "Съешь же ещё этих мягких французских булок, да выпей чаю.\nЭто вторая строка нашего текста.\n"  # noqa: RUF001
+JAPANESE = "これは日本語の文章です。\n二行目には、もう少し長い文章を書いておきます。\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((WESTERN, it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "cp1252")),
+        (RUSSIAN, "cp1251"),
+        (JAPANESE, "shift_jis"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_text_reads_the_same_however_it_was_saved(text, encoding, ending):
+    assert read_document(text.replace("\n", ending).encode(encoding), "a.txt").text.decode() == text
+
+
+def test_one_damaged_byte_does_not_change_the_encoding():
+    assert read_document(WESTERN.encode() + b"\xff", "a.txt").text.startswith(WESTERN.encode())
+
+
+def test_a_pdf_knows_its_pages_and_names_those_that_are_scans():
+    document = read_document(pdf("Café one\nruns on", "to two", PICTURE), "no-suffix")
+    assert [document.find(it) for it in ("Café one runs", "runs on to two", "two", "three")] == [1, 1, 2, None]
+    assert document.unit == "page" and document.warning.endswith("not read: 3.")
+
+
+def test_a_docx_keeps_its_paragraphs_and_rows():
+    document = read_document(docx("First &amp; best", ["a", "b"], "Last"), "A.DOCX")
+    assert (document.text, document.find("Last")) == (b"First & best\na | b\nLast\n", 3)
+
+
+def test_html_loses_its_markup_and_keeps_its_line_numbers():
+    page = '<meta charset="iso-8859-15">\n<script>hidden()</script>\n<p>It <b>costs</b>\n5 €&nbsp;now</p><p>Next'
+    document = read_document(page.encode("iso-8859-15"), "a.html")
+    assert document.text.decode() == "It costs\n5 € now\nNext\n"
+    assert [document.find(it) for it in ("costs 5 €", "Next", "hidden")] == [3, 4, None]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "said"),
+    [
+        ("a.pdf", pdf(PICTURE), "is a scan"),
+        ("a.pdf", pdf("Secret", encrypted=True), "is encrypted"),
+        ("a.pdf", pdf("Cut off")[:120], "is corrupt"),
+        ("a.pdf", b"", "is corrupt"),
+        ("a.docx", docx("Cut off")[:90], "is corrupt"),
+        ("a.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "is encrypted"),
+        ("a.png", b"\x89PNG\0\0\0\rIHDR", "is binary"),
+        ("a.txt", b"x" * 2001, "larger than the limit"),
+    ],
+    ids=lambda it: it if isinstance(it, str) else "",
+)
+def test_what_cannot_be_read_is_named(name, data, said, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_TEXT", 2000)
+    with pytest.raises(UnreadableError, match=f"^{name} .*{said.removeprefix('is ')}"):
+        read_document(data, name)
+
+
+@given(st.binary(max_size=200))
+def test_any_bytes_are_text_or_are_refused(data):
+    try:
+        assert b"\r" not in read_document(data, "a.txt").text
+    except UnreadableError as error:
+        assert "binary" in str(error)
+
+
+@given(st.lists(st.text("ab.*(\\ é", min_size=1, max_size=9).filter(str.strip), min_size=1, max_size=9), st.data())
+def test_a_quoted_line_is_found_where_it_stands(lines, data):
+    number = data.draw(st.integers(1, len(lines)))
+    found = Document("\n#\n".join(lines).encode()).find(lines[number - 1], near=2 * number - 1)
+    assert found == 2 * number - 1
+
+
+def test_findings_are_merged_once_each_and_the_surest_first():
+    def point(text, confidence):
+        return {"point": text, "evidence": confidence, "confidence": confidence}
+
+    merged = merge_findings(
+        [
+            {"chunk_id": "1", "relevant": [point("B", "medium"), point("A.", "medium")], "missing": ["Why"]},
+            {"chunk_id": "2", "relevant": [point("a", "high"), point("C", "low")], "missing": ["why"]},
+        ]
+    )
+    assert [(it["evidence"], it["chunk_ids"]) for it in merged["relevant"]] == [("high", ["1", "2"]), ("medium", ["1"])]
+    assert (merged["missing"], merged["suggested_queries"]) == (["Why"], [])
