@@ -13,7 +13,7 @@ from fleet_rlm.workspace.tree import SUBMODULE
 MAX_FILE_MB = 2
 _SECRETS = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?![\"'`])",
-    "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b(?<!EXAMPLE)",
     "a GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,})",
     "a GitLab token": r"\bglpat-[\w-]{20,}",
     "a model provider's key": r"\bsk-(?=[\w-]*\d)(?=[\w-]*[A-Z])[\w-]{20,}|\bsk-[a-z0-9]{32,}|\bhf_[A-Za-z0-9]{34}\b",

@@ -68,6 +68,10 @@ def test_a_secret_is_placed_and_not_repeated(judge, line):
     assert "secret" not in rules(judge(put("src/calc/moved.py", line)))
 
 
+def test_the_key_in_a_providers_manual_is_no_secret(judge):
+    assert "secret" not in rules(judge(append(SOURCE, "KEY = '" + "AKIA" + "IOSFODNN7EXAMPLE'")))
+
+
 def test_marking_a_file_as_binary_hides_no_secret(judge):
     assert rules(judge(put(".gitattributes", "* binary"), put("a.txt", "ghp_" + "a1B2" * 9))) == {"secret"}
 
