@@ -90,6 +90,7 @@ def test_no_prompt_grows_large_and_chunks_are_analyzed_by_sub_calls(model, repo)
     model.play(*[python("read('my project/big.txt')")] * 10, *steps, answering())
     answer = Fleet().ask("What is in it?", repo.path)
     assert max(len(it.text.encode()) for it in model.seen) < 50_000 and "project/ignored" not in model.seen[0].text
+    assert "40,000 bytes" in model.seen[0].text and "images" not in model.seen[0].text
     assert "Split the text" in model.seen[11].last and "big.txt:3334" in model.seen[-1].last
     assert answer.usage.tokens == 1100 * (13 + 3)
 

@@ -90,7 +90,7 @@ class Reader:
             AnswerFromFiles, max_steps, MAX_SUB_CALLS, sub_lm=plain_function, interpreter_factory=lambda: interpreter
         )
         action: Any = rlm.generate_action.signature
-        rlm.generate_action.signature = action.with_instructions(long_context.with_our_limit(action.instructions))
+        rlm.generate_action.signature = action.with_instructions(long_context.as_it_is_here(action.instructions))
         logging.getLogger("dspy.predict.rlm").setLevel(logging.ERROR)  # It warns of what is ours to report.
         stepper = Stepper(self.complete, question, max_steps, self.report)
         try:
