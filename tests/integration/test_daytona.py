@@ -3,6 +3,8 @@
 import itertools
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 from support.daytona import Refusal
@@ -10,8 +12,8 @@ from support.model import bash, held, submit
 from support.repos import LIGHT, Repo, part, unit_test
 from support.waiting import until
 
-from fleet_rlm import Fleet
-from fleet_rlm.domain.sandbox import Environment, Waiter
+from fleet_rlm import Fleet, FleetError
+from fleet_rlm.domain.sandbox import Environment, Fittings, Waiter
 from fleet_rlm.integrations.daytona import sandbox as remote
 
 DAYTONA = {"sandbox": "daytona_pilot"}
@@ -115,6 +117,49 @@ def test_a_full_quota_is_waited_out_and_a_lifetime_is_renewed(daytona, back_end,
     until(lambda: daytona.created[0].renewals)
     box.close()
     assert "quota" in told[0]
+
+
+def test_a_sandbox_that_could_not_be_deleted_does_not_hold_the_quota(daytona, back_end, mirror, repo):
+    def forbid(route):
+        if route.startswith("DELETE"):
+            raise Refusal(403, "FORBIDDEN")
+
+    sandboxes, source = back_end("daytona"), mirror().source(repo.git("rev-parse", "HEAD"))
+    daytona.quota, daytona.before = 1, forbid
+    sandboxes.open(source, Environment()).close()
+    assert sandboxes.leftovers()
+    daytona.before = lambda _: None
+    sandboxes.open(source, Environment()).close()
+    assert not sandboxes.leftovers()
+
+
+def test_a_limit_on_volumes_is_an_error_and_a_failed_sweep_is_none(daytona, back_end, mirror, repo):
+    def refuse(route):
+        if route == "POST /volumes":
+            raise Refusal(429, "LIMIT_EXCEEDED", limit="max_volumes")
+        if "sandboxes/search" in route:
+            raise Refusal(403, "FORBIDDEN")
+
+    daytona.before = refuse
+    with pytest.raises(FleetError, match="limit of the Daytona account"):
+        back_end("daytona").open(mirror().source(repo.git("rev-parse", "HEAD")), Environment(), Fittings("v"))
+
+
+def test_an_interpreter_works_in_an_event_loop_and_goes_with_its_program(daytona):
+    program = (
+        "import asyncio\nfrom fleet_rlm.interpreters import DaytonaInterpreter\n"
+        "async def main():\n    print((kept := DaytonaInterpreter()).execute('6 * 7'))\n    return kept\n"
+        "kept = asyncio.run(main())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert (done.stdout.strip(), len(daytona.created), daytona.boxes) == ("42", 1, {})
+
+
+def test_browsing_adds_nothing_to_a_volume(daytona):
+    (folder := daytona.folder / daytona.volumes.setdefault("theirs", "vol_1")).mkdir(parents=True)
+    assert Fleet(**DAYTONA).volume_files("theirs") == list(folder.iterdir()) == []
+    assert daytona.created[0].request["volumes"][0]["read_only"]
 
 
 def test_only_the_latest_history_is_sent(daytona, open_sandbox, repo, monkeypatch):

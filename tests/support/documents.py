@@ -5,6 +5,8 @@ import zipfile
 
 PICTURE = "q 100 0 0 100 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID 80> EI Q"
 
+STAMPED_SCAN = PICTURE.replace("100 0 0 100", "600 0 0 800") + " BT /F 12 Tf 50 20 Td (Scanned with an app) Tj ET"
+
 
 def pdf(*pages, encrypted=False):
     """A page is its lines, or `PICTURE`."""
@@ -14,7 +16,7 @@ def pdf(*pages, encrypted=False):
     for page in pages:
         drawn = (
             page
-            if page is PICTURE
+            if page.startswith("q ")
             else "BT /F 12 Tf 20 TL 50 700 Td " + " ".join(f"({it}) '" for it in page.split("\n")) + " ET"
         )
         resources = f"/Resources<</Font<</F 3 0 R>>>>/Contents {len(objects) + 2} 0 R"

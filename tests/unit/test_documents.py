@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.documents import PICTURE, docx, pdf
+from support.documents import PICTURE, STAMPED_SCAN, docx, pdf
 
 from fleet_rlm.domain.answer import merge_findings
 from fleet_rlm.formats import documents
@@ -33,6 +33,49 @@ def test_a_pdf_knows_its_pages_and_names_those_that_are_scans():
     document = read_document(pdf("Café one\nruns on", "to two", PICTURE), "no-suffix")
     assert [document.find(it) for it in ("Café one runs", "runs on to two", "two", "three")] == [1, 1, 2, None]
     assert document.unit == "page" and document.warning.endswith("not read: 3.")
+
+
+def test_a_stamp_does_not_make_a_scan_a_text():
+    assert read_document(pdf("Text", STAMPED_SCAN), "a.pdf").warning.endswith("not read: 2.")
+
+
+def test_a_guessed_encoding_is_named():
+    assert "read as cp1252" in read_document(WESTERN.encode("cp1252"), "a.txt").warning
+    assert not read_document(WESTERN.encode("utf-16"), "a.txt").warning
+
+
+@pytest.mark.parametrize(
+    ("text", "quotation", "is_there"),
+    [
+        ("It takes 45 days.", "5 days", False),
+        ("It takes 4.5 days.", "5 days", False),
+        ("It costs 1,500 euros.", "costs 1", False),
+        ("We are unable to.", "able to", False),
+        ("Il est déjà là", "est déj", False),
+        ("45 days or 5 days.", "5 days", True),
+        ("It costs 15.\nNext", "costs 15", True),
+        ("f(x)=y", "(x)", True),
+        ("10\u202f000\u3000m", "10\u202f000 m", True),
+        ("un cafe\u0301 noir", "café noir", True),
+        (JAPANESE, "日本語の文章", True),
+    ],
+)
+def test_a_quotation_is_whole_words_in_any_spacing(text, quotation, is_there):
+    assert bool(Document(text.encode()).find(quotation)) == is_there
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<table><tr><td></td><td>no</td><td></td><td>5</td></tr></table>", "| no | | 5"),
+        ("<table><tr><td colspan=2>a<td>b<tr><td>c<td>d</table>", "a | | b\nc | d"),
+        ("10<sup>3</sup> CO<sub>2</sub>", "10^(3) CO_(2)"),
+        ("<del>30</del><ins>14</ins> days", "[struck out: 30]14 days"),
+        ("<select><option>1<option>2</select>", "1\n2"),
+    ],
+)
+def test_markup_that_carries_meaning_is_kept(page, text):
+    assert read_document(page.encode(), "a.html").text.decode() == text + "\n"
 
 
 def test_a_docx_keeps_its_paragraphs_and_rows():

@@ -112,6 +112,8 @@ class Fittings:
     volume: str | None = None
     context: Path | None = None
     """A folder of ours."""
+    only_to_read: bool = False
+    """The volume is only looked at. It may be anyone's, and nothing is to be added to it."""
 
 
 @dataclass(frozen=True)

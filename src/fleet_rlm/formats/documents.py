@@ -5,6 +5,8 @@ import json
 import re
 import subprocess
 import sys
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
@@ -18,6 +20,11 @@ SECONDS = 300
 Unit = Literal["line", "page", "paragraph"]
 _KINDS = {".pdf": "pdf", ".docx": "docx", ".html": "html", ".htm": "html", ".xhtml": "html"}
 _UNITS: dict[str, Unit] = {"pdf": "page", "docx": "paragraph", "html": "line"}
+
+_GAP = rb"(?:\s|\xc2[\x85\xa0]|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f|\xe3\x80\x80|\[page \d+\])+"
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff\uac00-\ud7af\uf900-\uffef\U00020000-\U0003ffff]")
+"""Scripts that do not set their words, or their particles, apart."""
+_OTHER_DOCUMENTS = (".doc", ".xls", ".xlsx", ".ppt", ".pptx", ".odt", ".ods", ".odp", ".epub", ".pages", ".msg")
 
 
 class UnreadableError(FleetError):
@@ -38,16 +45,35 @@ class Document:
 
     def find(self, quotation: str, near: int | None = None) -> int | None:
         """Where the words stand, however they are spaced: the first place, or the closest to a line of the text."""
-        if not (words := [word.encode(errors="replace") for word in quotation.split()]):
+        if not (words := quotation.split()):
             return None
-        pattern = re.compile(rb"(?:\s|\xc2\xa0|\[page \d+\])+".join(map(re.escape, words)))
         lines, position = [1], 0
-        for match in pattern.finditer(self.text):
-            lines.append(lines[-1] + self.text.count(b"\n", position, position := match.start()))
+        for start in _starts(words, self.text):
+            lines.append(lines[-1] + self.text.count(b"\n", position, position := start))
             if lines[-1] >= (near or 0):
                 break
         line = min(lines[1:], key=lambda it: abs(it - (near or 0)), default=None)
         return self.places[line - 1] if line and self.places else line
+
+
+def _starts(words: list[str], text: bytes) -> Iterator[int]:
+    """Only whole words and whole numbers count: "5 days" is not in "45 days"."""
+
+    def spellings(word: str) -> bytes:
+        forms = dict.fromkeys([word, *(unicodedata.normalize(form, word) for form in ("NFC", "NFD"))])
+        return b"(?:%s)" % b"|".join(re.escape(it.encode(errors="replace")) for it in forms)
+
+    def joined_at(position: int) -> bool:
+        before = text[max(0, position - 8) : position].decode(errors="ignore")[-2:].rjust(2)
+        after = text[position : position + 8].decode(errors="ignore")[:2].ljust(2)
+        in_word = re.fullmatch(r"\w\w", before[1] + after[0]) and not _UNSPACED.search(before[1] + after[0])
+        return bool(in_word or re.fullmatch(r"\d[.,]\d.|.\d[.,]\d", before + after, re.DOTALL))
+
+    pattern, position = re.compile(_GAP.join(map(spellings, words))), 0
+    while match := pattern.search(text, position):
+        if not (joined_at(match.start()) or joined_at(match.end())):
+            yield match.start()
+        position = match.start() + 1
 
 
 def kind_of(name: str, start: bytes) -> str:
@@ -63,11 +89,12 @@ def read_document(data: bytes, name: str) -> Document:
     kind = kind_of(name, data[:8])
     check_size(name, kind, len(data))
     if kind == "text":
-        return Document(as_utf8(data, name))
+        text, warning = as_utf8(data, name)
+        return Document(text, warning=warning)
     # In a process of its own, which a hostile or broken file can crash, hang or fill without harm.
     command = [sys.executable, "-I", str(PurePath(__file__).with_name("extraction.py")), kind]
     try:
-        given = as_utf8(data, name, declared=_declared(data)) if kind == "html" else data
+        given, guessed = as_utf8(data, name, declared=_declared(data)) if kind == "html" else (data, "")
         done = subprocess.run(command, input=given, capture_output=True, timeout=SECONDS, env={})
         result = json.loads(done.stdout)
     except subprocess.TimeoutExpired:
@@ -77,7 +104,7 @@ def read_document(data: bytes, name: str) -> Document:
     if "error" in result:
         raise UnreadableError(f"{name} {result['error']}")
     text = "".join(f"{line}\n" for _, line in result["lines"]).encode(errors="replace")
-    warning = result["warning"] and f"{name} {result['warning']}"
+    warning = f"{name} {result['warning']}" if result["warning"] else guessed
     return Document(text, _UNITS[kind], tuple(place for place, _ in result["lines"]), warning)
 
 
@@ -85,17 +112,21 @@ def check_text(start: bytes, name: str) -> str | None:
     """Refuses a binary file. Returns the encoding, if it is UTF-16 or UTF-32."""
     encoding = next((it for mark, it in MARKS if start.startswith(mark)), None) or _wide(start)
     if not encoding and b"\0" in start:
-        raise BinaryError(f"{name} is binary, and no PDF or DOCX. Convert it to text.")
+        kind = UnreadableError if name.lower().endswith(_OTHER_DOCUMENTS) else BinaryError
+        raise kind(f"{name} is binary, and no PDF or DOCX. Convert it to text.")
     return encoding
 
 
-def as_utf8(data: bytes, name: str, declared: str | None = None) -> bytes:
-    """With Unix line ends."""
-    encoding = check_text(data[:8000], name)
+def as_utf8(data: bytes, name: str, declared: str | None = None) -> tuple[bytes, str]:
+    """With Unix line ends, and a warning if the encoding had to be guessed."""
+    encoding, warning = check_text(data[:8000], name), ""
     if encoding or not _is_utf8(data):
-        data = data.decode(encoding or declared or _guess(data), errors="replace").encode(errors="replace")
+        if not (encoding := encoding or declared):
+            encoding = _guess(data)
+            warning = f"{name} is not UTF-8, and was read as {encoding}. If its letters look wrong, save it as UTF-8."
+        data = data.decode(encoding, errors="replace").encode(errors="replace")
     data = data.removeprefix(codecs.BOM_UTF8)
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data, warning
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -10,7 +10,12 @@ from html.parser import HTMLParser
 
 Lines = list[tuple[int, str]]
 MEMORY = 2 * 2**30
-_BLOCK = re.compile(r"p|div|br|h[1-6r]|li|d[dt]|tr|pre|table|blockquote|section|article|title|header|footer|figcaption")
+_BLOCK = re.compile(
+    r"p|div|br|h[1-6r]|li|d[dt]|option|caption|tr|pre|table|blockquote|section|article|title|header|footer|figcaption"
+)
+_MARKS = {"sup": ("^(", ")"), "sub": ("_(", ")"), **dict.fromkeys(("del", "s", "strike"), ("[struck out: ", "]"))}
+_STAMP = 50
+"""A page with a large picture and fewer characters than this is a scan."""
 _ENCRYPTED = "is encrypted. Save a copy without its password."
 
 
@@ -26,11 +31,14 @@ class _Text(HTMLParser):
         self.lines: Lines = []
         self._is_open = self._in_row = self._in_pre = False
         self._hidden_by = ""
+        self._cells = self._spanned = 0
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._edge(tag, opens=True)
-        if tag in ("td", "th") and self._is_open:
-            self.handle_data(" | ")
+        if tag in ("td", "th"):
+            self.handle_data(" | " * (self._cells + self._spanned > 0) + "| " * self._spanned)
+            span = dict(attrs).get("colspan") or ""
+            self._cells, self._spanned = self._cells + 1, min(int(span[:4]), 100) - 1 if span.isdecimal() else 0
 
     def handle_endtag(self, tag: str) -> None:
         self._edge(tag, opens=False)
@@ -40,6 +48,10 @@ class _Text(HTMLParser):
             self._hidden_by = tag if opens else ""
         self._in_row = opens if tag == "tr" else self._in_row and tag != "table"
         self._in_pre = opens if tag == "pre" else self._in_pre
+        if tag == "tr":
+            self._cells = self._spanned = 0
+        if tag in _MARKS:
+            self.handle_data(_MARKS[tag][not opens])
         if _BLOCK.fullmatch(tag) and self._in_row and tag != "tr":
             self.handle_data(" ")
         elif _BLOCK.fullmatch(tag):
@@ -59,7 +71,7 @@ def html(data: bytes) -> tuple[Lines, str]:
     parser = _Text()
     parser.feed(data.decode(errors="replace"))
     parser.close()
-    return [(place, re.sub(r" +\| +", " | ", line).rstrip()) for place, line in parser.lines], ""
+    return [(place, re.sub(r" +(?=\| )|(?<=\|) +", " ", line).rstrip()) for place, line in parser.lines], ""
 
 
 def docx(data: bytes) -> tuple[Lines, str]:
@@ -86,7 +98,9 @@ def pdf(data: bytes) -> tuple[Lines, str]:
     for number, page in enumerate(document, 1):
         # PDFium marks a hyphen at the end of a line.
         text = re.sub("[\x02\ufffe]", "", page.get_textpage().get_text_range()).strip()
-        if not text and next(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]), None):
+        boxes = (it.get_bounds() for it in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))
+        least = page.get_width() * page.get_height() / 2 if text else -1
+        if len(text) < _STAMP and any((right - left) * (top - low) > least for left, low, right, top in boxes):
             pictures.append(str(number))
         has_text |= bool(text)
         lines += [(number, line) for line in (f"[page {number}]", *text.splitlines())]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.integrations.git import Git, GitError
 
 
@@ -21,10 +22,10 @@ class Repository:
     @classmethod
     def at(cls, path: Path | str) -> Self:
         """The repository that holds this path."""
-        folder = Path(path).expanduser()
+        folder = expanded(path)
         if not os.access(folder, os.X_OK) or not folder.is_dir():
             if is_url(str(path)):
-                raise FleetError("Only `run` takes a URL as --repo. Clone the repository, and pass its path.")
+                raise FleetError("This command takes no URL as --repo. Clone the repository, and pass its path.")
             raise FleetError(f"There is no folder {path}. Pass the path of a git checkout with --repo.")
         try:
             return cls(Path(Git(folder, as_user=True)("rev-parse", "--show-toplevel")).resolve())

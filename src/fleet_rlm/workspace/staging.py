@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.integrations.git import Git, GitError
 
 MAX_BYTES, MAX_FILES = 2**30, 100_000
@@ -15,7 +16,7 @@ def gather(paths: Sequence[Path]) -> dict[str, Path]:
     """Every file, by a name that starts with the last part of the path that it came from."""
     found: dict[str, Path] = {}
     size, tops = 0, set()
-    for given in dict.fromkeys(Path(os.path.abspath(it.expanduser())) for it in paths):  # noqa: PTH100  Links keep their names.
+    for given in dict.fromkeys(Path(os.path.abspath(expanded(it))) for it in paths):  # noqa: PTH100  Links keep their names.
         if not (given.is_file() or given.is_dir()) or not os.access(given, os.R_OK):
             raise FleetError(f"{given} is no file or folder that can be read. Check the path.")
         top = next(it for it in _spellings(given) if it not in tops)
@@ -53,6 +54,8 @@ def _below(folder: Path) -> Iterator[Path]:
     for path in (folder / name for name in sorted(set(names))) if names else _walk(folder):
         if path.is_file() and path.resolve() == real / path.relative_to(folder):
             yield path
+        elif (path / ".git").exists() and path.resolve() == real / path.relative_to(folder) != real:  # A submodule.
+            yield from _below(path)
 
 
 def _walk(folder: Path) -> Iterator[Path]:

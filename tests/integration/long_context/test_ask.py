@@ -5,7 +5,7 @@ import json
 import pytest
 from support.documents import PICTURE, docx, pdf
 from support.model import Say, bash, call, submit
-from support.repos import part
+from support.repos import Repo, part
 
 from fleet_rlm import Fleet, FleetError
 
@@ -91,7 +91,7 @@ def test_no_prompt_grows_large_and_chunks_are_analyzed_by_sub_calls(model, repo)
     answer = Fleet().ask("What is in it?", repo.path)
     assert max(len(it.text.encode()) for it in model.seen) < 50_000 and "project/ignored" not in model.seen[0].text
     assert "40,000 bytes" in model.seen[0].text and "images" not in model.seen[0].text
-    assert "Split the text" in model.seen[11].last and "big.txt:3334" in model.seen[-1].last
+    assert "Split the text" in model.seen[11].last and "big.txt:2858" in model.seen[-1].last
     assert answer.usage.tokens == 1100 * (13 + 3)
 
 
@@ -122,3 +122,12 @@ def test_a_worker_reads_its_context_and_its_sub_calls_count_against_the_budget(r
     assert (mission.status, mission.usage.tokens) == ("waiting", 8800)
     model.play(submit())
     assert Fleet().resume("m", max_total_steps=9).status == "completed"
+
+
+def test_chunks_are_measured_in_bytes_and_submodules_and_odd_names_are_read(model, repo, monkeypatch):
+    Repo(repo.path / "inner", {"cjk.txt": "中文" * 30_000})
+    repo.commit({"~$lock.txt": "x", "old.doc": b"\0\0\1\2" * 9})
+    monkeypatch.chdir(repo.path)
+    model.play(python("max(len(it.encode()) for it in chunks('my project/inner/cjk.txt').values())"), answering())
+    answer = Fleet().ask("What is in it?", [".", "~$lock.txt"])
+    assert "15000" in model.seen[1].last and "old.doc" in answer.warnings[0]

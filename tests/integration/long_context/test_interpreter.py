@@ -3,12 +3,14 @@
 import subprocess
 import sys
 import threading
+import uuid
 from pathlib import Path
 
 import dspy
 import pytest
 from dspy.primitives.code_interpreter import CodeExecutionError, CodeInterpreterError
 from support.model import Say
+from support.waiting import processes_with, until
 
 from fleet_rlm import LocalSandboxInterpreter
 from fleet_rlm.integrations.providers.daytona.interpreter import DaytonaInterpreter
@@ -87,7 +89,10 @@ def test_faults_in_the_code_are_reported_and_lose_no_state(python):
         python.execute("if")
     python.timeout = 0.5
     with pytest.raises(CodeExecutionError, match="was stopped"):
-        python.execute("while True: pass")
+        python.execute(
+            f"import subprocess; subprocess.run('(sleep 600; : {(mark := uuid.uuid4())}) & wait', shell=True)"
+        )
+    until(lambda: not processes_with(str(mark)))
     python.timeout = 60
     assert python.execute("kept") == "1\n" and python.execute("x = 2") is None
     assert len(python.execute("print('é' * 10**7)")) < 101_000

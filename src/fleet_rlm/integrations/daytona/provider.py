@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from daytona.v2 import Resources as Size
-from daytona.v2 import VolumeMount, errors
+from daytona.v2 import Sandbox, VolumeMount, errors
 
 from fleet_rlm.domain import sandbox as domain
-from fleet_rlm.domain.errors import FleetError, SandboxLostError
+from fleet_rlm.domain.errors import FleetError, Outage, SandboxLostError
 from fleet_rlm.domain.sandbox import Environment, Fittings, Installation, Result, Source, Waiter
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.daytona import service, transfer
@@ -57,6 +57,8 @@ class DaytonaSandboxes:
     _known: dict[str, str | None] = field(default_factory=dict)
     """The ids of images and volumes."""
     _undeleted: set[str] = field(default_factory=set)
+    _stuck: dict[str, Sandbox] = field(default_factory=dict)
+    """Those that could not be deleted when they were closed."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
@@ -77,13 +79,14 @@ class DaytonaSandboxes:
         layout = Layout(Path(), Path(), env=env, python_path=copies.shadowed_roots(set(modules).__contains__, tracked))
         if environment.key:
             self._installed(environment.key).use()
-        sandbox = self._create(image, layout, waiter, network=self.network, volume=fittings.volume)
+        sandbox = self._create(image, layout, waiter, network=self.network, fittings=fittings)
         try:
             transfer.check_out(sandbox, source, self.installation(environment).products, self.folder, whole=False)
             if environment.tools and (tools := self._installed(environment.tools).use().folder / "tools.tar").exists():
                 transfer.must(sandbox, 'tar -xf "$TAR" -C "$HOME" && rm "$TAR"', TAR=transfer.upload(sandbox, tools))
             if fittings.volume:
                 sandbox.memory = domain.MEMORY
+            if fittings.volume and not fittings.only_to_read:
                 sandbox.run(f"cd {domain.MEMORY} && mkdir -p {' '.join(domain.VOLUME_FOLDERS)}", timeout=60)
             if fittings.context:
                 sandbox.context, archive = domain.CONTEXT, transfer.send(sandbox, fittings.context, self.folder)
@@ -95,13 +98,16 @@ class DaytonaSandboxes:
         return sandbox
 
     def _create(
-        self, image: str, layout: Layout, waiter: Waiter, *, network: bool, volume: str | None
+        self, image: str, layout: Layout, waiter: Waiter, *, network: bool, fittings: Fittings
     ) -> DaytonaSandbox:
         with self._lock:
             if not self._has_swept:
-                self.sweep(waiter)
+                self._make_room()
                 self._has_swept = True
-        mounts = [VolumeMount(volume_id=self._volume(volume, waiter), mount_path=domain.MEMORY)] if volume else None
+        mounts = None
+        if fittings.volume:
+            volume = self._volume(fittings.volume, waiter)
+            mounts = [VolumeMount(volume_id=volume, mount_path=domain.MEMORY, read_only=fittings.only_to_read)]
         create = partial(
             self._service.create,
             image,
@@ -114,7 +120,7 @@ class DaytonaSandboxes:
             idempotency_key=secrets.token_hex(16),
             wait_seconds=0,  # Waiting comes once we hold the sandbox, and so can delete it.
         )
-        sandbox = DaytonaSandbox(service.patiently(create, waiter), waiter, self._undeleted.discard)
+        sandbox = DaytonaSandbox(service.patiently(create, waiter, make_room=self._make_room), waiter, self._closed)
         self._undeleted.add(sandbox.remote.id)
         try:
             sandbox.connect()
@@ -123,6 +129,19 @@ class DaytonaSandboxes:
             sandbox.close()
             raise
         return sandbox
+
+    def _closed(self, remote: Sandbox, was_deleted: bool) -> None:
+        if was_deleted:
+            self._undeleted.discard(remote.id)
+        else:
+            self._stuck[remote.id] = remote
+
+    def _make_room(self) -> None:
+        for id_ in list(self._stuck):
+            if remote := self._stuck.pop(id_, None):
+                self._closed(remote, delete(remote, patience=0))
+        with suppress(FleetError, Outage):  # What is left goes at the end of its lifetime.
+            self.sweep(Waiter(), patience=2)
 
     def install(
         self, source: Source, environment: Environment, command: str, *, credentials: bool, waiter: Waiter
@@ -135,7 +154,9 @@ class DaytonaSandboxes:
                 return Result(0, "")
             folders.remove(installed.folder)
             layout = Layout(Path(), Path(), env=INSTALLING | self._indexes())
-            with closing(self._create(self._base(waiter), layout, waiter, network=True, volume=None)) as sandbox:
+            with closing(
+                self._create(self._base(waiter), layout, waiter, network=True, fittings=Fittings())
+            ) as sandbox:
                 transfer.check_out(sandbox, source, (), self.folder, whole=True)
                 if (result := sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=waiter.stop)).ok:
                     self._capture(sandbox, installed)
@@ -154,7 +175,7 @@ class DaytonaSandboxes:
         modules = os.fsdecode(sandbox.read(listing)).splitlines()
         if sandbox.run(f'tar -cf {SCRATCH}/tools.tar -C "$HOME" {TOOLS}', timeout=1800).ok:
             sandbox.call(
-                partial(sandbox.remote.fs.download_file, f"{SCRATCH}/tools.tar", installed.folder / "tools.tar")
+                lambda: sandbox.remote.fs.download_file(f"{SCRATCH}/tools.tar", installed.folder / "tools.tar")
             )
         transfer.must(sandbox, _CLEAR)
         image = sandbox.call(sandbox.remote.capture_image)  # With no name, Daytona removes it once it lies unused.
@@ -196,10 +217,10 @@ class DaytonaSandboxes:
             self.sweep(Waiter())
         return Installed.prune(self.home, idle_for, dry_run=dry_run)
 
-    def sweep(self, waiter: Waiter) -> None:
+    def sweep(self, waiter: Waiter, patience: float = 20) -> None:
         """Delete the sandboxes of this home's dead processes."""
         found = partial(self._service.search_iter, labels={HOME_LABEL: self._home_id()})
-        for remote in service.patiently(lambda: list(found()), waiter, patience=20):
+        for remote in service.patiently(lambda: list(found()), waiter, patience=patience):
             owner = Path((remote.labels or {}).get(OWNER_LABEL, "")).name
             if remote.state not in ("destroying", "destroyed") and not folders.is_held(self.home / "work" / owner):
                 delete(remote)

@@ -34,6 +34,9 @@ class Relay:
             request = message.get("body") or json.loads((self.folder / "request").read_bytes())
             if "root" in request:
                 request["env"]["PATH"] += os.pathsep + os.environ.get("PATH", os.defpath)
+                # An image says in its variables where its toolchain is.
+                image = {name: it for name, it in os.environ.items() if not name.startswith(("DAYTONA_", "PWD"))}
+                request["env"] = {**image, **request["env"]}
             assert self.guest.stdin
             self.guest.stdin.write(json.dumps(request).encode() + b"\n")
             self.guest.stdin.flush()

@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakSet
 
 from daytona.v2 import ProcessHandle, Sandbox, errors
 
@@ -28,22 +29,24 @@ START_WITHIN, REPEAT_AFTER = 600, 5
 
 
 class DaytonaSandbox(GuestClient):
-    def __init__(self, remote: Sandbox, waiter: Waiter, on_deleted: Callable[[str], None]) -> None:
-        """Owns `remote` from here on, even if `connect` fails."""
+    def __init__(self, remote: Sandbox, waiter: Waiter, on_closed: Callable[[Sandbox, bool], None]) -> None:
+        """Owns `remote` from here on, even if `connect` fails. `on_closed` is told whether it could be deleted."""
         self.remote, self._waiter, self.root, self.scratch = remote, waiter, ROOT, SCRATCH
         self._lock, self._closed, self._asked = threading.RLock(), threading.Event(), 0
         self._replies: queue.Queue[Json | str] = queue.Queue()
         """A string says why no more will come."""
-        self._on_deleted = on_deleted
+        self._on_closed = on_closed
+        _open_at_exit().add(self)
         in_background(self._keep_alive)
 
     def connect(self) -> None:
         self._await_start()
+        files = self.call(lambda: self.remote.fs)
         for file in (GUEST, Path(relay.__file__)):
-            self.call(partial(self.remote.fs.write_bytes, f"{OURS}/{file.name}", file.read_bytes()))
+            self.call(partial(files.write_bytes, f"{OURS}/{file.name}", file.read_bytes()))
         # A start that is repeated leaves at worst an idle relay.
         argv = ["python3", "-I", "-S", f"{OURS}/relay.py", ROOT, HOME, SCRATCH]
-        self._relay: ProcessHandle = self.call(partial(self.remote.process.start, argv=argv, stdin="open"))
+        self._relay: ProcessHandle = self.call(lambda: self.remote.process.start(argv=argv, stdin="open"))
         in_background(self._listen)
 
     def _await_start(self) -> None:
@@ -68,11 +71,11 @@ class DaytonaSandbox(GuestClient):
                 raise SandboxLostError("The sandbox is closed.")
             self._asked += 1
             if len(body := json.dumps(request)) > relay.INLINE:
-                self.call(partial(self.remote.fs.write_bytes, f"{OURS}/request", body.encode()))
+                self.call(lambda: self.remote.fs.write_bytes(f"{OURS}/request", body.encode()))
                 body = "null"
             reply = self._await(f'\n{{"id": {self._asked}, "body": {body}}}\n', request.get("timeout", 0) + GRACE, stop)
             if reply is None:
-                reply = json.loads(self.call(partial(self.remote.fs.read_bytes, f"{OURS}/reply")))
+                reply = json.loads(self.call(lambda: self.remote.fs.read_bytes(f"{OURS}/reply")))
             return reply
 
     def _await(self, line: str, seconds: float, stop: threading.Event | None) -> Json | None:
@@ -133,14 +136,32 @@ class DaytonaSandbox(GuestClient):
         with self._lock:
             if not self._closed.is_set():
                 self._closed.set()
-                if delete(self.remote):
-                    self._on_deleted(self.remote.id)
+                self._on_closed(self.remote, delete(self.remote))
+
+    def abandon(self) -> None:
+        """Without waiting for a command that another thread is running."""
+        if not self._closed.is_set():
+            self._closed.set()
+            delete(self.remote)
 
 
-def delete(remote: Sandbox) -> bool:
+@cache
+def _open_at_exit() -> WeakSet[DaytonaSandbox]:
+    """The SDK takes no request from `atexit`, where it would wait for ever for our open stream. This runs first."""
+    sandboxes = WeakSet[DaytonaSandbox]()
+
+    def abandon_all() -> None:
+        for sandbox in list(sandboxes):
+            sandbox.abandon()
+
+    threading._register_atexit(abandon_all)  # type: ignore[attr-defined]
+    return sandboxes
+
+
+def delete(remote: Sandbox, patience: float = 10) -> bool:
     try:
         with suppress(errors.NotFoundError):
-            service.patiently(remote.delete, Waiter(), expected=(errors.NotFoundError,), patience=10)
+            service.patiently(remote.delete, Waiter(), expected=(errors.NotFoundError,), patience=patience)
     except (FleetError, Outage):
         return False
     return True

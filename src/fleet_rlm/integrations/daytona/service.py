@@ -1,5 +1,6 @@
 """The SDK's client, and what to do about each way in which a call can fail."""
 
+import asyncio
 import os
 import random
 import time
@@ -13,6 +14,7 @@ from daytona.v2 import errors
 from fleet_rlm.domain.errors import FleetError, Interrupted, Outage
 from fleet_rlm.domain.sandbox import Waiter
 from fleet_rlm.domain.text import one_line
+from fleet_rlm.domain.threads import in_background
 
 T = TypeVar("T")
 KEY = "DAYTONA_API_KEY"
@@ -49,20 +51,41 @@ def said(error: errors.DaytonaError) -> str:
     return one_line(str(error), 300).rstrip(".") + "."
 
 
+def _in_event_loop() -> bool:
+    """As in a notebook. The SDK refuses to block one."""
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
+
+
 def patiently(
-    call: Callable[[], T], waiter: Waiter, *, expected: tuple[type[Exception], ...] = (), patience: float = PATIENCE
+    call: Callable[[], T],
+    waiter: Waiter,
+    *,
+    expected: tuple[type[Exception], ...] = (),
+    patience: float = PATIENCE,
+    make_room: Callable[[], None] | None = None,
 ) -> T:
-    """For a call that is safe to repeat. Of the SDK's errors, only the `expected` ones come out."""
+    """For a call that is safe to repeat. Of the SDK's errors, only the `expected` ones come out.
+
+    Only a call with `make_room` waits for the quota, since other limits do not clear by themselves.
+    """
     tries, since, told = 0, time.monotonic(), False
     while True:
         try:
-            return call()
+            return in_background(call).result() if _in_event_loop() else call()
         except expected:
             raise
         except errors.LimitExceededError as error:
+            if make_room is None:
+                raise FleetError(
+                    f"A limit of the Daytona account is reached: {said(error)} Delete what is unused, or raise it."
+                ) from None
             if not told:
                 waiter.tell(f"Waiting for room in Daytona's quota: {said(error)}")
             since, told = time.monotonic(), True
+            make_room()
         except (errors.AuthenticationError, errors.ForbiddenError) as error:
             raise FleetError(f"Daytona refused the key: {said(error)} Check {KEY} and its permissions.") from None
         except errors.DaytonaError as error:

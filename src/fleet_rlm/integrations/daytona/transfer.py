@@ -4,7 +4,6 @@ import os
 import tarfile
 import tempfile
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
@@ -71,7 +70,7 @@ def send(sandbox: DaytonaSandbox, content: Path, folder: Path) -> str:
 
 
 def upload(sandbox: DaytonaSandbox, file: Path) -> str:
-    sandbox.call(partial(sandbox.remote.fs.upload_file, os.fspath(file), f"{OURS}/upload.tar"))
+    sandbox.call(lambda: sandbox.remote.fs.upload_file(os.fspath(file), f"{OURS}/upload.tar"))
     return f"{OURS}/upload.tar"
 
 

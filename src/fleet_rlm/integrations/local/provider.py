@@ -21,7 +21,7 @@ from fleet_rlm.integrations.local.sandbox import LocalSandbox
 INSTALL_TIMEOUT = 3600
 _KEPT_IN_HOME = (".local/bin", ".local/lib", ".local/share/uv", ".cargo/registry", ".cargo/git", "go", ".m2", ".gem")
 TOOLS = ".local/share/pre-commit"
-OFFLINE = {"UV_NO_SYNC": "1", "UVOFFLINE": "1", "CARGO_NETOFFLINE": "true", "PIP_RETRIES": "0", "GOPROXY": "off"}
+OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "PIP_RETRIES": "0", "GOPROXY": "off"}
 INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy"}
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import posixpath
 
-from fleet_rlm.domain.sandbox import Sandbox
+from fleet_rlm.domain.sandbox import MAX_FILE, Sandbox
 from fleet_rlm.domain.text import count
 from fleet_rlm.formats.documents import MAX_CONVERTED, Document, UnreadableError, read_document
 from fleet_rlm.runtime.tools._marker import tool_fn
@@ -19,6 +19,14 @@ def below(path):
     listed = subprocess.run(["git", "ls-files", "-zco", "--exclude-standard"], cwd=path, capture_output=True).stdout
     names = [os.path.join(path, os.fsdecode(it)) for it in listed.split(b"\\0") if it]
     return names or [os.path.join(top, it) for top, _, files in os.walk(path) for it in files]
+def is_utf8(name):
+    try:
+        with open(name, encoding="utf-8") as file:
+            while file.read(2**20):
+                pass
+    except UnicodeDecodeError:
+        return False
+    return True
 found = {}
 for path in json.loads(os.environ["PATHS"]):
     if not os.path.exists(path):
@@ -26,10 +34,10 @@ for path in json.loads(os.environ["PATHS"]):
     for name in filter(os.path.isfile, below(path) if os.path.isdir(path) else [path]):
         with open(name, "rb") as file:
             start = file.read(8000)
-        is_plain = b"\\0" not in start and start.decode(errors="replace")[:-1].count(chr(65533)) == 0
-        is_document = name.lower().endswith((".pdf", ".docx"))
-        if is_plain or is_document or b"\\0" not in start or start[:2] in (b"\\xff\\xfe", b"\\xfe\\xff"):
-            found[os.path.normpath(name)] = [os.path.getsize(name), is_plain and not is_document]
+        is_text, is_document = b"\\0" not in start, name.lower().endswith((".pdf", ".docx"))
+        is_wide = start[:2] in (b"\\xff\\xfe", b"\\xfe\\xff") or 0 not in start[::2] or 0 not in start[1::2]
+        if is_text or is_wide or is_document:
+            found[os.path.normpath(name)] = [os.path.getsize(name), is_text and not is_document and is_utf8(name)]
 with open(os.environ["LIST"], "w") as out:
     json.dump(found, out)
 '"""
@@ -93,4 +101,6 @@ def _survey(sandbox: Sandbox, paths: list[str]) -> dict[str, tuple[int, bool]]:
     files: dict[str, tuple[int, bool]] = json.loads(sandbox.read(listing))
     if len(files) > MAX_FILES or sum(not is_plain for _, is_plain in files.values()) > MAX_DOCUMENTS:
         raise ToolError(f"That is more than {MAX_FILES:,} files, or {MAX_DOCUMENTS} to convert. Name fewer.")
+    if large := next((name for name, (size, _) in files.items() if size > MAX_FILE), None):
+        raise ToolError(f"{large} is over {MAX_FILE // 2**20} MB. Cut it up with `split`, and name the parts.")
     return files

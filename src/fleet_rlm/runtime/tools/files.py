@@ -75,7 +75,7 @@ def _shown(context: ToolContext, path: str) -> bytes:
         data = context.sandbox.read(
             path, limit=MAX_TEXT_FILE if kind_of(path, b"") in ("text", "html") else MAX_CONVERTED
         )
-        return read_document(data, path).text if kind_of(path, data) in ("pdf", "docx") else as_utf8(data, path)
+        return read_document(data, path).text if kind_of(path, data) in ("pdf", "docx") else as_utf8(data, path)[0]
     except UnreadableError as error:
         raise ToolError(str(error)) from None
 

@@ -119,6 +119,9 @@ class Repl:
 
     def interrupt(self, *_: object) -> None:
         if self.is_running:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            os.killpg(0, signal.SIGTERM)  # Whatever the code has started.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             raise KeyboardInterrupt("It ran out of time.")
 
     def serve(self) -> None:

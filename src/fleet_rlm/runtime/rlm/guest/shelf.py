@@ -38,9 +38,10 @@ def chunks(name: str, size: int = 20_000) -> dict[str, str]:
     found: dict[str, list[str]] = {}
     room, parts = 0, found.get("", [])
     for number, line in _lines(name):
-        for at in range(0, len(line), size):
-            if len(piece := line[at : at + size]) > room:
+        step = size if line.isascii() else max(1, size // 4)  # The size is in bytes, as the limit on a prompt is.
+        for at in range(0, len(line), step):
+            if (length := len((piece := line[at : at + step]).encode())) > room:
                 room, parts = size, found.setdefault(f"{name}:{number}" + f"+{at}" * bool(at), [])
             parts.append(piece)
-            room -= len(piece)
+            room -= length
     return {key: "".join(parts) for key, parts in found.items()}
