@@ -6,34 +6,52 @@ DSPy and SQLAlchemy take most of a second to import, so only the methods that ne
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from fleet_rlm import backends
+from fleet_rlm.chat.records import ChatRecords
 from fleet_rlm.domain.answer import Answer
+from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check
+from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.events import Event, Report
-from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature, dependencies
-from fleet_rlm.domain.mission import Limits, Mission, Order
+from fleet_rlm.domain.events import Event, EventPage, Report
+from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
+from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.mission import Limits, Mission
+from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import interruptibly
+from fleet_rlm.domain.transcript import HandoffRecord, Transcript
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.formats.features import Plan, parse_features, read_plan
-from fleet_rlm.orchestrator import browsing, demo, housekeeping, ids, judging, people, status
-from fleet_rlm.orchestrator.scaffolding import write_factory
+from fleet_rlm.orchestrator import (
+    browsing,
+    demo,
+    housekeeping,
+    ids,
+    judging,
+    orders,
+    people,
+    results,
+    scaffolding,
+    status,
+)
+from fleet_rlm.orchestrator.orders import AnyPath, Features
 from fleet_rlm.runtime.config import load_settings
-from fleet_rlm.workspace import staging, volumes
-from fleet_rlm.workspace.repository import Repository, is_url
+from fleet_rlm.runtime.skills import Skills
+from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.tree import Tree
 from fleet_rlm.workspace.volumes import VolumeFile
 
 if TYPE_CHECKING:
+    from fleet_rlm.chat.conversation import Conversation
+    from fleet_rlm.orchestrator.background import Background
     from fleet_rlm.orchestrator.lifecycle import Asker, Listener, Turn
-
-AnyPath = str | os.PathLike[str]
 
 
 class Fleet:
@@ -51,10 +69,23 @@ class Fleet:
         self._settings = load_settings(**settings)
         self._machine = backends.machine(self._settings, tools)
         self._listener, self._asker, self._names_a_model = on_event, on_question, bool(settings.get("model"))
+        self._running: Background | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the missions that run in the background, each at a point from which `resume` goes on."""
+        if self._running:
+            self._running.close()
 
     def run(
         self,
-        features: AnyPath | Sequence[Feature | Mapping[str, Any]] | None = None,
+        features: Features | None = None,
         *,
         task: str | None = None,
         repo: AnyPath = ".",
@@ -63,43 +94,49 @@ class Fleet:
         skill: str = DEFAULT_SKILL,
         push: bool = False,
         context_paths: Sequence[AnyPath] = (),
+        batch_concurrency: int | None = None,
         record: AnyPath | None = None,
         replay: AnyPath | None = None,
+        wait: bool = True,
         **limits: float | None,
     ) -> Mission:
         """Run a features file, a list of features or one task, until the mission ends or has to wait.
 
-        `limits` are named as the flags are: `workers`, `attempts`, `max_steps`, `max_tokens` and so on.
+        `limits` are named as the flags are: `workers`, `attempts`, `max_steps`, `max_tokens` and so on. Without `wait`
+        it runs in the background, and the same call with the same `id` starts nothing new.
         """
-        plan, mission = _plan(features, task), ids.checked(ids.new_id() if id is None else id)
-        dependencies(plan.features)
-        chosen, context = Limits().with_changes(limits), tuple(Path(it).expanduser().absolute() for it in context_paths)
-        staging.gather(context)
-        if push and not is_url(os.fspath(repo)):
-            raise FleetError("--push is for a --repo that is a URL. From a checkout of yours, `git push` the branch.")
-        repository, base, remote = self._machine.locate(os.fspath(repo), ref)
-        volume = self._settings.volume or volumes.default_name(remote.url if remote else str(repository.root))
-        order = Order(
-            repo=repository.root,
-            url=remote.url if remote else None,
-            push=push,
-            base=base,
-            volume=volumes.checked(volume),
-            context=context,
-            sandbox=self._settings.sandbox,
-            skill=skill,
-            limits=chosen,
-            brief=plan.brief,
-            record=Path(record).resolve() if record else None,
-            replay=Path(replay).resolve() if replay else None,
-        )
-        self._turn(mission).start(order, plan.features, plan.warnings, remote)
+        plan, mission = orders.plan_of(features, task), ids.checked(ids.new_id() if id is None else id)
+        chosen, context = Limits().with_changes(limits), orders.absolute(context_paths)
+        wish = orders.Wish(plan, os.fspath(repo), ref, skill, chosen, push, context, batch_concurrency, record, replay)
+        if wait:
+            order, remote = wish.order(self._machine)
+            self._turn(mission).start(order, plan.features, plan.warnings, remote)
+        else:
+            self._background.start(mission, wish)
         return self.mission(mission)
 
-    def resume(self, id: str, *, push: bool = False, **limits: float | None) -> Mission:
+    def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
-        self._turn(ids.checked(id)).resume(limits, push=push, new_model=self._names_a_model)
+        if wait:
+            self._turn(ids.checked(id)).resume(limits, push=push, new_model=self._names_a_model)
+        else:
+            self._background.resume(ids.checked(id), limits, push=push, new_model=self._names_a_model)
         return self.mission(id)
+
+    def wait(self, id: str, timeout: float | None = None) -> Mission:
+        """Until a mission in this object's background ends or has to wait."""
+        self._background.wait(id, timeout)
+        return self.mission(id)
+
+    def running(self) -> list[str]:
+        """The missions in this object's background."""
+        return self._running.missions if self._running else []
+
+    def serving(
+        self, may_run: Callable[[Mission], bool] = lambda _: True, on_note: Callable[[str], None] = lambda _: None
+    ) -> AbstractContextManager[None]:
+        """For a server. Within the block, missions that any server left unfinished are resumed in the background."""
+        return self._background.serving(may_run, on_note)
 
     def answer(self, id: str, text: str, *, question: str | None = None) -> Mission:
         """To a review, `accept` or the reason to reject. If no process runs the mission, `resume` then goes on."""
@@ -121,16 +158,34 @@ class Fleet:
         with self._store.read(ids.checked(id)) as ledger:
             return status.view(ledger)
 
-    def missions(self) -> list[Mission]:
-        """Newest first."""
-        return [self.mission(id_) for id_ in self._store.ids()]
+    def missions(self, *, limit: int | None = None, after: str | None = None) -> list[Mission]:
+        """Newest first. `after` is the last id of the page before."""
+        return [self.mission(id_) for id_ in ids.page(self._store.ids(), limit, after)]
 
     def events(self, id: str, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
         """Those with an id above `after`. With `follow`, new ones too, for as long as a process runs the mission."""
         return status.events(self._store, ids.checked(id), after, follow=follow)
 
-    def transcript(self, id: str, feature: str | None = None) -> dict[str, object]:
-        """Each attempt's prompt, steps, handoff and verdict, ready for JSON."""
+    def event_page(self, id: str, *, after: int = 0) -> EventPage:
+        """Up to 1,000 of them, without waiting."""
+        with self._store.read(ids.checked(id)) as ledger:
+            return status.event_page(ledger, after)
+
+    def handoffs(self, id: str) -> list[HandoffRecord]:
+        """Of every attempt that ended with one, with its verdict."""
+        with self._store.read(ids.checked(id)) as ledger:
+            return list(status.handoffs(ledger))
+
+    def diff(self, id: str, feature: str | None = None) -> Diff:
+        """All that has landed, or one feature's change, whether or not that has."""
+        return results.diff(self._store, ids.checked(id), encodable(feature))
+
+    def bundle(self, id: str, file: AnyPath, *, thin: bool = False) -> None:
+        """Write the branch as a git bundle: with its history, or if `thin`, only what follows the base."""
+        results.bundle(self._store, ids.checked(id), Path(file), thin=thin)
+
+    def transcript(self, id: str, feature: str | None = None) -> Transcript:
+        """Each attempt's prompt, steps, handoff and verdict."""
         with self._store.read(ids.checked(id)) as ledger:
             return status.transcript(ledger, encodable(feature))
 
@@ -148,8 +203,56 @@ class Fleet:
         interruptibly(lambda: helper.serve(stop), stop)
 
     def gc(self, older_than: float = 30, *, dry_run: bool = False) -> housekeeping.Collected:
-        """Remove finished missions and unused installs older than so many days, and what dead processes left."""
-        return housekeeping.collect(self._machine, self._store, older_than, dry_run=dry_run)
+        """Remove finished missions, chats and unused installs older than so many days, and what dead processes left."""
+        gone = housekeeping.collect(self._machine, self._store, older_than, dry_run=dry_run)
+        chats = self.chats.idle(older_than * 86_400)
+        for chat in () if dry_run else chats:
+            self.chats.delete(chat)
+        return gone.but(chats=chats)
+
+    def chat(
+        self,
+        repo: AnyPath | None = ".",
+        *,
+        ref: str = "HEAD",
+        id: str | None = None,
+        max_steps: int = 50,
+        on_event: Callable[[ChatEvent], None] = lambda _: None,
+        on_draft: Callable[[str], None] = lambda _: None,
+        **options: Any,
+    ) -> "Conversation":
+        """Open a new chat, or with `id` a stored one. `options` are those of `Conversation.configure`.
+
+        `on_draft` gets the whole text so far of the reply that is being written.
+        """
+        from fleet_rlm.chat.conversation import Conversation
+
+        Limits().with_changes({"max_steps": max_steps})
+        with ExitStack() as undo:
+            if id is None:
+                id = self.chats.create(None if repo is None else os.fspath(repo), ref).id
+                undo.callback(self.chats.delete, id)
+            opened = Conversation(self._machine, self._store, ids.checked(id), self, max_steps, on_event, on_draft)
+            undo.callback(opened.close)
+            options.setdefault("model", self._settings.model if self._names_a_model else None)
+            opened.configure(**options)
+            undo.pop_all()
+        return opened
+
+    @cached_property
+    def chats(self) -> ChatRecords:
+        return ChatRecords(self._machine, self._store.chats)
+
+    def skills(self, repo: AnyPath | None = None, ref: str = "HEAD") -> list[Skill]:
+        """The packaged ones, the user's, and those of a repository if one is named."""
+        if repo is None:
+            return Skills().all()
+        repository, commit, _ = self._machine.locate(os.fspath(repo), ref)
+        return Skills(Tree(repository.git, commit)).all()
+
+    def settings(self) -> dict[str, Any]:
+        """With every secret masked."""
+        return self._settings.masked()
 
     def verify(
         self,
@@ -157,15 +260,18 @@ class Fleet:
         *,
         base: str | None = None,
         head: str | None = None,
-        handoff: AnyPath | None = None,
+        handoff: AnyPath | Handoff | None = None,
         feature: AnyPath | Feature | None = None,
         coverage: bool = False,
         on_progress: Report = lambda _: None,
+        stop: threading.Event | None = None,
     ) -> Verdict:
         """Judge anyone's change, with no model. Without `head` it is the working tree, and `base` is then HEAD."""
         spec = feature if isinstance(feature, Feature | None) else Path(feature)
-        repository, claims = Repository.at(os.fspath(repo)), None if handoff is None else Path(handoff)
-        return judging.judge(self._machine, repository, (base, head), spec, claims, on_progress, coverage=coverage)
+        claims, stop = handoff if isinstance(handoff, Handoff | None) else Path(handoff), stop or threading.Event()
+        return judging.judge(
+            self._machine, os.fspath(repo), (base, head), spec, claims, on_progress, coverage=coverage, stop=stop
+        )
 
     def ask(
         self,
@@ -176,13 +282,14 @@ class Fleet:
         max_tokens: int | None = None,
         max_cost: float | None = None,
         on_progress: Report = lambda _: None,
+        stop: threading.Event | None = None,
     ) -> Answer:
         """Answer from documents or a repository, with quotations that are checked against them."""
         from fleet_rlm.orchestrator import asking
 
         limits = Limits().with_changes({"max_steps": max_steps, "max_tokens": max_tokens, "max_cost": max_cost})
-        given = [Path(it) for it in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        return asking.ask(self._machine, encodable(question), given, limits, on_progress)
+        given = orders.absolute(paths)
+        return asking.ask(self._machine, encodable(question), given, limits, on_progress, stop or threading.Event())
 
     def volumes(self) -> list[str]:
         """Those of the sandbox back end that the settings name."""
@@ -191,6 +298,10 @@ class Fleet:
     def volume_files(self, name: str, path: str = "") -> list[VolumeFile]:
         with browsing.opened(self._machine, name) as volume:
             return volume.files(path)
+
+    def volume_read(self, name: str, path: str) -> bytes:
+        with browsing.opened(self._machine, name) as volume:
+            return browsing.read(volume, path)
 
     def download(self, name: str, path: str, folder: AnyPath) -> list[Path]:
         """Copy a volume's file, or all below one of its folders, into a folder. Overwrites nothing."""
@@ -213,9 +324,10 @@ class Fleet:
             if mission not in store.ids():
                 shutil.rmtree(repository.root)
 
-    def init(self, repo: AnyPath = ".") -> dict[str, bool]:
-        """Write `.factory/`. Returns each file, and whether it was written or was there already."""
-        return write_factory(Repository.at(os.fspath(repo)))
+    def init(self, repo: AnyPath = ".", *, claude: bool = False) -> dict[str, bool]:
+        """Write `.factory/`, and Claude Code's files if asked. Returns each file, and whether it was written."""
+        repository = Repository.at(os.fspath(repo))
+        return (scaffolding.write_claude(repository) if claude else {}) | scaffolding.write_factory(repository)
 
     def doctor(self, repo: AnyPath = ".") -> Iterator[Check]:
         """Try git, any shared database, the model, the sandbox, the repository and its gates."""
@@ -233,17 +345,14 @@ class Fleet:
             change(ledger)
         return self.mission(id)
 
+    @property
+    def _background(self) -> "Background":
+        from fleet_rlm.orchestrator.background import Background
+
+        with self._lock:
+            self._running = self._running or Background(self._machine, self._store, self._listener)
+            return self._running
+
     @cached_property
     def _store(self) -> Store:
         return backends.store(self._machine)
-
-
-def _plan(features: AnyPath | Sequence[Feature | Mapping[str, Any]] | None, task: str | None) -> Plan:
-    if (features is None) == (task is None):
-        raise FleetError("Give either a features file or --task TEXT.")
-    if isinstance(features, str | os.PathLike):
-        return read_plan(Path(features))
-    if task is not None and not task.strip():
-        raise FleetError("--task is empty. Say what is to be built.")
-    given = list(features) if features is not None else [{"id": "task", "description": task}]
-    return Plan(parse_features(encodable(given), "The plan"))

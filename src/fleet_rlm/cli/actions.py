@@ -95,13 +95,14 @@ def gc(older_than: float, dry_run: bool, as_json: bool) -> None:
         named = f" ({one_line(', '.join(gone.missions), 300)})" * bool(gone.missions)
         console().print(
             f"{'Would remove' if dry_run else 'Removed'} {count(len(gone.missions), 'finished mission')}{named}, "
+            f"{count(len(gone.chats), 'chat')}, "
             f"{count(len(gone.environments), 'unused install')} and {count(len(gone.work_folders), 'leftover folder')}."
         )
 
 
 def transcript(id: str, feature: str | None) -> None:
     with guarded(as_json=True):
-        print_json(Fleet().transcript(id, feature))
+        print_json(Fleet().transcript(id, feature).model_dump(mode="json"))
 
 
 def status(id: str | None, as_json: bool) -> None:
@@ -129,9 +130,9 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
             _show(fleet.mission(id), as_json)
 
 
-def init(repo: str, as_json: bool) -> None:
+def init(repo: str, claude: bool, as_json: bool) -> None:
     with guarded(as_json):
-        files = Fleet().init(repo)
+        files = Fleet().init(repo, claude=claude)
         written, kept = ([name for name, new in files.items() if new is wanted] for wanted in (True, False))
         if as_json:
             print_json({"written": written, "kept": kept})

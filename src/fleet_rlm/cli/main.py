@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,24 @@ def _limits(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def _server(port: int) -> Decorator:
+    options = [
+        click.option("--port", type=click.IntRange(0, 65535), default=port, metavar="N", help=f"Default: {port}."),
+        click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1, this machine alone."),
+        click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which clients reach it."),
+        click.option(
+            "--root",
+            type=Path,
+            default=".",
+            metavar="FOLDER",
+            help="Clients reach no path outside. Default: this folder.",
+        ),
+        click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL."),
+        _sandbox(),
+    ]
+    return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -157,7 +176,7 @@ def worker(workers: int, **settings: Any) -> None:
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 @_as_json()
 def collect(older_than: float, dry_run: bool, as_json: bool) -> None:
-    """Remove old finished missions and caches. Branches stay."""
+    """Remove old finished missions, chats and caches. Branches stay."""
     from fleet_rlm.cli import actions
 
     actions.gc(older_than, dry_run, as_json)
@@ -231,12 +250,13 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
 
 @main.command()
 @_repo()
+@click.option("--claude", is_flag=True, help="Also write skills, agents and an MCP entry for Claude Code.")
 @_as_json()
-def init(repo: str, as_json: bool) -> None:
+def init(repo: str, claude: bool, as_json: bool) -> None:
     """Write .factory/ from what the repository holds."""
     from fleet_rlm.cli import actions
 
-    actions.init(repo, as_json)
+    actions.init(repo, claude, as_json)
 
 
 @main.command()
@@ -295,3 +315,59 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
     if download and name is None:
         raise click.UsageError("--download needs the volume's NAME.")
     reading.volumes(name, path, download, sandbox, as_json)
+
+
+@main.command()
+@click.option("--repo", metavar="PATH|URL", help="A git checkout or URL. Default: this folder.")
+@click.option("--ref", metavar="REV", help="The commit to start from. Default: HEAD.")
+@click.option(
+    "--continue",
+    "-c",
+    "id",
+    is_flag=False,
+    flag_value="",
+    metavar="[ID]",
+    help="Pick up a chat. Default: this repository's last.",
+)
+@click.option("--list", "listing", is_flag=True, help="List the stored chats.")
+@click.option("--model", metavar="PROVIDER/NAME", help="Default: the chat's own, or FLEET_RLM_MODEL.")
+@_sandbox()
+@click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
+@click.option("--volume", metavar="NAME", help="Where it saves files. Default: the repository's own.")
+@_batch()
+@click.option("--max-steps", type=int, default=50, metavar="N", help="Model replies in each turn. Default: 50.")
+@_as_json()
+def chat(listing: bool, as_json: bool, **options: Any) -> None:
+    """Talk with an agent that works on a sandboxed copy of a repository.
+
+    /help lists its commands. Piped lines are taken as messages, one by one.
+    """
+    from fleet_rlm.cli.chat import program
+
+    if options["id"] is not None and (options["ref"] or options["volume"] or options["sandbox"]):
+        raise click.UsageError("A chat keeps its --ref, --volume and --sandbox. Leave them out, or begin a new one.")
+    if listing:
+        program.list_chats(as_json)
+    else:
+        program.run(as_json=as_json, **options)
+
+
+@main.command("serve-api")
+@_server(8000)
+def serve_api(**options: Any) -> None:
+    """Serve missions, verdicts and chat over HTTP. Clients need FLEET_RLM_TOKEN, or the token that is printed."""
+    from fleet_rlm.cli import servers
+
+    servers.api(**options)
+
+
+@main.command("serve-mcp")
+@click.option(
+    "--transport", type=click.Choice(["stdio", "streamable-http", "http"]), default="stdio", help="Default: stdio."
+)
+@_server(8001)
+def serve_mcp(**options: Any) -> None:
+    """Serve missions, verdicts and answers to an MCP client."""
+    from fleet_rlm.cli import servers
+
+    servers.mcp(**options)

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, json_schema_serialization_defaults_required=True)
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

@@ -5,6 +5,26 @@ class FleetError(Exception):
     """Bad input or set-up. The message names the cause and the fix, and is all that a user needs to see."""
 
 
+class NotFoundError(FleetError):
+    """What was named does not exist."""
+
+
+class ConflictError(FleetError):
+    """The request is sound, but not in the present state."""
+
+
+class ForbiddenError(FleetError):
+    """A server does not do this for its clients."""
+
+
+class BusyError(FleetError):
+    """A limit on work at once is reached. The same request may pass later."""
+
+
+class UnavailableError(FleetError):
+    """The database has failed."""
+
+
 class SandboxLostError(FleetError):
     """The sandbox is gone. A command that merely failed is a result, never this."""
 

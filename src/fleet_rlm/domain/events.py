@@ -81,3 +81,11 @@ class Event(Frozen):
     mission: str
     feature: str | None
     data: Annotated[Happening, Field(discriminator="kind")]
+
+
+class EventPage(Frozen):
+    events: tuple[Event, ...]
+    is_current: bool
+    """No later event exists yet."""
+    is_last: bool
+    """And the mission has ended."""

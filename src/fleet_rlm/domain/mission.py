@@ -71,6 +71,11 @@ class Order(Frozen):
     push: bool = False
     volume: str | None = None
     context: tuple[Path, ...] = ()
+    batch_concurrency: int | None = None
+    request: str | None = None
+    """A digest of what was asked for, by which a repeated request is known."""
+    served: bool = False
+    """Whether a server ran it last. A server then resumes it."""
     portable: bool = False
     """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
 
@@ -111,6 +116,8 @@ class Mission(Frozen):
     features: tuple[FeatureState, ...]
     questions: tuple[Question, ...]
     usage: Usage
+    limits: Limits = Limits()
+    sandbox: str = "local"
     limits_reached: tuple[str, ...] = ()
     """The limits that `resume` would have to raise."""
 

@@ -51,6 +51,8 @@ class Standing(Frozen):
     reason: str | None = None
     runner: str | None = None
     """The process that coordinates it. No other lands anything."""
+    halted: bool = False
+    """It waits because something failed, such as the model, and would most likely fail again."""
     tip: str
     landing: dict[str, str] = Field(default_factory=dict)
     """The commits of a move that is decided, by feature and in order. The branch may or may not have made it."""

@@ -47,6 +47,8 @@ class Step(Frozen):
     """One for each call."""
     note: str = ""
     """What we told the model after the results."""
+    message: str = ""
+    """In a chat, what the user said. Such a step has no reply."""
 
 
 class Window(Frozen):

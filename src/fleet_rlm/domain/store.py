@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from fleet_rlm.domain.attempt import Attempt
+from fleet_rlm.domain.chat import ChatEvent, ChatHappening, ChatState, Exchange
 from fleet_rlm.domain.events import Event, Happening
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionStatus, Order
@@ -66,7 +67,51 @@ class Ledger(Protocol):
     def alive(self, processes: Iterable[str | None]) -> set[str]: ...
 
 
+class ChatLedger(Protocol):
+    """One chat, within one transaction."""
+
+    state: ChatState
+    """Its snapshot comes without the pack, and a new one is stored with it."""
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a live process has it open."""
+
+    def pack(self) -> bytes: ...
+
+    def steps(self) -> list[Step]: ...
+
+    def add_steps(self, history: Sequence[Step]) -> None:
+        """Those of the whole history that are not yet stored."""
+
+    def log(self, data: ChatHappening) -> ChatEvent: ...
+
+    def events(self, after: int) -> list[ChatEvent]:
+        """A page of them."""
+
+    def add_exchange(self, exchange: Exchange) -> None: ...
+
+    def exchanges(self, after: int, limit: int) -> list[Exchange]:
+        """Less the first `after`."""
+
+
+class Chats(Protocol):
+    def create(self, state: ChatState) -> None: ...
+
+    def read(self, chat: str) -> AbstractContextManager[ChatLedger]: ...
+
+    def edit(self, chat: str) -> AbstractContextManager[ChatLedger]: ...
+
+    def delete(self, chat: str) -> None: ...
+
+    def ids(self, idle_for: float | None = None) -> list[str]:
+        """The last to be used first."""
+
+
 class Store(Protocol):
+    @property
+    def chats(self) -> Chats: ...
+
     @property
     def is_shared(self) -> bool:
         """Whether other machines can reach it."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleet_rlm.domain.answer import Answer
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Outage
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage
 from fleet_rlm.domain.events import Note, Replied, Report
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.progress import Standing
@@ -75,8 +75,10 @@ class _Texts:
         return replace(self._forms[name], text=(self.folder / name).read_bytes())
 
 
-def ask(machine: Machine, question: str, paths: Sequence[Path], limits: Limits, report: Report) -> Answer:
-    stop, files = threading.Event(), staging.gather(paths)
+def ask(
+    machine: Machine, question: str, paths: Sequence[Path], limits: Limits, report: Report, stop: threading.Event
+) -> Answer:
+    files = staging.gather(paths)
     meter = _Meter(models.live(machine.settings, limits, machine.pace).stopped_by(stop, report), limits, stop, report)
     with machine.work_folder() as folder:
         sandboxes, texts = machine.sandboxes(folder, machine.settings.sandbox), _Texts(folder / "context")
@@ -102,6 +104,6 @@ def ask(machine: Machine, question: str, paths: Sequence[Path], limits: Limits, 
             raise FleetError(
                 f"The budget was spent before there was an answer. Ask again with a higher {flags}."
             ) from None
-        except Outage as error:
+        except (Outage, Interrupted) as error:
             raise FleetError(str(error)) from None
     return answer.but(warnings=tuple(encodable(texts.warnings)), usage=meter.standing.usage)

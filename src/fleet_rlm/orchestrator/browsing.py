@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import FleetError, NotFoundError
 from fleet_rlm.domain.sandbox import MAX_FILE, Environment, Fittings
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.workspace.volumes import MAX_LISTED, Volume
@@ -18,13 +18,26 @@ def names(machine: Machine) -> list[str]:
 def opened(machine: Machine, name: str) -> Iterator[Volume]:
     if name not in names(machine):
         kind = machine.settings.sandbox
-        raise FleetError(
+        raise NotFoundError(
             f"The {kind} back end has no volume {name!r}. `fleet-rlm volumes --sandbox {kind}` lists them."
         )
     with machine.work_folder() as folder:
         sandboxes = machine.sandboxes(folder, machine.settings.sandbox)
-        with closing(sandboxes.open(machine.source(folder), Environment(), Fittings(volume=name))) as sandbox:
+        with closing(
+            sandboxes.open(machine.source(folder), Environment(), Fittings(volume=name, only_to_read=True))
+        ) as sandbox:
             yield Volume(sandbox)
+
+
+def read(volume: Volume, path: str) -> bytes:
+    try:
+        return volume.read(path, MAX_FILE)
+    except FileNotFoundError:
+        raise NotFoundError(f"{path!r} is not in the volume. List its files.") from None
+    except OSError as error:
+        raise FleetError(
+            f"Cannot read {path!r}: {error.strerror}. Name a file of up to {MAX_FILE // 2**20} MB."
+        ) from None
 
 
 def download(volume: Volume, path: str, folder: Path) -> list[Path]:

@@ -16,6 +16,7 @@ class Collected(Frozen):
     missions: list[str]
     environments: list[str]
     work_folders: list[str]
+    chats: tuple[str, ...] = ()
 
 
 def collect(machine: Machine, store: Store, days: float, *, dry_run: bool) -> Collected:

@@ -1,10 +1,12 @@
 """`verify`: a verdict on anyone's change, outside any mission."""
 
 from pathlib import Path
+from threading import Event
 
-from fleet_rlm.domain.errors import FleetError, Outage
+from fleet_rlm.domain.errors import FleetError, Interrupted, Outage
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.formats.features import read_plan
@@ -13,30 +15,41 @@ from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification import rules
 from fleet_rlm.workspace.mirror import Mirror
-from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.repository import Repository, is_url
 from fleet_rlm.workspace.tree import Tree
 
 
 def judge(
     machine: Machine,
-    repository: Repository,
+    repo: str,
     revisions: tuple[str | None, str | None],
     feature: Path | Feature | None,
-    handoff: Path | None,
+    handoff: Path | Handoff | None,
     report: Report,
     *,
     coverage: bool,
+    stop: Event,
 ) -> Verdict:
+    repository, revisions = _fetched(machine, repo, *revisions) if is_url(repo) else (Repository.at(repo), revisions)
     old, new = commits(repository, *revisions)
-    wanted, claims = spec(feature, Tree(repository.git, old)), read_handoff(handoff) if handoff else None
+    wanted = spec(feature, Tree(repository.git, old))
+    claims = read_handoff(handoff) if isinstance(handoff, Path) else handoff
     with machine.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, old, new)
-        verifier = machine.verifier(mirror, old, machine.settings.sandbox, report)
+        verifier = machine.verifier(mirror, old, machine.settings.sandbox).stopped_by(stop, report)
         head = mirror.working_tree(new) if revisions[1] is None else new
         try:
             return rules.judge(verifier.examine(old, head, wanted, report, handoff=claims, coverage=coverage))
-        except (FleetError, OSError, Outage) as error:
+        except (FleetError, OSError, Outage, Interrupted) as error:
             return Verdict.of([Finding(rule="no-evidence", severity="error", message=encodable(str(error)))])
+
+
+def _fetched(machine: Machine, url: str, base: str | None, head: str | None) -> tuple[Repository, tuple[str, str]]:
+    if base is None or head is None:
+        raise FleetError("A URL has no working tree to judge. Give both --base and --head.")
+    clone, old, remote = machine.locate(url, base)
+    assert remote
+    return clone, (old, remote.resolve(clone, head))
 
 
 def commits(repository: Repository, base: str | None, head: str | None) -> tuple[str, str]:

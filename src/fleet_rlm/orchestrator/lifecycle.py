@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage, Superseded
+from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
 from fleet_rlm.domain.events import Event, Note
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import FINISHED, Order, Question, branch_of
@@ -33,15 +33,20 @@ class Turn:
     mission: str
     listener: Listener | None
     asker: Asker | None
+    served: bool = False
+    begun: Future[None] | None = None
+    """For a turn in the background. It is done once the mission is stored as ours, and then nothing is discarded."""
+    stop: threading.Event = field(default_factory=threading.Event)
     _seen: int = 0
     _put_off: set[str] = field(default_factory=set)
-    _stop: threading.Event = field(default_factory=threading.Event)
 
     def start(self, order: Order, features: Sequence[Feature], notes: Sequence[str], remote: Remote | None) -> None:
         """Raises `KeyboardInterrupt` or `FleetError`, with the mission left waiting."""
         store, mission, repository = self.store, self.mission, Repository(order.repo)
         if mission in store.ids():
-            raise FleetError(f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`.")
+            raise ConflictError(
+                f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
+            )
         notes = [*notes, *preflight.check(repository, mission, order, features)]
         order, settings = models.pin(order, self.machine.settings, overridden=True)
         source = models.Models(settings, order := self._staffed(order), self.machine.pace)
@@ -51,7 +56,7 @@ class Turn:
             try:
                 self._run(process, source, notes)
             except FleetError as error:
-                if not self._discard(repository):
+                if self.begun or not self._discard(repository):
                     raise self._resumable(error) from None
                 raise
         self._publish(remote)
@@ -60,7 +65,7 @@ class Turn:
         with self.store.presence() as process:
             with self.store.edit(self.mission) as ledger:
                 if status.is_running(ledger):
-                    raise FleetError(
+                    raise ConflictError(
                         f"Another process is running mission {self.mission}. Watch it with `fleet-rlm log "
                         f"{self.mission} --follow`, or stop it with Ctrl-C."
                     )
@@ -86,7 +91,7 @@ class Turn:
         source = models.Models(settings, ledger.order, self.machine.pace)
         if new_model or ledger.due("queued", 1):
             source.check()
-        ledger.update(status="running", runner=process)
+        ledger.update(status="running", reason=None, runner=process)
         return source
 
     def _staffed(self, order: Order) -> Order:
@@ -96,15 +101,17 @@ class Turn:
                 "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
                 "recording, --context or tools of a program's own. Give at least 1."
             )
-        return order.but(portable=portable)
+        return order.but(portable=portable, served=self.served)
 
     def _run(self, process: str, source: models.Models, notes: Sequence[str] = ()) -> None:
         """Ctrl-C lets the workers reach a safe point. A second one does not wait."""
+        if self.begun:
+            self.begun.set_result(None)
         future = in_background(lambda: self._coordinate(process, source, notes))
         try:
             self._attend(future)
         finally:
-            self._stop.set()
+            self.stop.set()
             wait([future])
             with suppress(FleetError) if future.exception() else nullcontext():  # The database may be what failed.
                 self._tell()
@@ -129,20 +136,21 @@ class Turn:
                     landing.open_branch(repository, ledger)
                 mirror = Mirror.create(folder / "mirror.git", repository, order.base, ledger.standing.tip)
                 site = self.machine.site(self.store, ledger, process, mirror, source, order.sandbox)
-                Coordinator(site, self._stop, lambda it: bool(self.asker) and it.id not in self._put_off).run()
+                Coordinator(site, self.stop, lambda it: bool(self.asker) and it.id not in self._put_off).run()
         except Superseded:
             pass
         except (BudgetSpent, Interrupted) as pause:
             self._leave(process, str(pause))
         except (Outage, FleetError, OSError) as error:
             with suppress(FleetError):
-                self._leave(process, encodable(str(error)))
+                self._leave(process, encodable(str(error)), halted=True)
             raise FleetError(encodable(str(error))) from None
 
-    def _leave(self, process: str, reason: str) -> None:
+    def _leave(self, process: str, reason: str, *, halted: bool = False) -> None:
         with self.store.edit(self.mission) as ledger:
             if ledger.standing.runner == process:
                 status.change(ledger, "waiting", reason)
+                ledger.update(halted=halted)
 
     def _attend(self, future: Future[None]) -> None:
         """The listener and the asker are called in the caller's own thread, and never hold up a worker."""

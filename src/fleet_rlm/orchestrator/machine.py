@@ -37,6 +37,15 @@ if TYPE_CHECKING:
 _REMOTE_RUNS = 16
 
 
+def empty_repository(folder: Path) -> tuple[Repository, str]:
+    """A new one, and its only commit."""
+    folder.mkdir(parents=True)
+    git = Git(folder)
+    git("init", "-q", "--template=")
+    git("update-ref", "HEAD", commit := git("commit-tree", "-m", "Empty", git("write-tree"), env=NOBODY))
+    return Repository(folder), commit
+
+
 class Machine:
     def __init__(
         self, settings: Settings, tools: Sequence[Callable[..., Any]], sandboxes: Callable[[Path, str], Sandboxes]
@@ -73,11 +82,13 @@ class Machine:
     def source(self, folder: Path, repository: Repository | None = None, commit: str = "") -> Source:
         """What a sandbox outside any mission is a copy of. Without a repository, an empty one."""
         if repository is None:
-            (folder / "empty").mkdir()
-            repository, git = Repository(folder / "empty"), Git(folder / "empty")
-            git("init", "-q", "--template=")
-            commit = git("commit-tree", "-m", "Empty", git("write-tree"), env=NOBODY)
+            repository, commit = empty_repository(folder / "empty")
         return Mirror.create(folder / f"{commit}.git", repository, commit).source(commit)
+
+    def volume_for(self, repository: Repository, remote: Remote | None) -> str:
+        return volumes.checked(
+            self.settings.volume or volumes.default_name(remote.url if remote else str(repository.root))
+        )
 
     def locate(self, repo: str, ref: str) -> tuple[Repository, str, Remote | None]:
         """A path or a URL, and the commit that a ref names there."""
@@ -113,5 +124,5 @@ class Machine:
             network=self.settings.network or sandbox == "none",
             models=models,
             fittings=self.fittings(mirror.path.parent, ledger.order.volume, ledger.order.context),
-            batch_concurrency=self.settings.batch_concurrency,
+            batch_concurrency=ledger.order.batch_concurrency or self.settings.batch_concurrency,
         )

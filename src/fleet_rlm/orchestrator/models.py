@@ -27,10 +27,12 @@ def pin(order: Order, settings: Settings, *, overridden: bool) -> tuple[Order, S
         return order, settings.model_copy(
             update={"model": order.model, "api_base": settings.api_base or order.api_base}
         )
-    base = settings.api_base
-    return order.but(
-        model=Endpoint.of(settings).model, api_base=None if re.search("[@?]", base or "") else base
-    ), settings
+    return order.but(model=Endpoint.of(settings).model, api_base=storable(settings.api_base)), settings
+
+
+def storable(api_base: str | None) -> str | None:
+    """Not one that could hold a password."""
+    return None if re.search("[@?]", api_base or "") else api_base
 
 
 class Models:

@@ -1,6 +1,6 @@
 """What a person can do to a mission, whether or not a process is running it."""
 
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import FINISHED, Limits
 from fleet_rlm.domain.progress import Track
@@ -45,7 +45,7 @@ def answer(ledger: Ledger, text: str, which: str | None) -> None:
 def retry(ledger: Ledger, feature: str, note: str) -> None:
     track, note = _open(ledger, feature), _checked(note)
     if track.state.status != "failed":
-        raise FleetError(f"{feature} is {track.state.status}, and only a failed feature can be retried.")
+        raise ConflictError(f"{feature} is {track.state.status}, and only a failed feature can be retried.")
     _queue(ledger, track.but(failures=0, conflicts=0), note)
     schedule.reconsider_blocked(ledger)
     _wake(ledger)
@@ -54,11 +54,11 @@ def retry(ledger: Ledger, feature: str, note: str) -> None:
 def skip(ledger: Ledger, feature: str) -> None:
     track = _open(ledger, feature)
     if track.state.status == "completed" or feature in ledger.standing.landing:
-        raise FleetError(f"{feature} has landed, so it cannot be skipped. `git revert` undoes its commit.")
+        raise ConflictError(f"{feature} has landed, so it cannot be skipped. `git revert` undoes its commit.")
     if track.state.status == "cancelled":
         return
     if track.state.status == "blocked":
-        raise FleetError(
+        raise ConflictError(
             f"{feature} is blocked, and so would its dependants be: {track.state.reason} Retry or skip that."
         )
     _close(ledger, track, "A person skipped it.")
@@ -72,7 +72,7 @@ def cancel(ledger: Ledger) -> None:
     if ledger.standing.status == "cancelled":
         return
     if ledger.standing.status in FINISHED:
-        raise FleetError(
+        raise ConflictError(
             f"Mission {ledger.mission} has already {ledger.standing.status}, so nothing is left to cancel."
         )
     landing.call_off(Repository(ledger.order.repo), ledger)
@@ -114,7 +114,7 @@ def _asking(ledger: Ledger, which: str | None) -> Track:
     tracks = {it.question.id: it for it in ledger.due("asking") if it.question}
     if not tracks:
         mission = ledger.mission
-        raise FleetError(f"Mission {mission} has no open question. `fleet-rlm status {mission}` shows its state.")
+        raise ConflictError(f"Mission {mission} has no open question. `fleet-rlm status {mission}` shows its state.")
     named = [tracks[which]] if which in tracks else [it for it in tracks.values() if which in (None, it.id)]
     if len(named) != 1:
         listed = ", ".join(f"{id_} ({it.id})" for id_, it in list(tracks.items())[:10])
@@ -131,7 +131,9 @@ def _checked(text: str) -> str:
 
 def _open(ledger: Ledger, feature: str) -> Track:
     if ledger.standing.status == "cancelled":
-        raise FleetError(f"Mission {ledger.mission} was cancelled. Start a new one, with --ref fleet/{ledger.mission}.")
+        raise ConflictError(
+            f"Mission {ledger.mission} was cancelled. Start a new one, with --ref fleet/{ledger.mission}."
+        )
     return ledger.track(encodable(feature))
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import Order, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
@@ -32,7 +32,7 @@ def check(repository: Repository, mission: str, order: Order, features: Sequence
     refs = [f"refs/heads/{branch}", *[f"refs/remotes/origin/{branch}"] * bool(order.url)]
     git()
     if clash := repository.git("for-each-ref", "--count=1", "--format=%(refname:short)", *refs):
-        raise FleetError(f"The id {mission} is in use: the branch {clash} exists. Choose another --id.")
+        raise ConflictError(f"The id {mission} is in use: the branch {clash} exists. Choose another --id.")
     if repository.find("refs/heads/fleet"):
         raise FleetError(f"A branch named fleet is in the way of {branch}. Rename it: `git branch -m fleet NAME`.")
     repository.identity()

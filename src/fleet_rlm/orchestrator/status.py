@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from fleet_rlm.domain.events import Event, MissionChanged
-from fleet_rlm.domain.mission import Mission, MissionStatus, branch_of
+from fleet_rlm.domain.events import Event, EventPage, MissionChanged
+from fleet_rlm.domain.mission import FINISHED, Mission, MissionStatus, branch_of
 from fleet_rlm.domain.store import Ledger, Store
+from fleet_rlm.domain.transcript import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
 from fleet_rlm.orchestrator import budget
 
 GONE = "The process that ran it is gone."
@@ -14,7 +15,7 @@ GONE = "The process that ran it is gone."
 
 def change(ledger: Ledger, status: MissionStatus, reason: str | None = None, runner: str | None = None) -> None:
     """Without a `runner`, whoever ran the mission can no longer write to it."""
-    ledger.update(status=status, reason=reason, runner=runner)
+    ledger.update(status=status, reason=reason, runner=runner, halted=False)
     ledger.log(None, MissionChanged(status=status, reason=reason, usage=ledger.standing.usage))
 
 
@@ -41,7 +42,17 @@ def view(ledger: Ledger) -> Mission:
         features=tuple(states),
         questions=tuple(sorted((it.question for it in tracks if it.question), key=lambda it: int(it.id))),
         usage=standing.usage,
+        limits=order.limits,
+        sandbox=order.sandbox,
         limits_reached=tuple(dict.fromkeys(filter(None, reached))),
+    )
+
+
+def event_page(ledger: Ledger, after: int) -> EventPage:
+    page = ledger.events(after)
+    is_current = (page[-1].id if page else after) >= ledger.last_event
+    return EventPage(
+        events=tuple(page), is_current=is_current, is_last=is_current and ledger.standing.status in FINISHED
     )
 
 
@@ -58,21 +69,24 @@ def events(store: Store, mission: str, after: int = 0, *, follow: bool = False) 
             time.sleep(0.1)
 
 
-def transcript(ledger: Ledger, feature: str | None) -> dict[str, object]:
-    """All that each worker was told, did and handed off."""
+def handoffs(ledger: Ledger) -> Iterator[HandoffRecord]:
+    for track in ledger.tracks():
+        for attempt in (ledger.attempt(track.id, number) for number in range(1, track.state.attempts + 1)):
+            if attempt and attempt.outcome and attempt.outcome.handoff:
+                yield HandoffRecord(**dict(attempt.outcome), feature=track.id, attempt=attempt.number)
 
-    def attempts(id_: str, last: int) -> Iterator[dict[str, object]]:
+
+def transcript(ledger: Ledger, feature: str | None) -> Transcript:
+    def attempts(id_: str, last: int) -> Iterator[AttemptRecord]:
         for attempt in filter(None, (ledger.attempt(id_, number) for number in range(1, last + 1))):
             instructions, assignment = ledger.prompt(id_, attempt.number)
             steps = [
-                {**step.reply.model_dump(mode="json", exclude={"sealed"}), "results": step.results, "note": step.note}
+                StepRecord(**dict(step.reply), results=step.results, note=step.note)
                 for step in ledger.steps(id_, attempt.number)
             ]
-            ending = dict.fromkeys(("result", "reason", "handoff", "verdict"))
-            ending |= attempt.outcome.model_dump(mode="json", include=set(ending)) if attempt.outcome else {}
-            about = attempt.model_dump(mode="json", include={"number", "start", "usage", "seconds"})
-            yield {**about, "instructions": instructions, "assignment": assignment, "steps": steps, **ending}
+            known = dict(attempt) | dict(attempt.outcome or ())
+            yield AttemptRecord(**known, instructions=instructions, assignment=assignment, steps=tuple(steps))
 
     tracks = ledger.tracks() if feature is None else [ledger.track(feature)]
-    features = [{"id": it.id, "attempts": list(attempts(it.id, it.state.attempts))} for it in tracks]
-    return {"mission": ledger.mission, "features": features}
+    features = (FeatureRecord(id=it.id, attempts=tuple(attempts(it.id, it.state.attempts))) for it in tracks)
+    return Transcript(mission=ledger.mission, features=tuple(features))

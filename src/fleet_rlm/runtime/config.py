@@ -1,5 +1,6 @@
 """Settings: an argument, else a FLEET_RLM_ variable, else the user's config file. Never a repository's file."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,6 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.integrations.folders import expanded
 
 if TYPE_CHECKING:
     import dspy
@@ -38,6 +40,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     lease_seconds: float = Field(30, ge=1, le=3600)
     verifiers: int | None = Field(None, ge=1)
+    token: SecretStr | None = None
     sandbox: Literal["local", "daytona", "none"] = "local"
     network: bool = False
     memory_mb: int = Field(8192, ge=64)
@@ -52,6 +55,11 @@ class Settings(BaseSettings):
     daytona_cpu: int = Field(2, ge=1)
     daytona_disk_mb: int = Field(10_240, ge=1024)
 
+    def masked(self) -> dict[str, Any]:
+        """As JSON. A secret that is set shows as asterisks, and so do the parts of a URL that may hold one."""
+        base = self.api_base and re.sub(r"(?s)(?<=//).*(?=@)|(?<=[?#]).+", "*" * 10, self.api_base)
+        return self.model_dump(mode="json") | {"api_base": base}
+
     @field_validator("sandbox", mode="before")
     @classmethod
     def _other_name(cls, value: object) -> object:
@@ -60,7 +68,7 @@ class Settings(BaseSettings):
     @field_validator("home")
     @classmethod
     def _absolute(cls, value: Path) -> Path:
-        return value.expanduser().resolve()
+        return expanded(value).resolve()
 
     @classmethod
     def settings_customise_sources(

@@ -21,10 +21,13 @@ Files = dict[str, Callable[[], bytes]]
 
 
 class Skills:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree | None = None) -> None:
         self._found: dict[str, Skill | FleetError] = {}
         on_disk = (config_folder() / "skills", Path(__file__).parents[1] / "skills")
-        for place, files in [*_in_tree(tree), *(found for folder in on_disk for found in _in_folder(folder))]:
+        for place, files in [
+            *(_in_tree(tree) if tree else ()),
+            *(found for folder in on_disk for found in _in_folder(folder)),
+        ]:
             folder, file = Path(place).name, f"{place}/SKILL.md"
             skill: Skill | FleetError
             try:
@@ -33,6 +36,11 @@ class Skills:
             except FleetError as error:
                 skill = error  # It matters only if a feature asks for this skill.
             self._found.setdefault(folder, skill)
+
+    def all(self) -> list[Skill]:
+        """Those that can be read and that a feature can name."""
+        found = {it.name: it for name, it in self._found.items() if isinstance(it, Skill) and name == it.name}
+        return [found[name] for name in sorted(found.keys() - {BASE_SKILL})]
 
     def find(self, name: str) -> Skill | None:
         return self.get(name) if name in self._found else None

@@ -70,7 +70,7 @@ class Mirror:
             "for-each-ref", f"--merged={commits[0]}", "--format=%(objectname) %(refname)", "refs/tags"
         )
         wanted = [*(commit.encode() for commit in commits), *(line.split()[0] for line in tags.splitlines())]
-        mirror._take(b"\n".join(wanted))
+        mirror.take(b"\n".join(wanted))
         if repository.git.maybe("config", "--get-regexp", r"remote\..*\.promisor") and not mirror._is_whole(commits):
             raise FleetError(
                 f"{repository.root} is a partial clone that lacks files of the commit. Fetch them, with "
@@ -82,12 +82,13 @@ class Mirror:
     def _is_whole(self, commits: Iterable[str]) -> bool:
         return "\n?" not in self.git("rev-list", "--objects", "--no-walk", "--missing=print", *commits)
 
-    def _take(self, revisions: bytes) -> None:
+    def take(self, revisions: bytes) -> None:
+        """From the user's repository."""
         command = ("pack-objects", "-q", "--revs", "--window=0", "--missing=allow-any", "objects/pack/pack")
-        self.git(*command, stdin=revisions + b"\n", env=self._users_objects)
+        self.git(*command, stdin=revisions + b"\n", env=self.users_objects)
 
     @property
-    def _users_objects(self) -> dict[str, str]:
+    def users_objects(self) -> dict[str, str]:
         quoted = str(self.repository.path_of("objects")).replace("\\", "\\\\").replace('"', '\\"')
         return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
 
@@ -96,12 +97,12 @@ class Mirror:
         index, user = self.path / "user-index", self.repository.git
         if (theirs := self.repository.path_of("index")).exists():
             shutil.copy2(theirs, index)
-        env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(self.path / "objects"), **self._users_objects}
+        env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(self.path / "objects"), **self.users_objects}
         settings = ("-c", "core.splitIndex=false", "-c", f"core.excludesFile={self.path / 'info/exclude'}")
         user(*settings, "add", "--all", env=env)
         tree = user(*settings, "write-tree", env=env)
-        commit = self.git("commit-tree", "-p", head, "-m", "Working tree", tree, env=NOBODY | self._users_objects)
-        self._take(f"{commit}\n^{head}".encode())
+        commit = self.git("commit-tree", "-p", head, "-m", "Working tree", tree, env=NOBODY | self.users_objects)
+        self.take(f"{commit}\n^{head}".encode())
         return commit
 
     @property

@@ -8,7 +8,7 @@ import re
 from pathlib import PurePath
 
 from fleet_rlm.domain.base import Frozen
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import FleetError, NotFoundError
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.text import encodable, one_line
 
@@ -31,6 +31,10 @@ if "LIST" in os.environ:
 
 
 class VolumeError(FleetError):
+    pass
+
+
+class MissingError(VolumeError, NotFoundError):
     pass
 
 
@@ -78,5 +82,6 @@ class Volume:
         result = self._sandbox.run(_LOOK, timeout=300, env={"ROOT": self._root, "TARGET": target, **env})
         problems = {3: "leads out of the volume. Give a path such as memory/notes.md.", 4: "is not in the volume."}
         if not result.ok:
-            raise VolumeError(f"{path!r} {problems.get(result.exit_code or 0) or one_line(result.output, 200)}")
+            kind = MissingError if result.exit_code == 4 else VolumeError
+            raise kind(f"{path!r} {problems.get(result.exit_code or 0) or one_line(result.output, 200)}")
         return target

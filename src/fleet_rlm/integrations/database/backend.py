@@ -7,7 +7,7 @@ from typing import Protocol
 
 import sqlalchemy as sa
 
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import FleetError, UnavailableError
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations.database.tables import REVISION
 
@@ -41,7 +41,14 @@ def explained(backend: Backend) -> Iterator[None]:
         yield
     except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
         said = one_line(str(getattr(error, "orig", error)), 300).rstrip(".")
-        raise FleetError(f"The database {backend.name} failed: {said}. {backend.remedy}") from None
+        raise UnavailableError(f"The database {backend.name} failed: {said}. {backend.remedy}") from None
+
+
+@contextmanager
+def transaction(backend: Backend, *, write: bool) -> Iterator[sa.Connection]:
+    with explained(backend), backend.engine.begin() as db:
+        backend.begin(db, write=write)
+        yield db
 
 
 def upgrade(backend: Backend) -> None:

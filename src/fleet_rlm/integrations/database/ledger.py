@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.events import Event, Happening
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import Order
@@ -29,7 +29,7 @@ class SqlLedger:
         query = sa.select(missions, backend.clock().label("now")).where(missions.c.id == mission)
         row = db.execute(query.with_for_update() if write else query).first()
         if row is None:
-            raise FleetError(f"There is no mission {mission!r}. `fleet-rlm status` lists them.")
+            raise NotFoundError(f"There is no mission {mission!r}. `fleet-rlm status` lists them.")
         self._backend, self._db, self.mission = backend, db, mission
         self.now: float = row.now
         self.created_at: float = row.created_at
@@ -147,7 +147,7 @@ class SqlLedger:
     def _of(self, feature: str, column: sa.Column[Any]) -> str:
         found: str | None = self._db.scalar(self._select(column, id=feature))
         if found is None:
-            raise FleetError(
+            raise NotFoundError(
                 f"Mission {self.mission} has no feature {feature!r}. `fleet-rlm status {self.mission}` lists them."
             )
         return found

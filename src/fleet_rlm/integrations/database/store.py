@@ -3,14 +3,16 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import sqlalchemy as sa
 
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionStatus, Order
 from fleet_rlm.domain.progress import Links, Standing, Track
-from fleet_rlm.integrations.database.backend import Backend, explained, upgrade
+from fleet_rlm.integrations.database.backend import Backend, explained, transaction, upgrade
+from fleet_rlm.integrations.database.chats import SqlChats
 from fleet_rlm.integrations.database.ledger import SqlLedger, columns_of
 from fleet_rlm.integrations.database.tables import features, metadata, missions
 
@@ -19,6 +21,7 @@ class SqlStore:
     def __init__(self, backend: Backend) -> None:
         upgrade(backend)
         self._backend, self.is_shared = backend, backend.is_shared
+        self._transaction, self.chats = partial(transaction, backend), SqlChats(backend)
         self._writers: dict[str, threading.Lock] = {}
 
     def create(
@@ -49,7 +52,7 @@ class SqlStore:
             try:
                 db.execute(row)
             except sa.exc.IntegrityError:
-                raise FleetError(f"The id {mission} is in use. Choose another --id.") from None
+                raise ConflictError(f"The id {mission} is in use. Choose another --id.") from None
             db.execute(features.insert(), rows)
 
     @contextmanager
@@ -95,9 +98,3 @@ class SqlStore:
     def compact(self) -> None:
         with explained(self._backend):
             self._backend.compact()
-
-    @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[sa.Connection]:
-        with explained(self._backend), self._backend.engine.begin() as db:
-            self._backend.begin(db, write=write)
-            yield db

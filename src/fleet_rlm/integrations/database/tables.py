@@ -82,6 +82,22 @@ bundles = Table(
     Column("part", Integer, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )
+chats = Table(
+    "chats",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("updated_at", Double, nullable=False),
+    Column("state_json", Text, nullable=False),
+)
+# A chat's steps, events and exchanges as JSON, and the pack of its files.
+chat_rows = Table(
+    "chat_rows",
+    metadata,
+    Column("chat", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
 processes = Table(
     "processes",
     metadata,

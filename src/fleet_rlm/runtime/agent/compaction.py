@@ -25,7 +25,9 @@ def _shorten(step: Step, *, newest: bool) -> Step:
 
 def size(steps: Sequence[Step]) -> int:
     return sum(
-        len(str(step.reply.sealed or (step.reply.text, step.reply.calls))) + sum(map(len, step.results))
+        len(str(step.reply.sealed or (step.reply.text, step.reply.calls)))
+        + sum(map(len, step.results))
+        + len(step.message)
         for step in steps
     )
 

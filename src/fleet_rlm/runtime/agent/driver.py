@@ -13,7 +13,7 @@ import dspy
 from fleet_rlm.domain.errors import Outage
 from fleet_rlm.domain.events import Note, Report, ToolCalled, ToolReturned
 from fleet_rlm.domain.sandbox import MAX_OUTPUT
-from fleet_rlm.domain.step import Reply, Step, Window
+from fleet_rlm.domain.step import Reply, Step, ToolCall, Window
 from fleet_rlm.domain.text import clip, count, encodable
 from fleet_rlm.runtime.agent import compaction, loops
 from fleet_rlm.runtime.model.protocol import Model, NoReplyError, Prompt, TooLongError
@@ -58,6 +58,8 @@ class Driver(dspy.Adapter):
         self.model, self.host, self.report = model, host, report
         self.steps, self.window = list(steps), window or Window()
         self._max_steps = 0
+        self._first = 0
+        """Steps before this one count for no limit."""
         self._pending: Reply | None = None
         self._opening = ""
         self._submitted = False
@@ -72,13 +74,13 @@ class Driver(dspy.Adapter):
         elif self.steps:
             self.steps[-1] = self.steps[-1].but(note=f"{self.steps[-1].note}\n{note}".strip())
 
-    def run(self, agent: dspy.Module, opening: str) -> dspy.Prediction:
+    def run(self, agent: dspy.Module, opening: str, inputs: dict[str, Any] | None = None) -> dspy.Prediction:
         """Run a `FleetAgent` until a submit ends it. Raises `Stopped`, or a `Pause`."""
         react = agent.react
         self._max_steps, self._opening = react.max_iters, opening
         lm = dspy.BaseLM("fleet-rlm")  # ReAct insists on one, and only its adapter would call it.
         with dspy.context(adapter=self, lm=lm, trace=None):
-            prediction: dspy.Prediction = agent(**dict.fromkeys(react.signature.input_fields, opening))
+            prediction: dspy.Prediction = agent(**(inputs or dict.fromkeys(react.signature.input_fields, opening)))
         self._close_step(prediction.history)
         return prediction
 
@@ -98,9 +100,14 @@ class Driver(dspy.Adapter):
                 self.report(Note(text=f"The worker called a tool that does not exist: {clip(unknown.name, 100)}"))
             if reply.calls:
                 self._pending = reply
-                calls = dspy.ToolCalls.from_dict_list([call.model_dump() for call in reply.calls])
-                return [{"next_thought": reply.text, "tool_calls": calls}]
-            self._add(Step(reply=reply, note=notes.FOR_FAULT.get(reply.fault, notes.FOR_FAULT[None])))
+            if calls := reply.calls or self._without_calls(reply):
+                listed = dspy.ToolCalls.from_dict_list([call.model_dump() for call in calls])
+                return [{"next_thought": reply.text, "tool_calls": listed}]
+
+    def _without_calls(self, reply: Reply) -> Sequence[ToolCall]:
+        """Add the step, and give any calls that ReAct is to make all the same."""
+        self._add(Step(reply=reply, note=notes.FOR_FAULT.get(reply.fault, notes.FOR_FAULT[None])))
+        return ()
 
     def run_tool(self, name: str, args: dict[str, Any], invoke: Callable[[ToolContext], Any]) -> Any:
         if self._submitted:
@@ -115,7 +122,7 @@ class Driver(dspy.Adapter):
             if feedback is None:
                 return value
             value = feedback
-        text = _as_text(value)
+        text = as_text(value)
         self.report(ToolReturned(step=number, tool=name, output=text))
         return text
 
@@ -123,14 +130,14 @@ class Driver(dspy.Adapter):
         if self._pending:
             results = history.messages[-1]["tool_calls"].tool_call_results.tool_call_results
             reply, self._pending = self._pending, None
-            self._add(Step(reply=reply, results=tuple(_as_text(result.value) for result in results)))
+            self._add(Step(reply=reply, results=tuple(as_text(result.value) for result in results)))
 
     def _add(self, step: Step) -> None:
         said, self._news = [step.note, self._news], ""
         if not self._submitted:
-            if step.reply.calls and loops.rounds([*self.steps, step]) >= loops.WARN_AT:
+            if step.reply.calls and loops.rounds([*self.steps[self._first :], step]) >= loops.WARN_AT:
                 said.append(notes.LOOPING)
-            if (left := self._max_steps - len(self.steps) - 1) in _WARN_WITH_LEFT:
+            if (left := self._max_steps + self._first - len(self.steps) - 1) in _WARN_WITH_LEFT:
                 said.append(notes.steps_left(left))
         self.steps.append(step.but(note="\n".join(filter(None, said))))
         if self.steps[-1].note:
@@ -138,24 +145,23 @@ class Driver(dspy.Adapter):
         self.host.after_step(tuple(self.steps), self.window)
 
     def _stop_if_spent(self, *, forced: bool) -> None:
-        if len(self.steps) >= self._max_steps:
+        steps = self.steps[self._first :]
+        if len(steps) >= self._max_steps:
             used = count(self._max_steps, "step")
             raise Stopped(f"The worker used its {used} without finishing. See --max-steps.", "max_steps")
         if forced:
             raise Stopped("The worker's loop ended without a handoff.")
-        if len(self.steps) >= MAX_FAULTS and not any(step.reply.calls for step in self.steps[-MAX_FAULTS:]):
+        if len(steps) >= MAX_FAULTS and not any(step.reply.calls for step in steps[-MAX_FAULTS:]):
             raise Stopped(f"The model sent {MAX_FAULTS} replies in a row without a usable tool call.")
-        if loops.rounds(self.steps) >= loops.STOP_AT:
+        if loops.rounds(steps) >= loops.STOP_AT:
             raise Stopped("The worker went on repeating the same calls after it was told so.")
 
     def _ask(self, system: str, tools: Any) -> Reply:
         """A narrower window is kept only once it has helped, so a refusal for another cause costs no history."""
         window, limit = self.window, self.model.context_tokens
-        if (
-            limit
-            and self.steps
-            and self.steps[-1].reply.usage.tokens + compaction.size(self.steps[-1:]) / 3 > _FULL * limit
-        ):
+        last = next((number for number in reversed(range(len(self.steps))) if not self.steps[number].message), None)
+        since = [] if last is None else self.steps[last:]
+        if limit and since and since[0].reply.usage.tokens + compaction.size(since) / 3 > _FULL * limit:
             window = compaction.compact(self.steps, window) or window
         while True:
             opening = self._opening + (f"\n\n{notes.digest(self.steps[: window.dropped])}" if window.dropped else "")
@@ -179,6 +185,6 @@ class Driver(dspy.Adapter):
         return reply
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
     return str(encodable(clip(text, MAX_OUTPUT + 2000))) or "(no output)"

@@ -24,6 +24,8 @@ class AgentTool(dspy.Tool):
 
     @classmethod
     def of(cls, tool: Callable[..., Any] | dspy.Tool) -> Self:
+        if isinstance(tool, cls):
+            return tool
         given = tool if isinstance(tool, dspy.Tool) else None
         function = given.func if given else tool
         target = function if inspect.isroutine(function) else function.__call__  # type: ignore[operator]

@@ -5,6 +5,7 @@ import random
 import re
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Self, cast
@@ -21,6 +22,7 @@ from fleet_rlm.runtime.model import wire
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.model.stream import Stream
 from fleet_rlm.runtime.prompts import text_calls
 
 MAX_WAIT = 120
@@ -43,6 +45,7 @@ class LiveModel:
         self.endpoint, self.report, self.stop, self.pace = endpoint, report, stop, pace or Pace()
         settings, catalogue = endpoint.settings, endpoint.catalogue
         self.lm = endpoint.lm()
+        self._listener: Callable[[Stream], None] | None = None
         self.context_tokens: int | None = settings.context_tokens or catalogue.get("max_input_tokens")
         known_without = catalogue.get("supports_function_calling") is False
         self._learned = _Learned(
@@ -63,18 +66,30 @@ class LiveModel:
         own.stop, own.report = stop, report
         return own
 
+    def streamed_to(self, listener: Callable[[Stream], None]) -> Self:
+        own = copy.copy(self)
+        own._listener = listener
+        return own
+
     def complete(self, prompt: Prompt) -> Reply:
         if self.endpoint.settings.tool_calls == "auto" and any(map(wire.was_text, prompt.steps)):
             self._learned.native = False
-        tries, failing_since = 0, 0.0
+        tries, failing_since, listener = 0, 0.0, self._listener
         while True:
             with self.pace.turn(self.stop):
-                native = self.native
+                native, stream = self.native, Stream(listener) if listener else None
                 try:
-                    response = self._send(request := self._request(prompt, native))
+                    response = self._send(request := self._request(prompt, native), stream)
                     break
                 except dspy.LMError as error:
-                    if native and not prompt.number and self._falls_back_to_text(error):
+                    if stream and error.status not in _OVERLOADED:
+                        listener = None  # Some servers and accounts cannot stream.
+                        continue
+                    if (
+                        native
+                        and not any(step.reply.calls for step in prompt.steps)
+                        and self._falls_back_to_text(error)
+                    ):
                         continue
                     tries, failing_since = tries + 1, failing_since or time.monotonic()
                     delay = self._delay(error, tries, failing_since)
@@ -82,7 +97,7 @@ class LiveModel:
                 raise Interrupted
         self._learned.reached = True
         self.pace.answered()
-        return wire.read_reply(response, self.endpoint.usage(request, response), prompt.number, native=native)
+        return wire.read_reply(response, self.endpoint.usage(request, response), prompt.number, stream, native=native)
 
     def _delay(self, error: dspy.LMError, tries: int, since: float) -> float:
         """Raises where waiting cannot help."""
@@ -103,21 +118,25 @@ class LiveModel:
         return Request(
             model=self.lm.model,
             system=prompt.system if native else text_calls.system(prompt.system, prompt.tools),
-            messages=(Message.user(prompt.opening), *history),
+            messages=wire.in_turns([Message.user(prompt.opening), *history]),
             tools=prompt.tools if native else (),
             config=self._config,
         )
 
-    def _send(self, request: Request) -> Response:
+    def _send(self, request: Request, stream: Stream | None) -> Response:
         """In a thread of its own, since a blocked socket cannot be interrupted."""
 
         def call() -> Response:
+            if stream:
+                return stream.read(self.lm, request)
             with dspy.context(disable_history=True):
                 return cast(Response, self.lm(request))
 
         future = in_background(call)
         while not wait([future], timeout=0.1).done:
             if self.stop.is_set():
+                if stream:
+                    stream.is_abandoned = True
                 raise Interrupted
         return future.result()
 

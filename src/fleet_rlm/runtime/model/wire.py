@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dspy._vendor.lm15.serde import message_from_dict, message_to_dict
@@ -10,6 +10,7 @@ from dspy.lm15 import Message, Response, TextPart, ThinkingPart, ToolCallPart, t
 
 from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage
 from fleet_rlm.domain.text import encodable
+from fleet_rlm.runtime.model.stream import Stream
 from fleet_rlm.runtime.prompts import text_calls
 
 _OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?")
@@ -19,10 +20,15 @@ _JSON = json.JSONDecoder(strict=False)
 
 def messages(step: Step, *, native: bool) -> list[Message]:
     reply, found = step.reply, []
+    if step.message:
+        return [Message.user("\n".join(filter(None, [step.message, step.note])))]
     if not native:
         said = "\n".join(filter(None, [reply.text, *map(text_calls.call, reply.calls)]))
         heard = [*map(text_calls.result, reply.calls, step.results), step.note]
-        return [Message.assistant(said or "..."), Message.user("\n".join(filter(None, heard)))]
+        return [
+            Message.assistant(said or "..."),
+            *([Message.user("\n".join(filter(None, heard)))] if any(heard) else []),
+        ]
     if reply.sealed:
         found.append(message_from_dict(reply.sealed))
     elif reply.text or reply.calls:
@@ -36,16 +42,27 @@ def messages(step: Step, *, native: bool) -> list[Message]:
     return found
 
 
-def read_reply(response: Response, usage: Usage, number: int, *, native: bool) -> Reply:
+def in_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Some chat templates refuse two messages of the user's in a row."""
+    merged: list[Message] = []
+    for message in messages:
+        if merged and merged[-1].role == message.role == "user":
+            merged[-1] = Message.user(f"{merged[-1].text}\n\n{message.text}")
+        else:
+            merged.append(message)
+    return tuple(merged)
+
+
+def read_reply(response: Response, usage: Usage, number: int, stream: Stream | None = None, *, native: bool) -> Reply:
     parts, raw = response.message.parts, response.provider_data or {}
     text = encodable("".join(part.text for part in parts if isinstance(part, TextPart))).strip()
-    if _was_cut(raw):
+    if _was_cut(raw) or (stream and stream.was_cut):
         return Reply(text=text[:2000], fault="truncated", usage=usage)
     try:
         if not native:
             text, calls = calls_in_text(text, number)
             return Reply(text=text, calls=calls, usage=usage)
-        for arguments in _raw_arguments(raw):
+        for arguments in filter(str.strip, stream.arguments.values()) if stream else _raw_arguments(raw):
             if not isinstance(_JSON.decode(arguments), dict):
                 raise ValueError("the arguments are not an object")
     except (ValueError, RecursionError):

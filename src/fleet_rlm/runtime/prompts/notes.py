@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fleet_rlm.domain.step import Step
-from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.domain.text import clip, count, one_line
 
 BLANKED = "[Left out to save room. Run it again if you need it.]"
 AFTER_SUBMIT = "Not run: it came after submit."
@@ -28,7 +28,7 @@ FOR_FAULT = {
     "garbled": "Your tool call was not valid JSON, so nothing was run. Send it again.",
     "truncated": "Your reply was cut off at the token limit, so nothing was run. Send it again, in smaller parts.",
 }
-_DIGEST_LINES = 60
+_DIGEST_LINES, _DIGEST_MESSAGES = 60, 10
 
 
 def steps_left(left: int) -> str:
@@ -45,7 +45,9 @@ def digest(steps: Sequence[Step]) -> str:
         f"# Earlier steps\nTo save room, your first {count(len(steps), 'step')} are left out; "
         "`git status` and `git diff` show your work. The latest of them:"
     )
-    return "\n".join([heading, *lines[-_DIGEST_LINES:]])
+    said = [step.message for step in steps if step.message][-_DIGEST_MESSAGES:]
+    messages = [*(one_line(it, 300) for it in said[:-1]), *(clip(it, 4000) for it in said[-1:])]
+    return "\n".join([heading, *lines[-_DIGEST_LINES:], *(f"The user said: {it}" for it in messages)])
 
 
 def installed(locks: Sequence[str]) -> str:

@@ -88,14 +88,11 @@ class Assignment:
         return str(encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body)))
 
     def _repository(self) -> str:
-        paths = list(self.tree.entries)
-        if len(paths) > _LISTED:
-            paths = list(dict.fromkeys("".join(path.partition("/")[:2]) for path in paths))
         notes = [path for path in self.tree.entries if path.startswith((".factory/library/", ".factory/research/"))]
         gates = "; ".join(f"{gate.name}: `{gate.command}`" for gate in self.gates)
         recent = " | ".join(self.tree.git("log", "-3", "--format=%s", self.tree.commit, "--").splitlines())
         lines = [
-            f"Files: {_some(paths)}",
+            f"Files: {outline(self.tree)}",
             f"Notes for workers: {_some(notes)}" if notes else "It has no .factory/library or .factory/research.",
             *[f"The user gave you these to read: {_some(self.context)}"] * bool(self.context),
             *[f"Earlier workers saved these, which recall_memory reads: {_some(self.saved)}"] * bool(self.saved),
@@ -119,6 +116,13 @@ class Assignment:
         if outcome.verdict and outcome.verdict.objections:
             lines.append(findings(outcome.verdict))
         return "\n".join(lines)
+
+
+def outline(tree: Tree) -> str:
+    paths = list(tree.entries)
+    return _some(
+        paths if len(paths) <= _LISTED else list(dict.fromkeys("".join(it.partition("/")[:2]) for it in paths))
+    )
 
 
 def _some(names: Sequence[str]) -> str:

@@ -81,4 +81,17 @@ def upgrade() -> None:
         Column("is_worker", Boolean, nullable=False),
         Column("expires_at", Double, nullable=False),
     )
+    op.create_table(
+        "chats",
+        Column("id", Text, primary_key=True),
+        Column("updated_at", Double, nullable=False),
+        Column("state_json", Text, nullable=False),
+    )
+    op.create_table(
+        "chat_rows",
+        Column("chat", Text, primary_key=True),
+        Column("kind", Text, primary_key=True),
+        Column("number", BigInteger, primary_key=True, autoincrement=False),
+        Column("data", LargeBinary, nullable=False),
+    )
     op.create_index("features_due", "features", ["mission", "phase", "needs", "priority", "position"])

@@ -1,0 +1,72 @@
+"""The routes as one app, in which every error has one shape."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import yaml
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from fleet_rlm.api import chats, missions, openapi, workshop
+from fleet_rlm.api.rooms import Rooms
+from fleet_rlm.api.streams import Streams
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.errors import refusal, status_of
+
+PREFIX = "/api/v1"
+
+
+def bare_app() -> FastAPI:
+    """Enough to describe itself."""
+    app = FastAPI(
+        title="fleet-rlm",
+        summary="Missions, verdicts, answers and chat. docs/api.md is the guide.",
+        version="1",
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=_lifespan,
+    )
+    for module in (missions, chats, workshop):
+        app.include_router(module.routes, prefix=PREFIX)
+    for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+def create_app(desk: Desk) -> FastAPI:
+    """It checks no token: `serving.host` puts the guard before it."""
+    app = bare_app()
+    app.state.desk, app.state.streams, app.state.rooms = desk, Streams(desk), Rooms(desk)
+    app.add_api_route(
+        f"{PREFIX}/openapi.json", lambda: openapi.document(app, PREFIX), include_in_schema=False, response_model=None
+    )
+    return app
+
+
+def specification() -> str:
+    """What `make openapi` publishes as openapi.yaml."""
+    return yaml.safe_dump(openapi.document(bare_app(), PREFIX), sort_keys=False, width=120)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    yield
+    await app.state.rooms.close()
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    match error:
+        case RequestValidationError():
+            faults = [f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors()[:5]]
+            is_json = "json" in request.headers.get("content-type", "json")
+            return refusal(422, "; ".join(faults) + ". Send it as application/json." * (not is_json))
+        case HTTPException():
+            response = refusal(error.status_code, f"{error.detail.rstrip('.')}. See {PREFIX}/openapi.json.")
+            response.headers.update(error.headers or {})
+            return response
+        case FleetError() | OSError():
+            return refusal(status_of(error), error)
+    return refusal(500, "fleet-rlm failed, and the server's log has the details. Please report it.")

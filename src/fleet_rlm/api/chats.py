@@ -1,0 +1,64 @@
+"""The routes of chats."""
+
+from typing import Annotated
+
+from fastapi import Query, WebSocket
+from pydantic import BaseModel, Field
+
+from fleet_rlm.api.routing import AfterId, Limit, PathId, TheDesk, router
+from fleet_rlm.api.socket import Socket
+from fleet_rlm.domain.chat import Chat, Exchange
+from fleet_rlm.domain.diff import Diff
+from fleet_rlm.serving.requests import MAX_NUMBER
+
+routes = router("chats")
+SOCKET = "/ws/chat"
+
+
+class ChatPage(BaseModel):
+    chats: list[Chat]
+    next: str | None = Field(description="The `after` of the next page, if there is one.")
+
+
+class Diagnostics(BaseModel):
+    exchanges: tuple[Exchange, ...]
+    next: int | None = Field(description="The `after` of the next page, if there is one.")
+
+
+@routes.websocket(SOCKET)
+async def chat(socket: WebSocket) -> None:
+    await Socket(socket, socket.app.state.rooms).serve()
+
+
+@routes.get("/chats")
+def list_chats(desk: TheDesk, limit: Limit = 50, after: AfterId = None) -> ChatPage:
+    """The last to be used first."""
+    found = desk.fleet.chats.page(limit=limit + 1, after=after)
+    return ChatPage(chats=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
+
+
+@routes.get("/chats/{id}")
+def get_chat(id: PathId, desk: TheDesk) -> Chat:
+    return desk.fleet.chats.get(id)
+
+
+@routes.delete("/chats/{id}", status_code=204)
+def delete_chat(id: PathId, desk: TheDesk) -> None:
+    """With its edits that have not landed."""
+    desk.allow(desk.fleet.chats.get(id))
+    desk.fleet.chats.delete(id)
+
+
+@routes.get("/chats/{id}/diff")
+def get_chat_diff(id: PathId, desk: TheDesk) -> Diff:
+    """The edits that have not landed."""
+    return desk.fleet.chats.diff(id)
+
+
+@routes.get("/chats/{id}/diagnostics")
+def get_chat_diagnostics(
+    id: PathId, desk: TheDesk, limit: Limit = 50, after: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = 0
+) -> Diagnostics:
+    """What each model call was sent, the tools that it was offered, and what came back."""
+    found = desk.fleet.chats.diagnostics(id, after=after, limit=limit + 1)
+    return Diagnostics(exchanges=found[:limit], next=after + limit if len(found) > limit else None)

@@ -1,0 +1,131 @@
+"""The routes of missions."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from fleet_rlm.api.routing import AfterId, Limit, PathId, TheDesk, file_of, router
+from fleet_rlm.domain.diff import Diff
+from fleet_rlm.domain.mission import Mission
+from fleet_rlm.domain.transcript import HandoffRecord, Transcript
+from fleet_rlm.serving import requests
+
+routes = router("missions")
+_BUNDLE, _EVENTS = "application/x-git-bundle", "text/event-stream"
+_EVENT_DATA = {"contentMediaType": "application/json", "contentSchema": {"$ref": "#/components/schemas/Event"}}
+_EVENT = {"type": "object", "properties": {"id": {"type": "string"}, "data": {"type": "string", **_EVENT_DATA}}}
+Cursor = Annotated[int, Field(ge=0, le=requests.MAX_NUMBER)]
+
+
+class MissionPage(BaseModel):
+    missions: list[Mission]
+    next: str | None = Field(description="The `after` of the next page, if there is one.")
+
+
+class Handoffs(BaseModel):
+    handoffs: list[HandoffRecord]
+
+
+@routes.post("/missions", status_code=202)
+def start_mission(body: requests.StartMission, desk: TheDesk, request: Request, response: Response) -> Mission:
+    """It runs in the background. The same request with the same id gives the same mission; another gives 409."""
+    mission = desk.start_mission(body)
+    response.headers["Location"] = f"{request.url.path}/{mission.id}"
+    return mission
+
+
+@routes.get("/missions")
+def list_missions(desk: TheDesk, limit: Limit = 50, after: AfterId = None) -> MissionPage:
+    """Newest first."""
+    found = desk.fleet.missions(limit=limit + 1, after=after)
+    return MissionPage(missions=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
+
+
+@routes.get("/missions/{id}")
+def get_mission(id: PathId, desk: TheDesk) -> Mission:
+    return desk.fleet.mission(id)
+
+
+@routes.post("/missions/{id}/cancel")
+def cancel_mission(id: PathId, desk: TheDesk) -> Mission:
+    """For good. What has landed stays."""
+    return desk.steer(id, lambda fleet: fleet.cancel(id))
+
+
+@routes.post("/missions/{id}/resume", status_code=202)
+def resume_mission(id: PathId, desk: TheDesk, body: requests.Resume | None = None) -> Mission:
+    return desk.resume(id, (body or requests.Resume()).limits)
+
+
+@routes.post("/missions/{id}/answer")
+def answer_question(id: PathId, body: requests.Reply, desk: TheDesk) -> Mission:
+    """The mission then goes on."""
+    return desk.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question))
+
+
+@routes.post("/missions/{id}/retry")
+def retry_feature(id: PathId, body: requests.Retry, desk: TheDesk) -> Mission:
+    return desk.steer(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
+
+
+@routes.post("/missions/{id}/skip")
+def skip_feature(id: PathId, body: requests.Skip, desk: TheDesk) -> Mission:
+    return desk.steer(id, lambda fleet: fleet.skip(id, body.feature))
+
+
+@routes.get(
+    "/missions/{id}/events", response_class=Response, responses={200: {"content": {_EVENTS: {"schema": _EVENT}}}}
+)
+async def stream_events(
+    id: PathId,
+    request: Request,
+    after: Cursor = 0,
+    last_event_id: Annotated[Cursor | None, Header(alias="Last-Event-ID")] = None,
+    follow: Annotated[bool, Query(description="false ends the stream after the events so far.")] = True,
+) -> StreamingResponse:
+    """Server-sent events whose ids rise by one. It stays open while the mission waits, and ends with it."""
+    stream = await request.app.state.streams.stream(
+        id, after if last_event_id is None else last_event_id, follow=follow
+    )
+    return StreamingResponse(stream, media_type=_EVENTS, headers={"X-Accel-Buffering": "no"})
+
+
+@routes.get("/missions/{id}/handoffs")
+def list_handoffs(id: PathId, desk: TheDesk) -> Handoffs:
+    """Of every attempt that ended with one, with its verdict."""
+    return Handoffs(handoffs=desk.fleet.handoffs(id))
+
+
+@routes.get("/missions/{id}/diff")
+def get_diff(id: PathId, desk: TheDesk, feature: requests.Name | None = None) -> Diff:
+    """All that has landed, or one feature's change, whether or not that has."""
+    return desk.fleet.diff(id, feature)
+
+
+@routes.get("/missions/{id}/diagnostics")
+def get_diagnostics(id: PathId, desk: TheDesk, feature: requests.Name | None = None) -> Transcript:
+    """What each worker was sent, and what each of its steps got back."""
+    return desk.fleet.transcript(id, feature)
+
+
+@routes.get("/missions/{id}/bundle", response_class=Response, responses=file_of(_BUNDLE))
+def get_bundle(
+    id: PathId, desk: TheDesk, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
+) -> StreamingResponse:
+    """The branch, for `git fetch FILE fleet/ID:fleet/ID`."""
+    desk.allow(desk.fleet.mission(id))
+    with tempfile.TemporaryDirectory() as folder:
+        desk.fleet.bundle(id, path := Path(folder, "bundle"), thin=thin)
+        size, file = path.stat().st_size, path.open("rb")
+
+    def parts() -> Iterator[bytes]:
+        with file:
+            yield from iter(lambda: file.read(2**20), b"")
+
+    headers = {"Content-Disposition": f'attachment; filename="{id}.bundle"', "Content-Length": str(size)}
+    return StreamingResponse(parts(), media_type=_BUNDLE, headers=headers)

@@ -1,0 +1,92 @@
+"""One client's WebSocket."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from fastapi import WebSocket, WebSocketDisconnect
+from pydantic import BaseModel, ValidationError
+
+from fleet_rlm.api import frames
+from fleet_rlm.api.rooms import Room, Rooms
+from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError
+from fleet_rlm.formats.source import decode, parse_json
+from fleet_rlm.serving.errors import Error, status_of
+from fleet_rlm.serving.guard import TOO_FAST, Bucket
+
+
+class Socket:
+    def __init__(self, socket: WebSocket, rooms: Rooms) -> None:
+        self._socket, self._rooms, self._bucket = socket, rooms, Bucket()
+        self._room: Room | None = None
+        self._wake, self._unsent = asyncio.Event(), deque[BaseModel](maxlen=100)
+        self._seen, self._drafted = 0, (0, "")
+
+    async def serve(self) -> None:
+        await self._socket.accept()
+        writer = asyncio.create_task(self._write())
+        try:
+            while (message := await self._socket.receive())["type"] == "websocket.receive":
+                try:
+                    await self._take(message.get("text") or decode(message.get("bytes") or b"", "The frame"))
+                except (FleetError, OSError, ValidationError) as error:
+                    self._refuse(error)
+        finally:
+            writer.cancel()
+            if self._room:
+                self._rooms.leave(self._room, self._wake)
+
+    async def _take(self, text: str) -> None:
+        if not self._bucket.take():
+            raise BusyError(TOO_FAST)
+        frame = frames.ClientFrame.model_validate(parse_json(text, "The frame")).root
+        if isinstance(frame, frames.StartFrame):
+            if self._room:
+                raise ConflictError("This socket has its chat. Open another socket for another.")
+            self._room, self._seen = await self._rooms.enter(frame, self._wake), frame.after
+            self._seen = min(self._seen, self._room.conversation.chat.last_event)
+            self._queue(frames.ReadyFrame(chat=self._room.conversation.chat))
+        elif self._room is None:
+            raise ConflictError('The first frame must be {"type": "start"}.')
+        elif isinstance(frame, frames.CancelFrame):
+            await self._room.stop()
+        else:
+            await self._rooms.act(self._room, frame, self._refuse)
+
+    def _refuse(self, error: Exception) -> None:
+        said = (
+            Error.of(422, explain(error)) if isinstance(error, ValidationError) else Error.of(status_of(error), error)
+        )
+        self._queue(frames.ErrorFrame(error=said.error, code=said.code))
+
+    def _queue(self, frame: BaseModel) -> None:
+        self._unsent.append(frame)
+        self._wake.set()
+
+    async def _write(self) -> None:
+        with suppress(WebSocketDisconnect, RuntimeError):  # The client has gone.
+            while await self._wake.wait():
+                self._wake.clear()
+                while self._unsent:
+                    await self._send(self._unsent.popleft())
+                try:
+                    await self._catch_up()
+                except FleetError as error:
+                    self._refuse(error)
+                    await asyncio.sleep(1)
+
+    async def _catch_up(self) -> None:
+        if (room := self._room) is None:
+            return
+        while self._seen < room.conversation.chat.last_event:
+            for event in await asyncio.to_thread(self._rooms.events, room, self._seen):
+                await self._send(frames.EventFrame(event=event))
+                self._seen = event.id
+        (after, text), (old_after, old) = room.draft, self._drafted
+        if text and after == self._seen and room.draft != self._drafted:
+            self._drafted, restart = room.draft, after != old_after or not (old and text.startswith(old))
+            await self._send(frames.DeltaFrame(text=text if restart else text[len(old) :], restart=restart))
+
+    async def _send(self, frame: BaseModel) -> None:
+        await self._socket.send_text(frame.model_dump_json())

@@ -1,0 +1,108 @@
+"""The routes that belong to no mission and no chat."""
+
+import asyncio
+import posixpath
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
+
+from fleet_rlm.api.routing import PathId, TheDesk, file_of, router
+from fleet_rlm.domain.answer import Answer
+from fleet_rlm.domain.feature import Kind
+from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.serving import requests
+from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.jobs import Job
+from fleet_rlm.workspace.volumes import MAX_LISTED, VolumeFile
+
+routes = router("workshop")
+_BYTES = "application/octet-stream"
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    version: str
+    missions_running: int
+
+
+class SkillSummary(BaseModel):
+    name: str
+    description: str
+    kind: Kind
+    off_limits: tuple[str, ...]
+
+
+class Skills(BaseModel):
+    skills: list[SkillSummary]
+
+
+class Volumes(BaseModel):
+    volumes: list[str]
+
+
+class Files(BaseModel):
+    files: list[VolumeFile]
+    more: bool = Field(description="There are more than 10,000. Name a folder.")
+
+
+@routes.get("/health")
+def get_health(desk: TheDesk) -> Health:
+    """It reads the database, and calls no model."""
+    desk.fleet.missions(limit=0)
+    return Health(status="ok", version=version("fleet-rlm"), missions_running=len(desk.fleet.running()))
+
+
+@routes.get("/settings")
+def get_settings(desk: TheDesk) -> dict[str, Any]:
+    """Those of docs/settings.md, with every secret masked, and the server's `root`."""
+    return desk.fleet.settings() | {"root": str(desk.root)}
+
+
+@routes.get("/skills")
+def list_skills(desk: TheDesk, repo_url: requests.RepoUrl | None = None, repo_ref: requests.Ref = "HEAD") -> Skills:
+    found = desk.fleet.skills(repo_url and desk.repo(repo_url), repo_ref)
+    return Skills(skills=[SkillSummary.model_validate(it, from_attributes=True) for it in found])
+
+
+@routes.post("/verify", response_model=Verdict)
+async def verify(body: requests.Verify, desk: TheDesk, request: Request) -> Any:
+    """It answers when the verdict is there, and stops if the client leaves."""
+    return await _result(await run_in_threadpool(desk.verify, body), desk, request)
+
+
+@routes.post("/ask", response_model=Answer)
+async def ask(body: requests.Ask, desk: TheDesk, request: Request) -> Any:
+    """It answers when the model has, and stops if the client leaves."""
+    return await _result(await run_in_threadpool(desk.ask, body), desk, request)
+
+
+@routes.get("/volumes")
+def list_volumes(desk: TheDesk) -> Volumes:
+    return Volumes(volumes=desk.fleet.volumes())
+
+
+@routes.get("/volumes/{name}/files")
+def list_volume_files(
+    name: PathId, desk: TheDesk, path: Annotated[str, Query(pattern=r"^[^\x00-\x1f]*$", max_length=2000)] = ""
+) -> Files:
+    files = desk.fleet.volume_files(name, path)
+    return Files(files=files[:MAX_LISTED], more=len(files) > MAX_LISTED)
+
+
+@routes.get("/volumes/{name}/content", response_class=Response, responses=file_of(_BYTES))
+def read_volume_file(name: PathId, path: requests.Name, desk: TheDesk) -> Response:
+    """Always as a download, so that no browser runs what a worker wrote."""
+    disposition = f"attachment; filename*=UTF-8''{quote(posixpath.basename(path))}"
+    return Response(desk.fleet.volume_read(name, path), media_type=_BYTES, headers={"Content-Disposition": disposition})
+
+
+async def _result(job: Job, desk: Desk, request: Request) -> Any:
+    while not job.future.done():
+        if desk.closing.is_set() or await request.is_disconnected():
+            job.stop.set()
+        await asyncio.sleep(0.05)
+    return job.future.result()

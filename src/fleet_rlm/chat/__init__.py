@@ -1,0 +1,1 @@
+"""Conversations with the agent, on a sandboxed copy of a repository."""

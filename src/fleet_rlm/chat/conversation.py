@@ -1,0 +1,241 @@
+"""An open chat."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Self, TypeVar
+
+from pydantic import ValidationError
+
+from fleet_rlm.chat import edits, tools
+from fleet_rlm.chat.journal import Journal, Listener
+from fleet_rlm.chat.turn import Turn, cut_short
+from fleet_rlm.chat.workroom import Workroom
+from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.chat import MAX_MESSAGE, Chat, ClientTool, Landing, TurnEnded, UserSaid
+from fleet_rlm.domain.errors import ConflictError, FleetError, Pause
+from fleet_rlm.domain.events import ToolReturned
+from fleet_rlm.domain.mission import Limits
+from fleet_rlm.domain.skill import Skill
+from fleet_rlm.domain.step import Reply, Step
+from fleet_rlm.domain.store import Store
+from fleet_rlm.domain.text import encodable, one_line
+from fleet_rlm.domain.threads import interruptibly
+from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.orchestrator import models, orders
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.runtime.agent.agent import FleetAgent
+from fleet_rlm.runtime.agent.driver import as_text
+from fleet_rlm.runtime.agent.signatures import RLMReActChatSignature
+from fleet_rlm.runtime.agent.tool import AgentTool
+from fleet_rlm.runtime.model.live import LiveModel
+from fleet_rlm.runtime.prompts import chat as prompts
+from fleet_rlm.runtime.prompts import notes
+from fleet_rlm.runtime.tools import with_builtin_tools
+from fleet_rlm.workspace import staging
+
+T = TypeVar("T")
+_NOT_WAITING = {"pending_tool_call_id": None, "pending_tool_call": None}
+
+
+class Conversation:
+    """It does one thing at a time. `stop` may be called from any thread, and Ctrl-C does the same."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        store: Store,
+        id: str,
+        missions: tools.Missions,
+        max_steps: int,
+        on_event: Listener,
+        on_draft: Callable[[str], None],
+    ) -> None:
+        self.id, self._machine, self._max_steps, self._on_draft = id, machine, max_steps, on_draft
+        self._stop, self._busy, self._missions = threading.Event(), threading.Lock(), missions
+        self._model: LiveModel | None = None
+        self._is_closed = False
+        with ExitStack() as stack:
+            self._journal = journal = Journal(store.chats, id, stack.enter_context(store.presence()), on_event)
+            self._room = Workroom(machine, stack.enter_context(machine.work_folder()), journal, self._stop)
+            stack.callback(self._room.close)
+            if journal.chat.status == "running":
+                gone = TurnEnded(
+                    status="interrupted", reason="The process that ran it is gone.", usage=journal.chat.usage
+                )
+                journal.write(gone, status="idle")
+            if journal.state.snapshot and notes.RESTARTED not in journal.state.news:
+                journal.tell_model(notes.RESTARTED)
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def chat(self) -> Chat:
+        return self._journal.chat
+
+    def send(self, text: str) -> TurnEnded:
+        """Take a turn. If the agent has asked a question, this is the answer; a client's pending call is dropped."""
+        if not 0 < len(text := encodable(text.strip())) <= MAX_MESSAGE:
+            raise FleetError(f"A message must have 1 to {MAX_MESSAGE:,} characters. Give long texts as context paths.")
+        with self._alone():
+            journal, model, state = self._journal, self._live(), self._journal.state
+            if (call := state.chat.pending_tool_call) and call.name == "ask_user":
+                journal.write(UserSaid(text=text), results=(*state.results, text), status="running", **_NOT_WAITING)
+                return self._turn(model)
+            left = cut_short(state.pending, state.results, prompts.MOVED_ON)
+            journal.write(
+                UserSaid(text=text),
+                steps=[*journal.steps, *left, Step(reply=Reply(), message=prompts.message(state.news, text))],
+                opening=state.opening or self._opening(),
+                title=state.chat.title or one_line(text, 80),
+                status="running",
+                pending=None,
+                results=(),
+                news=(),
+                **_NOT_WAITING,
+            )
+            return self._turn(model)
+
+    def tool_result(self, tool_call_id: str, result: object, *, is_error: bool = False) -> TurnEnded:
+        """Go on with the turn that waits for this call."""
+        with self._alone():
+            journal, call = self._journal, self.chat.pending_tool_call
+            if call is None or call.id != tool_call_id:
+                waits = f"It waits for {call.id!r}." if call else "It waits for none."
+                raise ConflictError(f"Chat {self.id} does not wait for a call {one_line(tool_call_id, 80)!r}. {waits}")
+            model, text = self._live(), "Error: " * is_error + as_text(result)
+            returned = ToolReturned(step=len(journal.steps) + 1, tool=call.name, output=text)
+            journal.write(returned, results=(*journal.state.results, text), status="running", **_NOT_WAITING)
+            return self._turn(model)
+
+    def stop(self) -> None:
+        """End what it is doing. Edits so far are kept."""
+        if self._busy.locked():
+            self._stop.set()
+
+    def configure(
+        self,
+        *,
+        model: str | None = None,
+        context_paths: Sequence[orders.AnyPath] | None = None,
+        batch_concurrency: int | None = None,
+        client_tools: Sequence[ClientTool | Mapping[str, Any]] | None = None,
+    ) -> None:
+        """None leaves a thing as it is."""
+        changes: dict[str, Any] = {}
+        with self._alone():
+            journal = self._journal
+            if batch_concurrency is not None:
+                changes["batch_concurrency"] = orders.checked_concurrency(batch_concurrency)
+            if client_tools is not None:
+                changes["tools"] = self._checked(client_tools)
+            if context_paths is not None and (paths := orders.absolute(context_paths)) != self.chat.context_paths:
+                staging.gather(paths)
+                changes["context_paths"] = paths
+            if model:
+                self._connect(model)
+            journal.write(**changes)
+            if "context_paths" in changes:
+                self._room.close()
+                journal.tell_model(prompts.staged(*self._room.staged()))
+
+    def model(self) -> str:
+        """Raises `FleetError` if none is set up. Calls nothing."""
+        return self._live().endpoint.model
+
+    def paths(self) -> list[str]:
+        """Of the files that it started with."""
+        return list(self._room.mirror.tree(self._journal.state.start).entries)
+
+    def skills(self) -> list[Skill]:
+        return self._room.skills.all()
+
+    def use_skill(self, name: str) -> None:
+        """The model is given its procedure with the next message, and the verifier its limits."""
+        with self._alone():
+            state, skill = self._journal.state, self._room.skills.get(name)
+            self._journal.write(skills=(*state.skills, name), news=(*state.news, prompts.procedure(skill)))
+
+    def verify(self) -> Verdict:
+        with self._alone():
+            return self._stoppable(lambda: edits.verify(self._journal, self._room))
+
+    def land(self, message: str = "", *, accept: bool = False) -> Landing:
+        """Verify the edits, and commit them to the chat's branch. With `accept`, `needs-review` lands too."""
+        with self._alone():
+            return self._stoppable(lambda: edits.land(self._journal, self._room, encodable(message), accept=accept))
+
+    def close(self) -> None:
+        while not self._busy.acquire(timeout=0.05):
+            self.stop()
+        try:
+            self._cleanup.close()
+        finally:
+            self._is_closed = True
+            self._busy.release()
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        if not self._busy.acquire(blocking=False):
+            raise ConflictError(f"Chat {self.id} is busy. Wait for its turn to end, or stop it.")
+        try:
+            if self._is_closed:
+                raise ConflictError(f"Chat {self.id} is closed. Open it again.")
+            self._stop.clear()
+            yield
+        finally:
+            self._busy.release()
+
+    def _stoppable(self, work: Callable[[], T]) -> T:
+        try:
+            return interruptibly(work, self._stop)
+        except Pause as pause:
+            raise FleetError(str(pause)) from None
+
+    def _turn(self, model: LiveModel) -> TurnEnded:
+        offered = [
+            *with_builtin_tools(self._machine.tools),
+            *tools.mission_tools(self._missions, self._journal.state, self._stop),
+        ]
+        signature = RLMReActChatSignature.with_instructions(prompts.INSTRUCTIONS)
+        agent = FleetAgent([*offered, *map(tools.client_tool, self.chat.tools)], self._max_steps, signature=signature)
+        try:
+            return self._stoppable(lambda: Turn(self._journal, self._room, model, self._on_draft).take(agent))
+        except Exception as error:
+            with suppress(FleetError):
+                self._journal.write(TurnEnded(status="failed", reason=encodable(str(error))), status="idle")
+            raise
+
+    def _live(self) -> LiveModel:
+        return self._model or self._connect(None)
+
+    def _connect(self, name: str | None) -> LiveModel:
+        """A chat keeps its model unless told otherwise, as a mission does."""
+        state, settings = self._journal.state, self._machine.settings
+        kept = {} if name else {"api_base": settings.api_base or state.api_base}
+        settings = settings.model_copy(update={"model": name or state.chat.model or settings.model, **kept})
+        model = models.live(settings, Limits(), self._machine.pace).stopped_by(self._stop, self._journal.report)
+        if model.endpoint.model != state.chat.model:
+            base = models.storable(settings.api_base)
+            self._journal.write(model=model.endpoint.model, api_base=base, model_since=len(self._journal.steps))
+        self._model = model
+        return model
+
+    def _opening(self) -> str:
+        room, network = self._room, self._machine.settings.network or self.chat.sandbox == "none"
+        return prompts.opening(
+            room.mirror.tree(self._journal.state.start), room.verifier.gates, self.skills(), network=network
+        )
+
+    def _checked(self, declared: Sequence[ClientTool | Mapping[str, Any]]) -> tuple[ClientTool, ...]:
+        try:
+            given = tuple(ClientTool.model_validate(encodable(it)) for it in declared)
+        except ValidationError as error:
+            raise FleetError(f"Bad tool: {explain(error)}. Correct it.") from None
+        tools.check(given, {AgentTool.of(it).name or "" for it in with_builtin_tools(self._machine.tools)})
+        return given

@@ -1,0 +1,86 @@
+"""Stored chats: beginning, reading and removing them. None of it needs a model or a sandbox."""
+
+import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from fleet_rlm.chat import journal
+from fleet_rlm.domain.chat import Chat, ChatEvent, ChatState, Exchange
+from fleet_rlm.domain.diff import Diff
+from fleet_rlm.domain.errors import ConflictError
+from fleet_rlm.domain.mission import branch_of
+from fleet_rlm.domain.store import Chats
+from fleet_rlm.integrations import folders
+from fleet_rlm.orchestrator import ids
+from fleet_rlm.orchestrator.machine import Machine, empty_repository
+from fleet_rlm.workspace import diffs
+from fleet_rlm.workspace.repository import Repository
+
+
+class ChatRecords:
+    def __init__(self, machine: Machine, chats: Chats) -> None:
+        self._machine, self._chats = machine, chats
+
+    def create(self, repo: str | None, ref: str) -> Chat:
+        """Without a repository, it gets an empty one of its own."""
+        machine, id_ = self._machine, f"chat-{secrets.token_hex(4)}"
+        repository, base, remote = (
+            (*empty_repository(machine.home / "chats" / id_), None) if repo is None else machine.locate(repo, ref)
+        )
+        chat = Chat(
+            id=id_,
+            repo=repository.root,
+            url=remote.url if remote else None,
+            base=base,
+            branch=branch_of(id_),
+            sandbox=machine.settings.sandbox,
+            created_at=datetime.now(UTC),
+        )
+        volume = (machine.settings.volume or "chat") if repo is None else machine.volume_for(repository, remote)
+        self._chats.create(ChatState(chat=chat, start=base, volume=volume))
+        return chat
+
+    def get(self, id: str) -> Chat:
+        with self._chats.read(ids.checked(id)) as ledger:
+            return journal.view(ledger)
+
+    def page(self, *, limit: int | None = None, after: str | None = None) -> list[Chat]:
+        """The last to be used first. `after` is the last id of the page before."""
+        return [self.get(it) for it in ids.page(self._chats.ids(), limit, after)]
+
+    def events(self, id: str, *, after: int = 0) -> Iterator[ChatEvent]:
+        while True:
+            with self._chats.read(ids.checked(id)) as ledger:
+                page = ledger.events(after)
+            if not page:
+                return
+            yield from page
+            after = page[-1].id
+
+    def diagnostics(self, id: str, *, after: int = 0, limit: int = 50) -> tuple[Exchange, ...]:
+        """What each model call sent and got back, less the first `after` calls."""
+        with self._chats.read(ids.checked(id)) as ledger:
+            return tuple(ledger.exchanges(after, limit))
+
+    def diff(self, id: str) -> Diff:
+        """The edits that have not landed."""
+        with self._chats.read(ids.checked(id)) as ledger:
+            state = journal.with_pack(ledger)
+        if state.snapshot is None:
+            return Diff(base=state.start)
+        return diffs.diff(Repository.at(state.chat.repo), state.start, state.snapshot.tree, state.snapshot.pack)
+
+    def delete(self, id: str) -> None:
+        """Its branch stays, unless it had no repository."""
+        with self._chats.read(ids.checked(id)) as ledger:
+            if ledger.is_held:
+                raise ConflictError(f"Chat {id} is open. Leave it first.")
+        self._chats.delete(id)
+        folders.remove(self._machine.home / "chats" / id)
+
+    def idle(self, seconds: float) -> tuple[str, ...]:
+        def is_open(id_: str) -> bool:
+            with self._chats.read(id_) as ledger:
+                return ledger.is_held
+
+        return tuple(it for it in self._chats.ids(seconds) if not is_open(it))

@@ -1,0 +1,127 @@
+"""The tools that only a chat has: those for missions, and a client's own."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from threading import Event
+from typing import Any, NoReturn, Protocol
+
+from dspy.lm15 import FunctionTool
+from pydantic import Field
+
+from fleet_rlm.domain.base import Document
+from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ChatState, ClientTool
+from fleet_rlm.domain.errors import FleetError, Interrupted
+from fleet_rlm.domain.feature import Kind
+from fleet_rlm.domain.mission import Mission
+from fleet_rlm.runtime.agent.tool import AgentTool
+from fleet_rlm.runtime.prompts import chat as prompts
+from fleet_rlm.runtime.tools._marker import tool_fn
+from fleet_rlm.runtime.tools.context import ToolError
+
+MAX_WAIT, MAX_SCHEMA = 600, 20_000
+MISSION_TOOLS = ("start_mission", "follow_mission")
+
+
+class Handover(BaseException):
+    """The result of this call has to come from the client."""
+
+
+def hand_over(*_: object, **__: object) -> NoReturn:
+    raise Handover
+
+
+class Missions(Protocol):
+    """The part of the facade that a chat uses."""
+
+    def run(
+        self,
+        features: Sequence[dict[str, Any]],
+        *,
+        repo: str,
+        ref: str,
+        context_paths: Sequence[Path],
+        batch_concurrency: int | None,
+        wait: bool,
+    ) -> Mission: ...
+
+    def mission(self, id: str) -> Mission: ...
+
+
+class Spec(Document):
+    id: str
+    description: str = Field(description="Whole in itself: the worker does not see this conversation.")
+    expected_behavior: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] | None = Field(None, description="[] runs at once. Absent: after the one before it.")
+    skill_name: str | None = None
+    kind: Kind | None = Field(None, description="feature needs a test that fails without the change.")
+    may_change_tests: tuple[str, ...] = Field((), description="Paths of existing tests that it may change.")
+
+
+def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Callable[..., Any]]:
+    @tool_fn
+    def start_mission(features: list[Spec]) -> str:
+        """Have workers build features on a new branch, in the background. They see no edits that have not landed."""
+        chat = state.chat
+        try:
+            started = missions.run(
+                [it.model_dump(mode="json", exclude_unset=True) for it in features],
+                repo=chat.url or str(chat.repo),
+                ref=state.start,
+                context_paths=chat.context_paths,
+                batch_concurrency=chat.batch_concurrency,
+                wait=False,
+            )
+        except FleetError as error:
+            raise ToolError(str(error)) from None
+        return prompts.mission(started)
+
+    @tool_fn
+    def follow_mission(id: str, wait: float = 0) -> str:
+        """A mission's state, after up to `wait` seconds for it to end or to ask something."""
+        deadline = time.monotonic() + (min(wait, MAX_WAIT) if wait > 0 else 0)
+        try:
+            while (it := missions.mission(id)).status == "running" and not it.questions and time.monotonic() < deadline:
+                if stop.wait(0.25):
+                    raise Interrupted
+        except FleetError as error:
+            raise ToolError(str(error)) from None
+        return prompts.mission(it)
+
+    return [start_mission, follow_mission]
+
+
+class _Declared(AgentTool):
+    parameters: dict[str, Any] = Field(default_factory=dict)
+
+    def as_function_tool(self) -> FunctionTool:
+        parameters = {"type": "object", "properties": {}} | self.parameters
+        return FunctionTool(name=self.name or "", description=self.desc, parameters=parameters)
+
+    def _invoke(self, args: dict[str, Any], context: object) -> Any:
+        if missing := [name for name in self.parameters.get("required", ()) if name not in args]:
+            return f"Error: bad arguments: {', '.join(missing)} must be given."
+        raise Handover
+
+
+def client_tool(tool: ClientTool) -> AgentTool:
+    made = _Declared.build(hand_over, tool.name, tool.description, {}, open_ended=True)
+    made.parameters = tool.parameters
+    return made
+
+
+def check(tools: Sequence[ClientTool], taken: set[str]) -> None:
+    if len(tools) > MAX_CLIENT_TOOLS:
+        raise FleetError(f"There are {len(tools)} tools and the limit is {MAX_CLIENT_TOOLS}. Declare fewer.")
+    names = {*taken, *MISSION_TOOLS, "submit"}
+    for tool in tools:
+        schema, required = tool.parameters, tool.parameters.get("required", [])
+        if tool.name in names:
+            raise FleetError(f"There is already a tool named {tool.name}. Rename yours.")
+        names.add(tool.name)
+        is_object = schema.get("type", "object") == "object" and isinstance(schema.get("properties", {}), dict)
+        if not (is_object and isinstance(required, list) and all(isinstance(it, str) for it in required)):
+            raise FleetError(f"The parameters of {tool.name} are no JSON Schema of type object. Correct them.")
+        if len(json.dumps(schema)) > MAX_SCHEMA:
+            raise FleetError(f"The parameters of {tool.name} are over {MAX_SCHEMA:,} characters. Shorten them.")

@@ -1,0 +1,119 @@
+"""The commands that begin with a slash. The first line of each one's docstring is its help."""
+
+import difflib
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rich.syntax import Syntax
+from rich.text import Text
+
+from fleet_rlm.chat.conversation import Conversation
+from fleet_rlm.cli import summary
+from fleet_rlm.cli.chat.screen import Screen
+from fleet_rlm.cli.terminal import hanging, plain, spend
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import one_line, printable
+from fleet_rlm.fleet import Fleet
+
+KEYS = "Enter sends. Alt-Enter, or a backslash and Enter, begins a new line. Ctrl-C stops a turn, and Ctrl-D leaves."
+
+
+@dataclass
+class Commands:
+    """Each returns whether it did what was asked."""
+
+    fleet: Fleet
+    conversation: Conversation
+    screen: Screen
+
+    def run(self, line: str) -> bool:
+        name, *rest = line[1:].split(maxsplit=1)
+        if name not in NAMES:
+            guess = "".join(f" Did you mean /{it}?" for it in difflib.get_close_matches(name, NAMES, n=1))
+            raise FleetError(f"There is no /{name}.{guess} /help lists the commands.")
+        command: Callable[[str], bool | None] = getattr(self, name)
+        return command("".join(rest).strip()) is not False
+
+    def diff(self, _: str) -> None:
+        """: the edits that have not landed"""
+        diff, out = self.fleet.chats.diff(self.conversation.id), self.screen.out
+        text = printable(diff.patch).rstrip("\n") or "There are no edits."
+        out.print(Syntax(text, "diff", theme="ansi_dark", word_wrap=True) if out.is_terminal else Text(text))
+        if diff.truncated:
+            self.screen.note("The rest is cut, after 2 MB.")
+
+    def verify(self, _: str) -> bool:
+        """: run the verifier on them; the agent is told the verdict"""
+        with self.screen.working():
+            return self.conversation.verify().verdict == "accepted"
+
+    def land(self, text: str) -> bool:
+        """[--accept] [MESSAGE]: verify them and commit them to a branch; --accept takes needs-review too"""
+        accept = text.split()[:1] == ["--accept"]
+        with self.screen.working():
+            landing = self.conversation.land(text.removeprefix("--accept").strip() if accept else text, accept=accept)
+        if landing.commit:
+            git = f"git -C {shlex.quote(str(self.conversation.chat.repo))}"
+            self.screen.out.print(
+                plain(f"Landed as {landing.commit[:7]}. Take it: {git} merge {landing.branch}"), soft_wrap=True
+            )
+        elif landing.verdict.verdict == "needs-review":
+            self.screen.note("Nothing landed. If you have looked at /diff and it is as you want it: /land --accept")
+        else:
+            self.screen.note("Nothing landed. The agent has been told why, so you can ask it to mend that.")
+        return bool(landing.commit)
+
+    def skills(self, name: str) -> None:
+        """[NAME]: list the skills, or have the agent follow one"""
+        if name:
+            self.conversation.use_skill(name)
+            self.screen.out.print(plain(f"It follows {name} from your next message on."))
+        for skill in () if name else self.conversation.skills():
+            hanging(self.screen.out, plain(f"{skill.name:<18}  ", "bold"), plain(one_line(skill.description, 200)))
+
+    def model(self, name: str) -> None:
+        """[PROVIDER/NAME]: show the model, or change it"""
+        self.conversation.configure(model=name or None)
+        self.screen.out.print(plain(f"The model is {self.conversation.model()}."))
+
+    def cost(self, _: str) -> None:
+        """: what this chat has used, without its missions"""
+        usage = self.conversation.chat.usage
+        unknown = "; the price is unknown" * bool(usage.tokens and usage.cost is None)
+        self.screen.out.print(f"Used {spend(usage) or 'nothing'}{unknown}.")
+
+    def missions(self, id: str) -> None:
+        """[ID]: list the latest missions, or show one"""
+        if id:
+            summary.print_mission(self.screen.out, self.fleet.mission(id))
+        else:
+            summary.print_list(self.screen.out, self.fleet.missions(limit=10))
+
+    def answer(self, text: str) -> None:
+        """ID TEXT: answer a mission's first open question; to a review, accept or the reason to reject"""
+        if len(words := text.split(maxsplit=1)) != 2:
+            raise FleetError("Give the mission's id and your answer: /answer ID TEXT")
+        first = next((it.id for it in self.fleet.mission(words[0]).questions), None)
+        if self.fleet.answer(words[0], words[1], question=first).status == "waiting":
+            self.fleet.resume(words[0], wait=False)
+        self.screen.out.print(plain(f"Mission {words[0]} goes on."))
+
+    def help(self, _: str) -> None:
+        """: this list"""
+        for name, (arguments, text) in described().items():
+            hanging(self.screen.out, Text(f"{f'/{name} {arguments}':<29}", "bold"), Text(text))
+        self.screen.out.print(f"\n{KEYS}", style="dim")
+
+    def exit(self, _: str) -> None:
+        """: leave"""
+        raise EOFError
+
+
+NAMES = ("diff", "verify", "land", "skills", "model", "cost", "missions", "answer", "help", "exit")
+
+
+def described() -> dict[str, tuple[str, str]]:
+    """Each command's arguments and help."""
+    parts = {name: (getattr(Commands, name).__doc__ or "").partition(": ") for name in NAMES}
+    return {name: (arguments, text) for name, (arguments, _, text) in parts.items()}

@@ -1,0 +1,156 @@
+"""The chat's loop."""
+
+import re
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rich.table import Table
+
+from fleet_rlm.chat.conversation import Conversation
+from fleet_rlm.cli.actions import BAD_INPUT, INTERRUPTED, guarded, print_json
+from fleet_rlm.cli.chat import keyboard
+from fleet_rlm.cli.chat.commands import Commands
+from fleet_rlm.cli.chat.screen import Screen
+from fleet_rlm.cli.terminal import console, plain, spend
+from fleet_rlm.domain.chat import Chat
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import count
+from fleet_rlm.fleet import Fleet
+from fleet_rlm.workspace.remote import Remote
+from fleet_rlm.workspace.repository import Repository, is_url
+
+_COMMAND = re.compile(r"/[A-Za-z]+(\s|$)")
+
+
+def list_chats(as_json: bool) -> None:
+    with guarded(as_json):
+        chats = Fleet().chats.page()
+        if as_json:
+            print_json({"chats": [it.model_dump(mode="json") for it in chats]})
+            return
+        table = Table("ID", "Started", "Repository", "First message", box=None, pad_edge=False)
+        table.columns[0].no_wrap = True
+        for it in chats:
+            table.add_row(it.id, f"{it.created_at.astimezone():%Y-%m-%d %H:%M}", plain(it.repo.name), plain(it.title))
+        console().print(table if chats else "No chats yet.")
+
+
+def run(
+    repo: str | None,
+    ref: str | None,
+    id: str | None,
+    context_paths: Sequence[str],
+    batch_concurrency: int | None,
+    max_steps: int,
+    as_json: bool,
+    **settings: Any,
+) -> NoReturn:
+    screen = Screen(as_json=as_json)
+    with guarded(as_json), Fleet(on_event=screen.on_mission, **settings) as fleet:
+        opened = fleet.chat(
+            repo or _this_repository(),
+            ref=ref or "HEAD",
+            id=_last(fleet, repo or ".") if id == "" else id,
+            max_steps=max_steps,
+            on_event=screen.on_event,
+            on_draft=screen.on_draft,
+            context_paths=context_paths or None,
+            batch_concurrency=batch_concurrency,
+        )
+        seen = opened.chat.last_event
+        try:
+            with opened:
+                opened.model()
+                code = _Loop(fleet, opened, screen).run()
+            events = [it.model_dump(mode="json") for it in fleet.chats.events(opened.id, after=seen)]
+        finally:
+            _leave(fleet, opened.chat, screen)
+        if as_json:
+            print_json({"chat": opened.chat.model_dump(mode="json"), "events": events})
+    sys.exit(code)
+
+
+class _Loop:
+    def __init__(self, fleet: Fleet, conversation: Conversation, screen: Screen) -> None:
+        self._fleet, self._conversation, self._screen = fleet, conversation, screen
+        self._commands, self._is_typed = Commands(fleet, conversation, screen), bool(sys.stdin and sys.stdin.isatty())
+        self._is_ended = False
+
+    def run(self) -> int:
+        """The exit code. For piped lines it is that of the first that fails, after which none is read."""
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._end)
+        read = self._greet() if self._is_typed else keyboard.piped
+        while not self._is_ended:
+            try:
+                code = self._take(read().strip())
+            except EOFError:
+                break
+            except KeyboardInterrupt:
+                code = INTERRUPTED
+            except FleetError as error:
+                self._screen.note(f"Error: {error}", "red")
+                code = BAD_INPUT
+            if code and not self._is_typed:
+                return code
+        if self._is_ended:
+            return INTERRUPTED
+        left = [] if self._is_typed else self._fleet.running()
+        return int(bool({self._fleet.wait(it).status for it in left} - {"completed"}))
+
+    def _end(self, *_: object) -> None:
+        self._is_ended = True
+        raise KeyboardInterrupt
+
+    def _take(self, line: str) -> int:
+        if _COMMAND.match(line):
+            return int(not self._commands.run(line))
+        with self._screen.working():
+            return int(bool(line) and self._conversation.send(line).status == "failed")
+
+    def _greet(self) -> Callable[[], str]:
+        conversation, chat, screen = self._conversation, self._conversation.chat, self._screen
+        screen.note(f"A copy of {chat.url or chat.repo} at {chat.base[:7]}. /help lists the commands.", "dim")
+        if not chat.url and (paths := Repository(chat.repo).uncommitted()):
+            screen.note(f"It does not see your uncommitted changes to {count(len(paths), 'path')}.")
+        if chat.sandbox == "none":
+            screen.note("There is no sandbox: its commands run as you, with your files and your network.")
+        screen.recall(list(self._fleet.chats.events(chat.id)))
+
+        def status() -> str:
+            missions = self._fleet.running()
+            running = f"{count(len(missions), 'mission')} running" if missions else ""
+            return " " + " · ".join(filter(None, [conversation.chat.model, spend(conversation.chat.usage), running]))
+
+        history = Path(self._fleet.settings()["home"], "chat-history")
+        return keyboard.prompt(history, [it.name for it in conversation.skills()], conversation.paths(), status)
+
+
+def _this_repository() -> Path | None:
+    try:
+        return Repository.at(".").root
+    except FleetError as error:
+        if "is not a git repository" in str(error):
+            return None
+        raise
+
+
+def _last(fleet: Fleet, repo: str) -> str:
+    place = Remote.at(repo).url if is_url(repo) else _this_repository() if repo == "." else Repository.at(repo).root
+    for chat in fleet.chats.page():
+        if chat.title and place in (None, chat.url or chat.repo):
+            return chat.id
+    raise FleetError("There is no chat to continue here. `fleet-rlm chat --list` lists them all.")
+
+
+def _leave(fleet: Fleet, chat: Chat, screen: Screen) -> None:
+    if not chat.last_event:
+        fleet.chats.delete(chat.id)
+    else:
+        screen.note(f"`fleet-rlm chat --continue {chat.id}` picks this up.", "dim")
+    for mission in fleet.running():
+        screen.note(f"Pausing mission {mission}. `fleet-rlm resume {mission}` goes on.")

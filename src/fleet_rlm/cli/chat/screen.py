@@ -1,0 +1,130 @@
+"""A chat as it is shown: answers on stdout, and the work that leads to them on stderr."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.segment import Segment
+from rich.spinner import Spinner
+from rich.text import Text
+
+from fleet_rlm.cli import verdicts
+from fleet_rlm.cli.terminal import STYLES, console, plain
+from fleet_rlm.cli.timeline import call_text
+from fleet_rlm.domain.chat import ChatEvent, Landing, TurnEnded, UserSaid
+from fleet_rlm.domain.events import (
+    Checking,
+    Event,
+    FeatureChanged,
+    Judged,
+    MissionChanged,
+    Note,
+    Replied,
+    ToolCalled,
+    ToolReturned,
+)
+from fleet_rlm.domain.text import count, one_line, printable
+
+
+class _Markdown(Markdown):
+    """A link shows its address, and neither HTML nor a character reference can hide text or reach the terminal."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", hyperlinks=False, code_theme="ansi_dark")
+        self.parsed = (
+            MarkdownIt("commonmark", {"html": False})
+            .enable(["strikethrough", "table"])
+            .disable("entity")
+            .parse(printable(text))
+        )
+
+
+class Screen:
+    def __init__(self, *, as_json: bool) -> None:
+        self.out, self.errors = console(stderr=as_json), console(stderr=True)
+        self._draft, self._prose, self._spinner = "", "", Spinner("dots", Text("Ctrl-C stops it", "dim"), style="cyan")
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        self._draft = ""
+        if not (self.out.is_terminal and self.errors.is_terminal):
+            yield
+            return
+        errors, self.errors = self.errors, self.out  # Only lines printed by its own console stay above a live area.
+        try:
+            with Live(self, console=self.out, transient=True, refresh_per_second=12):
+                yield
+        finally:
+            self.errors = errors
+
+    def __rich_console__(self, out: Console, options: ConsoleOptions) -> RenderResult:
+        """Only the end of a long draft, since what scrolls away cannot be redrawn."""
+        parts: list[RenderableType] = [_Markdown(self._draft)] if self._draft else []
+        for line in out.render_lines(Group(*parts, self._spinner), options.update(height=None), pad=False)[
+            2 - out.height :
+        ]:
+            yield from (*line, Segment.line())
+
+    def on_draft(self, text: str) -> None:
+        self._draft = text
+
+    def on_event(self, event: ChatEvent) -> None:
+        data, width = event.data, self.errors.width - 4
+        if self._prose and not (isinstance(data, TurnEnded) and data.response == self._prose):
+            self._say(self._prose)
+        self._prose, self._draft = "", self._draft if isinstance(data, Replied) else ""
+        match data:
+            case Replied():
+                self._prose = data.text
+            case ToolCalled() if data.tool != "ask_user":
+                self.errors.print(Text("● ", "cyan") + plain(call_text(data, width)))
+            case ToolReturned():
+                lines = data.output.splitlines() or [""]
+                more = f"{count(len(lines), 'line')}, ending: " * (len(lines) > 2)
+                self.errors.print(plain(f"  {one_line(more + ' '.join(lines[-2:]), width)}", "dim"))
+            case Checking():
+                self.errors.print(plain(f"  {one_line(f'{data.what}: {data.command}', width)}", "blue"))
+            case Note():
+                self.note(data.text)
+            case Judged() | Landing():
+                verdicts.print_verdict(self.out, data.verdict)
+            case TurnEnded():
+                self._ended(data)
+
+    def on_mission(self, event: Event) -> None:
+        data = event.data
+        if isinstance(data, MissionChanged | FeatureChanged) and data.status not in ("pending", "running"):
+            hint = f" See /missions {event.mission}" * (data.status in ("waiting", "failed"))
+            what = f"{event.mission}: {event.feature or 'the mission'} is {data.status}.{hint}"
+            self.errors.print(plain(what, STYLES[data.status]))
+
+    def recall(self, events: list[ChatEvent]) -> None:
+        """The last turns of a chat that is picked up."""
+        for data in [it.data for it in events if isinstance(it.data, UserSaid | TurnEnded)][-6:]:
+            if isinstance(data, UserSaid):
+                self.out.print(plain(f"> {data.text}", "bold"))
+            else:
+                self._ended(data)
+
+    def note(self, text: str, style: str = "yellow") -> None:
+        self.errors.print(plain(text, style))
+
+    def _ended(self, turn: TurnEnded) -> None:
+        if call := turn.pending_tool_call:
+            question = call.args.get("question") if call.name == "ask_user" else None
+            self._say(str(question or f"It waits for a client's tool, {call.name}. A message goes on without it."))
+        elif turn.status == "completed":
+            self._say(turn.response)
+        elif turn.status == "interrupted":
+            self.note("Stopped. The edits so far are kept.")
+        else:
+            self.note(f"Error: {turn.reason}", "red")
+
+    def _say(self, text: str) -> None:
+        if self.out.is_terminal:
+            self.out.print(Group(Text(), _Markdown(text), Text()))
+        else:
+            self.out.print(plain(text))

@@ -1,0 +1,91 @@
+"""From what a caller asks for to a mission's order."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import Feature, dependencies
+from fleet_rlm.domain.mission import Limits, Order
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.formats.features import Plan, parse_features, read_plan
+from fleet_rlm.integrations.folders import expanded
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.workspace import staging
+from fleet_rlm.workspace.remote import Remote
+from fleet_rlm.workspace.repository import is_url
+
+AnyPath = str | os.PathLike[str]
+Features = AnyPath | Sequence[Feature | Mapping[str, Any]]
+MAX_BATCH_CONCURRENCY = 64
+
+
+def plan_of(features: Features | None, task: str | None) -> Plan:
+    if (features is None) == (task is None):
+        raise FleetError("Give either a features file or --task TEXT.")
+    if isinstance(features, str | os.PathLike):
+        return read_plan(Path(features))
+    if task is not None and not task.strip():
+        raise FleetError("--task is empty. Say what is to be built.")
+    given = list(features) if features is not None else [{"id": "task", "description": task}]
+    return Plan(parse_features(encodable(given), "The plan"))
+
+
+def absolute(paths: Sequence[AnyPath]) -> tuple[Path, ...]:
+    return tuple(expanded(it).absolute() for it in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def checked_concurrency(number: int | None) -> int | None:
+    if number is not None and not 1 <= number <= MAX_BATCH_CONCURRENCY:
+        raise FleetError(f"batch_concurrency is {number}. Give 1 to {MAX_BATCH_CONCURRENCY}.")
+    return number
+
+
+@dataclass(frozen=True)
+class Wish:
+    plan: Plan
+    repo: str
+    ref: str
+    skill: str
+    limits: Limits
+    push: bool = False
+    context: tuple[Path, ...] = ()
+    batch_concurrency: int | None = None
+    record: AnyPath | None = None
+    replay: AnyPath | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        repo = Remote.at(self.repo).url if is_url(self.repo) else os.path.realpath(self.repo)
+        parts = [*(it.model_dump_json(exclude_defaults=True) for it in (*self.plan.features, self.limits)), repo]
+        parts += [self.plan.brief, self.ref, self.skill, *map(str, (self.push, self.batch_concurrency, *self.context))]
+        return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()
+
+    def order(self, machine: Machine) -> tuple[Order, Remote | None]:
+        """Fetches a URL."""
+        dependencies(self.plan.features)
+        staging.gather(self.context)
+        if self.push and not is_url(self.repo):
+            raise FleetError("--push is for a --repo that is a URL. From a checkout of yours, `git push` the branch.")
+        repository, base, remote = machine.locate(self.repo, self.ref)
+        order = Order(
+            repo=repository.root,
+            url=remote.url if remote else None,
+            push=self.push,
+            base=base,
+            volume=machine.volume_for(repository, remote),
+            context=self.context,
+            batch_concurrency=checked_concurrency(self.batch_concurrency),
+            request=self.digest,
+            sandbox=machine.settings.sandbox,
+            skill=self.skill,
+            limits=self.limits,
+            brief=self.plan.brief,
+            record=Path(self.record).resolve() if self.record else None,
+            replay=Path(self.replay).resolve() if self.replay else None,
+        )
+        return order, remote

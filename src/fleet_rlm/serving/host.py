@@ -1,0 +1,80 @@
+"""Serves an app on a port until it is told to stop."""
+
+import ipaddress
+import secrets
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.runtime.config import load_settings
+from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.guard import Guard
+
+MAX_FRAME = 2**20
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    """0 takes any that is free."""
+    other_names: Sequence[str] = ()
+
+
+class _Server(uvicorn.Server):
+    on_exit: Callable[[], None]
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.on_exit()
+        super().handle_exit(sig, frame)
+
+
+def serve(app: ASGIApp, desk: Desk, address: Address, path: str) -> None:
+    given = load_settings().token
+    token = given.get_secret_value().strip() if given else secrets.token_urlsafe(32)
+    if not (token and token.isascii() and token.isprintable()):
+        raise FleetError("FLEET_RLM_TOKEN holds a character that a header cannot. Use letters, digits and punctuation.")
+    with _listen(address) as listener, desk.open():
+        ip, port = listener.getsockname()[:2]
+        bound = ipaddress.ip_address(ip)
+        name = "localhost" if bound.is_unspecified else f"[{address.host}]" if ":" in address.host else address.host
+        desk.tell(f"Serving http://{name}:{port}{path} for the repositories under {desk.root}")
+        desk.tell("The token is FLEET_RLM_TOKEN." if given else f"The token is {token} until this server stops.")
+        if not bound.is_loopback:
+            desk.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
+        config = uvicorn.Config(
+            Guard(app, token, [name, *address.other_names]),
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws_max_size=MAX_FRAME,
+            timeout_graceful_shutdown=3,
+        )
+        server = _Server(config)
+        server.on_exit = desk.closing.set
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, server.handle_exit)
+        with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
+            server.run([listener])
+        if missions := desk.fleet.running():
+            desk.tell(f"Pausing {', '.join(missions)}, which the next start resumes.")
+
+
+def _listen(address: Address) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        listener = socket.create_server((address.host, address.port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        raise FleetError(
+            f"Cannot listen on {address.host}, port {address.port}: {error}. See --host and --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,116 @@
+"""What a client can ask for. Nothing here chooses a sandbox, a model or an endpoint, and unknown fields are refused."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from fleet_rlm.domain.feature import DEFAULT_SKILL, MAX_FEATURES, Kind
+from fleet_rlm.domain.mission import MAX_WORKERS
+
+_NO_OPTION = r"^[^\x00-\x1f-][^\x00-\x1f]*$"
+ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+MAX_NUMBER = 2**53 - 1
+
+Id = Annotated[str, Field(pattern=ID)]
+RepoUrl = Annotated[
+    str, Field(pattern=_NO_OPTION, max_length=2000, description="A git URL, or a path under the server's root.")
+]
+Ref = Annotated[str, Field(pattern=_NO_OPTION, max_length=250, description="A branch, tag or commit.")]
+Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=2000)]
+Paths = Annotated[list[Name], Field(max_length=100, description="Files or folders under the server's root.")]
+Concurrency = Annotated[int, Field(ge=1, le=64, description="Sub-calls at once.")]
+Text = Annotated[str, Field(min_length=1, max_length=20_000)]
+_Count = Annotated[int, Field(ge=1, le=MAX_NUMBER)]
+_Amount = Annotated[float, Field(gt=0, le=1e9)]
+_Lines = list[str] | str | None
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class FeatureSpec(BaseModel):
+    """A feature, as in features.json. Unknown fields are kept."""
+
+    model_config = ConfigDict(extra="allow", strict=True, alias_generator=to_camel)
+
+    id: str | int
+    description: str | list[str] = Field(description="What is to be built, whole in itself.")
+    skill_name: str | None = None
+    preconditions: _Lines = None
+    expected_behavior: _Lines = None
+    verification_steps: _Lines = None
+    milestone: str | int | None = None
+    fulfills: _Lines = None
+    status: str | None = None
+    depends_on: list[str | int] | str | int | None = Field(
+        None, description="[] runs at once. Absent: after the one before it."
+    )
+    kind: Kind | None = Field(None, description="feature needs a test that fails without the change.")
+    may_change_tests: _Lines = Field(None, description="Paths or globs of existing tests that it may change.")
+    off_limits: _Lines = Field(None, description="Paths or globs that it may not touch.")
+    acceptance: _Lines = Field(None, description="Commands that the verifier runs and the worker is never shown.")
+
+    def data(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+class LimitChanges(Request):
+    """As the flags of `fleet-rlm run`."""
+
+    workers: Annotated[int, Field(ge=0, le=MAX_WORKERS)] | None = None
+    attempts: _Count | None = None
+    max_steps: _Count | None = None
+    attempt_tokens: _Count | None = None
+    attempt_cost: _Amount | None = None
+    attempt_minutes: _Amount | None = None
+    max_total_steps: _Count | None = None
+    max_tokens: _Count | None = None
+    max_cost: _Amount | None = None
+    max_minutes: _Amount | None = None
+
+
+class StartMission(Request):
+    repo_url: RepoUrl
+    features: list[FeatureSpec] = Field(min_length=1, max_length=MAX_FEATURES)
+    id: Id | None = Field(None, description="Names the branch, fleet/ID. The same request with it starts nothing new.")
+    repo_ref: Ref | None = None
+    context_paths: Paths | None = None
+    batch_concurrency: Concurrency | None = None
+    skill: Name = Field(DEFAULT_SKILL, description="For features that name none.")
+    limits: LimitChanges = LimitChanges()
+
+
+class Resume(Request):
+    limits: LimitChanges = LimitChanges()
+
+
+class Reply(Request):
+    text: Text = Field(description="To a review: accept, or the reason to reject.")
+    question: Name | None = Field(None, description="Its id, or its feature's. Needed if several are open.")
+
+
+class Skip(Request):
+    feature: Name
+
+
+class Retry(Skip):
+    note: str = Field("", max_length=20_000)
+
+
+class Verify(Request):
+    repo_url: RepoUrl
+    base: Ref | None = None
+    head: Ref | None = Field(None, description="Absent: the working tree.")
+    feature: FeatureSpec | None = None
+    handoff: dict[str, Any] | None = Field(None, description="As in docs/handoff.schema.json.")
+    coverage: bool = False
+
+
+class Ask(Request):
+    question: Text
+    paths: Paths = Field(min_length=1)
+    max_steps: Annotated[int, Field(ge=1, le=200)] = 20
+    max_tokens: _Count | None = None
+    max_cost: _Amount | None = None
