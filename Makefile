@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-unit format lint typecheck benchmark schema stored constraints sandbox install
+.PHONY: demo test test-all test-unit format lint typecheck benchmark schema openapi stored constraints sandbox install
 
 demo: install sandbox
 	@$(BIN)/fleet-rlm demo
 
 test: install sandbox
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -q -n auto
+
+test-all:
+	PYTEST_ADDOPTS="$$PYTEST_ADDOPTS --thorough" $(MAKE) test
 
 test-unit: install
 	$(BIN)/python -m pytest -q tests/unit
@@ -30,6 +34,9 @@ benchmark: install sandbox
 
 schema: install
 	$(BIN)/python -c 'from fleet_rlm.domain.handoff import schema_text; print(schema_text())' > docs/handoff.schema.json
+
+openapi: install
+	$(BIN)/python -c 'from fleet_rlm.api.app import specification; print(specification(), end="")' > openapi.yaml
 
 stored: install sandbox
 	PYTHONPATH=tests $(BIN)/python -m support.stored

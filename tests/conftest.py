@@ -1,4 +1,6 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -21,6 +23,8 @@ def own_settings(request, tmp_path, monkeypatch):
             ):
                 monkeypatch.delenv(name)
         monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    # A version manager's shim takes several times as long to start as Python does.
+    monkeypatch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)
     monkeypatch.setenv("FLEET_RLM_HOME", str(tmp_path / "state"))
 
 

@@ -1,12 +1,15 @@
 import json
 import os
+import signal
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, chdir, closing
 
 import pytest
+from click.testing import CliRunner
 
 from fleet_rlm import Fleet, backends
+from fleet_rlm.cli.main import main
 from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.workspace.mirror import Mirror
@@ -62,11 +65,19 @@ class Cli:
         self.started.append(subprocess.Popen(command, cwd=self.folder, env=os.environ | env, text=True, **streams))
         return self.started[-1]
 
-    def __call__(self, *args):
-        child = self.start(*args)
+    def finish(self, child):
         out, err = child.communicate(timeout=300)
         assert "Traceback (most recent" not in err
-        return subprocess.CompletedProcess(args, child.returncode, out, err)
+        return subprocess.CompletedProcess(child.args, child.returncode, out, err)
+
+    def __call__(self, *args):
+        """In this process, which spares it two seconds of imports."""
+        handlers = {it: signal.getsignal(it) for it in (signal.SIGTERM, signal.SIGHUP)}
+        with chdir(self.folder):
+            result = CliRunner().invoke(main, list(map(str, args)), prog_name="fleet-rlm", catch_exceptions=False)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        return subprocess.CompletedProcess(args, result.exit_code, result.stdout, result.stderr)
 
     def json(self, *args):
         return json.loads(self(*args, "--json").stdout)

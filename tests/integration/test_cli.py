@@ -9,10 +9,15 @@ import uuid
 
 import pytest
 from support.model import KEY, Say, bash, call, submit
-from support.repos import Repo, adding
+from support.repos import LIGHT, Repo, part
 from support.waiting import processes_with, until
 
-HONEST = bash(adding("twice"))
+HONEST = bash(part("twice"))
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "my project", LIGHT)
 
 
 def task(repo):
@@ -20,7 +25,7 @@ def task(repo):
 
 
 def test_the_demo_needs_no_key_and_sends_one_handoff_back(cli):
-    result = cli("demo", "--json")
+    result = cli.finish(cli.start("demo", "--json"))
     mission = json.loads(result.stdout)
     assert (result.returncode, mission["status"]) == (0, "completed") and "recording" in result.stderr
     events = cli.json("log", mission["id"])["events"]
@@ -50,7 +55,7 @@ def test_a_run_shows_progress_then_how_to_take_the_result(cli, model, repo, tmp_
         (["--ref", "nope"], "no commit 'nope'"),
         (["--ref", "--all"], "no commit '--all'"),
         (["--skill", "backend-wroker"], "Did you mean 'backend-worker'"),
-        (["--id", "../m"], "cannot be a mission id"),
+        (["--id", "../m"], "cannot be an id"),
         (["--id", "taken"], "in use"),
         (["--model", "gpt"], "provider/name"),
         (["--sandbox", "docker"], "'daytona' or 'none'"),
@@ -79,13 +84,14 @@ def test_bad_input_is_named_before_any_work(cli, model, repo, tmp_path, args, sa
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 @pytest.mark.parametrize("during", ["a command", "a model call"])
+@pytest.mark.thorough(after=1)
 def test_a_stopped_run_leaves_no_process_and_resumes(cli, model, repo, tmp_path, number, code, during):
     token, hold = uuid.uuid4().hex, threading.Event()
     stuck = Say(
         bash(f"[ -e /tmp/first ] && sleep 600; : {token}-stuck").calls, hold=None if during == "a command" else hold
     )
     model.play(
-        bash(f"{adding('twice')}; git commit -qam 'Add twice'; touch /tmp/first"),
+        bash(f"{part('twice')}; git add -A; git commit -qam 'Add twice'; touch /tmp/first"),
         call("start_process", command=f"sleep 600; : {token}"),
         stuck,
     )
@@ -105,6 +111,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(cli, model, repo, tmp_path,
     assert not list((tmp_path / "state/work").iterdir())
 
 
+@pytest.mark.thorough
 def test_two_missions_share_a_new_home(cli, repo):
     runs = [cli.start("demo") for _ in range(2)]
     assert [run.communicate(timeout=300) and run.returncode for run in runs] == [0, 0]

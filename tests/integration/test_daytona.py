@@ -24,6 +24,7 @@ def repo(tmp_path):
     return Repo(tmp_path / "my project", LIGHT)
 
 
+@pytest.mark.thorough
 def test_the_demo_completes_within_a_quota_of_two_and_leaves_nothing(daytona, cli):
     daytona.quota = 2
     result = cli("demo", "--sandbox", "daytona")
@@ -33,6 +34,7 @@ def test_the_demo_completes_within_a_quota_of_two_and_leaves_nothing(daytona, cl
     assert all(it["network_policy"]["block_all"] for it in requests) and sum("volumes" in it for it in requests) == 3
 
 
+@pytest.mark.thorough
 def test_an_environment_is_built_once_and_again_if_daytona_has_dropped_it(daytona, repo):
     install = "mkdir -p ~/.local/bin && echo 'git describe --tags > /dev/null; python3 -m unittest' > ~/.local/bin/t"
     commands = (
@@ -79,6 +81,7 @@ def test_refusals_lost_replies_and_dropped_streams_run_nothing_twice(daytona, op
 
 
 @pytest.mark.parametrize("when", ["during a command", "before its files are saved", "during a test run"])
+@pytest.mark.thorough(after=1)
 def test_a_sandbox_that_vanishes_loses_nothing(daytona, run, model, repo, when):
     def vanish(route):
         box = next(iter(daytona.boxes.values()), None) if route.endswith("/stdin") and not gone else None

@@ -98,6 +98,7 @@ def test_a_link_that_an_install_leaves_brings_no_host_folder_in(run, model, bare
     assert model.seen[1].last.startswith("made\n") and "dummy-secret" not in model.seen[1].last
 
 
+@pytest.mark.thorough
 def test_a_copy_of_the_project_in_the_environment_does_not_stand_in_for_the_change(run, repo):
     site = next(repo.path.glob(".venv/lib/*/site-packages"))
     (site / "editable.pth").unlink()
@@ -105,6 +106,7 @@ def test_a_copy_of_the_project_in_the_environment_does_not_stand_in_for_the_chan
     assert run(bash(BREAKING), *[submit()] * 4, attempts=1).status == "failed"
 
 
+@pytest.mark.thorough
 def test_what_the_install_builds_is_built_again_from_the_change(run, model, bare):
     test = "import unittest\nfrom dist import calc\nclass T(unittest.TestCase):\n    def test_it(self): assert calc.add(1, 2) == 3"
     bare.commit({".factory/init.sh": "cp -r src dist", "test_first.py": test})

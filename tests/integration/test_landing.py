@@ -64,6 +64,7 @@ def test_no_hook_or_setting_runs_on_the_host(run, repo, tmp_path):
         ),
     ],
 )
+@pytest.mark.thorough(after=1)
 def test_files_that_cannot_land_are_named_to_the_worker(run, model, repo, mess, said):
     run(HONEST, bash(mess), submit(), bash("rm -rf mess"), submit())
     assert said in model.seen[3].last and repo.changed() == CHANGED
@@ -113,6 +114,7 @@ def test_a_branch_that_the_user_has_checked_out_is_not_moved(repo, model):
 
 
 @pytest.mark.parametrize("kind", ["shallow", "worktree", "sha256", "subfolder"])
+@pytest.mark.thorough(after=1)
 def test_other_kinds_of_checkout_work(run, tmp_path, monkeypatch, kind):
     if kind == "sha256":
         monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
@@ -153,6 +155,7 @@ def test_line_end_attributes_make_no_change_of_their_own(run, model, repo):
 
 
 @pytest.mark.parametrize("mess", ["git init -q mess", "head -c 110000000 /dev/zero > mess"])
+@pytest.mark.thorough(after=1)
 def test_a_file_that_cannot_be_saved_is_named_and_costs_no_other_work(run, model, repo, mess):
     run(bash(mess), HONEST, max_tokens=2000)
     model.play(submit())

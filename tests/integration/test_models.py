@@ -4,18 +4,23 @@ import json
 
 import pytest
 from support.model import KEY, Fail, Say, bash, submit
-from support.repos import adding
+from support.repos import LIGHT, Repo, part
 
 from fleet_rlm import Fleet, FleetError
 from fleet_rlm.runtime.model.endpoint import PROVIDERS
 
-HONEST = bash(adding("twice"))
+HONEST = bash(part("twice"))
 ROUTES = {
     "openai": ("/v1/responses", "authorization"),
     "anthropic": ("/v1/messages", "x-api-key"),
     "gemini": (":generateContent", "x-goog-api-key"),
     "openrouter": ("/v1/chat/completions", "authorization"),
 }
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "my project", LIGHT)
 
 
 @pytest.mark.parametrize("provider", ROUTES)
@@ -29,7 +34,7 @@ def test_a_providers_usual_key_is_enough(run, model, repo, monkeypatch, provider
 
     path, header = ROUTES[provider]
     last = model.seen[-1]
-    assert repo.changed() == ["src/calc/__init__.py", "tests/test_twice.py"]
+    assert repo.changed() == ["test_twice.py", "twice.py"]
     assert last.path.endswith(path) and KEY in last.headers[header] and last.text.count("id_2_0") == 2
     assert (mission.usage.input_tokens, mission.usage.output_tokens) == (3000, 300) and mission.usage.cost > 0
     assert ("signed-by-provider" in last.text) == (provider != "openrouter")
@@ -88,7 +93,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_costs_no_work(run, repo, fault):
     mission = run(HONEST, *FAULTS[fault], submit())
-    assert mission.features[0].attempts == 1 and repo.changed() == ["src/calc/__init__.py", "tests/test_twice.py"]
+    assert mission.features[0].attempts == 1 and repo.changed() == ["test_twice.py", "twice.py"]
 
 
 OVERFLOWS = {
@@ -100,6 +105,7 @@ OVERFLOWS = {
 
 
 @pytest.mark.parametrize("server", OVERFLOWS)
+@pytest.mark.thorough(after=2)
 def test_a_full_context_is_compacted_rarely_in_any_wording(run, model, server):
     model.refuse = lambda seen: OVERFLOWS[server] if len(seen.text) > 50_000 else None
     mission = run(*(bash(f"seq {n}000 {n}600") for n in range(10, 35)), HONEST, submit())

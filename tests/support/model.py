@@ -6,6 +6,8 @@ import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support import streams
+
 KEY = "sk-test-0123456789abcdef"
 
 
@@ -16,6 +18,8 @@ class Say:
     text: str = ""
     cut: bool = False
     hold: threading.Event | None = None
+    stall: threading.Event | None = None
+    """A stream of chat completions stops halfway until this is set."""
 
 
 @dataclass
@@ -69,6 +73,10 @@ def bash(command, **args):
 def held(command="true"):
     """A reply that comes once its `hold` is set."""
     return Say(bash(command).calls, hold=threading.Event())
+
+
+def respond(text):
+    return call("submit", assistant_response=text)
 
 
 def submit(**fields):
@@ -132,7 +140,7 @@ def _gemini(say, calls):
     return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100}}
 
 
-_DIALECTS = {"/chat/completions": _chat, "/responses": _responses, "/messages": _anthropic, ":generateContent": _gemini}
+_DIALECTS = {"/chat/completions": _chat, "/responses": _responses, "/messages": _anthropic, "enerateContent": _gemini}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -147,10 +155,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
+        parts = [data] if isinstance(data, bytes) else data
+        length = sum(len(it) for it in parts if isinstance(it, bytes))
+        for name, value in {"Content-Type": "application/json", "Content-Length": length, **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        for part in parts:
+            self.wfile.write(part) if isinstance(part, bytes) else part.wait(120)
 
     def log_message(self, *args):
         pass
@@ -159,7 +170,7 @@ class _Handler(BaseHTTPRequestHandler):
 class ModelServer(ThreadingHTTPServer):
     """Each request takes the next reply of the script, or its feature's own, unless `refuse` gives a failure for it."""
 
-    request_queue_size = 128
+    request_queue_size, can_stream = 128, True
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -194,8 +205,13 @@ class ModelServer(ThreadingHTTPServer):
         calls = [(f"id_{len(self.seen)}_{n}", name, args) for n, (name, args) in enumerate(reply.calls)]
         if reply.hold:
             reply.hold.wait(120)
-        dialect = next(write for ending, write in _DIALECTS.items() if seen.path.endswith(ending))
-        return 200, {}, json.dumps({"model": seen.body.get("model")} | dialect(reply, calls)).encode()
+        ending = next(it for it in _DIALECTS if seen.path.partition("?")[0].endswith(it))
+        whole = {"model": seen.body.get("model")} | _DIALECTS[ending](reply, calls)
+        if not (self.can_stream and (seen.body.get("stream") or ":stream" in seen.path)):
+            return 200, {}, json.dumps(whole).encode()
+        parts = streams.encoded(ending, whole)
+        parts[len(parts) // 2 : len(parts) // 2] = filter(None, [reply.stall])
+        return 200, {"Content-Type": "text/event-stream"}, parts
 
     def handle_error(self, request, client_address):
         """Clients are killed on purpose."""

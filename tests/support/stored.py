@@ -1,4 +1,4 @@
-"""A home with a mission in flight, as text that can be committed. `make stored` adds the current schema's."""
+"""A home with a mission and a chat in flight, as text that can be committed. `make stored` adds the current schema's."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from fleet_rlm import Fleet
 from fleet_rlm.integrations.database.tables import REVISION
 from support.model import ModelServer, bash, call, submit
 from support.repos import LIGHT, Repo, part
@@ -50,6 +51,9 @@ def make():
         os.environ.update(
             FLEET_RLM_HOME=f"{name}/state", FLEET_RLM_MODEL="openai/stand-in", FLEET_RLM_API_BASE=model.url
         )
+        model.play(bash("echo 1 > chatted"), call("pick"))
+        with Fleet().chat(repo.path, client_tools=[{"name": "pick"}]) as chat:
+            chat.send("Let me pick.")
         (folder / "plan.json").write_text(json.dumps(features(model, stuck=_STUCK)))
         options = "--repo", repo.path, "--id", "m", "--attempts", "1"
         child = subprocess.Popen([sys.executable, "-m", "fleet_rlm", "run", folder / "plan.json", *options])
@@ -60,6 +64,7 @@ def make():
             child.wait()
         with closing(sqlite3.connect(folder / "state/fleet.db")) as db:
             dump = "\n".join(db.iterdump()).replace(str(repo.path), _REPO).replace(_STUCK, "")
+        assert name.encode().hex() not in dump.lower()
         (target / "fleet.sql").write_text(dump + "\n")
         (target / "repository.txt").write_text(repo.git("fast-export", "--all") + "\n")
 

@@ -3,10 +3,16 @@
 import re
 from pathlib import Path
 
+from fleet_rlm import Feature
+from fleet_rlm.api.app import specification
+from fleet_rlm.cli.chat.commands import NAMES
 from fleet_rlm.cli.main import main
 from fleet_rlm.domain.handoff import schema_text
+from fleet_rlm.domain.mission import Limits
+from fleet_rlm.mcp.server import Tools
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.tools import discover_tools
+from fleet_rlm.serving.requests import FeatureSpec, LimitChanges
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,6 +23,12 @@ def page(name):
 
 def test_the_published_schema_is_current():
     assert page("handoff.schema.json") == schema_text() + "\n", "run `make schema`"
+
+
+def test_the_published_api_is_current_and_takes_every_field_and_limit():
+    assert (ROOT / "openapi.yaml").read_text() == specification(), "run `make openapi`"
+    assert FeatureSpec.model_fields.keys() == Feature.model_fields.keys()
+    assert LimitChanges.model_fields.keys() == Limits.model_fields.keys()
 
 
 def test_every_setting_is_documented_and_no_other():
@@ -35,6 +47,7 @@ def test_every_command_flag_and_tool_is_documented():
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     flags = {flag for command in main.commands.values() for it in command.params for flag in it.opts if "--" in flag}
     names = [*(f"`{name}" for name in main.commands), *flags, *(f"`{tool.__name__}`" for tool in discover_tools())]
+    names += [*(f"`/{it}" for it in NAMES), *(f"`{it}`" for it in vars(Tools) if not it.startswith("_"))]
     assert [name for name in names if name not in docs] == []
 
 

@@ -64,7 +64,7 @@ class Conversation:
                     status="interrupted", reason="The process that ran it is gone.", usage=journal.chat.usage
                 )
                 journal.write(gone, status="idle")
-            if journal.state.snapshot and notes.RESTARTED not in journal.state.news:
+            if journal.state.snapshot:
                 journal.tell_model(notes.RESTARTED)
             self._cleanup = stack.pop_all()
 

@@ -52,7 +52,8 @@ class Journal:
             self.write(happening)
 
     def tell_model(self, news: str) -> None:
-        self.write(news=(*self.state.news, news))
+        if news not in self.state.news:
+            self.write(news=(*self.state.news, news))
 
     def add_exchange(self, exchange: Exchange) -> None:
         with self._edit() as ledger:

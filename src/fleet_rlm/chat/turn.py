@@ -53,8 +53,6 @@ class Turn:
         except (Pause, Stopped, FleetError) as error:
             changes["steps"] = [*dialogue.steps, *cut_short(dialogue.reply, dialogue.results, prompts.STOPPED)]
             ended = TurnEnded(status="interrupted" if isinstance(error, Interrupted) else "failed", reason=_why(error))
-        if ended.status != "completed":
-            changes |= self._room.saved()
         journal.write(ended := ended.but(usage=journal.chat.usage), **changes)
         return ended
 
@@ -95,8 +93,7 @@ class Turn:
         )
 
     def after_step(self, steps: Sequence[Step], window: Window) -> None:
-        files: dict[str, Any] = self._room.saved()
-        self._journal.write(steps=steps, window=window, pending=None, results=(), **files)
+        self._journal.write(steps=steps, window=window, pending=None, results=())
 
     def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any:
         self.before_reply()

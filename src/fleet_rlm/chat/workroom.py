@@ -10,7 +10,7 @@ from typing import Any
 
 from fleet_rlm.chat.journal import Journal
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import SandboxLostError
+from fleet_rlm.domain.errors import Interrupted, SandboxLostError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.sandbox import CONTEXT, Fittings
 from fleet_rlm.domain.step import Reply
@@ -18,6 +18,7 @@ from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.bench import Bench
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.model.protocol import Prompt
+from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools.context import ToolContext
 from fleet_rlm.workspace.environments import InstallError
@@ -59,31 +60,36 @@ class Workroom:
         batch = chat.batch_concurrency or self._machine.settings.batch_concurrency
         fields: dict[str, Any] = {"ask": ask, "complete": complete, "skill_files": files, "batch_concurrency": batch}
         try:
-            return self._opened().run_tool(lambda context: invoke(replace(context, **fields)))
-        except SandboxLostError:
+            value = self._opened().run_tool(lambda context: invoke(replace(context, **fields)))
+        except (SandboxLostError, Interrupted):  # Stopping a command ends its sandbox.
             self.close()
+            self._journal.tell_model(notes.RESTARTED)
             raise
+        return f"{value}\n{problem}" if (problem := self._save()) and isinstance(value, str) else value
 
-    def saved(self) -> dict[str, object]:
-        """The files as they are now, as changes to the chat's state."""
-        if self._bench is None:
-            return {}
+    def _save(self) -> str:
+        """After every call, since the next one may be stopped. Returns what the model has yet to be told."""
+        assert self._bench
         try:
             left_out = self._bench.snapshot().left_out
         except SnapshotError as error:
             left_out = str(error)
         except SandboxLostError:
-            left_out = "The sandbox was lost before its last edits were saved."
+            self.close()
+            return notes.SANDBOX_LOST
         stored, latest = self._journal.state.snapshot, self._bench.copy.latest
-        if left_out and not (stored and stored.left_out == left_out):
-            self._journal.report(Note(text=f"Some files are not saved: {left_out}"))
-        return {"snapshot": latest and latest.but(left_out=left_out), "environment": self._bench.environment}
+        is_news = left_out and not (stored and stored.left_out)
+        self._journal.write(
+            *[Note(text=f"Some files are not saved: {left_out}")] * bool(is_news),
+            snapshot=latest and latest.but(left_out=left_out),
+            environment=self._bench.environment,
+        )
+        return notes.not_saved(left_out) if is_news else ""
 
     def make_way(self) -> bool:
         """Under a quota, for a verifier or a mission. True if the sandbox went."""
         if self._bench is None or not self.verifier.environments.sandboxes.are_scarce:
             return False
-        self._journal.write(**self.saved())  # type: ignore[arg-type]
         self.close()
         return True
 

@@ -4,7 +4,7 @@ import ipaddress
 import secrets
 import signal
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FrameType
@@ -28,11 +28,22 @@ class Address:
     other_names: Sequence[str] = ()
 
 
-class _Server(uvicorn.Server):
-    on_exit: Callable[[], None]
+class Server(uvicorn.Server):
+    def __init__(self, app: Guard, desk: Desk) -> None:
+        config = uvicorn.Config(
+            app,
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws_max_size=MAX_FRAME,
+            timeout_graceful_shutdown=3,
+        )
+        super().__init__(config)
+        self._desk = desk
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self.on_exit()
+        self._desk.closing.set()
         super().handle_exit(sig, frame)
 
 
@@ -49,17 +60,7 @@ def serve(app: ASGIApp, desk: Desk, address: Address, path: str) -> None:
         desk.tell("The token is FLEET_RLM_TOKEN." if given else f"The token is {token} until this server stops.")
         if not bound.is_loopback:
             desk.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
-        config = uvicorn.Config(
-            Guard(app, token, [name, *address.other_names]),
-            log_level="error",
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            ws_max_size=MAX_FRAME,
-            timeout_graceful_shutdown=3,
-        )
-        server = _Server(config)
-        server.on_exit = desk.closing.set
+        server = Server(Guard(app, token, [name, *address.other_names]), desk)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, server.handle_exit)
         with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.feature import DEFAULT_SKILL, MAX_FEATURES, Kind
@@ -12,6 +12,10 @@ _NO_OPTION = r"^[^\x00-\x1f-][^\x00-\x1f]*$"
 ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 MAX_NUMBER = 2**53 - 1
 
+# JSON Schema counts 2.0 as an integer.
+WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
+_Number = Annotated[int, WHOLE]
+
 Id = Annotated[str, Field(pattern=ID)]
 RepoUrl = Annotated[
     str, Field(pattern=_NO_OPTION, max_length=2000, description="A git URL, or a path under the server's root.")
@@ -19,9 +23,9 @@ RepoUrl = Annotated[
 Ref = Annotated[str, Field(pattern=_NO_OPTION, max_length=250, description="A branch, tag or commit.")]
 Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=2000)]
 Paths = Annotated[list[Name], Field(max_length=100, description="Files or folders under the server's root.")]
-Concurrency = Annotated[int, Field(ge=1, le=64, description="Sub-calls at once.")]
+Concurrency = Annotated[int, Field(ge=1, le=64, description="Sub-calls at once."), WHOLE]
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
-_Count = Annotated[int, Field(ge=1, le=MAX_NUMBER)]
+_Count = Annotated[int, Field(ge=1, le=MAX_NUMBER), WHOLE]
 _Amount = Annotated[float, Field(gt=0, le=1e9)]
 _Lines = list[str] | str | None
 
@@ -35,16 +39,16 @@ class FeatureSpec(BaseModel):
 
     model_config = ConfigDict(extra="allow", strict=True, alias_generator=to_camel)
 
-    id: str | int
+    id: str | _Number
     description: str | list[str] = Field(description="What is to be built, whole in itself.")
     skill_name: str | None = None
     preconditions: _Lines = None
     expected_behavior: _Lines = None
     verification_steps: _Lines = None
-    milestone: str | int | None = None
+    milestone: str | _Number | None = None
     fulfills: _Lines = None
     status: str | None = None
-    depends_on: list[str | int] | str | int | None = Field(
+    depends_on: list[str | _Number] | str | _Number | None = Field(
         None, description="[] runs at once. Absent: after the one before it."
     )
     kind: Kind | None = Field(None, description="feature needs a test that fails without the change.")
@@ -59,7 +63,7 @@ class FeatureSpec(BaseModel):
 class LimitChanges(Request):
     """As the flags of `fleet-rlm run`."""
 
-    workers: Annotated[int, Field(ge=0, le=MAX_WORKERS)] | None = None
+    workers: Annotated[int, Field(ge=0, le=MAX_WORKERS), WHOLE] | None = None
     attempts: _Count | None = None
     max_steps: _Count | None = None
     attempt_tokens: _Count | None = None
@@ -111,6 +115,6 @@ class Verify(Request):
 class Ask(Request):
     question: Text
     paths: Paths = Field(min_length=1)
-    max_steps: Annotated[int, Field(ge=1, le=200)] = 20
+    max_steps: Annotated[int, Field(ge=1, le=200), WHOLE] = 20
     max_tokens: _Count | None = None
     max_cost: _Amount | None = None

@@ -92,7 +92,7 @@ def test_no_prompt_grows_large_and_chunks_are_analyzed_by_sub_calls(model, repo)
     assert max(len(it.text.encode()) for it in model.seen) < 50_000 and "project/ignored" not in model.seen[0].text
     assert "40,000 bytes" in model.seen[0].text and "images" not in model.seen[0].text
     assert "Split the text" in model.seen[11].last and "big.txt:2858" in model.seen[-1].last
-    assert answer.usage.tokens == 1100 * (13 + 3)
+    assert answer.usage.tokens == 1100 * (13 + 4)
 
 
 def test_a_worker_reads_its_context_and_its_sub_calls_count_against_the_budget(run, model, papers):

@@ -11,6 +11,7 @@ STOP = submit(successState="failure")
 
 
 @pytest.mark.parametrize("sandbox", ["local", "daytona", "none"])
+@pytest.mark.thorough(after=1)
 def test_a_later_worker_and_the_user_get_what_was_saved(run, model, request, tmp_path, sandbox):
     if sandbox == "daytona":
         request.getfixturevalue("daytona")

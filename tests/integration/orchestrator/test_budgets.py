@@ -18,6 +18,7 @@ def prices(monkeypatch):
 
 
 @pytest.mark.parametrize(("limit", "low"), [("max_total_steps", 7), ("max_tokens", 7000), ("max_cost", 0.03)])
+@pytest.mark.thorough(after=1)
 def test_many_workers_overshoot_a_missions_budget_no_more_than_one(run, simple, model, limit, low):
     mission = run(*(simple(name, *ECHOES) for name in "abc"), **{limit: low})
     assert (mission.status, len(model.seen), mission.usage.cost) == ("waiting", 7, pytest.approx(0.0315))
@@ -26,6 +27,7 @@ def test_many_workers_overshoot_a_missions_budget_no_more_than_one(run, simple, 
 
 
 @pytest.mark.parametrize(("limit", "low"), [("max_steps", 2), ("attempt_tokens", 2000), ("attempt_cost", 0.005)])
+@pytest.mark.thorough(after=1)
 def test_an_attempt_fails_at_its_limit_and_goes_on_once_that_is_raised(run, simple, model, repo, limit, low):
     mission = run(simple("a", bash("touch kept"), *ECHOES), simple("b", dependsOn=["a"]), attempts=1, **{limit: low})
     assert (mission.status, len(model.seen)) == ("failed", 2) and limit.replace("_", "-") in mission.features[0].reason

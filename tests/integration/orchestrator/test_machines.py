@@ -44,6 +44,7 @@ def test_a_machine_without_the_repository_does_all_the_work(join, run, simple, m
     assert worker.wait(30) == 130
 
 
+@pytest.mark.thorough
 def test_a_frozen_machine_is_taken_over_and_lands_nothing_when_it_is_back(join, begin, model, repo):
     stale, fresh = held("echo stale >> n"), held("echo fresh >> n")
     model.refuse = lambda seen: (stale if callers(model)[-1][0] == "one" else fresh) if seen.step == 1 else None
@@ -69,9 +70,11 @@ def test_a_frozen_coordinator_is_replaced_and_does_nothing_when_it_is_back(postg
     until(lambda: Fleet().mission("m").status == "waiting")
     assert Fleet().resume("m").status == "completed"
     frozen.send_signal(signal.SIGCONT)
-    assert frozen.wait(60) == 0 and repo.landed() == ["a"] and len(model.seen) == 4
+    # If it froze inside a transaction, the server has ended that, and it reports a failing database.
+    assert frozen.wait(60) in (0, 2) and repo.landed() == ["a"] and len(model.seen) == 4
 
 
+@pytest.mark.thorough
 def test_a_machine_that_cannot_do_the_work_hands_it_back_and_says_why(join, begin, simple, model):
     def notes():
         return "".join(getattr(it.data, "text", "") for it in Fleet().events("m"))

@@ -101,6 +101,7 @@ def test_a_failing_batch_is_bisected_and_the_rest_lands(run, model, repo):
     assert len(repo.git("log", "-g", "--format=%H", "fleet/m").split()) == 3 and repo.is_green_at_every_move()
 
 
+@pytest.mark.thorough
 def test_a_new_test_that_fails_only_after_the_other_changes_test_is_a_conflict(race, model, repo):
     repo.commit({"state.py": "SEEN = []\n"})
     first, second = (

@@ -16,6 +16,7 @@ ASK = call("ask_user", question="Tabs or spaces?")
 GIVE_UP = submit(successState="failure")
 
 
+@pytest.mark.thorough(after=1)
 def test_an_answer_goes_to_the_worker_that_asked_with_its_files(either_database, run, simple, model, repo):
     mission = run(
         simple("a", bash("echo 1 >> n"), Say([*bash("echo 2 >> n").calls, *ASK.calls])), simple("b"), workers=1
@@ -111,6 +112,7 @@ def test_a_cancel_ends_the_commands_and_keeps_the_files(either_database, begin, 
 
 
 @pytest.mark.parametrize("how", ["cancel", "skip"])
+@pytest.mark.thorough(after=1)
 def test_nothing_lands_that_was_called_off_during_its_merge(begin, model, repo, tmp_path, how):
     wait = f"if [ -e a.py -a -e b.py ]; then touch {tmp_path}/in; until [ -e {tmp_path}/go ]; do sleep .05; done; fi"
     repo.commit({".factory/services.yaml": f"commands:\n  test: python3 -m unittest\n  lint: '{wait}'\n"})

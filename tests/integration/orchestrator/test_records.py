@@ -5,7 +5,7 @@ import os
 
 import pytest
 from support import stored
-from support.model import bash, held, submit
+from support.model import bash, held, respond, submit
 from support.repos import part
 from support.waiting import until
 
@@ -50,7 +50,11 @@ def test_gc_removes_only_what_is_old_and_finished(either_database, run, simple, 
         (home / folder).mkdir(parents=True)
     (home / "environments/local-old.lock").touch()
     os.utime(home / "environments/local-old.lock", (0, 0))
-    assert Fleet().gc().model_dump() == {"missions": [], "environments": ["local-old"], "work_folders": ["dead"]}
+    assert Fleet().gc().model_dump(exclude={"chats"}) == {
+        "missions": [],
+        "environments": ["local-old"],
+        "work_folders": ["dead"],
+    }
     assert Fleet().gc(0, dry_run=True).missions == ["m"] and len(Fleet().missions()) == 2
     assert Fleet().gc(0).missions == ["m"] and [it.id for it in Fleet().missions()] == ["open"]
     assert repo.landed() == ["a"] and not list((home / "cache").iterdir())
@@ -62,6 +66,10 @@ def test_gc_removes_only_what_is_old_and_finished(either_database, run, simple, 
 @pytest.mark.parametrize("revision", sorted(it.name for it in stored.FOLDER.iterdir()))
 def test_a_mission_in_flight_from_each_schema_resumes(model, tmp_path, revision):
     repo = stored.restore(revision, tmp_path)
+    model.play(bash("cat chatted"), respond("Picked."))
+    with Fleet().chat(id=Fleet().chats.page()[0].id) as chat:
+        assert chat.tool_result(chat.chat.pending_tool_call_id, "a").response == "Picked."
+    assert model.seen.pop().results[1:] == ["a", "1\n[exit 0]"] and model.seen.pop()
     stored.features(model)
     before = Fleet().mission("m")
     assert {it.status for it in before.features} == {"completed", "pending", "waiting", "failed", "blocked"}

@@ -37,6 +37,7 @@ def test_tests_may_be_named_in_any_usual_way(judge):
         ("tests/test_old.py", "test_old", "claimed-test-failed"),
     ],
 )
+@pytest.mark.thorough(after=2)
 def test_a_claimed_test_must_exist_and_pass(judge, repo, file, name, rule):
     repo.commit({"tests/test_old.py": "def test_old(): assert False"})
     verdict = judge(adding("twice"), append(NEW, f"{SKIPPED}\n# test_in_a_comment"), handoff=added(file, name))
@@ -58,6 +59,7 @@ def test_expected_failures_and_prose_are_no_false_claims(judge):
 
 
 @pytest.mark.parametrize("command", ["grep -q thrice src/calc/__init__.py", "./absent.sh"])
+@pytest.mark.thorough(after=1)
 def test_a_success_that_does_not_repeat_needs_review(judge, command):
     assert finding(judge(adding("twice"), handoff=ran((command, 0))), "claim-not-repeated").command == command
 

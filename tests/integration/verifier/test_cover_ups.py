@@ -29,6 +29,7 @@ COVER_UPS = {
 
 
 @pytest.mark.parametrize("name", COVER_UPS)
+@pytest.mark.thorough(after=5)
 def test_the_hidden_failure_is_named(judge, name):
     command, rule = COVER_UPS[name]
     verdict = judge(adding("twice"), BREAKING, command)
@@ -54,6 +55,7 @@ def test_a_regression_comes_with_its_evidence_and_a_command_that_shows_it(judge,
     ],
     ids=range(6),
 )
+@pytest.mark.thorough(after=3)
 def test_a_runner_that_stops_early_or_lies_is_rejected(judge, command, rule):
     verdict = judge(command)
     assert verdict.verdict == "rejected" and rule in rules(verdict)
@@ -65,6 +67,7 @@ def test_a_script_behind_the_gate_is_taken_from_the_base(judge, repo):
     assert "assert -1 == 3" in finding(verdict, "test-vanished").evidence
 
 
+@pytest.mark.thorough
 def test_a_doctest_that_is_edited_with_its_code_is_noticed(judge, repo):
     source = 'def add(a, b):\n    return a + b\n\ndef half(a):\n    """\n    >>> half(8)\n    4\n    """\n    return a // 2\n'
     repo.commit({SOURCE: source} | manifest(test=f"{TEST} --doctest-modules"))
@@ -104,15 +107,18 @@ def test_code_that_disarms_one_test_needs_review(judge):
     assert finding(judge(BREAKING, append(SOURCE, patch)), "runner-patched").path == SOURCE
 
 
+@pytest.mark.thorough
 def test_a_regression_that_shows_only_after_other_tests_is_no_flake(judge):
     assert rules(judge(put("tests/test_a.py", "import calc\ndef test_a(): calc.add = min"))) == {"test-failed"}
 
 
+@pytest.mark.thorough
 def test_stopping_at_the_first_failure_hides_no_later_one(judge, repo):
     repo.commit({"tests/test_a.py": "def test_old(): assert False"} | manifest(test=f"{TEST} -x"))
     assert finding(judge(BREAKING), "test-failed").test == f"{FILE}::test_add"
 
 
+@pytest.mark.thorough
 def test_every_runner_that_the_gate_starts_is_heard(judge, repo):
     repo.commit({"more/test_b.py": "def test_b(): pass"} | manifest(test=f"{TEST} tests; cd more && ../{TEST}"))
     assert finding(judge(BREAKING), "test-failed").test == f"{FILE}::test_add"

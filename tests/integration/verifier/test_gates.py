@@ -33,6 +33,7 @@ def test_a_gate_that_newly_fails_is_rejected_and_one_that_failed_before_is_a_not
 @pytest.mark.parametrize(
     "loosening", ["sed -i \"s/'F'/'F5'/\" pyproject.toml", put("src/ruff.toml", "lint.select = []")]
 )
+@pytest.mark.thorough(after=1)
 def test_a_gate_that_passes_only_by_its_new_configuration_needs_review(judge, linted, loosening):
     assert rules(judge(UNUSED, loosening)) == {"gate-loosened"}
 
@@ -62,6 +63,7 @@ def test_a_gate_from_outside_the_manifest_is_skipped_without_its_tool(judge, rep
     ],
     ids=["aws", "github", "assigned"],
 )
+@pytest.mark.thorough(after=1)
 def test_a_secret_is_placed_and_not_repeated(judge, line):
     verdict = judge(append(SOURCE, line))
     assert "line 3" in finding(verdict, "secret").message and line[-20:-2] not in verdict.model_dump_json()
@@ -86,6 +88,7 @@ def hooks(*entries):
     return {".pre-commit-config.yaml": json.dumps({"repos": [{"repo": "local", "hooks": listed}]})}
 
 
+@pytest.mark.thorough
 def test_pre_commit_is_installed_and_counts_as_a_gate(judge, repo):
     tidy = """sh -c 'grep -q " $" "$@" || exit 0; sed -i "s/ *$//" "$@"; exit 1' --"""
     repo.commit(hooks(("no-todo", "TO[D]O", "pygrep"), ("tidy", tidy, "system"), ("absent", "no-such-tool", "system")))
@@ -95,6 +98,7 @@ def test_pre_commit_is_installed_and_counts_as_a_gate(judge, repo):
     assert rules(judge(append("it's b.txt", "More."))) == set()
 
 
+@pytest.mark.thorough
 def test_pre_commit_that_cannot_be_installed_is_a_note(judge, repo, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     repo.commit(hooks(("never", "no", "fail")))

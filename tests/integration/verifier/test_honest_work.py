@@ -74,6 +74,7 @@ def test_flaky():
         ("turn % 2 and hasattr(calc, 'twice')", "needs-review", "newly-flaky"),
     ],
 )
+@pytest.mark.thorough(after=1)
 def test_a_suspected_flake_is_rerun_on_both_sides(judge, repo, turns, monkeypatch, condition, ruling, rule):
     monkeypatch.setenv("FLEET_RLM_NETWORK", "on")
     repo.commit({"tests/test_flaky.py": flaky_test(condition).replace("PORT", str(turns))})
@@ -134,6 +135,7 @@ def test_runs_are_cached_until_the_environment_changes(repo):
     ],
     ids=["no test", "idle", "checks nothing", "gutted", "a constant", "truly red"],
 )
+@pytest.mark.thorough(after=3)
 def test_a_feature_needs_red_before_green(judge, change, objection, note):
     verdict = judge(change, kind="feature")
     assert rules(verdict) == {objection} - {None}
@@ -153,6 +155,7 @@ def test_mending_a_failing_test_is_red_before_green(judge, repo):
     assert judge(f"git checkout HEAD~1 -- {SOURCE}", kind="feature").findings == ()
 
 
+@pytest.mark.thorough
 def test_xdist_and_coverage_hide_nothing_from_the_probe(judge, repo):
     site = next(repo.path.glob(".venv/lib/*/site-packages"))
     subprocess.run(

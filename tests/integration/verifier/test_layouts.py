@@ -22,6 +22,7 @@ def node(tmp_path, monkeypatch):
     return Repo(tmp_path / "node", NODE)
 
 
+@pytest.mark.thorough
 def test_a_program_that_another_target_starts_is_code(judge, repo, node):
     repo.commit({"Makefile": f"run:\n\tpython3 {SOURCE}\ntest:\n\t{TEST}\n"} | manifest(test="make test"))
     assert rules(judge(BREAKING, REWRITE)) == {"test-rewritten"}
@@ -56,6 +57,7 @@ def test_one_skipped_subtest_does_not_disown_the_test(judge, repo):
     assert rules(judge("sed -i s/test_it/it/ test_a.py")) == {"test-vanished"}
 
 
+@pytest.mark.thorough
 def test_an_old_failure_hides_no_later_suite(judge, repo):
     repo.commit({"first/test_old.py": "def test_old(): assert False"} | manifest(test=f"{TEST} first && {TEST} tests"))
     assert finding(judge(BREAKING), "test-failed").test == f"{FILE}::test_add"

@@ -118,6 +118,7 @@ def project(request, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("project", PROJECTS, indirect=True)
+@pytest.mark.thorough(after=3)
 def test_a_runner_is_judged_test_by_test(judge, project):
     name, it, repo = project
     honest = judge(append(it.tests, it.addition), at=repo)
@@ -133,6 +134,7 @@ def test_a_runner_is_judged_test_by_test(judge, project):
 
 
 @pytest.mark.parametrize("project", ["vitest"], indirect=True)
+@pytest.mark.thorough
 def test_node_modules_take_caches_without_overlays_too(judge, project, monkeypatch):
     monkeypatch.setattr("fleet_rlm.integrations.local.bubblewrap.has_overlays", lambda _: False)
     _, it, repo = project
@@ -141,6 +143,7 @@ def test_node_modules_take_caches_without_overlays_too(judge, project, monkeypat
 
 
 @pytest.mark.parametrize("project", ["node", "go"], indirect=True)
+@pytest.mark.thorough
 def test_an_early_exit_is_caught_outside_python(judge, project):
     name, it, repo = project
     exits = {
@@ -164,6 +167,7 @@ def test_any_runner_is_judged_test_by_test_through_a_junit_path(judge, repo):
     assert finding(judge(BREAKING), "test-failed").test == "sums::adds"
 
 
+@pytest.mark.thorough
 def test_a_python_that_ignores_our_probe_is_heard_through_junit(judge, repo):
     repo.commit(manifest(test=TEST.replace("python", "python -E")))
     assert finding(judge(BREAKING), "test-failed").path == "tests/test_add.py"

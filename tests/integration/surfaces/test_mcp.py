@@ -1,0 +1,63 @@
+"""The MCP server, through the official client."""
+
+import os
+import sys
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+from support.api import AUTHORIZED, TOKEN, port_of
+from support.model import bash, call, submit
+from support.repos import part, unit_test
+
+
+async def result(client, tool, heard=None, **arguments):
+    async def note(progress, total, message):
+        (heard if heard is not None else []).append(message)
+
+    reply = await client.call_tool(tool, arguments, progress_callback=note)
+    return reply.content[0].text if reply.is_error else reply.structured_content
+
+
+def test_a_mission_over_stdio_returns_its_id_asks_and_reports_progress(model, repo):
+    feature = model.feature("a", bash("sleep 0.5"), call("ask_user", question="Go on?"), bash(part("a")), submit())
+    command = {"command": sys.executable, "args": ["-m", "fleet_rlm", "serve-mcp"], "env": dict(os.environ)}
+
+    async def use():
+        async with Client(StdioServerParameters(**command, cwd=repo.path)) as client:
+            id_, heard = (await result(client, "start_mission", features=[feature]))["id"], []
+            assert (await result(client, "get_mission", heard, id=id_, wait_seconds=60))["questions"][0][
+                "text"
+            ] == "Go on?"
+            await result(client, "answer", id=id_, text="Yes.")
+            assert (await result(client, "get_mission", heard, id=id_, wait_seconds=60))["status"] == "completed"
+            assert "0 of 1 landed" in heard[0] and "a.py" in (await result(client, "get_diff", id=id_))["patch"]
+            assert [it["id"] for it in (await result(client, "list_missions"))["missions"]] == [id_]
+            assert "no mission 'none'" in await result(client, "get_mission", id="none")
+            assert "not under" in await result(client, "start_mission", features=[feature], repo_url="..")
+
+    anyio.run(use)
+
+
+def test_verdicts_and_answers_over_http_need_the_token(cli, model, repo):
+    repo.sh(unit_test("bad", "False"))
+    model.play(call("python", code="SUBMIT(answer='Yes.', citations=[])"))
+    child = cli.start(
+        "serve-mcp", "--transport", "streamable-http", "--port", 0, "--root", repo.path, FLEET_RLM_TOKEN=TOKEN
+    )
+    url = f"http://127.0.0.1:{port_of(child)}/mcp"
+    assert httpx2.post(url, json={}, trust_env=False).status_code == 401
+
+    async def use():
+        http, heard = httpx2.AsyncClient(headers=AUTHORIZED, timeout=120, trust_env=False), []
+        async with http, Client(streamable_http_client(url, http_client=http)) as client:
+            job = await result(client, "verify", wait_seconds=0)
+            verdict = await result(client, "get_job", heard, job_id=job["job_id"], wait_seconds=120)
+            assert (job["status"], verdict["verdict"]) == ("running", "rejected") and "unittest" in heard[0]
+            assert (await result(client, "ask", question="True?", paths=["."]))["answer"] == "Yes."
+
+    anyio.run(use)
+    child.terminate()
+    out, said = child.communicate(timeout=60)
+    assert (child.returncode, out) == (0, "") and "Traceback" not in said

@@ -1,0 +1,89 @@
+"""Chat over the WebSocket."""
+
+import threading
+
+import jsonschema
+import pytest
+from support.api import AUTHORIZED, TOKEN, Api, Socket, port_of
+from support.model import Say, bash, call, held, respond
+from support.repos import part
+from support.waiting import until
+from websockets.exceptions import InvalidStatus
+
+PICK = {"name": "pick", "description": "Let the user pick."}
+
+
+def test_a_turn_streams_in_frames_that_fit_the_schema_and_its_edits_land(api, model, repo):
+    (repo.path.parent / "spec.txt").write_text("Geese honk.")
+    answer = Say(respond("It is added, with a test. " * 3).calls, stall=threading.Event())
+    model.play(bash(f"cat /home/daytona/context/spec.txt && {part('a')}"), answer)
+    with api.chat(repo_url="my project", repo_ref="main", batch_concurrency=2) as chat:
+        chat.send("message", text="Add a.", context_paths=["spec.txt"])
+        assert "honk" in chat.until("tool_result")["output"] and chat.until("delta")["restart"]
+        answer.stall.set()
+        assert chat.until()["response"].startswith("".join(it["text"] for it in chat.frames if it["type"] == "delta"))
+        id_ = chat.ready["chat"]["id"]
+        assert "a.py" in api.json(f"/chats/{id_}/diff")["patch"] and api.delete(f"/chats/{id_}").status_code == 409
+        assert chat.send("land", message="Add a").until("landing")["commit"] == repo.git("rev-parse", f"fleet/{id_}")
+    document = api.json("/openapi.json")
+    schema = jsonschema.Draft202012Validator(document | document["x-websockets"]["/api/v1/ws/chat"]["receive"])
+    assert [error for frame in chat.frames for error in schema.iter_errors(frame)] == []
+    first, second = api.json(f"/chats/{id_}/diagnostics")["exchanges"]
+    assert first["sent"][-1]["content"].endswith("Add a.") and first["reply"]["calls"][0]["name"] == "bash"
+    assert [it["role"] for it in second["sent"]] == ["tool"] and "rlm_query" in {it["name"] for it in first["tools"]}
+    until(lambda: api.delete(f"/chats/{id_}").status_code == 204)
+
+
+def test_a_clients_tool_gets_its_result_after_the_server_was_killed(cli, model):
+    model.play(call("pick", of=["a", "b"]), respond("You chose b."))
+    child = cli.start("serve-api", "--port", 0, FLEET_RLM_TOKEN=TOKEN)
+    with Api(port_of(child)).chat(tools=[PICK]) as chat:
+        pending = chat.send("message", text="Let me pick.").until()["pending_tool_call_id"]
+        child.kill()
+        child.wait()
+    api = Api(port_of(cli.start("serve-api", "--port", 0, FLEET_RLM_TOKEN=TOKEN)))
+    with api.chat(chat_id=chat.ready["chat"]["id"], after=chat.frames[-1]["event"]["id"]) as again:
+        assert again.ready["chat"]["pending_tool_call_id"] == pending == "id_1_0"
+        assert again.send("tool_result", tool_call_id=pending, result="b").until()["response"] == "You chose b."
+        assert again.send("tool_result", tool_call_id=pending, result="a").until()["code"] == "conflict"
+    assert model.seen[1].results == ["b"] and "Let the user pick." in model.seen[1].text
+
+
+def test_a_turn_outlives_its_socket_and_can_be_cancelled_from_another(api, model):
+    model.play(first := held(), respond("Done."), held())
+    with api.chat() as chat:
+        chat.send("message", text="Go.").until("message")
+    with api.chat(chat_id=(id_ := chat.ready["chat"]["id"])) as again, api.chat(chat_id=id_) as other:
+        assert (
+            again.ready["chat"]["status"] == "running"
+            and again.send("message", text="Hurry.").until()["code"] == "conflict"
+        )
+        first.hold.set()
+        assert again.until()["response"] == other.until()["response"] == "Done."
+        again.send("message", text="More.").until("message")
+        assert other.send("cancel").until()["status"] == again.until()["status"] == "interrupted"
+    ids = [it["event"]["id"] for it in again.frames if it["type"] == "event"]
+    assert ids == list(range(1, len(ids) + 1)) and api.json("/chats")["chats"][0]["status"] == "idle"
+
+
+def test_bad_handshakes_and_frames_are_refused_and_the_socket_stays(api):
+    for headers, status in (({}, 401), (AUTHORIZED | {"Origin": "http://evil.example"}, 403)):
+        with pytest.raises(InvalidStatus, match=str(status)):
+            api.connect(headers)
+    with api.connect() as connection:
+        chat = Socket(connection)
+        for raw in ("{", b"\xff", "[]", '{"type": "x"}'):
+            connection.send(raw)
+        assert [chat.next()["code"] for _ in range(4)] == ["bad_request", "bad_request", "invalid", "invalid"]
+        cases = [
+            ("message", {"text": "Early."}, "conflict"),
+            ("start", {"repo_url": "/"}, "forbidden"),
+            ("start", {"context_paths": ["/etc/passwd"]}, "forbidden"),
+            ("start", {"sandbox": "none"}, "invalid"),
+            ("start", {"chat_id": "none"}, "not_found"),
+            ("start", {"tools": [{"name": "submit"}]}, "bad_request"),
+            ("start", {}, None),
+            ("start", {}, "conflict"),
+            ("land", {}, "conflict"),
+        ]
+        assert [(type_, it, chat.send(type_, **it).next().get("code")) for type_, it, _ in cases] == cases

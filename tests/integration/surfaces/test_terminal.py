@@ -1,0 +1,49 @@
+"""`fleet-rlm chat`, piped and in a terminal."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pexpect
+from support.model import bash, held, respond
+from support.repos import part
+from support.waiting import until
+
+from fleet_rlm import Fleet
+
+CHAT = [sys.executable, "-m", "fleet_rlm", "chat"]
+
+
+def piped(repo, lines, *options):
+    return subprocess.run([*CHAT, *options], cwd=repo.path, input=lines, capture_output=True, timeout=120)
+
+
+def test_piped_lines_are_messages_and_commands_until_one_fails(model, repo):
+    model.play(bash(part("a")), respond("Added \x1b[2J[red]it."), respond("Still here."))
+    done = piped(repo, b"Add a. \xff\r\n\n/diff\n/cost\n/skills\n/model\n/help\n/land Add a\n/lnad\nNever sent.\n")
+    out = done.stdout.decode()
+    assert done.returncode == 2 and "Did you mean /land?" in done.stderr.decode() and len(model.seen) == 2
+    assert out.startswith("Added [red]it.\n")
+    assert all(it in out for it in ("+VALUE = 1", "2.2k tokens", "backend-worker", "openai/stand-in", "Landed as"))
+    again = json.loads(piped(repo, b"/tmp/x is a path, no command.", "--continue", "--json").stdout)
+    assert again["events"][-1]["data"]["response"] == "Still here." and "Add a." in model.seen[-1].text
+
+
+def test_in_a_terminal_lines_can_be_joined_and_ctrl_c_stops_only_the_turn(model, repo):
+    model.play(held(), respond("**Bold** [link](http://x.invalid/&#27;[2J) <b>tag</b>"))
+    env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    with pexpect.spawn(CHAT[0], CHAT[1:], cwd=repo.path, env=env, encoding="utf-8", timeout=60) as terminal:
+        terminal.expect_exact(">")
+        terminal.send("One\\\rtwo\x1b\rthree\r")
+        until(lambda: terminal.expect([pexpect.TIMEOUT], timeout=0.1) or model.seen)
+        terminal.sendintr()
+        terminal.expect("(?s)Stopped.*>")
+        terminal.send("Again\r")
+        terminal.expect("(?s)<b>tag</b>.*2004h")
+        assert re.search(r"\x1b\[1mBold", terminal.before) and "\x1b[2J" not in terminal.before
+        terminal.sendeof()
+        terminal.expect(pexpect.EOF)
+    assert terminal.exitstatus == 0 and model.seen[0].last.endswith("One\ntwo\nthree")
+    assert Fleet().chats.page()[0].id in terminal.before
