@@ -64,7 +64,8 @@ paths:
         schema:
           anyOf:
           - type: string
-            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+            maxLength: 64
+            pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           - type: 'null'
           description: The `next` of the page before.
           title: After
@@ -106,7 +107,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       responses:
         '200':
@@ -146,7 +148,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       responses:
         '200':
@@ -185,7 +188,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       requestBody:
         content:
@@ -233,7 +237,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       requestBody:
         required: true
@@ -278,7 +283,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       requestBody:
         required: true
@@ -323,7 +329,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       requestBody:
         required: true
@@ -369,7 +376,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       - name: after
         in: query
@@ -393,11 +401,10 @@ paths:
         in: header
         required: false
         schema:
-          anyOf:
-          - type: integer
-            maximum: 9007199254740991
-            minimum: 0
-          - type: 'null'
+          type: integer
+          maximum: 9007199254740991
+          minimum: 0
+          default: 0
           title: Last-Event-Id
       responses:
         '200':
@@ -445,7 +452,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       responses:
         '200':
@@ -485,7 +493,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       - name: feature
         in: query
@@ -535,7 +544,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       - name: feature
         in: query
@@ -585,7 +595,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       - name: thin
         in: query
@@ -645,7 +656,8 @@ paths:
         schema:
           anyOf:
           - type: string
-            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+            maxLength: 64
+            pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           - type: 'null'
           description: The `next` of the page before.
           title: After
@@ -687,7 +699,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       responses:
         '200':
@@ -726,7 +739,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       responses:
         '204':
@@ -762,7 +776,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       responses:
         '200':
@@ -802,7 +817,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           title: Id
       - name: limit
         in: query
@@ -1086,7 +1102,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 2000
+          pattern: ^[^\x00-\x1f]+$
           title: Name
       - name: path
         in: query
@@ -1135,7 +1152,8 @@ paths:
         required: true
         schema:
           type: string
-          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          maxLength: 2000
+          pattern: ^[^\x00-\x1f]+$
           title: Name
       - name: path
         in: query
@@ -3005,7 +3023,8 @@ components:
           type: string
         chat_id:
           anyOf:
-          - pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+          - maxLength: 64
+            pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
             type: string
           - type: 'null'
           default: null
@@ -3058,7 +3077,8 @@ components:
         id:
           anyOf:
           - type: string
-            pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$
+            maxLength: 64
+            pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
           - type: 'null'
           title: Id
           description: Names the branch, fleet/ID. The same request with it starts nothing new.

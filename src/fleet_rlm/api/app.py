@@ -7,6 +7,7 @@ import yaml
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
 
 from fleet_rlm.api import chats, missions, openapi, workshop
 from fleet_rlm.api.rooms import Rooms
@@ -65,7 +66,12 @@ async def _refuse(request: Request, error: Exception) -> Response:
             return refusal(422, "; ".join(faults) + ". Send it as application/json." * (not is_json))
         case HTTPException():
             response = refusal(error.status_code, f"{error.detail.rstrip('.')}. See {PREFIX}/openapi.json.")
-            response.headers.update(error.headers or {})
+            if error.status_code == 405:  # Starlette names only the methods of the first route that has the path.
+                paths = request.app.openapi()["paths"].items()
+                methods = [
+                    it for path, all_ in paths if compile_path(path)[0].match(request.scope["path"]) for it in all_
+                ]
+                response.headers["Allow"] = ", ".join(methods).upper() or "GET"
             return response
         case FleetError() | OSError():
             return refusal(status_of(error), error)

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import Query, WebSocket
 from pydantic import BaseModel, Field
 
-from fleet_rlm.api.routing import AfterId, Limit, PathId, TheDesk, router
+from fleet_rlm.api.routing import AfterId, Limit, TheDesk, router
 from fleet_rlm.api.socket import Socket
 from fleet_rlm.domain.chat import Chat, Exchange
 from fleet_rlm.domain.diff import Diff
-from fleet_rlm.serving.requests import MAX_NUMBER
+from fleet_rlm.serving import requests
 
 routes = router("chats")
 SOCKET = "/ws/chat"
@@ -38,26 +38,26 @@ def list_chats(desk: TheDesk, limit: Limit = 50, after: AfterId = None) -> ChatP
 
 
 @routes.get("/chats/{id}")
-def get_chat(id: PathId, desk: TheDesk) -> Chat:
+def get_chat(id: requests.Id, desk: TheDesk) -> Chat:
     return desk.fleet.chats.get(id)
 
 
 @routes.delete("/chats/{id}", status_code=204)
-def delete_chat(id: PathId, desk: TheDesk) -> None:
+def delete_chat(id: requests.Id, desk: TheDesk) -> None:
     """With its edits that have not landed."""
     desk.allow(desk.fleet.chats.get(id))
     desk.fleet.chats.delete(id)
 
 
 @routes.get("/chats/{id}/diff")
-def get_chat_diff(id: PathId, desk: TheDesk) -> Diff:
+def get_chat_diff(id: requests.Id, desk: TheDesk) -> Diff:
     """The edits that have not landed."""
     return desk.fleet.chats.diff(id)
 
 
 @routes.get("/chats/{id}/diagnostics")
 def get_chat_diagnostics(
-    id: PathId, desk: TheDesk, limit: Limit = 50, after: Annotated[int, Query(ge=0, le=MAX_NUMBER)] = 0
+    id: requests.Id, desk: TheDesk, limit: Limit = 50, after: Annotated[int, Query(ge=0, le=requests.MAX_NUMBER)] = 0
 ) -> Diagnostics:
     """What each model call was sent, the tools that it was offered, and what came back."""
     found = desk.fleet.chats.diagnostics(id, after=after, limit=limit + 1)

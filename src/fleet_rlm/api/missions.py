@@ -9,7 +9,7 @@ from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from fleet_rlm.api.routing import AfterId, Limit, PathId, TheDesk, file_of, router
+from fleet_rlm.api.routing import AfterId, Limit, TheDesk, file_of, router
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.transcript import HandoffRecord, Transcript
@@ -47,34 +47,34 @@ def list_missions(desk: TheDesk, limit: Limit = 50, after: AfterId = None) -> Mi
 
 
 @routes.get("/missions/{id}")
-def get_mission(id: PathId, desk: TheDesk) -> Mission:
+def get_mission(id: requests.Id, desk: TheDesk) -> Mission:
     return desk.fleet.mission(id)
 
 
 @routes.post("/missions/{id}/cancel")
-def cancel_mission(id: PathId, desk: TheDesk) -> Mission:
+def cancel_mission(id: requests.Id, desk: TheDesk) -> Mission:
     """For good. What has landed stays."""
     return desk.steer(id, lambda fleet: fleet.cancel(id))
 
 
 @routes.post("/missions/{id}/resume", status_code=202)
-def resume_mission(id: PathId, desk: TheDesk, body: requests.Resume | None = None) -> Mission:
+def resume_mission(id: requests.Id, desk: TheDesk, body: requests.Resume | None = None) -> Mission:
     return desk.resume(id, (body or requests.Resume()).limits)
 
 
 @routes.post("/missions/{id}/answer")
-def answer_question(id: PathId, body: requests.Reply, desk: TheDesk) -> Mission:
+def answer_question(id: requests.Id, body: requests.Reply, desk: TheDesk) -> Mission:
     """The mission then goes on."""
     return desk.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question))
 
 
 @routes.post("/missions/{id}/retry")
-def retry_feature(id: PathId, body: requests.Retry, desk: TheDesk) -> Mission:
+def retry_feature(id: requests.Id, body: requests.Retry, desk: TheDesk) -> Mission:
     return desk.steer(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
 
 
 @routes.post("/missions/{id}/skip")
-def skip_feature(id: PathId, body: requests.Skip, desk: TheDesk) -> Mission:
+def skip_feature(id: requests.Id, body: requests.Skip, desk: TheDesk) -> Mission:
     return desk.steer(id, lambda fleet: fleet.skip(id, body.feature))
 
 
@@ -82,40 +82,38 @@ def skip_feature(id: PathId, body: requests.Skip, desk: TheDesk) -> Mission:
     "/missions/{id}/events", response_class=Response, responses={200: {"content": {_EVENTS: {"schema": _EVENT}}}}
 )
 async def stream_events(
-    id: PathId,
+    id: requests.Id,
     request: Request,
     after: Cursor = 0,
-    last_event_id: Annotated[Cursor | None, Header(alias="Last-Event-ID")] = None,
+    last_event_id: Annotated[Cursor, Header(alias="Last-Event-ID")] = 0,
     follow: Annotated[bool, Query(description="false ends the stream after the events so far.")] = True,
 ) -> StreamingResponse:
     """Server-sent events whose ids rise by one. It stays open while the mission waits, and ends with it."""
-    stream = await request.app.state.streams.stream(
-        id, after if last_event_id is None else last_event_id, follow=follow
-    )
+    stream = await request.app.state.streams.stream(id, last_event_id or after, follow=follow)
     return StreamingResponse(stream, media_type=_EVENTS, headers={"X-Accel-Buffering": "no"})
 
 
 @routes.get("/missions/{id}/handoffs")
-def list_handoffs(id: PathId, desk: TheDesk) -> Handoffs:
+def list_handoffs(id: requests.Id, desk: TheDesk) -> Handoffs:
     """Of every attempt that ended with one, with its verdict."""
     return Handoffs(handoffs=desk.fleet.handoffs(id))
 
 
 @routes.get("/missions/{id}/diff")
-def get_diff(id: PathId, desk: TheDesk, feature: requests.Name | None = None) -> Diff:
+def get_diff(id: requests.Id, desk: TheDesk, feature: requests.Name | None = None) -> Diff:
     """All that has landed, or one feature's change, whether or not that has."""
     return desk.fleet.diff(id, feature)
 
 
 @routes.get("/missions/{id}/diagnostics")
-def get_diagnostics(id: PathId, desk: TheDesk, feature: requests.Name | None = None) -> Transcript:
+def get_diagnostics(id: requests.Id, desk: TheDesk, feature: requests.Name | None = None) -> Transcript:
     """What each worker was sent, and what each of its steps got back."""
     return desk.fleet.transcript(id, feature)
 
 
 @routes.get("/missions/{id}/bundle", response_class=Response, responses=file_of(_BUNDLE))
 def get_bundle(
-    id: PathId, desk: TheDesk, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
+    id: requests.Id, desk: TheDesk, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
 ) -> StreamingResponse:
     """The branch, for `git fetch FILE fleet/ID:fleet/ID`."""
     desk.allow(desk.fleet.mission(id))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import HTTPConnection
 
@@ -32,7 +32,6 @@ async def _desk(connection: HTTPConnection) -> Desk:
 
 
 TheDesk = Annotated[Desk, Depends(_desk)]
-PathId = Annotated[str, Path(pattern=requests.ID)]
 Limit = Annotated[int, Query(ge=1, le=200)]
 AfterId = Annotated[requests.Id | None, Query(description="The `next` of the page before.")]
 

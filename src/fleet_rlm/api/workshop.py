@@ -10,7 +10,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from fleet_rlm.api.routing import PathId, TheDesk, file_of, router
+from fleet_rlm.api.routing import TheDesk, file_of, router
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.verdict import Verdict
@@ -87,14 +87,14 @@ def list_volumes(desk: TheDesk) -> Volumes:
 
 @routes.get("/volumes/{name}/files")
 def list_volume_files(
-    name: PathId, desk: TheDesk, path: Annotated[str, Query(pattern=r"^[^\x00-\x1f]*$", max_length=2000)] = ""
+    name: requests.Name, desk: TheDesk, path: Annotated[str, Query(pattern=r"^[^\x00-\x1f]*$", max_length=2000)] = ""
 ) -> Files:
     files = desk.fleet.volume_files(name, path)
     return Files(files=files[:MAX_LISTED], more=len(files) > MAX_LISTED)
 
 
 @routes.get("/volumes/{name}/content", response_class=Response, responses=file_of(_BYTES))
-def read_volume_file(name: PathId, path: requests.Name, desk: TheDesk) -> Response:
+def read_volume_file(name: requests.Name, path: requests.Name, desk: TheDesk) -> Response:
     """Always as a download, so that no browser runs what a worker wrote."""
     disposition = f"attachment; filename*=UTF-8''{quote(posixpath.basename(path))}"
     return Response(desk.fleet.volume_read(name, path), media_type=_BYTES, headers={"Content-Disposition": disposition})

@@ -9,14 +9,13 @@ from fleet_rlm.domain.feature import DEFAULT_SKILL, MAX_FEATURES, Kind
 from fleet_rlm.domain.mission import MAX_WORKERS
 
 _NO_OPTION = r"^[^\x00-\x1f-][^\x00-\x1f]*$"
-ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 MAX_NUMBER = 2**53 - 1
 
 # JSON Schema counts 2.0 as an integer.
 WHOLE = BeforeValidator(lambda value: int(value) if isinstance(value, float) and value.is_integer() else value)
 _Number = Annotated[int, WHOLE]
 
-Id = Annotated[str, Field(pattern=ID)]
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$", max_length=64)]
 RepoUrl = Annotated[
     str, Field(pattern=_NO_OPTION, max_length=2000, description="A git URL, or a path under the server's root.")
 ]
