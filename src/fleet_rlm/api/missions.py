@@ -7,6 +7,7 @@ from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from fleet_rlm.api.routing import AfterId, Limit, TheDesk, file_of, router
@@ -47,8 +48,8 @@ def list_missions(desk: TheDesk, limit: Limit = 50, after: AfterId = None) -> Mi
 
 
 @routes.get("/missions/{id}")
-def get_mission(id: requests.Id, desk: TheDesk) -> Mission:
-    return desk.fleet.mission(id)
+async def get_mission(id: requests.Id, desk: TheDesk) -> Mission:
+    return await run_in_threadpool(desk.fleet.mission, id)  # A plain function would go to a thread twice.
 
 
 @routes.post("/missions/{id}/cancel")

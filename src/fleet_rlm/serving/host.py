@@ -1,9 +1,11 @@
 """Serves an app on a port until it is told to stop."""
 
+import gc
 import ipaddress
 import secrets
 import signal
 import socket
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -63,6 +65,8 @@ def serve(app: ASGIApp, desk: Desk, address: Address, path: str) -> None:
         server = Server(Guard(app, token, [name, *address.other_names]), desk)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, server.handle_exit)
+        sys.setswitchinterval(0.001)  # A request waits this long for busy workers, each time that it needs the GIL.
+        gc.freeze()  # What the imports made is never garbage, and looking through it stops every thread.
         with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
             server.run([listener])
         if missions := desk.fleet.running():

@@ -1,12 +1,15 @@
 """Which model to call, where, with which key and at what price."""
 
+import copy
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
 import dspy
-from dspy.clients.costs import estimate_cost
+from dspy.clients import costs
 from dspy.clients.model_metadata import model_info
 from dspy.lm15 import Request, Response
 
@@ -45,6 +48,7 @@ class Endpoint:
         """Looks at settings alone, and calls nothing."""
         # Otherwise DSPy's first look at its price list is a download.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        costs.model_info = _model_info
         provider, _, name = (settings.model or _default_model(settings)).strip().partition("/")
         provider = provider.removesuffix("_chat")
         if provider not in PROVIDERS or not name:
@@ -119,11 +123,21 @@ class Endpoint:
         elif isinstance(billed, int | float):
             cost = billed
         else:
-            cost = estimate_cost(response, provider=self.provider, requested_model=self.name)[0]
+            cost = costs.estimate_cost(response, provider=self.provider, requested_model=self.name)[0]
         return Usage(input_tokens=read, output_tokens=written, cost=cost)
 
     def redact(self, text: str) -> str:
         return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
+
+
+@lru_cache(256)
+def _listed(provider: str, name: str, namespaces: tuple[str, ...] | None) -> dict[str, Any]:
+    return dict(model_info(provider, name, namespaces=namespaces))
+
+
+def _model_info(provider: str, model: str, *, namespaces: Sequence[str] | None = None) -> dict[str, Any]:
+    """For an unlisted model DSPy searches its whole catalogue at every call: a third of our time in a step."""
+    return copy.deepcopy(_listed(provider, model, None if namespaces is None else tuple(namespaces)))
 
 
 def _is_url(text: str) -> bool:
