@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
-from fastapi.responses import StreamingResponse
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from fleet_rlm.api.routing import AfterId, Limit, TheDesk, file_of, router

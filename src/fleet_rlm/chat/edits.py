@@ -7,8 +7,10 @@ from fleet_rlm.domain.chat import Landing
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.events import Judged
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.step import Reply
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.landing import commit_message
+from fleet_rlm.runtime.agent.dialogue import RESPONSE
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.verification import rules
@@ -28,8 +30,7 @@ def land(journal: Journal, room: Workroom, message: str, *, accept: bool) -> Lan
         landing = Landing(verdict=verdict, branch=chat.branch)
         journal.write(landing, news=(*journal.state.news, prompts.judged(verdict)))
         return landing
-    asked = next((it.message.rpartition("]\n\n")[2] for it in reversed(journal.steps) if it.message), "")
-    text = commit_message(chat.id, message or snapshot.message, asked)
+    text = commit_message(chat.id, message or snapshot.message, _last_answer(journal.steps[-1].reply) or chat.title)
     commit, tip = room.mirror.commit(snapshot, start, text, identity), repository.find(ref)
     if tip and tip != start:
         # It is this very change if the process ended between moving the branch and saying so.
@@ -44,8 +45,19 @@ def land(journal: Journal, room: Workroom, message: str, *, accept: bool) -> Lan
         repository.point(ref, commit, expected=tip or "")
     room.close()
     landing, news = Landing(verdict=verdict, branch=chat.branch, commit=commit), prompts.landed(chat.branch)
-    journal.write(landing, start=commit, snapshot=None, environment=None, news=(*journal.state.news, news))
+    journal.write(
+        landing,
+        start=commit,
+        snapshot=None,
+        environment=None,
+        news=(*(it for it in journal.state.news if it != notes.RESTARTED), news),
+    )
     return landing
+
+
+def _last_answer(reply: Reply) -> str:
+    submitted = (str(it.args.get(RESPONSE, "")) for it in reply.calls if it.name == "submit")
+    return next(submitted, "" if reply.calls else reply.text).partition("\n\n")[0]
 
 
 def _judge(journal: Journal, room: Workroom) -> tuple[Snapshot, Verdict]:

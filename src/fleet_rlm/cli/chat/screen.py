@@ -83,8 +83,9 @@ class Screen:
                 self.errors.print(Text("● ", "cyan") + plain(call_text(data, width)))
             case ToolReturned():
                 lines = data.output.splitlines() or [""]
-                more = f"{count(len(lines), 'line')}, ending: " * (len(lines) > 2)
-                self.errors.print(plain(f"  {one_line(more + ' '.join(lines[-2:]), width)}", "dim"))
+                ending = lines[-1] if lines[-1].startswith("[") else ""
+                gist = " ".join(lines) if len(lines) <= 2 else f"{count(len(lines), 'line')} {ending}"
+                self.errors.print(plain(f"  {one_line(gist, width)}", "dim"))
             case Checking():
                 self.errors.print(plain(f"  {one_line(f'{data.what}: {data.command}', width)}", "blue"))
             case Note():
