@@ -1,12 +1,14 @@
 """features.json, or the same in YAML."""
 
 import difflib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.formats.source import parse_json, parse_yaml, read_text
@@ -21,6 +23,9 @@ class Plan:
     brief: str = ""
     """The mission.md beside the features."""
     warnings: tuple[str, ...] = ()
+    contract: tuple[Assertion, ...] = ()
+    kit: Mapping[str, bytes] = field(default_factory=dict)
+    """What a mission folder has in place of the repository's own, by paths such as `.factory/services.yaml`."""
 
 
 def read_plan(path: Path) -> Plan:
@@ -56,7 +61,7 @@ def parse_features(data: object, name: str) -> tuple[Feature, ...]:
 
 def _misspellings(features: tuple[Feature, ...]) -> tuple[str, ...]:
     """Unknown fields are kept, so a mistyped `offLimits` would otherwise guard nothing in silence."""
-    known = [field.alias or name for name, field in Feature.model_fields.items()]
+    known = [it.alias or name for name, it in Feature.model_fields.items()]
     unknown = {key: feature.id for feature in features for key in feature.model_extra or ()}
     return tuple(
         f"Feature {id_!r} has the unknown field {key!r}, which has no effect. Did you mean {close[0]!r}?"
