@@ -25,7 +25,7 @@ def bench(**settings):
     model = ModelServer()
     with tempfile.TemporaryDirectory() as folder:
         env = {name: value for name, value in os.environ.items() if not name.startswith(("FLEET_RLM_", "PYTHON"))}
-        env |= {"FLEET_RLM_HOME": f"{folder}/home", "FLEET_RLM_MODEL": "openai/stand-in"}
+        env |= {"FLEET_RLM_HOME": f"{folder}/home", "FLEET_RLM_MODEL": "openai/stand-in", "FLEET_RLM_REVIEW": "off"}
         with patch.dict(os.environ, env | {"FLEET_RLM_API_BASE": model.url} | settings, clear=True):
             yield model, Path(folder)
     model.shutdown()

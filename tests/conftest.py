@@ -34,6 +34,7 @@ def model(monkeypatch):
     monkeypatch.setenv("FLEET_RLM_MODEL", "openai/stand-in")
     monkeypatch.setenv("FLEET_RLM_API_BASE", server.url)
     monkeypatch.setenv("FLEET_RLM_API_KEY", KEY)
+    monkeypatch.setenv("FLEET_RLM_REVIEW", "off")
     yield server
     server.shutdown()
     server.server_close()

@@ -17,6 +17,8 @@ from fleet_rlm.chat.records import ChatRecords
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check
+from fleet_rlm.orchestrator import report
+from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Event, EventPage, Report
@@ -110,10 +112,35 @@ class Fleet:
         wish = orders.Wish(plan, os.fspath(repo), ref, skill, chosen, push, context, batch_concurrency, record, replay)
         if wait:
             order, remote = wish.order(self._machine)
-            self._turn(mission).start(order, plan.features, plan.warnings, remote)
+            self._turn(mission).start(order, plan, remote)
         else:
             self._background.start(mission, wish)
         return self.mission(mission)
+
+    def plan(
+        self,
+        goal: str | None = None,
+        *,
+        features: AnyPath | None = None,
+        repo: AnyPath = ".",
+        ref: str = "HEAD",
+        context_paths: Sequence[AnyPath] = (),
+        folder: AnyPath | None = None,
+        max_steps: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        on_progress: Report = lambda _: None,
+    ) -> Draft:
+        """Write a mission folder that `run` takes: from a goal, or from serial `features`, which get dependencies."""
+        from fleet_rlm.orchestrator import planning
+
+        if (goal is None) == (features is None):
+            raise FleetError("Give either a goal, or a plan with --from FILE.")
+        limits = Limits().with_changes({"max_steps": max_steps, "max_tokens": max_tokens, "max_cost": max_cost})
+        given = orders.plan_of(features, None) if goal is None else goal
+        target = orders.absolute([folder or self._machine.home / "plans" / ids.new_id()])[0]
+        job = planning.Commission(given, os.fspath(repo), ref, orders.absolute(context_paths), target, limits)
+        return planning.plan(self._machine, job, self._asker, on_progress)
 
     def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
@@ -183,6 +210,15 @@ class Fleet:
     def bundle(self, id: str, file: AnyPath, *, thin: bool = False) -> None:
         """Write the branch as a git bundle: with its history, or if `thin`, only what follows the base."""
         results.bundle(self._store, ids.checked(id), Path(file), thin=thin)
+
+    def report(self, id: str) -> str:
+        """Markdown for a pull request."""
+        with self._store.read(ids.checked(id)) as ledger:
+            return report.markdown(ledger)
+
+    def export(self, id: str, folder: AnyPath) -> list[Path]:
+        """Write its features and handoffs as a Factory mission folder."""
+        return results.export(self._store, ids.checked(id), Path(folder))
 
     def transcript(self, id: str, feature: str | None = None) -> Transcript:
         """Each attempt's prompt, steps, handoff and verdict."""

@@ -163,3 +163,10 @@ def test_an_overflow_that_mentions_tools_does_not_turn_them_off(run, model):
     with pytest.raises(FleetError, match="context"):
         run(Fail(400, "The maximum context length is 8000 tokens, and you sent 1000 of tool input"))
     assert len(model.seen) == 1
+
+
+def test_a_resumed_mission_is_not_given_another_providers_key(run, model, monkeypatch):
+    run(HONEST, submit(), max_total_steps=1)
+    monkeypatch.delenv("FLEET_RLM_API_BASE")
+    monkeypatch.setenv("FLEET_RLM_MODEL", "anthropic/x")
+    assert Fleet().resume("m", max_total_steps=2).status == "completed" and KEY not in str(model.seen[-1].headers)

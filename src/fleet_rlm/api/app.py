@@ -14,7 +14,7 @@ from fleet_rlm.api.rooms import Rooms
 from fleet_rlm.api.streams import Streams
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.serving.desk import Desk
-from fleet_rlm.serving.errors import refusal, status_of
+from fleet_rlm.serving.errors import BUG, refusal, status_of
 
 PREFIX = "/api/v1"
 
@@ -75,4 +75,4 @@ async def _refuse(request: Request, error: Exception) -> Response:
             return response
         case FleetError() | OSError():
             return refusal(status_of(error), error)
-    return refusal(500, "fleet-rlm failed, and the server's log has the details. Please report it.")
+    return refusal(500, BUG)

@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from fastapi import Query, WebSocket
+from fastapi import Query, Request, WebSocket
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from fleet_rlm.api.routing import AfterId, Limit, TheDesk, router
@@ -43,10 +44,10 @@ def get_chat(id: requests.Id, desk: TheDesk) -> Chat:
 
 
 @routes.delete("/chats/{id}", status_code=204)
-def delete_chat(id: requests.Id, desk: TheDesk) -> None:
+async def delete_chat(id: requests.Id, desk: TheDesk, request: Request) -> None:
     """With its edits that have not landed."""
-    desk.allow(desk.fleet.chats.get(id))
-    desk.fleet.chats.delete(id)
+    desk.allow(await run_in_threadpool(desk.fleet.chats.get, id))
+    await request.app.state.rooms.delete(id)
 
 
 @routes.get("/chats/{id}/diff")

@@ -9,7 +9,11 @@ from fleet_rlm.serving import requests
 from fleet_rlm.serving.errors import Error
 
 
-class _Controls(requests.Request):
+class _Frame(requests.Request):
+    id: str | None = Field(None, max_length=200, description="Comes back as `frame_id` if the frame is refused.")
+
+
+class _Controls(_Frame):
     """One that is absent stays as it was."""
 
     context_paths: requests.Paths | None = None
@@ -29,36 +33,36 @@ class StartFrame(_Controls):
 
 class MessageFrame(_Controls):
     type: Literal["message"]
-    text: str = Field(min_length=1, max_length=MAX_MESSAGE)
+    text: str = Field(pattern=r"\S", max_length=MAX_MESSAGE)
 
 
-class ToolResultFrame(requests.Request):
+class ToolResultFrame(_Frame):
     type: Literal["tool_result"]
     tool_call_id: str = Field(max_length=2000)
     result: Any
     is_error: bool = False
 
 
-class CancelFrame(requests.Request):
-    """Stops the turn, or the verifier."""
+class CancelFrame(_Frame):
+    """Stops the turn or the verifier, or drops the call that the turn waits for."""
 
     type: Literal["cancel"]
 
 
-class VerifyFrame(requests.Request):
+class VerifyFrame(_Frame):
     type: Literal["verify"]
 
 
-class LandFrame(requests.Request):
+class LandFrame(_Frame):
     type: Literal["land"]
     message: str = Field("", max_length=20_000)
     accept: bool = Field(False, description="Land on needs-review too.")
 
 
-Action = MessageFrame | ToolResultFrame | VerifyFrame | LandFrame
+Action = MessageFrame | ToolResultFrame | VerifyFrame | LandFrame | CancelFrame
 
 
-class ClientFrame(RootModel[Annotated[StartFrame | CancelFrame | Action, Field(discriminator="type")]]):
+class ClientFrame(RootModel[Annotated[StartFrame | Action, Field(discriminator="type")]]):
     pass
 
 
@@ -90,6 +94,7 @@ class ErrorFrame(Error, _Sent):
     """A frame was refused. The socket stays open."""
 
     type: Literal["error"] = "error"
+    frame_id: str | None = None
 
 
 class ServerFrame(RootModel[Annotated[ReadyFrame | EventFrame | DeltaFrame | ErrorFrame, Field(discriminator="type")]]):

@@ -28,6 +28,10 @@ class MissionPage(BaseModel):
     next: str | None = Field(description="The `after` of the next page, if there is one.")
 
 
+class Report(BaseModel):
+    markdown: str
+
+
 class Handoffs(BaseModel):
     handoffs: list[HandoffRecord]
 
@@ -98,6 +102,12 @@ async def stream_events(
 def list_handoffs(id: requests.Id, desk: TheDesk) -> Handoffs:
     """Of every attempt that ended with one, with its verdict."""
     return Handoffs(handoffs=desk.fleet.handoffs(id))
+
+
+@routes.get("/missions/{id}/report")
+def get_report(id: requests.Id, desk: TheDesk) -> Report:
+    """For a pull request: what is open, what landed, the evidence and the cost."""
+    return Report(markdown=desk.fleet.report(id))
 
 
 @routes.get("/missions/{id}/diff")

@@ -32,6 +32,8 @@ class Room:
         self.work: asyncio.Task[None] | None = None
         self.draft, self.is_ending = (0, ""), False
         """The id of the event that it follows, and its text."""
+        self.controls: dict[str, Any] = {}
+        """Those that came during a turn, and hold from its end."""
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -72,7 +74,9 @@ class Rooms:
             room = self._rooms.get(frame.chat_id or "")
             if room is None:
                 room = await self._open(frame)
-            elif not room.is_busy:
+            elif room.is_busy:
+                room.controls |= {name: it for name, it in self._controls(frame).items() if it is not None}
+            else:
                 await aside(lambda: room.conversation.configure(**self._controls(frame)))
             room.sockets.add(socket)
             return room
@@ -91,9 +95,11 @@ class Rooms:
 
         async def work() -> None:
             try:
-                await aside(lambda: self._do(room.conversation, frame))
-            except (FleetError, OSError) as error:
+                await aside(lambda: self._do(room, frame))
+            except Exception as error:
                 on_error(error)
+                if not isinstance(error, FleetError | OSError):
+                    raise
 
         room.is_ending, room.work = False, asyncio.create_task(work())
         room.work.add_done_callback(lambda _: self.leave(room))
@@ -107,13 +113,18 @@ class Rooms:
     def events(self, room: Room, after: int) -> list[ChatEvent]:
         return list(itertools.islice(self._desk.fleet.chats.events(room.conversation.id, after=after), 200))
 
-    def _do(self, conversation: Conversation, frame: frames.Action) -> None:
+    def _do(self, room: Room, frame: frames.Action) -> None:
+        conversation, controls, room.controls = room.conversation, room.controls, {}
+        if controls:
+            conversation.configure(**controls)
         match frame:
             case frames.MessageFrame():
                 conversation.configure(**self._controls(frame))
                 conversation.send(frame.text)
             case frames.ToolResultFrame():
                 conversation.tool_result(frame.tool_call_id, frame.result, is_error=frame.is_error)
+            case frames.CancelFrame():
+                conversation.drop_call()
             case frames.VerifyFrame():
                 conversation.verify()
             case frames.LandFrame():
@@ -150,8 +161,19 @@ class Rooms:
     async def _close_if_unused(self, room: Room) -> None:
         async with self._door(id_ := room.conversation.id):
             if self._rooms.get(id_) is room and not (room.sockets or room.is_busy):
-                await aside(room.conversation.close)
-                del self._rooms[id_]
+                try:
+                    await aside(lambda: self._close(room))
+                finally:
+                    del self._rooms[id_]
+
+    def _close(self, room: Room) -> None:
+        with suppress(FleetError), room.conversation as conversation:
+            conversation.configure(**room.controls)
+
+    async def delete(self, chat: str) -> None:
+        """Not before its last socket's room has closed."""
+        async with self._door(chat):
+            await aside(lambda: self._desk.fleet.chats.delete(chat))
 
     def _door(self, chat: str | None) -> asyncio.Lock:
         """A chat is opened or closed by one task at a time."""

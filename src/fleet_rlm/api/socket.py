@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, ValidationError
@@ -12,7 +14,7 @@ from fleet_rlm.api.rooms import Room, Rooms
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError
 from fleet_rlm.formats.source import decode, parse_json
-from fleet_rlm.serving.errors import Error, status_of
+from fleet_rlm.serving.errors import BUG, Error, status_of
 from fleet_rlm.serving.guard import TOO_FAST, Bucket
 
 
@@ -28,19 +30,23 @@ class Socket:
         writer = asyncio.create_task(self._write())
         try:
             while (message := await self._socket.receive())["type"] == "websocket.receive":
+                refuse = partial(self._refuse, None)
                 try:
-                    await self._take(message.get("text") or decode(message.get("bytes") or b"", "The frame"))
+                    data = parse_json(message.get("text") or decode(message.get("bytes") or b"", "The frame"), "The frame")
+                    if isinstance(data, dict) and isinstance(data.get("id"), str):
+                        refuse = partial(self._refuse, data["id"][:200])
+                    await self._take(data, refuse)
                 except (FleetError, OSError, ValidationError) as error:
-                    self._refuse(error)
+                    refuse(error)
         finally:
             writer.cancel()
             if self._room:
                 self._rooms.leave(self._room, self._wake)
 
-    async def _take(self, text: str) -> None:
+    async def _take(self, data: object, refuse: Callable[[Exception], None]) -> None:
         if not self._bucket.take():
             raise BusyError(TOO_FAST)
-        frame = frames.ClientFrame.model_validate(parse_json(text, "The frame")).root
+        frame = frames.ClientFrame.model_validate(data).root
         if isinstance(frame, frames.StartFrame):
             if self._room:
                 raise ConflictError("This socket has its chat. Open another socket for another.")
@@ -49,16 +55,20 @@ class Socket:
             self._queue(frames.ReadyFrame(chat=self._room.conversation.chat))
         elif self._room is None:
             raise ConflictError('The first frame must be {"type": "start"}.')
-        elif isinstance(frame, frames.CancelFrame):
+        elif isinstance(frame, frames.CancelFrame) and self._room.is_busy and not self._room.is_ending:
             await self._room.stop()
         else:
-            await self._rooms.act(self._room, frame, self._refuse)
+            await self._rooms.act(self._room, frame, refuse)
 
-    def _refuse(self, error: Exception) -> None:
-        said = (
-            Error.of(422, explain(error)) if isinstance(error, ValidationError) else Error.of(status_of(error), error)
-        )
-        self._queue(frames.ErrorFrame(error=said.error, code=said.code))
+    def _refuse(self, frame_id: str | None, error: Exception) -> None:
+        match error:
+            case ValidationError():
+                said = Error.of(422, explain(error))
+            case FleetError() | OSError():
+                said = Error.of(status_of(error), error)
+            case _:
+                said = Error.of(500, BUG)
+        self._queue(frames.ErrorFrame(error=said.error, code=said.code, frame_id=frame_id))
 
     def _queue(self, frame: BaseModel) -> None:
         self._unsent.append(frame)
@@ -73,7 +83,7 @@ class Socket:
                 try:
                     await self._catch_up()
                 except FleetError as error:
-                    self._refuse(error)
+                    self._refuse(None, error)
                     await asyncio.sleep(1)
 
     async def _catch_up(self) -> None:

@@ -58,13 +58,13 @@ class Conversation:
         with ExitStack() as stack:
             self._journal = journal = Journal(store.chats, id, stack.enter_context(store.presence()), on_event)
             self._room = Workroom(machine, stack.enter_context(machine.work_folder()), journal, self._stop)
-            stack.callback(self._room.close)
+            stack.callback(self._room.leave)
             if journal.chat.status == "running":
                 gone = TurnEnded(
                     status="interrupted", reason="The process that ran it is gone.", usage=journal.chat.usage
                 )
                 journal.write(gone, status="idle")
-            if journal.state.snapshot:
+            if journal.state.snapshot or journal.state.pending:
                 journal.tell_model(notes.RESTARTED)
             self._cleanup = stack.pop_all()
 
@@ -112,6 +112,16 @@ class Conversation:
             returned = ToolReturned(step=len(journal.steps) + 1, tool=call.name, output=text)
             journal.write(returned, results=(*journal.state.results, text), status="running", **_NOT_WAITING)
             return self._turn(model)
+
+    def drop_call(self) -> None:
+        """End a turn that waits for a result, without one."""
+        with self._alone():
+            journal, state = self._journal, self._journal.state
+            if not state.chat.pending_tool_call:
+                raise ConflictError(f"Chat {self.id} is idle, so there is nothing to cancel.")
+            ended = TurnEnded(status="interrupted", reason="The call was cancelled.", usage=state.chat.usage)
+            steps = [*journal.steps, *cut_short(state.pending, state.results, prompts.STOPPED)]
+            journal.write(ended, steps=steps, status="idle", pending=None, results=(), **_NOT_WAITING)
 
     def stop(self) -> None:
         """End what it is doing. Edits so far are kept."""
@@ -217,8 +227,10 @@ class Conversation:
     def _connect(self, name: str | None) -> LiveModel:
         """A chat keeps its model unless told otherwise, as a mission does."""
         state, settings = self._journal.state, self._machine.settings
-        kept = {} if name else {"api_base": settings.api_base or state.api_base}
-        settings = settings.model_copy(update={"model": name or state.chat.model or settings.model, **kept})
+        if name:
+            settings = settings.model_copy(update={"model": name})
+        elif state.chat.model:
+            settings = models.as_before(settings, state.chat.model, state.chat.api_base)
         model = models.live(settings, Limits(), self._machine.pace).stopped_by(self._stop, self._journal.report)
         if model.endpoint.model != state.chat.model:
             base = models.storable(settings.api_base)

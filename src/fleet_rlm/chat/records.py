@@ -71,12 +71,13 @@ class ChatRecords:
         return diffs.diff(Repository.at(state.chat.repo), state.start, state.snapshot.tree, state.snapshot.pack)
 
     def delete(self, id: str) -> None:
-        """Its branch stays, unless it had no repository."""
+        """What has landed stays."""
         with self._chats.read(ids.checked(id)) as ledger:
             if ledger.is_held:
                 raise ConflictError(f"Chat {id} is open. Leave it first.")
         self._chats.delete(id)
-        folders.remove(self._machine.home / "chats" / id)
+        if ledger.state.start == ledger.state.chat.base:
+            folders.remove(self._machine.home / "chats" / id)
 
     def idle(self, seconds: float) -> tuple[str, ...]:
         def is_open(id_: str) -> bool:

@@ -123,5 +123,9 @@ def check(tools: Sequence[ClientTool], taken: set[str]) -> None:
         is_object = schema.get("type", "object") == "object" and isinstance(schema.get("properties", {}), dict)
         if not (is_object and isinstance(required, list) and all(isinstance(it, str) for it in required)):
             raise FleetError(f"The parameters of {tool.name} are no JSON Schema of type object. Correct them.")
-        if len(json.dumps(schema)) > MAX_SCHEMA:
+        try:
+            size = len(json.dumps(schema, allow_nan=False))
+        except (TypeError, ValueError):
+            raise FleetError(f"The parameters of {tool.name} hold what JSON cannot. Correct them.") from None
+        if size > MAX_SCHEMA:
             raise FleetError(f"The parameters of {tool.name} are over {MAX_SCHEMA:,} characters. Shorten them.")

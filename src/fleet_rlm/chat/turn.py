@@ -40,7 +40,9 @@ class Turn:
     def take(self, agent: FleetAgent) -> TurnEnded:
         journal = self._journal
         dialogue = Dialogue(self, self, self._report, journal.steps, journal.state.window)
-        dialogue.take_up(journal.state.pending, journal.state.results)
+        dialogue.take_up(journal.state.pending, journal.state.results, prompts.message(journal.state.news, "").strip())
+        if journal.state.news:
+            journal.write(news=())
         changes: dict[str, Any] = {"status": "idle", "pending": None, "results": ()}
         try:
             ended = TurnEnded(status="completed", response=dialogue.answer(agent, journal.state.opening))

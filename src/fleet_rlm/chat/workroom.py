@@ -10,7 +10,7 @@ from typing import Any
 
 from fleet_rlm.chat.journal import Journal
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import Interrupted, SandboxLostError
+from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, SandboxLostError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.sandbox import CONTEXT, Fittings
 from fleet_rlm.domain.step import Reply
@@ -92,6 +92,15 @@ class Workroom:
             return False
         self.close()
         return True
+
+    def leave(self) -> None:
+        """With what background processes have written since the last call."""
+        try:
+            with suppress(FleetError, Pause):
+                if self._bench:
+                    self._save()
+        finally:
+            self.close()
 
     def close(self) -> None:
         """The next tool gets a new sandbox, with the stored files."""

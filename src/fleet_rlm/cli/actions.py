@@ -105,6 +105,18 @@ def transcript(id: str, feature: str | None) -> None:
         print_json(Fleet().transcript(id, feature).model_dump(mode="json"))
 
 
+def report(id: str, as_json: bool) -> None:
+    with guarded(as_json):
+        text = Fleet().report(id)
+        print_json({"markdown": text}) if as_json else print(text, end="", flush=True)
+
+
+def export(id: str, folder: str | None, as_json: bool) -> None:
+    with guarded(as_json):
+        written = [str(it) for it in Fleet().export(id, folder or f"{id}-export")]
+        print_json({"written": written}) if as_json else console().print(plain("\n".join(written)), soft_wrap=True)
+
+
 def status(id: str | None, as_json: bool) -> None:
     with guarded(as_json):
         if id is not None:

@@ -60,9 +60,10 @@ class Board:
                 case events.MissionChanged():
                     self._began, self._usage = event.time.timestamp(), data.usage
                 case events.FeatureChanged():
-                    self._statuses[feature] = "merging" if data.merging else data.status
+                    status = "merging" if data.merging else data.status
+                    self._statuses |= {} if data.role else {feature: status}
                     self._workers.pop(feature, None)
-                    if self._statuses[feature] == "running":
+                    if status == "running":
                         self._workers[feature] = _Worker(event.time.timestamp(), data.machine)
                 case events.Replied():
                     self._usage += data.usage

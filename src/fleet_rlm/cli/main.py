@@ -1,6 +1,7 @@
 """Commands and their flags. Anything slow to import is imported inside a command, so that help is instant."""
 
 import gc
+import os
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
@@ -41,6 +42,8 @@ def _limits(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--max-tokens", type=int, metavar="N", help="Pause the mission after this many tokens."),
         click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
         click.option("--max-minutes", type=float, metavar="N", help="Pause the mission after this much work."),
+        click.option("--review-rounds", type=int, metavar="N", help="Fixes in a row for one feature. Default: 2."),
+        click.option("--max-added-features", type=int, metavar="N", help="Beyond the plan's own. Default: 10."),
         click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
     ]
     for option in reversed(options):
@@ -79,6 +82,8 @@ def main() -> None:
 @main.command()
 @click.argument("features", required=False, type=click.Path(path_type=Path, readable=False))
 @click.option("--task", metavar="TEXT", help="One feature in words, in place of a file.")
+@click.option("--goal", metavar="TEXT", help="Plan the features first, and run them once you approve.")
+@click.option("--yes", is_flag=True, help="With --goal: run a plan that passes its checks without asking.")
 @click.option("--repo", default=".", metavar="PATH|URL", help="A git checkout or URL. Default: this folder.")
 @click.option("--ref", default="HEAD", metavar="REV", help="The commit to start from. Default: HEAD.")
 @click.option("--id", metavar="ID", help="Names the mission and its branch, fleet/ID.")
@@ -92,14 +97,20 @@ def main() -> None:
 @click.option("--record", metavar="FILE", help="Write the model's replies to a file.")
 @click.option("--replay", metavar="FILE", help="Take the replies from such a file, and call no model.")
 @_as_json()
-def run(as_json: bool, **options: Any) -> None:
+def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
     """Build features, and land each verified one on a new branch.
 
-    FEATURES is a features.json or its folder. Your working tree, index and current branch are not touched.
+    FEATURES is a features.json, a Markdown plan or a mission folder. Your working tree and branch are not touched.
     """
     from fleet_rlm.cli import actions
 
     settings = {name: options.pop(name) for name in ("model", "sandbox", "volume", "batch_concurrency")}
+    if goal is not None:
+        from fleet_rlm.cli import planning
+
+        if options["features"] or options["task"] is not None or options["replay"]:
+            raise click.UsageError("--goal goes with none of FEATURES, --task and --replay.")
+        options["features"] = planning.approved(goal, yes, options, settings, as_json)
     actions.drive(lambda fleet: fleet.run(**options), as_json, **settings)
 
 
@@ -371,3 +382,56 @@ def serve_mcp(**options: Any) -> None:
     from fleet_rlm.cli import servers
 
     servers.mcp(**options)
+
+
+@main.command()
+@click.argument("goal", required=False)
+@click.option("--from", "features", metavar="FILE", help="In place of a goal: find this serial plan's dependencies.")
+@click.option("--repo", default=".", metavar="PATH|URL", help="A git checkout or URL. Default: this folder.")
+@click.option("--ref", default="HEAD", metavar="REV", help="Default: HEAD.")
+@click.option("--out", "folder", metavar="FOLDER", help="Default: a new one in the home, out of the workers' sight.")
+@click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+@_sandbox()
+@click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
+@click.option("--max-steps", type=int, metavar="N", help="Model replies. Default: 100.")
+@click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens.")
+@click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars.")
+@_as_json()
+def plan(model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
+    """Turn a goal into a mission folder for you to edit and run."""
+    from fleet_rlm.cli import planning
+
+    if options["goal"] and not options["features"] and os.path.exists(options["goal"]):  # noqa: PTH110  Of any length.
+        options["goal"], options["features"] = None, options["goal"]
+    planning.plan(options, {"model": model, "sandbox": sandbox}, as_json)
+
+
+@main.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@_as_json()
+def inspect(file: Path, as_json: bool) -> None:
+    """Show how a plan, mission folder, skill, manifest, contract or handoff is read."""
+    from fleet_rlm.cli import inspecting
+
+    inspecting.inspect(file, as_json)
+
+
+@main.command()
+@click.argument("id")
+@_as_json()
+def report(id: str, as_json: bool) -> None:
+    """Print a mission in Markdown, for a pull request."""
+    from fleet_rlm.cli import actions
+
+    actions.report(id, as_json)
+
+
+@main.command()
+@click.argument("id")
+@click.option("--out", metavar="FOLDER", help="Default: ID-export.")
+@_as_json()
+def export(id: str, out: str | None, as_json: bool) -> None:
+    """Write a mission's features and handoffs in Factory's form."""
+    from fleet_rlm.cli import actions
+
+    actions.export(id, out, as_json)

@@ -16,6 +16,7 @@ from fleet_rlm.domain.mission import Question
 _HEADINGS = {"question": "asks", "decision": "needs a decision", "review": "needs your review"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan"}
 _DIFF_LINES = 200
+_LATER = "The others work on. Enter alone leaves this for later."
 
 
 def print_question(out: Console, question: Question) -> None:
@@ -38,13 +39,13 @@ def can_ask() -> bool:
         return False
 
 
-def ask(out: Console, question: Question, is_open: Callable[[], bool]) -> str | None:
+def ask(out: Console, question: Question, is_open: Callable[[], bool], hint: str = _LATER) -> str | None:
     if not can_ask():
         return None
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
     print_question(out, question)
     out.print(
-        Text.assemble(("The others work on. Enter alone leaves this for later.\n", "dim"), ("> ", "bold")), end=""
+        Text.assemble((f"{hint}\n", "dim"), ("> ", "bold")), end=""
     )
     while not select.select([sys.stdin], [], [], 0.3)[0]:
         if not is_open():

@@ -35,6 +35,10 @@ def print_mission(out: Console, mission: Mission) -> None:
         )
     if rest := Counter(it.status for it in mission.features) - Counter(it.status for it in shown):
         out.print(f"  and {', '.join(f'{number:,} more {status}' for status, number in rest.items())}; --json has all.")
+    for review in mission.reviews[-_MOST:]:
+        added = f"  added {', '.join(review.added)}" * bool(review.added)
+        body = plain(review.id, "bold") + plain(f"{added}\n{one_line(review.reason or review.status, 500)}", "not bold")
+        hanging(out, Text(f"  {_MARKS.get(review.status, '·')} ", STYLES[review.status]), body)
     if mission.questions:
         print_question(out, mission.questions[0])
         out.print()
@@ -87,7 +91,8 @@ def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
             yield "Reject", f'{answer} "the reason"'
         else:
             yield "Answer", f'{answer} "your answer"'
-    failed = next((shlex.quote(it.id) for it in mission.features if it.status == "failed"), None)
+    ids = [it.id for it in mission.features if it.status == "failed"] + [it.id for it in mission.reviews if it.status == "failed"]
+    failed = next(map(shlex.quote, ids), None)
     if failed and mission.status != "cancelled":
         yield "Retry", f'fleet-rlm retry {mission.id} {failed} --note "what to do differently"'
         yield "Skip", f"fleet-rlm skip {mission.id} {failed}"
@@ -96,6 +101,7 @@ def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
         yield "Go on", f"fleet-rlm resume {mission.id}{raised}"
     if mission.status == "running":
         yield "Watch", f"fleet-rlm log {mission.id} --follow"
+    yield "Report", f"fleet-rlm report {mission.id}"
     yield "Details", f"fleet-rlm log {mission.id} --full"
 
 

@@ -59,6 +59,8 @@ class Timeline:
             self.usage += event.data.usage
         elif isinstance(event.data, MissionChanged) and event.data.status == "running":
             self.usage = event.data.usage
+        elif isinstance(event.data, FeatureChanged) and event.data.role:
+            self._names = max(self._names, len("reviewer-10"))
         label, body = self._describe(event)
         if body:
             time = f"{event.time.astimezone():%H:%M:%S} " if self.times else ""

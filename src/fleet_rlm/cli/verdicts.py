@@ -6,11 +6,10 @@ from rich.console import Console
 from rich.text import Text
 
 from fleet_rlm.cli.terminal import STYLES, hanging, plain
+from fleet_rlm.domain.markdown import MAX_MARKDOWN, folded, span
 from fleet_rlm.domain.text import clip, count, one_line, printable
 from fleet_rlm.domain.verdict import Finding, Verdict
 
-MAX_MARKDOWN = 60_000
-"""GitHub refuses a comment of 65,536 characters."""
 _MARKS = {"reject": ("✗", "red"), "error": ("✗", "red"), "review": ("?", "yellow"), "note": ("·", "dim")}
 _EVIDENCE_LINES, _WITH_EVIDENCE = 14, 5
 
@@ -54,19 +53,6 @@ def markdown(verdict: Verdict) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    heading = f"**{finding.severity}** ({finding.rule}): {_span(finding.message)}"
+    heading = f"**{finding.severity}** ({finding.rule}): {span(finding.message)}"
     body = "\n".join(filter(None, [finding.command and f"$ {finding.command}", finding.evidence]))
-    if not body:
-        return heading
-    body = clip(printable(body), 3000)
-    fence = _ticks(body, 3)
-    return f"{heading}\n\n<details><summary>Evidence</summary>\n\n{fence}text\n{body}\n{fence}\n\n</details>"
-
-
-def _span(text: str) -> str:
-    ticks = _ticks(text, 1)
-    return f"{ticks} {one_line(text, 1000)} {ticks}"
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", printable(text)))])
+    return f"{heading}\n\n{folded('Evidence', body)}" if body else heading

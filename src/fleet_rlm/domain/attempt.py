@@ -7,6 +7,7 @@ from pydantic import Field
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.review import Opinion
 from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.domain.step import Reply, Usage, Window
 from fleet_rlm.domain.verdict import Verdict
@@ -45,12 +46,14 @@ class LoggedCommand(Frozen):
 class Outcome(Frozen):
     """How an attempt ended."""
 
-    result: Literal["accepted", "needs-review", "failed", "returned", "asked", "conflict"]
+    result: Literal["accepted", "needs-review", "failed", "returned", "asked", "conflict", "reported"]
     """`returned` needs a person's decision and `asked` an answer. `conflict` is what the merge queue makes of
     `accepted`."""
     reason: str = ""
     handoff: Handoff | None = None
     verdict: Verdict | None = None
+    opinion: Opinion | None = None
+    """With `reported`, which is how a look at features ends."""
     limit: str | None = None
     """The field of `Limits` that ended it."""
     passes_on_files: bool = False

@@ -99,6 +99,7 @@ class Chat(Frozen):
     """Where its edits land."""
     sandbox: str
     model: str | None = None
+    api_base: str | None = None
     context_paths: tuple[Path, ...] = ()
     batch_concurrency: int | None = None
     tools: tuple[ClientTool, ...] = ()
@@ -115,7 +116,6 @@ class ChatState(Frozen):
     chat: Chat
     holder: str | None = None
     """The process that has it open."""
-    api_base: str | None = None
     volume: str | None = None
     start: str
     """The base, or the last commit that landed."""

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.mission import FeatureStatus, MissionStatus
+from fleet_rlm.domain.review import Role
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.verdict import Verdict
 
@@ -35,6 +36,8 @@ class FeatureChanged(Frozen):
     """It is verified, and in the merge queue."""
     machine: str | None = None
     """Where its worker is, if not in the process that runs the mission."""
+    role: Role | None = None
+    """Set where it is one of the mission's reviews, and no feature."""
 
 
 class Replied(Frozen):

@@ -11,6 +11,7 @@ from fleet_rlm.domain.base import Frozen, explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import DEFAULT_SKILL
 from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.review import Mandate, Mode, Opinion
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.verdict import Finding, Verdict
 
@@ -38,6 +39,10 @@ class Limits(Frozen):
     max_tokens: int | None = Field(None, ge=1)
     max_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
     max_minutes: float | None = Field(None, gt=0, allow_inf_nan=False)
+
+    review_rounds: int = Field(2, ge=0)
+    """How often the faults of one feature, and then of its fixes, become a fix feature."""
+    max_added_features: int = Field(10, ge=0)
 
     def with_changes(self, changes: Mapping[str, float | None]) -> Self:
         """A change to None counts as not given."""
@@ -71,6 +76,8 @@ class Order(Frozen):
     push: bool = False
     volume: str | None = None
     context: tuple[Path, ...] = ()
+    review: Mode = "off"
+    review_model: str | None = None
     batch_concurrency: int | None = None
     request: str | None = None
     """A digest of what was asked for, by which a repeated request is known."""
@@ -103,21 +110,35 @@ class FeatureState(Frozen):
     """A ref in the user's repository that holds its last change, if that did not land."""
 
 
+class Review(Mandate):
+    id: str
+    milestone: str | None
+    status: FeatureStatus
+    reason: str | None = None
+    opinion: Opinion | None = None
+    added: tuple[str, ...] = ()
+    """The features that came of it."""
+
+
 class Mission(Frozen):
     id: str
     status: MissionStatus
     reason: str | None = None
-    """Why it is waiting."""
+    """Why it is waiting, or failed although its features landed."""
     branch: str
     repo: Path
     url: str | None = None
     base: str
     created_at: datetime
     features: tuple[FeatureState, ...]
+    reviews: tuple[Review, ...] = ()
     questions: tuple[Question, ...]
     usage: Usage
     limits: Limits = Limits()
     sandbox: str = "local"
+    model: str | None = None
+    api_base: str | None = None
+    context_paths: tuple[Path, ...] = ()
     limits_reached: tuple[str, ...] = ()
     """The limits that `resume` would have to raise."""
 

@@ -6,10 +6,12 @@ from pydantic import Field
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.mission import FeatureState, MissionStatus, Question
+from fleet_rlm.domain.review import Item, Mandate, Opinion
 from fleet_rlm.domain.step import Usage
 
 Phase = Literal["queued", "held", "ended", "landing", "asking", "closed"]
 """Who has the next move: any worker, one worker, the coordinator, the merge queue, a person, or nobody."""
+IDLE, DUE, AT_WORK = range(3)
 
 
 class Links(Frozen):
@@ -39,9 +41,49 @@ class Track(Frozen):
     """What people have said, for all its later workers."""
     question: Question | None = None
 
+    milestone: str = ""
+    mandate: Mandate | None = None
+    """Set where it is no feature, but a look at some. It is scheduled, stored and resumed as they are."""
+    opinion: Opinion | None = None
+    added: tuple[str, ...] = ()
+    fixed: tuple[str | None, ...] = ()
+    """The features for whose faults it has added a fix."""
+    withheld: Question | None = None
+    """It is put to a person only if an arbiter does not settle it."""
+    generation: int = 0
+    """0 for a feature of the plan, 1 for its fix, 2 for the fix of that."""
+    handled: bool = False
+    """A landed feature has gone to review, or an opinion has been acted on."""
+    triaged: int = 0
+    """The last attempt whose handoff has gone to a steward."""
+
     @property
     def id(self) -> str:
         return self.state.id
+
+    @property
+    def group(self) -> str:
+        """Those of one group are looked at once none of them is at work."""
+        return f"arbiter {self.id}" if self.mandate and self.mandate.role == "arbiter" else f"milestone {self.milestone}"
+
+    @property
+    def loose_ends(self) -> list[Item]:
+        state, handoff = self.state, self.state.handoff
+        if handoff is None or self.phase != "closed" or self.triaged == state.attempts or state.status == "cancelled":
+            return []
+        texts = (f"({it.severity}) {it.description} {it.suggested_fix}".strip() for it in handoff.discovered_issues)
+        items = [Item(id=f"{self.id}/issue-{n}", feature=self.id, text=it, kind="issue") for n, it in enumerate(texts, 1)]
+        if state.commit and handoff.what_was_left_undone.strip():
+            items.append(Item(id=f"{self.id}/undone", feature=self.id, text=handoff.what_was_left_undone, kind="undone"))
+        if handoff.success_state != "success":
+            items.append(Item(id=f"{self.id}/failure", feature=self.id, text=state.reason or "", kind="failure"))
+        return items
+
+    @property
+    def attention(self) -> int:
+        if self.phase != "closed":
+            return IDLE if self.state.status == "blocked" else AT_WORK
+        return DUE if self.loose_ends or (not self.handled and (self.mandate or self.state.commit)) else IDLE
 
 
 class Standing(Frozen):
@@ -65,5 +107,8 @@ class Standing(Frozen):
     steps: int = 0
     seconds: float = 0
     questions: int = 0
+    reviews: int = 0
+    added: int = 0
+    """Features that were not in the plan."""
     hold_until: float = 0
     """By the database's clock. The provider has asked for no calls before it."""

@@ -131,6 +131,10 @@ class Sandboxes(Protocol):
     def are_scarce(self) -> bool:
         """Whether there is a quota. Then nobody may hold one sandbox while waiting for another."""
 
+    @property
+    def have_own_ports(self) -> bool:
+        """Whether a server in one sandbox is apart from those in others and on the host."""
+
     def open(
         self, source: Source, environment: Environment, fittings: Fittings | None = None, waiter: Waiter | None = None
     ) -> Sandbox: ...

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.chat import ChatEvent, ChatHappening, ChatState, Exchange
+from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.events import Event, Happening
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionStatus, Order
@@ -39,8 +40,18 @@ class Ledger(Protocol):
 
     def track(self, feature: str) -> Track: ...
 
-    def tracks(self) -> list[Track]:
+    def tracks(self, group: str | None = None) -> list[Track]:
         """In the plan's order."""
+
+    def quiet_groups(self) -> list[str]:
+        """Those in which something is due and nothing is at work."""
+
+    def add(self, spec: Feature, links: Links, track: Track) -> Track:
+        """At the end of the plan, under the first free id that begins with the spec's."""
+
+    def link(self, feature: str, links: Links) -> None: ...
+
+    def papers(self) -> Papers: ...
 
     def due(self, phase: Phase, limit: int | None = None) -> list[Track]:
         """Those in a phase that need no other feature, longest chain first."""
@@ -117,7 +128,7 @@ class Store(Protocol):
         """Whether other machines can reach it."""
 
     def create(
-        self, mission: str, order: Order, standing: Standing, plan: Sequence[tuple[Feature, Links, Track]]
+        self, mission: str, order: Order, standing: Standing, plan: Sequence[tuple[Feature, Links, Track]], papers: Papers | None = None
     ) -> None: ...
 
     def read(self, mission: str) -> AbstractContextManager[Ledger]:

@@ -2,6 +2,7 @@
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.review import Opinion
 from fleet_rlm.domain.step import ToolCall, Usage
 from fleet_rlm.domain.verdict import Verdict
 
@@ -35,6 +36,7 @@ class AttemptRecord(Frozen):
     reason: str | None = None
     handoff: Handoff | None = None
     verdict: Verdict | None = None
+    opinion: Opinion | None = None
 
 
 class FeatureRecord(Frozen):

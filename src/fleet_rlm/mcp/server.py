@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import anyio
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import Tool, ToolAnnotations
 from pydantic import Field, ValidationError
 
 from fleet_rlm.domain.base import explain
@@ -83,6 +83,14 @@ class Tools:
         """Give a failed feature its attempts anew, with a note for its workers."""
         return await _json(lambda: self._desk.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
 
+    async def skip(self, id: Id, feature: Name) -> Json:
+        """Go on without a feature, for good."""
+        return await _json(lambda: self._desk.steer(id, lambda fleet: fleet.skip(id, feature)))
+
+    async def get_report(self, id: Id) -> Json:
+        """A mission in Markdown: what is open, what landed, the evidence and the cost."""
+        return {"markdown": await _aside(lambda: self._fleet.report(id))}
+
     async def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
         """Go on with a mission that waits, with higher limits if it has reached one."""
         return await _json(lambda: self._desk.resume(id, limits or LimitChanges()))
@@ -106,10 +114,10 @@ class Tools:
             request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
             return await waiting.for_job(await _aside(lambda: self._desk.verify(request)), wait_seconds, context)
 
-    async def ask(self, question: Text, paths: Paths, context: Context[Any, Any], wait_seconds: Wait = 50) -> Json:
+    async def ask(self, question: Text, paths: Paths, context: Context[Any, Any], max_tokens: int | None = None, max_cost: float | None = None, wait_seconds: Wait = 50) -> Json:
         """Answer from files or folders too large to read (PDF, DOCX, HTML, text, code), with checked quotations."""
         with _explained():
-            request = requests.Ask(question=question, paths=paths)
+            request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
             return await waiting.for_job(await _aside(lambda: self._desk.ask(request)), wait_seconds, context)
 
     async def get_job(self, job_id: Id, context: Context[Any, Any], wait_seconds: Wait = 50) -> Json:
@@ -118,12 +126,26 @@ class Tools:
             return await waiting.for_job(self._desk.jobs.get(job_id), wait_seconds, context)
 
 
+class _Strict(MCPServer[Any]):
+    """The SDK drops an argument that it does not know, which may be a budget."""
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        return [it.model_copy(update={"input_schema": it.input_schema | {"additionalProperties": False}}) for it in tools]
+
+    async def call_tool(self, name: str, arguments: Json, *rest: Any, **named: Any) -> Any:
+        known = next((it.input_schema["properties"] for it in await self.list_tools() if it.name == name), arguments)
+        if unknown := arguments.keys() - known.keys():
+            raise ToolError(f"{name} takes no {', '.join(sorted(unknown))}. It takes: {', '.join(known)}.")
+        return await super().call_tool(name, arguments, *rest, **named)
+
+
 def create_server(desk: Desk) -> MCPServer[Any]:
-    server = MCPServer[Any]("fleet-rlm", instructions=_INSTRUCTIONS, version=version("fleet-rlm"), log_level="WARNING")
+    server = _Strict("fleet-rlm", instructions=_INSTRUCTIONS, version=version("fleet-rlm"), log_level="WARNING")
     tools = Tools(desk)
     for name in (it for it in vars(Tools) if not it.startswith("_")):
         only_reads = name.startswith(("get_", "list_"))
-        hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=name == "cancel_mission")
+        hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=name in ("cancel_mission", "skip"))
         server.add_tool(getattr(tools, name), annotations=hints)
     return server
 

@@ -19,27 +19,9 @@ from fleet_rlm.formats import documents
 from fleet_rlm.orchestrator import budget, models
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.model.protocol import Model, Prompt
+from fleet_rlm.orchestrator.meter import Meter
 from fleet_rlm.runtime.rlm.reader import Reader, Shelf
 from fleet_rlm.workspace import staging
-
-
-class _Meter:
-    def __init__(self, model: Model, limits: Limits, stop: threading.Event, report: Report) -> None:
-        self._model, self._stop, self._report, self._lock = model, stop, report, threading.Lock()
-        self.standing = Standing(tip="")
-        self._budget = budget.Budget(limits, self.standing)
-
-    def complete(self, prompt: Prompt) -> Reply:
-        self._budget.reserve(call := object(), self._stop)
-        try:
-            reply = self._model.complete(prompt)
-            with self._lock:
-                self.standing = budget.with_call(self.standing, reply.usage)
-                self._budget.observe(self.standing)
-                self._report(Replied(step=self.standing.steps, text="", usage=reply.usage))
-            return reply
-        finally:
-            self._budget.release(call)
 
 
 class _Texts:
@@ -79,7 +61,7 @@ def ask(
     machine: Machine, question: str, paths: Sequence[Path], limits: Limits, report: Report, stop: threading.Event
 ) -> Answer:
     files = staging.gather(paths)
-    meter = _Meter(models.live(machine.settings, limits, machine.pace).stopped_by(stop, report), limits, stop, report)
+    meter = Meter(models.live(machine.settings, limits, machine.pace).stopped_by(stop, report), limits, stop, report)
     with machine.work_folder() as folder:
         sandboxes, texts = machine.sandboxes(folder, machine.settings.sandbox), _Texts(folder / "context")
         for name, file in files.items():

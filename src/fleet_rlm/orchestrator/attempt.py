@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.orchestrator import budget, claims, rulings
 from fleet_rlm.orchestrator.bench import Bench
 from fleet_rlm.orchestrator.briefing import Briefing
+from fleet_rlm.orchestrator.duties import Duty
 from fleet_rlm.orchestrator.recorder import Recorder
 from fleet_rlm.orchestrator.site import Site
 from fleet_rlm.runtime.agent.agent import FleetAgent
@@ -87,11 +89,14 @@ class Shift:
 
     def _drive(self) -> Sequence[Step]:
         site, briefing, report = self.site, self._briefing, self._recorder.report
-        model, (base, skill) = site.models.for_attempt(self._attempt, self.stop, report), briefing.skills
-        instructions = worker.instructions(base, skill)
-        signature = WorkerSignature.with_instructions(instructions)
-        agent = FleetAgent(site.tools, site.order.limits.max_steps, signature=signature)
-        driver = Driver(model, self, report, briefing.steps, self._attempt.window)
+        self._duty = duty = Duty(site, briefing.mandate, self._attempt) if briefing.mandate else None
+        model = site.models.for_attempt(self._attempt, self.stop, report, judges=bool(duty and duty.judges))
+        base, skill = briefing.skills
+        instructions = duty.instructions if duty else worker.instructions(base, skill)
+        signature = duty.signature if duty else WorkerSignature.with_instructions(instructions)
+        agent = FleetAgent(duty.tools if duty else site.tools, site.order.limits.max_steps, signature=signature)
+        fittings = replace(site.fittings, volume=None) if duty else site.fittings
+        self._driver = driver = Driver(model, self, report, briefing.steps, self._attempt.window)
         driver.carry_on(self._attempt.pending, notes.RESTARTED)
         self._attempt = self._attempt.but(pending=None)
         equip = partial(
@@ -102,8 +107,11 @@ class Shift:
             complete=None if site.order.replay else partial(self._call_for_tool, model),
             batch_concurrency=site.batch_concurrency,
         )
-        with closing(Bench(self._verifier.environments, self._attempt, site.fittings, equip)) as self._bench:
-            assignment = briefing.assignment(site, self._bench.copy.sandbox)
+        with closing(Bench(self._verifier.environments, self._attempt, fittings, equip)) as self._bench:
+            services, sandbox = str(self._bench.services), self._bench.copy.sandbox
+            for name, problem in self._bench.services.problems.items():
+                report(Note(text=f"The service {name} did not start. {problem}"))
+            assignment = duty.assignment(services, briefing.guidance) if duty else briefing.assignment(site, sandbox, services)
             with self.claim.edit(site.store) as (ledger, _):
                 ledger.set_prompt(self._attempt, instructions, assignment)
             try:
@@ -183,6 +191,8 @@ class Shift:
         return value
 
     def submit(self, outputs: dict[str, Any]) -> str | None:
+        if self._duty:
+            return self._report(self._duty, outputs)
         handoff: Handoff = outputs["handoff"]
         if handoff.success_state != "success" or (handoff.return_to_orchestrator and not self._has_change()):
             self._has_change()  # Whatever there is, is kept.
@@ -199,6 +209,17 @@ class Shift:
                 return self._judge(handoff, head)
         except OSError as error:
             raise Outage(f"The verifier could not run: {error}. Check the disk that holds FLEET_RLM_HOME.") from None
+
+    def _report(self, duty: Duty, outputs: dict[str, Any]) -> str | None:
+        head = None
+        with suppress(SnapshotError, SandboxLostError):
+            head = self._bench.commit()
+        with _pausing():
+            opinion = duty.check(outputs, self._driver.steps, head)
+        if isinstance(opinion, str):
+            return opinion
+        self._outcome = Outcome(result="reported", opinion=opinion)
+        return None
 
     def _judge(self, handoff: Handoff, head: str) -> str | None:
         start, report = self._attempt.start, self._recorder.report

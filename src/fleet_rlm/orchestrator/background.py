@@ -39,7 +39,7 @@ class Background:
             return
         order, remote = wish.order(self._machine)
         try:
-            self._launch(mission, lambda turn: turn.start(order, wish.plan.features, wish.plan.warnings, remote))
+            self._launch(mission, lambda turn: turn.start(order, wish.plan, remote))
         except ConflictError:
             if self._request_of(mission) != wish.digest:
                 raise

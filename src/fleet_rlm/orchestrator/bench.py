@@ -46,7 +46,8 @@ class Bench:
     def _open(self, snapshot: Snapshot | None) -> None:
         sandbox = self._environments.open(self._start, self.environment, self._fittings)
         self.copy, self.is_parked = WorkingCopy(sandbox, self._start, snapshot), False
-        self._context = self._equip(sandbox=sandbox, install=self._install, ran=self.log.add)
+        self.services = self._environments.start_services(sandbox)
+        self._context = self._equip(sandbox=sandbox, install=self._install, ran=self.log.add, services=self.services)
 
     def close(self) -> None:
         self.copy.sandbox.close()

@@ -14,7 +14,7 @@ from fleet_rlm.domain.progress import Standing, Track
 from fleet_rlm.domain.store import Ledger
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.orchestrator import budget, claims, landing, merge_queue, rulings, status
+from fleet_rlm.orchestrator import budget, claims, landing, merge_queue, reviews, rulings, status
 from fleet_rlm.orchestrator.crew import Crew
 from fleet_rlm.orchestrator.site import Site
 from fleet_rlm.workspace import bundles
@@ -57,14 +57,18 @@ class Coordinator:
             held, ended, ready = ledger.due("held"), ledger.due("ended"), ledger.due("queued", 1)
             verified = [] if self._merging else ledger.due("landing", merge_queue.MAX_BATCH)
             alive = ledger.alive(it.holder for it in held if it.holder != site.process)
+            quiet = self._quiet(ledger)
         standing, busy = ledger.standing, bool(held or ended or verified or self._merging or crew)
         self._keep_time(standing, busy=busy)
         crew.check(standing, held, ledger.now)
         self._take_back([it for it in held if it.holder not in alive and not crew.has(it)])
         for track in ended:
             self._settle(track)
+        for group in quiet:
+            with self._edit() as ledger:
+                reviews.advance(ledger, group, site.mirror)
         # Before any hiring, so that the next worker starts on what has just been verified.
-        if ended or (verified and self._merge(standing.tip, verified)):
+        if ended or quiet or (verified and self._merge(standing.tip, verified)):
             self._wake.set()
             return True
         if standing.shared != standing.tip and site.order.portable and not self._sharing and site.store.has_workers():
@@ -72,6 +76,9 @@ class Coordinator:
         while ready and len(crew) < site.order.limits.workers and crew.hire():
             busy = True
         return busy or not self._conclude()
+
+    def _quiet(self, ledger: Ledger) -> list[str]:
+        return [] if ledger.order.review == "off" else ledger.quiet_groups()
 
     def _check(self, ledger: Ledger) -> None:
         if ledger.standing.runner != self._site.process:
@@ -119,7 +126,7 @@ class Coordinator:
                 attempt = ledger.attempt(track.id, track.state.attempts)
         assert attempt and attempt.outcome
         result, kept, diff = attempt.outcome.result, None, ""
-        if result not in ("accepted", "asked"):
+        if result not in ("accepted", "asked") and not track.mandate:
             kept = landing.keep(self._repository, attempt, track.position)
         if result == "needs-review" and attempt.snapshot:
             head = self._site.mirror.commit(attempt.snapshot, attempt.start)
@@ -175,6 +182,8 @@ class Coordinator:
             spent, ready = budget.spent(ledger.order.limits, ledger.standing), ledger.due("queued", 1)
             if (ready and not spent) or any(ledger.due(phase, 1) for phase in ("held", "ended", "landing")):
                 return False
+            if self._quiet(ledger):
+                return False
             questions = [it.question for it in ledger.due("asking") if it.question]
             if any(map(self._will_answer, questions)):
                 return False
@@ -183,8 +192,9 @@ class Coordinator:
                 waiting = f"{count(len(questions), 'question')} for you."
                 status.change(ledger, "waiting", spent if ready else waiting)
             else:
-                failed = any(it.state.status == "failed" for it in ledger.due("closed"))
-                status.change(ledger, "failed" if failed else "completed")
+                failed = [it for it in ledger.due("closed") if it.state.status == "failed"]
+                reason = next((f"{it.id}: {it.state.reason}" for it in failed if it.mandate), None)
+                status.change(ledger, "failed" if failed else "completed", reason)
             return True
 
 

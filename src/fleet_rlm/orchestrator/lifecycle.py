@@ -10,11 +10,13 @@ from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Inte
 from fleet_rlm.domain.events import Event, Note
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import FINISHED, Order, Question, branch_of
+from fleet_rlm.formats.features import Plan
+from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.progress import Standing
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.orchestrator import landing, models, people, preflight, schedule, status
+from fleet_rlm.orchestrator import landing, models, people, preflight, reviews, schedule, status
 from fleet_rlm.orchestrator.coordinator import Coordinator
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.workspace.mirror import Mirror
@@ -40,19 +42,19 @@ class Turn:
     _seen: int = 0
     _put_off: set[str] = field(default_factory=set)
 
-    def start(self, order: Order, features: Sequence[Feature], notes: Sequence[str], remote: Remote | None) -> None:
+    def start(self, order: Order, plan: Plan, remote: Remote | None) -> None:
         """Raises `KeyboardInterrupt` or `FleetError`, with the mission left waiting."""
         store, mission, repository = self.store, self.mission, Repository(order.repo)
         if mission in store.ids():
             raise ConflictError(
                 f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
             )
-        notes = [*notes, *preflight.check(repository, mission, order, features)]
+        notes = [*plan.warnings, *preflight.check(repository, mission, order, plan, network=self.machine.settings.network)]
         order, settings = models.pin(order, self.machine.settings, overridden=True)
         source = models.Models(settings, order := self._staffed(order), self.machine.pace)
         source.check()
         with store.presence() as process:
-            store.create(mission, order, Standing(tip=order.base, runner=process), schedule.lay_out(features))
+            store.create(mission, order, Standing(tip=order.base, runner=process), schedule.lay_out(plan.features), Papers(contract=plan.contract, kit=dict(plan.kit)))
             try:
                 self._run(process, source, notes)
             except FleetError as error:
@@ -88,6 +90,8 @@ class Turn:
         Repository.at(ledger.order.repo)
         order, settings = models.pin(ledger.order, self.machine.settings, overridden=new_model)
         ledger.order = self._staffed(order)
+        if order.review == "off":
+            reviews.call_off(ledger)
         source = models.Models(settings, ledger.order, self.machine.pace)
         if new_model or ledger.due("queued", 1):
             source.check()

@@ -3,7 +3,7 @@
 import secrets
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.sandbox import Fittings, Sandboxes, Source
 from fleet_rlm.domain.store import Ledger, Store
+from fleet_rlm.formats.manifest import MANIFEST, parse_services
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.config import Settings
@@ -97,29 +98,35 @@ class Machine:
         clone = (remote := Remote.at(repo)).fetch(self.home / "clones")
         return clone, remote.resolve(clone, ref), remote
 
-    def verifier(self, mirror: Mirror, base: str, sandbox: str, report: Report = lambda _: None) -> Verifier:
+    def verifier(self, mirror: Mirror, base: str, sandbox: str, report: Report = lambda _: None, kit: Mapping[str, bytes] | None = None) -> Verifier:
         """Its sandboxes lie beside the mirror."""
         settings, sandboxes = self.settings, self.sandboxes(mirror.path.parent, sandbox)
         environments = Environments(
-            sandboxes, mirror, base, report, threading.Event(), settings.setup, settings.setup_credentials
+            sandboxes, mirror, base, report, threading.Event(), settings.setup, settings.setup_credentials, kit or {}
         )
+        rulebook = environments.rulebook
+        if sandboxes.have_own_ports:
+            environments.services = parse_services(rulebook.text(MANIFEST))
         self.cache.prune()
         turns = self._remote_turns if sandboxes.are_scarce else self._turns
-        return Verifier(environments, find_gates(mirror.tree(base)), self.cache, settings.gate_timeout, turns)
+        return Verifier(environments, find_gates(rulebook), self.cache, settings.gate_timeout, turns)
 
     def site(
         self, store: Store, ledger: Ledger, process: str, mirror: Mirror, models: "Models", sandbox: str
     ) -> "Site":
         from fleet_rlm.orchestrator.site import Site  # It leads to DSPy, which `verify` does without.
 
+        with store.read(ledger.mission) as stored:
+            kit = stored.papers().kit
+        verifier = self.verifier(mirror, ledger.order.base, sandbox, kit=kit)
         return Site(
             mission=ledger.mission,
             process=process,
             order=ledger.order,
             store=store,
             mirror=mirror,
-            verifier=self.verifier(mirror, ledger.order.base, sandbox),
-            skills=Skills(mirror.tree(ledger.order.base)),
+            verifier=verifier,
+            skills=Skills(verifier.environments.rulebook),
             tools=with_builtin_tools(self.tools),
             network=self.settings.network or sandbox == "none",
             models=models,

@@ -22,12 +22,24 @@ from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, is
 def pin(order: Order, settings: Settings, *, overridden: bool) -> tuple[Order, Settings]:
     """A mission keeps its model unless told otherwise, so that `resume` sends no code to another provider."""
     if order.replay:
-        return order, settings
+        return order.but(review=Recording(order.replay).review), settings
+    if not order.model or "review" in settings.model_fields_set:
+        order = order.but(review=settings.review)
+    order = order.but(review_model=settings.review_model or order.review_model)
     if order.model and not overridden:
-        return order, settings.model_copy(
-            update={"model": order.model, "api_base": settings.api_base or order.api_base}
-        )
+        return order, as_before(settings, order.model, order.api_base)
     return order.but(model=Endpoint.of(settings).model, api_base=storable(settings.api_base)), settings
+
+
+def as_before(settings: Settings, model: str, api_base: str | None) -> Settings:
+    """A base and a key that are set for another provider are not this model's."""
+    is_other = settings.model and provider_of(settings.model) != provider_of(model)
+    kept = {"api_base": api_base, "api_key": None} if is_other else {"api_base": settings.api_base or api_base}
+    return settings.model_copy(update={"model": model, **kept})
+
+
+def provider_of(model: str) -> str:
+    return model.strip().partition("/")[0].removesuffix("_chat")
 
 
 def storable(api_base: str | None) -> str | None:
@@ -48,16 +60,29 @@ class Models:
             raise FleetError(f"Cannot write the recording {record}. Name a file in a folder that exists.")
         if record and record.exists() and not is_recording(record):
             raise FleetError(f"{record} exists and is no recording. Give --record another name.")
-        _ = self._source
+        _ = self._source, self.order.review != "off" and self._judge
 
-    def for_attempt(self, attempt: Attempt, stop: Event, report: Report) -> Model:
+    def for_attempt(self, attempt: Attempt, stop: Event, report: Report, *, judges: bool = False) -> Model:
         if isinstance(self._source, Recording):
             return ReplayedModel(self._source, attempt.feature, attempt.number)
-        return self._source.stopped_by(stop, report)
+        return ((judges and self._judge) or self._source).stopped_by(stop, report)
 
     @cached_property
     def _source(self) -> Recording | LiveModel:
         return Recording(self.order.replay) if self.order.replay else live(self._settings, self.order.limits, self.pace)
+
+    @cached_property
+    def _judge(self) -> LiveModel | None:
+        """The workers' endpoint and key are kept only for a model of the same provider."""
+        name, own = self.order.review_model, self.order.model or ""
+        if self.order.replay or not name or name == own:
+            return None
+        same = provider_of(name) == provider_of(own)
+        other = dict.fromkeys(() if same else ("api_base", "api_key", "input_price", "output_price", "context_tokens"))
+        try:
+            return live(self._settings.model_copy(update={"model": name, **other}), self.order.limits, self.pace)
+        except FleetError as error:
+            raise FleetError(f"FLEET_RLM_REVIEW_MODEL cannot be used. {error}") from None
 
 
 def live(settings: Settings, limits: Limits, pace: Pace) -> LiveModel:
@@ -82,4 +107,4 @@ def record(ledger: Ledger) -> None:
                     yield Line(feature=track.id, attempt=number, step=step, reply=reply.but(sealed=None, usage=Usage()))
 
     if ledger.order.record and ledger.standing.steps:
-        write_recording(ledger.order.record, lines())
+        write_recording(ledger.order.record, lines(), ledger.order.review)

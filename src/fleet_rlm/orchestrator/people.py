@@ -20,7 +20,7 @@ def answer(ledger: Ledger, text: str, which: str | None) -> None:
     assert attempt and attempt.outcome and track.question
     if not text:
         raise FleetError(f"The answer is empty. The question was: {track.question.text}")
-    question, outcome, track = track.question, attempt.outcome, track.but(question=None)
+    question, track = track.question, track.but(question=None)
     ledger.log(track.id, Note(text=f"A person answered: {text}"))
     if question.kind == "question":
         ledger.checkpoint(attempt.but(outcome=None, answers=attempt.answers | {question.text: text}))
@@ -32,18 +32,14 @@ def answer(ledger: Ledger, text: str, which: str | None) -> None:
             raise FleetError(
                 f"{text!r} would reject the change. Say `{rulings.ACCEPT}`, or give the reason to reject it."
             )
-        if word in (rulings.ACCEPT, "accepted"):
-            outcome = outcome.but(result="accepted", reason="A person accepted the change.")
-        else:
-            outcome = outcome.but(result="failed", reason="A person rejected the change.", passes_on_files=True)
-            track = track.but(guidance=(*track.guidance, notes.rejected(text)))
-        ledger.checkpoint(attempt.but(outcome=outcome))
-        rulings.settle(ledger, track, outcome)
+        rulings.decide(ledger, track, "A person", None if word in (rulings.ACCEPT, "accepted") else text)
     _wake(ledger)
 
 
 def retry(ledger: Ledger, feature: str, note: str) -> None:
     track, note = _open(ledger, feature), _checked(note)
+    if track.mandate and track.mandate.role == "arbiter":
+        raise ConflictError(f"{feature} has left its question to you. Answer that.")
     if track.state.status != "failed":
         raise ConflictError(f"{feature} is {track.state.status}, and only a failed feature can be retried.")
     _queue(ledger, track.but(failures=0, conflicts=0), note)
@@ -53,6 +49,8 @@ def retry(ledger: Ledger, feature: str, note: str) -> None:
 
 def skip(ledger: Ledger, feature: str) -> None:
     track = _open(ledger, feature)
+    if track.mandate and track.state.status == "completed":
+        raise ConflictError(f"{feature} is done, so nothing is left to skip.")
     if track.state.status == "completed" or feature in ledger.standing.landing:
         raise ConflictError(f"{feature} has landed, so it cannot be skipped. `git revert` undoes its commit.")
     if track.state.status == "cancelled":
@@ -94,6 +92,9 @@ def raise_limits(ledger: Ledger, limits: Limits) -> None:
     """A feature that failed on a limit which is now higher goes on where it stopped."""
     old, ledger.order = ledger.order.limits, ledger.order.but(limits=limits)
     reopened = False
+    if limits.review_rounds > old.review_rounds or limits.max_added_features > old.max_added_features:
+        for track in (it for it in ledger.due("closed") if it.state.status == "failed" and it.opinion):
+            reopened = bool(schedule.show(ledger, track.but(handled=False), "completed"))
     for track in (it for it in ledger.due("closed") if it.state.status == "failed" and limits != old):
         attempt = ledger.attempt(track.id, track.state.attempts)
         limit = attempt and attempt.outcome and attempt.outcome.limit
@@ -143,12 +144,12 @@ def _queue(ledger: Ledger, track: Track, guidance: str = "") -> None:
 
 
 def _close(ledger: Ledger, track: Track, reason: str | None) -> None:
-    closed = track.but(phase="closed", holder=None, question=None)
+    closed = track.but(phase="closed", holder=None, question=None, withheld=None)
     schedule.show(ledger, closed, "cancelled", reason, unlanded=_keep(ledger, track) or track.state.unlanded)
 
 
 def _keep(ledger: Ledger, track: Track) -> str | None:
-    attempt = ledger.attempt(track.id, track.state.attempts) if track.state.attempts else None
+    attempt = ledger.attempt(track.id, track.state.attempts) if track.state.attempts and not track.mandate else None
     return landing.keep(Repository(ledger.order.repo), attempt, track.position) if attempt else None
 
 

@@ -13,7 +13,9 @@ from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.verification.change import matcher
 from fleet_rlm.verification.gates import TEST, find_gates
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.workspace.tree import Overlaid
+from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.manifest import MANIFEST, parse_services
 
 MIN_GIT = (2, 38)
 """For `merge-tree --write-tree`."""
@@ -26,9 +28,9 @@ def git() -> str:
     return version
 
 
-def check(repository: Repository, mission: str, order: Order, features: Sequence[Feature]) -> list[str]:
+def check(repository: Repository, mission: str, order: Order, plan: Plan, *, network: bool) -> list[str]:
     """Refuses what could not work, before anything is stored. Returns what the user should know."""
-    branch, tree = branch_of(mission), Tree(repository.git, order.base)
+    branch, tree, features = branch_of(mission), Overlaid(repository.git, order.base, plan.kit), plan.features
     refs = [f"refs/heads/{branch}", *[f"refs/remotes/origin/{branch}"] * bool(order.url)]
     git()
     if clash := repository.git("for-each-ref", "--count=1", "--format=%(refname:short)", *refs):
@@ -46,6 +48,8 @@ def check(repository: Repository, mission: str, order: Order, features: Sequence
     if not order.url and (paths := repository.uncommitted()):
         some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
         notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
+    if parse_services(tree.text(MANIFEST)) and (order.sandbox == "none" or (network and order.sandbox == "local")):
+        notes.append("The manifest's services are not started, since these sandboxes share this machine's ports.")
     if order.replay:
         notes.append(
             "The model's replies are a recording, and no model is called. "

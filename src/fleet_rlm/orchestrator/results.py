@@ -1,13 +1,18 @@
-"""What a mission has made, as a diff or a bundle."""
+"""What a mission has made, as a diff, a bundle or a mission folder."""
 
 from pathlib import Path
+from typing import Any
 
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
 from fleet_rlm.domain.mission import Order, branch_of
 from fleet_rlm.domain.store import Store
+from fleet_rlm.formats.writing import write_mission
+from fleet_rlm.orchestrator import status
 from fleet_rlm.workspace import diffs
 from fleet_rlm.workspace.repository import Repository
+
+_STATUSES = {"completed": "completed", "cancelled": "cancelled", "running": "in_progress"}
 
 
 def diff(store: Store, mission: str, feature: str | None) -> Diff:
@@ -34,6 +39,17 @@ def bundle(store: Store, mission: str, file: Path, *, thin: bool) -> None:
     if thin and tip == order.base:
         raise ConflictError(f"Nothing has landed in mission {mission}, so a thin bundle would be empty.")
     repository.git("bundle", "create", "-q", str(file.absolute()), ref, *[f"^{order.base}"] * thin)
+
+
+def export(store: Store, mission: str, folder: Path) -> list[Path]:
+    with store.read(mission) as ledger:
+        tracks, papers = [it for it in ledger.tracks() if not it.mandate], ledger.papers()
+        features = [ledger.spec(it.id).but(status=_STATUSES.get(it.state.status, "pending")) for it in tracks]
+        handoffs = list(status.handoffs(ledger))
+    features = [it.but(skill_name=it.skill_name or ledger.order.skill) for it in features]
+    commits = {it.id: it.state.commit for it in tracks if it.state.commit}
+    about: dict[str, Any] = {"brief": ledger.order.brief, "contract": papers.contract, "kit": papers.kit}
+    return write_mission(folder, features, handoffs=handoffs, commits=commits, **about)
 
 
 def _repository(order: Order) -> Repository:

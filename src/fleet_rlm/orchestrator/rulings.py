@@ -4,10 +4,12 @@ from fleet_rlm.domain.attempt import Attempt, Outcome
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.progress import Track
+from fleet_rlm.domain.review import Mandate
 from fleet_rlm.domain.store import Ledger
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator import schedule
+from fleet_rlm.runtime.prompts import notes
 
 MAX_SEND_BACKS = 3
 MAX_CONFLICTS = 10
@@ -40,13 +42,19 @@ def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | No
 def settle(ledger: Ledger, track: Track, outcome: Outcome, diff: str = "") -> None:
     """Pass the feature on: to the merge queue, a person or another worker, or to its end."""
     state = track.state.but(handoff=outcome.handoff, verdict=outcome.verdict)
-    track = track.but(state=state, question=None, limit=outcome.limit)
+    track = track.but(state=state, question=None, withheld=None, limit=outcome.limit)
     if outcome.result == "accepted":
         schedule.show(ledger, track.but(phase="landing"), "running", outcome.reason or None)
+    elif outcome.opinion:
+        closed = track.but(phase="closed", opinion=outcome.opinion, fixed=(), handled=False)
+        schedule.show(ledger, closed, "completed", outcome.opinion.summary or None)
     elif outcome.result in ("asked", "returned", "needs-review"):
         ledger.update(questions=ledger.standing.questions + 1)
         question = _question(str(ledger.standing.questions), track.id, outcome, diff)
-        schedule.show(ledger, track.but(phase="asking", question=question), "waiting", outcome.reason)
+        if ledger.order.review == "unattended" and question.findings and not _asks_for_a_person(outcome):
+            _call_arbiter(ledger, track.but(phase="asking", withheld=question))
+        else:
+            schedule.show(ledger, track.but(phase="asking", question=question), "waiting", outcome.reason)
     elif outcome.result == "conflict" and track.conflicts < MAX_CONFLICTS:
         schedule.show(ledger, track.but(phase="queued", conflicts=track.conflicts + 1), "pending", outcome.reason)
     elif outcome.result == "failed" and track.failures + 1 < ledger.order.limits.attempts:
@@ -55,6 +63,33 @@ def settle(ledger: Ledger, track: Track, outcome: Outcome, diff: str = "") -> No
         often = f" It had gone back {count(track.conflicts, 'time')} already." * (outcome.result == "conflict")
         schedule.show(ledger, track.but(phase="closed", failures=track.failures + 1), "failed", outcome.reason + often)
         schedule.block_dependants(ledger, track.id)
+
+
+def decide(ledger: Ledger, track: Track, who: str, objection: str | None) -> None:
+    """On a change that needs review."""
+    attempt = ledger.attempt(track.id, track.state.attempts)
+    assert attempt and attempt.outcome
+    if objection is None:
+        outcome = attempt.outcome.but(result="accepted", reason=f"{who} accepted the change.")
+    else:
+        outcome = attempt.outcome.but(result="failed", reason=f"{who} rejected the change.", passes_on_files=True)
+        track = track.but(guidance=(*track.guidance, notes.rejected(objection)))
+    ledger.checkpoint(attempt.but(outcome=outcome))
+    settle(ledger, track, outcome)
+
+
+def _asks_for_a_person(outcome: Outcome) -> bool:
+    return bool(outcome.handoff and outcome.handoff.return_to_orchestrator)
+
+
+def _call_arbiter(ledger: Ledger, track: Track) -> None:
+    """Its first attempt is made here, so that it starts on the change's own files."""
+    schedule.show(ledger, track, "waiting", "A reviewer is looking at the verifier's findings.")
+    theirs = ledger.attempt(track.id, track.state.attempts)
+    assert theirs
+    arbiter = schedule.add_review(ledger, Mandate(role="arbiter", subjects=(track.id,)), track.milestone)
+    ledger.put(arbiter.but(state=arbiter.state.but(attempts=1), failures=ledger.order.limits.attempts))
+    ledger.checkpoint(Attempt(mission=ledger.mission, feature=arbiter.id, number=1, start=theirs.start, snapshot=theirs.snapshot, environment=theirs.environment))
 
 
 def _question(id_: str, feature: str, outcome: Outcome, diff: str) -> Question:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
+from typing import Any
 
 from fleet_rlm.domain.events import FeatureChanged
-from fleet_rlm.domain.feature import Feature, dependencies
+from fleet_rlm.domain.feature import MAX_FEATURES, Feature, dependencies
 from fleet_rlm.domain.mission import FeatureState, FeatureStatus
 from fleet_rlm.domain.progress import Links, Track
+from fleet_rlm.domain.review import Mandate
 from fleet_rlm.domain.store import Ledger
 
 
@@ -27,6 +29,7 @@ def lay_out(features: Sequence[Feature]) -> list[tuple[Feature, Links, Track]]:
             Track(
                 state=FeatureState(id=it.id, status=it.closed_as or "pending"),
                 position=position,
+                milestone=it.milestone or "",
                 rank=ranks[it.id],
                 needs=len(graph.get(it.id, ())),
                 phase="closed" if it.closed_as else "queued",
@@ -50,10 +53,27 @@ def show(
     ledger.put(track := track.but(state=state))
     merging = track.phase == "landing"
     event = FeatureChanged(
-        status=status, attempt=state.attempts, commit=state.commit, reason=reason, merging=merging, machine=machine
+        status=status, attempt=state.attempts, commit=state.commit, reason=reason, merging=merging, machine=machine, role=track.mandate and track.mandate.role
     )
     ledger.log(track.id, event)
     return track
+
+
+def add(ledger: Ledger, spec: Feature, after: Sequence[str] = (), **fields: Any) -> Track:
+    """A feature that was not in the plan. `after` are others that have just been added."""
+    spec = spec.but(depends_on=tuple(after))
+    blank = Track(state=FeatureState(id=spec.id), position=0, needs=len(after), milestone=spec.milestone or "", **fields)
+    track = show(ledger, ledger.add(spec, Links(depends_on=tuple(after)), blank), "pending")
+    for need in after:
+        ledger.link(need, Links(depends_on=ledger.links(need).depends_on, dependants=(track.id,)))
+    return track
+
+
+def add_review(ledger: Ledger, mandate: Mandate, milestone: str) -> Track:
+    ledger.update(reviews=ledger.standing.reviews + 1)
+    about = f"The {mandate.role} of {', '.join(mandate.subjects)}."
+    spec = Feature(id=f"{mandate.role}-{ledger.standing.reviews}", description=about, milestone=milestone or None)
+    return add(ledger, spec, mandate=mandate, rank=MAX_FEATURES)
 
 
 def unlock_dependants(ledger: Ledger, feature: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from fleet_rlm.domain.events import Event, EventPage, MissionChanged
-from fleet_rlm.domain.mission import FINISHED, Mission, MissionStatus, branch_of
+from fleet_rlm.domain.mission import FINISHED, Mission, MissionStatus, Review, branch_of
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.domain.transcript import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
 from fleet_rlm.orchestrator import budget
@@ -27,7 +27,12 @@ def view(ledger: Ledger) -> Mission:
     standing, order, tracks, live = ledger.standing, ledger.order, ledger.tracks(), is_running(ledger)
     if standing.status == "running" and not live:
         standing = standing.but(status="waiting", reason=GONE)
-    states = (it.state if live or it.state.status != "running" else it.state.but(status="pending") for it in tracks)
+    states = [it.state if live or it.state.status != "running" else it.state.but(status="pending") for it in tracks]
+    reviews = [
+        Review(**dict(it.mandate), **dict(state), milestone=it.milestone or None, opinion=it.opinion, added=it.added)
+        for it, state in zip(tracks, states, strict=True)
+        if it.mandate
+    ]
     reached = [it.limit for it in tracks if it.state.status == "failed"]
     reached += budget.reached(order.limits, standing) if standing.status == "waiting" else []
     return Mission(
@@ -39,11 +44,15 @@ def view(ledger: Ledger) -> Mission:
         url=order.url,
         base=order.base,
         created_at=datetime.fromtimestamp(ledger.created_at, UTC),
-        features=tuple(states),
+        features=tuple(state for it, state in zip(tracks, states, strict=True) if not it.mandate),
+        reviews=tuple(reviews),
         questions=tuple(sorted((it.question for it in tracks if it.question), key=lambda it: int(it.id))),
         usage=standing.usage,
         limits=order.limits,
         sandbox=order.sandbox,
+        model=order.model,
+        api_base=order.api_base,
+        context_paths=order.context,
         limits_reached=tuple(dict.fromkeys(filter(None, reached))),
     )
 

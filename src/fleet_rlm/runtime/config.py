@@ -34,6 +34,8 @@ class Settings(BaseSettings):
     context_tokens: int | None = Field(None, ge=1000)
     input_price: float | None = Field(None, ge=0, allow_inf_nan=False)
     output_price: float | None = Field(None, ge=0, allow_inf_nan=False)
+    review: Literal["on", "off", "unattended"] = "on"
+    review_model: str | None = None
     model_patience: float = Field(900, ge=0, allow_inf_nan=False)
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fleet-rlm"), validate_default=True)
@@ -64,6 +66,12 @@ class Settings(BaseSettings):
     @classmethod
     def _other_name(cls, value: object) -> object:
         return "daytona" if value == "daytona_pilot" else value
+
+    @field_validator("review", mode="before")
+    @classmethod
+    def _as_a_switch(cls, value: object) -> object:
+        word = str(value).strip().lower()
+        return "off" if word in ("false", "0", "no") else "on" if word in ("true", "1", "yes") else word
 
     @field_validator("home")
     @classmethod

@@ -104,5 +104,10 @@ class Desk:
         settings = self.fleet.settings()
         if it.sandbox == "none" != settings["sandbox"]:
             return "runs with no sandbox"
+        provider = (settings["model"] or it.model or "").partition("/")[0]
+        if (it.api_base and not settings["api_base"]) or (it.model and not it.model.startswith(f"{provider}/")):
+            return "uses another model endpoint"
+        if not all(Path(os.path.realpath(path)).is_relative_to(self.root) for path in it.context_paths):
+            return f"reads files outside {self.root}"
         is_ours = it.repo.is_relative_to(settings["home"]) and not (it.url or "").startswith("file:")
         return "" if is_ours or it.repo.is_relative_to(self.root) else f"is on a repository outside {self.root}"

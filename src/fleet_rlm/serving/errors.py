@@ -16,6 +16,7 @@ _STATUSES = {
     errors.UnavailableError: 503,
     OSError: 503,
 }
+BUG = "fleet-rlm failed, and the server's log has the details. Please report it."
 _CODES = {413: "too_large", 422: "invalid"}  # Python's own names for these change from version to version.
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 

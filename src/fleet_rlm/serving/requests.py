@@ -25,6 +25,7 @@ Paths = Annotated[list[Name], Field(max_length=100, description="Files or folder
 Concurrency = Annotated[int, Field(ge=1, le=64, description="Sub-calls at once."), WHOLE]
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 _Count = Annotated[int, Field(ge=1, le=MAX_NUMBER), WHOLE]
+_Tally = Annotated[int, Field(ge=0, le=MAX_NUMBER), WHOLE]
 _Amount = Annotated[float, Field(gt=0, le=1e9)]
 _Lines = list[str] | str | None
 
@@ -72,6 +73,8 @@ class LimitChanges(Request):
     max_tokens: _Count | None = None
     max_cost: _Amount | None = None
     max_minutes: _Amount | None = None
+    review_rounds: _Tally | None = None
+    max_added_features: _Tally | None = None
 
 
 class StartMission(Request):

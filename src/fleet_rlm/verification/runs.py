@@ -17,6 +17,7 @@ from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.turns import Turns
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.workspace.services import Services
 
 T = TypeVar("T")
 
@@ -27,6 +28,12 @@ def _despite_losses(run: Callable[[], T]) -> T:
         with suppress(SandboxLostError):
             return run()
     return run()
+
+
+def _with_news(result: Result, services: Services | None) -> Result:
+    """A service that is down is the likeliest cause of a failure."""
+    is_news = services and services.problems and not result.ok
+    return replace(result, output=f"{result.output}\nServices:\n{services}") if is_news else result
 
 
 @dataclass(frozen=True)
@@ -59,22 +66,23 @@ class Runs:
         """`again` numbers a rerun, which must not be answered with the run before it."""
         source = self.environments.mirror.source(side.tree.commit)
         installed = self.environments.sandboxes.fingerprint(source, side.environment)
-        key = (self._own_version, side.tree.id, installed, gate, sorted(only), again, trace)
+        key = (self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, self.environments.services)
         if run := self.cache.get(key):
             return run
         with self.turns.take(key, self.environments.stop):
             if not (run := self.cache.get(key)):
-                run = _despite_losses(lambda: self._run(side, gate, only, again, trace))
+                run, is_repeatable = _despite_losses(lambda: self._run(side, gate, only, again, trace))
                 # A command that did not get as far as any test may work once the machine is mended.
-                if not run.result.killed_for and (run.result.ok or run.runners or gate.name != TEST):
+                if is_repeatable and not run.result.killed_for and (run.result.ok or run.runners or gate.name != TEST):
                     self.cache.put(key, run)
         return run
 
-    def _run(self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]) -> Run:
+    def _run(self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]) -> tuple[Run, bool]:
         self.report(
             Checking(what=f"{gate.name} on {side.label}" + ", again" * bool(again), command=gate.shown or gate.command)
         )
         with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
+            services = self.environments.start_services(sandbox) if gate.name == TEST else None
             script = instrument.prepare(sandbox, side.tree, gate, only, trace) if gate.name == TEST else gate.command
             if not gate.is_installed_in(sandbox):
                 run = Run(Result(127, f"The tool for `{gate.command}` is not installed."))
@@ -84,8 +92,8 @@ class Runs:
                 result = (
                     replace(run.result, output=instrument.last_words(sandbox)) if run.result.killed_for else run.result
                 )
-                run = instrument.collect(sandbox, side.tree, gate).run(result)
-        return run
+                run = instrument.collect(sandbox, side.tree, gate).run(_with_news(result, services))
+        return run, not (services and services.timed_out)
 
     def commands(self, side: Side, commands: Sequence[str], timeout: float | None = None) -> dict[str, Result]:
         """One after another in one sandbox, since a command may use what the one before it built."""
@@ -95,7 +103,8 @@ class Runs:
 
         def run_all() -> dict[str, Result]:
             with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
-                return {it: sandbox.run(it, timeout=timeout or self.timeout, stop=stop) for it in commands}
+                services, seconds = self.environments.start_services(sandbox), timeout or self.timeout
+                return {it: _with_news(sandbox.run(it, timeout=seconds, stop=stop), services) for it in commands}
 
         with self.turns.take(object(), stop):
             return _despite_losses(run_all)

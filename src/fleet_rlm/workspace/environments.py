@@ -2,6 +2,7 @@
 
 import hashlib
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from threading import Event
 
@@ -12,7 +13,9 @@ from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands
 from fleet_rlm.workspace.installs import builds_the_project, dependency_digest, inferred_install
 from fleet_rlm.workspace.mirror import Mirror
-from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.workspace.tree import Overlaid, Tree
+from fleet_rlm.workspace.services import Services
+from fleet_rlm.domain.service import Service
 
 INIT_SCRIPT = ".factory/init.sh"
 
@@ -48,6 +51,8 @@ class Environments:
     stop: Event
     setup: bool = True
     share_credentials: bool = False
+    kit: Mapping[str, bytes] = field(default_factory=dict)
+    services: Mapping[str, Service] = field(default_factory=dict)
     _chosen: dict[str, Environment] = field(default_factory=dict)
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
@@ -57,6 +62,20 @@ class Environments:
         if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
         return self.sandboxes.open(source, environment, fittings, self._waiter)
+
+    def start_services(self, sandbox: Sandbox) -> Services:
+        services = Services(sandbox, self.services, self.stop)
+        try:
+            services.start()
+        except BaseException:
+            sandbox.close()
+            raise
+        return services
+
+    @property
+    def rulebook(self) -> Tree:
+        """Where the gates, the services, the install command and the skills come from."""
+        return Overlaid(self.mirror.git, self.base, self.kit) if self.kit else self.mirror.tree(self.base)
 
     @property
     def _waiter(self) -> Waiter:
@@ -96,7 +115,7 @@ class Environments:
         unchanged, exists = dependency_digest(tree) == dependency_digest(base), self.sandboxes.has(source, own)
         if exists and unchanged:
             return own
-        declared = declared_install(base)
+        declared = declared_install(self.rulebook)
         command = declared or (None if exists else inferred_install(tree))
         if not command or not self.setup:
             if command or exists:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -115,3 +116,18 @@ class Tree:
         request = os.fsencode(f"{self.commit}:{path}\n")
         header, _, body = self.git.raw("cat-file", "--batch", "--follow-symlinks", stdin=request).partition(b"\n")
         return body[:-1] if b" blob " in header else b""
+
+
+@dataclass(frozen=True)
+class Overlaid(Tree):
+    """A commit, with a mission folder's files in the place of its own. Only for reading settings and skills."""
+
+    kit: Mapping[str, bytes]
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        theirs = {path: Entry("100644", "", len(data)) for path, data in self.kit.items()}
+        return Tree(self.git, self.commit).entries | theirs
+
+    def bytes(self, path: str) -> bytes:
+        return self.kit[path] if path in self.kit else super().bytes(path)

@@ -164,8 +164,14 @@ def test_a_request_reaches_nothing_outside_the_root_and_chooses_no_setting(api, 
     assert [(it, reply.status_code) for (it, _), reply in zip(cases, replies, strict=True)] == cases
     assert all(it.json().keys() == {"error", "code"} for it in replies) and not api.json("/missions")["missions"]
 
-    for id_, where, sandbox in (("far", outside, "local"), ("bare", repo, "none")):
-        Fleet(sandbox=sandbox).run([model.feature("a", call("ask_user", question="?"))], repo=where.path, id=id_)
+    theirs = {
+        "far": ({}, {"repo": outside.path}),
+        "bare": ({"sandbox": "none"}, {}),
+        "nosy": ({}, {"context_paths": [outside.path]}),
+        "other": ({"model": "ollama/x"}, {}),
+    }
+    for id_, (settings, options) in theirs.items():
+        Fleet(**settings).run([model.feature("a", call("ask_user", question="?"))], id=id_, **{"repo": repo.path} | options)
         assert {api.post(f"/missions/{id_}/resume").status_code, api.get(f"/missions/{id_}/bundle").status_code} == {
             403
         }

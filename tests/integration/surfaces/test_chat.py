@@ -64,10 +64,11 @@ def test_a_clients_tool_pauses_a_step_whose_other_calls_are_made_once(model, rep
         with pytest.raises(FleetError, match="waits for 'id_1_3'"):
             chat.tool_result("id_1_4", "early")
         assert chat.tool_result("id_1_3", {"chosen": 1}).pending_tool_call_id == "id_1_4"
+        chat.configure(client_tools=[])
         assert chat.tool_result("id_1_4", "No.", is_error=True).response == "Done."
     one, unknown, bad, *picked, two = model.seen[1].results
     assert (one[0], two[0], picked, len(model.seen)) == ("1", "2", ['{"chosen": 1}', "Error: No."], 2)
-    assert "Unknown tool" in unknown and "of must be given" in bad
+    assert "Unknown tool" in unknown and "of must be given" in bad and "restarted" in model.seen[1].last
 
 
 def test_the_next_message_answers_a_question_and_drops_a_clients_call(model):
@@ -176,6 +177,7 @@ def test_context_files_and_a_skill_reach_the_model(model, repo, tmp_path):
         ({"client_tools": [{"name": "bash"}]}, "already a tool named bash"),
         ({"client_tools": [{"name": "a b"}]}, "Bad tool: name"),
         ({"client_tools": [{"name": "a", "parameters": {"type": "string"}}]}, "type object"),
+        ({"client_tools": [{"name": "a", "parameters": {"maximum": float("inf")}}]}, "JSON cannot"),
         ({"context_paths": ["missing"]}, "no file or folder"),
         ({"batch_concurrency": 0}, "1 to 64"),
         ({"ref": "none"}, "no commit"),

@@ -50,16 +50,18 @@ def test_a_clients_tool_gets_its_result_after_the_server_was_killed(cli, model):
 
 
 def test_a_turn_outlives_its_socket_and_can_be_cancelled_from_another(api, model):
-    model.play(first := held(), respond("Done."), held())
+    model.play(first := held(), respond("Done."), call("pick"), held())
     with api.chat() as chat:
         chat.send("message", text="Go.").until("message")
-    with api.chat(chat_id=(id_ := chat.ready["chat"]["id"])) as again, api.chat(chat_id=id_) as other:
+    with api.chat(chat_id=(id_ := chat.ready["chat"]["id"])) as again, api.chat(chat_id=id_, tools=[PICK]) as other:
         assert (
             again.ready["chat"]["status"] == "running"
             and again.send("message", text="Hurry.").until()["code"] == "conflict"
         )
         first.hold.set()
         assert again.until()["response"] == other.until()["response"] == "Done."
+        assert again.send("message", text="Pick.").until()["status"] == other.until()["status"] == "waiting"
+        assert again.send("cancel").until()["status"] == other.until()["status"] == "interrupted"
         again.send("message", text="More.").until("message")
         assert other.send("cancel").until()["status"] == again.until()["status"] == "interrupted"
     ids = [it["event"]["id"] for it in again.frames if it["type"] == "event"]
@@ -85,5 +87,7 @@ def test_bad_handshakes_and_frames_are_refused_and_the_socket_stays(api):
             ("start", {}, None),
             ("start", {}, "conflict"),
             ("land", {}, "conflict"),
+            ("cancel", {"id": "7"}, "conflict"),
         ]
         assert [(type_, it, chat.send(type_, **it).next().get("code")) for type_, it, _ in cases] == cases
+        assert chat.frames[-1]["frame_id"] == "7"

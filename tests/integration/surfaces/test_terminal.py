@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pexpect
-from support.model import bash, held, respond
+from support.model import bash, call, held, respond
 from support.repos import part
 from support.waiting import until
 
@@ -47,3 +47,8 @@ def test_in_a_terminal_lines_can_be_joined_and_ctrl_c_stops_only_the_turn(model,
         terminal.expect(pexpect.EOF)
     assert terminal.exitstatus == 0 and model.seen[0].last.endswith("One\ntwo\nthree")
     assert Fleet().chats.page()[0].id in terminal.before
+
+
+def test_a_question_is_exit_3_and_a_chat_is_continued_only_where_it_was_held(cli, model, repo):
+    model.play(call("ask_user", question="Which?"))
+    assert piped(repo, b"Go.").returncode == 3 and "no chat to continue" in cli("chat", "--continue").stderr

@@ -51,8 +51,10 @@ class Commands:
     def land(self, text: str) -> bool:
         """[--accept] [MESSAGE]: verify them and commit them to a branch; --accept takes needs-review too"""
         accept = text.split()[:1] == ["--accept"]
+        if (message := text.removeprefix("--accept").strip() if accept else text).startswith("-") or "--accept" in message.split():
+            raise FleetError("Nothing landed. Write it as /land [--accept] [MESSAGE].")
         with self.screen.working():
-            landing = self.conversation.land(text.removeprefix("--accept").strip() if accept else text, accept=accept)
+            landing = self.conversation.land(message, accept=accept)
         if landing.commit:
             git = f"git -C {shlex.quote(str(self.conversation.chat.repo))}"
             self.screen.out.print(

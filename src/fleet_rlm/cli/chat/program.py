@@ -64,6 +64,8 @@ def run(
         try:
             with opened:
                 opened.model()
+                if opened.chat.sandbox == "none":
+                    screen.note("There is no sandbox: its commands run as you, with your files and your network.")
                 code = _Loop(fleet, opened, screen).run()
             events = [it.model_dump(mode="json") for it in fleet.chats.events(opened.id, after=seen)]
         finally:
@@ -99,8 +101,10 @@ class _Loop:
                 return code
         if self._is_ended:
             return INTERRUPTED
-        left = [] if self._is_typed else self._fleet.running()
-        return int(bool({self._fleet.wait(it).status for it in left} - {"completed"}))
+        if self._is_typed:
+            return 0
+        ends = {self._fleet.wait(it).status for it in {*self._fleet.running(), *self._screen.missions}}
+        return 1 if ends & {"failed", "cancelled"} else 3 * ("waiting" in (*ends, self._conversation.chat.status))
 
     def _end(self, *_: object) -> None:
         self._is_ended = True
@@ -117,8 +121,6 @@ class _Loop:
         screen.note(f"A copy of {chat.url or chat.repo} at {chat.base[:7]}. /help lists the commands.", "dim")
         if not chat.url and (paths := Repository(chat.repo).uncommitted()):
             screen.note(f"It does not see your uncommitted changes to {count(len(paths), 'path')}.")
-        if chat.sandbox == "none":
-            screen.note("There is no sandbox: its commands run as you, with your files and your network.")
         screen.recall(list(self._fleet.chats.events(chat.id)))
 
         def status() -> str:
@@ -142,7 +144,7 @@ def _this_repository() -> Path | None:
 def _last(fleet: Fleet, repo: str) -> str:
     place = Remote.at(repo).url if is_url(repo) else _this_repository() if repo == "." else Repository.at(repo).root
     for chat in fleet.chats.page():
-        if chat.title and place in (None, chat.url or chat.repo):
+        if chat.title and (chat.url or chat.repo) == (place or Path(fleet.settings()["home"], "chats", chat.id)):
             return chat.id
     raise FleetError("There is no chat to continue here. `fleet-rlm chat --list` lists them all.")
 

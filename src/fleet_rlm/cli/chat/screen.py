@@ -45,6 +45,7 @@ class _Markdown(Markdown):
 class Screen:
     def __init__(self, *, as_json: bool) -> None:
         self.out, self.errors = console(stderr=as_json), console(stderr=True)
+        self.missions: set[str] = set()
         self._draft, self._prose, self._spinner = "", "", Spinner("dots", Text("Ctrl-C stops it", "dim"), style="cyan")
 
     @contextmanager
@@ -97,6 +98,7 @@ class Screen:
 
     def on_mission(self, event: Event) -> None:
         data = event.data
+        self.missions.add(event.mission)
         if isinstance(data, MissionChanged | FeatureChanged) and data.status not in ("pending", "running"):
             hint = f" See /missions {event.mission}" * (data.status in ("waiting", "failed"))
             what = f"{event.mission}: {event.feature or 'the mission'} is {data.status}.{hint}"

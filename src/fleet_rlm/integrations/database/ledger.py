@@ -1,5 +1,6 @@
 """The `Ledger` protocol in SQL."""
 
+import itertools
 import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -12,16 +13,22 @@ from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.events import Event, Happening
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import Order
-from fleet_rlm.domain.progress import Links, Phase, Standing, Track
+from fleet_rlm.domain.papers import Papers
+from fleet_rlm.domain.progress import DUE, Links, Phase, Standing, Track
 from fleet_rlm.domain.step import Step
 from fleet_rlm.integrations.database.backend import Backend
-from fleet_rlm.integrations.database.tables import attempts, bundles, events, features, missions, packs, prompts, steps
+from fleet_rlm.integrations.database.tables import attempts, bundles, events, features, missions, packs, papers, prompts, steps
 
 _PAGE = 1000
 
 
 def columns_of(track: Track) -> dict[str, object]:
-    return {"phase": track.phase, "needs": track.needs, "priority": -track.rank, "track_json": track.model_dump_json()}
+    return {"phase": track.phase, "needs": track.needs, "priority": -track.rank, "grouping": json.dumps(track.group), "attention": track.attention, "track_json": track.model_dump_json()}
+
+
+def row_of(mission: str, spec: Feature, links: Links, track: Track) -> dict[str, object]:
+    documents = {"spec_json": spec.model_dump_json(exclude_unset=True), "links_json": links.model_dump_json()}
+    return {"mission": mission, "id": spec.id, "position": track.position, **documents, **columns_of(track)}
 
 
 class SqlLedger:
@@ -82,9 +89,27 @@ class SqlLedger:
     def track(self, feature: str) -> Track:
         return Track.model_validate_json(self._of(feature, features.c.track_json))
 
-    def tracks(self) -> list[Track]:
-        query = self._select(features.c.track_json).order_by(features.c.position)
-        return list(map(Track.model_validate_json, self._db.scalars(query)))
+    def tracks(self, group: str | None = None) -> list[Track]:
+        query = self._select(features.c.track_json, **{} if group is None else {"grouping": json.dumps(group)})
+        return list(map(Track.model_validate_json, self._db.scalars(query.order_by(features.c.position))))
+
+    def quiet_groups(self) -> list[str]:
+        groups = self._select(features.c.grouping).group_by(features.c.grouping).order_by(features.c.grouping)
+        return list(map(json.loads, self._db.scalars(groups.having(sa.func.max(features.c.attention) == DUE))))
+
+    def add(self, spec: Feature, links: Links, track: Track) -> Track:
+        names = (spec.id if number == 1 else f"{spec.id}-{number}" for number in itertools.count(1))
+        id_ = next(it for it in names if self._db.scalar(self._select(features.c.id, id=it)) is None)
+        last = self._db.scalar(sa.select(sa.func.max(features.c.position)).filter_by(mission=self.mission)) or 0
+        track = track.but(state=track.state.but(id=id_), position=last + 1)
+        self._db.execute(features.insert(), row_of(self.mission, spec.but(id=id_), links, track))
+        return track
+
+    def link(self, feature: str, links: Links) -> None:
+        self._set(features, {"id": feature}, links_json=links.model_dump_json())
+
+    def papers(self) -> Papers:
+        return Papers.model_validate_json(self._db.scalar(self._select(papers.c.papers_json)) or "{}")
 
     def due(self, phase: Phase, limit: int | None = None) -> list[Track]:
         query = self._select(features.c.track_json, phase=phase, needs=0).limit(limit)

@@ -10,10 +10,12 @@ import sqlalchemy as sa
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionStatus, Order
+from fleet_rlm.integrations.database import tables
+from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.progress import Links, Standing, Track
 from fleet_rlm.integrations.database.backend import Backend, explained, transaction, upgrade
 from fleet_rlm.integrations.database.chats import SqlChats
-from fleet_rlm.integrations.database.ledger import SqlLedger, columns_of
+from fleet_rlm.integrations.database.ledger import SqlLedger, row_of
 from fleet_rlm.integrations.database.tables import features, metadata, missions
 
 
@@ -25,19 +27,9 @@ class SqlStore:
         self._writers: dict[str, threading.Lock] = {}
 
     def create(
-        self, mission: str, order: Order, standing: Standing, plan: Sequence[tuple[Feature, Links, Track]]
+        self, mission: str, order: Order, standing: Standing, plan: Sequence[tuple[Feature, Links, Track]], papers: Papers | None = None
     ) -> None:
-        rows = [
-            {
-                "mission": mission,
-                "id": spec.id,
-                "position": track.position,
-                "spec_json": spec.model_dump_json(exclude_unset=True),
-                "links_json": links.model_dump_json(),
-                **columns_of(track),
-            }
-            for spec, links, track in plan
-        ]
+        rows = [row_of(mission, *it) for it in plan]
         now = self._backend.clock()
         row = missions.insert().values(
             id=mission,
@@ -54,6 +46,7 @@ class SqlStore:
             except sa.exc.IntegrityError:
                 raise ConflictError(f"The id {mission} is in use. Choose another --id.") from None
             db.execute(features.insert(), rows)
+            db.execute(tables.papers.insert(), {"mission": mission, "papers_json": (papers or Papers()).model_dump_json()})
 
     @contextmanager
     def read(self, mission: str) -> Iterator[SqlLedger]:

@@ -54,6 +54,7 @@ class DaytonaSandboxes:
     resources: Resources
     share_credentials: bool
     are_scarce: bool = True
+    have_own_ports: bool = True
     _known: dict[str, str | None] = field(default_factory=dict)
     """The ids of images and volumes."""
     _undeleted: set[str] = field(default_factory=set)

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -35,6 +36,10 @@ class LocalSandboxes:
     network: bool = False
     resources: Resources = field(default_factory=Resources)
     are_scarce: bool = False
+
+    @property
+    def have_own_ports(self) -> bool:
+        return self.confined and not self.network and sys.platform == "linux"
 
     def open(
         self, source: Source, environment: Environment, fittings: Fittings | None = None, waiter: Waiter | None = None

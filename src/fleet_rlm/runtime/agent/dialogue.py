@@ -34,8 +34,8 @@ class Dialogue(Driver):
         """The one whose calls are being made."""
         return self._pending or self._unfinished
 
-    def take_up(self, reply: Reply | None, results: Sequence[str]) -> None:
-        self._unfinished, self.results = reply, list(results)
+    def take_up(self, reply: Reply | None, results: Sequence[str], news: str) -> None:
+        self._unfinished, self.results, self._news = reply, list(results), news
 
     def answer(self, agent: dspy.Module, opening: str) -> str:
         *earlier, message = [step.message for step in self.steps if step.message]
@@ -47,7 +47,7 @@ class Dialogue(Driver):
         if self._pending is None:
             return args
         while (asked := self._pending.calls[self._made].name) not in self._known:  # ReAct answers those itself.
-            self.results[self._made : self._made + 1] = [f"Unknown tool: {asked}"]
+            self.results += [f"Unknown tool: {asked}"] * (self._made == len(self.results))
             self._made += 1
         self._made += 1
         if self._made <= len(self.results):
@@ -63,14 +63,10 @@ class Dialogue(Driver):
         self._add(Step(reply=reply))
         return [ToolCall(id="prose", name="submit", args={RESPONSE: reply.text})]
 
-    def _close_step(self, history: dspy.History) -> None:
-        if self._pending:
-            self.results, self._made = [], 0
-        super()._close_step(history)
-
     def _add(self, step: Step) -> None:
         """The model is not shown its own answer a second time, as the result of `submit`."""
-        pairs = zip(step.reply.calls, step.results, strict=True)
+        ours, self.results, self._made = self.results, [], 0  # A client may have withdrawn a tool that it has answered.
+        pairs = zip(step.reply.calls, (*ours, *step.results[len(ours) :]), strict=True)
         results = ("Sent." if self._submitted and call.name == "submit" else result for call, result in pairs)
         super()._add(step.but(results=tuple(results)))
 

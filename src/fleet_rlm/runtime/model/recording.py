@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from fleet_rlm.domain.base import Frozen, explain
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.review import Mode
 from fleet_rlm.domain.step import Reply
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.source import read_text
@@ -19,6 +20,7 @@ from fleet_rlm.runtime.model.protocol import NoReplyError, Prompt
 class Header(Frozen):
     fleet_rlm_recording: Literal[1]
     note: str = ""
+    review: Mode = "off"
 
 
 class Line(Frozen):
@@ -28,8 +30,8 @@ class Line(Frozen):
     reply: Reply
 
 
-def write_recording(path: Path, lines: Iterable[Line]) -> None:
-    rows = [Header(fleet_rlm_recording=1, note="The replies are model-written."), *lines]
+def write_recording(path: Path, lines: Iterable[Line], review: Mode = "off") -> None:
+    rows = [Header(fleet_rlm_recording=1, note="The replies are model-written.", review=review), *lines]
     draft = path.with_name(f".{path.name}.draft")
     try:
         draft.write_text("".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows), encoding="utf-8")
@@ -47,11 +49,12 @@ def is_recording(path: Path) -> bool:
 class Recording:
     def __init__(self, path: Path) -> None:
         self.replies: dict[tuple[str, int, int], Reply] = {}
+        self.review: Mode = "off"
         for number, text in enumerate(read_text(path).rstrip().split("\n"), 1):
             try:
                 data = encodable(json.loads(text))
                 if number == 1:
-                    Header.model_validate(data)
+                    self.review = Header.model_validate(data).review
                 else:
                     line = Line.model_validate(data)
                     self.replies[line.feature, line.attempt, line.step] = line.reply

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fleet_rlm.domain.attempt import Outcome
+from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.skill import Skill
@@ -73,14 +74,18 @@ class Assignment:
     """The paths of what the user has staged."""
     saved: Sequence[str] = ()
     """The files in the volume."""
+    services: str = ""
+    assertions: Sequence[Assertion] = ()
 
     def __str__(self) -> str:
         spec = self.feature.model_dump(mode="json", exclude={"acceptance", "status"}, exclude_defaults=True)
         sections = {
             "Feature": json.dumps(spec, indent=1, ensure_ascii=False),
+            "The assertions that it fulfills": "\n\n".join(f"{it.id}: {it.title}\n{it.body}" for it in self.assertions),
             "mission.md": clip(self.brief or self.tree.prose(".factory/mission.md"), MAX_DOCUMENT),
             "AGENTS.md": clip(self.tree.prose("AGENTS.md") or self.tree.prose("CLAUDE.md"), MAX_DOCUMENT),
             "Repository": self._repository(),
+            "Services": self.services,
             "Features that landed before this one": "\n".join(map(_landed, self.earlier, self.earlier.values())),
             "The last attempt": self._last_attempt(),
             "What the user has said about this feature": "\n".join(f"- {it}" for it in self.guidance),

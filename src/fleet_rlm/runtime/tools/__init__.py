@@ -26,3 +26,10 @@ def with_builtin_tools(own: Sequence[Callable[..., Any]]) -> list[Callable[..., 
     if "submit" in named:
         raise FleetError("A tool cannot be named submit, which ends a worker's attempt. Rename it.")
     return list(named.values())
+
+
+def read_only(tools: Sequence[Callable[..., Any]], *, may_ask: bool) -> list[Callable[..., Any]]:
+    """For one who only looks. A program's own tools are left out too, since they may act on the host."""
+    unwanted = {"write_file", "edit_file", "install_dependencies", "skill_file", *["ask_user"] * (not may_ask)}
+    ours = [it for it in discover_tools() if it.__name__ not in unwanted and not it.__module__.endswith(".memory")]
+    return [it for it in ours if it in tools]

@@ -10,6 +10,7 @@ from fleet_rlm.domain.step import Reply
 
 if TYPE_CHECKING:
     from fleet_rlm.runtime.model.protocol import Prompt
+    from fleet_rlm.workspace.services import Services
 
 
 class ToolError(Exception):
@@ -40,4 +41,5 @@ class ToolContext:
     complete: "Callable[[Prompt], Reply] | None" = None
     """Calls the model, within the mission's budget."""
     batch_concurrency: int = 8
+    services: "Services | None" = None
     processes: list[Process] = field(default_factory=list)

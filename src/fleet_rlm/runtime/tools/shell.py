@@ -42,6 +42,16 @@ def stop_process(context: ToolContext, id: int) -> str:
 
 
 @tool_fn
+def restart_services(context: ToolContext) -> str:
+    """Restart the manifest's services, so that they run your code as it is now."""
+    if not str(context.services or ""):
+        raise ToolError("No services run here. Use start_process.")
+    assert context.services
+    context.services.restart()
+    return str(context.services)
+
+
+@tool_fn
 def install_dependencies(context: ToolContext) -> str:
     """Install what you added to the project's dependency files. It restarts the sandbox and keeps your files."""
     return context.install()

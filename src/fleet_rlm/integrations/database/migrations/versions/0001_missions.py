@@ -25,7 +25,7 @@ def upgrade() -> None:
         Column("position", Integer, nullable=False),
         Column("phase", Text, nullable=False),
         Column("needs", Integer, nullable=False),
-        Column("priority", Integer, nullable=False),
+        Column("priority", Integer, nullable=False), Column("grouping", Text, nullable=False), Column("attention", Integer, nullable=False),
         Column("track_json", Text, nullable=False),
         Column("links_json", Text, nullable=False),
         Column("spec_json", Text, nullable=False),
@@ -94,4 +94,6 @@ def upgrade() -> None:
         Column("number", BigInteger, primary_key=True, autoincrement=False),
         Column("data", LargeBinary, nullable=False),
     )
+    op.create_table("papers", Column("mission", Text, primary_key=True), Column("papers_json", Text, nullable=False))
+    op.create_index("features_groups", "features", ["mission", "grouping", "attention"])
     op.create_index("features_due", "features", ["mission", "phase", "needs", "priority", "position"])

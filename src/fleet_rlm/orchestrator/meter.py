@@ -1,0 +1,31 @@
+"""A model with a budget, for work outside any mission."""
+
+import threading
+
+from fleet_rlm.domain.events import Replied, Report
+from fleet_rlm.domain.mission import Limits
+from fleet_rlm.domain.progress import Standing
+from fleet_rlm.domain.step import Reply
+from fleet_rlm.orchestrator import budget
+from fleet_rlm.runtime.model.protocol import Model, Prompt
+
+
+class Meter:
+    def __init__(self, model: Model, limits: Limits, stop: threading.Event, report: Report) -> None:
+        self._model, self._stop, self._report, self._lock = model, stop, report, threading.Lock()
+        self.standing, self.context_tokens = Standing(tip=""), model.context_tokens
+        self._budget = budget.Budget(limits, self.standing)
+
+    def complete(self, prompt: Prompt) -> Reply:
+        self._budget.reserve(call := object(), self._stop)
+        try:
+            reply = self._model.complete(prompt)
+            with self._lock:
+                self.standing = budget.with_call(self.standing, reply.usage)
+                self._budget.observe(self.standing)
+                self._report(Replied(step=self.standing.steps, text="", usage=reply.usage))
+            return reply
+        finally:
+            self._budget.release(call)
+
+

@@ -1,0 +1,48 @@
+"""What is wrong with a plan, as far as a program can tell."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from fleet_rlm.domain.contract import Assertion
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import Feature, dependencies
+from fleet_rlm.runtime.skills import Skills
+from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.runs import Runs, Side
+
+_SECONDS = 120
+
+
+def of_form(features: Sequence[Feature], contract: Sequence[Assertion], skills: Skills) -> Iterator[str]:
+    try:
+        dependencies(features)
+        for feature in features:
+            matcher(feature.may_change_tests)
+            skills.get(feature.skill_name or "")
+    except FleetError as error:
+        yield str(error)
+    ids, claims = Counter(it.id for it in contract), Counter(id_ for it in features for id_ in set(it.fulfills))
+    if not contract:
+        yield "The contract has no assertion."
+    for id_ in ids:
+        if ids[id_] > 1 or not re.fullmatch(r"VAL(-[A-Z0-9]+)+-\d+", id_):
+            yield f"{id_}: an assertion needs an id of its own, like VAL-AREA-001."
+        if claims[id_] != 1:
+            yield f"{id_} is in the fulfills of {claims[id_]} features, and must be in exactly one."
+    yield from (f"{id_} is in a fulfills, and not in the contract." for id_ in claims if id_ not in ids)
+
+
+def of_acceptance(features: Sequence[Feature], runs: Runs, base: Side) -> Iterator[str]:
+    """A command that passes before the work proves nothing, and one that cannot run could never pass."""
+    for feature in features:
+        parsed = {it: f"bash -nc {shlex.quote(it)}" for it in feature.acceptance}
+        results = runs.commands(base, [*parsed.values(), *parsed], _SECONDS)
+        for command, check in parsed.items():
+            if not results[check].ok:
+                yield f"{feature.id}: `{command}` is no shell command: {results[check].output.strip()[:300]}"
+            elif results[command].ok:
+                yield f"{feature.id}: `{command}` passes before the work, and must fail."
+            elif results[command].killed_for:
+                yield f"{feature.id}: `{command}` does not end by itself within {_SECONDS} s."
