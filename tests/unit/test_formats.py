@@ -81,7 +81,7 @@ def test_a_bad_plan_is_refused_with_its_place(tmp_path, content, said):
         "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40)),
         "a: &a [*a]",
         "commands: {test: a, test: b}",
-        "commands:\n  test: echo a: b",
+        "commands:\n  test: command: b",
         "commands: [a]",
     ],
     ids=["aliases", "cycle", "twice", "colon", "list"],

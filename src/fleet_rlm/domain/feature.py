@@ -46,6 +46,16 @@ class Feature(Document):
             return [str(item) if type(item) is int else item for item in value]
         return str(value) if type(value) is int else value
 
+    @field_validator("skill_name", "milestone", "status", "kind", "depends_on", mode="before")
+    @classmethod
+    def _blank_is_absent(cls, value: object) -> object:
+        return (value.strip() or None) if isinstance(value, str) else value
+
+    @field_validator("depends_on", "fulfills")
+    @classmethod
+    def _bare_names(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return value and tuple(filter(None, map(str.strip, value)))
+
     @field_validator("id")
     @classmethod
     def _fits_a_trailer(cls, value: str) -> str:

@@ -1,27 +1,39 @@
-"""features.json, or the same in YAML."""
+"""A plan from whatever holds one: features in JSON or YAML, tasks in Markdown, or a mission folder."""
 
 import difflib
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.formats.source import parse_json, parse_yaml, read_text
+from fleet_rlm.formats.contracts import coverage
+from fleet_rlm.formats.folders import MissionFolder, find_features
+from fleet_rlm.formats.plans import parse_plan
+from fleet_rlm.formats.source import is_data, parse_data, place, read_text
 
-_NAMES = ("features.json", "features.yaml", "features.yml")
+MAX_WARNINGS = 100
+
 _SHAPE = '{"features": [{"id": "...", "description": "..."}]}'
+_OPEN = {"", "pending", "inprogress", "todo", "open", "notstarted", "planned", "running", "failed", "blocked"}
+_SYNONYMS = {"skill": "skillName", **dict.fromkeys(("dependencies", "deps", "blockedBy", "needs"), "dependsOn")}
+
+_Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
 class Plan:
     features: tuple[Feature, ...]
     brief: str = ""
-    """The mission.md beside the features."""
+    """A folder's mission.md and AGENTS.md, or the text of a plan outside its tasks."""
     warnings: tuple[str, ...] = ()
     contract: tuple[Assertion, ...] = ()
     kit: Mapping[str, bytes] = field(default_factory=dict)
@@ -29,42 +41,98 @@ class Plan:
 
 
 def read_plan(path: Path) -> Plan:
-    """Read a features file, or the one in a mission folder."""
-    if path.is_dir():
-        found = next((path / name for name in _NAMES if (path / name).is_file()), None)
-        if found is None:
-            raise FleetError(f"{path} holds no features.json. Name the file itself, or use --task.")
-        path = found
-    text = read_text(path)
-    if path.suffix.lower() in (".md", ".markdown") or not text.strip():
-        raise FleetError(f"{path} is not a features file. Write one like {_SHAPE}, or use --task.")
-    parse = parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_json
-    features = parse_features(parse(text, str(path)), str(path))
-    brief = path.with_name("mission.md")
-    return Plan(features, read_text(brief) if brief.is_file() else "", _misspellings(features))
+    """Read a features file, a plan, or a mission folder."""
+    if path.name == "mission.md" and path.is_file() and path.with_name("features.json").is_file():
+        path = path.parent
+    file = find_features(path) if path.is_dir() else path
+    text, name = read_text(file), str(file)
+    if not text.strip():
+        raise FleetError(f"{name} is empty, so it is not a features file. Write one like {_SHAPE}, or use --task.")
+    if not is_data(text, name):
+        features, brief, warnings = parse_plan(text, name)
+        return Plan(features, brief, capped(warnings))
+    features = parse_features(parse_data(text, name), name, text)
+    folder = MissionFolder(file.parent, named=path.is_dir())
+    brief, contract, kit = folder.brief(), folder.contract(), folder.kit()
+    warnings = (*folder.warnings, *_misspellings(features), *_statuses(features), *coverage(features, contract))
+    return Plan(features, brief, capped(warnings), contract, kit)
 
 
-def parse_features(data: object, name: str) -> tuple[Feature, ...]:
-    if isinstance(data, dict):
-        data = data.get("features", [data] if "description" in data else None)
-    if not isinstance(data, list):
-        raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
+def capped(warnings: Sequence[str]) -> tuple[str, ...]:
+    more = len(warnings) - MAX_WARNINGS
+    return (*warnings[:MAX_WARNINGS], *([f"There are {more:,} more warnings."] if more > 0 else []))
+
+
+def parse_features(data: object, name: str, text: str = "") -> tuple[Feature, ...]:
+    """With the text that the data came from, an error has its line."""
     features = []
-    for position, item in enumerate(data, 1):
+    for position, (path, item) in enumerate(_items(data, name), 1):
         try:
-            features.append(Feature.model_validate(item))
-        except ValidationError as error:
-            label = f" ({item['id']!r})" if isinstance(item, dict) and item.get("id") else ""
-            raise FleetError(f"{name}, feature {position}{label}: {explain(error)}. Correct that field.") from None
+            features.append(Feature.model_validate(_respelled(item) if isinstance(item, dict) else item))
+        except ValueError as error:
+            label = f" ({str(item['id'])[:80]!r})" if isinstance(item, dict) and item.get("id") else ""
+            cause, at = (
+                (explain(error), error.errors()[0]["loc"]) if isinstance(error, ValidationError) else (error, ())
+            )
+            where = place(text, name, *path, *at)
+            raise FleetError(f"{where}, feature {position}{label}: {cause}. Correct that field.") from None
     return tuple(features)
 
 
-def _misspellings(features: tuple[Feature, ...]) -> tuple[str, ...]:
+def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
+    match data:
+        case list():
+            return [((at,), item) for at, item in enumerate(data)]
+        case {"features": list(items)}:
+            return [(("features", at), item) for at, item in enumerate(items)]
+        case {"features": dict(items)} if all(isinstance(item, dict) for item in items.values()):
+            return [(("features", key), {"id": key} | item) for key, item in items.items()]
+        case {"milestones": [_, *_] as groups} if all(
+            isinstance(it, dict) and isinstance(it.get("features"), list) for it in groups
+        ):
+            return [
+                (
+                    ("milestones", number, "features", at),
+                    {"milestone": group.get("id") or group.get("name")} | item if isinstance(item, dict) else item,
+                )
+                for number, group in enumerate(groups)
+                for at, item in enumerate(group["features"])
+            ]
+        case {"description": _} if "features" not in data and "tasks" not in data:
+            return [((), data)]
+    raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
+
+
+def _respelled(item: dict[Any, Any]) -> dict[Any, Any]:
+    """Known fields under their own names, in whatever case they came. A title stands in for a missing description."""
+    known = {name.replace("_", ""): to_camel(name) for name in Feature.model_fields}
+    known["expectedbehaviour"] = "expectedBehavior"
+    found: dict[Any, Any] = {}
+    for key, value in item.items():
+        own = known.get(_squeezed(str(key)))
+        if own and value is None:
+            continue
+        if found.setdefault(own or key, value) is not value and found[own or key] != value:
+            raise ValueError(f"{own} is given twice, once as {key}")
+    if not found.get("description") and (title := found.get("title") or found.get("name")):
+        found["description"] = title
+    return found
+
+
+def _squeezed(word: str) -> str:
+    return re.sub(r"[\s_-]", "", word).lower()
+
+
+def _statuses(features: Sequence[Feature]) -> Iterator[str]:
+    odd = {it.status: it.id for it in features if not it.closed_as and _squeezed(it.status or "") not in _OPEN}
+    for status, id_ in odd.items():
+        yield f"Feature {id_!r} has the unknown status {status!r}, so it will run. To skip it, write 'completed'."
+
+
+def _misspellings(features: Sequence[Feature]) -> Iterator[str]:
     """Unknown fields are kept, so a mistyped `offLimits` would otherwise guard nothing in silence."""
     known = [it.alias or name for name, it in Feature.model_fields.items()]
     unknown = {key: feature.id for feature in features for key in feature.model_extra or ()}
-    return tuple(
-        f"Feature {id_!r} has the unknown field {key!r}, which has no effect. Did you mean {close[0]!r}?"
-        for key, id_ in list(unknown.items())[:100]
-        if (close := difflib.get_close_matches(key, known, n=1, cutoff=0.8))
-    )
+    for key, id_ in islice(unknown.items(), 100):
+        if close := _SYNONYMS.get(key) or "".join(difflib.get_close_matches(key[:50], known, n=1, cutoff=0.8)):
+            yield f"Feature {id_!r} has the unknown field {key!r}, which has no effect. Did you mean {close!r}?"

@@ -1,25 +1,64 @@
-"""A handoff in a file: bare, or inside Factory's envelope."""
+"""A handoff in a file: bare, flat, or inside Factory's envelope."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.formats.source import parse_json, read_text
+from fleet_rlm.formats.source import parse_data, place, read_text
+
+_OUTCOME = ("successState", "returnToOrchestrator")
 
 
 def read_handoff(path: Path) -> Handoff:
-    return parse_handoff(parse_json(read_text(path), str(path)), str(path))
+    text = read_text(path)
+    return parse_handoff(parse_data(text, str(path)), str(path), text)
 
 
-def parse_handoff(data: object, name: str) -> Handoff:
-    if isinstance(data, dict) and isinstance(data.get("handoff"), dict):
-        data = {key: data[key] for key in ("successState", "returnToOrchestrator") if key in data} | data["handoff"]
+def parse_handoff(data: object, name: str, text: str = "") -> Handoff:
+    """With the text that the data came from, an error has its line."""
+    if isinstance(data, dict):
+        outer = _fields(data)
+        inner = _fields(outer["handoff"]) if isinstance(outer.get("handoff"), dict) else outer
+        if clash := [key for key in _OUTCOME if key in outer and inner.get(key, outer[key]) != outer[key]]:
+            raise FleetError(f"{place(text, name, clash[0])}: {clash[0]} differs inside the handoff. Remove one.")
+        data = _regular({key: outer[key] for key in _OUTCOME if key in outer} | inner)
     try:
         return Handoff.model_validate(data)
     except ValidationError as error:
+        where = place(text, name, "handoff", *error.errors()[0]["loc"])
         raise FleetError(
-            f"{name} is not a handoff: {explain(error)}. Its form is in docs/handoff.schema.json."
+            f"{where} is not a handoff: {explain(error)}. Its form is in docs/handoff.schema.json."
         ) from None
+
+
+def _fields(data: dict[Any, Any]) -> dict[Any, Any]:
+    """Known fields in camelCase and without the empty ones."""
+    known = {name: to_camel(name) for name in (*Handoff.model_fields, "commands_run", "interactive_checks")}
+    fields = {known.get(key, key): value for key, value in data.items()}
+    return {key: value for key, value in fields.items() if key not in known.values() or value not in (None, "", [], {})}
+
+
+def _regular(data: dict[Any, Any]) -> dict[Any, Any]:
+    if summary := data.get("salientSummary") or data.get("summary") or data.get("whatWasImplemented"):
+        data["salientSummary"] = summary
+    if isinstance(data.get("successState"), str):
+        data["successState"] = data["successState"].strip().lower()
+    for section, keys in (("verification", ("commandsRun", "interactiveChecks")), ("tests", ("added",))):
+        given = data.get(section, {})
+        if isinstance(given := {keys[0]: given} if isinstance(given, list) else given, dict):
+            flat = {key: data.pop(key) for key in keys if key in data and key not in given}
+            data[section] = {
+                key: _listed(value) if key in keys else value for key, value in (flat | _fields(given)).items()
+            }
+    if isinstance(tests := data["tests"], dict) and isinstance(tests.get("added"), list):
+        tests["added"] = [{"file": it} if isinstance(it, str) else it for it in tests["added"]]
+    return data | {"discoveredIssues": _listed(data.get("discoveredIssues"))}
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []

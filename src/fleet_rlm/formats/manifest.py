@@ -1,34 +1,119 @@
-""".factory/services.yaml: a repository's commands."""
+""".factory/services.yaml: a repository's commands and services."""
 
+import re
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from pydantic import ValidationError
+
+from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.formats.source import parse_yaml
+from fleet_rlm.domain.service import Service
+from fleet_rlm.formats.quoting import parse_shell_yaml
+from fleet_rlm.formats.source import place
 
 MANIFEST = ".factory/services.yaml"
+MAX_MANIFEST_CHARACTERS = 200_000
+
+_SECONDS = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|s|m)?")
 
 
 def parse_commands(text: str, name: str = MANIFEST) -> dict[str, str]:
     """The `commands` map. A value is a command, a list of them, or `{command: ...}`; an empty one is left out."""
-    data = parse_yaml(text, name) or {}
-    entries = (data.get("commands") or {}) if isinstance(data, dict) else None
-    if not isinstance(entries, dict):
-        raise FleetError(f"{name} should hold a map such as `commands: {{test: pytest}}`. Correct it.")
-    commands = {}
-    for key, value in entries.items():
-        command = value.get("command", value) if isinstance(value, dict) else value
-        if isinstance(command, list) and all(isinstance(part, str) for part in command):
-            command = " && ".join(command)
-        if command is not None and not isinstance(command, str):
-            raise FleetError(f"{name}: commands.{key} is not a shell command. Write it as one string, in quotes.")
-        if command and command.strip():
-            commands[str(key)] = command.strip()
-    return commands
+    manifest = _Manifest(text, name)
+    found = {key: manifest.command(value, "commands", key) for key, value in manifest.section("commands").items()}
+    return {key: command for key, command in found.items() if command}
 
 
 def parse_junit_path(text: str, name: str = MANIFEST) -> str | None:
     """Where the test command writes JUnit XML: `commands.test.junit`, else `junit` at the top."""
-    data = parse_yaml(text, name) or {}
-    test = (data.get("commands") or {}).get("test")
-    path = (test.get("junit") if isinstance(test, dict) else None) or data.get("junit")
+    manifest = _Manifest(text, name)
+    test = manifest.section("commands").get("test")
+    path = (test.get("junit") if isinstance(test, dict) else None) or manifest.data.get("junit")
     if path is not None and not isinstance(path, str):
         raise FleetError(f"{name}: junit is not a path. Write it as one string, such as build/reports/*.xml.")
     return path
+
+
+def parse_services(text: str, name: str = MANIFEST) -> dict[str, Service]:
+    """The `services` map, each after those that it depends on."""
+    manifest = _Manifest(text, name)
+    services = {key: manifest.service(key, value) for key, value in manifest.section("services").items() if value}
+    for key, service in services.items():
+        if unknown := [it for it in service.depends_on if it not in services]:
+            raise manifest.fault(
+                f"names {unknown[0]!r}, which is no service. Correct it", "services", key, "depends_on"
+            )
+    try:
+        order = TopologicalSorter({key: it.depends_on for key, it in services.items()}).static_order()
+        return {key: services[key] for key in order}
+    except CycleError as error:
+        cycle = error.args[1]
+        cause = f"is in a cycle: {' -> '.join(cycle[:20])}. Correct their depends_on"
+        raise manifest.fault(cause, "services", cycle[0]) from None
+
+
+def other_keys(text: str, name: str = MANIFEST) -> list[str]:
+    """Top-level keys that nothing reads."""
+    return [key for key in _Manifest(text, name).data if key not in ("commands", "services", "junit")]
+
+
+class _Manifest:
+    def __init__(self, text: str, name: str) -> None:
+        if len(text) > MAX_MANIFEST_CHARACTERS:
+            raise FleetError(f"{name} is over {MAX_MANIFEST_CHARACTERS:,} characters. Move long commands to scripts.")
+        data, self._text = parse_shell_yaml(text, name)
+        if data and not isinstance(data, dict):
+            raise FleetError(f"{name} should hold a map such as `commands: {{test: pytest}}`. Correct it.")
+        self._name = name
+        self.data: dict[str, Any] = {str(key): value for key, value in (data or {}).items()}
+
+    def fault(self, cause: str, *path: str) -> FleetError:
+        return FleetError(f"{place(self._text, self._name, *path)}: {'.'.join(path)} {cause}.")
+
+    def section(self, key: str) -> dict[str, Any]:
+        entries = self.data.get(key) or {}
+        if isinstance(entries, list) and all(isinstance(it, dict) and it.get("name") for it in entries):
+            named = {str(it["name"]): it for it in entries}
+            entries = named if len(named) == len(entries) else entries
+        if not isinstance(entries, dict):
+            raise self.fault("should be a map with one entry for each name. Correct it", key)
+        return {str(name).strip(): value for name, value in entries.items()}
+
+    def command(self, value: object, *path: str) -> str | None:
+        if isinstance(value, dict):
+            value = next((value[key] for key in ("command", "cmd", "run") if key in value), value or None)
+        if isinstance(value, list) and all(isinstance(part, str) for part in value):
+            if any(part.startswith("-") or part in ("CMD", "CMD-SHELL") for part in value):
+                raise self.fault("is a list of words, not of commands. Write it as one string", *path)
+            value = " && ".join(filter(None, map(str.strip, value)))
+        if value is not None and not isinstance(value, str):
+            raise self.fault("is not a shell command. Write it as one string, in quotes", *path)
+        return (value or "").strip() or None
+
+    def service(self, key: str, entry: object) -> Service:
+        if not isinstance(entry, dict):
+            entry = {"start": entry}
+        given = {re.sub(r"[_-]", "", str(field)).lower(): value for field, value in entry.items() if value}
+        given.setdefault("start", given.get("command"))
+        fields: dict[str, Any] = {
+            field: self.command(given.get(field), "services", key, field) for field in ("start", "stop", "healthcheck")
+        }
+        if not fields["start"]:
+            raise self.fault("has no start command. Add one; `true` will do for a server that runs", "services", key)
+        needs = given.get("dependson", ())
+        fields["depends_on"] = needs.replace(",", " ").split() if isinstance(needs, str) else list(needs)
+        port = str(given.get("port", "")).strip()
+        if port.lower() not in ("", "0", "none", "n/a", "false"):
+            if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535:
+                raise self.fault("is not a port. Write one number up to 65535", "services", key, "port")
+            fields["port"] = int(port)
+        if "timeout" in given:
+            match = _SECONDS.fullmatch(str(given["timeout"]).strip())
+            if not match or not float(match[1]):
+                raise self.fault("is not a time. Write seconds, such as 60", "services", key, "timeout")
+            fields["timeout"] = float(match[1]) * {"ms": 0.001, "m": 60}.get(match[2], 1)
+        try:
+            return Service(**fields)
+        except ValidationError as error:
+            raise self.fault(f"is not a service: {explain(error)}. Correct it", "services", key) from None

@@ -1,38 +1,92 @@
 """SKILL.md: front matter, then a procedure."""
 
 import re
+import textwrap
 from typing import Any, get_args
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.skill import Skill
+from fleet_rlm.formats.outline import cells
 from fleet_rlm.formats.source import parse_yaml
 
 MAX_SKILL_CHARACTERS = 200_000
 
-_FRONT_MATTER = re.compile(r"\A\s*(?:#[^\n]*\n\s*)?---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
-_ENTRY = re.compile(r"^([\w-]+):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\s*+(?:#.*+\n\s*+)?---++[ \t]*+\n((?:.*+\n)*?)(?:---++|\.\.\.)[ \t]*+(?:\n|\Z)")
+_ENTRY = re.compile(r"^([\w-]++)[ \t]*+:(.*+(?:\n++[ \t-].*+)*+)", re.MULTILINE)
+_KEYS = r"name|description|kind|off_?limits|license|version|compatibility|(?:allowed|argument|user|disable)-[\w-]++"
+_TITLE = r"\s*+(?:.*+\n\s*+)??"
+_TABLE = re.compile(rf"{_TITLE}((?:\|.*+(?:\n|\Z))++)")
+_BARE = re.compile(rf"\s*+(?:#.*+\n\s*+|---\s*+)??((?:{_KEYS}) *+:.*+(?:\n.++)*+)", re.IGNORECASE)
+_COPIED = re.compile(rf"({_KEYS})(?:\t| {{2}}| *+\n)\s*+(.++)\s*+", re.IGNORECASE)
+_FIRST_COPIED = re.compile(rf"{_TITLE}(?=name(?:\t| {{2}}| *+\n))")
+_LIST_ITEMS = re.compile(r",(?![^{},]*+[,\w.*]{0,99}\})| - ")
+_ALLOWED_NAME = re.compile(r"[^\W_]++(?:-[^\W_]++)*+")
 
 
 def parse_skill(text: str, folder: str, name: str) -> Skill:
     """Without a name of its own, a skill takes its folder's."""
     if len(text) > MAX_SKILL_CHARACTERS:
         raise FleetError(f"{name} is over {MAX_SKILL_CHARACTERS:,} characters. Move details into references/.")
-    match = _FRONT_MATTER.match(text)
-    fields = _fields(match[1] or "", name) if match else {}
-    kind: Any = fields.get("kind") or "any"
+    fields, body = front_matter(text, name)
+    kind: Any = str(fields.get("kind") or "any").strip().lower()
     warnings: tuple[str, ...] = ()
     if kind not in get_args(Kind):
         kind, warnings = "any", (f"{name}: kind {kind!r} is not feature, refactor or any, so it counts as any.",)
-    off_limits = fields.get("offLimits") or fields.get("off_limits") or []
+    off_limits = fields.get("offlimits") or []
+    if not isinstance(off_limits, list):
+        off_limits = _LIST_ITEMS.split(f" {off_limits}".rstrip("]").replace(" [", " ", 1))
     return Skill(
-        name=str(fields.get("name") or folder).strip(),
+        name=str(fields.get("name") or "").strip() or folder,
         description=str(fields.get("description") or "").strip(),
-        body=(text[match.end() :] if match and fields else text).strip(),
+        body=body.strip(),
         kind=kind,
-        off_limits=tuple(map(str, off_limits if isinstance(off_limits, list) else [off_limits])),
+        off_limits=tuple(filter(None, (str(it or "").strip().strip("\"'`") for it in off_limits))),
         warnings=warnings,
     )
+
+
+def spec_warnings(skill: Skill, name: str) -> list[str]:
+    """What the Agent Skills specification forbids. Such a skill works here, and other tools may refuse it."""
+    found = []
+    if len(skill.name) > 64 or skill.name != skill.name.lower() or not _ALLOWED_NAME.fullmatch(skill.name):
+        found.append(
+            f"{name}: the Agent Skills specification forbids the name {skill.name[:80]!r}. "
+            "Use at most 64 lower-case letters, digits and single hyphens."
+        )
+    if not skill.description:
+        found.append(f"{name} has no description. Add one to its front matter.")
+    return found
+
+
+def front_matter(text: str, name: str) -> tuple[dict[str, Any], str]:
+    """The fields, with keys in lower case and without separators, and the rest of the text."""
+    fields: dict[str, Any] = {}
+    end = 0
+    if match := _FRONT_MATTER.match(text):
+        fields, end = _fields(textwrap.dedent(match[1]), name), match.end()
+    if not fields and (match := _BARE.match(text)):
+        block = match[1].partition("\n---")[0].partition("\n#")[0]
+        fields, end = _fields(block, name), match.start(1) + len(block)
+    if not fields and (match := _TABLE.match(text)):
+        fields, end = _table(match[1]), match.end()
+    if not fields and (match := _FIRST_COPIED.match(text)):
+        end = match.end()
+        while entry := _COPIED.match(text, end):
+            if entry[1] in fields:
+                break
+            fields[entry[1]], end = entry[2], entry.end()
+    return {re.sub(r"[_-]", "", key).lower(): value for key, value in fields.items()}, text[end if fields else 0 :]
+
+
+def _table(text: str) -> dict[str, str]:
+    """Front matter as a forge shows it: the keys in the first row, or in the first column."""
+    rows = [cells(row) for row in text.strip().split("\n") if row.strip("|-: \t")]
+    keys = [key.strip("*").lower() for key in rows[0]] if rows else []
+    if len(rows) == 2 and {"name", "description"} <= set(keys):
+        return dict(zip(keys, rows[1], strict=False))
+    fields = {row[0].strip("*").lower(): row[1] for row in rows if len(row) == 2}
+    return fields if {"name", "description"} <= fields.keys() and "description" not in keys[1:] else {}
 
 
 def _fields(text: str, name: str) -> dict[str, Any]:

@@ -12,8 +12,13 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import encodable
 
 MAX_BYTES = 32 * 2**20
+MAX_YAML_CHARACTERS = 2_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
+_MAX_SEARCHED = 300_000
+_DATA = re.compile(
+    r"(?:\s++|#.*+|---)*+(?:\{|\[\s*+[{\]]|- ++(?:id|description) *:|(?:features|commands|services|handoff) *:)"
+)
 
 MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -51,7 +56,7 @@ def parse_json(text: str, name: str) -> Any:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if found.setdefault(key, value) is not value:
-                raise FleetError(f"{name}: one object has the key {key!r} twice. Remove one.")
+                raise FleetError(f"{place(text, name)}: one object has the key {key!r} twice. Remove one.")
         return found
 
     try:
@@ -66,14 +71,17 @@ def parse_json(text: str, name: str) -> Any:
     return encodable(value)
 
 
+def _tags(kinds: str) -> list[str]:
+    return [f"tag:yaml.org,2002:{kind}" for kind in kinds.split()]
+
+
 class _Loader(yaml.SafeLoader):
     """Keeps scalars as they were typed: `test: true` is a command and `id: 1.10` is not 1.1."""
 
-    def construct_as_typed(self, node: yaml.ScalarNode) -> str:
-        return node.value  # type: ignore[no-any-return]
-
-    yaml_constructors = yaml.SafeLoader.yaml_constructors | dict.fromkeys(
-        (f"tag:yaml.org,2002:{kind}" for kind in ("bool", "int", "float", "timestamp", "value")), construct_as_typed
+    yaml_constructors = (
+        yaml.SafeLoader.yaml_constructors
+        | dict.fromkeys(_tags("bool int float timestamp value merge"), yaml.SafeLoader.construct_scalar)
+        | dict.fromkeys(_tags("binary set omap pairs"), yaml.SafeLoader.construct_undefined)
     )
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -88,6 +96,8 @@ class _Loader(yaml.SafeLoader):
 
 
 def parse_yaml(text: str, name: str) -> Any:
+    if len(text) > MAX_YAML_CHARACTERS:
+        raise FleetError(f"{name} is over the limit of {MAX_YAML_CHARACTERS:,} characters for YAML. Split it.")
     try:
         value = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -95,12 +105,50 @@ def parse_yaml(text: str, name: str) -> Any:
         raise FleetError(
             f"{name}{line}: {error.problem}. Correct the YAML there; a value that holds ': ' needs quotes."
         ) from None
-    except yaml.YAMLError as error:
-        raise FleetError(f"{name}: {str(error).splitlines()[0]}. Correct the YAML.") from None
+    except yaml.reader.ReaderError as error:
+        number = text.count("\n", 0, error.position) + 1
+        raise FleetError(f"{name}, line {number}: YAML allows no control characters. Remove it.") from None
+    except (ValueError, OverflowError):
+        raise FleetError(f"{name} holds an escape or a directive that is out of range. Correct it.") from None
     except RecursionError:
         raise _too_deep(name) from None
     _check_size(value, name)
     return encodable(value)
+
+
+def place(text: str, name: str, *path: str | int) -> str:
+    """The file and the line of a value in JSON or YAML, or of a repeated key. Large files go without the line."""
+    try:
+        node = yaml.compose(text.replace("\t", " "), _Loader) if len(text) <= _MAX_SEARCHED else None
+    except yaml.MarkedYAMLError as error:
+        repeated = error.problem_mark if (error.problem or "").endswith("twice") else None
+        return f"{name}, line {repeated.line + 1}" if repeated else name
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        return name
+    if node is None:
+        return name
+    line = node.start_mark.line
+    for step in path:
+        if isinstance(node, yaml.MappingNode):
+            key, node = next((pair for pair in node.value if pair[0].value == step), (None, node))
+            line = key.start_mark.line if key else line
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            node = node.value[step]
+            line = node.start_mark.line
+    return f"{name}, line {line + 1}"
+
+
+def parse_data(text: str, name: str) -> Any:
+    """JSON or YAML, by the name and else by the first character."""
+    suffix = Path(name).suffix.lower()
+    is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip().startswith(("{", "[")))
+    return (parse_json if is_json else parse_yaml)(text, name)
+
+
+def is_data(text: str, name: str) -> bool:
+    """JSON or YAML, as opposed to prose."""
+    suffix = Path(name).suffix.lower()
+    return suffix in (".json", ".yaml", ".yml") or (suffix not in (".md", ".markdown") and bool(_DATA.match(text)))
 
 
 def _check_size(value: object, name: str) -> None:

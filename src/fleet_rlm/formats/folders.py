@@ -1,0 +1,95 @@
+"""A Factory mission folder: what lies around its features."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleet_rlm.domain.contract import Assertion
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.formats.contracts import CONTRACT, parse_contract
+from fleet_rlm.formats.source import read_text
+
+MAX_KIT_BYTES = 16 * 2**20
+MAX_KIT_FILES = 2_000
+KIT = ("services.yaml", "init.sh", "skills", "library")
+
+_NAMES = ("features.json", "features.yaml", "features.yml")
+_LITTER = (".git", ".DS_Store", "__pycache__", "node_modules", ".venv")
+
+
+def find_features(folder: Path) -> Path:
+    """The features file of a mission folder, or of the one mission that a repository keeps."""
+    for places in ("", ".factory/", "missions/*/", ".factory/missions/*/"):
+        found = [path for name in _NAMES for path in sorted(folder.glob(places + name)) if path.is_file()]
+        if len(found) > 1:
+            raise FleetError(f"{folder} holds both {found[0]} and {found[1]}. Name the file that you mean.")
+        if found and not found[0].resolve().is_relative_to(folder.resolve()):
+            raise FleetError(f"{found[0]} is a link out of {folder}. Name the file itself.")
+        if found:
+            return found[0]
+    raise FleetError(f"{folder} holds no features.json. Name the file itself, or use --task.")
+
+
+class MissionFolder:
+    def __init__(self, path: Path, *, named: bool) -> None:
+        self.warnings: list[str] = []
+        self._path, self._real = path, path.resolve()
+        marked = named or any(os.path.lexists(path / name) for name in ("mission.md", CONTRACT, "services.yaml"))
+        # In a repository's root, or beside a stray features file, AGENTS.md and library/ are not a mission's.
+        self._is_own = marked and not os.path.lexists(path / ".git")
+
+    def brief(self) -> str:
+        names = ("mission.md", "AGENTS.md") if self._is_own else ("mission.md",)
+        texts = [text for name in names if (text := self._text(name)).strip()]
+        return texts[0] if len(texts) == 1 else "\n\n".join(text.strip() for text in texts)
+
+    def contract(self) -> tuple[Assertion, ...]:
+        text, name = self._text(CONTRACT), str(self._path / CONTRACT)
+        contract = parse_contract(text, name)
+        if text.strip() and not contract:
+            self.warnings.append(f'{name} has no assertions. Head each one like "### VAL-AREA-001: title".')
+        return contract
+
+    def kit(self) -> dict[str, bytes]:
+        """The newer layout has it at the top. In the older one it stays in a `.factory`, usually the repository's."""
+        kit: dict[str, bytes] = {}
+        room = MAX_KIT_BYTES
+        for base in (self._path / ".factory", self._path) if self._is_own else ():
+            for path in (file for name in KIT for file in self._files(base / name)):
+                try:
+                    with path.open("rb") as file:
+                        kit[f".factory/{path.relative_to(base).as_posix()}"] = data = file.read(room + 1)
+                except OSError as error:
+                    raise FleetError(f"Cannot read {path}: {error.strerror}. Correct that, or remove it.") from None
+                room -= len(data)
+                if room < 0 or len(kit) > MAX_KIT_FILES:
+                    raise FleetError(
+                        f"With {path}, the mission's skills and library are over the limit of "
+                        f"{MAX_KIT_BYTES // 2**20} MB or {MAX_KIT_FILES:,} files. Move large ones to the repository."
+                    )
+        return kit
+
+    def _text(self, name: str) -> str:
+        path = self._path / name
+        return read_text(path) if self._is_inside(path) and path.is_file() else ""
+
+    def _files(self, start: Path) -> Iterator[Path]:
+        waiting = [start]
+        while waiting:
+            path = waiting.pop()
+            if path.name in _LITTER or not self._is_inside(path):
+                continue
+            if not path.name.isprintable():
+                self.warnings.append(f"{str(path)!r} is left out for its name. Rename it.")
+            elif path.is_file():
+                yield path
+            elif path.is_dir() and path.is_symlink():
+                self.warnings.append(f"{path} is a link to a folder, so it is left out. Put a copy there.")
+            elif path.is_dir():
+                waiting += sorted(path.iterdir(), reverse=True)
+
+    def _is_inside(self, path: Path) -> bool:
+        inside = Path(os.path.realpath(path)).is_relative_to(self._real)
+        if not inside and os.path.lexists(path):
+            self.warnings.append(f"{path} leads out of the mission folder, so it is left out. Put a copy there.")
+        return inside

@@ -1,0 +1,157 @@
+"""Which lines of a plan start a task, and which only quote one."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fleet_rlm.formats.outline import Fence, Line, fenced
+
+_LOOK_AHEAD = 100
+_NUMBER = r"(?-i:[A-Z]{0,3}[-.]?\d{1,6}(?:[.-]\d{1,6}){0,4}[a-zA-Z]?|[A-Z]\b)"
+_MARK = r"[:\uff1a.)\u3001\u2013\u2014-]"
+
+
+def _pattern(words: str) -> re.Pattern[str]:
+    return re.compile(
+        rf"(?P<lead>[^\w\"'`|>]{{0,6}})(?:{words}) ?#?(?P<number>{_NUMBER})?(?![A-Za-z0-9'])"
+        rf"(?P<aside> ?[(\[][^)\]]{{0,60}}[)\]])? ?(?P<mark>{_MARK}*+) ?(?P<title>.*)",
+        re.IGNORECASE,
+    )
+
+
+TASK = _pattern("task|任务|任務|タスク|작업|tarea|tâche|tarefa|aufgabe|задача")
+STEP = _pattern("step|步骤|步驟|ステップ|paso|étape|passo|schritt|шаг")
+PHASE = _pattern("phase|chunk|milestone|stage|part|wave|sprint|batch|阶段|階段|フェーズ|fase|этап|фаза")
+_FALLBACKS = (_pattern("feature|story|user story"), STEP, PHASE, _pattern(r"(?=T?\d)"))
+
+
+@dataclass(frozen=True)
+class Heading:
+    line: Line
+    number: str
+    title: str
+    marked: bool
+    """A colon or the like follows the number, as it does not in "Task 2 depends on this"."""
+
+    @property
+    def place(self) -> tuple[int, ...]:
+        parts = re.findall(r"\d+|\D", re.sub(r"[.-](?=\d)", " ", self.number))
+        return tuple(int(part) if part.isdecimal() else ord(part) for part in parts if part != " ")
+
+    def follows(self, other: "Heading | None") -> bool:
+        """As 2 follows 1, 2.1 follows 1.4, and 1 starts a phase."""
+        old, new = other.place if other else (), self.place
+        at = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
+        if at is None:
+            return all(part in (0, 1, ord("a"), ord("A")) for part in new[len(old) :]) and len(new) > len(old)
+        return new[at] == old[at] + 1 and all(part <= 1 for part in new[at + 1 :])
+
+
+def heading(line: Line, pattern: re.Pattern[str]) -> Heading | None:
+    match = pattern.fullmatch(unicodedata.normalize("NFC", line.label))
+    if not match or not (match["number"] or (line.level and match["mark"] in (":", "\uff1a") and match["title"])):
+        return None
+    marked = bool(match["mark"]) or not match["title"]
+    if not marked and not (line.level and re.search(r"\d", match["number"])):
+        return None
+    title = f"{match['title']}{match['aside'] or ''}".strip()
+    return Heading(line, (match["number"] or "").strip("-."), title, marked)
+
+
+def find_tasks(lines: Sequence[Line], warn: Callable[[Line, str], None]) -> tuple[list[Heading], set[int]]:
+    """The tasks in the plainest style that the plan uses, and the numbers of the lines that are code."""
+    named = [it for line in lines if (it := heading(line, TASK))]
+    others = ([it for line in lines if line.level and (it := heading(line, pattern))] for pattern in _FALLBACKS)
+    for style in (
+        [it for it in named if it.line.level],
+        [it for it in named if not it.line.level and not it.line.bullet and not it.line.text.startswith("    ")],
+        [it for it in named if it.line.bullet and not it.line.text[0].isspace()],
+    ):
+        tasks, code = _unquoted(lines, style, warn)
+        if tasks:
+            _report_strays(named, tasks, code, warn)
+            return tasks, code
+    for style in others:
+        tasks, code = _unquoted(lines, style, warn)
+        if tasks:
+            warn(tasks[0].line, 'nothing is headed "Task 1: title", so headings like this one are the tasks.')
+            return tasks, code
+    code = fenced(lines)
+    boxes = [it for it in lines if it.ticked is not None and it.label and not it.text[0].isspace()]
+    tasks = [Heading(it, "", it.label, True) for it in boxes if it.number not in code]
+    if tasks:
+        warn(tasks[0].line, 'nothing is headed "Task 1: title", so check boxes like this one are the tasks.')
+    return tasks, code
+
+
+def _report_strays(
+    named: list[Heading], tasks: list[Heading], code: set[int], warn: Callable[[Line, str], None]
+) -> None:
+    taken = {it.number for it in tasks}
+    for it in named:
+        if it.line.number not in code and not it.line.bullet and it.number.split(".")[0] not in taken:
+            if it.number not in taken and it.marked:
+                warn(it.line, "this is not read as a task. If it is one, head it like the others.")
+            taken.add(it.number)
+
+
+def _unquoted(
+    lines: Sequence[Line], candidates: list[Heading], warn: Callable[[Line, str], None]
+) -> tuple[list[Heading], set[int]]:
+    if not candidates:
+        return [], set()
+    by_line = {it.line.number: it for it in candidates}
+    marks = [line for line in lines if line.fence]
+    tasks: list[Heading] = []
+    code: set[int] = set()
+    fence, opener = None, lines[0]
+    for line in lines:
+        found, last = by_line.get(line.number), tasks[-1] if tasks else None
+        if found and fence and (last is None or last.line.level == line.level):
+            end = _end(fence, line, marks)
+            at = bisect_right(candidates, end or line.number, key=lambda it: it.line.number)
+            if _is_next(found, last, candidates[at] if at < len(candidates) else None, closed=end is not None):
+                warn(opener, f"this fence is not closed before the task on line {line.number}, so it ends there.")
+                inside = lines[opener.number : line.number - 1]
+                code -= {it.number for it in inside if it.level and heading(it, PHASE)}
+                fence = None
+            elif end is None or (found.follows(last) and last and at == len(candidates)):
+                warn(line, f"this is read as code. If it is a task, close the fence of line {opener.number}.")
+        if fence or line.fence:
+            code.add(line.number)
+            fence, opener = (fence.after(line.fence), opener) if fence else (line.fence, line)
+        elif found and not _belongs_to(found, last):
+            tasks.append(found)
+    return tasks, code
+
+
+def _end(fence: Fence, line: Line, marks: list[Line]) -> int | None:
+    """Where the fence closes. None if it does not, or if another one opens first."""
+    start = bisect_right(marks, line.number, key=lambda it: it.number)
+    for mark in marks[start : start + _LOOK_AHEAD]:
+        after = fence.after(mark.fence)
+        if after is None:
+            return mark.number
+        if after == fence and mark.fence and mark.fence.mark == fence.mark:
+            return None
+        fence = after
+    return None
+
+
+def _is_next(found: Heading, last: Heading | None, later: Heading | None, *, closed: bool) -> bool:
+    """A heading in a fence is a task only if the numbering needs it."""
+    if not found.follows(last) or (later and later.number == found.number):
+        return False
+    return not closed or bool(later and later.place > found.place and not later.follows(last))
+
+
+def _belongs_to(found: Heading, task: Heading | None) -> bool:
+    """Such as "#### Task 2.1" or "### Task 2 notes" under "### Task 2"."""
+    if task is None or not task.number:
+        return False
+    deeper = found.line.level > task.line.level
+    if found.number == task.number:
+        return deeper or not found.marked
+    return deeper and found.place[: len(task.place)] == task.place

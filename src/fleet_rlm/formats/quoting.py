@@ -1,0 +1,58 @@
+"""YAML that holds shell commands, with the quotes that its author left out."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.formats.source import parse_yaml
+
+_ENTRY = re.compile(r"( *+(?:- ++)?[\w.-][\w.:-]*+(?<=:)[ \t]++| *+- ++)(\S.*)")
+_BLOCK = re.compile(r"[|>][-+\d]{0,2}\s*+(?:#.*)?")
+_SHELL_ONLY = re.compile(r"! |\[\[? ++(?:! )?-[a-zA-Z] ")
+_LIKE_A_KEY = re.compile(r"[\w.-]++:(?:\s|$)")
+
+
+def parse_shell_yaml(text: str, name: str) -> tuple[Any, str]:
+    """The data, and the text that gave it, which has the same lines."""
+    if not re.search(r"^ ", text, re.MULTILINE):
+        text = re.sub(r"^\t++", lambda tabs: "  " * len(tabs[0]), text, flags=re.MULTILINE)
+    # YAML would drop the `!` of `! grep x`, and take `[ -f x ]` for a list.
+    text = _quoted(text, lambda value: bool(_SHELL_ONLY.match(value)))
+    try:
+        return parse_yaml(text, name), text
+    except FleetError:
+        text = _quoted(re.sub(r"(?<![ \t])[ \t]++$", "", text, flags=re.MULTILINE), _is_plainly_a_command)
+        return parse_yaml(text, name), text
+
+
+def _quoted(text: str, needs_quotes: Callable[[str], bool]) -> str:
+    lines = text.split("\n")
+    block = None
+    for at, line in enumerate(lines):
+        indent = len(line) - len(line.lstrip())
+        if not line.strip() or (block is not None and indent > block):
+            continue
+        entry = _ENTRY.fullmatch(line.rstrip())
+        block = indent if entry and _BLOCK.fullmatch(entry[2]) else None
+        if entry and block is None and needs_quotes(entry[2]):
+            lines[at] = entry[1].replace("\t", " ") + json.dumps(entry[2], ensure_ascii=False)
+        elif entry:
+            lines[at] = entry[1].replace("\t", " ") + line[entry.start(2) :]
+    return "\n".join(lines)
+
+
+def _is_plainly_a_command(value: str) -> bool:
+    """It is invalid as YAML, whole as shell, and not a map, a list, an alias or a string with a slip in it."""
+    if _LIKE_A_KEY.match(value) or value[0] in "{[*&" or (value[0] in "\"'" and value[-1] == value[0]):
+        return False
+    try:
+        parse_yaml(f"key: {value}", "")
+    except FleetError:
+        try:
+            return bool(shlex.split(value, comments=True))
+        except ValueError:
+            return False
+    return False
