@@ -98,7 +98,7 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
                 for number, group in enumerate(groups)
                 for at, item in enumerate(group["features"])
             ]
-        case {"description": _} if "features" not in data and "tasks" not in data:
+        case {"description": _, **rest} if not rest.keys() & {"features", "tasks"}:
             return [((), data)]
     raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
 

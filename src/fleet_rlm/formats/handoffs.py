@@ -32,7 +32,7 @@ def parse_handoff(data: object, name: str, text: str = "") -> Handoff:
     except ValidationError as error:
         where = place(text, name, "handoff", *error.errors()[0]["loc"])
         raise FleetError(
-            f"{where} is not a handoff: {explain(error)}. Its form is in docs/handoff.schema.json."
+            f"{where}: this is not a handoff: {explain(error)}. Its form is in docs/handoff.schema.json."
         ) from None
 
 

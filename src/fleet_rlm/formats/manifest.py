@@ -101,7 +101,7 @@ class _Manifest:
         }
         if not fields["start"]:
             raise self.fault("has no start command. Add one; `true` will do for a server that runs", "services", key)
-        needs = given.get("dependson", ())
+        needs: Any = given.get("dependson", ())
         fields["depends_on"] = needs.replace(",", " ").split() if isinstance(needs, str) else list(needs)
         port = str(given.get("port", "")).strip()
         if port.lower() not in ("", "0", "none", "n/a", "false"):

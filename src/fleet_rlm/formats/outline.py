@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import printable
 
 MAX_CHARACTERS = 2_000_000
 MAX_LINES = 100_000
 
 _FENCE = re.compile(r"\s*+(?:(?:[-*+]|\d++[.)])\s++)?(`{3,}+|~{3,}+)\s*+([^`]*)")
-_HEADING = re.compile(r" {0,3}(#{1,6})(?!#)\s*+(.*)")
+_HEADING = re.compile(r"[ \xa0]{0,3}(#{1,6})(?:\s++|(?=[A-Z][a-zA-Z]{2,8}[ -])|$)(.*)")
 _BULLET = re.compile(r"\s*+(?:[-*+•◦]|\d++[.)])\s++")
 _BOX = re.compile(r"\[([ xX])\]\s*+")
 _BOLD = re.compile(r"(?<!/)\*\*(?!/)|[\u200b\ufeff]")
@@ -49,9 +50,12 @@ class Line:
 
 
 def read_lines(text: str, name: str) -> list[Line]:
-    if len(text) > MAX_CHARACTERS or text.count("\n") > MAX_LINES:
+    if len(text) > MAX_CHARACTERS or max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise FleetError(f"{name} is over the limit of {MAX_CHARACTERS:,} characters or {MAX_LINES:,} lines. Split it.")
-    return [_line(number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text.lstrip("\ufeff")), 1)]
+    return [
+        _line(number, line)
+        for number, line in enumerate(printable(text.replace("\f", "")).lstrip("\ufeff").split("\n"), 1)
+    ]
 
 
 def _line(number: int, text: str) -> Line:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.formats.source import parse_yaml
+from fleet_rlm.formats.source import parse_yaml, tidy_yaml
 
 _ENTRY = re.compile(r"( *+(?:- ++)?[\w.-][\w.:-]*+(?<=:)[ \t]++| *+- ++)(\S.*)")
 _BLOCK = re.compile(r"[|>][-+\d]{0,2}\s*+(?:#.*)?")
@@ -17,10 +17,8 @@ _LIKE_A_KEY = re.compile(r"[\w.-]++:(?:\s|$)")
 
 def parse_shell_yaml(text: str, name: str) -> tuple[Any, str]:
     """The data, and the text that gave it, which has the same lines."""
-    if not re.search(r"^ ", text, re.MULTILINE):
-        text = re.sub(r"^\t++", lambda tabs: "  " * len(tabs[0]), text, flags=re.MULTILINE)
     # YAML would drop the `!` of `! grep x`, and take `[ -f x ]` for a list.
-    text = _quoted(text, lambda value: bool(_SHELL_ONLY.match(value)))
+    text = _quoted(tidy_yaml(text), lambda value: bool(_SHELL_ONLY.match(value)))
     try:
         return parse_yaml(text, name), text
     except FleetError:

@@ -7,8 +7,9 @@ from typing import Any, get_args
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.skill import Skill
+from fleet_rlm.domain.text import printable
 from fleet_rlm.formats.outline import cells
-from fleet_rlm.formats.source import parse_yaml
+from fleet_rlm.formats.source import parse_yaml, tidy_yaml
 
 MAX_SKILL_CHARACTERS = 200_000
 
@@ -61,6 +62,7 @@ def spec_warnings(skill: Skill, name: str) -> list[str]:
 
 def front_matter(text: str, name: str) -> tuple[dict[str, Any], str]:
     """The fields, with keys in lower case and without separators, and the rest of the text."""
+    text = printable(text).lstrip("\ufeff")
     fields: dict[str, Any] = {}
     end = 0
     if match := _FRONT_MATTER.match(text):
@@ -94,8 +96,10 @@ def _fields(text: str, name: str) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for entry in _ENTRY.finditer(text):
         try:
-            parsed = parse_yaml(entry[0], name)
+            parsed = parse_yaml(tidy_yaml(entry[0]), name)
         except FleetError:
             parsed = None
-        fields[entry[1]] = parsed.get(entry[1]) if isinstance(parsed, dict) else " ".join(entry[2].split())
+        value = parsed.get(entry[1], entry[2]) if isinstance(parsed, dict) else " ".join(entry[2].split())
+        is_prose = entry[1].lower() in ("name", "description") and not isinstance(value, str | None)
+        fields[entry[1]] = " ".join(entry[2].split()) if is_prose else value
     return fields

@@ -16,6 +16,9 @@ MAX_YAML_CHARACTERS = 2_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 _MAX_SEARCHED = 300_000
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_COMMENT = re.compile(rf"({_STRING}|/\*(?:[^*]++|\*(?!/))*+\Z)|//.*+|/\*(?s:.*?)\*/")
+_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _DATA = re.compile(
     r"(?:\s++|#.*+|---)*+(?:\{|\[\s*+[{\]]|- ++(?:id|description) *:|(?:features|commands|services|handoff) *:)"
 )
@@ -141,8 +144,30 @@ def place(text: str, name: str, *path: str | int) -> str:
 def parse_data(text: str, name: str) -> Any:
     """JSON or YAML, by the name and else by the first character."""
     suffix = Path(name).suffix.lower()
+    if not text.strip():
+        raise FleetError(f"{name} is empty. Check that it was saved.")
     is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip().startswith(("{", "[")))
-    return (parse_json if is_json else parse_yaml)(text, name)
+    return parse_json(_strict_json(_unfenced(text)), name) if is_json else parse_yaml(tidy_yaml(text), name)
+
+
+def tidy_yaml(text: str) -> str:
+    """The same lines, without what pasting and editors add: a fence, no-break spaces, and tabs for indentation."""
+    text = re.sub(r"(?m)^[ \xa0]++", lambda indent: " " * len(indent[0]), _unfenced(text))
+    text = re.sub(r"(?m)^([ \t]*+(?:-|(?:- )?[\w.-]++:))\xa0", r"\1 ", text)
+    if re.search(r"(?m)^ ++[^\s#]", text):
+        return text
+    return re.sub(r"(?m)^\t++", lambda tabs: "  " * len(tabs[0]), text)
+
+
+def _unfenced(text: str) -> str:
+    opener, rest = re.match(r"(\s*+)```\w*+ *+(?=\n)", text), text.rstrip()
+    return opener[1] + rest[opener.end() : -3] if opener and rest.endswith("\n```") else text
+
+
+def _strict_json(text: str) -> str:
+    """The same lines, without comments and trailing commas."""
+    text = _COMMENT.sub(lambda it: it[1] or " " + "\n" * it[0].count("\n"), text)
+    return _LAST_COMMA.sub(lambda it: it[1] or " ", text)
 
 
 def is_data(text: str, name: str) -> bool:
