@@ -480,6 +480,47 @@ paths:
           $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
+  /api/v1/missions/{id}/report:
+    get:
+      tags:
+      - missions
+      summary: Get Report
+      description: 'For a pull request: what is open, what landed, the evidence and the cost.'
+      operationId: get_report
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Report'
+        '400':
+          $ref: '#/components/responses/400'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '409':
+          $ref: '#/components/responses/409'
+        '413':
+          $ref: '#/components/responses/413'
+        '422':
+          $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
+        '503':
+          $ref: '#/components/responses/503'
   /api/v1/missions/{id}/diff:
     get:
       tags:
@@ -1337,6 +1378,10 @@ components:
           anyOf:
           - $ref: '#/components/schemas/Verdict'
           - type: 'null'
+        opinion:
+          anyOf:
+          - $ref: '#/components/schemas/Opinion'
+          - type: 'null'
       type: object
       required:
       - number
@@ -1350,11 +1395,20 @@ components:
       - reason
       - handoff
       - verdict
+      - opinion
       title: AttemptRecord
     CancelFrame:
       additionalProperties: false
-      description: Stops the turn, or the verifier.
+      description: Stops the turn or the verifier, or drops the call that the turn waits for.
       properties:
+        id:
+          anyOf:
+          - maxLength: 200
+            type: string
+          - type: 'null'
+          default: null
+          description: Comes back as `frame_id` if the frame is refused.
+          title: Id
         type:
           const: cancel
           title: Type
@@ -1403,6 +1457,11 @@ components:
           - type: string
           - type: 'null'
           title: Model
+        api_base:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Api Base
         context_paths:
           items:
             type: string
@@ -1454,6 +1513,7 @@ components:
       - branch
       - sandbox
       - model
+      - api_base
       - context_paths
       - batch_concurrency
       - tools
@@ -1604,11 +1664,11 @@ components:
         propertyName: type
       oneOf:
       - $ref: '#/components/schemas/StartFrame'
-      - $ref: '#/components/schemas/CancelFrame'
       - $ref: '#/components/schemas/MessageFrame'
       - $ref: '#/components/schemas/ToolResultFrame'
       - $ref: '#/components/schemas/VerifyFrame'
       - $ref: '#/components/schemas/LandFrame'
+      - $ref: '#/components/schemas/CancelFrame'
       title: ClientFrame
     ClientTool:
       properties:
@@ -1653,6 +1713,37 @@ components:
       - exitCode
       - observation
       title: CommandRun
+    Decision:
+      properties:
+        item:
+          type: string
+          title: Item
+          description: Its id.
+        action:
+          type: string
+          enum:
+          - build
+          - dismiss
+          - leave
+          title: Action
+        reason:
+          type: string
+          minLength: 1
+          title: Reason
+        features:
+          items:
+            $ref: '#/components/schemas/Proposal'
+          type: array
+          title: Features
+          description: For build. They run in this order.
+          default: []
+      type: object
+      required:
+      - item
+      - action
+      - reason
+      - features
+      title: Decision
     DeltaFrame:
       description: More of the reply that is being written. It is not stored; the events that follow have the whole.
       properties:
@@ -1763,10 +1854,17 @@ components:
           default: error
           title: Type
           type: string
+        frame_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Frame Id
       required:
       - error
       - code
       - type
+      - frame_id
       title: ErrorFrame
       type: object
     Event:
@@ -1879,6 +1977,28 @@ components:
       - seconds
       title: Exchange
       description: One model call.
+    Fault:
+      properties:
+        feature:
+          type: string
+          title: Feature
+          description: The id of the feature that is at fault.
+        problem:
+          type: string
+          minLength: 1
+          title: Problem
+          description: What is wrong, and what should happen instead.
+        evidence:
+          type: string
+          minLength: 1
+          title: Evidence
+          description: The file and line, or a command and what it printed.
+      type: object
+      required:
+      - feature
+      - problem
+      - evidence
+      title: Fault
     FeatureChanged:
       properties:
         kind:
@@ -1922,6 +2042,17 @@ components:
           - type: 'null'
           default: null
           title: Machine
+        role:
+          anyOf:
+          - enum:
+            - reviewer
+            - tester
+            - steward
+            - arbiter
+            type: string
+          - type: 'null'
+          default: null
+          title: Role
       required:
       - kind
       - status
@@ -1930,6 +2061,7 @@ components:
       - reason
       - merging
       - machine
+      - role
       title: FeatureChanged
       type: object
     FeatureRecord:
@@ -2324,6 +2456,36 @@ components:
       - action
       - observed
       title: InteractiveCheck
+    Item:
+      properties:
+        id:
+          type: string
+          title: Id
+        feature:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Feature
+        text:
+          type: string
+          title: Text
+        kind:
+          type: string
+          enum:
+          - assertion
+          - step
+          - issue
+          - undone
+          - failure
+          title: Kind
+      type: object
+      required:
+      - id
+      - feature
+      - text
+      - kind
+      title: Item
+      description: Something for a tester to try, or for a steward to decide.
     Judged:
       properties:
         kind:
@@ -2341,6 +2503,14 @@ components:
     LandFrame:
       additionalProperties: false
       properties:
+        id:
+          anyOf:
+          - maxLength: 200
+            type: string
+          - type: 'null'
+          default: null
+          description: Comes back as `frame_id` if the frame is refused.
+          title: Id
         type:
           const: land
           title: Type
@@ -2456,6 +2626,20 @@ components:
             exclusiveMinimum: 0.0
           - type: 'null'
           title: Max Minutes
+        review_rounds:
+          anyOf:
+          - type: integer
+            maximum: 9007199254740991.0
+            minimum: 0.0
+          - type: 'null'
+          title: Review Rounds
+        max_added_features:
+          anyOf:
+          - type: integer
+            maximum: 9007199254740991.0
+            minimum: 0.0
+          - type: 'null'
+          title: Max Added Features
       additionalProperties: false
       type: object
       title: LimitChanges
@@ -2520,6 +2704,16 @@ components:
             exclusiveMinimum: 0.0
           - type: 'null'
           title: Max Minutes
+        review_rounds:
+          type: integer
+          minimum: 0.0
+          title: Review Rounds
+          default: 2
+        max_added_features:
+          type: integer
+          minimum: 0.0
+          title: Max Added Features
+          default: 10
       type: object
       required:
       - workers
@@ -2532,10 +2726,20 @@ components:
       - max_tokens
       - max_cost
       - max_minutes
+      - review_rounds
+      - max_added_features
       title: Limits
     MessageFrame:
       additionalProperties: false
       properties:
+        id:
+          anyOf:
+          - maxLength: 200
+            type: string
+          - type: 'null'
+          default: null
+          description: Comes back as `frame_id` if the frame is refused.
+          title: Id
         context_paths:
           anyOf:
           - description: Files or folders under the server's root.
@@ -2572,7 +2776,7 @@ components:
           type: string
         text:
           maxLength: 100000
-          minLength: 1
+          pattern: \S
           title: Text
           type: string
       required:
@@ -2623,6 +2827,12 @@ components:
             $ref: '#/components/schemas/FeatureState'
           type: array
           title: Features
+        reviews:
+          items:
+            $ref: '#/components/schemas/Review'
+          type: array
+          title: Reviews
+          default: []
         questions:
           items:
             $ref: '#/components/schemas/Question'
@@ -2636,10 +2846,29 @@ components:
             workers: 4
             attempts: 2
             max_steps: 100
+            review_rounds: 2
+            max_added_features: 10
         sandbox:
           type: string
           title: Sandbox
           default: local
+        model:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Model
+        api_base:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Api Base
+        context_paths:
+          items:
+            type: string
+            format: path
+          type: array
+          title: Context Paths
+          default: []
         limits_reached:
           items:
             type: string
@@ -2657,10 +2886,14 @@ components:
       - base
       - created_at
       - features
+      - reviews
       - questions
       - usage
       - limits
       - sandbox
+      - model
+      - api_base
+      - context_paths
       - limits_reached
       title: Mission
     MissionChanged:
@@ -2749,6 +2982,63 @@ components:
       - description
       - parameters
       title: OfferedTool
+    Opinion:
+      properties:
+        summary:
+          type: string
+          title: Summary
+          default: ''
+        faults:
+          items:
+            $ref: '#/components/schemas/Fault'
+          type: array
+          title: Faults
+          default: []
+        trials:
+          items:
+            $ref: '#/components/schemas/Trial'
+          type: array
+          title: Trials
+          default: []
+        decisions:
+          items:
+            $ref: '#/components/schemas/Decision'
+          type: array
+          title: Decisions
+          default: []
+        ruling:
+          anyOf:
+          - type: string
+            enum:
+            - accept
+            - reject
+            - defer
+          - type: 'null'
+          title: Ruling
+      type: object
+      required:
+      - summary
+      - faults
+      - trials
+      - decisions
+      - ruling
+      title: Opinion
+    Proposal:
+      properties:
+        id:
+          type: string
+          pattern: ^[A-Za-z0-9][A-Za-z0-9._-]{0,59}$
+          title: Id
+        description:
+          type: string
+          pattern: \S
+          title: Description
+          description: 'Whole in itself: its worker sees no other.'
+      type: object
+      required:
+      - id
+      - description
+      title: Proposal
     Question:
       properties:
         id:
@@ -2881,6 +3171,15 @@ components:
       - usage
       - sealed
       title: Reply
+    Report:
+      properties:
+        markdown:
+          type: string
+          title: Markdown
+      type: object
+      required:
+      - markdown
+      title: Report
     Resume:
       properties:
         limits:
@@ -2906,6 +3205,73 @@ components:
       required:
       - feature
       title: Retry
+    Review:
+      properties:
+        role:
+          type: string
+          enum:
+          - reviewer
+          - tester
+          - steward
+          - arbiter
+          title: Role
+        subjects:
+          items:
+            type: string
+          type: array
+          title: Subjects
+        items:
+          items:
+            $ref: '#/components/schemas/Item'
+          type: array
+          title: Items
+          default: []
+        id:
+          type: string
+          title: Id
+        milestone:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Milestone
+        status:
+          type: string
+          enum:
+          - pending
+          - running
+          - waiting
+          - completed
+          - failed
+          - blocked
+          - cancelled
+          title: Status
+        reason:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Reason
+        opinion:
+          anyOf:
+          - $ref: '#/components/schemas/Opinion'
+          - type: 'null'
+        added:
+          items:
+            type: string
+          type: array
+          title: Added
+          default: []
+      type: object
+      required:
+      - role
+      - subjects
+      - items
+      - id
+      - milestone
+      - status
+      - reason
+      - opinion
+      - added
+      title: Review
     Sent:
       properties:
         role:
@@ -2987,6 +3353,14 @@ components:
       additionalProperties: false
       description: The first frame. It begins a chat, or with `chat_id` joins a stored one.
       properties:
+        id:
+          anyOf:
+          - maxLength: 200
+            type: string
+          - type: 'null'
+          default: null
+          description: Comes back as `frame_id` if the frame is refused.
+          title: Id
         context_paths:
           anyOf:
           - description: Files or folders under the server's root.
@@ -3204,6 +3578,14 @@ components:
     ToolResultFrame:
       additionalProperties: false
       properties:
+        id:
+          anyOf:
+          - maxLength: 200
+            type: string
+          - type: 'null'
+          default: null
+          description: Comes back as `frame_id` if the frame is refused.
+          title: Id
         type:
           const: tool_result
           title: Type
@@ -3262,6 +3644,36 @@ components:
       - mission
       - features
       title: Transcript
+    Trial:
+      properties:
+        item:
+          type: string
+          title: Item
+          description: Its id.
+        result:
+          type: string
+          enum:
+          - passed
+          - failed
+          - untested
+          title: Result
+        command:
+          type: string
+          title: Command
+          description: The bash command that shows it, exactly as you ran it.
+          default: ''
+        observed:
+          type: string
+          minLength: 1
+          title: Observed
+          description: What you saw, or why it could not be tried.
+      type: object
+      required:
+      - item
+      - result
+      - command
+      - observed
+      title: Trial
     TurnEnded:
       properties:
         kind:
@@ -3461,6 +3873,14 @@ components:
     VerifyFrame:
       additionalProperties: false
       properties:
+        id:
+          anyOf:
+          - maxLength: 200
+            type: string
+          - type: 'null'
+          default: null
+          description: Comes back as `frame_id` if the frame is refused.
+          title: Id
         type:
           const: verify
           title: Type

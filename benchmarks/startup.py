@@ -36,7 +36,10 @@ def mission(command):
     with tempfile.TemporaryDirectory() as folder:
         repo = Repo(Path(folder, "repo")).with_venv()
         env = environment(
-            FLEET_RLM_HOME=f"{folder}/home", FLEET_RLM_MODEL="openai/stand-in", FLEET_RLM_API_BASE=server.url
+            FLEET_RLM_HOME=f"{folder}/home",
+            FLEET_RLM_MODEL="openai/stand-in",
+            FLEET_RLM_API_BASE=server.url,
+            FLEET_RLM_REVIEW="off",
         )
         argv = [PROGRAM, "run", "--task", "Print.", "--repo", repo.path, "--attempts", "1"]
         started = time.perf_counter()

@@ -17,9 +17,8 @@ from fleet_rlm.chat.records import ChatRecords
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check
-from fleet_rlm.orchestrator import report
-from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.diff import Diff
+from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Event, EventPage, Report
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
@@ -39,6 +38,7 @@ from fleet_rlm.orchestrator import (
     judging,
     orders,
     people,
+    report,
     results,
     scaffolding,
     status,

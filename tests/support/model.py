@@ -58,6 +58,13 @@ class Seen:
         return json.loads(re.search(r'"id": (".*"),', self.assignment)[1])
 
     @property
+    def role(self):
+        """By what it has to submit."""
+        fields = self.body["tools"][-1]["function"]["parameters"]["properties"]
+        roles = {"faults": "reviewer", "trials": "tester", "decisions": "steward", "ruling": "arbiter"}
+        return next((role for field, role in roles.items() if field in fields), None)
+
+    @property
     def step(self):
         return sum(message["role"] == "assistant" for message in self.body["messages"])
 

@@ -49,7 +49,10 @@ def make():
     with tempfile.TemporaryDirectory() as name:
         folder, repo = Path(name), Repo(Path(name, "repo"), LIGHT)
         os.environ.update(
-            FLEET_RLM_HOME=f"{name}/state", FLEET_RLM_MODEL="openai/stand-in", FLEET_RLM_API_BASE=model.url, FLEET_RLM_REVIEW="off"
+            FLEET_RLM_HOME=f"{name}/state",
+            FLEET_RLM_MODEL="openai/stand-in",
+            FLEET_RLM_API_BASE=model.url,
+            FLEET_RLM_REVIEW="off",
         )
         model.play(bash("echo 1 > chatted"), call("pick"))
         with Fleet().chat(repo.path, client_tools=[{"name": "pick"}]) as chat:

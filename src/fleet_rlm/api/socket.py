@@ -32,7 +32,9 @@ class Socket:
             while (message := await self._socket.receive())["type"] == "websocket.receive":
                 refuse = partial(self._refuse, None)
                 try:
-                    data = parse_json(message.get("text") or decode(message.get("bytes") or b"", "The frame"), "The frame")
+                    data = parse_json(
+                        message.get("text") or decode(message.get("bytes") or b"", "The frame"), "The frame"
+                    )
                     if isinstance(data, dict) and isinstance(data.get("id"), str):
                         refuse = partial(self._refuse, data["id"][:200])
                     await self._take(data, refuse)

@@ -40,7 +40,7 @@ def approved(goal: str, yes: bool, options: dict[str, Any], settings: dict[str, 
                     return draft.folder
             except click.Abort:
                 raise KeyboardInterrupt from None
-        _leave(draft, options, as_json, 3)
+        return _leave(draft, options, as_json, 3)
 
 
 def _draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> Draft:
@@ -64,7 +64,9 @@ def _draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> D
             out.print(plain(f"\n{(milestone := feature.milestone) or ''}", "bold cyan"))
         after = f"  after {', '.join(feature.depends_on)}" if feature.depends_on else ""
         lines = [plain(feature.id, "bold") + plain(after, "not bold dim"), plain(one_line(feature.description, 400))]
-        lines += [plain(f"may change the tests in {', '.join(feature.may_change_tests)}", "yellow")] * bool(feature.may_change_tests)
+        lines += [plain(f"may change the tests in {', '.join(feature.may_change_tests)}", "yellow")] * bool(
+            feature.may_change_tests
+        )
         lines += [plain(f"$ {one_line(it, 300)}", "dim") for it in feature.acceptance]
         hanging(out, Text("  · "), Text("\n").join(lines))
     for problem in draft.problems:
@@ -76,7 +78,9 @@ def _draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> D
 
 def _leave(draft: Draft, options: dict[str, Any], as_json: bool, code: int) -> NoReturn:
     flags = {"--repo": options["repo"], "--ref": options["ref"]}
-    words = [word for flag, it in flags.items() if it not in (".", "HEAD") for word in (flag, re.sub("//[^/]*@", "//", it))]
+    words = [
+        word for flag, it in flags.items() if it not in (".", "HEAD") for word in (flag, re.sub("//[^/]*@", "//", it))
+    ]
     words += [word for it in options["context_paths"] for word in ("--context", it)]
     command = shlex.join(["fleet-rlm", "run", str(draft.folder), *words])
     console(stderr=as_json).print(plain(f"Edit them as you like, and then: {command}"), soft_wrap=True)

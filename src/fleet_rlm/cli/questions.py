@@ -44,9 +44,7 @@ def ask(out: Console, question: Question, is_open: Callable[[], bool], hint: str
         return None
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
     print_question(out, question)
-    out.print(
-        Text.assemble((f"{hint}\n", "dim"), ("> ", "bold")), end=""
-    )
+    out.print(Text.assemble((f"{hint}\n", "dim"), ("> ", "bold")), end="")
     while not select.select([sys.stdin], [], [], 0.3)[0]:
         if not is_open():
             out.print("\nThe question is no longer open here.", style="dim")

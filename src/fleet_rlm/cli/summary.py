@@ -91,7 +91,9 @@ def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
             yield "Reject", f'{answer} "the reason"'
         else:
             yield "Answer", f'{answer} "your answer"'
-    ids = [it.id for it in mission.features if it.status == "failed"] + [it.id for it in mission.reviews if it.status == "failed"]
+    ids = [it.id for it in mission.features if it.status == "failed"] + [
+        it.id for it in mission.reviews if it.status == "failed"
+    ]
     failed = next(map(shlex.quote, ids), None)
     if failed and mission.status != "cancelled":
         yield "Retry", f'fleet-rlm retry {mission.id} {failed} --note "what to do differently"'

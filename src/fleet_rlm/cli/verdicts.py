@@ -1,13 +1,11 @@
 """A verdict for people: in a terminal, or as Markdown for a pull request."""
 
-import re
-
 from rich.console import Console
 from rich.text import Text
 
 from fleet_rlm.cli.terminal import STYLES, hanging, plain
 from fleet_rlm.domain.markdown import MAX_MARKDOWN, folded, span
-from fleet_rlm.domain.text import clip, count, one_line, printable
+from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding, Verdict
 
 _MARKS = {"reject": ("✗", "red"), "error": ("✗", "red"), "review": ("?", "yellow"), "note": ("·", "dim")}

@@ -64,7 +64,9 @@ class Track(Frozen):
     @property
     def group(self) -> str:
         """Those of one group are looked at once none of them is at work."""
-        return f"arbiter {self.id}" if self.mandate and self.mandate.role == "arbiter" else f"milestone {self.milestone}"
+        return (
+            f"arbiter {self.id}" if self.mandate and self.mandate.role == "arbiter" else f"milestone {self.milestone}"
+        )
 
     @property
     def loose_ends(self) -> list[Item]:
@@ -72,9 +74,13 @@ class Track(Frozen):
         if handoff is None or self.phase != "closed" or self.triaged == state.attempts or state.status == "cancelled":
             return []
         texts = (f"({it.severity}) {it.description} {it.suggested_fix}".strip() for it in handoff.discovered_issues)
-        items = [Item(id=f"{self.id}/issue-{n}", feature=self.id, text=it, kind="issue") for n, it in enumerate(texts, 1)]
+        items = [
+            Item(id=f"{self.id}/issue-{n}", feature=self.id, text=it, kind="issue") for n, it in enumerate(texts, 1)
+        ]
         if state.commit and handoff.what_was_left_undone.strip():
-            items.append(Item(id=f"{self.id}/undone", feature=self.id, text=handoff.what_was_left_undone, kind="undone"))
+            items.append(
+                Item(id=f"{self.id}/undone", feature=self.id, text=handoff.what_was_left_undone, kind="undone")
+            )
         if handoff.success_state != "success":
             items.append(Item(id=f"{self.id}/failure", feature=self.id, text=state.reason or "", kind="failure"))
         return items

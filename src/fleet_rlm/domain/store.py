@@ -6,10 +6,10 @@ from typing import Protocol
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.chat import ChatEvent, ChatHappening, ChatState, Exchange
-from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.events import Event, Happening
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionStatus, Order
+from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.progress import Links, Phase, Standing, Track
 from fleet_rlm.domain.step import Step
 
@@ -128,7 +128,12 @@ class Store(Protocol):
         """Whether other machines can reach it."""
 
     def create(
-        self, mission: str, order: Order, standing: Standing, plan: Sequence[tuple[Feature, Links, Track]], papers: Papers | None = None
+        self,
+        mission: str,
+        order: Order,
+        standing: Standing,
+        plan: Sequence[tuple[Feature, Links, Track]],
+        papers: Papers | None = None,
     ) -> None: ...
 
     def read(self, mission: str) -> AbstractContextManager[Ledger]:

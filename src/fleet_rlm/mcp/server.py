@@ -114,7 +114,15 @@ class Tools:
             request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
             return await waiting.for_job(await _aside(lambda: self._desk.verify(request)), wait_seconds, context)
 
-    async def ask(self, question: Text, paths: Paths, context: Context[Any, Any], max_tokens: int | None = None, max_cost: float | None = None, wait_seconds: Wait = 50) -> Json:
+    async def ask(
+        self,
+        question: Text,
+        paths: Paths,
+        context: Context[Any, Any],
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        wait_seconds: Wait = 50,
+    ) -> Json:
         """Answer from files or folders too large to read (PDF, DOCX, HTML, text, code), with checked quotations."""
         with _explained():
             request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
@@ -131,7 +139,9 @@ class _Strict(MCPServer[Any]):
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
-        return [it.model_copy(update={"input_schema": it.input_schema | {"additionalProperties": False}}) for it in tools]
+        return [
+            it.model_copy(update={"input_schema": it.input_schema | {"additionalProperties": False}}) for it in tools
+        ]
 
     async def call_tool(self, name: str, arguments: Json, *rest: Any, **named: Any) -> Any:
         known = next((it.input_schema["properties"] for it in await self.list_tools() if it.name == name), arguments)

@@ -8,17 +8,14 @@ from pathlib import Path
 
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage
-from fleet_rlm.domain.events import Note, Replied, Report
+from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.mission import Limits
-from fleet_rlm.domain.progress import Standing
 from fleet_rlm.domain.sandbox import Environment, Fittings, Waiter
-from fleet_rlm.domain.step import Reply
 from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.formats import documents
 from fleet_rlm.orchestrator import budget, models
 from fleet_rlm.orchestrator.machine import Machine
-from fleet_rlm.runtime.model.protocol import Model, Prompt
 from fleet_rlm.orchestrator.meter import Meter
 from fleet_rlm.runtime.rlm.reader import Reader, Shelf
 from fleet_rlm.workspace import staging

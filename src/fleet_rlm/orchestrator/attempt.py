@@ -111,7 +111,9 @@ class Shift:
             services, sandbox = str(self._bench.services), self._bench.copy.sandbox
             for name, problem in self._bench.services.problems.items():
                 report(Note(text=f"The service {name} did not start. {problem}"))
-            assignment = duty.assignment(services, briefing.guidance) if duty else briefing.assignment(site, sandbox, services)
+            assignment = (
+                duty.assignment(services, briefing.guidance) if duty else briefing.assignment(site, sandbox, services)
+            )
             with self.claim.edit(site.store) as (ledger, _):
                 ledger.set_prompt(self._attempt, instructions, assignment)
             try:

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Self
 
 from fleet_rlm.domain.attempt import Attempt, Snapshot
+from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.review import Mandate
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.skill import Skill
@@ -54,9 +54,24 @@ class Briefing:
         skill = site.skills.get(BASE_SKILL if track.mandate else spec.skill_name or site.order.skill)
         handoffs = {it.id: it.handoff for it in states if it.handoff and it.commit}
         base, kit = site.skills.get(BASE_SKILL), site.verifier.environments.kit
-        notes = {it.removeprefix(".factory/"): partial(kit.__getitem__, it) for it in kit if it.startswith(".factory/library/")}
+        notes = {
+            it.removeprefix(".factory/"): partial(kit.__getitem__, it)
+            for it in kit
+            if it.startswith(".factory/library/")
+        }
         skills = replace(base, files={**base.files, **notes}), skill
-        return cls(skill.applied_to(spec), skills, attempt, steps, last, merge, handoffs, track.guidance, track.mandate, assertions)
+        return cls(
+            skill.applied_to(spec),
+            skills,
+            attempt,
+            steps,
+            last,
+            merge,
+            handoffs,
+            track.guidance,
+            track.mandate,
+            assertions,
+        )
 
     def start(self, site: Site) -> Attempt:
         if self.attempt.snapshot or not (self.merge and self.last and self.last.snapshot):

@@ -33,7 +33,9 @@ class Duty:
 
     @property
     def signature(self) -> type[dspy.Signature]:
-        outputs = {name: (kind, dspy.OutputField()) for name, kind in {"summary": str, **_OUTPUTS[self._mandate.role]}.items()}
+        outputs = {
+            name: (kind, dspy.OutputField()) for name, kind in {"summary": str, **_OUTPUTS[self._mandate.role]}.items()
+        }
         return dspy.make_signature({"assignment": (str, dspy.InputField()), **outputs}, self.instructions)
 
     @property
@@ -54,7 +56,10 @@ class Duty:
             "Services": services,
         }
         for spec, state in subjects:
-            parts = [prompts.spec(spec), f"Its worker says: {clip(state.handoff.salient_summary, 2000)}" if state.handoff else ""]
+            parts = [
+                prompts.spec(spec),
+                f"Its worker says: {clip(state.handoff.salient_summary, 2000)}" if state.handoff else "",
+            ]
             if mandate.role == "reviewer":
                 parts += [f"Commit {state.commit}:", self._diff(f"{state.commit}^", str(state.commit))]
             if mandate.role == "arbiter" and state.verdict and self._attempt.snapshot:

@@ -111,7 +111,9 @@ def _build(ledger: Ledger, decision: Decision, item: Item) -> list[str]:
     if replans:
         # It stays as a skipped link in the chain, so its dependants now wait for what replaces it.
         ledger.link(added[-1], ledger.links(added[-1]).but(dependants=(source.id,)))
-        schedule.show(ledger, source.but(needs=1, limit=None), "cancelled", f"Replanned as {', '.join(added)}: {decision.reason}")
+        schedule.show(
+            ledger, source.but(needs=1, limit=None), "cancelled", f"Replanned as {', '.join(added)}: {decision.reason}"
+        )
         schedule.reconsider_blocked(ledger)
     return added
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 
 from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
 from fleet_rlm.domain.events import Event, Note
-from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import FINISHED, Order, Question, branch_of
-from fleet_rlm.formats.features import Plan
 from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.progress import Standing
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
+from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import landing, models, people, preflight, reviews, schedule, status
 from fleet_rlm.orchestrator.coordinator import Coordinator
 from fleet_rlm.orchestrator.machine import Machine
@@ -49,12 +48,21 @@ class Turn:
             raise ConflictError(
                 f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
             )
-        notes = [*plan.warnings, *preflight.check(repository, mission, order, plan, network=self.machine.settings.network)]
+        notes = [
+            *plan.warnings,
+            *preflight.check(repository, mission, order, plan, network=self.machine.settings.network),
+        ]
         order, settings = models.pin(order, self.machine.settings, overridden=True)
         source = models.Models(settings, order := self._staffed(order), self.machine.pace)
         source.check()
         with store.presence() as process:
-            store.create(mission, order, Standing(tip=order.base, runner=process), schedule.lay_out(plan.features), Papers(contract=plan.contract, kit=dict(plan.kit)))
+            store.create(
+                mission,
+                order,
+                Standing(tip=order.base, runner=process),
+                schedule.lay_out(plan.features),
+                Papers(contract=plan.contract, kit=dict(plan.kit)),
+            )
             try:
                 self._run(process, source, notes)
             except FleetError as error:

@@ -98,7 +98,14 @@ class Machine:
         clone = (remote := Remote.at(repo)).fetch(self.home / "clones")
         return clone, remote.resolve(clone, ref), remote
 
-    def verifier(self, mirror: Mirror, base: str, sandbox: str, report: Report = lambda _: None, kit: Mapping[str, bytes] | None = None) -> Verifier:
+    def verifier(
+        self,
+        mirror: Mirror,
+        base: str,
+        sandbox: str,
+        report: Report = lambda _: None,
+        kit: Mapping[str, bytes] | None = None,
+    ) -> Verifier:
         """Its sandboxes lie beside the mirror."""
         settings, sandboxes = self.settings, self.sandboxes(mirror.path.parent, sandbox)
         environments = Environments(

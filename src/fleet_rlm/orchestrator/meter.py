@@ -27,5 +27,3 @@ class Meter:
             return reply
         finally:
             self._budget.release(call)
-
-

@@ -60,9 +60,14 @@ def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report)
     if job.folder.exists() and not (job.folder.is_dir() and not any(job.folder.iterdir())):
         raise FleetError(f"{job.folder} is in the way. Give --out an empty or a new folder.")
     stop, (repository, base, _) = threading.Event(), machine.locate(job.repo, job.ref)
-    meter = Meter(models.live(machine.settings, job.limits, machine.pace).stopped_by(stop, report), job.limits, stop, report)
+    meter = Meter(
+        models.live(machine.settings, job.limits, machine.pace).stopped_by(stop, report), job.limits, stop, report
+    )
     with machine.work_folder() as folder:
-        mirror, kit = Mirror.create(folder / "mirror.git", repository, base), {} if isinstance(job.given, str) else job.given.kit
+        mirror, kit = (
+            Mirror.create(folder / "mirror.git", repository, base),
+            {} if isinstance(job.given, str) else job.given.kit,
+        )
         verifier = machine.verifier(mirror, base, machine.settings.sandbox, kit=kit).stopped_by(stop, report)
         host = _Planner(job, verifier, meter, asker, report)
         try:
@@ -92,14 +97,18 @@ class _Planner:
         given, environments = self._job.given, self._environments
         goal, features = (given, ()) if isinstance(given, str) else (given.brief, given.features)
         outputs: dict[str, Any] = {"dependencies": list[Dependency]} if features else _FROM_A_GOAL
-        fields = {"assignment": (str, dspy.InputField())} | {it: (kind, dspy.OutputField()) for it, kind in outputs.items()}
+        fields = {"assignment": (str, dspy.InputField())} | {
+            it: (kind, dspy.OutputField()) for it, kind in outputs.items()
+        }
         signature = dspy.make_signature(fields, planner.FROM_A_PLAN if features else planner.FROM_A_GOAL)
         agent = FleetAgent(read_only(discover_tools(), may_ask=True), self._job.limits.max_steps, signature=signature)
         equip = partial(ToolContext, stop=environments.stop, ask=self._ask, complete=self._meter.complete)
         attempt = Attempt(mission="", feature="", number=1, start=environments.base)
         with closing(Bench(environments, attempt, fittings, equip)) as self._bench:
             unfinished, tree = [it for it in features if not it.closed_as], environments.mirror.tree(environments.base)
-            opening = planner.assignment(encodable(goal), unfinished, tree, self._verifier.gates, self._skills.all(), str(self._bench.services))
+            opening = planner.assignment(
+                encodable(goal), unfinished, tree, self._verifier.gates, self._skills.all(), str(self._bench.services)
+            )
             if staged := self._bench.copy.sandbox.context:
                 opening += f"\n\n{planner.staged(staged)}"
             Driver(self._meter, self, self._report).run(agent, opening)
@@ -124,7 +133,9 @@ class _Planner:
     def submit(self, outputs: dict[str, Any]) -> str | None:
         given = self._job.given
         try:
-            self.made = self._from_a_goal(outputs) if isinstance(given, str) else _linked(given, outputs["dependencies"])
+            self.made = (
+                self._from_a_goal(outputs) if isinstance(given, str) else _linked(given, outputs["dependencies"])
+            )
             problems = self.made.warnings
         except FleetError as error:
             problems = (str(error),)

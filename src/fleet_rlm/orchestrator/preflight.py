@@ -1,21 +1,19 @@
 """What is checked before a mission is stored."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from fleet_rlm.domain.errors import ConflictError, FleetError
-from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import Order, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
+from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.manifest import MANIFEST, parse_services
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.verification.change import matcher
 from fleet_rlm.verification.gates import TEST, find_gates
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Overlaid
-from fleet_rlm.formats.features import Plan
-from fleet_rlm.formats.manifest import MANIFEST, parse_services
 
 MIN_GIT = (2, 38)
 """For `merge-tree --write-tree`."""

@@ -16,11 +16,11 @@ def markdown(ledger: Ledger) -> str:
     mission, tracks = status.view(ledger), ledger.tracks()
     landed, usage = [it for it in mission.features if it.commit], mission.usage
     cost = "an unknown price" if usage.cost is None else f"${usage.cost:,.2f}"
+    spent = f"{count(ledger.standing.steps, 'model call')}, {count(usage.tokens, 'token')}"
     head = (
         f"# Mission {span(mission.id)}: {mission.status}\n\n{len(landed)} of {count(len(mission.features), 'feature')} "
-        f"landed on {span(mission.branch)}, from {mission.base[:12]}. It took {count(ledger.standing.steps, 'model call')}, "
-        f"{count(usage.tokens, 'token')} and {ledger.standing.seconds / 60:,.1f} minutes, at {cost}. "
-        "Summaries and reviews are model-written."
+        f"landed on {span(mission.branch)}, from {mission.base[:12]}. It took {spent} and "
+        f"{ledger.standing.seconds / 60:,.1f} minutes, at {cost}. Summaries and reviews are model-written."
     )
     sections = {
         "Open": list(_open(mission, tracks, ledger)) or ["Nothing."],
@@ -40,7 +40,9 @@ def markdown(ledger: Ledger) -> str:
 
 
 def _open(mission: Mission, tracks: Sequence[Track], ledger: Ledger) -> Iterator[str]:
-    for state in (it for it in mission.features if it.status != "completed" and (it.reason or it.status != "cancelled")):
+    for state in (
+        it for it in mission.features if it.status != "completed" and (it.reason or it.status != "cancelled")
+    ):
         if not any(it.id == state.id and it.needs and it.state.attempts for it in tracks):  # Else it was replanned.
             yield f"- {span(state.id)} is {state.status}{f': {span(state.reason)}' if state.reason else '.'}"
     yield from (f"- Question {it.id}, from {span(it.feature)}: {span(it.text)}" for it in mission.questions)
@@ -51,15 +53,27 @@ def _open(mission: Mission, tracks: Sequence[Track], ledger: Ledger) -> Iterator
             continue
         items, opinion = {it.id: it for it in mandate.items}, track.opinion
         if not opinion:
-            yield f"- {span(track.id)} is {track.state.status}, and has not looked at {span(', '.join(mandate.subjects))}."
+            subjects = span(", ".join(mandate.subjects))
+            yield f"- {span(track.id)} is {track.state.status}, and has not looked at {subjects}."
             yield from (_item(it, "is undecided") for it in mandate.items if mandate.role == "steward")
             continue
         mended = track.fixed if done.issuperset(track.added) else ()
-        yield from (f"- A fault in {span(it.feature)}: {span(it.problem)}" for it in opinion.faults if it.feature not in mended)
-        for trial in (it for it in opinion.trials if it.result == "untested" or (it.result == "failed" and items[it.item].feature not in mended)):
-            yield _item(items[trial.item], f"{'failed' if trial.result == 'failed' else 'is untested'} ({span(trial.observed, 300)})")
+        yield from (
+            f"- A fault in {span(it.feature)}: {span(it.problem)}" for it in opinion.faults if it.feature not in mended
+        )
+        for trial in (
+            it
+            for it in opinion.trials
+            if it.result == "untested" or (it.result == "failed" and items[it.item].feature not in mended)
+        ):
+            yield _item(
+                items[trial.item],
+                f"{'failed' if trial.result == 'failed' else 'is untested'} ({span(trial.observed, 300)})",
+            )
         for decision in opinion.decisions:
-            if decision.action == "leave" or not all(any(it.startswith(new.id) for it in track.added) for new in decision.features):
+            if decision.action == "leave" or not all(
+                any(it.startswith(new.id) for it in track.added) for new in decision.features
+            ):
                 yield _item(items[decision.item], f"is left ({span(decision.reason, 300)})")
     if unseen := [it.id for it in tracks if it.state.commit and not it.handled]:
         why = ", since review was off" * (ledger.order.review == "off")
@@ -71,9 +85,13 @@ def _item(item: Item, state: str) -> str:
 
 
 def _landed(state: FeatureState) -> str:
-    lines = [f"- {span(state.id)} as {(state.commit or '')[:12]}: {span(state.handoff.salient_summary) if state.handoff else ''}"]
+    summary = span(state.handoff.salient_summary) if state.handoff else ""
+    lines = [f"- {span(state.id)} as {(state.commit or '')[:12]}: {summary}"]
     if verdict := state.verdict:
-        depth = {"test-by-test": f"{count(verdict.tests_passed or 0, 'test')} passed", "exit-code": "judged by exit code alone"}
+        depth = {
+            "test-by-test": f"{count(verdict.tests_passed or 0, 'test')} passed",
+            "exit-code": "judged by exit code alone",
+        }
         lines.append(f"  - Verifier: {verdict.verdict}; {depth.get(verdict.depth, 'no test ran')}.")
         lines += [f"  - {it.rule}: {span(it.message, 300)}" for it in verdict.findings[:5]]
     return "\n".join(lines)
@@ -83,12 +101,18 @@ def _reviews(mission: Mission) -> Iterator[str]:
     for review in mission.reviews:
         if not (opinion := review.opinion):
             continue
-        tally = ", ".join(f"{number} {result}" for result, number in Counter(it.result for it in opinion.trials).items())
+        tally = ", ".join(
+            f"{number} {result}" for result, number in Counter(it.result for it in opinion.trials).items()
+        )
         gist = opinion.ruling or tally or (count(len(opinion.faults), "fault") if review.role == "reviewer" else "")
-        lines = [f"- {span(review.id)} on {span(', '.join(review.subjects))}{f' ({gist})' * bool(gist)}: {span(opinion.summary)}"]
+        subjects = span(", ".join(review.subjects))
+        lines = [f"- {span(review.id)} on {subjects}{f' ({gist})' * bool(gist)}: {span(opinion.summary)}"]
         lines += [f"  - {span(it.feature)}: {span(it.problem)} {span(it.evidence, 300)}" for it in opinion.faults]
         lines += [f"  - {span(it.item)}: {it.action}, {span(it.reason, 300)}" for it in opinion.decisions]
         lines += [f"  - It added {span(', '.join(review.added))}."] * bool(review.added)
         yield "\n".join(lines)
-        if evidence := [f"{it.item}: {it.result}. {it.observed}\n" + f"$ {it.command}\n{it.output}\n" * bool(it.output) for it in opinion.trials]:
+        if evidence := [
+            f"{it.item}: {it.result}. {it.observed}\n" + f"$ {it.command}\n{it.output}\n" * bool(it.output)
+            for it in opinion.trials
+        ]:
             yield folded("Evidence", "\n".join(evidence), 8000)

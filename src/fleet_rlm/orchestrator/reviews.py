@@ -33,7 +33,10 @@ def advance(ledger: Ledger, group: str, mirror: Mirror) -> None:
             for track in batch:
                 ledger.put(track.but(handled=True))
             items = tuple({it.id: it for it in (*_trials(ledger, batch, contract), *unclaimed)}.values())
-            for mandate in (Mandate(role="reviewer", subjects=_ids(batch)), Mandate(role="tester", subjects=_ids(batch), items=items)):
+            for mandate in (
+                Mandate(role="reviewer", subjects=_ids(batch)),
+                Mandate(role="tester", subjects=_ids(batch), items=items),
+            ):
                 schedule.add_review(ledger, mandate, batch[0].milestone)
             unclaimed = []
 

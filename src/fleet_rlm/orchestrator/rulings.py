@@ -89,7 +89,16 @@ def _call_arbiter(ledger: Ledger, track: Track) -> None:
     assert theirs
     arbiter = schedule.add_review(ledger, Mandate(role="arbiter", subjects=(track.id,)), track.milestone)
     ledger.put(arbiter.but(state=arbiter.state.but(attempts=1), failures=ledger.order.limits.attempts))
-    ledger.checkpoint(Attempt(mission=ledger.mission, feature=arbiter.id, number=1, start=theirs.start, snapshot=theirs.snapshot, environment=theirs.environment))
+    ledger.checkpoint(
+        Attempt(
+            mission=ledger.mission,
+            feature=arbiter.id,
+            number=1,
+            start=theirs.start,
+            snapshot=theirs.snapshot,
+            environment=theirs.environment,
+        )
+    )
 
 
 def _question(id_: str, feature: str, outcome: Outcome, diff: str) -> Question:

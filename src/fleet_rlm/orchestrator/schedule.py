@@ -53,7 +53,13 @@ def show(
     ledger.put(track := track.but(state=state))
     merging = track.phase == "landing"
     event = FeatureChanged(
-        status=status, attempt=state.attempts, commit=state.commit, reason=reason, merging=merging, machine=machine, role=track.mandate and track.mandate.role
+        status=status,
+        attempt=state.attempts,
+        commit=state.commit,
+        reason=reason,
+        merging=merging,
+        machine=machine,
+        role=track.mandate and track.mandate.role,
     )
     ledger.log(track.id, event)
     return track
@@ -62,7 +68,9 @@ def show(
 def add(ledger: Ledger, spec: Feature, after: Sequence[str] = (), **fields: Any) -> Track:
     """A feature that was not in the plan. `after` are others that have just been added."""
     spec = spec.but(depends_on=tuple(after))
-    blank = Track(state=FeatureState(id=spec.id), position=0, needs=len(after), milestone=spec.milestone or "", **fields)
+    blank = Track(
+        state=FeatureState(id=spec.id), position=0, needs=len(after), milestone=spec.milestone or "", **fields
+    )
     track = show(ledger, ledger.add(spec, Links(depends_on=tuple(after)), blank), "pending")
     for need in after:
         ledger.link(need, Links(depends_on=ledger.links(need).depends_on, dependants=(track.id,)))

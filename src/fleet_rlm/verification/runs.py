@@ -16,8 +16,8 @@ from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.turns import Turns
 from fleet_rlm.workspace.environments import Environments
-from fleet_rlm.workspace.tree import Tree
 from fleet_rlm.workspace.services import Services
+from fleet_rlm.workspace.tree import Tree
 
 T = TypeVar("T")
 

@@ -9,13 +9,13 @@ from threading import Event
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.sandbox import Environment, Fittings, Result, Sandbox, Sandboxes, Waiter
+from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands
 from fleet_rlm.workspace.installs import builds_the_project, dependency_digest, inferred_install
 from fleet_rlm.workspace.mirror import Mirror
-from fleet_rlm.workspace.tree import Overlaid, Tree
 from fleet_rlm.workspace.services import Services
-from fleet_rlm.domain.service import Service
+from fleet_rlm.workspace.tree import Overlaid, Tree
 
 INIT_SCRIPT = ".factory/init.sh"
 

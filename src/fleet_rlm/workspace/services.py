@@ -54,7 +54,11 @@ class Services:
     def __str__(self) -> str:
         return "\n".join(
             f"{name}{f' (port {it.port})' * bool(it.port)}: "
-            + (f"did not start. {self.problems[name]}" if name in self.problems else f"running, log in {self.log_of(name)}")
+            + (
+                f"did not start. {self.problems[name]}"
+                if name in self.problems
+                else f"running, log in {self.log_of(name)}"
+            )
             for name, it in self._services.items()
         )
 

@@ -171,7 +171,9 @@ def test_a_request_reaches_nothing_outside_the_root_and_chooses_no_setting(api, 
         "other": ({"model": "ollama/x"}, {}),
     }
     for id_, (settings, options) in theirs.items():
-        Fleet(**settings).run([model.feature("a", call("ask_user", question="?"))], id=id_, **{"repo": repo.path} | options)
+        Fleet(**settings).run(
+            [model.feature("a", call("ask_user", question="?"))], id=id_, **{"repo": repo.path} | options
+        )
         assert {api.post(f"/missions/{id_}/resume").status_code, api.get(f"/missions/{id_}/bundle").status_code} == {
             403
         }

@@ -51,7 +51,9 @@ class Commands:
     def land(self, text: str) -> bool:
         """[--accept] [MESSAGE]: verify them and commit them to a branch; --accept takes needs-review too"""
         accept = text.split()[:1] == ["--accept"]
-        if (message := text.removeprefix("--accept").strip() if accept else text).startswith("-") or "--accept" in message.split():
+        if (message := text.removeprefix("--accept").strip() if accept else text).startswith(
+            "-"
+        ) or "--accept" in message.split():
             raise FleetError("Nothing landed. Write it as /land [--accept] [MESSAGE].")
         with self.screen.working():
             landing = self.conversation.land(message, accept=accept)

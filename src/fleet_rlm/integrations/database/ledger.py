@@ -17,13 +17,30 @@ from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.progress import DUE, Links, Phase, Standing, Track
 from fleet_rlm.domain.step import Step
 from fleet_rlm.integrations.database.backend import Backend
-from fleet_rlm.integrations.database.tables import attempts, bundles, events, features, missions, packs, papers, prompts, steps
+from fleet_rlm.integrations.database.tables import (
+    attempts,
+    bundles,
+    events,
+    features,
+    missions,
+    packs,
+    papers,
+    prompts,
+    steps,
+)
 
 _PAGE = 1000
 
 
 def columns_of(track: Track) -> dict[str, object]:
-    return {"phase": track.phase, "needs": track.needs, "priority": -track.rank, "grouping": json.dumps(track.group), "attention": track.attention, "track_json": track.model_dump_json()}
+    return {
+        "phase": track.phase,
+        "needs": track.needs,
+        "priority": -track.rank,
+        "grouping": json.dumps(track.group),
+        "attention": track.attention,
+        "track_json": track.model_dump_json(),
+    }
 
 
 def row_of(mission: str, spec: Feature, links: Links, track: Track) -> dict[str, object]:

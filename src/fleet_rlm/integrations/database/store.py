@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionStatus, Order
-from fleet_rlm.integrations.database import tables
 from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.progress import Links, Standing, Track
+from fleet_rlm.integrations.database import tables
 from fleet_rlm.integrations.database.backend import Backend, explained, transaction, upgrade
 from fleet_rlm.integrations.database.chats import SqlChats
 from fleet_rlm.integrations.database.ledger import SqlLedger, row_of
@@ -27,7 +27,12 @@ class SqlStore:
         self._writers: dict[str, threading.Lock] = {}
 
     def create(
-        self, mission: str, order: Order, standing: Standing, plan: Sequence[tuple[Feature, Links, Track]], papers: Papers | None = None
+        self,
+        mission: str,
+        order: Order,
+        standing: Standing,
+        plan: Sequence[tuple[Feature, Links, Track]],
+        papers: Papers | None = None,
     ) -> None:
         rows = [row_of(mission, *it) for it in plan]
         now = self._backend.clock()
@@ -46,7 +51,9 @@ class SqlStore:
             except sa.exc.IntegrityError:
                 raise ConflictError(f"The id {mission} is in use. Choose another --id.") from None
             db.execute(features.insert(), rows)
-            db.execute(tables.papers.insert(), {"mission": mission, "papers_json": (papers or Papers()).model_dump_json()})
+            db.execute(
+                tables.papers.insert(), {"mission": mission, "papers_json": (papers or Papers()).model_dump_json()}
+            )
 
     @contextmanager
     def read(self, mission: str) -> Iterator[SqlLedger]:

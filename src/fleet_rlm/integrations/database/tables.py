@@ -24,14 +24,18 @@ features = Table(
     Column("position", Integer, nullable=False),
     Column("phase", Text, nullable=False),
     Column("needs", Integer, nullable=False),
-    Column("priority", Integer, nullable=False), Column("grouping", Text, nullable=False), Column("attention", Integer, nullable=False),
+    Column("priority", Integer, nullable=False),
+    Column("grouping", Text, nullable=False),
+    Column("attention", Integer, nullable=False),
     Column("track_json", Text, nullable=False),
     Column("links_json", Text, nullable=False),
     Column("spec_json", Text, nullable=False),
     Index("features_due", "mission", "phase", "needs", "priority", "position"),
     Index("features_groups", "mission", "grouping", "attention"),
 )
-papers = Table("papers", metadata, Column("mission", Text, primary_key=True), Column("papers_json", Text, nullable=False))
+papers = Table(
+    "papers", metadata, Column("mission", Text, primary_key=True), Column("papers_json", Text, nullable=False)
+)
 attempts = Table(
     "attempts",
     metadata,

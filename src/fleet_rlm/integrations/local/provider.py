@@ -5,7 +5,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
-import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 

@@ -18,8 +18,8 @@ You plan work on a git repository, of which you have a sandboxed copy. Others wi
 {objective}
 
 # Context
-Each feature goes to a fresh worker, who sees the repository, the mission's text and that feature alone. Features that do \
-not depend on each other are built at the same time, and then merged.
+Each feature goes to a fresh worker, who sees the repository, the mission's text and that feature alone. Features that \
+do not depend on each other are built at the same time, and then merged.
 {context}
 
 # Constraints
@@ -33,15 +33,15 @@ Every reply calls at least one tool; calls in one reply run in order. End with `
 FROM_A_GOAL = _INSTRUCTIONS.format(
     objective="Turn the user's goal into a mission's text, a validation contract and features.",
     context="""\
-- `mission` is short Markdown: the goal, the design that all workers must share, what is out of scope, and what you assumed.
+- `mission` is short Markdown: the goal, the design that workers must share, what is out of scope, what you assumed.
 - `contract` lists what a user could observe when all is done, with ids like VAL-AREA-001. A tester tries each.
-- A feature is small: one commit, with its own tests. Each assertion is in the `fulfills` of exactly one, the last it needs.
+- A feature is small: one commit, with its own tests. Each assertion is in one `fulfills`, of the last that it needs.
 - A milestone is a few features that make something usable. A review follows each.
-- `acceptance` commands are hidden from the worker, and run at the root with no network. Each must fail now, and pass for \
-any correct build of its feature, so use only names that the description gives, and inputs that it does not.""",
+- `acceptance` commands are hidden from the worker, and run at the root with no network. Each must fail now, and \
+pass for any correct build of its feature, so use only names that the description gives, and other inputs.""",
 )
 FROM_A_PLAN = _INSTRUCTIONS.format(
-    objective="The features in your assignment would run one after another. Say what each of them really depends on.",
+    objective="The features in your assignment would run one by one. Say what each really depends on.",
     context="A feature depends on one whose result it uses, or that edits the same lines. When in doubt, keep the order.",
 )
 NOBODY = "Nobody can answer now. Take the likeliest choice, and say in the mission's text that you assumed it."
@@ -51,9 +51,14 @@ def staged(folder: str) -> str:
     return f"The user gave you files to read, in {folder}."
 
 
-def assignment(goal: str, features: Sequence[Feature], tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], services: str) -> str:
+def assignment(
+    goal: str, features: Sequence[Feature], tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], services: str
+) -> str:
     room = max(300, 100_000 // max(1, len(features)))
-    listed = (f"{clip(review.spec(it), room)}\nIt depends on: {'?' if it.depends_on is None else list(it.depends_on)}" for it in features)
+    listed = (
+        f"{clip(review.spec(it), room)}\nIt depends on: {'?' if it.depends_on is None else list(it.depends_on)}"
+        for it in features
+    )
     return review.assignment(
         {
             "Goal": clip(goal, MAX_DOCUMENT * 2),

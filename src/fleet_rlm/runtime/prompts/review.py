@@ -31,7 +31,8 @@ _PARTS: dict[Role, dict[str, str]] = {
         "prove nothing, and behaviour that the spec asks for and the code lacks.",
         "context": "The gates have passed, so do not run them again. The sandbox has the branch as it is now, where a "
         "later commit may have mended a fault: confirm each one there, best by trying an input that the tests do not. "
-        "Each fault becomes work for someone, so leave out style and wishes beyond the spec. Finding none is a good result.",
+        "Each fault becomes work for someone, so leave out style and wishes beyond the spec. "
+        "Finding none is a good result.",
     },
     "tester": {
         "role": "You test a product as its user would.",
@@ -45,10 +46,10 @@ _PARTS: dict[Role, dict[str, str]] = {
     "steward": {
         "role": "You keep a mission's plan true to its goal.",
         "objective": "Workers' handoffs left the items in your assignment open. Give one decision for each.",
-        "context": "`build` adds features, for what the mission's goal needs; for a `failure`, they replace the feature, "
-        "so take a smaller or a different way than the one that failed. `dismiss` is for what is untrue, done already "
-        "or planned already. `leave` puts a real matter outside the goal into the final report. If only the user can "
-        "decide, call `ask_user` first. Look at the code where that settles it.",
+        "context": "`build` adds features, for what the mission's goal needs; for a `failure`, they replace the "
+        "feature, so take a smaller or a different way than the one that failed. `dismiss` is for what is "
+        "untrue, done or planned already. `leave` puts a real matter outside the goal into the final report. "
+        "If only the user can decide, call `ask_user` first. Look at the code where that settles it.",
     },
     "arbiter": {
         "role": "You decide in the place of a person who is away.",

@@ -1,0 +1,75 @@
+"""From a goal, a Markdown plan or a mission folder to a mission."""
+
+import json
+
+from support.model import bash, call, submit
+from support.repos import part
+
+from fleet_rlm import Fleet
+
+CONTRACT = [{"id": "VAL-A-001", "title": "a can be imported"}]
+GOOD = {"id": "a", "description": "Add a.", "skillName": "backend-worker", "milestone": "one", "dependsOn": []}
+GOOD |= {"fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
+
+
+def planned(*features):
+    return call("submit", mission="# Add a", contract=CONTRACT, features=list(features))
+
+
+def test_a_plan_is_checked_by_running_it_and_then_runs(model, repo, tmp_path):
+    bad = GOOD | {"id": "b", "dependsOn": ["b"], "acceptance": ["test -e test_base.py", "if"]}
+    model.play(
+        bash(part("a")), call("ask_user", question="Which?"), planned(GOOD, bad), planned(GOOD | {"offLimits": ["*"]})
+    )
+    draft = Fleet(on_question=lambda question, _: f"Not {question.text}").plan("Add a.", repo=repo.path)
+    _, answer, refusal = model.seen[-1].results
+    assert answer == "Not Which?" and not draft.problems and not repo.git("status", "--porcelain")
+    assert all(
+        it in refusal for it in ("wait for each other", "fulfills of 2", "passes before the work", "no shell command")
+    )
+    assert {it.name for it in draft.folder.iterdir()} == {"features.json", "mission.md", "validation-contract.md"}
+    model.play(bash(part("a")), submit())
+    assert Fleet().run(draft.folder, repo=repo.path).status == "completed"
+    assert "a can be imported" in model.seen[-1].assignment and "import a" not in model.seen[-1].assignment
+
+
+def test_a_goal_runs_only_with_approval_and_a_faulty_plan_is_kept(cli, model, repo):
+    goal = "run", "--goal", "Add a.", "--repo", repo.path
+    model.play(call("ask_user", question="Which?"), planned(GOOD))
+    result = cli(*goal)
+    assert result.returncode == 3 and "fleet-rlm run" in result.stdout and "Nobody can answer" in model.seen[1].last
+    model.play(*[planned(GOOD | {"fulfills": []})] * 4)
+    assert "fulfills of 0" in cli.json(*goal, "--yes")["problems"][0] and not Fleet().missions()
+    model.play(planned(GOOD), bash(part("a")), submit())
+    assert cli.json(*goal, "--yes")["status"] == "completed"
+    assert "in the way" in cli("plan", "Add a.", "--repo", repo.path, "--out", repo.path).stderr
+
+
+def test_a_serial_markdown_plan_gets_its_dependencies(cli, model, repo, tmp_path):
+    (tmp_path / "plan.md").write_text(
+        "# Plan\n\n" + "".join(f"### Task {n}: Part {n}\n\nDo it.\n\n" for n in (1, 2, 3))
+    )
+    one, two, three = (it["id"] for it in cli.json("inspect", "plan.md")["features"])
+    needs = [{"id": one, "dependsOn": []}, {"id": two, "dependsOn": []}, {"id": three, "dependsOn": [one, two]}]
+    model.play(call("submit", dependencies=needs[:2]), call("submit", dependencies=needs))
+    assert cli("plan", "plan.md", "--repo", repo.path, "--out", "out").returncode == 0 and three in model.seen[1].last
+    assert [it["dependsOn"] for it in cli.json("inspect", "out")["features"]] == [[], [], [one, two]]
+
+
+def test_a_mission_folder_brings_its_own_skills_gates_and_notes(model, repo, tmp_path):
+    files = {
+        "features.json": json.dumps([{"id": "a", "description": "Add a.", "skillName": "theirs"}]),
+        "skills/theirs/SKILL.md": "Hum while you work.",
+        "library/notes.md": "Geese honk.",
+        "services.yaml": "commands:\n  test: python3 -m unittest\n  lint: test ! -e bad\n",
+    }
+    for name, text in files.items():
+        (tmp_path / "mission" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "mission" / name).write_text(text)
+    model.play(
+        call("skill_file", path="library/notes.md"), bash(f"{part('a')}; touch bad"), submit(), bash("rm bad"), submit()
+    )
+    assert Fleet().run(tmp_path / "mission", repo=repo.path, id="m", max_total_steps=1).status == "waiting"
+    (tmp_path / "mission/services.yaml").unlink()
+    assert Fleet().resume("m", max_total_steps=9).status == "completed" and repo.changed() == ["a.py", "test_a.py"]
+    assert "Hum while" in model.seen[0].text and "honk" in model.seen[1].results[0] and "lint" in model.seen[3].last

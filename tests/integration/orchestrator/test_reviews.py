@@ -1,0 +1,168 @@
+"""Reviews, and what becomes of what handoffs leave open. The replies are model-written."""
+
+import json
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+from support.model import bash, call, submit
+from support.repos import part, put, unit_test
+
+from fleet_rlm import Fleet
+
+TRY = "python3 -c 'import a; print(a.VALUE)'"
+
+
+def items(seen):
+    return re.findall(r"(?m)^- `(.+?)` \(", seen.assignment.partition("# Items")[2])
+
+
+def say(**fields):
+    return call("submit", summary="Looked.", **fields)
+
+
+def untested(seen):
+    return say(trials=[{"item": it, "result": "untested", "observed": "Not tried."} for it in items(seen)])
+
+
+@pytest.fixture
+def roles(model, monkeypatch):
+    """For each role, a function from a request to its reply."""
+    monkeypatch.setenv("FLEET_RLM_REVIEW", "on")
+    replies = {"reviewer": lambda _: say(faults=[]), "tester": untested}
+    model.refuse = lambda seen: replies[seen.role](seen) if seen.role else None
+    return replies
+
+
+def test_a_fault_becomes_one_fix_which_is_reviewed_in_its_turn(either_database, roles, simple, model, repo, tmp_path):
+    def tester(seen):
+        result = "passed" if seen.feature == "fix-a" else "failed"
+        trials = [{"item": it, "result": result, "command": TRY, "observed": "<img> @all"} for it in items(seen)]
+        steps = [
+            say(trials=trials),
+            bash(f"{put('a.py', 'VALUE = 2')}"),
+            say(trials=trials),
+            bash("git checkout a.py"),
+            bash(TRY),
+        ]
+        return [*steps, say(trials=trials)][seen.step]
+
+    stub = {"feature": "a", "problem": "It is a stub.", "evidence": "a.py:1"}
+    roles |= {"tester": tester, "reviewer": lambda seen: say(faults=[stub] * (seen.feature == "a"))}
+    (folder := tmp_path / "mission").mkdir()
+    spec = simple("a", fulfills=["VAL-A-001"], acceptance=["test -e a.py # hidden"], offLimits=["docs/"])
+    (folder / "features.json").write_text(json.dumps([spec]))
+    (folder / "validation-contract.md").write_text("### VAL-A-001: It is two\nImport it.\n\n### VAL-A-002: Nobody's\n")
+    model.feature("fix-a", bash(f"{put('a.py', 'VALUE = 2')}; sed -i s/1$/2/ test_a.py"), submit())
+    model.feature("fix-contract", bash(part("b")), submit())
+    roles["tester"] = lambda seen: untested(seen) if seen.feature == "fix-contract" else tester(seen)
+
+    mission = Fleet(review_model="openai/judge").run(folder, repo=repo.path, id="m")
+
+    assert mission.status == "completed" and sorted(repo.landed()) == ["a", "fix-a", "fix-contract"]
+    assert [(it.role, it.added) for it in mission.reviews[:2]] == [
+        ("reviewer", ("fix-a",)),
+        ("tester", ("fix-a", "fix-contract")),
+    ]
+    assert mission.reviews[1].opinion.trials[0].output == "1\n[exit 0]" and len(mission.reviews) == 4
+    theirs, fixer = [it for it in model.seen if it.role], model.asked("fix-a", 0)[0].assignment
+    assert {it.body["model"] for it in theirs} == {"judge"} and not any("hidden" in it.text for it in model.seen)
+    assert (
+        "+VALUE = 1" in next(it for it in theirs if it.role == "reviewer").assignment
+        and "write_file" not in theirs[0].text
+    )
+    refusals = [it for it in theirs if it.role == "tester"][5].results
+    assert "no such bash command" in refusals[0] and "you changed a.py" in refusals[2]
+    assert all(it in fixer for it in ("It is a stub.", "It is two", "docs/"))
+    page = MarkdownIt().render(Fleet().report("m"))
+    assert "It is a stub." in page and "import a; print" in page and "<img>" not in page
+
+
+def test_faults_that_outlast_the_rounds_fail_the_mission_until_it_gets_more(roles, run, simple, model):
+    roles["reviewer"] = lambda seen: say(faults=[{"feature": seen.feature, "problem": "Wrong.", "evidence": "x"}])
+    mission = run(simple("a"), review_rounds=0)
+    assert (mission.status, mission.limits_reached) == ("failed", ("review_rounds",)) and "stays open" in mission.reason
+    assert "A fault in" in Fleet().report("m").partition("## Landed")[0]
+    model.feature("fix-a", bash(part("b")), submit())
+    again = Fleet().resume("m", review_rounds=1)
+    assert [it.status for it in again.features] == ["completed"] * 2 and again.status == "failed"
+    Fleet().skip("m", again.reviews[2].id)
+    assert Fleet().resume("m").status == "completed" and "A fault in" in Fleet().report("m")
+
+
+def test_each_milestone_is_reviewed_and_a_budget_pauses_reviews_too(roles, run, simple):
+    mission = run(simple("a", milestone="one"), simple("b", milestone="two", dependsOn=["a"]), max_total_steps=3)
+    assert mission.status == "waiting"
+    reviews = Fleet().resume("m", max_total_steps=99).reviews
+    assert [(it.milestone, it.subjects, it.status) for it in reviews[::2]] == [
+        ("one", ("a",), "completed"),
+        ("two", ("b",), "completed"),
+    ]
+
+
+def test_every_loose_end_is_built_asked_about_or_dismissed(roles, run, model, repo, cli, tmp_path):
+    def steward(seen):
+        new = [{"id": "a", "description": "The rest."}]
+        decisions = [
+            {"item": "a/issue-1", "action": "dismiss", "reason": "Untrue."},
+            {"item": "a/issue-2", "action": "leave", "reason": "Another day."},
+            {"item": "a/undone", "action": "build", "reason": "Needed.", "features": new},
+        ]
+        too_many = [*decisions[:2], decisions[2] | {"features": new * 2}]
+        return [
+            say(decisions=decisions[:1]),
+            say(decisions=too_many),
+            call("ask_user", question="The rest too?"),
+            say(decisions=decisions),
+        ][seen.step]
+
+    roles["steward"] = steward
+    model.feature("a-2", bash(part("b")), submit())
+    handoff = submit(discoveredIssues=["One.", "Two."], whatWasLeftUndone="The rest.")
+    assert (
+        run(model.feature("a", bash(part("a")), handoff, extra=1), max_added_features=1).questions[0].feature
+        == "steward-1"
+    )
+    assert "exactly once" in model.seen[-1].results[0] and "add 1 feature" in model.seen[-1].results[1]
+    Fleet().answer("m", "Yes.")
+    assert Fleet().resume("m").status == "completed" and repo.landed() == ["a", "a-2"]
+    open_, _, rest = cli("report", "m").stdout.partition("## Landed")
+    assert "Another day." in open_ and "Untrue." not in open_ and "Untrue." in rest
+    assert cli("export", "m").returncode == 0 and cli("export", "m").returncode == 2
+    exported = cli.json("inspect", "m-export")["features"]
+    assert [(it["id"], it["status"], it.get("extra")) for it in exported] == [
+        ("a", "completed", 1),
+        ("a-2", "completed", None),
+    ]
+
+
+def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces_it(roles, run, simple, model, repo):
+    parts = [{"id": it, "description": "A part."} for it in ("x", "y")]
+    roles["steward"] = lambda _: say(
+        decisions=[{"item": "a/failure", "action": "build", "reason": "Too big.", "features": parts}]
+    )
+    simple("x"), model.feature("y", bash(part("y")), submit(), bash(part("z")), submit())
+    big = model.feature("a", submit(successState="partial"), acceptance=["test -e z.py"])
+    mission = run(big, simple("b", dependsOn=["a"]), attempts=1)
+    assert (mission.status, repo.landed()) == ("completed", ["x", "y", "b"]) and "z.py" in repo.changed()
+    assert mission.features[0].reason == "Replanned as x, y: Too big."
+
+
+@pytest.mark.parametrize(("ruling", "status"), [("accept", "completed"), ("defer", "waiting"), ("reject", "failed")])
+def test_an_unattended_run_lets_a_reviewer_settle_a_verdict(roles, run, model, monkeypatch, ruling, status):
+    monkeypatch.setenv("FLEET_RLM_REVIEW", "unattended")
+    roles["arbiter"] = lambda seen: [bash("ls"), call("submit", summary="The spec says so.", ruling=ruling)][seen.step]
+    mission = run(
+        model.feature("a", bash(f"git rm -q test_base.py; {unit_test('new', '1 < 2')}"), submit()), attempts=1
+    )
+    seen = [it for it in model.seen if it.role == "arbiter"][1]
+    assert mission.status == status and len(mission.questions) == (ruling == "defer") and "test_base" in seen.assignment
+    assert seen.last.startswith("test_new.py") and "The spec says so." in Fleet().report("m")
+
+
+def test_review_can_be_turned_off_on_resume_and_a_recording_replays_it(roles, run, simple, repo, tmp_path):
+    assert run(simple("a"), max_total_steps=2).status == "waiting"
+    assert Fleet(review="off").resume("m").status == "completed" and "has not looked at" in Fleet().report("m")
+    run(simple("a"), id="n", record=tmp_path / "replies")
+    replayed = Fleet(review="off").run([simple("a")], repo=repo.path, replay=tmp_path / "replies")
+    assert [it.status for it in replayed.reviews] == ["completed"] * 2
