@@ -89,12 +89,11 @@ def find_tasks(lines: Sequence[Line], warn: Callable[[Line, str], None]) -> tupl
 def _report_strays(
     named: list[Heading], tasks: list[Heading], code: set[int], warn: Callable[[Line, str], None]
 ) -> None:
-    taken = {it.number for it in tasks}
+    taken = {it.place for it in tasks}
     for it in named:
-        if it.line.number not in code and not it.line.bullet and it.number.split(".")[0] not in taken:
-            if it.number not in taken and it.marked:
-                warn(it.line, "this is not read as a task. If it is one, head it like the others.")
-            taken.add(it.number)
+        is_known = any(it.place[:length] in taken for length in range(len(it.place) + 1))
+        if it.marked and not (is_known or it.line.bullet or it.line.number in code):
+            warn(it.line, "this is not read as a task. If it is one, head it like the others.")
 
 
 def _unquoted(

@@ -11,7 +11,7 @@ from fleet_rlm.formats.contracts import parse_contract
 from fleet_rlm.formats.features import capped, read_plan
 from fleet_rlm.formats.handoffs import read_handoff
 from fleet_rlm.formats.headings import TASK, heading
-from fleet_rlm.formats.manifest import other_keys, parse_commands, parse_services
+from fleet_rlm.formats.manifest import NO_START, other_keys, parse_commands, parse_services
 from fleet_rlm.formats.outline import fenced, read_lines
 from fleet_rlm.formats.skills import MAX_SKILL_CHARACTERS, front_matter, parse_skill, spec_warnings
 from fleet_rlm.formats.source import is_data, parse_data, read_text
@@ -110,13 +110,18 @@ def _skill(text: str, path: Path) -> dict[str, Any]:
 
 
 def _manifest(text: str, name: str) -> dict[str, Any]:
-    commands = parse_commands(text, name)
+    commands, services = parse_commands(text, name), parse_services(text, name)
+    idle = [
+        f"{name}: nothing starts the service {key!r} inside a sandbox. Give it a start command."
+        for key, it in services.items()
+        if it.start == NO_START
+    ]
     unread = [f"{name}: {key!r} has no effect. Only commands and services do." for key in other_keys(text, name)]
     return {
         "kind": "services",
-        "warnings": list(capped([*gate_warnings(commands, name), *unread])),
+        "warnings": list(capped([*gate_warnings(commands, name), *idle, *unread])),
         "commands": commands,
-        "services": {key: it.model_dump(mode="json") for key, it in parse_services(text, name).items()},
+        "services": {key: it.model_dump(mode="json") for key, it in services.items()},
     }
 
 

@@ -14,6 +14,8 @@ from fleet_rlm.formats.source import place
 
 MANIFEST = ".factory/services.yaml"
 MAX_MANIFEST_CHARACTERS = 200_000
+NO_START = "true"
+"""The start of a service that is only checked, since something else runs it."""
 
 _SECONDS = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|s|m)?")
 
@@ -99,8 +101,10 @@ class _Manifest:
         fields: dict[str, Any] = {
             field: self.command(given.get(field), "services", key, field) for field in ("start", "stop", "healthcheck")
         }
+        if not fields["start"] and (fields["healthcheck"] or "port" in given):
+            fields["start"] = NO_START
         if not fields["start"]:
-            raise self.fault("has no start command. Add one; `true` will do for a server that runs", "services", key)
+            raise self.fault("has no start command. Add one", "services", key)
         needs: Any = given.get("dependson", ())
         fields["depends_on"] = needs.replace(",", " ").split() if isinstance(needs, str) else list(needs)
         port = str(given.get("port", "")).strip()

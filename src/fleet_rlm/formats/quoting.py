@@ -44,7 +44,7 @@ def _quoted(text: str, needs_quotes: Callable[[str], bool]) -> str:
 
 def _is_plainly_a_command(value: str) -> bool:
     """It is invalid as YAML, whole as shell, and not a map, a list, an alias or a string with a slip in it."""
-    if _LIKE_A_KEY.match(value) or value[0] in "{[*&" or (value[0] in "\"'" and value[-1] == value[0]):
+    if _LIKE_A_KEY.match(value) or value[0] in "{[*&!" or (value[0] in "\"'" and value[-1] == value[0]):
         return False
     try:
         parse_yaml(f"key: {value}", "")

@@ -87,6 +87,11 @@ class _Loader(yaml.SafeLoader):
         | dict.fromkeys(_tags("binary set omap pairs"), yaml.SafeLoader.construct_undefined)
     )
 
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        if self.flow_level > MAX_DEPTH:  # The scanner's time grows with the square of the depth.
+            raise RecursionError
+        super().fetch_flow_collection_start(token)
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen: set[str] = set()
@@ -105,9 +110,8 @@ def parse_yaml(text: str, name: str) -> Any:
         value = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise FleetError(
-            f"{name}{line}: {error.problem}. Correct the YAML there; a value that holds ': ' needs quotes."
-        ) from None
+        fix = "indent with spaces only" if "\\t" in str(error.problem) else "a value that holds ': ' needs quotes"
+        raise FleetError(f"{name}{line}: {error.problem}. Correct the YAML there; {fix}.") from None
     except yaml.reader.ReaderError as error:
         number = text.count("\n", 0, error.position) + 1
         raise FleetError(f"{name}, line {number}: YAML allows no control characters. Remove it.") from None
