@@ -83,8 +83,11 @@ def test_a_bad_plan_is_refused_with_its_place(tmp_path, content, said):
         "commands: {test: a, test: b}",
         "commands:\n  test: command: b",
         "commands: [a]",
+        "commands:\n  test: " + "[" * 60_000,
+        "commands:\n  test: !!binary YQ==",
+        'commands:\n  test: "\\U99999999"',
     ],
-    ids=["aliases", "cycle", "twice", "colon", "list"],
+    ids=["aliases", "cycle", "twice", "colon", "list", "deep", "tag", "escape"],
 )
 def test_bad_yaml_is_refused(text):
     with pytest.raises(FleetError, match=r"services\.yaml"):
