@@ -1,7 +1,5 @@
 """`inspect`: how a file is read."""
 
-import io
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,8 +18,6 @@ def inspect(path: Path, as_json: bool) -> None:
         if as_json:
             print_json(document)
             return
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")
         out = console()
         title, *details = _lines(document)
         out.print(plain(f"{path}: {title}", "bold"), soft_wrap=True)

@@ -1,7 +1,9 @@
 """Commands and their flags. Anything slow to import is imported inside a command, so that help is instant."""
 
 import gc
+import io
 import os
+import sys
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
@@ -77,6 +79,8 @@ def main() -> None:
     Start with `fleet-rlm demo`, which needs no key.
     """
     gc.set_threshold(50_000)  # At the default, collections during the imports take a tenth of the start-up.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal may not know UTF-8.
 
 
 @main.command()

@@ -111,6 +111,7 @@ def _build(ledger: Ledger, decision: Decision, item: Item) -> list[str]:
     if replans:
         # It stays as a skipped link in the chain, so its dependants now wait for what replaces it.
         ledger.link(added[-1], ledger.links(added[-1]).but(dependants=(source.id,)))
+        ledger.link(source.id, ledger.links(source.id).but(depends_on=(added[-1],)))
         schedule.show(
             ledger, source.but(needs=1, limit=None), "cancelled", f"Replanned as {', '.join(added)}: {decision.reason}"
         )

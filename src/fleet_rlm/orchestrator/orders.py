@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,17 +22,28 @@ from fleet_rlm.workspace.repository import is_url
 AnyPath = str | os.PathLike[str]
 Features = AnyPath | Sequence[Feature | Mapping[str, Any]]
 MAX_BATCH_CONCURRENCY = 64
+_VALIDATORS = ("scrutiny-validator", "user-testing-validator")
 
 
 def plan_of(features: Features | None, task: str | None) -> Plan:
     if (features is None) == (task is None):
         raise FleetError("Give either a features file or --task TEXT.")
     if isinstance(features, str | os.PathLike):
-        return read_plan(Path(features))
+        return _without_validators(read_plan(Path(features)))
     if task is not None and not task.strip():
         raise FleetError("--task is empty. Say what is to be built.")
     given = list(features) if features is not None else [{"id": "task", "description": task}]
     return Plan(parse_features(encodable(given), "The plan"))
+
+
+def _without_validators(plan: Plan) -> Plan:
+    """Factory lists its own reviews among the features. They build nothing, and ours take their place."""
+    theirs = [it.id for it in plan.features if it.skill_name in _VALIDATORS and not it.closed_as]
+    if not theirs:
+        return plan
+    features = tuple(it.but(status="cancelled") if it.id in theirs else it for it in plan.features)
+    said = f"Factory's validators are left out, since each milestone is reviewed anyway: {', '.join(theirs[:10])}"
+    return replace(plan, features=features, warnings=(*plan.warnings, said))
 
 
 def absolute(paths: Sequence[AnyPath]) -> tuple[Path, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
 from fleet_rlm.domain.mission import Order, branch_of
-from fleet_rlm.domain.store import Store
+from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.formats.writing import write_mission
 from fleet_rlm.orchestrator import status
 from fleet_rlm.workspace import diffs
@@ -44,12 +44,28 @@ def bundle(store: Store, mission: str, file: Path, *, thin: bool) -> None:
 def export(store: Store, mission: str, folder: Path) -> list[Path]:
     with store.read(mission) as ledger:
         tracks, papers = [it for it in ledger.tracks() if not it.mandate], ledger.papers()
-        features = [ledger.spec(it.id).but(status=_STATUSES.get(it.state.status, "pending")) for it in tracks]
+        dropped = {it.id for it in tracks if it.state.status == "cancelled"}
+        features = [
+            ledger.spec(it.id).but(
+                status=_STATUSES.get(it.state.status, "pending"), depends_on=_needs(ledger, it.id, dropped)
+            )
+            for it in tracks
+        ]
         handoffs = list(status.handoffs(ledger))
     features = [it.but(skill_name=it.skill_name or ledger.order.skill) for it in features]
     commits = {it.id: it.state.commit for it in tracks if it.state.commit}
     about: dict[str, Any] = {"brief": ledger.order.brief, "contract": papers.contract, "kit": papers.kit}
     return write_mission(folder, features, handoffs=handoffs, commits=commits, **about)
+
+
+def _needs(ledger: Ledger, feature: str, dropped: set[str]) -> tuple[str, ...]:
+    """Whoever waited for a skipped or replanned feature waits for what that one did."""
+    found, stack = dict[str, None](), [feature]
+    while stack:
+        new = [it for it in ledger.links(stack.pop()).depends_on if it not in found]
+        found |= dict.fromkeys(new)
+        stack += dropped.intersection(new)
+    return tuple(it for it in found if it not in dropped)
 
 
 def _repository(order: Order) -> Repository:

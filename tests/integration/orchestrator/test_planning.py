@@ -57,8 +57,9 @@ def test_a_serial_markdown_plan_gets_its_dependencies(cli, model, repo, tmp_path
 
 
 def test_a_mission_folder_brings_its_own_skills_gates_and_notes(model, repo, tmp_path):
+    validator = {"id": "v", "description": "Look.", "skillName": "scrutiny-validator"}
     files = {
-        "features.json": json.dumps([{"id": "a", "description": "Add a.", "skillName": "theirs"}]),
+        "features.json": json.dumps([{"id": "a", "description": "Add a.", "skillName": "theirs"}, validator]),
         "skills/theirs/SKILL.md": "Hum while you work.",
         "library/notes.md": "Geese honk.",
         "services.yaml": "commands:\n  test: python3 -m unittest\n  lint: test ! -e bad\n",

@@ -146,6 +146,8 @@ def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces
     mission = run(big, simple("b", dependsOn=["a"]), attempts=1)
     assert (mission.status, repo.landed()) == ("completed", ["x", "y", "b"]) and "z.py" in repo.changed()
     assert mission.features[0].reason == "Replanned as x, y: Too big."
+    Fleet().export("m", out := repo.path.parent / "out")
+    assert json.loads((out / "features.json").read_text())["features"][1]["dependsOn"] == ["y"]
 
 
 @pytest.mark.parametrize(("ruling", "status"), [("accept", "completed"), ("defer", "waiting"), ("reject", "failed")])

@@ -42,7 +42,7 @@ pass for any correct build of its feature, so use only names that the descriptio
 )
 FROM_A_PLAN = _INSTRUCTIONS.format(
     objective="The features in your assignment would run one by one. Say what each really depends on.",
-    context="A feature depends on one whose result it uses, or that edits the same lines. When in doubt, keep the order.",
+    context="A feature depends on one whose result it uses, or whose lines it edits. If in doubt, keep the order.",
 )
 NOBODY = "Nobody can answer now. Take the likeliest choice, and say in the mission's text that you assumed it."
 
