@@ -11,11 +11,12 @@ from fleet_rlm.formats.outline import Line, cells, fenced, joined, read_lines
 
 CONTRACT = "validation-contract.md"
 
-_ID = r"VAL(?:[-_.][^\W_]++)++"
+_ID = r"(?:VAL(?:[-_.][^\W_]++)++|(?i:val)(?:-[A-Za-z][^\W_]*+)++-\d++)"
 _OTHER_ID = r"[A-Z][A-Z0-9]*+(?:-[A-Z][A-Z0-9]*+)*+-\d++[a-z]?\b"
 _REST = r"[`\]]?(?: ?(?P<mark>[:\uff1a]|[.\u2013\u2014-](?= ))|(?= |$)) ?(?P<title>.*)"
 _HEADED = re.compile(rf"(?:[\d.]++ |Assertion:? )?\W{{0,4}}(?P<id>{_ID}|{_OTHER_ID}){_REST}")
 _LISTED = re.compile(rf"[`\[]?(?P<id>{_ID}){_REST}")
+_TRAILING = re.compile(rf"[(\[]`?(?P<id>{_ID})(?<=\d)`?[)\]]$")
 _HEADING, _PARAGRAPH, _ITEM, _ROW = range(4)
 
 
@@ -51,6 +52,8 @@ def _start(line: Line) -> tuple[int, Line, Assertion] | None:
             return _ROW, line, Assertion(id=first.strip("`"), title=rest[0], body="\n".join(filter(None, rest[1:])))
         return None
     match = (_HEADED if line.level else _LISTED).fullmatch(line.label)
+    if line.level and not match and (last := _TRAILING.search(line.label)):
+        return _PARAGRAPH, line, Assertion(id=last["id"], title=line.label[: last.start()].strip())
     if not match or not (line.level or match["mark"] or "**VAL" in line.text or line.ticked is not None):
         return None
     style = _HEADING if line.level else _ITEM if line.bullet else _PARAGRAPH
@@ -82,11 +85,9 @@ def contract_text(contract: Sequence[Assertion]) -> str:
     """A body that could be taken for headings, fences or assertions is written as a quotation."""
     parts = ["# Validation contract"]
     for it in contract:
-        head = f"### {it.id}: {' '.join(it.title.split())}".rstrip()
-        if not (match := _HEADED.fullmatch(head[4:])) or match["id"] != it.id:
-            raise FleetError(f"{it.id!r} cannot head an assertion. Name it like VAL-AREA-001.")
+        head = " ".join(f"### {it.id}: {it.title}".split())
         body = "\n".join(line.text for line in read_lines(it.body.strip("\n"), CONTRACT))
-        if re.search(r"(?m)^ {0,3}#|^>|```|~~~|VAL[-_.]|^[-*_= \t]{3,}+$", body):
+        if re.search(r"(?m)^ {0,3}#|^>|```|~~~|(?i:val)[-_.]|^[-*_= \t]{3,}+$", body):
             body = "\n".join(f"> {line}".rstrip() for line in body.split("\n"))
         parts.append(f"{head}\n{body}".rstrip())
     return "\n\n".join(parts) + "\n"

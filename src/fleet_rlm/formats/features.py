@@ -18,7 +18,7 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.formats.contracts import coverage
 from fleet_rlm.formats.folders import MissionFolder, find_features
 from fleet_rlm.formats.plans import parse_plan
-from fleet_rlm.formats.source import is_data, parse_data, place, read_text
+from fleet_rlm.formats.source import cut_values, is_data, parse_data, place, read_text
 
 MAX_WARNINGS = 100
 
@@ -38,6 +38,8 @@ class Plan:
     contract: tuple[Assertion, ...] = ()
     kit: Mapping[str, bytes] = field(default_factory=dict)
     """What a mission folder has in place of the repository's own, by paths such as `.factory/services.yaml`."""
+    file: Path | None = field(default=None, compare=False)
+    """Of its features."""
 
 
 def read_plan(path: Path) -> Plan:
@@ -54,8 +56,9 @@ def read_plan(path: Path) -> Plan:
     features = parse_features(parse_data(text, name), name, text)
     folder = MissionFolder(file.parent, named=path.is_dir())
     brief, contract, kit = folder.brief(), folder.contract(), folder.kit()
-    warnings = (*folder.warnings, *_misspellings(features), *_statuses(features), *coverage(features, contract))
-    return Plan(features, brief, capped(warnings), contract, kit)
+    warnings = (*folder.warnings, *cut_values(text, name), *_misspellings(features), *_statuses(features))
+    warnings += (*_joined_paths(features), *coverage(features, contract))
+    return Plan(features, brief, capped(warnings), contract, kit, file)
 
 
 def capped(warnings: Sequence[str]) -> tuple[str, ...]:
@@ -83,7 +86,9 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
     match data:
         case list():
             return [((at,), item) for at, item in enumerate(data)]
-        case {"features": list(items)}:
+        case {"features": list(items), "milestones": list(groups)} if items or not groups:
+            return [(("features", at), item) for at, item in enumerate(_grouped(items, groups, name))]
+        case {"features": list(items), **rest} if items or "milestones" not in rest:
             return [(("features", at), item) for at, item in enumerate(items)]
         case {"features": dict(items)} if all(isinstance(item, dict) for item in items.values()):
             return [(("features", key), {"id": key} | item) for key, item in items.items()]
@@ -101,6 +106,18 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
         case {"description": _, **rest} if not rest.keys() & {"features", "tasks"}:
             return [((), data)]
     raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
+
+
+def _grouped(items: list[Any], groups: list[Any], name: str) -> list[Any]:
+    """Beside a list of features, a milestone can only name some of them."""
+    ids, milestones = {str(it.get("id")) for it in items if isinstance(it, dict)}, {}
+    for group in (it for it in groups if isinstance(it, dict) and isinstance(it.get("features"), list)):
+        for member in group["features"]:
+            id_ = str(member.get("id") if isinstance(member, dict) else member)
+            if isinstance(member, dict) and id_ not in ids:
+                raise FleetError(f"{name} has features both at the top and inside milestones. Keep them in one place.")
+            milestones[id_] = {"milestone": group.get("id") or group.get("name")}
+    return [milestones.get(str(it.get("id")), {}) | it if isinstance(it, dict) else it for it in items]
 
 
 def _respelled(item: dict[Any, Any]) -> dict[Any, Any]:
@@ -127,6 +144,12 @@ def _statuses(features: Sequence[Feature]) -> Iterator[str]:
     odd = {it.status: it.id for it in features if not it.closed_as and _squeezed(it.status or "") not in _OPEN}
     for status, id_ in odd.items():
         yield f"Feature {id_!r} has the unknown status {status!r}, so it will run. To skip it, write 'completed'."
+
+
+def _joined_paths(features: Sequence[Feature]) -> Iterator[str]:
+    for feature in features:
+        for pattern in (it for it in (*feature.off_limits, *feature.may_change_tests) if "," in it):
+            yield f"Feature {feature.id!r} has {pattern[:80]!r} as one path. If it is several, write a list."
 
 
 def _misspellings(features: Sequence[Feature]) -> Iterator[str]:

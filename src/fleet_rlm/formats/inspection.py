@@ -11,7 +11,7 @@ from fleet_rlm.formats.contracts import parse_contract
 from fleet_rlm.formats.features import capped, read_plan
 from fleet_rlm.formats.handoffs import read_handoff
 from fleet_rlm.formats.headings import TASK, heading
-from fleet_rlm.formats.manifest import NO_START, other_keys, parse_commands, parse_services
+from fleet_rlm.formats.manifest import NO_START, manifest_warnings, parse_commands, parse_services
 from fleet_rlm.formats.outline import fenced, read_lines
 from fleet_rlm.formats.skills import MAX_SKILL_CHARACTERS, front_matter, parse_skill, spec_warnings
 from fleet_rlm.formats.source import is_data, parse_data, read_text
@@ -73,7 +73,7 @@ def _prose_kind(text: str, path: Path) -> str:
         return "skill"
     if has_tasks:
         return "plan"
-    if "VAL" in text and any(it.id.startswith("VAL") for it in parse_contract(text, str(path))):
+    if "VAL" in text and any(it.id.upper().startswith("VAL") for it in parse_contract(text, str(path))):
         return "contract"
     return "skill" if "name" in fields or "skills" in path.absolute().parts[-3:-1] else "plan"
 
@@ -116,10 +116,9 @@ def _manifest(text: str, name: str) -> dict[str, Any]:
         for key, it in services.items()
         if it.start == NO_START
     ]
-    unread = [f"{name}: {key!r} has no effect. Only commands and services do." for key in other_keys(text, name)]
     return {
         "kind": "services",
-        "warnings": list(capped([*gate_warnings(commands, name), *idle, *unread])),
+        "warnings": list(capped([*gate_warnings(commands, name), *idle, *manifest_warnings(text, name)])),
         "commands": commands,
         "services": {key: it.model_dump(mode="json") for key, it in services.items()},
     }

@@ -1,6 +1,7 @@
 """.factory/services.yaml: a repository's commands and services."""
 
 import re
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -17,6 +18,11 @@ MAX_MANIFEST_CHARACTERS = 200_000
 NO_START = "true"
 """The start of a service that is only checked, since something else runs it."""
 
+_FIELDS = {
+    "commands": ("command", "cmd", "run", "junit"),
+    "services": ("start", "command", "stop", "healthcheck", "port", "dependson", "timeout"),
+}
+_REMARKS = ("name", "description", "note", "notes", "url")
 _SECONDS = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|s|m)?")
 
 
@@ -55,9 +61,25 @@ def parse_services(text: str, name: str = MANIFEST) -> dict[str, Service]:
         raise manifest.fault(cause, "services", cycle[0]) from None
 
 
-def other_keys(text: str, name: str = MANIFEST) -> list[str]:
-    """Top-level keys that nothing reads."""
-    return [key for key in _Manifest(text, name).data if key not in ("commands", "services", "junit")]
+def manifest_warnings(text: str, name: str = MANIFEST) -> Iterator[str]:
+    """What is read in another way than its author may have meant."""
+    manifest = _Manifest(text, name)
+    for key in (it for it in manifest.data if it not in ("commands", "services", "junit")):
+        yield f"{name}: {key!r} has no effect. Only commands and services do."
+    for section, known in _FIELDS.items():
+        for key, entry in manifest.section(section).items():
+            for field in (
+                (it for it in entry if _squeezed(it) not in known + _REMARKS) if isinstance(entry, dict) else ()
+            ):
+                fix = "Correct its name, or say it in the command, as in `cd web && PORT=1 npm start`"
+                yield f"{name}: {section}.{key}.{field} has no effect. {fix}."
+            if isinstance(entry, list) and len(entry) > 1 and not any(" " in str(it) for it in entry):
+                command = manifest.command(entry, section, key)
+                yield f"{name}: {section}.{key} runs as `{command}`. If it is one command, write it as one string."
+
+
+def _squeezed(field: object) -> str:
+    return re.sub(r"[_-]", "", str(field)).lower()
 
 
 class _Manifest:
@@ -96,7 +118,7 @@ class _Manifest:
     def service(self, key: str, entry: object) -> Service:
         if not isinstance(entry, dict):
             entry = {"start": entry}
-        given = {re.sub(r"[_-]", "", str(field)).lower(): value for field, value in entry.items() if value}
+        given = {_squeezed(field): value for field, value in entry.items() if value}
         given.setdefault("start", given.get("command"))
         fields: dict[str, Any] = {
             field: self.command(given.get(field), "services", key, field) for field in ("start", "stop", "healthcheck")
@@ -112,6 +134,8 @@ class _Manifest:
             if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535:
                 raise self.fault("is not a port. Write one number up to 65535", "services", key, "port")
             fields["port"] = int(port)
+        if fields["start"] == NO_START and not needs:
+            fields["timeout"] = 2  # Nothing in the sandbox is about to start it.
         if "timeout" in given:
             match = _SECONDS.fullmatch(str(given["timeout"]).strip())
             if not match or not float(match[1]):

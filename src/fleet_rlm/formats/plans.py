@@ -3,19 +3,21 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import MAX_FEATURES, Feature
-from fleet_rlm.formats.headings import PHASE, STEP, Heading, find_tasks, heading
-from fleet_rlm.formats.outline import Line, joined, read_lines
+from fleet_rlm.formats.headings import PHASE, STEP, TASK, Heading, find_tasks, heading
+from fleet_rlm.formats.outline import Line, fenced, joined, read_lines
 
 _AFTER_KEY = r"(?: ?\([^)]{0,60}\))? ?[:\uff1a] ?"
 _RUN = re.compile(rf"(?:re-?run|run|command|运行|執行|执行|実行){_AFTER_KEY}", re.IGNORECASE)
 _EXPECTED = re.compile(rf"(?:expect(?:ed)?(?: \w+)?|(?:预期|預期|期望|期待)\w{{0,2}}){_AFTER_KEY}", re.IGNORECASE)
 _INLINE = re.compile(r" (?=Expected:)")
 _DONE = re.compile(r"^✅|✅$|^~~.*~~$|[(\[](?:done|completed?)[)\]]$", re.IGNORECASE)
+
+_Warn = Callable[[Line, str], None]
 
 
 @dataclass
@@ -33,12 +35,12 @@ def parse_plan(text: str, name: str) -> tuple[tuple[Feature, ...], str, tuple[st
         warnings[f"{name}, line {line.number}: {message}"] = None
 
     lines = read_lines(text, name)
-    heads, code = find_tasks(lines, warn)
+    heads, code = find_tasks(lines := _without_commented_tasks(lines, warn), warn)
     if not heads:
         raise FleetError(f'{name} has no tasks. Head each one like "## Task 1: title", or use --task.')
     if len(heads) > MAX_FEATURES:
         raise FleetError(f"{name} has {len(heads):,} tasks and the limit is {MAX_FEATURES:,}. Split it.")
-    tasks, brief = _divide(lines, _without_contents(heads, lines), code)
+    tasks, brief = _divide(lines, _without_contents(heads, lines), code, warn)
     features = []
     uses: Counter[str] = Counter()
     seen: set[tuple[str | None, str]] = set()
@@ -65,6 +67,20 @@ def parse_plan(text: str, name: str) -> tuple[tuple[Feature, ...], str, tuple[st
     return tuple(features), brief, tuple(warnings)
 
 
+def _without_commented_tasks(lines: list[Line], warn: _Warn) -> list[Line]:
+    kept, code, start = list(lines), fenced(lines), None
+    for at, line in enumerate(lines):
+        if start is None and line.number not in code and line.text.lstrip().startswith("<!--"):
+            start = at
+        if start is not None and "-->" in line.text:
+            inside = lines[start : at + 1]
+            if task := next((it for it in inside if heading(it, TASK)), None):
+                warn(task, "this task is inside a comment, so it is skipped. Remove <!-- and --> to run it.")
+                kept[start : at + 1] = [Line(it.number, "", "") for it in inside]
+            start = None
+    return kept
+
+
 def _without_contents(heads: list[Heading], lines: Sequence[Line]) -> list[Heading]:
     """A table of contents names the tasks with nothing under them."""
     last = {(it.number, it.title): it for it in heads}
@@ -77,7 +93,7 @@ def _without_contents(heads: list[Heading], lines: Sequence[Line]) -> list[Headi
     return heads
 
 
-def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int]) -> tuple[list[_Task], str]:
+def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int], warn: _Warn) -> tuple[list[_Task], str]:
     starts = {it.line.number: it for it in heads}
     tasks: list[_Task] = []
     outside: list[list[Line]] = [[]]
@@ -98,6 +114,8 @@ def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int]) -> tupl
             after_all = line.number > heads[-1].line.number and line.label not in inner and not heading(line, STEP)
             closes_phase = phase is not None and line.level <= phase.level and line.level != level
             if closes_phase or line.level < level or (after_all and (line.level == level or not level)):
+                if tasks and re.search(r"\btask\b(?: ?:|$)", line.label, re.IGNORECASE):
+                    warn(line, "this is not read as a task. If it is one, head it like the others.")
                 phase, into = None if closes_phase else phase, []
                 outside.append(into)
             elif tasks:
@@ -115,20 +133,20 @@ def _is_phase(line: Line, task_level: int) -> bool:
 
 def _checks(lines: Sequence[Line], code: set[int]) -> Iterator[str]:
     """Each command with what is expected of it. Its step goes first, since some are meant to fail midway."""
-    step, command, named = "", "", False
+    step, commands, named = "", [""], False
     parts = list(_parts(lines, code))
     for at, (is_code, text) in enumerate(parts):
         if is_code:
-            command = command if named and command else text
+            commands[-1] = commands[-1] if named and commands[-1] else text
         elif (match := STEP.fullmatch(text)) and match["number"]:
-            step, command, named = text, "", False
+            step, commands, named = text, [""], False
         elif run := _RUN.match(text):
-            command, named = text[run.end() :], True
+            commands, named = [*(commands if named else ()), text[run.end() :]], True
         elif expected := _EXPECTED.match(text):
             result = text[expected.end() :] or "".join(it for _, it in parts[at + 1 : at + 2])
-            bare = command[1:-1] if re.fullmatch(r"`[^`]+`", command) else command
-            yield "\n".join(filter(None, (step, bare and f"Run: {bare}", f"Expected: {result}")))
-            command, named = "", False
+            bare = (it[1:-1] if re.fullmatch(r"`[^`]+`", it) else it for it in commands if it)
+            yield "\n".join(filter(None, (step, *(f"Run: {it}" for it in bare), f"Expected: {result}")))
+            commands, named = [""], False
 
 
 def _parts(lines: Sequence[Line], code: set[int]) -> Iterator[tuple[bool, str]]:

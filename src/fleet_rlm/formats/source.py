@@ -3,6 +3,8 @@
 import codecs
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ _MAX_SEARCHED = 300_000
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _COMMENT = re.compile(rf"({_STRING}|/\*(?:[^*]++|\*(?!/))*+\Z)|//.*+|/\*(?s:.*?)\*/")
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
+_CUT = re.compile(r" (#[^\s#].{0,40})")
 _DATA = re.compile(
     r"(?:\s++|#.*+|---)*+(?:\{|\[\s*+[{\]]|- ++(?:id|description) *:|(?:features|commands|services|handoff) *:)"
 )
@@ -121,6 +124,17 @@ def parse_yaml(text: str, name: str) -> Any:
         raise _too_deep(name) from None
     _check_size(value, name)
     return encodable(value)
+
+
+def cut_values(text: str, name: str) -> Iterator[str]:
+    """Warnings for YAML such as `description: Fix #12`, whose end is a comment."""
+    if len(text) > _MAX_SEARCHED or not re.search(r"\S +#[^\s#]", text):
+        return
+    with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        for token in yaml.scan(text := tidy_yaml(text), _Loader):
+            if isinstance(token, yaml.ScalarToken) and token.plain and (cut := _CUT.match(text, token.end_mark.index)):
+                where = f"{name}, line {token.end_mark.line + 1}"
+                yield f"{where}: YAML takes {cut[1]!r} for a comment. If it is part of the value, quote the value."
 
 
 def place(text: str, name: str, *path: str | int) -> str:

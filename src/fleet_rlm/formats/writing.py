@@ -9,7 +9,7 @@ from typing import Any
 
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
+from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.transcript import HandoffRecord
 from fleet_rlm.formats.contracts import CONTRACT, contract_text
@@ -61,8 +61,8 @@ def _json(document: object) -> str:
 
 
 def _feature(feature: Feature) -> dict[str, Any]:
-    """Factory requires a skill and a status."""
-    whole = feature.but(skill_name=feature.skill_name or DEFAULT_SKILL, status=feature.status or "pending")
+    """Factory requires a status."""
+    whole = feature.but(status=feature.status or "pending")
     fields = whole.model_dump(mode="json", exclude_none=True)
     return {key: value for key, value in fields.items() if value or key not in _OMITTED_IF_EMPTY}
 
