@@ -36,13 +36,13 @@ class Turn:
         self._journal, self._room, self._model, self._stop = journal, room, model, model.stop
         self._streamed = model.streamed_to(lambda stream: on_draft(draft(stream)))
         self.context_tokens, self._counting = model.context_tokens, threading.Lock()
+        self._news = journal.state.news
+        """It goes with the step that is taken up, and is kept until that is stored: the step may pause again."""
 
     def take(self, agent: FleetAgent) -> TurnEnded:
         journal = self._journal
         dialogue = Dialogue(self, self, self._report, journal.steps, journal.state.window)
-        dialogue.take_up(journal.state.pending, journal.state.results, prompts.message(journal.state.news, "").strip())
-        if journal.state.news:
-            journal.write(news=())
+        dialogue.take_up(journal.state.pending, journal.state.results, prompts.message(self._news, "").strip())
         changes: dict[str, Any] = {"status": "idle", "pending": None, "results": ()}
         try:
             ended = TurnEnded(status="completed", response=dialogue.answer(agent, journal.state.opening))
@@ -95,7 +95,8 @@ class Turn:
         )
 
     def after_step(self, steps: Sequence[Step], window: Window) -> None:
-        self._journal.write(steps=steps, window=window, pending=None, results=())
+        news, self._news = tuple(it for it in self._journal.state.news if it not in self._news), ()
+        self._journal.write(steps=steps, window=window, pending=None, results=(), news=news)
 
     def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any:
         self.before_reply()
