@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import sys
 import time
@@ -113,8 +114,12 @@ def report(id: str, as_json: bool) -> None:
 
 def export(id: str, folder: str | None, as_json: bool) -> None:
     with guarded(as_json):
-        written = [str(it) for it in Fleet().export(id, folder or f"{id}-export")]
+        fleet, folder = Fleet(), folder or f"{id}-export"
+        written = [str(it) for it in fleet.export(id, folder)]
         print_json({"written": written}) if as_json else console().print(plain("\n".join(written)), soft_wrap=True)
+        if (mission := fleet.mission(id)).status != "completed":
+            command = shlex.join(["fleet-rlm", "run", folder, "--ref", mission.branch])
+            console(stderr=True).print(plain(f"To go on from what has landed: {command}"), soft_wrap=True)
 
 
 def status(id: str | None, as_json: bool) -> None:

@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import sys
 from collections.abc import Callable
 from functools import reduce
@@ -405,7 +404,7 @@ def plan(model: str | None, sandbox: str | None, as_json: bool, **options: Any) 
     """Turn a goal into a mission folder for you to edit and run."""
     from fleet_rlm.cli import planning
 
-    if options["goal"] and not options["features"] and os.path.exists(options["goal"]):  # noqa: PTH110  Of any length.
+    if options["goal"] and not options["features"] and planning.names_a_file(options["goal"]):
         options["goal"], options["features"] = None, options["goal"]
     planning.plan(options, {"model": model, "sandbox": sandbox}, as_json)
 

@@ -1,8 +1,10 @@
 """`plan`, and the planning before `run --goal`."""
 
+import os
 import re
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,11 +17,17 @@ from fleet_rlm.cli.actions import guarded, print_json
 from fleet_rlm.cli.terminal import console, hanging, plain, spend
 from fleet_rlm.cli.timeline import call_text
 from fleet_rlm.domain.draft import Draft
+from fleet_rlm.domain.errors import ConflictError, NotFoundError
 from fleet_rlm.domain.events import Checking, Happening, Note, ToolCalled
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.fleet import Fleet
 
 _SHARED = ("repo", "ref", "context_paths", "max_steps", "max_tokens", "max_cost")
+
+
+def names_a_file(goal: str) -> bool:
+    """A mistyped name too, which would otherwise be planned at the user's cost."""
+    return os.path.exists(goal) or bool(re.fullmatch(r"\S+\.(?:md|markdown|txt|json|ya?ml)", goal))  # noqa: PTH110
 
 
 def plan(options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> NoReturn:
@@ -31,6 +39,9 @@ def plan(options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> No
 def approved(goal: str, yes: bool, options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> Path:
     """The plan's folder. It is read only afterwards, so edits that are made before the answer count."""
     with guarded(as_json):
+        if options["id"] is not None:
+            with suppress(NotFoundError):
+                raise ConflictError(f"The id {Fleet().mission(options['id']).id} is in use. Choose another --id.")
         draft = _draft({"goal": goal} | {it: options[it] for it in _SHARED}, settings, console(stderr=True))
         if yes and not draft.problems:
             return draft.folder

@@ -46,8 +46,11 @@ class Track(Frozen):
     """Set where it is no feature, but a look at some. It is scheduled, stored and resumed as they are."""
     opinion: Opinion | None = None
     added: tuple[str, ...] = ()
-    fixed: tuple[str | None, ...] = ()
-    """The features for whose faults it has added a fix."""
+    fixes: dict[str, str] = Field(default_factory=dict)
+    """The fix that it has added for each feature at fault. The key of the product as a whole is empty."""
+    built: tuple[str, ...] = ()
+    """The items for which it has added features."""
+    replaced_by: tuple[str, ...] = ()
     withheld: Question | None = None
     """It is put to a person only if an arbiter does not settle it."""
     generation: int = 0
@@ -56,6 +59,10 @@ class Track(Frozen):
     """A landed feature has gone to review, or an opinion has been acted on."""
     triaged: int = 0
     """The last attempt whose handoff has gone to a steward."""
+    noticed: tuple[str, ...] = ()
+    """The issues that the handoffs of all its attempts have discovered."""
+    raised: int = 0
+    """How many of them have gone to a steward."""
 
     @property
     def id(self) -> str:
@@ -71,12 +78,14 @@ class Track(Frozen):
     @property
     def loose_ends(self) -> list[Item]:
         state, handoff = self.state, self.state.handoff
-        if handoff is None or self.phase != "closed" or self.triaged == state.attempts or state.status == "cancelled":
+        if self.phase != "closed":
             return []
-        texts = (f"({it.severity}) {it.description} {it.suggested_fix}".strip() for it in handoff.discovered_issues)
         items = [
-            Item(id=f"{self.id}/issue-{n}", feature=self.id, text=it, kind="issue") for n, it in enumerate(texts, 1)
+            Item(id=f"{self.id}/issue-{n}", feature=self.id, text=it, kind="issue")
+            for n, it in enumerate(self.noticed[self.raised :], self.raised + 1)
         ]
+        if handoff is None or self.triaged == state.attempts or state.status == "cancelled":
+            return items
         if state.commit and handoff.what_was_left_undone.strip():
             items.append(
                 Item(id=f"{self.id}/undone", feature=self.id, text=handoff.what_was_left_undone, kind="undone")

@@ -38,10 +38,10 @@ def act(ledger: Ledger, ended: Sequence[Track], mirror: Mirror) -> None:
             _rule(ledger, track)
         elif track.opinion and track.state.status == "completed":
             items = {it.id: it for it in track.mandate.items}
-            for decision in (it for it in track.opinion.decisions if it.action == "build"):
-                _credit(ledger, track.id, _build(ledger, decision, items[decision.item]))
+            for decision in track.opinion.decisions:
+                _decide(ledger, track.id, decision, items[decision.item])
             for feature, complaint in _complaints(track, items):
-                if feature not in track.fixed:
+                if (feature or "") not in track.fixes:
                     complaints[feature].append(complaint)
     for feature, found in complaints.items():
         _fix(ledger, feature, found, ended[0].milestone, mirror)
@@ -87,8 +87,21 @@ def _fix(ledger: Ledger, feature: str | None, found: list[_Complaint], milestone
         acceptance=old.acceptance,
     )
     added = _add(ledger, spec, (), generation + 1)
-    for review in reviews:
-        _credit(ledger, review, [added], feature)
+    for track in map(ledger.track, reviews):
+        ledger.put(track.but(added=(*track.added, added), fixes=track.fixes | {feature or "": added}))
+
+
+def _decide(ledger: Ledger, steward: str, decision: Decision, item: Item) -> None:
+    assert item.feature
+    source = ledger.track(item.feature)
+    if decision.action == "build" and (added := _build(ledger, decision, item)):
+        track = ledger.track(steward)
+        ledger.put(track.but(added=(*track.added, *added), built=(*track.built, item.id)))
+    elif (decision.action, item.kind, source.state.status) == ("dismiss", "failure", "failed") and source.generation:
+        # A review was wrong. What the user asked for is never dropped like this.
+        schedule.show(ledger, source.but(limit=None), "cancelled", f"{steward} dismissed it: {decision.reason}")
+        schedule.unlock_dependants(ledger, source.id)
+        schedule.reconsider_blocked(ledger)
 
 
 def _build(ledger: Ledger, decision: Decision, item: Item) -> list[str]:
@@ -112,9 +125,8 @@ def _build(ledger: Ledger, decision: Decision, item: Item) -> list[str]:
         # It stays as a skipped link in the chain, so its dependants now wait for what replaces it.
         ledger.link(added[-1], ledger.links(added[-1]).but(dependants=(source.id,)))
         ledger.link(source.id, ledger.links(source.id).but(depends_on=(added[-1],)))
-        schedule.show(
-            ledger, source.but(needs=1, limit=None), "cancelled", f"Replanned as {', '.join(added)}: {decision.reason}"
-        )
+        replaced = source.but(needs=1, limit=None, replaced_by=tuple(added))
+        schedule.show(ledger, replaced, "cancelled", f"Replanned as {', '.join(added)}: {decision.reason}")
         schedule.reconsider_blocked(ledger)
     return added
 
@@ -122,11 +134,6 @@ def _build(ledger: Ledger, decision: Decision, item: Item) -> list[str]:
 def _add(ledger: Ledger, spec: Feature, after: Sequence[str], generation: int) -> str:
     ledger.update(added=ledger.standing.added + 1)
     return schedule.add(ledger, spec, after, generation=generation).id
-
-
-def _credit(ledger: Ledger, review: str, added: Sequence[str], *fixed: str | None) -> None:
-    track = ledger.track(review)
-    ledger.put(track.but(added=(*track.added, *added), fixed=(*track.fixed, *fixed)))
 
 
 def _rule(ledger: Ledger, arbiter: Track) -> None:

@@ -14,7 +14,7 @@ from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.draft import Dependency, Draft, PlannedFeature
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage, Pause
-from fleet_rlm.domain.events import Checking, Report
+from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.feature import Feature, dependencies
 from fleet_rlm.domain.mission import Limits, Question
 from fleet_rlm.domain.sandbox import Fittings
@@ -57,6 +57,8 @@ def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report)
         raise FleetError(f"A goal must have 1 to {MAX_GOAL:,} characters. Give long texts with --context.")
     if isinstance(job.given, Plan):
         dependencies(job.given.features)
+        for warning in job.given.warnings:
+            report(Note(text=warning))
     if job.folder.exists() and not (job.folder.is_dir() and not any(job.folder.iterdir())):
         raise FleetError(f"{job.folder} is in the way. Give --out an empty or a new folder.")
     stop, (repository, base, _) = threading.Event(), machine.locate(job.repo, job.ref)

@@ -6,8 +6,8 @@ from pathlib import Path
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import Order, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
-from fleet_rlm.formats.features import Plan
-from fleet_rlm.formats.manifest import MANIFEST, parse_services
+from fleet_rlm.formats.features import Plan, capped
+from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_services
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.verification.change import matcher
@@ -46,6 +46,11 @@ def check(repository: Repository, mission: str, order: Order, plan: Plan, *, net
     if not order.url and (paths := repository.uncommitted()):
         some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
         notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
+    if plan.file and any(it.acceptance for it in features) and _is_committed(plan.file, repository, tree):
+        notes.append(
+            f"{plan.file} is in the repository, so workers can read its acceptance commands. Keep it elsewhere."
+        )
+    notes += capped(list(manifest_warnings(tree.text(MANIFEST))))
     if parse_services(tree.text(MANIFEST)) and (order.sandbox == "none" or (network and order.sandbox == "local")):
         notes.append("The manifest's services are not started, since these sandboxes share this machine's ports.")
     if order.replay:
@@ -58,3 +63,8 @@ def check(repository: Repository, mission: str, order: Order, plan: Plan, *, net
     if order.sandbox == "none":
         notes.append("There is no sandbox: the worker's commands run as you, with your files and your network.")
     return list(encodable(notes))
+
+
+def _is_committed(file: Path, repository: Repository, tree: Overlaid) -> bool:
+    file, root = file.resolve(), repository.root.resolve()
+    return file.is_relative_to(root) and file.relative_to(root).as_posix() in tree

@@ -1,7 +1,7 @@
 """A mission in Markdown for a pull request: what is open, what landed, the evidence and the cost."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from fleet_rlm.domain.markdown import MAX_MARKDOWN, folded, span
 from fleet_rlm.domain.mission import FeatureState, Mission
@@ -17,8 +17,9 @@ def markdown(ledger: Ledger) -> str:
     landed, usage = [it for it in mission.features if it.commit], mission.usage
     cost = "an unknown price" if usage.cost is None else f"${usage.cost:,.2f}"
     spent = f"{count(ledger.standing.steps, 'model call')}, {count(usage.tokens, 'token')}"
+    wanted = count(len(mission.features) - sum(bool(it.replaced_by) for it in tracks), "feature")
     head = (
-        f"# Mission {span(mission.id)}: {mission.status}\n\n{len(landed)} of {count(len(mission.features), 'feature')} "
+        f"# Mission {span(mission.id)}: {mission.status}\n\n{len(landed)} of {wanted} "
         f"landed on {span(mission.branch)}, from {mission.base[:12]}. It took {spent} and "
         f"{ledger.standing.seconds / 60:,.1f} minutes, at {cost}. Summaries and reviews are model-written."
     )
@@ -40,44 +41,48 @@ def markdown(ledger: Ledger) -> str:
 
 
 def _open(mission: Mission, tracks: Sequence[Track], ledger: Ledger) -> Iterator[str]:
-    for state in (
-        it for it in mission.features if it.status != "completed" and (it.reason or it.status != "cancelled")
-    ):
-        if not any(it.id == state.id and it.needs and it.state.attempts for it in tracks):  # Else it was replanned.
+    by_id = {it.id: it for it in tracks}
+    for state in (it for it in mission.features if it.status != "completed" and not by_id[it.id].replaced_by):
+        if state.status != "cancelled" or not ledger.spec(state.id).closed_as:
             yield f"- {span(state.id)} is {state.status}{f': {span(state.reason)}' if state.reason else '.'}"
     yield from (f"- Question {it.id}, from {span(it.feature)}: {span(it.text)}" for it in mission.questions)
     yield from (_item(item, "is undecided") for it in tracks for item in it.loose_ends if item.kind != "failure")
-    done = {it.id for it in mission.features if it.commit}
     for track in tracks:
-        if not (mandate := track.mandate):
-            continue
-        items, opinion = {it.id: it for it in mandate.items}, track.opinion
-        if not opinion:
-            subjects = span(", ".join(mandate.subjects))
-            yield f"- {span(track.id)} is {track.state.status}, and has not looked at {subjects}."
-            yield from (_item(it, "is undecided") for it in mandate.items if mandate.role == "steward")
-            continue
-        mended = track.fixed if done.issuperset(track.added) else ()
-        yield from (
-            f"- A fault in {span(it.feature)}: {span(it.problem)}" for it in opinion.faults if it.feature not in mended
-        )
-        for trial in (
-            it
-            for it in opinion.trials
-            if it.result == "untested" or (it.result == "failed" and items[it.item].feature not in mended)
-        ):
-            yield _item(
-                items[trial.item],
-                f"{'failed' if trial.result == 'failed' else 'is untested'} ({span(trial.observed, 300)})",
-            )
-        for decision in opinion.decisions:
-            if decision.action == "leave" or not all(
-                any(it.startswith(new.id) for it in track.added) for new in decision.features
-            ):
-                yield _item(items[decision.item], f"is left ({span(decision.reason, 300)})")
+        yield from _left_by(track, by_id)
+    tried = {item.id for it in tracks if it.mandate and it.opinion for item in it.mandate.items}
+    if untried := [it.id for it in ledger.papers().contract if it.id not in tried]:
+        yield f"- No tester has tried {count(len(untried), 'assertion')}: {span(', '.join(untried))}"
     if unseen := [it.id for it in tracks if it.state.commit and not it.handled]:
         why = ", since review was off" * (ledger.order.review == "off")
         yield f"- No reviewer has looked at {count(len(unseen), 'landed feature')}{why}."
+
+
+def _left_by(review: Track, tracks: Mapping[str, Track]) -> Iterator[str]:
+    if not (mandate := review.mandate):
+        return
+    items, opinion = {it.id: it for it in mandate.items}, review.opinion
+    if not opinion:
+        subjects = span(", ".join(mandate.subjects))
+        yield f"- {span(review.id)} is {review.state.status}, and has not looked at {subjects}."
+        yield from (_item(it, "is undecided") for it in mandate.items if mandate.role == "steward")
+        return
+    mended = {feature for feature, fix in review.fixes.items() if _has_landed(fix, tracks)}
+    for fault in (it for it in opinion.faults if it.feature not in mended):
+        yield f"- A fault in {span(fault.feature)}: {span(fault.problem)}"
+    for trial in opinion.trials:
+        if trial.result == "untested":
+            yield _item(items[trial.item], f"is untested ({span(trial.observed, 300)})")
+        elif trial.result == "failed" and (items[trial.item].feature or "") not in mended:
+            yield _item(items[trial.item], f"failed ({span(trial.observed, 300)})")
+    for decision in (it for it in opinion.decisions if it.action != "dismiss" and it.item not in review.built):
+        item = items[decision.item]
+        if item.kind != "failure" or not _has_landed(str(item.feature), tracks):
+            yield _item(item, f"is left ({span(decision.reason, 300)})")
+
+
+def _has_landed(feature: str, tracks: Mapping[str, Track]) -> bool:
+    parts = tracks[feature].replaced_by
+    return all(_has_landed(it, tracks) for it in parts) if parts else bool(tracks[feature].state.commit)
 
 
 def _item(item: Item, state: str) -> str:

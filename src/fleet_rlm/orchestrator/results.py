@@ -12,7 +12,7 @@ from fleet_rlm.orchestrator import status
 from fleet_rlm.workspace import diffs
 from fleet_rlm.workspace.repository import Repository
 
-_STATUSES = {"completed": "completed", "cancelled": "cancelled", "running": "in_progress"}
+_STATUSES = {"completed": "completed", "running": "in_progress"}
 
 
 def diff(store: Store, mission: str, feature: str | None) -> Diff:
@@ -44,10 +44,13 @@ def bundle(store: Store, mission: str, file: Path, *, thin: bool) -> None:
 def export(store: Store, mission: str, folder: Path) -> list[Path]:
     with store.read(mission) as ledger:
         tracks, papers = [it for it in ledger.tracks() if not it.mandate], ledger.papers()
-        dropped = {it.id for it in tracks if it.state.status == "cancelled"}
+        # What was only cut short with the whole mission has no reason of its own, and is still to do.
+        cancelled = (it for it in tracks if it.state.status == "cancelled")
+        dropped = {it.id for it in cancelled if it.state.reason or ledger.spec(it.id).closed_as}
         features = [
             ledger.spec(it.id).but(
-                status=_STATUSES.get(it.state.status, "pending"), depends_on=_needs(ledger, it.id, dropped)
+                status="cancelled" if it.id in dropped else _STATUSES.get(it.state.status, "pending"),
+                depends_on=_needs(ledger, it.id, dropped),
             )
             for it in tracks
         ]

@@ -23,7 +23,7 @@ def advance(ledger: Ledger, group: str, mirror: Mirror) -> None:
     elif untriaged := [it for it in tracks if it.loose_ends]:
         for batch in _batches(untriaged):
             for track in batch:
-                ledger.put(track.but(triaged=track.state.attempts))
+                ledger.put(track.but(triaged=track.state.attempts, raised=len(track.noticed)))
             items = tuple(item for it in batch for item in it.loose_ends)
             schedule.add_review(ledger, Mandate(role="steward", subjects=_ids(batch), items=items), batch[0].milestone)
     else:

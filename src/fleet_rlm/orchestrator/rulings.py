@@ -42,11 +42,14 @@ def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | No
 def settle(ledger: Ledger, track: Track, outcome: Outcome, diff: str = "") -> None:
     """Pass the feature on: to the merge queue, a person or another worker, or to its end."""
     state = track.state.but(handoff=outcome.handoff, verdict=outcome.verdict)
-    track = track.but(state=state, question=None, withheld=None, limit=outcome.limit)
+    issues = outcome.handoff.discovered_issues if outcome.handoff else ()
+    texts = (f"({it.severity}) {it.description} {it.suggested_fix}".strip() for it in issues)
+    noticed = tuple(dict.fromkeys([*track.noticed, *texts]))
+    track = track.but(state=state, question=None, withheld=None, limit=outcome.limit, noticed=noticed)
     if outcome.result == "accepted":
         schedule.show(ledger, track.but(phase="landing"), "running", outcome.reason or None)
     elif outcome.opinion:
-        closed = track.but(phase="closed", opinion=outcome.opinion, fixed=(), handled=False)
+        closed = track.but(phase="closed", opinion=outcome.opinion, fixes={}, handled=False)
         schedule.show(ledger, closed, "completed", outcome.opinion.summary or None)
     elif outcome.result in ("asked", "returned", "needs-review"):
         ledger.update(questions=ledger.standing.questions + 1)

@@ -43,6 +43,9 @@ def test_a_goal_runs_only_with_approval_and_a_faulty_plan_is_kept(cli, model, re
     model.play(planned(GOOD), bash(part("a")), submit())
     assert cli.json(*goal, "--yes")["status"] == "completed"
     assert "in the way" in cli("plan", "Add a.", "--repo", repo.path, "--out", repo.path).stderr
+    calls = len(model.seen)
+    assert "in use" in cli(*goal, "--id", Fleet().missions()[0].id).stderr
+    assert "Cannot read" in cli("plan", "plann.md", "--repo", repo.path).stderr and len(model.seen) == calls
 
 
 def test_a_serial_markdown_plan_gets_its_dependencies(cli, model, repo, tmp_path):
@@ -54,6 +57,16 @@ def test_a_serial_markdown_plan_gets_its_dependencies(cli, model, repo, tmp_path
     model.play(call("submit", dependencies=needs[:2]), call("submit", dependencies=needs))
     assert cli("plan", "plan.md", "--repo", repo.path, "--out", "out").returncode == 0 and three in model.seen[1].last
     assert [it["dependsOn"] for it in cli.json("inspect", "out")["features"]] == [[], [], [one, two]]
+    assert "skillName" not in (tmp_path / "out/features.json").read_text()
+
+
+def test_committed_acceptance_commands_and_unread_manifest_keys_get_a_note(model, repo):
+    manifest = "commands:\n  test: {command: python3 -m unittest, cwd: web}\n"
+    repo.commit({"features.json": json.dumps([GOOD]), ".factory/services.yaml": manifest})
+    model.play(call("ask_user", question="Which?"))
+    events = []
+    Fleet(on_event=events.append).run(repo.path / "features.json", repo=repo.path)
+    assert "can read its acceptance commands" in str(events) and "commands.test.cwd has no effect" in str(events)
 
 
 def test_a_mission_folder_brings_its_own_skills_gates_and_notes(model, repo, tmp_path):

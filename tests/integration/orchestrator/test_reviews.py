@@ -146,6 +146,7 @@ def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces
     mission = run(big, simple("b", dependsOn=["a"]), attempts=1)
     assert (mission.status, repo.landed()) == ("completed", ["x", "y", "b"]) and "z.py" in repo.changed()
     assert mission.features[0].reason == "Replanned as x, y: Too big."
+    assert "3 of 3 features" in Fleet().report("m") and "Replanned" not in open_part()
     Fleet().export("m", out := repo.path.parent / "out")
     assert json.loads((out / "features.json").read_text())["features"][1]["dependsOn"] == ["y"]
 
@@ -168,3 +169,42 @@ def test_review_can_be_turned_off_on_resume_and_a_recording_replays_it(roles, ru
     run(simple("a"), id="n", record=tmp_path / "replies")
     replayed = Fleet(review="off").run([simple("a")], repo=repo.path, replay=tmp_path / "replies")
     assert [it.status for it in replayed.reviews] == ["completed"] * 2
+
+
+def decide_all(action):
+    return lambda seen: say(decisions=[{"item": it, "action": action, "reason": "So be it."} for it in items(seen)])
+
+
+def open_part():
+    return Fleet().report("m").partition("## Open")[2].partition("\n## ")[0]
+
+
+def test_what_an_earlier_attempt_noticed_reaches_the_steward_once(roles, run, model):
+    roles["steward"] = decide_all("leave")
+    gives_up = submit(successState="failure", discoveredIssues=["Early.", "Twice."])
+    later = [bash(part("a")), submit(discoveredIssues=["Twice.", "Late."])]
+    assert run(model.feature("a", gives_up, later=later), attempts=1).status == "failed"
+    assert "a/failure" in open_part()
+    Fleet().retry("m", "a")
+    assert Fleet().resume("m").status == "completed" and "a/failure" not in open_part()
+    assert [open_part().count(it) for it in ("Early.", "Twice.", "Late.")] == [1, 1, 1]
+
+
+def test_a_steward_can_dismiss_the_fix_for_a_false_alarm_but_no_planned_feature(roles, run, simple, model):
+    roles["reviewer"] = lambda _: say(faults=[{"feature": "a", "problem": "Wrong.", "evidence": "x"}])
+    roles["steward"] = decide_all("dismiss")
+    model.feature("fix-a", submit(successState="failure"))
+    assert run(simple("a"), attempts=1).status == "completed" and "dismissed it: So be it." in open_part()
+    assert run(model.feature("b", submit(successState="failure")), attempts=1, id="n").status == "failed"
+
+
+def test_a_cancelled_mission_reports_untried_assertions_and_exports_what_is_left(roles, model, repo, cli, tmp_path):
+    (folder := tmp_path / "mission").mkdir()
+    spec = model.feature("a", call("ask_user", question="Go on?"), fulfills=["VAL-A-001"])
+    (folder / "features.json").write_text(json.dumps([spec, {"id": "b", "description": "B.", "status": "cancelled"}]))
+    (folder / "validation-contract.md").write_text("### VAL-A-001: It is two\n")
+    Fleet().run(folder, repo=repo.path, id="m")
+    Fleet().cancel("m")
+    assert "tried 1 assertion: ` VAL-A-001 `" in open_part() and "` a ` is cancelled" in open_part()
+    assert "--ref fleet/m" in cli("export", "m").stderr
+    assert [it["status"] for it in cli.json("inspect", "m-export")["features"]] == ["pending", "cancelled"]

@@ -48,8 +48,9 @@ _PARTS: dict[Role, dict[str, str]] = {
         "objective": "Workers' handoffs left the items in your assignment open. Give one decision for each.",
         "context": "`build` adds features, for what the mission's goal needs; for a `failure`, they replace the "
         "feature, so take a smaller or a different way than the one that failed. `dismiss` is for what is "
-        "untrue, done or planned already. `leave` puts a real matter outside the goal into the final report. "
-        "If only the user can decide, call `ask_user` first. Look at the code where that settles it.",
+        "untrue, done or planned already, such as a fix that failed because the review was wrong. `leave` puts a real "
+        "matter outside the goal into the final report. If only the user can decide, call `ask_user` first. "
+        "Look at the code where that settles it.",
     },
     "arbiter": {
         "role": "You decide in the place of a person who is away.",
@@ -98,8 +99,9 @@ def failed_trial(item: Item, trial: Trial) -> str:
 
 
 def fix(feature: Feature, complaints: Sequence[str]) -> str:
-    listed = "\n".join(f"- {clip(it, 3000)}" for it in complaints[:20])
+    listed = "\n".join(f"- {clip(it, min(3000, max(200, 60_000 // len(complaints))))}" for it in complaints)
     return (
         f"A review found faults in {feature.id}, which has landed. Confirm each, mend its cause, and add a test that "
-        f"would have caught it.\n{listed}\n\nThe spec of {feature.id}:\n{clip(feature.description, 8000)}"
+        f"would have caught it. If you can confirm none, change nothing, and hand off `failure` with what you tried."
+        f"\n{listed}\n\nThe spec of {feature.id}:\n{clip(feature.description, 8000)}"
     )
