@@ -29,7 +29,7 @@ def test_the_built_in_tools_are_found():
     assert {tool.__name__ for tool in discover_tools()} == {
         *("bash", "start_process", "read_process", "stop_process", "install_dependencies"),
         *("read_file_slice", "write_file", "edit_file", "search", "skill_file", "ask_user"),
-        *("save_memory", "recall_memory", "list_memory", "load_document", "rlm_query"),
+        *("save_memory", "recall_memory", "list_memory", "load_document", "rlm_query", "restart_services"),
     }
 
 

@@ -115,7 +115,7 @@ def test_any_bytes_are_text_or_are_refused(data):
     try:
         assert b"\r" not in read_document(data, "a.txt").text
     except UnreadableError as error:
-        assert "binary" in str(error)
+        assert ("corrupt" if data.startswith(b"%PDF-") else "binary") in str(error)
 
 
 @given(st.lists(st.text("ab.*(\\ é", min_size=1, max_size=9).filter(str.strip), min_size=1, max_size=9), st.data())
