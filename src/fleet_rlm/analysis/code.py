@@ -1,0 +1,207 @@
+"""The files of one tree, and which of them each reference leads to."""
+
+import fnmatch
+import posixpath
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from fleet_rlm.analysis import facts, reading
+from fleet_rlm.analysis.facts import TEXTUAL, Facts, Ref
+
+_ROOTS = ("", "src", "lib", "python")
+
+
+class Found(NamedTuple):
+    files: tuple[str, ...]
+    """What importing it runs, outermost first."""
+    place: str
+    """The path of the last module or package, without `.py`."""
+    rest: tuple[str, ...]
+    """The parts of the name that are no modules."""
+    is_sure: bool
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    ref: Ref
+    is_sure: bool
+    is_direct: bool = True
+    """Else the target is a package on the way."""
+
+
+def _join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+class Code:
+    def __init__(self, files: Mapping[str, bytes], earlier: Self | None = None) -> None:
+        """A file that `facts.is_read` refuses is empty here. What is the same in `earlier` is not read again."""
+        self.files, self.modules = files, sorted(it for it in files if it.endswith(".py"))
+        self.facts: dict[str, Facts] = {
+            path: earlier.facts[path] if earlier and earlier.files.get(path) == source else _facts(path, source)
+            for path, source in files.items()
+        }
+        self._below: dict[str, list[str]] = defaultdict(list)
+        self._homes: dict[str, set[str]] = defaultdict(set)
+        self._named: dict[str, list[str]] = defaultdict(list)
+        for path in self.modules:
+            parts = path.removesuffix(".py").split("/")
+            self._named[posixpath.basename(path)].append(path)
+            for depth, part in enumerate(parts):
+                self._below[folder := "/".join(parts[:depth])].append(path)
+                self._homes[part].add(folder)
+
+    def name_of(self, path: str) -> str:
+        """The dotted name by which a file or a folder is most likely imported."""
+        parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
+        folders = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+        first = next((at for at, it in enumerate(folders) if f"{it}/__init__.py" in self.files), 0)
+        return ".".join(parts[first or (parts[0] in _ROOTS and len(parts) > 1) :])
+
+    def locate(self, source: str, name: str) -> list[Found]:
+        """Every way in which `source` could import the name. Sure ones hide the others."""
+        here, parts = posixpath.dirname(source), name.lstrip(".").replace(":", ".").split(".")
+        if level := len(name) - len(name.lstrip(".")):
+            for _ in range(level - 1):
+                here = posixpath.dirname(here)
+            own = [it for it in [_join(here, "__init__.py")] if it in self.files]
+            return [self._descend(here, list(filter(None, parts)), own, True)]
+        is_standard = parts[0] in sys.stdlib_module_names
+        ranked: list[tuple[int, str]] = []
+        for home in self._homes.get(parts[0], ()):
+            if home and _join(home, "__init__.py") in self.files:
+                ranked += [(2, home)] * (home == here or not is_standard)
+            elif home in _ROOTS or home == here or (not is_standard and source.startswith(f"{home}/")):
+                ranked.append((0, home))
+            elif not is_standard:
+                ranked.append((1 if _join(home, f"{parts[0]}/__init__.py") in self.files else 2, home))
+        found = [(rank, self._descend(home, parts, [], rank < 2)) for rank, home in sorted(ranked)]
+        best = min(((len(it.rest), rank) for rank, it in found if it.files), default=None)
+        return [it for rank, it in found if best is None or (len(it.rest), rank) == best]
+
+    def _descend(self, place: str, parts: list[str], files: list[str], is_sure: bool) -> Found:
+        for at, part in enumerate(parts):
+            inner = _join(place, part)
+            if f"{inner}/__init__.py" in self.files:
+                files.append(f"{inner}/__init__.py")
+            elif f"{inner}.py" in self.files:
+                return Found((*files, f"{inner}.py"), inner, tuple(parts[at + 1 :]), is_sure)
+            elif inner not in self._below:
+                return Found(tuple(files), place, tuple(parts[at:]), is_sure)
+            place = inner
+        return Found(tuple(files), place, (), is_sure)
+
+    def holds(self, source: str, ref: Ref, *, strictly: bool = False) -> bool:
+        """Whether it leads to something here. Unless `strictly`, a name that may be made at run time does."""
+        if ref.kind == "prefix":
+            return bool(self._under(source, ref.name))
+        if _is_path(ref):
+            return bool(self._at(ref.name))
+        for found in (it for it in self.locate(source, ref.name) if it.is_sure):
+            if not found.rest or found.rest == ("*",):
+                return bool(found.files) or ref.kind not in TEXTUAL
+            if found.files and ref.kind not in ("import", "dynamic"):
+                last, name = self.facts[found.files[-1]], found.rest[0]
+                if name in last.names or name.startswith("__") or (last.is_open and not strictly):
+                    return True
+        return False
+
+    @cached_property
+    def edges(self) -> dict[str, list[Edge]]:
+        """By source. One that is not sure rests on a string, a computed name or a changed `sys.path`."""
+        return {
+            path: [it for ref in about.refs for it in self.edges_of(path, ref)] for path, about in self.facts.items()
+        }
+
+    def edges_of(self, source: str, ref: Ref) -> Iterator[Edge]:
+        if ref.kind == "prefix" or _is_path(ref):
+            targets = self._under(source, ref.name) if ref.kind == "prefix" else self._at(ref.name)
+            yield from (Edge(source, it, ref, False) for it in targets if it != source)
+        elif ref.name:
+            for found in self.locate(source, ref.name):
+                if ref.kind in TEXTUAL and not found.is_sure and (len(found.files) < 2 and not found.rest):
+                    continue  # A mere word.
+                for path in (it for it in found.files if it != source):
+                    yield Edge(source, path, ref, found.is_sure and ref.kind not in TEXTUAL, path == found.files[-1])
+                if found.rest == ("*",):  # `__all__` may name submodules.
+                    yield from (Edge(source, it, ref, False) for it in self._listed(found))
+
+    def _listed(self, package: Found) -> list[str]:
+        words = self.facts[package.files[-1]].words if package.files else set()
+        return [
+            it
+            for it in self._below.get(package.place, ())
+            if it[len(package.place) + 1 :].removesuffix(".py").partition("/")[0] in words
+        ]
+
+    def _under(self, source: str, prefix: str) -> list[str]:
+        package, _, start = prefix.rpartition(".")
+        if not package.strip("."):
+            package = prefix[: len(prefix) - len(start)]
+        if not package:
+            return [it for it in self.modules if any(part.startswith(start) for part in it.split("/"))]
+        found = [it for it in self.locate(source, package) if not it.rest]
+        return [
+            path for it in found for path in self._below.get(it.place, ()) if path.startswith(_join(it.place, start))
+        ]
+
+    def _at(self, path: str) -> list[str]:
+        path = path if path.endswith(".py") else f"{path}.py"
+        if "*" in path:
+            return fnmatch.filter(self.modules, f"*{path}") if "/" in path.partition("*")[0] else []
+        alike = self._named.get(posixpath.basename(path), ()) if path != "__init__.py" else ()
+        return [it for it in alike if f"/{it}".endswith(f"/{path}") or f"/{path}".endswith(f"/{it}")]
+
+    def reach(self, starts: Iterable[str], *, surely: bool) -> dict[str, Edge | None]:
+        """Each file that the starts lead to, with the edge by which it was first found."""
+        found: dict[str, Edge | None] = dict.fromkeys(it for it in starts if it in self.files)
+        queue = list(found)
+        for path in queue:
+            for edge in (*self.edges[path], *self._packages_of(path)):
+                if edge.target not in found and (edge.is_sure or not surely):
+                    found[edge.target] = edge
+                    queue.append(edge.target)
+        return found
+
+    def _packages_of(self, path: str) -> Iterator[Edge]:
+        folder = posixpath.dirname(path.removesuffix("/__init__.py"))
+        if path.endswith(".py") and (package := _join(folder, "__init__.py")) in self.files:
+            yield Edge(path, package, Ref("its package", 1, "import"), True, False)
+
+    def users_of(self, paths: Iterable[str]) -> list[Edge]:
+        wanted = set(paths)
+        return [it for edges in self.edges.values() for it in edges if it.target in wanted and it.source not in wanted]
+
+    def reach_back(self, paths: Iterable[str]) -> set[str]:
+        """The files that lead to these."""
+        found = set(paths)
+        while more := {it.source for it in self.users_of(found) if it.is_direct}:
+            found |= more
+        return found
+
+    def doubts(self, paths: Iterable[str], kinds: tuple[str, ...] = ("opaque",)) -> list[str]:
+        """The places where these files load code that cannot be named."""
+        return [
+            f"{path}:{ref.line} loads code by a computed name"
+            if self.facts[path].is_parsed
+            else f"{path} does not parse"
+            for path in paths
+            for ref in self.facts[path].refs
+            if ref.kind in kinds
+        ]
+
+
+def _is_path(ref: Ref) -> bool:
+    return ref.kind in TEXTUAL and ("/" in ref.name or ref.name.endswith(".py"))
+
+
+def _facts(path: str, source: bytes) -> Facts:
+    with suppress(RecursionError):
+        if facts.is_python(path, source) and (tree := facts.parse(source)):
+            return reading.of_module(tree, source)
+    return facts.of_text(path, source)

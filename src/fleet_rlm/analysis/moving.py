@@ -1,0 +1,203 @@
+"""Moves a module or a package, and rewrites what refers to it. libcst keeps comments and layout."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+import libcst as cst
+from libcst.helpers import get_full_name_for_node
+
+from fleet_rlm.analysis.code import Code
+from fleet_rlm.analysis.facts import Ref
+from fleet_rlm.domain.errors import FleetError
+
+_MENTION = re.compile(r"(?<![\w./-])(?:\./)?[\w-]++(?:[./:][\w-]++)*+")
+
+
+def move(code: Code, source: str, target: str) -> tuple[dict[str, str], dict[str, bytes]]:
+    """The files to rename, and then those to write."""
+    source, target = (posixpath.normpath(it).removesuffix("/__init__.py") for it in (source, target))
+    renames = {it: target + it[len(source) :] for it in code.files if it == source or it.startswith(f"{source}/")}
+    if not any(it.endswith(".py") for it in renames):
+        raise FleetError(f"{source} is no Python file or package. Give its path from the root of the repository.")
+    after = Code({renames.get(it, it): data for it, data in code.files.items()}, code)
+    if source.endswith(".py") != target.endswith(".py") or target.startswith(("/", "..", ".git/", f"{source}/")):
+        raise FleetError(f"{source} cannot become {target}. Give a path of the same kind, inside the repository.")
+    if not all(it.isidentifier() for it in after.name_of(target).split(".")):
+        raise FleetError(f"{target} could not be imported. Use letters, digits and underscores.")
+    stem = target.removesuffix(".py")
+    if any(it == f"{stem}.py" or it.startswith(f"{stem}/") for it in code.files):
+        raise FleetError(f"{target} exists. To merge into it, first copy the code over, and pass merged=true.")
+    return renames, rewrite(code, renames, source, target, after.name_of(target))
+
+
+def merge(code: Code, source: str, target: str) -> dict[str, bytes]:
+    """The files to write, so that what referred to `source` refers to `target`."""
+    source, target = posixpath.normpath(source), posixpath.normpath(target)
+    if source == target or not {source, target} <= set(code.modules):
+        raise FleetError("To merge, give the paths of two Python files that exist.")
+    wanted = {
+        it.rest[0]
+        for edge in code.users_of([source])
+        if edge.source != target and edge.is_sure
+        for it in code.locate(edge.source, edge.ref.name)
+        if it.rest and it.files[-1:] == (source,)
+    }
+    if missing := sorted((wanted & code.facts[source].names) - code.facts[target].names):
+        raise FleetError(f"{target} lacks {', '.join(missing[:20])}, which others use. Copy that over first.")
+    if any(it.source == target and it.is_sure for it in code.users_of([source])):
+        raise FleetError(f"{target} still imports {source}. Remove that import first.")
+    return rewrite(code, {}, source, target, code.name_of(target))
+
+
+def rewrite(code: Code, renames: dict[str, str], source: str, target: str, name: str) -> dict[str, bytes]:
+    moved = list(renames) or [source]
+    edits = {}
+    for path in sorted({*renames, *(it.source for it in code.users_of(moved))}):
+        rewriter, data = _Rewriter(code, path, renames.get(path, path), source, target, name), code.files[path]
+        try:
+            if code.facts[path].is_parsed:
+                made = cst.parse_module(data).visit(rewriter).bytes
+            else:
+                made = rewriter.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        except (cst.ParserSyntaxError, RecursionError):
+            continue  # It then shows as dangling.
+        if made != data:
+            edits[renames.get(path, path)] = made
+    return edits
+
+
+def _top(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _expression(name: str) -> cst.Attribute | cst.Name:
+    made = cst.parse_expression(name)
+    assert isinstance(made, cst.Attribute | cst.Name)
+    return made
+
+
+class _Rewriter(cst.CSTTransformer):
+    def __init__(self, code: Code, path: str, new_path: str, source: str, target: str, name: str) -> None:
+        self._code, self._path, self._source, self._target, self._name = code, path, source, target, name
+        self._package = code.name_of(posixpath.dirname(path)) if "/" in path else ""
+        self._has_moved = posixpath.dirname(path) != posixpath.dirname(new_path)
+        self._new_package = (
+            (self._renamed(self._package) if source != path else name.rpartition(".")[0])
+            if self._has_moved
+            else self._package
+        )
+        self._imported: set[str] = {it.name.partition(".")[0] for it in code.facts[path].refs if it.kind == "import"}
+
+    def _renamed(self, name: str) -> str:
+        place, parts = self._source.removesuffix(".py"), name.split(".")
+        for length in range(1, len(parts) + 1):
+            if name and any(
+                it.place == place and not it.rest and it.is_sure
+                for it in self._code.locate(self._path, ".".join(parts[:length]))
+            ):
+                return ".".join([self._name, *parts[length:]])
+        return name
+
+    def text(self, text: str) -> str:
+        def replace(match: re.Match[str]) -> str:
+            word, bare = match[0], match[0].removeprefix("./")
+            if (bare == self._source and ("/" in bare or bare.endswith(".py"))) or bare.startswith(f"{self._source}/"):
+                return word.replace(self._source, self._target, 1)
+            module, colon, rest = word.partition(":")
+            is_a_name = "." in word or colon or match.string[: match.start()].endswith(("-m ", "import ", "from "))
+            is_there = is_a_name and "/" not in word and self._code.holds(self._path, Ref(word, 0, "string"))
+            return self._renamed(module) + colon + rest if is_there and not word.endswith(".py") else word
+
+        return _MENTION.sub(replace, text)
+
+    def leave_SimpleString(self, original_node: cst.SimpleString, updated_node: cst.SimpleString) -> cst.BaseExpression:
+        inner = updated_node.raw_value
+        if any(it.name == inner and it.kind == "dynamic" for it in self._code.facts[self._path].refs):
+            level = len(inner) - len(inner.lstrip("."))
+            old = self._absolute(level, inner[level:])
+            new = self._renamed(old) if self._renamed(old) != old or self._has_moved else inner
+            return updated_node.with_changes(value=updated_node.value.replace(inner, new))
+        return updated_node.with_changes(value=self.text(updated_node.value))
+
+    def visit_Import(self, node: cst.Import) -> bool:
+        return False
+
+    def visit_ImportFrom(self, node: cst.ImportFrom) -> bool:
+        return False
+
+    def leave_Attribute(self, original_node: cst.Attribute, updated_node: cst.Attribute) -> cst.BaseExpression:
+        name = cst.Module([]).code_for_node(original_node)
+        if not re.fullmatch(r"[\w.]+", name) or name.partition(".")[0] not in self._imported:
+            return updated_node
+        return _expression(self._renamed(name))
+
+    def leave_Import(self, original_node: cst.Import, updated_node: cst.Import) -> cst.Import:
+        """`import a.b` also binds `a`, so a move to another package may call for one more import."""
+        names = [it.with_changes(name=_expression(self._renamed(it.evaluated_name))) for it in updated_node.names]
+        refs, bound = (
+            self._code.facts[self._path].refs,
+            {_top(it.evaluated_name) for it in original_node.names if not it.asname},
+        )
+        have = {_top(self._renamed(it.name)) for it in refs if it.kind == "import"}
+        wanted = {_top(self._renamed(it.name)) for it in refs if it.kind == "use" and _top(it.name) in bound} - have
+        names += [cst.ImportAlias(_expression(self._name if it == _top(self._name) else it)) for it in sorted(wanted)]
+        return updated_node.with_changes(names=names)
+
+    def leave_SimpleStatementLine(
+        self, original_node: cst.SimpleStatementLine, updated_node: cst.SimpleStatementLine
+    ) -> cst.BaseStatement | cst.FlattenSentinel[cst.BaseStatement]:
+        body = [
+            it
+            for node in updated_node.body
+            for it in (self._from(node) if isinstance(node, cst.ImportFrom) else [node])
+        ]
+        if len(body) == len(updated_node.body):
+            return updated_node.with_changes(body=body)
+        return cst.FlattenSentinel(
+            [updated_node.with_changes(body=body[:1]), *(cst.SimpleStatementLine([it]) for it in body[1:])]
+        )
+
+    def _absolute(self, level: int, module: str) -> str:
+        parts = self._package.split(".")
+        return ".".join(filter(None, [*(parts[: len(parts) - level + 1] if level else ()), module]))
+
+    def _from(self, node: cst.ImportFrom) -> Sequence[cst.BaseSmallStatement]:
+        module = self._absolute(len(node.relative), get_full_name_for_node(node.module) or "" if node.module else "")
+        if isinstance(node.names, cst.ImportStar):
+            return [self._at(node, module, self._renamed(module))]
+        groups: dict[str, list[cst.ImportAlias]] = {}
+        for alias in node.names:
+            home, _, name = self._renamed(f"{module}.{alias.evaluated_name}".lstrip(".")).rpartition(".")
+            if name != alias.evaluated_name:
+                alias = alias.with_changes(
+                    name=cst.Name(name), asname=alias.asname or cst.AsName(cst.Name(alias.evaluated_name))
+                )
+            groups.setdefault(home, []).append(alias)
+        made: list[cst.BaseSmallStatement] = []
+        for home, names in groups.items():
+            if len(groups) > 1 or not home:
+                names = [it.with_changes(comma=cst.MaybeSentinel.DEFAULT) for it in names]
+            plain = (
+                node.with_changes(names=names)
+                if len(groups) == 1
+                else cst.ImportFrom(node.module, names, node.relative)
+            )
+            made.append(self._at(plain, module, home) if home else cst.Import(names))
+        return made
+
+    def _at(self, node: cst.ImportFrom, old: str, new: str) -> cst.ImportFrom:
+        """A relative import stays one where it can."""
+        if old == new and not (node.relative and self._has_moved):
+            return node
+        here, there = self._new_package.split("."), new.split(".")
+        shared = next(
+            (at for at, pair in enumerate(zip(here, there, strict=False)) if pair[0] != pair[1]),
+            min(len(here), len(there)),
+        )
+        if not (node.relative and shared):
+            return node.with_changes(module=_expression(new), relative=[])
+        rest = ".".join(there[shared:])
+        return node.with_changes(
+            module=_expression(rest) if rest else None, relative=[cst.Dot()] * (len(here) - shared + 1)
+        )

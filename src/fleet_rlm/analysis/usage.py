@@ -1,0 +1,104 @@
+"""Which modules and definitions are in use. What cannot be told is unknown, never dead."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from fleet_rlm.analysis.code import Code, Edge
+from fleet_rlm.analysis.facts import is_python
+from fleet_rlm.domain.refactoring import Classification
+
+TEST = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test[^/]*|[^/]*_tests?|conftest)\.py$")
+_PACKAGING = re.compile(
+    r"(^|/)(setup|noxfile|versioneer|hatch_build|pdm_build|dodo|fabfile)\.py$|^(docs?/|tasks\.py|build\.py)"
+)
+_BY_CONVENTION = re.compile(
+    r"(^|/)(__main__|manage|wsgi|asgi|hubconf|(site|user)customize|gunicorn[._]conf|hook-[^/]*)\.py$"
+    r"|(^|/)(migrations|alembic|templatetags|management|dags|pages)/|(^|/)\.[^/]*/"
+)
+_BY_DJANGO = re.compile(r"(^|/)(admin|apps|models|tasks|urls|settings|signals)(\.py$|/)")
+_SUPPORT = re.compile(
+    r"(?i)(^|[/_])(util\w*|helpers?|tools?|common|misc|log(s|ger|ging)?|conf(ig)?s?|options|args|io|compat"
+    r"|dist(ributed)?|vis\w*|viz|plot\w*|registry|hooks|callbacks)([/_.]|$)"
+)
+
+
+class Use(NamedTuple):
+    classification: Classification
+    reason: str
+    is_needed_beside: bool = False
+    """It serves the tests or the packaging, and not the entry points."""
+
+
+def _is_a_test(code: Code, path: str) -> bool:
+    """A runner may be set to collect any file name."""
+    facts = code.facts[path]
+    uses_a_runner = any(
+        it.name.partition(".")[0] in ("pytest", "unittest") for it in facts.refs if it.kind in ("import", "member")
+    )
+    return bool(TEST.search(path)) or (
+        uses_a_runner and any(it.lower().startswith(("test", "bench")) for it in facts.names)
+    )
+
+
+def classify(code: Code, entries: Collection[str], loaded: Collection[str] = ()) -> dict[str, Use]:
+    """`loaded` are files that a run was seen to import."""
+    run = code.reach([*entries, *loaded], surely=True) | code.reach(entries, surely=True)
+    fixed = {it: "packaging" for it in code.modules if _PACKAGING.search(it)}
+    fixed |= {it: "a test" for it in code.modules if _is_a_test(code, it)}
+    beside = code.reach(fixed, surely=True)
+    has_django = any(ref.name.startswith(("django.", "celery.")) for it in code.facts.values() for ref in it.refs)
+    called = [it for it in code.modules if _BY_CONVENTION.search(it) or (has_django and _BY_DJANGO.search(it))]
+    others = [it for it in code.files if not it.endswith(".py")]
+    perhaps = code.reach([*run, *called, *others, *beside], surely=False)
+    doubt = next(iter(code.doubts(it for it in perhaps if it not in fixed)), None)
+
+    def use(path: str) -> Use:
+        if path in fixed and path not in entries:
+            return Use("support", f"It is {fixed[path]}.", True)
+        if path in run:
+            how = (
+                _how(edge)
+                if (edge := run[path])
+                else "It is an entry point."
+                if path in entries
+                else "A run loaded it."
+            )
+            return Use("support" if path not in entries and _SUPPORT.search(path) else "core", how)
+        if edge := beside.get(path):
+            return Use("support", f"No entry point needs it, but {_how(edge)}", True)
+        if path in perhaps:
+            return Use("unknown", _how(edge) if (edge := perhaps[path]) else "A tool may load it by its name.")
+        if doubt or not code.facts[path].is_parsed:
+            return Use("unknown", f"Nothing refers to it, but {doubt or 'it does not parse'}.")
+        return Use("dead", "Nothing that is in use imports or names it.")
+
+    return {path: use(path) for path in code.modules}
+
+
+def _how(edge: Edge) -> str:
+    if edge.ref.name == "its package":
+        return f"{edge.source} is in this package."
+    verb = "imports it" if edge.is_sure else "may import it" if edge.ref.kind == "prefix" else "names it"
+    return f"{edge.source}:{edge.ref.line} {verb}."
+
+
+class Unused(NamedTuple):
+    path: str
+    line: int
+    name: str
+    is_sure: bool
+    """Else some code looks up names by a computed string."""
+
+
+def unused_definitions(code: Code) -> Iterator[Unused]:
+    """Undecorated functions and classes at the top of a module, whose name stands nowhere else."""
+    words = set().union(*(it.words for it in code.facts.values()))
+    lookers = [path for path, it in code.facts.items() if it.looks_up or (is_python(path, b"") and not it.is_parsed)]
+    exposed = {*lookers, *(edge.target for path in lookers for edge in code.edges[path])}
+    exposed |= {it.target for edges in code.edges.values() for it in edges if it.ref.kind in ("dynamic", "prefix")}
+    exposed |= {it.target for edges in code.edges.values() for it in edges if it.ref.name.endswith("*")}
+    for path in (it for it in code.modules if not any(rule.search(it) for rule in (TEST, _PACKAGING, _BY_CONVENTION))):
+        for name, line in code.facts[path].definitions.items():
+            if name not in words and not name.startswith("__"):
+                yield Unused(path, line, name, path not in exposed)
