@@ -2191,6 +2191,12 @@ components:
           - type: 'null'
           title: Acceptance
           description: Commands that the verifier runs and the worker is never shown.
+        project:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Project
+          description: 'For refactor-run: a refactoring project made from this repository.'
       additionalProperties: true
       type: object
       required:

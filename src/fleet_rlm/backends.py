@@ -9,12 +9,19 @@ from fleet_rlm.domain.sandbox import Sandboxes
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.local.client import Resources
 from fleet_rlm.integrations.local.provider import LocalSandboxes
+from fleet_rlm.orchestrator.errand import Performer
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.config import Settings
 
 
 def machine(settings: Settings, tools: Sequence[Callable[..., Any]] = ()) -> Machine:
-    return Machine(settings, tools, partial(_sandboxes, settings))
+    return Machine(settings, tools, partial(_sandboxes, settings), _rounds)
+
+
+def _rounds(machine: Machine) -> Performer:
+    from fleet_rlm.refactor.feature import Rounds
+
+    return Rounds(machine)
 
 
 def _sandboxes(settings: Settings, folder: Path, kind: str) -> Sandboxes:

@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from fleet_rlm.chat.conversation import Conversation
     from fleet_rlm.orchestrator.background import Background
     from fleet_rlm.orchestrator.lifecycle import Asker, Listener, Turn
+    from fleet_rlm.refactor.projects import Projects
 
 
 class Fleet:
@@ -278,6 +279,13 @@ class Fleet:
     @cached_property
     def chats(self) -> ChatRecords:
         return ChatRecords(self._machine, self._store.chats)
+
+    @cached_property
+    def refactor(self) -> "Projects":
+        """Refactoring projects: `init`, `run`, `status`, `report` and `recent`."""
+        from fleet_rlm.refactor.projects import Projects
+
+        return Projects(self._machine)
 
     def skills(self, repo: AnyPath | None = None, ref: str = "HEAD") -> list[Skill]:
         """The packaged ones, the user's, and those of a repository if one is named."""

@@ -57,6 +57,7 @@ class Spec(Document):
     skill_name: str | None = None
     kind: Kind | None = Field(None, description="feature needs a test that fails without the change.")
     may_change_tests: tuple[str, ...] = Field((), description="Paths of existing tests that it may change.")
+    project: str | None = Field(None, description="With the skill refactor-run: its refactoring project's folder.")
 
 
 def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Callable[..., Any]]:

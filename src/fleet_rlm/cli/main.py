@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+from fleet_rlm.cli.refactor import refactor
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -70,7 +72,7 @@ def _server(port: int) -> Decorator:
     return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(commands=[refactor], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="fleet-rlm")
 def main() -> None:
     """Hand it a plan, get back a branch of verified commits.

@@ -18,7 +18,7 @@ from fleet_rlm.cli.terminal import console, hanging, plain, spend
 from fleet_rlm.cli.timeline import call_text
 from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
-from fleet_rlm.domain.events import Checking, Happening, Note, ToolCalled
+from fleet_rlm.domain.events import Checking, Happening, Note, Report, ToolCalled
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.fleet import Fleet
 
@@ -54,7 +54,7 @@ def approved(goal: str, yes: bool, options: dict[str, Any], settings: dict[str, 
         return _leave(draft, options, as_json, 3)
 
 
-def _draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> Draft:
+def narrator(note_style: str) -> Report:
     errors = console(stderr=True)
 
     def show(happening: Happening) -> None:
@@ -64,11 +64,16 @@ def _draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> D
             case Checking():
                 errors.print(plain(one_line(f"{happening.what}: {happening.command}", 300), "blue"))
             case Note():
-                errors.print(plain(happening.text, "yellow"))
+                errors.print(plain(happening.text, note_style))
 
+    return show
+
+
+def _draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> Draft:
+    errors = console(stderr=True)
     hint = "Enter alone lets it choose."
     fleet = Fleet(on_question=lambda question, is_open: questions.ask(errors, question, is_open, hint), **settings)
-    draft = fleet.plan(**options, on_progress=show)
+    draft = fleet.plan(**options, on_progress=narrator("yellow"))
     milestone = None
     for feature in (it for it in draft.features if not it.closed_as):
         if feature.milestone != milestone:

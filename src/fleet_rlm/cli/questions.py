@@ -42,8 +42,12 @@ def can_ask() -> bool:
 def ask(out: Console, question: Question, is_open: Callable[[], bool], hint: str = _LATER) -> str | None:
     if not can_ask():
         return None
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
     print_question(out, question)
+    return read(out, is_open, hint)
+
+
+def read(out: Console, is_open: Callable[[], bool], hint: str) -> str | None:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question is no answer to it.
     out.print(Text.assemble((f"{hint}\n", "dim"), ("> ", "bold")), end="")
     while not select.select([sys.stdin], [], [], 0.3)[0]:
         if not is_open():

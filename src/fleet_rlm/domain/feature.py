@@ -12,7 +12,7 @@ from fleet_rlm.domain.errors import FleetError
 
 MAX_FEATURES = 10_000
 MAX_ID_LENGTH = 200
-DEFAULT_SKILL = "backend-worker"
+DEFAULT_SKILL, REFACTOR_SKILL, ROUND_SKILL = "backend-worker", "backend-refactor", "refactor-run"
 
 Kind = Literal["feature", "refactor", "any"]
 _CLOSED: dict[str, Literal["completed", "cancelled"]] = {
@@ -38,6 +38,8 @@ class Feature(Document):
     off_limits: Lines = ()
     acceptance: Lines = ()
     """Commands that the verifier runs and the worker is never shown."""
+    project: str | None = None
+    """For `refactor-run`: the folder of its refactoring project."""
 
     @field_validator("id", "milestone", "depends_on", mode="before")
     @classmethod
@@ -70,6 +72,10 @@ class Feature(Document):
         if not value.strip():
             raise ValueError("is empty; say what is to be built")
         return value
+
+    @property
+    def is_refactoring(self) -> bool:
+        return self.kind == "refactor" or self.skill_name == REFACTOR_SKILL
 
     @property
     def closed_as(self) -> Literal["completed", "cancelled"] | None:

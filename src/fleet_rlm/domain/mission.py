@@ -83,6 +83,8 @@ class Order(Frozen):
     """A digest of what was asked for, by which a repeated request is known."""
     served: bool = False
     """Whether a server ran it last. A server then resumes it."""
+    has_rounds: bool = False
+    """A feature needs a refactoring project, which is on this machine alone."""
     portable: bool = False
     """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
 

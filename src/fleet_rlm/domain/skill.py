@@ -18,5 +18,5 @@ class Skill:
     warnings: tuple[str, ...] = ()
 
     def applied_to(self, feature: Feature) -> Feature:
-        off_limits = (*feature.off_limits, *self.off_limits)
-        return feature.but(off_limits=off_limits, kind=feature.kind or (None if self.kind == "any" else self.kind))
+        kind = feature.kind or (None if self.kind == "any" else self.kind)
+        return feature.but(skill_name=self.name, off_limits=(*feature.off_limits, *self.off_limits), kind=kind)

@@ -11,12 +11,14 @@ from typing import Any
 from fleet_rlm.domain.attempt import Attempt, Outcome
 from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError
 from fleet_rlm.domain.events import Judged, Note
+from fleet_rlm.domain.feature import ROUND_SKILL
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.orchestrator import budget, claims, rulings
 from fleet_rlm.orchestrator.bench import Bench
 from fleet_rlm.orchestrator.briefing import Briefing
 from fleet_rlm.orchestrator.duties import Duty
+from fleet_rlm.orchestrator.errand import Errand, LentModel
 from fleet_rlm.orchestrator.recorder import Recorder
 from fleet_rlm.orchestrator.site import Site
 from fleet_rlm.runtime.agent.agent import FleetAgent
@@ -24,6 +26,7 @@ from fleet_rlm.runtime.agent.driver import Driver, Stopped
 from fleet_rlm.runtime.agent.signatures import WorkerSignature
 from fleet_rlm.runtime.model.protocol import Model, Prompt
 from fleet_rlm.runtime.prompts import feedback, notes, worker
+from fleet_rlm.runtime.tools import for_feature
 from fleet_rlm.runtime.tools.context import ToolContext
 from fleet_rlm.verification import merges, rules
 from fleet_rlm.workspace.working_copy import SnapshotError
@@ -92,9 +95,12 @@ class Shift:
         self._duty = duty = Duty(site, briefing.mandate, self._attempt) if briefing.mandate else None
         model = site.models.for_attempt(self._attempt, self.stop, report, judges=bool(duty and duty.judges))
         base, skill = briefing.skills
+        if skill.name == ROUND_SKILL:
+            return self._run_errand(model)
         instructions = duty.instructions if duty else worker.instructions(base, skill)
         signature = duty.signature if duty else WorkerSignature.with_instructions(instructions)
-        agent = FleetAgent(duty.tools if duty else site.tools, site.order.limits.max_steps, signature=signature)
+        tools = duty.tools if duty else for_feature(site.tools, briefing.feature)
+        agent = FleetAgent(tools, site.order.limits.max_steps, signature=signature)
         fittings = replace(site.fittings, volume=None) if duty else site.fittings
         self._driver = driver = Driver(model, self, report, briefing.steps, self._attempt.window)
         driver.carry_on(self._attempt.pending, notes.RESTARTED)
@@ -129,6 +135,19 @@ class Shift:
                 snapshot=bench.copy.latest, environment=bench.environment, log=bench.log.entries
             )
         return driver.steps
+
+    def _run_errand(self, model: Model) -> Sequence[Step]:
+        site, recorder = self.site, self._recorder
+        with site.store.read(site.mission) as ledger:
+            is_fresh = not ledger.track(self.claim.feature).failures
+        lent, steps = LentModel(partial(self._call_for_tool, model), model.context_tokens), site.order.limits.max_steps
+        errand = Errand(
+            self._briefing.feature, self._attempt, is_fresh, lent, steps, self._verifier, self.stop, recorder.report
+        )
+        self._outcome, snapshot = site.rounds().perform(errand)
+        recorder.await_all()
+        recorder.stored = recorder.stored.but(snapshot=snapshot)
+        return ()
 
     def _keep_time(self) -> None:
         with suppress(FleetError, Pause):

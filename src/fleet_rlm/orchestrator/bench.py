@@ -12,6 +12,7 @@ from fleet_rlm.orchestrator.command_log import CommandLog
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 from fleet_rlm.workspace.environments import Environments, InstallError
+from fleet_rlm.workspace.tree import Tree
 from fleet_rlm.workspace.working_copy import SnapshotError, WorkingCopy
 
 MAX_RESTARTS = 3
@@ -47,7 +48,9 @@ class Bench:
         sandbox = self._environments.open(self._start, self.environment, self._fittings)
         self.copy, self.is_parked = WorkingCopy(sandbox, self._start, snapshot), False
         self.services = self._environments.start_services(sandbox)
-        self._context = self._equip(sandbox=sandbox, install=self._install, ran=self.log.add, services=self.services)
+        self._context = self._equip(
+            sandbox=sandbox, install=self._install, trees=self._trees, ran=self.log.add, services=self.services
+        )
 
     def close(self) -> None:
         self.copy.sandbox.close()
@@ -90,6 +93,12 @@ class Bench:
             return self._environments.mirror.commit(snapshot, self._start)
         except GitError as error:
             raise SnapshotError(error.said) from None
+
+    def _trees(self) -> tuple[Tree, Tree]:
+        try:
+            return self._environments.mirror.tree(self._start), self._environments.mirror.tree(self.commit())
+        except SnapshotError as error:
+            raise ToolError(str(error)) from None
 
     def _install(self) -> str:
         before = self.environment or self._environments.for_commit(self._start)

@@ -3,7 +3,6 @@
 A new feature gets no more freedom than the one that it comes from, whatever a model proposed.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from fleet_rlm.domain.store import Ledger
 from fleet_rlm.domain.text import count
 from fleet_rlm.orchestrator import rulings, schedule
 from fleet_rlm.runtime.prompts import review as prompts
+from fleet_rlm.verification.change import literally
 from fleet_rlm.workspace.mirror import Mirror
 
 
@@ -82,7 +82,7 @@ def _fix(ledger: Ledger, feature: str | None, found: list[_Complaint], milestone
         expected_behavior=old.expected_behavior,
         verification_steps=old.verification_steps,
         fulfills=tuple(dict.fromkeys([*old.fulfills, *(it.id for it in items if it.kind == "assertion")])),
-        may_change_tests=(*old.may_change_tests, *("/" + re.sub(r"([\[\]*?!#\\ ])", r"\\\1", it) for it in own)),
+        may_change_tests=(*old.may_change_tests, *map(literally, own)),
         off_limits=old.off_limits,
         acceptance=old.acceptance,
     )

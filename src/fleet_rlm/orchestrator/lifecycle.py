@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
 from fleet_rlm.domain.events import Event, Note
+from fleet_rlm.domain.feature import ROUND_SKILL
 from fleet_rlm.domain.mission import FINISHED, Order, Question, branch_of
 from fleet_rlm.domain.papers import Papers
 from fleet_rlm.domain.progress import Standing
@@ -52,6 +53,11 @@ class Turn:
             *plan.warnings,
             *preflight.check(repository, mission, order, plan, network=self.machine.settings.network),
         ]
+        for feature in (
+            it for it in plan.features if (it.skill_name or order.skill) == ROUND_SKILL and not it.closed_as
+        ):
+            self.machine.rounds().check(feature, repository)
+            order = order.but(has_rounds=True)
         order, settings = models.pin(order, self.machine.settings, overridden=True)
         source = models.Models(settings, order := self._staffed(order), self.machine.pace)
         source.check()
@@ -107,11 +113,13 @@ class Turn:
         return source
 
     def _staffed(self, order: Order) -> Order:
-        portable = self.store.is_shared and not (order.replay or order.context or self.machine.tools)
+        portable = self.store.is_shared and not (
+            order.replay or order.context or order.has_rounds or self.machine.tools
+        )
         if not order.limits.workers and not portable:
             raise FleetError(
                 "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
-                "recording, --context or tools of a program's own. Give at least 1."
+                "recording, --context, refactoring project or tools of a program's own. Give at least 1."
             )
         return order.but(portable=portable, served=self.served)
 

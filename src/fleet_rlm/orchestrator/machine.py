@@ -5,7 +5,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.formats.manifest import MANIFEST, parse_services
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
+from fleet_rlm.orchestrator.errand import Performer
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.skills import Skills
@@ -49,10 +50,15 @@ def empty_repository(folder: Path) -> tuple[Repository, str]:
 
 class Machine:
     def __init__(
-        self, settings: Settings, tools: Sequence[Callable[..., Any]], sandboxes: Callable[[Path, str], Sandboxes]
+        self,
+        settings: Settings,
+        tools: Sequence[Callable[..., Any]],
+        sandboxes: Callable[[Path, str], Sandboxes],
+        rounds: "Callable[[Machine], Performer]",
     ) -> None:
         """`sandboxes` takes a folder to work in and the name of a back end."""
         self.settings, self.tools, self.sandboxes = settings, tools, sandboxes
+        self.rounds = partial(rounds, self)
         self.cache, self.pace = RunCache(settings.home / "cache"), Pace()
         self._turns, self._remote_turns = (
             Turns(settings.verifiers or cores()),
@@ -137,6 +143,7 @@ class Machine:
             tools=with_builtin_tools(self.tools),
             network=self.settings.network or sandbox == "none",
             models=models,
+            rounds=self.rounds,
             fittings=self.fittings(mirror.path.parent, ledger.order.volume, ledger.order.context),
             batch_concurrency=ledger.order.batch_concurrency or self.settings.batch_concurrency,
         )

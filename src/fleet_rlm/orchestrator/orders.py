@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Feature, dependencies
+from fleet_rlm.domain.feature import ROUND_SKILL, Feature, dependencies
 from fleet_rlm.domain.mission import Limits, Order
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.features import Plan, parse_features, read_plan
@@ -29,11 +29,25 @@ def plan_of(features: Features | None, task: str | None) -> Plan:
     if (features is None) == (task is None):
         raise FleetError("Give either a features file or --task TEXT.")
     if isinstance(features, str | os.PathLike):
-        return _without_validators(read_plan(Path(features)))
+        return _with_projects(_without_validators(read_plan(Path(features))))
     if task is not None and not task.strip():
         raise FleetError("--task is empty. Say what is to be built.")
     given = list(features) if features is not None else [{"id": "task", "description": task}]
-    return Plan(parse_features(encodable(given), "The plan"))
+    return _with_projects(Plan(parse_features(encodable(given), "The plan")))
+
+
+def _with_projects(plan: Plan) -> Plan:
+    """A relative `project` counts from this folder, else from the plan's."""
+
+    def found(project: str) -> str:
+        beside = plan.file.parent / project if plan.file else expanded(project)
+        return str((beside if os.path.isdir(beside) and not os.path.isdir(project) else expanded(project)).absolute())  # noqa: PTH112
+
+    features = (
+        it.but(project=found(it.project)) if it.project and it.skill_name in (None, ROUND_SKILL) else it
+        for it in plan.features
+    )
+    return replace(plan, features=tuple(features))
 
 
 def _without_validators(plan: Plan) -> Plan:

@@ -7,6 +7,7 @@ from typing import Any
 from fleet_rlm.domain.mission import Order
 from fleet_rlm.domain.sandbox import Fittings
 from fleet_rlm.domain.store import Store
+from fleet_rlm.orchestrator.errand import Performer
 from fleet_rlm.orchestrator.models import Models
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.verifier import Verifier
@@ -26,5 +27,6 @@ class Site:
     tools: Sequence[Callable[..., Any]]
     network: bool
     models: Models
+    rounds: Callable[[], Performer]
     fittings: Fittings
     batch_concurrency: int

@@ -55,6 +55,7 @@ class FeatureSpec(BaseModel):
     may_change_tests: _Lines = Field(None, description="Paths or globs of existing tests that it may change.")
     off_limits: _Lines = Field(None, description="Paths or globs that it may not touch.")
     acceptance: _Lines = Field(None, description="Commands that the verifier runs and the worker is never shown.")
+    project: str | None = Field(None, description="For refactor-run: a refactoring project made from this repository.")
 
     def data(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_unset=True)

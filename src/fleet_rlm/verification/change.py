@@ -84,6 +84,11 @@ class Change:
         return edits, functions
 
 
+def literally(path: str) -> str:
+    """The pattern for one path alone."""
+    return "/" + re.sub(r"([\[\]*?!#\\ ])", r"\\\1", path)
+
+
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     """Whether a path matches, by the rules of .gitignore. A leading ./ is forgiven."""
     lines = [re.sub(r"^\./", "/", pattern.strip()) for pattern in patterns]

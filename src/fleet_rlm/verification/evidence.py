@@ -41,6 +41,19 @@ class Diff:
 
 
 @dataclass(frozen=True)
+class Structure:
+    """What a refactoring does to the Python code's imports."""
+
+    dangling: tuple[Sighting, ...] = ()
+    cycles: tuple[tuple[str, ...], ...] = ()
+    breakages: tuple[str, ...] = ()
+    repointed: frozenset[str] = frozenset()
+    """Changed test files whose old tests say what they said before."""
+    orphaned_tests: tuple[str, ...] = ()
+    """Those of modules that are deleted."""
+
+
+@dataclass(frozen=True)
 class Planted:
     names: tuple[str, ...]
     head: Run
@@ -113,6 +126,7 @@ class Evidence:
     feature: Feature
     diff: Diff
     handoff: Handoff | None = None
+    structure: Structure = field(default_factory=Structure)
     install_failure: str | None = None
     configuration: tuple[str, ...] = ()
     """The changed files that decide how gates run."""

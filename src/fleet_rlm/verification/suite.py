@@ -24,6 +24,7 @@ class Suite:
     head: Side
     roles: Roles
     change: Change
+    repointed: frozenset[str]
 
     def examine(self, before: Run, after: Run, feature: Feature, *, coverage: bool) -> Tests:
         tests = Tests(self.gate, before, after, may_change=_allowed(feature))
@@ -52,6 +53,7 @@ class Suite:
         edits |= self.change.configuration(self.roles, base, head)
         # Fixtures and data that the spec lets change stay changed, or the old tests would fail for want of them.
         edits = {path: edit for path, edit in edits.items() if path in self.roles.hosts or not tests.may_change(path)}
+        edits = {path: edit for path, edit in edits.items() if path not in self.repointed}
         if not edits:
             return tests
         side = self.head.but("the change, with the base's tests", head.edited(edits))

@@ -12,7 +12,7 @@ from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.verification import claims, precommit, rules, scan
+from fleet_rlm.verification import claims, precommit, rules, scan, structure
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.change import Change, matcher
 from fleet_rlm.verification.evidence import Check, Diff, Evidence
@@ -59,6 +59,10 @@ class Verifier:
         runs, mirror = self.runs(report), self.environments.mirror
         change = Change(mirror.tree(base), mirror.tree(head))
         evidence = Evidence(feature, self._diff(change, feature), handoff)
+        if feature.is_refactoring and not rules.is_settled(evidence):
+            found = structure.examine(change)
+            feature = feature.but(may_change_tests=(*feature.may_change_tests, *found.orphaned_tests))
+            evidence = replace(evidence, feature=feature, structure=found)
         if rules.is_settled(evidence):
             return evidence
         old = runs.side("the base", base)
@@ -69,6 +73,7 @@ class Verifier:
 
         evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage)
         configuration = change.configuration(roles, change.base, change.head)
+        configuration = {path: it for path, it in configuration.items() if path not in evidence.structure.repointed}
         strict = new.but("the change, with the base's configuration", change.head.edited(configuration))
         checks = [check_gate(runs, gate, old, new, strict) for gate in self.gates if gate.name != TEST]
         absent = [it.gate for it in checks if it.base and it.gate.is_absent(Run(it.base))]
@@ -119,7 +124,8 @@ class Verifier:
             return replace(evidence, absent=(gate,)), roles_with(frozenset())
         after = runs.run(new, gate)
         roles = roles_with(frozenset(case.file for run in (before, after) for case in run.cases.values()))
-        tests = Suite(runs, gate, old, new, roles, change).examine(before, after, evidence.feature, coverage=coverage)
+        suite = Suite(runs, gate, old, new, roles, change, evidence.structure.repointed)
+        tests = suite.examine(before, after, evidence.feature, coverage=coverage)
         return replace(evidence, tests=tests), roles
 
 

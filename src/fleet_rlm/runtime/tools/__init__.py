@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import Feature
 from fleet_rlm.runtime.tools._marker import is_tool
 
 
@@ -28,8 +29,17 @@ def with_builtin_tools(own: Sequence[Callable[..., Any]]) -> list[Callable[..., 
     return list(named.values())
 
 
+def for_feature(tools: Sequence[Callable[..., Any]], feature: Feature) -> list[Callable[..., Any]]:
+    """Every tool that is offered costs tokens in every request."""
+    return [it for it in tools if feature.is_refactoring or it.__module__ != f"{__name__}.refactoring"]
+
+
 def read_only(tools: Sequence[Callable[..., Any]], *, may_ask: bool) -> list[Callable[..., Any]]:
     """For one who only looks. A program's own tools are left out too, since they may act on the host."""
     unwanted = {"write_file", "edit_file", "install_dependencies", "skill_file", *["ask_user"] * (not may_ask)}
-    ours = [it for it in discover_tools() if it.__name__ not in unwanted and not it.__module__.endswith(".memory")]
+    ours = [
+        it
+        for it in discover_tools()
+        if it.__name__ not in unwanted and not it.__module__.endswith((".memory", ".refactoring"))
+    ]
     return [it for it in ours if it in tools]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from threading import Event
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from fleet_rlm.domain.sandbox import Process, Result, Sandbox
 from fleet_rlm.domain.step import Reply
@@ -11,6 +11,7 @@ from fleet_rlm.domain.step import Reply
 if TYPE_CHECKING:
     from fleet_rlm.runtime.model.protocol import Prompt
     from fleet_rlm.workspace.services import Services
+    from fleet_rlm.workspace.tree import Tree
 
 
 class ToolError(Exception):
@@ -19,6 +20,10 @@ class ToolError(Exception):
 
 def _no_install() -> str:
     raise ToolError("Nothing can be installed here.")
+
+
+def _no_trees() -> NoReturn:
+    raise ToolError("There is no repository here.")
 
 
 def _nobody(question: str) -> str:
@@ -34,6 +39,8 @@ class ToolContext:
     """Set when the mission is interrupted. Pass it to whatever waits."""
     skill_files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     install: Callable[[], str] = _no_install
+    trees: "Callable[[], tuple[Tree, Tree]]" = _no_trees
+    """The files at the start, and now."""
     ran: Callable[[str, Result], None] = lambda command, result: None
     """Enters a command in the log that the handoff is checked against."""
     ask: Callable[[str], str] = _nobody

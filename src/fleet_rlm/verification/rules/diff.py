@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.verification.evidence import Evidence
+from fleet_rlm.verification.evidence import Evidence, Structure
 from fleet_rlm.verification.rules.wording import MAX_DETAILED
 
 
@@ -17,6 +18,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     for path, _, _ in diff.nested_repositories:
         message = f"{path} is a git repository of its own, so its files are not in the change. Remove {path}/.git."
         yield Finding(rule="nested-repository", severity="reject", message=message, path=path)
+    yield from _structure(evidence.structure)
     if evidence.install_failure is not None:
         message = "The changed dependencies do not install."
         yield Finding(rule="install-failed", severity="reject", message=message, evidence=evidence.install_failure)
@@ -43,3 +45,15 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
             f"Configuration has changed, so the gates were also run without that: {', '.join(paths[:MAX_DETAILED])}."
         )
         yield Finding(rule="configuration-changed", severity="note", message=message, path=paths[0])
+
+
+def _structure(seen: Structure) -> Iterator[Finding]:
+    for path, line, name in seen.dangling[:MAX_DETAILED]:
+        message = f"{path}, line {line}, refers to {name}, which is not there."
+        yield Finding(rule="dangling-import", severity="reject", message=message, path=path)
+    for cycle in seen.cycles[:MAX_DETAILED]:
+        message = f"These modules now import each other as they load: {', '.join(cycle[:MAX_DETAILED])}."
+        yield Finding(rule="import-cycle", severity="reject", message=message, path=cycle[0])
+    if seen.breakages:
+        message, listed = f"The public API has {count(len(seen.breakages), 'breaking change')}.", seen.breakages[:100]
+        yield Finding(rule="api-changed", severity="note", message=message, evidence="\n".join(listed))

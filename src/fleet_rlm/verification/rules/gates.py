@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from fleet_rlm.domain.feature import REFACTOR_SKILL
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.verdict import Finding, Severity
 from fleet_rlm.verification.evidence import Check, Evidence, PreCommit
@@ -20,6 +21,9 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.tests:
         message = "No test command could be run, so nothing shows that the change works."
         yield Finding(rule="no-tests", severity="review", message=message)
+    elif evidence.feature.skill_name == REFACTOR_SKILL and (red := evidence.tests.base.named("failed")):
+        message = f"{red[0]} failed before the refactoring, so the tests cannot show that behaviour is kept."
+        yield Finding(rule="red-baseline", severity="review", message=message, test=red[0])
     for check in evidence.checks:
         yield from _check(check)
     if evidence.pre_commit:

@@ -1,0 +1,1 @@
+"""Refactoring projects: a copy of a codebase that shrinks round by round while its metrics hold."""

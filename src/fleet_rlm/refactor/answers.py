@@ -1,0 +1,39 @@
+"""How a round's questions are answered: by a flag, by a person, or safely."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fleet_rlm.domain.refactoring import Choice
+
+Decision = Literal["accept", "revert", "investigate"]
+
+
+class Unanswered(Exception):
+    def __init__(self, choice: Choice) -> None:
+        self.choice = choice
+
+
+@dataclass(frozen=True)
+class Answers:
+    yes: bool = False
+    asker: Callable[[Choice], str | None] | None = None
+    targets: Sequence[str] = ()
+    allow: Sequence[str] = ()
+    """Patterns of model files that may change."""
+    decide: Decision | None = None
+    train_steps: int | None = None
+    promote: Sequence[str] = ()
+    full: bool = False
+
+    def ask(self, choice: Choice) -> str:
+        """An empty answer is the safe one."""
+        while not self.yes:
+            if (said := self.asker and self.asker(choice)) is None:
+                raise Unanswered(choice)
+            said = said.strip() or choice.safe
+            if not choice.options:
+                return said
+            if len(meant := [it for it in choice.options if it.startswith(said.lower())]) == 1:
+                return meant[0]
+        return choice.safe

@@ -1,0 +1,66 @@
+"""The git repository in `code/`. A commit is made and recorded first, and checked out after, so a kill loses none."""
+
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.integrations.git import Git, GitError
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.repository import Repository
+
+
+def create(folder: Path, mirror: Mirror, commit: str) -> None:
+    """With the history, and no remote through which the source could be changed."""
+    folder.mkdir(parents=True)
+    git, source = Git(folder, as_user=True), mirror.repository
+    identity = source.identity()
+    git("init", "-q", "--template=", "-b", "refactor", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
+    git("config", "user.name", identity["GIT_AUTHOR_NAME"])
+    git("config", "user.email", identity["GIT_AUTHOR_EMAIL"])
+    (folder / ".git/info").mkdir()
+    for name in ("info/exclude", "shallow"):
+        if (mirror.path / name).exists():
+            (folder / ".git" / name).write_bytes((mirror.path / name).read_bytes())
+    git(
+        "index-pack",
+        "--stdin",
+        stdin=mirror.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n".encode()),
+    )
+    git("reset", "-q", "--hard", commit)
+
+
+def opened(folder: Path) -> Repository:
+    if not (folder / ".git").is_dir():
+        raise FleetError(f"{folder} is missing, or no git repository. Put it back, or make a new project.")
+    return Repository(folder.resolve())
+
+
+def commit(repository: Repository, mirror: Mirror, tree: str, parent: str, message: str) -> str:
+    made = mirror.git(
+        "commit-tree", "-p", parent, tree, stdin=message.encode(errors="replace"), env=repository.identity()
+    )
+    repository.receive(mirror.pack(made, parent))
+    return made
+
+
+def revert(repository: Repository, mirror: Mirror, before: str, head: str) -> str:
+    """One commit that undoes all of a round's, worded as `git revert` would."""
+    commits = mirror.git("rev-list", "--reverse", f"{before}..{head}").split() or [head]
+    subject, said = mirror.git("log", "-1", "--format=%s", commits[0]), (f"This reverts commit {it}." for it in commits)
+    return commit(repository, mirror, mirror.tree(before).id, head, "\n".join([f'Revert "{subject}"\n', *said, ""]))
+
+
+def keep_edits(repository: Repository, message: str) -> None:
+    repository.git("add", "--all")
+    repository.git("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", message)
+
+
+def advance(repository: Repository, commit: str) -> None:
+    if repository.git.maybe("merge-base", "--is-ancestor", commit, "HEAD") is not None:
+        return
+    try:
+        repository.git("merge", "-q", "--ff-only", commit)
+    except GitError as error:
+        raise FleetError(
+            f"{repository.root} cannot move to the round's commit. Put your own edits there aside, "
+            f"`git merge {commit[:12]}`, and run again. git said: {error.said}"
+        ) from None

@@ -1,0 +1,129 @@
+"""A round as a feature of a mission. Its change is put on the branch, and the mission's verifier judges it."""
+
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from fleet_rlm.domain.attempt import Outcome, Snapshot
+from fleet_rlm.domain.errors import BusyError, FleetError, Interrupted
+from fleet_rlm.domain.events import Judged
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.handoff import Handoff, InteractiveCheck, Verification
+from fleet_rlm.domain.refactoring import Run
+from fleet_rlm.integrations.git import GitError
+from fleet_rlm.orchestrator import rulings
+from fleet_rlm.orchestrator.errand import Errand
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.refactor import comparing, lab, tiers
+from fleet_rlm.refactor.answers import Answers
+from fleet_rlm.refactor.project import Project
+from fleet_rlm.refactor.rounds import Round, Staff
+from fleet_rlm.verification import merges, rules
+from fleet_rlm.workspace.repository import Repository
+
+
+class Rounds:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def check(self, feature: Feature, repository: Repository) -> None:
+        """Any other project is refused in the same words, since a server's client may have named it."""
+        with suppress(FleetError, OSError, ValueError):
+            if feature.project and Path(Project.at(feature.project).plan().repo.path).resolve() == repository.root:
+                return
+        raise FleetError(
+            f"Feature {feature.id!r} needs `project`: the folder that `fleet-rlm refactor init` made from "
+            f"{repository.root}. `fleet-rlm refactor status FOLDER` checks one."
+        )
+
+    def perform(self, errand: Errand) -> tuple[Outcome, Snapshot | None]:
+        project = Project.at(errand.feature.project or "")
+        with ExitStack() as stack:
+            _wait_for(project, errand, stack)
+            place = stack.enter_context(lab.opened(self._machine, project, errand.stop, errand.report))
+            run = _earlier(project, errand) or _next(project, place, errand)
+            if not run or run.error:
+                why = f"Round {run.round} did not pass. {run.error}" if run else f"{project.root} has no round left."
+                return _failure(why), None
+            assert run.steps.commit_or_revert
+            patch = place.patch(run.steps.plan_round.before, run.steps.commit_or_revert.commit_hash)
+            message = place.mirror.git(
+                "log", "-1", "--format=%B", (run.steps.refactor and run.steps.refactor.commit) or ""
+            )
+        mirror, start = errand.verifier.environments.mirror, errand.attempt.start
+        with tempfile.TemporaryDirectory(dir=mirror.path) as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            mirror.git("read-tree", start, env=env)
+            try:
+                mirror.git("apply", "--cached", "--whitespace=nowarn", stdin=patch, env=env)
+            except GitError as error:
+                return _failure(f"Round {run.round} passed, but does not fit the branch: {error.said}"), None
+            files = Snapshot(tree=mirror.git("write-tree", env=env), message=message)
+        head, handoff = mirror.commit(files, start), _handoff(run)
+        evidence = errand.verifier.examine(start, head, errand.feature, errand.report)
+        verdict = tiers.without_tests(rules.judge(evidence))
+        errand.report(Judged(verdict=verdict))
+        outcome = rulings.judged(errand.attempt.but(sent_back=rulings.MAX_SEND_BACKS), handoff, verdict)
+        assert outcome
+        if outcome.result == "failed":
+            outcome = outcome.but(
+                reason=f"Round {run.round} passed in its project, and the verifier rejects it on the branch."
+            )
+        return outcome.but(tests=merges.gained(evidence)), files.but(pack=mirror.pack(head, start))
+
+
+def _wait_for(project: Project, errand: Errand, stack: ExitStack) -> None:
+    while True:
+        with suppress(BusyError):
+            return stack.enter_context(project.alone())
+        if errand.stop.wait(0.5):
+            raise Interrupted
+
+
+def _earlier(project: Project, errand: Errand) -> Run | None:
+    """A feature is one round, however often a crash or a conflict sends it back. Only a person's retry is another."""
+    attempt = errand.attempt
+    own = [
+        it
+        for it in project.runs()
+        if it.origin and it.origin[:2] == (attempt.mission, attempt.feature) and it.steps.finalize
+    ]
+    if not own or not (last := own[-1]).origin or _is_idle(last):
+        return None
+    return None if last.error and errand.is_fresh and last.origin[2] != attempt.number else last
+
+
+def _next(project: Project, place: lab.Lab, errand: Errand) -> Run | None:
+    attempt, feature = errand.attempt, errand.feature
+    staff = Staff(
+        lambda: errand.model,
+        errand.max_steps,
+        feature.off_limits,
+        feature.description,
+        (attempt.mission, attempt.feature, attempt.number),
+    )
+    while (run := Round(project, place, Answers(yes=True), staff).go()) and _is_idle(run):
+        pass
+    return run
+
+
+def _is_idle(run: Run) -> bool:
+    """Its worker found nothing to change, so there is nothing to land."""
+    return not run.error and not (run.steps.refactor and run.steps.refactor.commit)
+
+
+def _failure(why: str) -> Outcome:
+    return rulings.given_up(Handoff(salient_summary=why, success_state="failure"))
+
+
+def _handoff(run: Run) -> Handoff:
+    assert run.steps.refactor and run.steps.verify
+    checks = tuple(
+        InteractiveCheck(
+            action=f"Tier {it.tier}, {tiers.NAMES[it.tier]}",
+            observed=" ".join([f"{it.result}.", *it.notes, *map(comparing.described, it.deltas)]),
+        )
+        for it in run.steps.verify.tiers
+    )
+    summary = f"Round {run.round} passed: {run.steps.refactor.summary}"
+    return Handoff(salient_summary=summary, verification=Verification(interactive_checks=checks))

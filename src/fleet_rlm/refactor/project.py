@@ -1,0 +1,134 @@
+"""A project's folder. Each file is replaced whole, so a kill leaves the old one or the new one."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.errors import BusyError, FleetError, NotFoundError
+from fleet_rlm.domain.refactoring import Config, Frame, History, ProjectFile, RefactorPlan, RoundEntry, Run
+from fleet_rlm.formats.source import parse_data, place, read_text
+from fleet_rlm.integrations import folders
+
+STAGE = "stages/refactor"
+_RECENT = 20
+T = TypeVar("T", bound=BaseModel)
+
+
+def load(kind: type[T], path: Path) -> T:
+    if not path.is_file():
+        raise NotFoundError(f"{path} is missing. Put it back, or make a new project with `fleet-rlm refactor init`.")
+    text = read_text(path)
+    try:
+        return kind.model_validate(parse_data(text, str(path)))
+    except ValidationError as error:
+        raise FleetError(
+            f"{place(text, str(path), *error.errors()[0]['loc'])}: {explain(error)}. Correct it."
+        ) from None
+
+
+def save(record: BaseModel, path: Path) -> None:
+    write(path, json.dumps(record.model_dump(), indent=2).encode() + b"\n")
+
+
+def write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (draft := path.with_name(f".{path.name}.{os.getpid()}")).open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> Self:
+        project = cls(folders.expanded(path).absolute())
+        if not os.path.isdir(project.stage):  # noqa: PTH112  It raises for no path.
+            raise NotFoundError(f"{project.root} is no refactoring project. Make one with `fleet-rlm refactor init`.")
+        return project
+
+    @property
+    def stage(self) -> Path:
+        return self.root / STAGE
+
+    @property
+    def code(self) -> Path:
+        return self.stage / "code"
+
+    def plan(self) -> RefactorPlan:
+        return load(RefactorPlan, self.stage / "plan.json")
+
+    def config(self) -> Config:
+        return load(Config, self.stage / "config.json")
+
+    def history(self) -> History:
+        return load(History, self.stage / "history.json")
+
+    def about(self) -> ProjectFile:
+        return load(ProjectFile, self.root / "project.json")
+
+    def runs(self) -> list[Run]:
+        """Each `run.json` is the truth on its round. The plan and the history only follow it."""
+        found = {it.parent.name: load(Run, it) for it in self.stage.glob("runs/*/run.json")}
+        for entry in (it for it in self.plan().rounds if it.run_id not in found):
+            load(Run, self.stage / "runs" / entry.run_id / "run.json")
+        return sorted(found.values(), key=lambda it: it.round)
+
+    def folder_of(self, run: Run) -> Path:
+        return self.stage / "runs" / run.run_id
+
+    def put(self, record: RefactorPlan | Config | History | ProjectFile) -> None:
+        names = {RefactorPlan: "plan", Config: "config", History: "history"}
+        save(
+            record, self.stage / f"{names[type(record)]}.json" if type(record) in names else self.root / "project.json"
+        )
+
+    def record(self, run: Run) -> Run:
+        save(run, self.folder_of(run) / "run.json")
+        plan, history, steps = self.plan(), self.history(), run.steps
+        status = {"completed": "pass", "failed": "failed"}.get(run.status, "pending")
+        entry = RoundEntry(round=run.round, run_id=run.run_id, targets=steps.plan_round.targets, status=status)
+        if entry not in plan.rounds:
+            self.put(plan.but(rounds=(*(it for it in plan.rounds if it.round != run.round), entry)))
+        stack = [it for it in history.stack if it.run_id != run.run_id]
+        past = [it for it in history.history if it.get("run_id") != run.run_id]
+        if steps.finalize:
+            past.append({"run_id": run.run_id, "status": run.status})
+        else:
+            step = next(it for it in ("refactor", "verify", "commit_or_revert", "finalize") if not getattr(steps, it))
+            stack.append(Frame(run_id=run.run_id, step=step))
+        self.put(history.but(stack=tuple(stack), history=tuple(past)))
+        return run
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(folders.locked(self.stage, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise BusyError(f"Another process is running a round of {self.root}. Wait for it to end.") from None
+            yield
+
+
+def recent(home: Path) -> list[Project]:
+    """Newest first. The list is only a convenience, so a broken one is empty."""
+    with suppress(OSError, ValueError, TypeError):
+        listed = json.loads((home / "refactor-projects.json").read_bytes())
+        return [project for it in listed if (project := Project(Path(it))).stage.is_dir()]
+    return []
+
+
+def remember(home: Path, project: Project) -> None:
+    roots = dict.fromkeys(str(it.root) for it in [project, *recent(home)])
+    write(home / "refactor-projects.json", json.dumps(list(roots)[:_RECENT]).encode())

@@ -1,0 +1,145 @@
+"""`Fleet.refactor`."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
+from fleet_rlm.domain.events import Note, Report
+from fleet_rlm.domain.mission import Limits
+from fleet_rlm.domain.refactoring import Choice, Config, ProjectState, Size
+from fleet_rlm.domain.threads import interruptibly
+from fleet_rlm.orchestrator import orders
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.orchestrator.orders import AnyPath
+from fleet_rlm.refactor import audit, choosing, founding, lab
+from fleet_rlm.refactor.answers import Answers, Decision, Unanswered
+from fleet_rlm.refactor.project import Project, recent, remember, write
+from fleet_rlm.refactor.rounds import Round, Staff
+from fleet_rlm.runtime.model.protocol import Model
+
+
+class Projects:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def init(
+        self,
+        project: AnyPath,
+        *,
+        repo: AnyPath = ".",
+        ref: str = "HEAD",
+        entries: Sequence[str],
+        train_entries: Sequence[str] = (),
+        metrics: Mapping[str, float] | None = None,
+        context_paths: Sequence[AnyPath] = (),
+        on_progress: Report = lambda _: None,
+        **config: Any,
+    ) -> ProjectState:
+        """`config` has the fields of config.json, of which `benchmark` is needed."""
+        if unknown := config.keys() - Config.model_fields.keys():
+            raise FleetError(f"config.json has no field {min(unknown)}. See docs/refactoring.md.")
+        try:
+            context = tuple(map(str, orders.absolute(context_paths)))
+            settings = Config(**{"context": context} | {key: it for key, it in config.items() if it is not None})
+        except ValidationError as error:
+            raise FleetError(f"{explain(error)}. Correct that option.") from None
+        made, stop = Project(orders.absolute([project])[0]), threading.Event()
+        charter = founding.Charter(os.fspath(repo), ref, entries, train_entries, metrics or {}, settings)
+        interruptibly(lambda: founding.found(self._machine, made, charter, stop, on_progress), stop)
+        remember(self._machine.home, made)
+        return self.status(made.root)
+
+    def recent(self) -> list[Path]:
+        return [it.root for it in recent(self._machine.home)]
+
+    def run(
+        self,
+        project: AnyPath,
+        *,
+        yes: bool = False,
+        targets: Sequence[str] = (),
+        allow: Sequence[str] = (),
+        decide: Decision | None = None,
+        train_steps: int | None = None,
+        promote: Sequence[str] = (),
+        full: bool = False,
+        max_steps: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        on_choice: Callable[[Choice, Callable[[], bool]], str | None] | None = None,
+        on_progress: Report = lambda _: None,
+    ) -> ProjectState:
+        """One round, or the rest of an unfinished one. `on_choice` also gets a test of whether to go on waiting."""
+        limits = Limits().with_changes({"max_steps": max_steps, "max_tokens": max_tokens, "max_cost": max_cost})
+        if train_steps is not None and train_steps < 1:
+            raise FleetError("--train-steps must be at least 1.")
+        opened, stop, machine = Project.at(project), threading.Event(), self._machine
+        asker = (lambda choice: on_choice(choice, lambda: not stop.is_set())) if on_choice else None
+        answers = Answers(yes, asker, targets, allow, decide, train_steps, promote, full)
+
+        def model() -> Model:
+            from fleet_rlm.orchestrator import meter, models
+
+            live = models.live(machine.settings, limits, machine.pace).stopped_by(stop, on_progress)
+            return meter.Meter(live, limits, stop, on_progress)
+
+        def work() -> dict[str, Any]:
+            with opened.alone(), lab.opened(machine, opened, stop, on_progress) as place:
+                opened.about(), opened.history()  # A broken file is told of before any work.
+                remember(machine.home, opened)
+                if run := Round(opened, place, answers, Staff(model, limits.max_steps)).go():
+                    return {"status": "failed" if run.error else "passed"}
+                for stage in choosing.promote(opened, answers):
+                    on_progress(Note(text=f"The stage {stage} now uses {opened.code}."))
+                return {"status": "done", "run": None}
+
+        try:
+            result = interruptibly(work, stop)
+        except Unanswered as open_:
+            result = {"status": "waiting", "question": open_.choice}
+        except Interrupted:
+            raise KeyboardInterrupt from None
+        except Pause as pause:
+            cause = (
+                "The budget was spent, and the edit starts anew with the next run."
+                if isinstance(pause, BudgetSpent)
+                else pause
+            )
+            raise FleetError(str(cause)) from None
+        return self.status(opened.root).but(**result)
+
+    def status(self, project: AnyPath) -> ProjectState:
+        opened = Project.at(project)
+        plan, runs = opened.plan(), opened.runs()
+        original = Size(files=plan.analysis.total_files, lines=plan.analysis.total_lines)
+        sizes = [it.steps.finalize for it in runs if it.steps.finalize]
+        modules: dict[str, dict[str, int]] = {}
+        for (kind, status), number in sorted(
+            Counter((it.classification, it.status) for it in plan.modules.values()).items()
+        ):
+            modules.setdefault(kind, {})[status] = number
+        return ProjectState(
+            project=str(opened.root),
+            status="waiting" if len(sizes) < len(runs) else "done" if plan.phases.get("2") == "completed" else "ready",
+            original=original,
+            current=sizes[-1] if sizes else original,
+            phase=choosing.phase_of(plan),
+            rounds=len(sizes),
+            modules=modules,
+            targets=plan.paper.benchmarks,
+            run=runs[-1] if runs else None,
+        )
+
+    def report(self, project: AnyPath) -> Path:
+        """Write the audit, as one HTML file."""
+        opened = Project.at(project)
+        page = audit.page(opened.root.name, opened.plan(), opened.runs(), self.status(opened.root))
+        write(path := opened.stage / "report.html", page.encode(errors="replace"))
+        return path

@@ -1,0 +1,225 @@
+"""One round, from whichever step its `run.json` has reached."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fleet_rlm.analysis import faults
+from fleet_rlm.domain.errors import ConflictError, FleetError
+from fleet_rlm.domain.events import Note
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.refactoring import Choice, Compared, Edited, Run, Settled, Steps, Verified
+from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.refactor import checkout, choosing, cleanup, comparing, survey
+from fleet_rlm.refactor.answers import Answers, Unanswered
+from fleet_rlm.refactor.lab import Lab
+from fleet_rlm.refactor.launches import Launches
+from fleet_rlm.refactor.project import Project
+from fleet_rlm.refactor.tiers import Tiers
+from fleet_rlm.runtime.model.protocol import Model
+from fleet_rlm.runtime.prompts import refactoring as prompts
+from fleet_rlm.verification.change import literally
+
+
+@dataclass(frozen=True)
+class Staff:
+    """Who makes the edits."""
+
+    model: Callable[[], Model]
+    """Called only if the round needs one."""
+    max_steps: int
+    off_limits: Sequence[str] = ()
+    wishes: str = ""
+    origin: tuple[str, str, int] | None = None
+
+
+class Round:
+    def __init__(self, project: Project, lab: Lab, answers: Answers, staff: Staff) -> None:
+        self._project, self._lab, self._answers, self._staff = project, lab, answers, staff
+        self._code, self._launches = lab.code, Launches(project, lab, detach=staff.origin is None)
+
+    def go(self) -> Run | None:
+        """None if nothing is left to do. Raises `Unanswered`. The caller holds the project's lock."""
+        if not (run := self._unfinished_or_new()):
+            return None
+        while not run.steps.finalize:
+            steps = run.steps
+            step = self._finalize if steps.commit_or_revert else self._settle if steps.verify else self._verify
+            run = self._project.record((step if steps.refactor else self._edit)(run))
+        return run
+
+    def _unfinished_or_new(self) -> Run | None:
+        runs, answers, head = self._project.runs(), self._answers, self._head()
+        last, dirty = runs and self._project.record(runs[-1]), self._code.uncommitted()
+        if dirty and self._staff.origin:
+            raise ConflictError(f"{self._code.root} has uncommitted edits. Commit or stash them first.")
+        if last and not last.steps.finalize:
+            planned = last.steps.plan_round
+            is_as_planned = head == planned.before and not dirty
+            if (
+                last.steps.refactor
+                or planned.kind == "manual"
+                or (is_as_planned and not answers.targets and not answers.decide)
+            ):
+                if answers.targets:
+                    raise ConflictError(
+                        f"Round {last.round} is unfinished. Run without --target, or end it with --decide revert."
+                    )
+                self._lab.report(Note(text=f"Resuming round {last.round}."))
+                return last.but(origin=last.origin or self._staff.origin)
+            runs.pop()  # It has changed nothing yet, so it is planned anew.
+        chooser = choosing.Chooser(self._project, self._lab, answers, head)
+        if not (chosen := chooser.manual(dirty) if dirty else chooser.choose()):
+            return None
+        number = runs[-1].round + 1 if runs else 1
+        run = Run(
+            run_id=f"round-{number:03}",
+            round=number,
+            steps=Steps(plan_round=chosen),
+            started=time.time(),
+            origin=self._staff.origin,
+        )
+        return self._project.record(run)
+
+    def _head(self) -> str:
+        return self._lab.take(self._code.resolve("HEAD"))
+
+    def _edit(self, run: Run) -> Run:
+        lab, planned = self._lab, run.steps.plan_round
+        old, tree = lab.analysed(planned.before), lab.mirror.tree(planned.before)
+        made: str | None = planned.before
+        if planned.kind == "manual":
+            if self._code.uncommitted():
+                checkout.keep_edits(self._code, f"refactor round {run.round}: edit {_some(planned.targets)}")
+            made, summary = self._head(), "clean up the edits"
+        elif planned.kind == "dead":
+            made, summary = tree.edited(dict.fromkeys(planned.targets)).commit, f"remove dead {_some(planned.targets)}"
+        else:
+            summary = f"simplify {_some(planned.targets)}"
+        assert made
+        parent = self._head() if planned.kind == "manual" else planned.before
+        dangling, said = faults.newly_dangling(old, lab.analysed(made)), ""
+        if planned.kind != "manual" and (planned.kind != "dead" or dangling):
+            made, said = self._have_edited(run, made, dangling)
+        if not made or lab.mirror.tree(made).id == tree.id:
+            return _with(run, refactor=Edited(summary=said or "Nothing has changed.", gave_up=not made))
+        made, done = cleanup.clean(lab, planned.before, made)
+        new, message = lab.mirror.tree(made), f"refactor round {run.round}: {summary}\n\n{said}".strip()
+        edited = Edited(
+            summary=said or (f"edit {_some(planned.targets)}" if planned.kind == "manual" else summary),
+            commit=parent
+            if made == parent
+            else checkout.commit(self._code, lab.mirror, new.id, parent, f"{message}\n"),
+            files_changed=tuple(it for it in new.entries if it in tree and tree.entries[it] != new.entries[it]),
+            files_deleted=tuple(it for it in tree.entries if it not in new),
+            files_added=tuple(it for it in new.entries if it not in tree),
+            auto_cleanup=done,
+        )
+        lab.report(Note(text=f"Round {run.round}: {edited.summary}"))
+        return _with(run, refactor=edited)
+
+    def _have_edited(self, run: Run, start: str, dangling: Sequence[object]) -> tuple[str | None, str]:
+        model, lab, staff, planned = self._staff.model(), self._lab, self._staff, run.steps.plan_round
+        from fleet_rlm.refactor.editing import Editor  # It leads to DSPy, which a round of dead code does without.
+
+        protected = [
+            it for it in survey.model_files(lab.analysed(planned.before), lab.config) if it not in planned.consented
+        ]
+        description = f"{prompts.round_(self._project.plan(), planned, lab.config.benchmark, dangling)}\n{staff.wishes}"
+        feature = Feature(
+            id=run.run_id, description=description.strip(), off_limits=(*map(literally, protected), *staff.off_limits)
+        )
+        return Editor(lab, feature, planned.before).edit(model, start, staff.max_steps)
+
+    def _checked_out(self, run: Run) -> str:
+        """The round's last commit. What a person has edited since it began is part of it."""
+        edited, code, lab = run.steps.refactor, self._code, self._lab
+        assert edited and edited.commit
+        checkout.advance(code, edited.commit)
+        if code.uncommitted():
+            checkout.keep_edits(code, f"refactor round {run.round}: mend it")
+        return lab.take(self._head())
+
+    def _verify(self, run: Run) -> Run:
+        edited, planned, lab = run.steps.refactor, run.steps.plan_round, self._lab
+        assert edited
+        if not edited.commit:
+            return _with(run, commit_or_revert=Settled(action="none", commit_hash=planned.before))
+        commit, plan, code = self._checked_out(run), self._project.plan(), lab.analysed(planned.before)
+        if self._answers.decide == "revert" and (run.status == "running" or run.steps.ad_hoc):
+            self._launches.stop_all()
+            return _with(run, verify=Verified(commit=commit, verdict="FAIL"))
+        self._project.record(run.but(status="running"))
+        is_milestone = self._answers.full or choosing.is_milestone(
+            plan, planned, code, survey.model_files(code, lab.config)
+        )
+        folder = self._project.folder_of(run) / "launches" / str(len(run.steps.ad_hoc) + 1)
+        verified = Tiers(lab, self._launches, plan, planned, commit, self._project.stage, folder, is_milestone).verify()
+        compared, trains = None, planned.phase == 2
+        if last := next((it for it in reversed(verified.tiers) if it.deltas), None):
+            steps = (last.tier == 4 and lab.config.full_train_steps) or lab.config.train_steps
+            compared = Compared(
+                passed=last.result == "PASS",
+                phase=planned.phase,
+                deltas=last.deltas,
+                training_steps=steps if trains else None,
+                baseline_run_id=next(iter(last.launches[1:]), None),
+            )
+        metrics = {it.name: it.value for it in compared.deltas} if compared else {}
+        return _with(run, verify=verified, compare=compared).but(status="pending", metrics=metrics)
+
+    def _settle(self, run: Run) -> Run:
+        verified, decide = run.steps.verify, self._answers.decide
+        assert verified
+        again = _with(run, verify=None, compare=None, ad_hoc=(*run.steps.ad_hoc, verified))
+        if (commit := self._checked_out(run)) != verified.commit:
+            return again
+        if verified.verdict == "PASS":
+            return _with(run, commit_or_revert=Settled(action="commit", commit_hash=commit))
+        options = ("accept", "revert", "investigate")[verified.verdict == "FAIL" :]
+        if decide and decide not in options:
+            raise FleetError(
+                "A round that fails cannot be accepted. Revert it, or widen its tolerance and investigate."
+            )
+        text = f"Round {run.round}: {verified.verdict}. {', '.join(options[:-1]).capitalize()} or investigate?"
+        action = decide or self._answers.ask(
+            Choice(text=text, flag=f"--decide {'|'.join(options)}", safe="revert", options=options)
+        )
+        if action == "investigate":
+            self._project.record(again)
+            text = f"Mend the code in {self._code.root}. The next run verifies round {run.round} again."
+            raise Unanswered(Choice(text=text, flag="--decide revert, to give it up", safe="revert"))
+        if action == "revert":
+            commit = checkout.revert(self._code, self._lab.mirror, run.steps.plan_round.before, commit)
+        return _with(run, commit_or_revert=Settled(action=action, commit_hash=commit))
+
+    def _finalize(self, run: Run) -> Run:
+        steps, lab, plan = run.steps, self._lab, self._project.plan()
+        assert steps.commit_or_revert and steps.refactor
+        checkout.advance(self._code, commit := steps.commit_or_revert.commit_hash)
+        code, error = lab.analysed(commit), None
+        if steps.refactor.gave_up or steps.commit_or_revert.action == "revert":
+            error = steps.refactor.summary if steps.refactor.gave_up else _why(steps.verify)
+            self._project.put(survey.failed(plan, steps.plan_round.targets * (steps.plan_round.kind != "manual")))
+        else:
+            self._project.put(survey.after_a_round(plan, run, lab.analysed(steps.plan_round.before), code))
+        ended = {
+            "status": "failed" if error else "completed",
+            "error": error,
+            "duration": round(time.time() - run.started, 1),
+        }
+        return _with(run, finalize=survey.size(code)).but(**ended)
+
+
+def _with(run: Run, **steps: object) -> Run:
+    return run.but(steps=run.steps.but(**steps))
+
+
+def _some(paths: Sequence[str]) -> str:
+    return one_line(paths[0], 200) if len(paths) == 1 else f"code in {count(len(paths), 'file')}"
+
+
+def _why(verified: Verified | None) -> str:
+    bad = [it for it in (verified.tiers if verified else ()) if it.result in ("FAIL", "PARTIAL")]
+    causes = [cause for it in bad for cause in (*it.notes, *(comparing.described(d) for d in it.deltas if not d.ok))]
+    return f"Tier {bad[-1].tier}: {' '.join(causes[:5])}" if bad else "It was reverted on request."

@@ -1,0 +1,99 @@
+"""Tools that know Python's imports. Only those who refactor are offered them."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable
+
+from fleet_rlm.analysis import cascades, duplicates, faults, interface
+from fleet_rlm.analysis.code import Code
+from fleet_rlm.analysis.facts import Ref
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import printable
+from fleet_rlm.runtime.tools._marker import tool_fn
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+from fleet_rlm.workspace.sources import code_of
+
+_MOST = 60
+
+
+@tool_fn
+def find_references(context: ToolContext, module: str, name: str = "") -> str:
+    """Who refers to a Python file or package (a path, or a dotted name), or to one name in it: by relative, string or
+    dynamic import, or from configuration and docs."""
+    code = code_of(context.trees()[1])
+    paths = _files(code, module)
+    users = [it for it in code.users_of(paths) if it.is_direct]
+    if name:
+        sources, word = {*paths, *code.reach_back(paths)}, re.compile(rf"\b{re.escape(name)}\b")
+        places = {
+            (path, number) for path in sources for number, line in enumerate(_lines(code, path), 1) if word.search(line)
+        }
+    else:
+        places = {(it.source, it.ref.line) for it in users}
+    found = [f"{path}:{line}: {_lines(code, path)[line - 1].strip()[:160]}" for path, line in sorted(places)]
+    return _sections({"References": found or ["None."], "May also load it": code.doubts(code.facts)})
+
+
+@tool_fn
+def move_module(context: ToolContext, source: str, target: str, merged: bool = False) -> str:
+    """Move or rename a Python file or package, and rewrite every import, string and setting that names it. With merged,
+    target exists and you have copied source's code into it: source is deleted, and its users are pointed at target."""
+    from fleet_rlm.analysis import moving  # libcst is slow to import.
+
+    code, sandbox = code_of(context.trees()[1]), context.sandbox
+    try:
+        renames, edits = ({}, moving.merge(code, source, target)) if merged else moving.move(code, source, target)
+    except FleetError as error:
+        raise ToolError(str(error)) from None
+    old, new = (posixpath.normpath(it).removesuffix("/__init__.py") for it in (source, target))
+    commands = (
+        [["mkdir", "-p", "--", posixpath.dirname(new) or "."], ["mv", "--", old, new]]
+        if renames
+        else [["rm", "--", source]]
+    )
+    if not (result := sandbox.run(" && ".join(map(shlex.join, commands)), timeout=60)).ok:
+        raise ToolError(result.output)
+    for path, data in edits.items():
+        sandbox.write(path, data)
+    left = faults.newly_dangling(code, code_of(context.trees()[1], code))
+    return _sections({"Done. Rewritten": list(edits) or ["Nothing."], "Left for you to mend": left})
+
+
+@tool_fn
+def check_code(context: ToolContext) -> str:
+    """What your change so far has done to the Python code: dangling imports and new cycles, which the verifier rejects,
+    and changes to the public API, duplicates, and what can now be simplified."""
+    start, now = context.trees()
+    new = code_of(now, old := code_of(start))
+    changed = {it for it in new.modules if old.files.get(it) != new.files[it]}
+    alike = [group for group in duplicates.groups(new, new.modules) if changed & {it.path for it in group}]
+    found: dict[str, Iterable[object]] = {
+        "Dangling": faults.newly_dangling(old, new),
+        "New cycles": map(", ".join, faults.new_cycles(old, new)),
+        "Public API": interface.breakages(old, new),
+        "Nearly the same": (", ".join(f"{it.path}:{it.line} {it.name}" for it in group[:8]) for group in alike),
+        "Hints": (f"{it.path}:{it.line} {it.what}" for it in cascades.unlocked(old, new)),
+    }
+    return _sections(found) or "No dangling import, no new cycle, and no change to the public API."
+
+
+def _files(code: Code, module: str) -> list[str]:
+    path = posixpath.normpath(module)
+    if not (path in code.modules or "/" in module) and code.holds("", Ref(module, 0, "import")):
+        path = code.locate("", module)[0].place
+    if found := [it for it in code.modules if it in (path, f"{path}.py") or it.startswith(f"{path}/")]:
+        return found
+    raise ToolError(f"{module} is no Python file or package here. For one that you have deleted, call check_code.")
+
+
+def _lines(code: Code, path: str) -> list[str]:
+    return [*(it.decode(errors="replace") for it in code.files[path].splitlines()), ""]
+
+
+def _sections(found: dict[str, Iterable[object]]) -> str:
+    lines = []
+    for title, items in ((title, list(it)) for title, it in found.items()):
+        more = [f"[and {len(items) - _MOST:,} more]"] * (len(items) > _MOST)
+        lines += [f"{title}:", *map(str, items[:_MOST]), *more] if items else []
+    return printable("\n".join(lines))
