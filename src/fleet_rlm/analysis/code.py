@@ -187,7 +187,7 @@ class Code:
     def doubts(self, paths: Iterable[str], kinds: tuple[str, ...] = ("opaque",)) -> list[str]:
         """The places where these files load code that cannot be named."""
         return [
-            f"{path}:{ref.line} loads code by a computed name"
+            f"{path}:{ref.line} loads {'a pickle' if ref.kind == 'pickle' else 'code by a computed name'}"
             if self.facts[path].is_parsed
             else f"{path} does not parse"
             for path in paths

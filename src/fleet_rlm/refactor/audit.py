@@ -94,6 +94,7 @@ def _round(run: Run) -> str:
     )
     files = [(path, how) for how, paths in changes.items() for path in paths]
     about = [f"Phase {steps.plan_round.phase}", steps.plan_round.kind]
+    about += [_text(it) for it in steps.plan_round.targets if len(steps.plan_round.targets) == 1]
     about += [f"commit {steps.commit_or_revert.commit_hash[:12]}"] if steps.commit_or_revert else []
     about += [f"investigated {count(len(steps.ad_hoc), 'time')}"] * bool(steps.ad_hoc)
     parts = [

@@ -6,6 +6,9 @@ from itertools import zip_longest
 
 from fleet_rlm.domain.refactoring import Config, Delta, Forward, Ruling, Tolerance
 
+_NOISE = 0.001
+"""Seconds."""
+
 
 def deltas(
     values: Mapping[str, float | None], targets: Mapping[str, float | None], usual: Tolerance, config: Config
@@ -48,7 +51,7 @@ def forwards(old: Sequence[Forward], new: Sequence[Forward], config: Config) -> 
         if first := next((it for it in zip_longest(was.graph, now.graph, fillvalue="nothing") if it[0] != it[1]), None):
             yield "PARTIAL", f"In call {number}, the graph has {first[1]} in the place of {first[0]}."
     before, after = (sum(it.seconds or 0 for it in calls) for calls in (old, new))
-    if before and (percent := (after / before - 1) * 100) > config.slowdown_percent:
+    if before and after - before > _NOISE and (percent := (after / before - 1) * 100) > config.slowdown_percent:
         yield (
             "PASS",
             f"Warning: the model is {percent:.0f}% slower: {after * 1000:.3g} ms against {before * 1000:.3g} ms.",

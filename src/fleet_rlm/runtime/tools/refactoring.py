@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from fleet_rlm.analysis import cascades, duplicates, faults, interface
+from fleet_rlm.analysis import cascades, duplicates, faults, interface, usage
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import Ref
 from fleet_rlm.domain.errors import FleetError
@@ -67,7 +67,8 @@ def check_code(context: ToolContext) -> str:
     start, now = context.trees()
     new = code_of(now, old := code_of(start))
     changed = {it for it in new.modules if old.files.get(it) != new.files[it]}
-    alike = [group for group in duplicates.groups(new, new.modules) if changed & {it.path for it in group}]
+    sources = (it for it in new.modules if not usage.TEST.search(it))
+    alike = [group for group in duplicates.groups(new, sources) if changed & {it.path for it in group}]
     found: dict[str, Iterable[object]] = {
         "Dangling": faults.newly_dangling(old, new),
         "New cycles": map(", ".join, faults.new_cycles(old, new)),

@@ -55,5 +55,6 @@ def _structure(seen: Structure) -> Iterator[Finding]:
         message = f"These modules now import each other as they load: {', '.join(cycle[:MAX_DETAILED])}."
         yield Finding(rule="import-cycle", severity="reject", message=message, path=cycle[0])
     if seen.breakages:
-        message, listed = f"The public API has {count(len(seen.breakages), 'breaking change')}.", seen.breakages[:100]
+        listed = seen.breakages[:100]
+        message = f"The public API has {count(len(seen.breakages), 'breaking change')}: {'; '.join(listed[:3])}."
         yield Finding(rule="api-changed", severity="note", message=message, evidence="\n".join(listed))
