@@ -187,6 +187,7 @@ def print_json(document: object) -> None:
 @contextmanager
 def guarded(as_json: bool) -> Iterator[None]:
     """Errors as one message, and a closed terminal or a plain `kill` as Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A script's `&` starts us with it ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, signal.default_int_handler)
