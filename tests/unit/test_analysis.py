@@ -58,11 +58,75 @@ def test_a_module_that_is_referred_to_is_not_dead_and_may_not_go(path, text, exp
         "import subprocess, sys\nsubprocess.run([sys.executable, '-u', input()])",
         "import sys\nsys.path.append('pkg')\nimport old",
         "print 'Python 2'",
+        "import subprocess, sys\nsubprocess.run([sys.executable, f'pkg/{input()}.py'])",
+        "import os\nos.system('python pkg/o$1.py')",
+        "import runpy\nrunpy.run_path(input() + '_task.py')",
+        "__import__('pkg', fromlist=[input()])",
+        "import sys, old\nsys.path.insert(0, 'pkg')",
         '"""See pkg.old."""',
     ],
 )
 def test_what_cannot_be_resolved_is_unknown(text):
     assert usage.classify(code(PACKAGE | {"main.py": text}), ["main.py"])["pkg/old.py"].classification == "unknown"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a/b/__init__.py": "import glob\n__all__ = glob.glob('*')", "main.py": "from a.b import *"},
+        {"a/b/__init__.py": "import lazy_loader as lazy\nlazy.attach(__name__, ['c'])", "main.py": "import a.b"},
+        {"main.py": "SPIDER_MODULES = ['a.b']"},
+        {"main.py": "import sys, c\nsys.path.insert(0, 'a/b')", "c.py": ""},
+        {"main.py": LOAD + "importlib.import_module(package='a.b', name='.c')"},
+    ],
+)
+def test_other_ways_to_load_a_module_keep_it(files):
+    assert usage.classify(code({"a/b/c.py": "x = 1"} | files), ["main.py"])["a/b/c.py"].classification != "dead"
+
+
+def test_a_doubt_can_be_vouched_for():
+    made = code(PACKAGE | {"main.py": "__import__(input())"})
+    assert usage.classify(made, ["main.py"], vouched=["main.py"])["pkg/old.py"].classification == "dead"
+
+
+def test_a_lost_name_dangles_behind_a_star_too_and_a_data_file_never():
+    files = {
+        "a.py": "import json\nB = C = 1\nglobals()",
+        "b.py": "from a import *\nprint(B)",
+        "c.py": "from a import C",
+    }
+    files["d.py"] = "open('a.json')"
+    assert [it.name for it in faults.newly_dangling(code(files), code(files | {"a.py": "globals()"}))] == ["B", "a.C"]
+
+
+@pytest.mark.parametrize(
+    ("source", "before", "after"),
+    [
+        (
+            "ops.py",
+            "import ops\nops.f('ops.json', 'from ops to', 'ops.pt')",
+            "import new\nnew.f('ops.json', 'from ops to', 'ops.pt')",
+        ),
+        ("ops.py", "import ops\ngetattr(ops, 'f')", "import new as ops\ngetattr(ops, 'f')"),
+        ("ops.py", "import ops\ndef g(ops): ops.upper()", "import new as ops\ndef g(ops): ops.upper()"),
+        ("ops.py", "import ops\nnew = ops.f()", "import new as ops\nnew = ops.f()"),
+        ("tools/aid.py", "import aid\naid.f()", "import new\nnew.f()"),
+        ("p/f.py", "from p import f\nfrom p.f import json", "from p import f\nfrom p.new import json"),
+    ],
+)
+def test_a_move_changes_no_meaning(source, before, after):
+    made = code(
+        {source: "import json\ndef f(): globals()", "p/__init__.py": "from .f import f", "tools/run.py": before}
+    )
+    target = "".join(source.rpartition("/")[:2]) + "new.py"
+    assert moving.move(made, source, target)[1]["tools/run.py"].decode() == after
+
+
+def test_a_merge_refuses_a_clash_and_keeps_an_old_cycle_old():
+    files = {"a.py": "import c\ndef f(): return 1", "b.py": "def f(): return 2", "c.py": "import a"}
+    with pytest.raises(FleetError, match="another definition"):
+        moving.merge(code(files), "a.py", "b.py")
+    assert not faults.new_cycles(code(files), code({"b.py": "import c", "c.py": "import b"}))
 
 
 def test_dead_code_keeps_nothing_alive_and_tests_and_packaging_are_not_dead():
@@ -91,11 +155,14 @@ def test_dead_code_keeps_nothing_alive_and_tests_and_packaging_are_not_dead():
         ({"pkg/old.py": "from pkg.new import *", "pkg/new.py": "def f(): ..."}, []),
         ({"new.py": "from pkg._version import other\nimport requests"}, []),
         ({"pkg/old.py": None, "main.py": "MOVED = {'pkg.old': 1}", "CHANGES.md": "pkg.old is gone"}, []),
+        ({"tool.py": None}, ["tool.py"]),
+        ({"test_a.py": None}, []),
         ({"six.py": None, "requirements.txt": "six>=1"}, []),
     ],
 )
 def test_only_what_a_change_breaks_dangles(change, names):
     files = PACKAGE | {"main.py": "from pkg.old import f\nfrom pkg._version import v\nimport six", "six.py": ""}
+    files |= {"tool.py": "", "test_a.py": "", "Makefile": "\t$(PYTHON) -u ./tool.py\n\tpython -m flake8 test_a.py"}
     assert [it.name for it in faults.newly_dangling(code(files), code(files | change))] == names
 
 
@@ -179,6 +246,7 @@ def test_a_move_keeps_comments_and_splits_imports():
         ("from pkg.new import f\ndef test_f():\n    assert f() == 1\ndef test_more(): ...", True),
         ("from pkg import new\ndef test_f():\n    assert new.f() == 1", True),
         ("from pkg.new import g as f\ndef test_f():\n    assert f() == 1", False),
+        ("from pkg.stub import f\ndef test_f():\n    assert f() == 1", False),
         ("from tests.fake import f\ndef test_f():\n    assert f() == 1", False),
         ("from pkg.new import f\nf = lambda: 1\ndef test_f():\n    assert f() == 1", False),
         ("from pkg.new import f\ndef test_f():\n    assert f()", False),
@@ -189,6 +257,7 @@ def test_a_test_follows_a_move_only_by_its_imports(text, is_the_same):
         "tests/test_f.py": "from pkg.old import f\ndef test_f():\n    assert f() == 1",
         "tests/fake.py": "",
     }
+    files["pkg/stub.py"] = "def f(): ..."
     change = {"pkg/old.py": None, "pkg/new.py": "def f(): ...\ndef g(): ...", "tests/test_f.py": text}
     old, new = code(files), code(files | change)
     assert bool(following.repointed(old, new, list(change))) == is_the_same

@@ -2,6 +2,7 @@
 
 import fnmatch
 import posixpath
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +14,7 @@ from fleet_rlm.analysis import facts, reading
 from fleet_rlm.analysis.facts import TEXTUAL, Facts, Ref
 
 _ROOTS = ("", "src", "lib", "python")
+_SUFFIXES = {"json", "yaml", "toml", "csv", "pickle", "log", "db", "zip", "html", "xml", "txt", "sql", "h5", "np"}
 
 
 class Found(NamedTuple):
@@ -46,6 +48,8 @@ class Code:
             path: earlier.facts[path] if earlier and earlier.files.get(path) == source else _facts(path, source)
             for path, source in files.items()
         }
+        self._file_names = set(map(posixpath.basename, files))
+        self._moves_the_path = any({"sys.path.insert", "sys.path.append"} & it.reads for it in self.facts.values())
         self._below: dict[str, list[str]] = defaultdict(list)
         self._homes: dict[str, set[str]] = defaultdict(set)
         self._named: dict[str, list[str]] = defaultdict(list)
@@ -105,6 +109,12 @@ class Code:
         for found in (it for it in self.locate(source, ref.name) if it.is_sure):
             if not found.rest or found.rest == ("*",):
                 return bool(found.files) or ref.kind not in TEXTUAL
+            if (
+                ref.kind in TEXTUAL
+                and len(found.rest) == 1
+                and (ref.name in self._file_names or found.rest[0] in _SUFFIXES)
+            ):
+                continue  # `config.json` is a file, even where config.py imports json.
             if found.files and ref.kind not in ("import", "dynamic"):
                 last, name = self.facts[found.files[-1]], found.rest[0]
                 if name in last.names or name.startswith("__") or (last.is_open and not strictly):
@@ -130,6 +140,15 @@ class Code:
                     yield Edge(source, path, ref, found.is_sure and ref.kind not in TEXTUAL, path == found.files[-1])
                 if found.rest == ("*",):  # `__all__` may name submodules.
                     yield from (Edge(source, it, ref, False) for it in self._listed(found))
+                if ref.kind == "string" and "." in ref.name and not found.rest and not source.endswith("setup.py"):
+                    # A framework that is given a package's name tends to load all that is in it.
+                    yield from (Edge(source, it, ref, False, False) for it in self._below.get(found.place, ()))
+            if self._moves_the_path and ref.kind in ("import", "member") and not ref.name.startswith("."):
+                parts = ref.name.split(".")
+                names = ("/".join(parts[:length]) for length in range(max(1, len(parts) - 1), len(parts) + 1))
+                alike = (it for name in names for it in self._at(name) if it.endswith(f"/{name}.py"))
+                is_standard = parts[0] in sys.stdlib_module_names
+                yield from (Edge(source, it, ref, False, False) for it in alike if not is_standard)
 
     def _listed(self, package: Found) -> list[str]:
         words = self.facts[package.files[-1]].words if package.files else set()
@@ -152,8 +171,12 @@ class Code:
 
     def _at(self, path: str) -> list[str]:
         path = path if path.endswith(".py") else f"{path}.py"
-        if "*" in path:
-            return fnmatch.filter(self.modules, f"*{path}") if "/" in path.partition("*")[0] else []
+        if "*" in (path := re.sub(r"^(\*+/)+", "", path)):
+            return (
+                []
+                if path.startswith("*")
+                else [it for it in self.modules if fnmatch.fnmatchcase(f"/{it}", f"*/{path}")]
+            )
         alike = self._named.get(posixpath.basename(path), ()) if path != "__init__.py" else ()
         return [it for it in alike if f"/{it}".endswith(f"/{path}") or f"/{path}".endswith(f"/{it}")]
 

@@ -14,9 +14,14 @@ Kind = Literal["import", "member", "use", "dynamic", "prefix", "opaque", "pickle
 """`member` is `from a import b`, `use` is `a.b` in code, and `prefix` and `opaque` are imports of a computed name."""
 TEXTUAL = ("string", "config", "doc")
 
-_DATA = re.compile(r"\.(csv|tsv|jsonl|svg|lock|po|map|min\.js|css|log|png|jpe?g|gif|pdf|pth?|npy|npz|so|zip|gz)$")
-_DOC = re.compile(r"\.(md|rst|html|adoc)$|(^|/)(?i:readme|change|history|news|licen[sc]e)[^/]*$|(^|/)docs?/.*\.txt$")
+_DATA = re.compile(
+    r"\.(csv|tsv|jsonl|svg|lock|po|map|min\.js|css|log|png|jpe?g|gif|pdf|pth?|npy|npz|so|zip|gz)$|\.egg-info/"
+)
+_DOC = re.compile(
+    r"\.(md|rst|html|adoc)$|PKG-INFO$|(^|/)(?i:readme|change|history|news|licen[sc]e)[^/]*$|(^|/)docs?/.*\.txt$"
+)
 _TOKEN = re.compile(r"(-m )?([\w*][\w*-]*+(?:[./:][\w*][\w*-]*+)*+)")
+_PLACEHOLDER = re.compile(r"\$\w++|\$?\{[^{}\s]*+\}|\$\(\w++\)|%[sd]")
 _FROM = re.compile(r"\bfrom ([\w.]++) import \(?\s*+([\w, ]++)")
 
 
@@ -36,6 +41,12 @@ class Facts:
     refs: list[Ref] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
     """Those bound at the top of the module."""
+    imported: set[str] = field(default_factory=set)
+    """Those of them that an import binds."""
+    reads: set[str] = field(default_factory=set)
+    """Every name and chain such as `a.b` that it reads."""
+    variables: set[str] = field(default_factory=set)
+    """Every name that anything but an import binds, in any scope."""
     definitions: dict[str, int] = field(default_factory=dict)
     """Its undecorated functions and classes, with their lines."""
     words: set[str] = field(default_factory=set)
@@ -50,7 +61,7 @@ class Facts:
 
 
 def is_read(path: str, size: int) -> bool:
-    return size <= MAX_PYTHON if path.endswith(".py") else size <= MAX_OTHER and not _DATA.search(path)
+    return size <= MAX_PYTHON if path.endswith((".py", ".ipynb")) else size <= MAX_OTHER and not _DATA.search(path)
 
 
 def is_python(path: str, source: bytes) -> bool:
@@ -71,6 +82,7 @@ def of_text(path: str, source: bytes) -> Facts:
     """For configuration, documents, and Python that does not parse."""
     is_wide = source.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = source.decode("utf-16" if is_wide else "utf-8", "replace")
+    text = re.sub(r"[A-Za-z0-9+/=]{300,}+", "", text) if path.endswith(".ipynb") else text  # Its pictures.
     text = "" if "\0" in text else text.replace("\\n", " ").replace("\\", "/")
     kind: Kind = "doc" if _DOC.search(path) and not is_python(path, source) else "config"
     found: dict[str, Ref] = {}
@@ -87,7 +99,7 @@ def mentions(text: str, line: int, kind: Kind) -> Iterator[Ref]:
     """Whatever could name a module or a file."""
     for module, names in _FROM.findall(text) if "import" in text else ():
         yield from (Ref(f"{module}.{it}", line, kind) for it in re.findall(r"\w+", names))
-    for flag, token in _TOKEN.findall(text):
+    for flag, token in _TOKEN.findall(_PLACEHOLDER.sub("*", text) if ".py" in text else text):
         if flag and "/" not in token:
             yield Ref(f"{token}.__main__", line, kind)
         if kind != "doc" or "." in token or "/" in token:

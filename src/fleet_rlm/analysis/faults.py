@@ -50,7 +50,7 @@ def newly_dangling(old: Code, new: Code) -> list[Dangling]:
                 _is_broken(new, path, ref) and known.isdisjoint(ref.name.split(".")[-2:])
             ):
                 found.setdefault((path, ref.line), Dangling(path, ref.line, ref.name))
-    for lost in _lost_plugins(old, new):
+    for lost in (*_lost_plugins(old, new), *_lost_from_stars(old, new)):
         found.setdefault(lost[:2], lost)
     return sorted(found.values())
 
@@ -60,12 +60,50 @@ def _was_lost(old: Code, new: Code, path: str, ref: Ref) -> bool:
         return False
     if not old.holds(path, ref, strictly=True):
         return False
+    if ref.kind == "config" and ref.name.endswith(".py") and not _is_started(new, path, ref):
+        return False  # A linter's or a packager's list may be stale, and nothing breaks.
     was_a_module = any(it.files and not it.rest for it in old.locate(path, ref.name))
     lost_one = _depth(old, path, ref) > _depth(new, path, ref)
-    if new.holds(path, ref, strictly=was_a_module or lost_one):
+    if new.holds(path, ref, strictly=was_a_module or lost_one or not _may_be_passed_on(old, new, path, ref)):
         return False
     top = ref.name.partition(".")[0]
     return top not in sys.stdlib_module_names and _declared(new, top) <= _declared(old, top)
+
+
+def _is_started(code: Code, path: str, ref: Ref) -> bool:
+    name = re.escape(ref.name.encode(errors="replace"))
+    start = rb"(?im)(python[\d.]*\W*|torchrun|\brun|launch|^\s*\./)(\s+-(?!m\b)\S+)*\s*\S*"
+    return bool(re.search(start + name, code.files[path]))
+
+
+def _may_be_passed_on(old: Code, new: Code, path: str, ref: Ref) -> bool:
+    """Whether the module that had a name may now get it from elsewhere."""
+    homes = [it.files[-1] for it in new.locate(path, ref.name) if it.files]
+    was_open = any(it in old.files and old.facts[it].is_open for it in homes)
+    return not was_open or any(
+        {"*", "__getattr__"} & new.facts[it].names or not new.facts[it].is_parsed for it in homes
+    )
+
+
+def _lost_from_stars(old: Code, new: Code) -> Iterator[Dangling]:
+    def offered(code: Code, path: str) -> set[str] | None:
+        """None if that cannot be told."""
+        names, queue = set[str](), [path]
+        for source in queue:
+            for ref in (it for it in code.facts[source].refs if it.kind == "member" and it.name.endswith("*")):
+                if not (homes := [it.files[-1] for it in code.locate(source, ref.name) if it.is_sure and it.files]):
+                    return None
+                names.update(*(code.facts[it].names for it in homes))
+                queue += [it for it in homes if it not in queue]
+        return names
+
+    for path, about in new.facts.items():
+        if path in old.files and "*" in old.facts[path].names and (now := offered(new, path)) is not None:
+            free = {it.partition(".")[0] for it in about.reads} - about.variables - about.names - now
+            if lost := free & (offered(old, path) or set()) - {
+                it.name.rpartition(".")[2] for it in about.refs if it.kind in ("import", "member")
+            }:
+                yield Dangling(path, next((it.line for it in about.refs if it.name.endswith("*")), 1), min(lost))
 
 
 def _depth(code: Code, path: str, ref: Ref) -> int:
@@ -105,12 +143,12 @@ def cycles(code: Code) -> list[list[str]]:
 
 
 def new_cycles(old: Code, new: Code) -> list[list[str]]:
-    """An old cycle stays old when its modules are renamed."""
+    """An old cycle stays old when its modules are renamed, or merged into others."""
     before = [(set(it), sum(path not in new.files for path in it)) for it in cycles(old)]
 
     def is_old(cycle: list[str]) -> bool:
         kept = {it for it in cycle if it in old.files}
-        return any(kept <= members and len(cycle) - len(kept) <= gone for members, gone in before)
+        return any((kept & members or not kept) and len(set(cycle) - members) <= gone for members, gone in before)
 
     return [it for it in cycles(new) if not is_old(it)]
 

@@ -14,8 +14,8 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 def repointed(old: Code, new: Code, changed: Sequence[str]) -> set[str]:
     """Test files whose old tests still say the same, though of other modules or in another file."""
     tests = [it for it in changed if it.endswith(".py") and TEST.search(it)]
-    before = {it: _Canonical(old, it).statements() for it in tests if it in old.files}
-    after = {it: _Canonical(new, it).statements() for it in tests if it in new.files}
+    before = {it: _Canonical(old, new, it).statements() for it in tests if it in old.files}
+    after = {it: _Canonical(new, old, it).statements() for it in tests if it in new.files}
     deleted = {it for path, said in before.items() if path not in after for it in said.items()}
 
     def goes_on_in(path: str, host: str) -> bool:
@@ -32,10 +32,10 @@ def repointed(old: Code, new: Code, changed: Sequence[str]) -> set[str]:
 
 
 class _Canonical(ast.NodeTransformer):
-    """Writes the project's own names without their modules."""
+    """Writes the project's own names without their modules, unless the other tree defines them there too."""
 
-    def __init__(self, code: Code, path: str) -> None:
-        self._code, self._path, self._tree = code, path, parse(code.files[path])
+    def __init__(self, code: Code, other: Code, path: str) -> None:
+        self._code, self._other, self._path, self._tree = code, other, path, parse(code.files[path])
         self._aliases = _aliases(self._tree)
 
     def statements(self) -> dict[str, str]:
@@ -59,12 +59,20 @@ class _Canonical(ast.NodeTransformer):
         found = [it for it in self._code.locate(self._path, name) if it.is_sure and it.files]
         if any(TEST.search(path) for it in found for path in it.files):
             return None
-        return ".".join(["<own>", *found[0].rest]) if found else name
+        if not found:
+            return name
+        home, rest = found[0].files[-1], tuple(it for it in found[0].rest if it != "*")
+        sides = [it.facts.get(home) for it in (self._code, self._other)]
+        stays = all(it and (not rest or rest[0] in it.names - it.imported) for it in sides)
+        return ".".join([home if stays else "<own>", *rest])
 
     def visit(self, node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [it.name for it in node.names] if isinstance(node, ast.Import) else bindings(node).values()
-            return None if all(it and (it == "<own>.*" or "*" not in it) for it in map(self._meaning, names)) else node
+            if not all(map(self._meaning, names)):
+                return node
+            stars = [str(self._meaning(it)) for it in names if it.endswith("*")]
+            return ast.Expr(ast.Name(stars[0], ast.Load())) if stars else None
         first, dot, rest = dotted(node).partition(".")
         if first in self._aliases and isinstance(getattr(node, "ctx", None), ast.Load):
             return ast.Name(self._meaning(full := self._aliases[first] + dot + rest) or full, ast.Load())

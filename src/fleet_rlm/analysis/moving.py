@@ -1,5 +1,6 @@
 """Moves a module or a package, and rewrites what refers to it. libcst keeps comments and layout."""
 
+import ast
 import posixpath
 import re
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import Ref
+from fleet_rlm.analysis.facts import Ref, parse
 from fleet_rlm.domain.errors import FleetError
 
 _MENTION = re.compile(r"(?<![\w./-])(?:\./)?[\w-]++(?:[./:][\w-]++)*+")
@@ -45,9 +46,22 @@ def merge(code: Code, source: str, target: str) -> dict[str, bytes]:
     }
     if missing := sorted((wanted & code.facts[source].names) - code.facts[target].names):
         raise FleetError(f"{target} lacks {', '.join(missing[:20])}, which others use. Copy that over first.")
+    theirs, ours = (_definitions(code.files[it]) for it in (source, target))
+    if clashes := sorted(it for it in theirs.keys() & ours.keys() if ours[it] != theirs[it]):
+        raise FleetError(
+            f"{', '.join(clashes[:20])}: {target} has another definition, or two. Rename one, or make them agree."
+        )
     if any(it.source == target and it.is_sure for it in code.users_of([source])):
         raise FleetError(f"{target} still imports {source}. Remove that import first.")
     return rewrite(code, {}, source, target, code.name_of(target))
+
+
+def _definitions(source: bytes) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for node in getattr(parse(source), "body", ()):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            found.setdefault(node.name, []).append(ast.dump(node))
+    return found
 
 
 def rewrite(code: Code, renames: dict[str, str], source: str, target: str, name: str) -> dict[str, bytes]:
@@ -87,16 +101,38 @@ class _Rewriter(cst.CSTTransformer):
             if self._has_moved
             else self._package
         )
-        self._imported: set[str] = {it.name.partition(".")[0] for it in code.facts[path].refs if it.kind == "import"}
+        facts = code.facts[path]
+        plain = {it.name for it in facts.refs if it.kind == "import"}
+        # Where a mere new spelling could change what a name means, the module is imported under its old one.
+        self._aliased = {
+            it
+            for it in plain
+            if "." not in it
+            and (
+                it in facts.reads | facts.variables
+                or _top(self._renamed(it)) in facts.variables | facts.imported - plain
+            )
+        }
+        self._imported = set(map(_top, plain)) - self._aliased
 
-    def _renamed(self, name: str) -> str:
+    def _renamed(self, name: str, *, as_attribute: bool = False) -> str:
+        """`as_attribute`, a function that a package exports under its module's name is not that module."""
         place, parts = self._source.removesuffix(".py"), name.split(".")
+        package, stem = self._code.facts.get(f"{posixpath.dirname(place)}/__init__.py"), posixpath.basename(place)
+        if (
+            as_attribute
+            and package
+            and any(it.kind == "member" and it.name.endswith(f"{stem}.{stem}") for it in package.refs)
+        ):
+            return name
         for length in range(1, len(parts) + 1):
-            if name and any(
-                it.place == place and not it.rest and it.is_sure
-                for it in self._code.locate(self._path, ".".join(parts[:length]))
-            ):
-                return ".".join([self._name, *parts[length:]])
+            found = self._code.locate(self._path, ".".join(parts[:length])) if name else []
+            if any(it.place == place and not it.rest and it.is_sure for it in found):
+                root = place.removesuffix(
+                    "/".join(parts[:length])
+                )  # A script finds its neighbours by their bare names.
+                is_beside = root and self._target.startswith(root) and self._name.startswith(root.replace("/", "."))
+                return ".".join([self._name[len(root) :] if is_beside else self._name, *parts[length:]])
         return name
 
     def text(self, text: str) -> str:
@@ -105,8 +141,11 @@ class _Rewriter(cst.CSTTransformer):
             if (bare == self._source and ("/" in bare or bare.endswith(".py"))) or bare.startswith(f"{self._source}/"):
                 return word.replace(self._source, self._target, 1)
             module, colon, rest = word.partition(":")
-            is_a_name = "." in word or colon or match.string[: match.start()].endswith(("-m ", "import ", "from "))
-            is_there = is_a_name and "/" not in word and self._code.holds(self._path, Ref(word, 0, "string"))
+            before, after = text[max(0, match.start() - 5) : match.start()], text[match.end() : match.end() + 8]
+            is_a_name = "." in word or colon or before.endswith("-m ") or (before, after) == ("from ", " import ")
+            is_there = (
+                is_a_name and "/" not in word and self._code.holds(self._path, Ref(word, 0, "string"), strictly=True)
+            )
             return self._renamed(module) + colon + rest if is_there and not word.endswith(".py") else word
 
         return _MENTION.sub(replace, text)
@@ -130,17 +169,27 @@ class _Rewriter(cst.CSTTransformer):
         name = cst.Module([]).code_for_node(original_node)
         if not re.fullmatch(r"[\w.]+", name) or name.partition(".")[0] not in self._imported:
             return updated_node
-        return _expression(self._renamed(name))
+        return _expression(self._renamed(name, as_attribute=True))
 
     def leave_Import(self, original_node: cst.Import, updated_node: cst.Import) -> cst.Import:
         """`import a.b` also binds `a`, so a move to another package may call for one more import."""
-        names = [it.with_changes(name=_expression(self._renamed(it.evaluated_name))) for it in updated_node.names]
+
+        def follow(alias: cst.ImportAlias) -> cst.ImportAlias:
+            old, new = alias.evaluated_name, self._renamed(alias.evaluated_name)
+            kept = cst.AsName(cst.Name(old)) if old in self._aliased and new != old else None
+            return alias.with_changes(name=_expression(new), asname=alias.asname or kept)
+
+        names = list(map(follow, updated_node.names))
         refs, bound = (
             self._code.facts[self._path].refs,
             {_top(it.evaluated_name) for it in original_node.names if not it.asname},
         )
         have = {_top(self._renamed(it.name)) for it in refs if it.kind == "import"}
-        wanted = {_top(self._renamed(it.name)) for it in refs if it.kind == "use" and _top(it.name) in bound} - have
+        wanted = {
+            _top(self._renamed(it.name, as_attribute=True))
+            for it in refs
+            if it.kind == "use" and _top(it.name) in bound - self._aliased
+        } - have
         names += [cst.ImportAlias(_expression(self._name if it == _top(self._name) else it)) for it in sorted(wanted)]
         return updated_node.with_changes(names=names)
 
@@ -168,7 +217,9 @@ class _Rewriter(cst.CSTTransformer):
             return [self._at(node, module, self._renamed(module))]
         groups: dict[str, list[cst.ImportAlias]] = {}
         for alias in node.names:
-            home, _, name = self._renamed(f"{module}.{alias.evaluated_name}".lstrip(".")).rpartition(".")
+            home, _, name = self._renamed(
+                f"{module}.{alias.evaluated_name}".lstrip("."), as_attribute=self._renamed(module) == module
+            ).rpartition(".")
             if name != alias.evaluated_name:
                 alias = alias.with_changes(
                     name=cst.Name(name), asname=alias.asname or cst.AsName(cst.Name(alias.evaluated_name))

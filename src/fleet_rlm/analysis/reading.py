@@ -38,6 +38,20 @@ def bindings(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
     return {it.asname or it.name: start + it.name for it in node.names}
 
 
+def _pattern(node: ast.JoinedStr) -> str:
+    return "".join(str(it.value) if isinstance(it, ast.Constant) else "*" for it in node.values)
+
+
+def _names_a_file(node: ast.AST) -> bool:
+    """Whether some string in it is a Python file's name, or enough of one to match files by."""
+    if isinstance(node, ast.JoinedStr | ast.Constant):
+        text = _pattern(node) if isinstance(node, ast.JoinedStr) else str(node.value)
+        return bool(
+            re.search(r"(^|/)[A-Za-z0-9.][^%{]*\.py$|/_\w*\.py$|^_+\w+_\.py$|^_version\.py$", text)
+        ) and not text.endswith("/.py")
+    return any(map(_names_a_file, ast.iter_child_nodes(node)))
+
+
 def of_module(tree: ast.Module, source: bytes) -> Facts:
     return _Reader(tree, source).facts
 
@@ -67,7 +81,10 @@ class _Reader:
                 self._add(self._full(chain), line, "use", where._replace(eager=False))
             if chain not in called and self._full(chain).rpartition(".")[2] in ("import_module", "__import__"):
                 self._add("", line, "opaque", where)
-        facts.is_open |= "__getattr__" in facts.names or bool({"globals", "exec", "modules"} & facts.words)
+        facts.reads = set(self._chains)
+        facts.is_open |= "__getattr__" in facts.names or bool({"globals", "exec", "sys.modules"} & facts.reads)
+        if "__all__" in facts.names and {"glob", "listdir", "iterdir", "scandir"} & facts.words:
+            self._add(".", 1, "prefix", _Where())
         facts.looks_up |= bool({"globals", "getmembers", "__subclasses__"} & facts.words)
         facts.defines_a_model |= any(
             _MODEL.fullmatch(it) and re.search("Module|Model|Layer", it) for it in map(self._full, self._bases)
@@ -82,7 +99,7 @@ class _Reader:
         while stack:
             node, where = stack.pop()
             if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-                facts.names.update([node.id] * where.is_top)
+                self._bind(node.id, where)
             elif isinstance(node, ast.Name | ast.Attribute) and (chain := dotted(node)):
                 facts.words.update(chain.split("."))
                 self._chains[chain] = node.lineno, where
@@ -112,15 +129,19 @@ class _Reader:
             case ast.Attribute():
                 facts.words.add(node.attr)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                facts.names.update([node.name] * where.is_top)
+                self._bind(node.name, where)
                 return _Where(False, False)
             case ast.ClassDef():
-                facts.names.update([node.name] * where.is_top)
+                self._bind(node.name, where)
                 self._bases += map(dotted, node.bases)
                 facts.defines_a_model |= any(getattr(it, "name", "") == "forward" for it in node.body) and bool(
                     node.bases
                 )
                 return where._replace(is_top=False)
+            case ast.arg():
+                facts.variables.add(node.arg)
+            case ast.JoinedStr() if (pattern := _pattern(node)).endswith(".py"):
+                self._string(pattern, node.lineno, where)
             case ast.Global():
                 facts.names.update(node.names)
             case ast.If() if "__main__" in ast.dump(node.test):
@@ -133,9 +154,13 @@ class _Reader:
                 return where._replace(optional=True)
             case ast.List() | ast.Tuple() if node.elts and dotted(node.elts[0]) == "sys.executable":
                 program = next((it for it in node.elts[1:] if not self._text(it)[0].startswith("-")), None)
-                if program and not self._text(program)[1] and ".py'" not in ast.dump(program):
+                if program and not self._text(program)[1] and not _names_a_file(program):
                     self._add("", node.lineno, "opaque", where)
         return where
+
+    def _bind(self, name: str, where: _Where) -> None:
+        self.facts.variables.add(name)
+        self.facts.names.update([name] * where.is_top)
 
     def _add(self, name: str, line: int, kind: Kind, where: _Where) -> None:
         self.facts.refs.append(Ref(name, line, kind, where.eager, where.optional))
@@ -148,6 +173,7 @@ class _Reader:
         facts, bound = self.facts, bindings(node)
         self._aliases |= bound
         facts.names.update(bound if where.is_top else ())
+        facts.imported.update(bound if where.is_top else ())
         facts.words.update(it.name for it in node.names)
         facts.is_open |= "*" in bound
         for name in (it.name for it in node.names) if isinstance(node, ast.Import) else bound.values():
@@ -164,19 +190,26 @@ class _Reader:
 
     def _call(self, call: ast.Call, where: _Where) -> None:
         full = self._full(dotted(call.func))
-        name, given = full.rpartition(".")[2], [*call.args, *(it.value for it in call.keywords)]
+        name, given = (
+            full.rpartition(".")[2],
+            [*call.args, *(it.value for it in sorted(call.keywords, key=lambda it: it.arg != "name"))],
+        )
         if not given:
             return
         if name in _BY_NAME or full in _BY_NAME:
             self._by_name(call, given, where)
+        elif full.startswith("lazy_loader.attach"):
+            self._add(".", call.lineno, "prefix", where)
         elif name in _SCANS:
             owner = self._full(dotted(given[0]))
             start = owner.removesuffix("__path__") or "."
             self._add(
                 *((start, call.lineno, "prefix") if owner.endswith("__path__") else ("", call.lineno, "opaque")), where
             )
-        elif name in _BY_FILE or (full in ("exec", "eval") and re.search("read|import|compile", ast.dump(given[0]))):
-            if not re.search(r"'[^']*\w\.py'", ast.dump(call)):
+        elif name in _BY_FILE or (
+            full in ("exec", "eval") and re.search(r"'read\w*'|import |'compile'", ast.dump(given[0]))
+        ):
+            if not _names_a_file(call):
                 self._add("", call.lineno, "opaque", where)
         elif _UNPICKLES.fullmatch(full):
             self._add("", call.lineno, "pickle", where)
@@ -201,7 +234,7 @@ class _Reader:
                 "dynamic" if is_whole else "prefix",
                 where._replace(optional=where.optional or is_a_test),
             )
-            if is_whole and len(given) > 2:  # The `fromlist` of `__import__`.
+            if is_whole and len(given) > 1 and dotted(call.func).endswith("__import__"):  # Its `fromlist`.
                 self._add(f"{name}.", call.lineno, "prefix", where)
 
     def _text(self, node: ast.AST) -> tuple[str, bool]:

@@ -1,5 +1,6 @@
 """Which modules and definitions are in use. What cannot be told is unknown, never dead."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -10,11 +11,11 @@ from fleet_rlm.domain.refactoring import Classification
 
 TEST = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test[^/]*|[^/]*_tests?|conftest)\.py$")
 _PACKAGING = re.compile(
-    r"(^|/)(setup|noxfile|versioneer|hatch_build|pdm_build|dodo|fabfile)\.py$|^(docs?/|tasks\.py|build\.py)"
+    r"(^|/)(setup|noxfile|versioneer|hatch_build|pdm_build|dodo|fabfile)\.py$|^(docs?/|tasks\.py|(pre|post)?build\w*\.py)"
 )
 _BY_CONVENTION = re.compile(
     r"(^|/)(__main__|manage|wsgi|asgi|hubconf|(site|user)customize|gunicorn[._]conf|hook-[^/]*)\.py$"
-    r"|(^|/)(migrations|alembic|templatetags|management|dags|pages)/|(^|/)\.[^/]*/"
+    r"|(^|/)(migrations|alembic|templatetags|management|dags|pages|configs?|cfgs?)/|(^|/)\.[^/]*/|^app\.py$"
 )
 _BY_DJANGO = re.compile(r"(^|/)(admin|apps|models|tasks|urls|settings|signals)(\.py$|/)")
 _SUPPORT = re.compile(
@@ -41,8 +42,10 @@ def _is_a_test(code: Code, path: str) -> bool:
     )
 
 
-def classify(code: Code, entries: Collection[str], loaded: Collection[str] = ()) -> dict[str, Use]:
-    """`loaded` are files that a run was seen to import."""
+def classify(
+    code: Code, entries: Collection[str], loaded: Collection[str] = (), vouched: Collection[str] = ()
+) -> dict[str, Use]:
+    """`loaded` are files that a run was seen to import. The user says that `vouched` load no module of the project."""
     run = code.reach([*entries, *loaded], surely=True) | code.reach(entries, surely=True)
     fixed = {it: "packaging" for it in code.modules if _PACKAGING.search(it)}
     fixed |= {it: "a test" for it in code.modules if _is_a_test(code, it)}
@@ -50,8 +53,10 @@ def classify(code: Code, entries: Collection[str], loaded: Collection[str] = ())
     has_django = any(ref.name.startswith(("django.", "celery.")) for it in code.facts.values() for ref in it.refs)
     called = [it for it in code.modules if _BY_CONVENTION.search(it) or (has_django and _BY_DJANGO.search(it))]
     others = [it for it in code.files if not it.endswith(".py")]
+    with_data = {posixpath.dirname(it) for it in others if "/" in it}  # An empty package may be there to ship them.
+    called += [it for folder in with_data if (it := f"{folder}/__init__.py") in code.files and not code.facts[it].names]
     perhaps = code.reach([*run, *called, *others, *beside], surely=False)
-    doubt = next(iter(code.doubts(it for it in perhaps if it not in fixed)), None)
+    doubt = next(iter(code.doubts(it for it in perhaps if it not in fixed and it not in vouched)), None)
 
     def use(path: str) -> Use:
         if path in fixed and path not in entries:

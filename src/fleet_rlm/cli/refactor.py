@@ -29,6 +29,9 @@ def refactor() -> None:
 @click.option("--mini", metavar="CMD", help="The benchmark on a small subset.")
 @click.option("--train", metavar="CMD", help="For phase 2: trains for {steps} steps, before the benchmark.")
 @click.option("--train-entry", "train_entries", multiple=True, metavar="FILE", help="What --train starts.")
+@click.option(
+    "--vouch", "vouched", multiple=True, metavar="FILE", help="Its computed imports load none of your modules."
+)
 @click.option("--context", "context_paths", multiple=True, metavar="PATH", help="Data, to be found in $DATA_DIR.")
 @click.option(
     "--tolerance", multiple=True, metavar="N|N%", help="Repeatable; the widest counts. Default: 0.3 and 0.5%."

@@ -56,7 +56,8 @@ def _number(text: str, usage: str) -> float:
 
 def _tolerance(given: Sequence[str]) -> dict[str, float] | None:
     usage = "a tolerance as 0.3 or as 0.5%"
-    return {"percent" if it.endswith("%") else "absolute": _number(it.removesuffix("%"), usage) for it in given} or None
+    pairs = [("percent" if it.endswith("%") else "absolute", _number(it.removesuffix("%"), usage)) for it in given]
+    return dict(sorted(pairs)) or None
 
 
 def _ask(choice: Choice, is_open: Callable[[], bool]) -> str | None:

@@ -88,6 +88,8 @@ class Analysis(Record):
     train_entry_points: tuple[str, ...] = ()
     loaded: tuple[str, ...] = ()
     """What the benchmark imported on the original code, though no import statement leads to it."""
+    vouched: tuple[str, ...] = ()
+    """Files whose computed imports, the user says, load nothing of the project."""
     total_files: int
     total_lines: int
     duplicate_groups: tuple[tuple[str, ...], ...] = ()

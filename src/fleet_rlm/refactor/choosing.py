@@ -14,6 +14,7 @@ from fleet_rlm.refactor import survey
 from fleet_rlm.refactor.answers import Answers
 from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.refactor.project import Project
+from fleet_rlm.refactor.tiers import TRAIN_STEPS
 from fleet_rlm.verification.change import matcher
 
 _RISKS = ("dead", "unknown", "support", "core")
@@ -67,16 +68,16 @@ class Chooser:
         return self._planned(targets if said.lower() in ("y", "yes") else self._named(_words(said)))
 
     def manual(self, paths: Sequence[str]) -> Planned:
-        text = f"{self._project.code} has uncommitted edits to {count(len(paths), 'path')}. Make them this round?"
+        text = f"{self._project.code} has unverified edits to {count(len(paths), 'path')}. Make them this round?"
         if self._answers.ask(Choice(text=text, flag="--yes", safe="yes", options=("yes", "no"))) == "no":
-            raise FleetError(f"No round was started. Commit or stash the edits in {self._project.code} first.")
+            raise FleetError(f"No round was started. Take the edits out of {self._project.code} first.")
         return self._planned(list(paths), "manual")
 
     def _planned(self, targets: list[str], kind: str | None = None) -> Planned:
         plan = self._project.plan()
         known = [plan.modules[it] for it in targets if it in plan.modules]
         phase = max((it.phase for it in known), default=1)
-        if phase == 2:
+        if phase == 2 or self._answers.train_steps:
             self._prepare_training()
         return Planned(
             kind=kind or max((it.classification for it in known), key=_RISKS.index),
@@ -155,7 +156,7 @@ class Chooser:
             )
         text = "How many training steps for each comparison? 100 is quick, and 1000 gives confidence."
         while not (steps := steps or config.train_steps):
-            said = self._answers.ask(Choice(text=text, flag="--train-steps N or --yes", safe="100"))
+            said = self._answers.ask(Choice(text=text, flag="--train-steps N or --yes", safe=str(TRAIN_STEPS)))
             steps = int(said) if re.fullmatch(r"[0-9]{1,9}", said) else None
         if steps != config.train_steps:
             self._lab.config = config.but(train_steps=steps)

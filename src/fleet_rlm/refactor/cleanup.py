@@ -1,20 +1,23 @@
 """The mechanical pass over the files that a round has touched."""
 
+import ast
 import posixpath
 import shlex
-from contextlib import closing, suppress
+import sys
+from collections.abc import Sequence
+from contextlib import closing
 
 from fleet_rlm.analysis import faults
-from fleet_rlm.analysis.facts import parse
+from fleet_rlm.analysis.facts import Facts, parse
+from fleet_rlm.analysis.reading import bindings
 from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.workspace.tree import Edits
 
-_TOOLS = (
+_REMOVERS = (
     ("autoflake --in-place --remove-all-unused-imports --remove-unused-variables --ignore-init-module-imports",),
-    ("isort -q --profile black",),
     ("ruff check -q --fix",),
-    ("ruff format -q", "black -q"),
 )
+_FORMATTERS = (("isort -q --profile black",), ("ruff format -q", "black -q"))
 
 
 def clean(lab: Lab, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
@@ -24,15 +27,24 @@ def clean(lab: Lab, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
     if not touched:
         return commit, ()
     done: list[str] = []
-    edits: Edits = {}
     with closing(lab.verifier.environments.open(commit)) as sandbox:
-        for choices in _TOOLS:
-            if tool := next((it for it in choices if sandbox.run(f"command -v {it.split()[0]}", timeout=60).ok), None):
-                sandbox.run(f"{tool} {shlex.join(f'./{it}' for it in touched)}", timeout=600, stop=lab.stop)
-                done.append(tool.partition(" -")[0])
-        for path in touched if done else ():
-            with suppress(OSError):
-                edits |= {path: data} if (data := sandbox.read(path)) != new.files[path] else {}
+
+        def apply(tools: Sequence[Sequence[str]]) -> dict[str, bytes]:
+            for choices in tools:
+                if tool := next(
+                    (it for it in choices if sandbox.run(f"command -v {it.split()[0]}", timeout=60).ok), None
+                ):
+                    sandbox.run(f"{tool} {shlex.join(f'./{it}' for it in touched)}", timeout=600, stop=lab.stop)
+                    done.append(tool.partition(" -")[0])
+            try:
+                return {it: data for it in touched if done and (data := sandbox.read(it)) != new.files[it]}
+            except OSError:
+                return {}
+
+        for path, data in apply(_REMOVERS).items():
+            if _drops_a_side_effect(old.facts.get(path), new.files[path], data):
+                sandbox.write(path, new.files[path])
+        edits: Edits = dict(apply(_FORMATTERS))
     tidy = tree.edited(edits)
     code = lab.analysed(tidy.commit)
     if faults.newly_dangling(new, code) or faults.new_cycles(new, code):  # An import that only looked unused.
@@ -49,3 +61,15 @@ def clean(lab: Lab, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
         or sum(path.startswith(f"{posixpath.dirname(it)}/") for path in code.files) == 1
     ]
     return tidy.edited(dict.fromkeys(empty)).commit, (*done, *(f"removed the empty {it}" for it in empty))
+
+
+def _drops_a_side_effect(earlier: Facts | None, source: bytes, tidied: bytes) -> bool:
+    """An import that was not used before the round either may be there to register something."""
+
+    def imports(data: bytes) -> set[tuple[str, str]]:
+        nodes = (it for it in ast.walk(parse(data) or ast.Pass()) if isinstance(it, ast.Import | ast.ImportFrom))
+        return {pair for it in nodes for pair in bindings(it).items()}
+
+    used = {it.partition(".")[0] for it in earlier.reads} if earlier else set()
+    dropped = imports(source) - imports(tidied)
+    return any(name not in used and full.partition(".")[0] not in sys.stdlib_module_names for name, full in dropped)

@@ -29,6 +29,7 @@ class Charter:
     ref: str
     entries: Sequence[str]
     train_entries: Sequence[str]
+    vouched: Sequence[str]
     metrics: Mapping[str, float]
     config: Config
 
@@ -67,7 +68,7 @@ def _analysis(code: Code, charter: Charter, root: Path) -> Analysis:
         for name in (path, os.path.relpath(os.path.realpath(entry), root)):
             if name in code.files and (name in code.modules or code.facts[name].is_parsed):
                 return name
-        raise FleetError(f"{entry} is no committed Python file of {root}. Give --entry its path from there.")
+        raise FleetError(f"{entry} is no committed Python file of {root}. Give its path from there.")
 
     if not charter.entries:
         raise FleetError("Give at least one --entry: a Python file that your users or your benchmark start.")
@@ -86,6 +87,7 @@ def _analysis(code: Code, charter: Charter, root: Path) -> Analysis:
     return Analysis(
         entry_points=tuple(dict.fromkeys(entries)),
         train_entry_points=tuple(dict.fromkeys(training)),
+        vouched=tuple(map(checked, charter.vouched)),
         total_files=size.files,
         total_lines=size.lines,
     )

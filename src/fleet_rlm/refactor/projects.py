@@ -37,6 +37,7 @@ class Projects:
         ref: str = "HEAD",
         entries: Sequence[str],
         train_entries: Sequence[str] = (),
+        vouched: Sequence[str] = (),
         metrics: Mapping[str, float] | None = None,
         context_paths: Sequence[AnyPath] = (),
         on_progress: Report = lambda _: None,
@@ -51,7 +52,7 @@ class Projects:
         except ValidationError as error:
             raise FleetError(f"{explain(error)}. Correct that option.") from None
         made, stop = Project(orders.absolute([project])[0]), threading.Event()
-        charter = founding.Charter(os.fspath(repo), ref, entries, train_entries, metrics or {}, settings)
+        charter = founding.Charter(os.fspath(repo), ref, entries, train_entries, vouched, metrics or {}, settings)
         interruptibly(lambda: founding.found(self._machine, made, charter, stop, on_progress), stop)
         remember(self._machine.home, made)
         return self.status(made.root)

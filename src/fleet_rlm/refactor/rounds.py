@@ -49,28 +49,30 @@ class Round:
         return run
 
     def _unfinished_or_new(self) -> Run | None:
-        runs, answers, head = self._project.runs(), self._answers, self._head()
-        last, dirty = runs and self._project.record(runs[-1]), self._code.uncommitted()
-        if dirty and self._staff.origin:
-            raise ConflictError(f"{self._code.root} has uncommitted edits. Commit or stash them first.")
-        if last and not last.steps.finalize:
-            planned = last.steps.plan_round
-            is_as_planned = head == planned.before and not dirty
-            if (
-                last.steps.refactor
-                or planned.kind == "manual"
-                or (is_as_planned and not answers.targets and not answers.decide)
-            ):
-                if answers.targets:
-                    raise ConflictError(
-                        f"Round {last.round} is unfinished. Run without --target, or end it with --decide revert."
-                    )
+        runs, answers = self._project.runs(), self._answers
+        if runs and not (last := self._project.record(runs[-1])).steps.finalize:
+            has_begun = last.steps.refactor or last.steps.plan_round.kind == "manual"
+            if answers.decide == "revert" and not has_begun:
+                return _with(last, refactor=Edited(summary="It was given up on request.", gave_up=True))
+            if has_begun and answers.targets:
+                raise ConflictError(
+                    f"Round {last.round} is unfinished. Run without --target, or end it with --decide revert."
+                )
+            if has_begun or not (answers.targets or self._unverified(last.steps.plan_round.before)):
                 self._lab.report(Note(text=f"Resuming round {last.round}."))
                 return last.but(origin=last.origin or self._staff.origin)
             runs.pop()  # It has changed nothing yet, so it is planned anew.
-        chooser = choosing.Chooser(self._project, self._lab, answers, head)
-        if not (chosen := chooser.manual(dirty) if dirty else chooser.choose()):
+        settled = runs[-1].steps.commit_or_revert if runs else None
+        edits = self._unverified(verified := settled.commit_hash if settled else self._lab.original)
+        if edits and (self._staff.origin or answers.targets):
+            raise ConflictError(
+                f"{self._code.root} has edits of yours. Verify them first, with a plain `refactor run`."
+            )
+        chooser = choosing.Chooser(self._project, self._lab, answers, verified if edits else self._head())
+        if not (chosen := chooser.manual(edits) if edits else chooser.choose()):
             return None
+        if answers.promote:
+            self._lab.report(Note(text="Nothing is promoted while a round is left."))
         number = runs[-1].round + 1 if runs else 1
         run = Run(
             run_id=f"round-{number:03}",
@@ -80,6 +82,11 @@ class Round:
             origin=self._staff.origin,
         )
         return self._project.record(run)
+
+    def _unverified(self, since: str) -> list[str]:
+        """The paths that a person has changed, in commits or not."""
+        committed = self._code.git.names("diff-tree", "-r", "-z", "--name-only", since, "HEAD")
+        return sorted({*committed, *self._code.uncommitted()})
 
     def _head(self) -> str:
         return self._lab.take(self._code.resolve("HEAD"))
@@ -135,7 +142,8 @@ class Round:
         """The round's last commit. What a person has edited since it began is part of it."""
         edited, code, lab = run.steps.refactor, self._code, self._lab
         assert edited and edited.commit
-        checkout.advance(code, edited.commit)
+        if run.status == "pending" and not (run.steps.verify or run.steps.ad_hoc):  # Later on, it may be amended.
+            checkout.advance(code, edited.commit)
         if code.uncommitted():
             checkout.keep_edits(code, f"refactor round {run.round}: mend it")
         return lab.take(self._head())

@@ -35,7 +35,9 @@ def model_files(code: Code, config: Config) -> list[str]:
 def modules(code: Code, analysis: Analysis) -> dict[str, Module]:
     evaluation = code.reach([*analysis.entry_points, *analysis.loaded], surely=True)
     training = code.reach(analysis.train_entry_points, surely=True)
-    uses = usage.classify(code, [*analysis.entry_points, *analysis.train_entry_points], analysis.loaded)
+    uses = usage.classify(
+        code, [*analysis.entry_points, *analysis.train_entry_points], analysis.loaded, analysis.vouched
+    )
 
     def module(path: str, use: usage.Use) -> Module:
         about = code.facts[path]

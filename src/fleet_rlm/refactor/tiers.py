@@ -19,6 +19,7 @@ from fleet_rlm.refactor.launches import Launches
 from fleet_rlm.verification import rules
 
 NAMES = ("static analysis", "smoke test", "model comparison", "mini run", "full benchmark")
+TRAIN_STEPS = 100
 _MAX_IMPORTS, _PROBED_STEPS = 20, 4
 _PARSERS = {"ArgumentParser", "click", "typer"}
 
@@ -52,7 +53,9 @@ class Tiers:
                 break
             if is_proved and not (number == 4 and self.is_milestone):
                 tier = _skipped(number, "Tier 0 has proof.")
-            elif number == 3 and self.planned.phase == 1 and not self.lab.config.mini:
+            elif number == 3 and self._bears_on_training():
+                tier = check()
+            elif number == 3 and not self.lab.config.mini:
                 tier = _skipped(number, "config.json has no mini command.")
             elif number == 3 and self.planned.kind == "support" and (is_quick or self.is_milestone):
                 tier = _skipped(number, "The full benchmark follows.")
@@ -172,19 +175,28 @@ class Tiers:
             launches=(name, self._name(baseline)),
         )
 
+    def _bears_on_training(self) -> bool:
+        """In phase 1 too, code that both share, or a setting, can spoil training and leave the evaluation alone."""
+        trained = self._codes[0].reach(self.plan.analysis.train_entry_points, surely=False)
+        shared = (it for it in self._changed() if it in trained or not it.endswith((".py", ".md", ".rst")))
+        return self.planned.phase == 2 or bool(self.lab.config.train and any(shared))
+
     def _mini(self) -> Tier:
         config = self.lab.config
-        return self._measure(3, config.mini or config.benchmark, config.train_steps)
+        return self._measure(3, config.mini or config.benchmark, config.train_steps, self._bears_on_training())
 
     def _full(self) -> Tier:
         config = self.lab.config
-        return self._measure(4, config.benchmark, config.full_train_steps or config.train_steps)
+        return self._measure(
+            4, config.benchmark, config.full_train_steps or config.train_steps, self.planned.phase == 2
+        )
 
-    def _measure(self, number: int, command: str, steps: int | None) -> Tier:
+    def _measure(self, number: int, command: str, steps: int | None, trains: bool) -> Tier:
         """Only the full benchmark of phase 1 can be held against the targets. All else is held against the original."""
-        config, trains, names = self.lab.config, self.planned.phase == 2, []
+        config, names = self.lab.config, []
         launch = Launch(
-            commit=self.commit, command=f"({self._training(steps or 1)}\n) && {command}" if trains else command
+            commit=self.commit,
+            command=f"({self._training(steps or TRAIN_STEPS)}\n) && {command}" if trains else command,
         )
         targets: dict[str, float | None] = dict(self.plan.paper.benchmarks)
         if trains or number == 3:

@@ -35,7 +35,7 @@ def test_both_phases_keep_what_is_harmless_and_revert_what_is_not(cli, model, tm
         return state["status"], [it["result"] for it in state["run"]["steps"]["verify"]["tiers"]]
 
     assert round_("true") == ("passed", ["PASS", "PASS", "PASS", "skipped", "PASS"])
-    assert round_("sed -i 's/> 0/> 0.5/' data.py") == ("failed", ["PASS", "PASS", "PASS", "skipped", "FAIL"])
+    assert round_("sed -i 's/> 0/> 0.5/' data.py") == ("failed", ["PASS", "PASS", "PASS", "FAIL"])
     consent = "--target", "net.py", "--allow", "net.py"
     assert round_("sed -i s/relu/tanh/ net.py", *consent) == ("failed", ["PASS", "PASS", "FAIL"])
     assert round_("sed -i 's/torch.relu(self.a(x))/self.a(x).relu()/' net.py", *consent)[0] == "passed"

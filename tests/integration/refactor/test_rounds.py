@@ -3,12 +3,15 @@
 import json
 import os
 import random
+import shutil
 import signal
 import sys
 import time
+import venv
 
 import pexpect
 import pytest
+from ruff import find_ruff_bin
 from support.model import bash, call, respond, submit
 from support.repos import Repo, append, put
 from support.waiting import processes_with, until
@@ -64,8 +67,9 @@ def test_dead_code_goes_without_a_model_and_a_model_file_only_with_consent(start
     assert "--allow net.py" in cli("refactor", "run", "--yes", "--target", "blocks.py").stderr
     assert cli.json("refactor", "run", "--yes", "--allow", "net.py")["current"]["files"] == 3
     assert "FLEET_RLM_MODEL" in cli("refactor", "run", "--yes").stderr and not code.source.git("status", "--porcelain")
+    assert cli.json("refactor", "run", "--decide", "revert")["run"]["error"] == "It was given up on request."
     page = (code.path.parent / cli.json("refactor", "report")["path"]).read_text()
-    assert "old/&lt;b&gt;.py" in page and "<b>.py" not in page and "unfinished" in page
+    assert "old/&lt;b&gt;.py" in page and "<b>.py" not in page and "given up" in page
 
 
 def test_a_round_that_shifts_a_metric_is_reverted_and_the_rest_is_promoted(start, cli, model):
@@ -90,11 +94,11 @@ def test_a_round_that_shifts_a_metric_is_reverted_and_the_rest_is_promoted(start
 
 def test_a_persons_edit_is_a_round_that_can_be_investigated_and_accepted(start, cli):
     code = start()
-    code.sh(put("score.py", "A = float('nan')\nB = 0"))
+    code.sh(put("score.py", "A = float('nan')\nB = 0") + "; git commit -qam Mine")
     assert "cannot be accepted" in cli("refactor", "run", "--yes", "--decide", "accept").stderr
     assert cli("refactor", "run", "--decide", "investigate").returncode == 3
     assert stored(code, "history.json")["stack"] == [{"run_id": "round-001", "step": "verify"}]
-    code.sh(put("score.py", "A = 50\nB = 60"))
+    code.sh(put("score.py", "A = 50\nB = 60") + "; git commit -qa --amend --no-edit")
     assert cli.json("refactor", "run")["question"]["options"] == ["accept", "revert", "investigate"]
     run = cli.json("refactor", "run", "--decide", "accept")["run"]
     assert (run["status"], len(run["steps"]["ad_hoc"]), run["steps"]["compare"]["pass"]) == ("completed", 1, False)
@@ -118,6 +122,26 @@ def test_training_code_is_judged_against_the_original_in_phase_2(start, cli, mod
         10,
         10.2,
     )
+
+
+def test_a_setting_that_spoils_training_is_caught_in_phase_1(start, cli):
+    bench = "import json, os\nprint(json.dumps({'w': float(open('w').read()) if os.path.exists('w') else 10}))"
+    files = {"bench.py": bench, "fit.py": "open('w', 'w').write(open('rate').read())", "rate": "80"}
+    start("--train", "python3 fit.py {steps}", files=files).sh("echo 8 > rate")
+    assert "w: 8 against 80" in cli.json("refactor", "run", "--yes")["run"]["error"]
+
+
+def test_the_cleanup_tidies_touched_files_but_keeps_an_import_with_a_side_effect(start, cli):
+    code = start(files=DEAD | {"utils.py": "import old.plots\ndef two(): return 2\n", ".gitignore": ".venv"})
+    venv.create(code.source.path / ".venv", symlinks=True)
+    shutil.copy(find_ruff_bin(), code.source.path / ".venv/bin")
+    code.sh("sed -i 's/25 . two()/(  50 )/' score.py; echo 'x=1' >> utils.py")
+    assert cli.json("refactor", "run", "--yes")["run"]["steps"]["refactor"]["auto_cleanup"] == [
+        "ruff check",
+        "ruff format",
+    ]
+    assert (code.path / "score.py").read_text() == "A = 50\nB = 70\n"
+    assert code.git("grep", "-hE", "plots|x = ", "utils.py") == "import old.plots\nx = 1"
 
 
 def test_a_benchmark_outlives_a_kill_and_is_not_run_again(start, cli):
