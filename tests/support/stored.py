@@ -1,4 +1,4 @@
-"""A home with a mission and a chat in flight, as text that can be committed. `make stored` adds the current schema's."""
+"""A home with a mission and a chat in flight, and a refactoring project, as text. `make stored` adds the current ones."""
 
 import json
 import os
@@ -10,12 +10,14 @@ from contextlib import closing
 from pathlib import Path
 
 from fleet_rlm import Fleet
+from fleet_rlm.domain.refactoring import FORMAT
 from fleet_rlm.integrations.database.tables import REVISION
 from support.model import ModelServer, bash, call, submit
 from support.repos import LIGHT, Repo, part
 from support.waiting import processes_with, statuses, until
 
 FOLDER = Path(__file__).parents[1] / "stored"
+PROJECT = FOLDER / f"refactor-{FORMAT}.json"
 _REPO, _STUCK = "/REPOSITORY", "sleep 599; true"
 
 
@@ -72,5 +74,34 @@ def make():
         (target / "repository.txt").write_text(repo.git("fast-export", "--all") + "\n")
 
 
+def make_project():
+    """With one round kept, and one that waits for a decision."""
+    files = {"bench.py": "print('{\"a\": 50}')\n", "old.py": "x = 1\n"}
+    with tempfile.TemporaryDirectory() as name:
+        repo, root, projects = Repo(Path(name, "repo"), files), Path(name, "p"), Fleet(home=f"{name}/state").refactor
+        projects.init(root, repo=repo.path, entries=["bench.py"], benchmark="python3 bench.py")
+        projects.run(root, yes=True)
+        code = root / "stages/refactor/code"
+        (code / "bench.py").write_text("print('{}')\n")
+        projects.run(root, on_choice=lambda choice, _: None if choice.safe == "revert" else "")
+        texts = {
+            str(it.relative_to(root)): it.read_text().replace(str(repo.path), _REPO) for it in root.rglob("*.json")
+        }
+        history = subprocess.run(["git", "fast-export", "--all"], cwd=code, capture_output=True, text=True, check=True)
+        PROJECT.write_text(json.dumps({"files": texts, "history": history.stdout}, indent=1) + "\n")
+
+
+def restore_project(file, root):
+    stored, code = json.loads(file.read_text()), root / "stages/refactor/code"
+    repo = Repo(code, {})
+    repo.write({str(root / name): text for name, text in stored["files"].items()})
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=code, input=stored["history"], text=True, check=True)
+    repo.git("checkout", "-q", "refactor")
+    return repo
+
+
 if __name__ == "__main__":
-    make()
+    if not (FOLDER / REVISION).exists():
+        make()
+    if not PROJECT.exists():
+        make_project()

@@ -63,7 +63,7 @@ def test_gc_removes_only_what_is_old_and_finished(either_database, run, simple, 
         Fleet().gc(-1)
 
 
-@pytest.mark.parametrize("revision", sorted(it.name for it in stored.FOLDER.iterdir()))
+@pytest.mark.parametrize("revision", sorted(it.name for it in stored.FOLDER.glob("[0-9]*")))
 def test_a_mission_in_flight_from_each_schema_resumes(model, tmp_path, revision):
     repo = stored.restore(revision, tmp_path)
     model.play(bash("cat chatted"), respond("Picked."))

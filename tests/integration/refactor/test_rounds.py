@@ -14,6 +14,7 @@ import pytest
 from ruff import find_ruff_bin
 from support.model import bash, call, respond, submit
 from support.repos import Repo, append, put
+from support.stored import FOLDER, restore_project
 from support.waiting import processes_with, until
 
 from fleet_rlm import Fleet
@@ -234,3 +235,11 @@ def test_a_chat_starts_a_round(start, model, tmp_path):
     with Fleet() as fleet, fleet.chat(repo.path) as chat:
         chat.send("Run a round.")
         assert fleet.wait(fleet.missions()[0].id).status == "completed"
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("refactor-*.json")), ids=lambda it: it.stem)
+def test_a_project_of_every_format_goes_on(file, cli, tmp_path):
+    code = restore_project(file, tmp_path / "p")
+    state = cli.json("refactor", "run", "p", "--yes")
+    assert (state["status"], state["rounds"]) == ("failed", 2) and "50" in code.git("show", "HEAD:bench.py")
+    assert "old.py" in Fleet().refactor.report(tmp_path / "p").read_text()
