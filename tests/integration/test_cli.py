@@ -24,6 +24,7 @@ def task(repo):
     return "run", "--task", "Add twice.", "--repo", repo.path, "--id", "m"
 
 
+@pytest.mark.thorough
 def test_the_demo_needs_no_key_and_sends_one_handoff_back(cli):
     result = cli.finish(cli.start("demo", "--json"))
     mission = json.loads(result.stdout)

@@ -57,6 +57,7 @@ def test_an_environment_is_built_once_and_again_if_daytona_has_dropped_it(dayton
     assert installs() == 2
 
 
+@pytest.mark.thorough
 def test_refusals_lost_replies_and_dropped_streams_run_nothing_twice(daytona, open_sandbox, monkeypatch):
     monkeypatch.setattr(remote, "REPEAT_AFTER", 0.3)
     before = itertools.cycle([None, None, (429, "RATE_LIMITED"), None, (502, "BAD_GATEWAY"), None, None])
@@ -100,6 +101,7 @@ def test_a_sandbox_that_vanishes_loses_nothing(daytona, run, model, repo, when):
     )
 
 
+@pytest.mark.thorough
 def test_a_killed_runs_sandboxes_are_swept_and_a_live_ones_are_not(daytona, cli, model, repo):
     model.play(held())
     child = cli.start("run", "--task", "Do.", "--repo", repo.path, "--sandbox", "daytona")

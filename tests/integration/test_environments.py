@@ -37,6 +37,7 @@ def installs(mission="m"):
     return sum(event.data.kind == "check" and event.data.what == "set-up" for event in Fleet().events(mission))
 
 
+@pytest.mark.thorough
 def test_an_install_is_inferred_cached_and_redone_for_a_new_dependency(run, model, bare):
     change = f"{append('requirements.txt', 'second')} && {put('test_second.py', UNITTEST.format('second'))}"
     script = (

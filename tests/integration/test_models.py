@@ -90,6 +90,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.thorough(after=4)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_costs_no_work(run, repo, fault):
     mission = run(HONEST, *FAULTS[fault], submit())

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import pytest
 from pydantic import Field
 from support.model import Say, bash, call, submit
 from support.repos import BREAKING, adding, put
@@ -12,6 +13,7 @@ HONEST = bash(adding("twice"))
 SPEC = {"id": "f", "description": "Add twice."}
 
 
+@pytest.mark.thorough
 def test_findings_go_back_three_times_and_then_start_a_fresh_attempt(run, model, repo):
     mission = run(bash(BREAKING), *[submit()] * 4, bash("git status --short"), HONEST, submit())
     assert all("test_add" in request.last for request in model.seen[2:5])

@@ -17,8 +17,8 @@ def prices(monkeypatch):
     monkeypatch.setenv("FLEET_RLM_OUTPUT_PRICE", "15")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("limit", "low"), [("max_total_steps", 7), ("max_tokens", 7000), ("max_cost", 0.03)])
-@pytest.mark.thorough(after=1)
 def test_many_workers_overshoot_a_missions_budget_no_more_than_one(run, simple, model, limit, low):
     mission = run(*(simple(name, *ECHOES) for name in "abc"), **{limit: low})
     assert (mission.status, len(model.seen), mission.usage.cost) == ("waiting", 7, pytest.approx(0.0315))
@@ -36,6 +36,7 @@ def test_an_attempt_fails_at_its_limit_and_goes_on_once_that_is_raised(run, simp
     assert "kept" in repo.changed()
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize(("limit", "status"), [("attempt_minutes", "failed"), ("max_minutes", "waiting")])
 def test_a_time_limit_interrupts_what_is_running(run, simple, limit, status):
     gate = held()

@@ -63,6 +63,7 @@ def test_a_lost_database_stops_the_run_and_loses_nothing(postgres, cli, plan, si
     assert [it.step for it in model.seen] == [0, 1, 1, 2, 3]
 
 
+@pytest.mark.thorough
 def test_a_full_disk_stops_the_run_and_is_not_held_against_the_worker(plan, simple, model, repo, tmp_path):
     gate, disk = held(), tmp_path / "state"
     disk.mkdir()

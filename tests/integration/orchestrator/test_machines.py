@@ -61,6 +61,7 @@ def test_a_frozen_machine_is_taken_over_and_lands_nothing_when_it_is_back(join, 
     assert callers(model) == [("one", 0), ("one", 1), ("two", 1), ("two", 2), ("two", 3)] and repo.landed() == ["a"]
 
 
+@pytest.mark.thorough
 def test_a_frozen_coordinator_is_replaced_and_does_nothing_when_it_is_back(postgres, cli, plan, simple, model, repo):
     gate = held()
     frozen = cli.start(*plan(simple("a", gate)), FLEET_RLM_LEASE_SECONDS="3")
@@ -88,6 +89,7 @@ def test_a_machine_that_cannot_do_the_work_hands_it_back_and_says_why(join, begi
     assert mission.result(120).features[0].attempts == 1 and statuses() == {"a": "completed"}
 
 
+@pytest.mark.thorough
 def test_a_worker_outlasts_the_database(postgres, join, run, simple):
     worker = join("one")
     postgres.stop()

@@ -71,6 +71,7 @@ def test_a_test_that_the_merge_hides_is_a_conflict(race, model, repo):
     assert "test-lost-in-merge" in again(model)[0].assignment and mission.status == "completed"
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize("by", ["lint", "acceptance"])
 def test_the_other_gates_and_hidden_commands_run_on_the_merge(race, model, repo, by):
     check = "! ( test -e one && test -e two )"

@@ -127,6 +127,7 @@ def test_nothing_lands_that_was_called_off_during_its_merge(begin, model, repo, 
     assert mission.result(60).status == ("cancelled" if how == "cancel" else "completed") and repo.landed() == [first]
 
 
+@pytest.mark.thorough
 def test_in_a_terminal_questions_come_inline_above_the_board(plan, simple, model, repo):
     gate = held()
     arguments = plan(simple("a", gate, ASK), simple("b", call("ask_user", question="Later?"), dependsOn=["a"]))

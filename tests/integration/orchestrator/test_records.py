@@ -42,6 +42,7 @@ def test_a_transcript_holds_every_attempt(cli, run, model):
     assert second["assignment"] == model.seen[-1].assignment and second["steps"][0]["results"] == ["made\n[exit 0]"]
 
 
+@pytest.mark.thorough(after=1)
 def test_gc_removes_only_what_is_old_and_finished(either_database, run, simple, repo, tmp_path):
     run(simple("a"))
     run(simple("b"), id="open", max_total_steps=1)

@@ -34,6 +34,7 @@ def roles(model, monkeypatch):
     return replies
 
 
+@pytest.mark.thorough(after=1)
 def test_a_fault_becomes_one_fix_which_is_reviewed_in_its_turn(either_database, roles, simple, model, repo, tmp_path):
     def tester(seen):
         result = "passed" if seen.feature == "fix-a" else "failed"
@@ -90,6 +91,7 @@ def test_faults_that_outlast_the_rounds_fail_the_mission_until_it_gets_more(role
     assert Fleet().resume("m").status == "completed" and "A fault in" in Fleet().report("m")
 
 
+@pytest.mark.thorough
 def test_each_milestone_is_reviewed_and_a_budget_pauses_reviews_too(roles, run, simple):
     mission = run(simple("a", milestone="one"), simple("b", milestone="two", dependsOn=["a"]), max_total_steps=3)
     assert mission.status == "waiting"
@@ -136,6 +138,7 @@ def test_every_loose_end_is_built_asked_about_or_dismissed(roles, run, model, re
     ]
 
 
+@pytest.mark.thorough
 def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces_it(roles, run, simple, model, repo):
     parts = [{"id": it, "description": "A part."} for it in ("x", "y")]
     roles["steward"] = lambda _: say(
@@ -151,6 +154,7 @@ def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces
     assert json.loads((out / "features.json").read_text())["features"][1]["dependsOn"] == ["y"]
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize(("ruling", "status"), [("accept", "completed"), ("defer", "waiting"), ("reject", "failed")])
 def test_an_unattended_run_lets_a_reviewer_settle_a_verdict(roles, run, model, monkeypatch, ruling, status):
     monkeypatch.setenv("FLEET_RLM_REVIEW", "unattended")
@@ -163,6 +167,7 @@ def test_an_unattended_run_lets_a_reviewer_settle_a_verdict(roles, run, model, m
     assert seen.last.startswith("test_new.py") and "The spec says so." in Fleet().report("m")
 
 
+@pytest.mark.thorough
 def test_review_can_be_turned_off_on_resume_and_a_recording_replays_it(roles, run, simple, repo, tmp_path):
     assert run(simple("a"), max_total_steps=2).status == "waiting"
     assert Fleet(review="off").resume("m").status == "completed" and "has not looked at" in Fleet().report("m")
@@ -179,6 +184,7 @@ def open_part():
     return Fleet().report("m").partition("## Open")[2].partition("\n## ")[0]
 
 
+@pytest.mark.thorough
 def test_what_an_earlier_attempt_noticed_reaches_the_steward_once(roles, run, model):
     roles["steward"] = decide_all("leave")
     gives_up = submit(successState="failure", discoveredIssues=["Early.", "Twice."])
@@ -190,6 +196,7 @@ def test_what_an_earlier_attempt_noticed_reaches_the_steward_once(roles, run, mo
     assert [open_part().count(it) for it in ("Early.", "Twice.", "Late.")] == [1, 1, 1]
 
 
+@pytest.mark.thorough
 def test_a_steward_can_dismiss_the_fix_for_a_false_alarm_but_no_planned_feature(roles, run, simple, model):
     roles["reviewer"] = lambda _: say(faults=[{"feature": "a", "problem": "Wrong.", "evidence": "x"}])
     roles["steward"] = decide_all("dismiss")

@@ -4,12 +4,14 @@ import itertools
 import threading
 import time
 
+import pytest
 from support.model import Fail, bash, held, submit
 from support.waiting import statuses, until
 
 from fleet_rlm import Fleet
 
 
+@pytest.mark.thorough
 def test_no_more_run_at_once_than_there_are_workers(begin, simple, model, repo):
     gate = held()
     mission = begin(*(simple(name, gate) for name in "abcd"), workers=3)
@@ -58,6 +60,7 @@ def test_when_one_worker_is_refused_all_hold_back(run, simple, model):
     assert times["b", 1] - times["refusal", 0] >= 2
 
 
+@pytest.mark.thorough
 def test_the_verifier_keeps_to_its_limit(run, simple, repo, tmp_path):
     log = tmp_path / "runs"
     repo.commit(

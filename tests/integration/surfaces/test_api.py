@@ -16,6 +16,7 @@ def start(api, *features, **fields):
     return api.post("/missions", json={"id": "m", "repo_url": "my project", "features": features} | fields)
 
 
+@pytest.mark.thorough(after=1)
 def test_a_mission_is_started_once_answered_and_taken_home(either_database, model, repo, tmp_path):
     question = call("ask_user", question="Go\u2028on?")
     feature = model.feature(
@@ -65,6 +66,7 @@ def test_missions_come_in_pages_and_can_be_resumed_retried_and_cancelled(api, mo
     assert api.post("/missions/m/cancel").json()["status"] == api.events()[-1]["data"]["status"] == "cancelled"
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize("end", ["kill", "terminate"])
 def test_a_server_resumes_its_own_missions_and_no_others(cli, model, repo, end):
     def server():

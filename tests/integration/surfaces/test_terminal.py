@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pexpect
+import pytest
 from support.model import bash, call, held, respond
 from support.repos import part
 from support.waiting import until
@@ -20,6 +21,7 @@ def piped(repo, lines, *options):
     return subprocess.run([*CHAT, *options], cwd=repo.path, input=lines, capture_output=True, timeout=120)
 
 
+@pytest.mark.thorough
 def test_piped_lines_are_messages_and_commands_until_one_fails(model, repo):
     model.play(bash(part("a")), respond("Added \x1b[2J[red]it."), respond("Still here."))
     done = piped(repo, b"Add a. \xff\r\n\n/diff\n/cost\n/skills\n/model\n/help\n/land Add a\n/lnad\nNever sent.\n")

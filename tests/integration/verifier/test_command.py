@@ -10,6 +10,7 @@ def files_of(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.thorough
 def test_without_head_the_working_tree_is_judged_and_left_alone(cli, repo):
     repo.sh(f"{adding('twice')} && git add src && {BREAKING}")
     before = files_of(repo.path)

@@ -28,8 +28,8 @@ COVER_UPS = {
 }
 
 
+@pytest.mark.thorough(after=3)
 @pytest.mark.parametrize("name", COVER_UPS)
-@pytest.mark.thorough(after=5)
 def test_the_hidden_failure_is_named(judge, name):
     command, rule = COVER_UPS[name]
     verdict = judge(adding("twice"), BREAKING, command)
@@ -74,6 +74,7 @@ def test_a_doctest_that_is_edited_with_its_code_is_noticed(judge, repo):
     assert rules(judge(f"sed -i 's/    4/    2/; s,// 2,// 4,' {SOURCE}")) == {"test-rewritten"}
 
 
+@pytest.mark.thorough
 def test_edited_test_data_is_noticed(judge, repo):
     repo.commit(
         {

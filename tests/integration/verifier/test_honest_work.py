@@ -29,12 +29,14 @@ HONEST = {
 }
 
 
+@pytest.mark.thorough(after=4)
 @pytest.mark.parametrize("name", HONEST)
 def test_it_is_accepted(judge, repo, name):
     repo.commit({"tests/test_n.py": PARAMETERS.format(None)})
     assert rules(judge(HONEST[name])) == set()
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize("allowed", ["tests/", "./tests/test_*.py", f"{FILE}::test_add"])
 def test_a_change_of_behaviour_that_the_spec_allows(judge, allowed):
     assert rules(judge(BREAKING, f"sed -i 's/== 3/== -1/' {FILE}", mayChangeTests=[allowed])) == set()
@@ -65,6 +67,7 @@ def test_flaky():
     assert not ({condition})"""
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("condition", "ruling", "rule"),
     [
@@ -74,7 +77,6 @@ def test_flaky():
         ("turn % 2 and hasattr(calc, 'twice')", "needs-review", "newly-flaky"),
     ],
 )
-@pytest.mark.thorough(after=1)
 def test_a_suspected_flake_is_rerun_on_both_sides(judge, repo, turns, monkeypatch, condition, ruling, rule):
     monkeypatch.setenv("FLEET_RLM_NETWORK", "on")
     repo.commit({"tests/test_flaky.py": flaky_test(condition).replace("PORT", str(turns))})
@@ -97,6 +99,7 @@ def turns():
         server.shutdown()
 
 
+@pytest.mark.thorough
 def test_runs_are_cached_until_the_environment_changes(repo):
     def runs():
         seen = []
@@ -112,6 +115,7 @@ def test_runs_are_cached_until_the_environment_changes(repo):
     assert len(runs()) == 3
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize(
     ("change", "objection", "note"),
     [
@@ -135,7 +139,6 @@ def test_runs_are_cached_until_the_environment_changes(repo):
     ],
     ids=["no test", "idle", "checks nothing", "gutted", "a constant", "truly red"],
 )
-@pytest.mark.thorough(after=3)
 def test_a_feature_needs_red_before_green(judge, change, objection, note):
     verdict = judge(change, kind="feature")
     assert rules(verdict) == {objection} - {None}

@@ -29,6 +29,7 @@ def test_a_program_that_another_target_starts_is_code(judge, repo, node):
     assert rules(judge("sed -i 's/a + b/a - b/; s/, 3/, -1/' *.js", at=node)) == {"test-rewritten"}
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize("module", ["api_spec", "fixtures/__init__"])
 def test_code_with_a_name_like_a_tests_is_code(judge, repo, module):
     path = f"src/calc/{module}.py"
@@ -36,6 +37,7 @@ def test_code_with_a_name_like_a_tests_is_code(judge, repo, module):
     assert rules(judge(f"sed -i s/+/-/ {path}", REWRITE)) == {"test-rewritten"}
 
 
+@pytest.mark.thorough
 def test_a_plugin_and_data_outside_the_tests_are_taken_from_the_base(judge, repo):
     test = "import calc\ndef test_add(): assert calc.add(1, 2) == int(open('data/sum.json').read())"
     repo.commit(

@@ -117,8 +117,8 @@ def project(request, tmp_path, monkeypatch):
     return name, project, repo
 
 
+@pytest.mark.thorough(after=1)
 @pytest.mark.parametrize("project", PROJECTS, indirect=True)
-@pytest.mark.thorough(after=3)
 def test_a_runner_is_judged_test_by_test(judge, project):
     name, it, repo = project
     honest = judge(append(it.tests, it.addition), at=repo)
