@@ -12,7 +12,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def repointed(old: Code, new: Code, changed: Sequence[str]) -> set[str]:
-    """Test files whose old tests still say the same, though of other modules or in another file."""
+    """Test files whose old tests still say the same, though of other modules or in a new file, which counts too."""
     tests = [it for it in changed if it.endswith(".py") and TEST.search(it)]
     before = {it: _Canonical(old, new, it).statements() for it in tests if it in old.files}
     after = {it: _Canonical(new, old, it).statements() for it in tests if it in new.files}
@@ -26,9 +26,10 @@ def repointed(old: Code, new: Code, changed: Sequence[str]) -> set[str]:
         kept = (
             now.get(key, text if path == host and key.startswith("test") else None) == text for key, text in was.items()
         )
-        return adds_only_tests and all(kept)
+        return adds_only_tests and all(kept) and (path == host or any(it.startswith("test") for it in was))
 
-    return {it for it in before if any(goes_on_in(it, host) for host in ([it] if it in after else after))}
+    pairs = [(it, host) for it in before for host in ([it] if it in after else after) if goes_on_in(it, host)]
+    return {it for it, _ in pairs} | {host for _, host in pairs if host not in before}
 
 
 class _Canonical(ast.NodeTransformer):

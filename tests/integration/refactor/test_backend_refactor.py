@@ -42,6 +42,7 @@ def test_other_workers_are_not_offered_those_tools(run, model):
     ("command", "rule"),
     [
         ("rm pkg/c.py test_c.py", None),
+        ("for it in test_*; do mv $it ${it%.py}_moved.py; done", None),
         ("rm pkg/b.py test_b.py", "dangling-import"),
         (f"{append('pkg/a.py', 'import pkg.c')}; {append('pkg/c.py', 'import pkg.a')}", "import-cycle"),
         (put("pkg/config/x.py", "x = 1"), "off-limits"),
