@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import Ref, parse
-from fleet_rlm.analysis.reading import bindings, dotted
+from fleet_rlm.analysis.reading import all_bindings, bindings, dotted
 from fleet_rlm.analysis.usage import TEST
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -37,7 +37,7 @@ class _Canonical(ast.NodeTransformer):
 
     def __init__(self, code: Code, other: Code, path: str) -> None:
         self._code, self._other, self._path, self._tree = code, other, path, parse(code.files[path])
-        self._aliases = _aliases(self._tree)
+        self._aliases = dict(all_bindings(self._tree))
 
     def statements(self) -> dict[str, str]:
         """By a key that starts with `test` for a test."""
@@ -102,12 +102,12 @@ def tests_of_the_deleted(old: Code, new: Code, changed: Sequence[str]) -> Iterat
         nodes = list(ast.walk(node))
         inner = {id(it.value) for it in nodes if isinstance(it, ast.Attribute)}
         chains = {it.arg if isinstance(it, ast.arg) else dotted(it) for it in nodes if id(it) not in inner}
-        parts = [it.partition(".") for it in chains | _aliases(node).keys()]
+        parts = [it.partition(".") for it in chains | dict(all_bindings(node)).keys()]
         return bool(chains & helpers) or any(is_gone(path, aliases[a] + b + c) for a, b, c in parts if a in aliases)
 
     for path in (it for it in changed if it in old.modules and TEST.search(it)):
         tree = parse(old.files[path])
-        aliases, helpers = _aliases(tree), set[str]()
+        aliases, helpers = dict(all_bindings(tree)), set[str]()
         for node in tree.body if tree else ():
             methods = [it for it in node.body if isinstance(it, _Function)] if isinstance(node, ast.ClassDef) else []
             in_set_up = any(uses(path, it, aliases, helpers) for it in methods if not it.name.startswith("test"))
@@ -116,8 +116,3 @@ def tests_of_the_deleted(old: Code, new: Code, changed: Sequence[str]) -> Iterat
             if isinstance(node, _Function) and uses(path, node, aliases, helpers):
                 helpers.add(node.name)
                 yield f"{path}::{node.name}"
-
-
-def _aliases(tree: ast.AST | None) -> dict[str, str]:
-    imports = (it for it in ast.walk(tree or ast.Pass()) if isinstance(it, ast.Import | ast.ImportFrom))
-    return {name: full for it in imports for name, full in bindings(it).items()}

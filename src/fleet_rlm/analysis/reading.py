@@ -38,6 +38,12 @@ def bindings(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
     return {it.asname or it.name: start + it.name for it in node.names}
 
 
+def all_bindings(tree: ast.AST | None) -> list[tuple[str, str]]:
+    """Those of every import in it, at any depth."""
+    imports = (it for it in ast.walk(tree or ast.Pass()) if isinstance(it, ast.Import | ast.ImportFrom))
+    return [pair for it in imports for pair in bindings(it).items()]
+
+
 def _pattern(node: ast.JoinedStr) -> str:
     return "".join(str(it.value) if isinstance(it, ast.Constant) else "*" for it in node.values)
 

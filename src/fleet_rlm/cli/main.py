@@ -3,73 +3,13 @@
 import gc
 import io
 import sys
-from collections.abc import Callable
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import click
 
+from fleet_rlm.cli.flags import batch_flag, json_flag, limit_flags, repo_flag, sandbox_flag, server_flags
 from fleet_rlm.cli.refactor import refactor
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-def _as_json() -> Decorator:
-    return click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
-
-
-def _repo() -> Decorator:
-    return click.option("--repo", default=".", metavar="PATH", help="The git checkout. Default: this folder.")
-
-
-def _sandbox() -> Decorator:
-    return click.option(
-        "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
-    )
-
-
-def _batch() -> Decorator:
-    return click.option("--batch-concurrency", type=int, metavar="N", help="Sub-calls at once. Default: 8.")
-
-
-def _limits(command: Callable[..., Any]) -> Callable[..., Any]:
-    options = [
-        click.option("--workers", type=int, metavar="N", help="Features built at once on this machine. Default: 4."),
-        click.option("--attempts", type=int, metavar="N", help="Fresh workers for each feature. Default: 2."),
-        click.option("--max-steps", type=int, metavar="N", help="Model replies in each attempt. Default: 100."),
-        click.option("--attempt-tokens", type=int, metavar="N", help="End an attempt after this many tokens."),
-        click.option("--attempt-cost", type=float, metavar="USD", help="End an attempt after this many dollars."),
-        click.option("--attempt-minutes", type=float, metavar="N", help="End an attempt after this long."),
-        click.option("--max-total-steps", type=int, metavar="N", help="Pause the mission after this many replies."),
-        click.option("--max-tokens", type=int, metavar="N", help="Pause the mission after this many tokens."),
-        click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
-        click.option("--max-minutes", type=float, metavar="N", help="Pause the mission after this much work."),
-        click.option("--review-rounds", type=int, metavar="N", help="Fixes in a row for one feature. Default: 2."),
-        click.option("--max-added-features", type=int, metavar="N", help="Beyond the plan's own. Default: 10."),
-        click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def _server(port: int) -> Decorator:
-    options = [
-        click.option("--port", type=click.IntRange(0, 65535), default=port, metavar="N", help=f"Default: {port}."),
-        click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1, this machine alone."),
-        click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which clients reach it."),
-        click.option(
-            "--root",
-            type=Path,
-            default=".",
-            metavar="FOLDER",
-            help="Clients reach no path outside. Default: this folder.",
-        ),
-        click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL."),
-        _sandbox(),
-    ]
-    return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
 
 
 @click.group(commands=[refactor], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -94,14 +34,14 @@ def main() -> None:
 @click.option("--id", metavar="ID", help="Names the mission and its branch, fleet/ID.")
 @click.option("--skill", default="backend-worker", metavar="NAME", help="For features that name none.")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
-@_sandbox()
+@sandbox_flag()
 @click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for workers to read.")
 @click.option("--volume", metavar="NAME", help="Where workers save files. Default: the repository's own.")
-@_batch()
-@_limits
+@batch_flag()
+@limit_flags
 @click.option("--record", metavar="FILE", help="Write the model's replies to a file.")
 @click.option("--replay", metavar="FILE", help="Take the replies from such a file, and call no model.")
-@_as_json()
+@json_flag()
 def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
     """Build features, and land each verified one on a new branch.
 
@@ -122,8 +62,8 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 @main.command()
 @click.argument("id")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: the mission's own.")
-@_limits
-@_as_json()
+@limit_flags
+@json_flag()
 def resume(id: str, as_json: bool, model: str | None, **limits: Any) -> None:
     """Carry on with a mission from its last finished step."""
     from fleet_rlm.cli import actions
@@ -135,7 +75,7 @@ def resume(id: str, as_json: bool, model: str | None, **limits: Any) -> None:
 @click.argument("id")
 @click.argument("text")
 @click.option("--question", metavar="ID", help="The question's id, or its feature's. Needed if several are open.")
-@_as_json()
+@json_flag()
 def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
     """Answer a question. To a review, TEXT is `accept` or the reason to reject."""
     from fleet_rlm.cli import actions
@@ -147,7 +87,7 @@ def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
 @click.argument("id")
 @click.argument("feature")
 @click.option("--note", default="", metavar="TEXT", help="What its next workers should know.")
-@_as_json()
+@json_flag()
 def retry(id: str, feature: str, note: str, as_json: bool) -> None:
     """Give a failed feature its attempts anew."""
     from fleet_rlm.cli import actions
@@ -158,7 +98,7 @@ def retry(id: str, feature: str, note: str, as_json: bool) -> None:
 @main.command()
 @click.argument("id")
 @click.argument("feature")
-@_as_json()
+@json_flag()
 def skip(id: str, feature: str, as_json: bool) -> None:
     """Go on without a feature, and let its dependants start."""
     from fleet_rlm.cli import actions
@@ -168,7 +108,7 @@ def skip(id: str, feature: str, as_json: bool) -> None:
 
 @main.command()
 @click.argument("id")
-@_as_json()
+@json_flag()
 def cancel(id: str, as_json: bool) -> None:
     """End a mission for good. What has landed stays."""
     from fleet_rlm.cli import actions
@@ -179,7 +119,7 @@ def cancel(id: str, as_json: bool) -> None:
 @main.command()
 @click.option("--workers", type=int, default=4, metavar="N", help="Attempts at once. Default: 4.")
 @click.option("--model", metavar="PROVIDER/NAME", help="It takes only missions that use it. Default: FLEET_RLM_MODEL.")
-@_sandbox()
+@sandbox_flag()
 def worker(workers: int, **settings: Any) -> None:
     """Work on other machines' missions, through FLEET_RLM_DATABASE_URL."""
     from fleet_rlm.cli import actions
@@ -190,7 +130,7 @@ def worker(workers: int, **settings: Any) -> None:
 @main.command("gc")
 @click.option("--older-than", type=float, default=30, metavar="DAYS", help="Default: 30.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
-@_as_json()
+@json_flag()
 def collect(older_than: float, dry_run: bool, as_json: bool) -> None:
     """Remove old finished missions, chats and caches. Branches stay."""
     from fleet_rlm.cli import actions
@@ -210,15 +150,15 @@ def transcript(id: str, feature: str | None) -> None:
 
 
 @main.command()
-@_repo()
+@repo_flag()
 @click.option("--base", metavar="REV", help="What the change is to be merged into. Default, without --head: HEAD.")
 @click.option("--head", metavar="REV", help="The change. Default: the working tree.")
 @click.option("--handoff", metavar="FILE", help="Check this handoff's claims too.")
 @click.option("--feature", metavar="FILE", help="The spec: its kind, offLimits, mayChangeTests and acceptance.")
 @click.option("--coverage", is_flag=True, help="Report the changed Python lines that no test ran.")
-@_sandbox()
+@sandbox_flag()
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
-@_as_json()
+@json_flag()
 def verify(as_json: bool, markdown: bool, sandbox: str | None, **options: Any) -> None:
     """Judge anyone's change, with no model and no key.
 
@@ -234,7 +174,7 @@ def verify(as_json: bool, markdown: bool, sandbox: str | None, **options: Any) -
 @main.command()
 @click.option("--live", is_flag=True, help="Use your model in place of the recording.")
 @click.option("--sandbox", default="local", metavar="local|daytona|none", help="Default: local, whatever the settings.")
-@_as_json()
+@json_flag()
 def demo(live: bool, sandbox: str, as_json: bool) -> None:
     """Run a small example mission. It needs no key."""
     from fleet_rlm.cli import actions
@@ -244,7 +184,7 @@ def demo(live: bool, sandbox: str, as_json: bool) -> None:
 
 @main.command()
 @click.argument("id", required=False)
-@_as_json()
+@json_flag()
 def status(id: str | None, as_json: bool) -> None:
     """Show one mission, or list them all."""
     from fleet_rlm.cli import actions
@@ -256,7 +196,7 @@ def status(id: str | None, as_json: bool) -> None:
 @click.argument("id")
 @click.option("--full", is_flag=True, help="With each call's arguments and output, and the verifier's evidence.")
 @click.option("--follow", "-f", is_flag=True, help="Go on while it runs, with the live board in a terminal.")
-@_as_json()
+@json_flag()
 def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
     """Show what happened in a mission, step by step."""
     from fleet_rlm.cli import actions
@@ -265,9 +205,9 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
 
 
 @main.command()
-@_repo()
+@repo_flag()
 @click.option("--claude", is_flag=True, help="Also write skills, agents and an MCP entry for Claude Code.")
-@_as_json()
+@json_flag()
 def init(repo: str, claude: bool, as_json: bool) -> None:
     """Write .factory/ from what the repository holds."""
     from fleet_rlm.cli import actions
@@ -276,9 +216,9 @@ def init(repo: str, claude: bool, as_json: bool) -> None:
 
 
 @main.command()
-@_repo()
-@_sandbox()
-@_as_json()
+@repo_flag()
+@sandbox_flag()
+@json_flag()
 def doctor(repo: str, sandbox: str | None, as_json: bool) -> None:
     """Try git, the model, the sandbox and the gates."""
     from fleet_rlm.cli import actions
@@ -289,7 +229,7 @@ def doctor(repo: str, sandbox: str | None, as_json: bool) -> None:
 @main.command("daytona-smoke")
 @click.option("--repo", required=True, metavar="URL|PATH", help="A repository to send in.")
 @click.option("--ref", default="HEAD", metavar="REV", help="Default: HEAD.")
-@_as_json()
+@json_flag()
 def daytona_smoke(repo: str, ref: str, as_json: bool) -> None:
     """Try your Daytona account: key, create, clone, run, interpreter, volume and delete."""
     from fleet_rlm.cli import actions
@@ -301,12 +241,12 @@ def daytona_smoke(repo: str, ref: str, as_json: bool) -> None:
 @click.argument("question")
 @click.argument("paths", nargs=-1)
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
-@_sandbox()
-@_batch()
+@sandbox_flag()
+@batch_flag()
 @click.option("--max-steps", type=int, default=20, metavar="N", help="Pieces of code that it may run. Default: 20.")
 @click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens.")
 @click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars.")
-@_as_json()
+@json_flag()
 def ask(question: str, paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Answer a question from documents or a repository, with checked quotations.
 
@@ -322,8 +262,8 @@ def ask(question: str, paths: tuple[str, ...], as_json: bool, **options: Any) ->
 @click.argument("name", required=False)
 @click.argument("path", default="")
 @click.option("--download", metavar="FOLDER", help="Copy the files there.")
-@_sandbox()
-@_as_json()
+@sandbox_flag()
+@json_flag()
 def volumes(name: str | None, path: str, download: str | None, sandbox: str | None, as_json: bool) -> None:
     """List the volumes, or the files that workers saved in one."""
     from fleet_rlm.cli import reading
@@ -347,12 +287,12 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
 )
 @click.option("--list", "listing", is_flag=True, help="List the stored chats.")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: the chat's own, or FLEET_RLM_MODEL.")
-@_sandbox()
+@sandbox_flag()
 @click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
 @click.option("--volume", metavar="NAME", help="Where it saves files. Default: the repository's own.")
-@_batch()
+@batch_flag()
 @click.option("--max-steps", type=int, default=50, metavar="N", help="Model replies in each turn. Default: 50.")
-@_as_json()
+@json_flag()
 def chat(listing: bool, as_json: bool, **options: Any) -> None:
     """Talk with an agent that works on a sandboxed copy of a repository.
 
@@ -369,7 +309,7 @@ def chat(listing: bool, as_json: bool, **options: Any) -> None:
 
 
 @main.command("serve-api")
-@_server(8000)
+@server_flags(8000)
 def serve_api(**options: Any) -> None:
     """Serve missions, verdicts and chat over HTTP. Clients need FLEET_RLM_TOKEN, or the token that is printed."""
     from fleet_rlm.cli import servers
@@ -381,7 +321,7 @@ def serve_api(**options: Any) -> None:
 @click.option(
     "--transport", type=click.Choice(["stdio", "streamable-http", "http"]), default="stdio", help="Default: stdio."
 )
-@_server(8001)
+@server_flags(8001)
 def serve_mcp(**options: Any) -> None:
     """Serve missions, verdicts and answers to an MCP client."""
     from fleet_rlm.cli import servers
@@ -396,12 +336,12 @@ def serve_mcp(**options: Any) -> None:
 @click.option("--ref", default="HEAD", metavar="REV", help="Default: HEAD.")
 @click.option("--out", "folder", metavar="FOLDER", help="Default: a new one in the home, out of the workers' sight.")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
-@_sandbox()
+@sandbox_flag()
 @click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
 @click.option("--max-steps", type=int, metavar="N", help="Model replies. Default: 100.")
 @click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens.")
 @click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars.")
-@_as_json()
+@json_flag()
 def plan(model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Turn a goal into a mission folder for you to edit and run."""
     from fleet_rlm.cli import planning
@@ -413,7 +353,7 @@ def plan(model: str | None, sandbox: str | None, as_json: bool, **options: Any) 
 
 @main.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
-@_as_json()
+@json_flag()
 def inspect(file: Path, as_json: bool) -> None:
     """Show how a plan, mission folder, skill, manifest, contract or handoff is read."""
     from fleet_rlm.cli import inspecting
@@ -423,7 +363,7 @@ def inspect(file: Path, as_json: bool) -> None:
 
 @main.command()
 @click.argument("id")
-@_as_json()
+@json_flag()
 def report(id: str, as_json: bool) -> None:
     """Print a mission in Markdown, for a pull request."""
     from fleet_rlm.cli import actions
@@ -434,7 +374,7 @@ def report(id: str, as_json: bool) -> None:
 @main.command()
 @click.argument("id")
 @click.option("--out", metavar="FOLDER", help="Default: ID-export.")
-@_as_json()
+@json_flag()
 def export(id: str, out: str | None, as_json: bool) -> None:
     """Write a mission's features and handoffs in Factory's form."""
     from fleet_rlm.cli import actions

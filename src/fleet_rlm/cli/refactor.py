@@ -1,13 +1,10 @@
 """The `refactor` commands and their flags."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-
-def _json(command: Callable[..., Any]) -> Callable[..., Any]:
-    return click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")(command)
+from fleet_rlm.cli.flags import json_flag
 
 
 @click.group()
@@ -38,7 +35,7 @@ def refactor() -> None:
 )
 @click.option("--train-tolerance", multiple=True, metavar="N|N%", help="The same for phase 2. Default: 1%.")
 @click.option("--sandbox", metavar="local|daytona|none", help="Default: local.")
-@_json
+@json_flag()
 def init(sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Make the folder PROJECT, with a copy of the code and a plan."""
     from fleet_rlm.cli import refactoring
@@ -60,7 +57,7 @@ def init(sandbox: str | None, as_json: bool, **options: Any) -> None:
 @click.option("--max-steps", type=int, metavar="N", help="Model replies. Default: 100.")
 @click.option("--max-tokens", type=int, metavar="N", help="Stop after this many tokens.")
 @click.option("--max-cost", type=float, metavar="USD", help="Stop after this many dollars.")
-@_json
+@json_flag()
 def run(project: str | None, model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Run one round, or go on with an unfinished one."""
     from fleet_rlm.cli import refactoring
@@ -70,7 +67,7 @@ def run(project: str | None, model: str | None, sandbox: str | None, as_json: bo
 
 @refactor.command()
 @click.argument("project", required=False)
-@_json
+@json_flag()
 def status(project: str | None, as_json: bool) -> None:
     """Show a project's progress."""
     from fleet_rlm.cli import refactoring
@@ -80,7 +77,7 @@ def status(project: str | None, as_json: bool) -> None:
 
 @refactor.command()
 @click.argument("project", required=False)
-@_json
+@json_flag()
 def report(project: str | None, as_json: bool) -> None:
     """Write an audit of the rounds, as one HTML file."""
     from fleet_rlm.cli import refactoring

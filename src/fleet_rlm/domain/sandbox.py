@@ -30,6 +30,10 @@ class Result:
     def ok(self) -> bool:
         return self.exit_code == 0 and self.killed_for is None
 
+    @property
+    def fate(self) -> str:
+        return f"was killed at its {self.killed_for} limit" if self.killed_for else f"exited {self.exit_code}"
+
 
 class Process(Protocol):
     def read(self, wait: float = 0, stop: Event | None = None) -> Result:

@@ -14,7 +14,7 @@ from fleet_rlm.domain.sandbox import Environment, Fittings, Waiter
 from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.formats import documents
-from fleet_rlm.orchestrator import budget, models
+from fleet_rlm.orchestrator import budget
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.orchestrator.meter import Meter
 from fleet_rlm.runtime.rlm.reader import Reader, Shelf
@@ -58,7 +58,7 @@ def ask(
     machine: Machine, question: str, paths: Sequence[Path], limits: Limits, report: Report, stop: threading.Event
 ) -> Answer:
     files = staging.gather(paths)
-    meter = Meter(models.live(machine.settings, limits, machine.pace).stopped_by(stop, report), limits, stop, report)
+    meter = Meter(machine, limits, stop, report)
     with machine.work_folder() as folder:
         sandboxes, texts = machine.sandboxes(folder, machine.settings.sandbox), _Texts(folder / "context")
         for name, file in files.items():

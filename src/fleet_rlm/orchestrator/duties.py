@@ -12,9 +12,10 @@ from fleet_rlm.domain.step import Step
 from fleet_rlm.domain.text import clip, one_line, printable
 from fleet_rlm.orchestrator import follow_ups
 from fleet_rlm.orchestrator.site import Site
+from fleet_rlm.runtime.agent.signatures import assigned
 from fleet_rlm.runtime.prompts import feedback
 from fleet_rlm.runtime.prompts import review as prompts
-from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, outline
+from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, house_rules, outline
 from fleet_rlm.runtime.tools import read_only
 
 MAX_DIFFS = 80_000
@@ -33,10 +34,7 @@ class Duty:
 
     @property
     def signature(self) -> type[dspy.Signature]:
-        outputs = {
-            name: (kind, dspy.OutputField()) for name, kind in {"summary": str, **_OUTPUTS[self._mandate.role]}.items()
-        }
-        return dspy.make_signature({"assignment": (str, dspy.InputField()), **outputs}, self.instructions)
+        return assigned(self.instructions, {"summary": str, **_OUTPUTS[self._mandate.role]})
 
     @property
     def tools(self) -> list[Callable[..., Any]]:
@@ -51,7 +49,7 @@ class Duty:
             room = follow_ups.room(ledger)
         sections = {
             "mission.md": clip(site.order.brief or tree.prose(".factory/mission.md"), MAX_DOCUMENT),
-            "AGENTS.md": clip(tree.prose("AGENTS.md") or tree.prose("CLAUDE.md"), MAX_DOCUMENT),
+            "AGENTS.md": house_rules(tree),
             "Repository": f"Files: {outline(tree)}\nYou have {site.order.limits.max_steps} steps (replies).",
             "Services": services,
         }

@@ -1,34 +1,34 @@
 """`plan`: an agent that only looks turns a goal into a mission folder, or finds a serial plan's dependencies."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dspy
-
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.draft import Dependency, Draft, PlannedFeature
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage, Pause
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Pause
 from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.feature import Feature, dependencies
 from fleet_rlm.domain.mission import Limits, Question
 from fleet_rlm.domain.sandbox import Fittings
-from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.formats.features import Plan, parse_features
 from fleet_rlm.formats.writing import write_mission
-from fleet_rlm.orchestrator import models, plan_checks
+from fleet_rlm.orchestrator import plan_checks
 from fleet_rlm.orchestrator.bench import Bench
+from fleet_rlm.orchestrator.lifecycle import Asker
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.orchestrator.meter import Meter
+from fleet_rlm.orchestrator.solo import Solo
 from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.driver import Driver, Stopped
+from fleet_rlm.runtime.agent.signatures import assigned
 from fleet_rlm.runtime.prompts import planner, review
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import discover_tools, read_only
@@ -37,7 +37,6 @@ from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.mirror import Mirror
 
 MAX_GOAL, MAX_SEND_BACKS = 30_000, 3
-Asker = Callable[[Question, Callable[[], bool]], str | None]
 _FROM_A_GOAL = {"mission": str, "contract": list[Assertion], "features": list[PlannedFeature]}
 
 
@@ -62,9 +61,7 @@ def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report)
     if job.folder.exists() and not (job.folder.is_dir() and not any(job.folder.iterdir())):
         raise FleetError(f"{job.folder} is in the way. Give --out an empty or a new folder.")
     stop, (repository, base, _) = threading.Event(), machine.locate(job.repo, job.ref)
-    meter = Meter(
-        models.live(machine.settings, job.limits, machine.pace).stopped_by(stop, report), job.limits, stop, report
-    )
+    meter = Meter(machine, job.limits, stop, report)
     with machine.work_folder() as folder:
         mirror, kit = (
             Mirror.create(folder / "mirror.git", repository, base),
@@ -86,8 +83,6 @@ def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report)
 
 
 class _Planner:
-    """The agent's `Host`."""
-
     def __init__(self, job: Commission, verifier: Verifier, meter: Meter, asker: Asker | None, report: Report) -> None:
         self._job, self._verifier, self._meter, self._asker, self._report = job, verifier, meter, asker, report
         self._environments, self._skills = verifier.environments, Skills(verifier.environments.rulebook)
@@ -99,10 +94,7 @@ class _Planner:
         given, environments = self._job.given, self._environments
         goal, features = (given, ()) if isinstance(given, str) else (given.brief, given.features)
         outputs: dict[str, Any] = {"dependencies": list[Dependency]} if features else _FROM_A_GOAL
-        fields = {"assignment": (str, dspy.InputField())} | {
-            it: (kind, dspy.OutputField()) for it, kind in outputs.items()
-        }
-        signature = dspy.make_signature(fields, planner.FROM_A_PLAN if features else planner.FROM_A_GOAL)
+        signature = assigned(planner.FROM_A_PLAN if features else planner.FROM_A_GOAL, outputs)
         agent = FleetAgent(read_only(discover_tools(), may_ask=True), self._job.limits.max_steps, signature=signature)
         equip = partial(ToolContext, stop=environments.stop, ask=self._ask, complete=self._meter.complete)
         attempt = Attempt(mission="", feature="", number=1, start=environments.base)
@@ -113,26 +105,9 @@ class _Planner:
             )
             if staged := self._bench.copy.sandbox.context:
                 opening += f"\n\n{planner.staged(staged)}"
-            Driver(self._meter, self, self._report).run(agent, opening)
+            Driver(self._meter, Solo(self._bench, environments.stop, self._submit), self._report).run(agent, opening)
 
-    def before_reply(self) -> None:
-        if self._environments.stop.is_set():
-            raise Interrupted
-
-    def after_reply(self, step: int, reply: Reply) -> None:
-        """The meter has reported it."""
-
-    def after_step(self, steps: Sequence[Step], window: Window) -> None:
-        """Nothing is stored until there is a plan."""
-
-    def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any:
-        self.before_reply()
-        try:
-            return self._bench.run_tool(invoke)
-        except FleetError as error:
-            raise Outage(str(error)) from None
-
-    def submit(self, outputs: dict[str, Any]) -> str | None:
+    def _submit(self, outputs: dict[str, Any]) -> str | None:
         given = self._job.given
         try:
             self.made = (

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import encodable
 from fleet_rlm.integrations.git import Git, GitError
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
@@ -35,9 +37,7 @@ def opened(folder: Path) -> Repository:
 
 
 def commit(repository: Repository, mirror: Mirror, tree: str, parent: str, message: str) -> str:
-    made = mirror.git(
-        "commit-tree", "-p", parent, tree, stdin=message.encode(errors="replace"), env=repository.identity()
-    )
+    made = mirror.commit(Snapshot(tree=tree), parent, encodable(message), repository.identity())
     repository.receive(mirror.pack(made, parent))
     return made
 

@@ -1,6 +1,5 @@
 """The mechanical pass over the files that a round has touched."""
 
-import ast
 import posixpath
 import shlex
 import sys
@@ -9,7 +8,7 @@ from contextlib import closing
 
 from fleet_rlm.analysis import faults
 from fleet_rlm.analysis.facts import Facts, parse
-from fleet_rlm.analysis.reading import bindings
+from fleet_rlm.analysis.reading import all_bindings
 from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.workspace.tree import Edits
 
@@ -65,11 +64,6 @@ def clean(lab: Lab, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
 
 def _drops_a_side_effect(earlier: Facts | None, source: bytes, tidied: bytes) -> bool:
     """An import that was not used before the round either may be there to register something."""
-
-    def imports(data: bytes) -> set[tuple[str, str]]:
-        nodes = (it for it in ast.walk(parse(data) or ast.Pass()) if isinstance(it, ast.Import | ast.ImportFrom))
-        return {pair for it in nodes for pair in bindings(it).items()}
-
     used = {it.partition(".")[0] for it in earlier.reads} if earlier else set()
-    dropped = imports(source) - imports(tidied)
+    dropped = set(all_bindings(parse(source))) - set(all_bindings(parse(tidied)))
     return any(name not in used and full.partition(".")[0] not in sys.stdlib_module_names for name, full in dropped)

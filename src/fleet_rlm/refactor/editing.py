@@ -1,17 +1,16 @@
 """The worker of a round, for the edits that need judgment."""
 
-from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import FleetError, Interrupted, Outage
+from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.orchestrator import rulings
 from fleet_rlm.orchestrator.bench import Bench
+from fleet_rlm.orchestrator.solo import Solo
 from fleet_rlm.refactor import tiers
 from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.runtime.agent.agent import FleetAgent
@@ -35,8 +34,6 @@ class Edit(NamedTuple):
 
 
 class Editor:
-    """The agent's `Host`."""
-
     def __init__(self, lab: Lab, feature: Feature, before: str) -> None:
         self._lab, self._before, self._sent_back = lab, before, 0
         skills = Skills(lab.verifier.environments.rulebook)
@@ -65,30 +62,12 @@ class Editor:
                 services=str(self._bench.services),
             )
             try:
-                Driver(model, self, lab.report).run(agent, str(assignment))
+                Driver(model, Solo(self._bench, lab.stop, self._submit), lab.report).run(agent, str(assignment))
             except Stopped as stop:
                 return Edit(None, str(stop))
         return self._made
 
-    def before_reply(self) -> None:
-        if self._lab.stop.is_set():
-            raise Interrupted
-
-    def after_reply(self, step: int, reply: Reply) -> None:
-        """Whoever lent the model counts its calls."""
-
-    def after_step(self, steps: Sequence[Step], window: Window) -> None:
-        """After a kill, the edit starts again."""
-
-    def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any:
-        self.before_reply()
-        try:
-            self._bench.log.before(name)
-            return self._bench.run_tool(invoke)
-        except FleetError as error:
-            raise Outage(str(error)) from None
-
-    def submit(self, outputs: dict[str, Any]) -> str | None:
+    def _submit(self, outputs: dict[str, Any]) -> str | None:
         handoff: Handoff = outputs["handoff"]
         if handoff.success_state != "success" or handoff.return_to_orchestrator:
             raise Stopped(rulings.given_up(handoff).reason)

@@ -94,11 +94,10 @@ class Lab:
             found = {name: _read(sandbox, f"{ours}/{name}") for name in ("last", "loaded", "forwards", "output.tar")}
             root = f"{sandbox.root}/"
         _unpack(found["output.tar"], folder / "output")
-        how = f"was killed at its {result.killed_for} limit" if result.killed_for else f"exited {result.exit_code}"
         loaded = {it.removeprefix(root) for it in os.fsdecode(found["loaded"]).splitlines()}
         done = launch.but(
             exit_code=result.exit_code or int(not result.ok),
-            problem="" if result.ok else f"`{clip(launch.command, 300)}` {how}:\n{said}",
+            problem="" if result.ok else f"`{clip(launch.command, 300)}` {result.fate}:\n{said}",
             seconds=round(result.seconds, 2),
             metrics=metrics(found["last"]),
             loaded=tuple(sorted(loaded.intersection(self.mirror.tree(launch.commit).entries))),

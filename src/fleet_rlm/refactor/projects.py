@@ -86,10 +86,9 @@ class Projects:
         answers = Answers(yes, asker, targets, allow, decide, train_steps, promote, full)
 
         def model() -> Model:
-            from fleet_rlm.orchestrator import meter, models
+            from fleet_rlm.orchestrator.meter import Meter
 
-            live = models.live(machine.settings, limits, machine.pace).stopped_by(stop, on_progress)
-            return meter.Meter(live, limits, stop, on_progress)
+            return Meter(machine, limits, stop, on_progress)
 
         def work() -> dict[str, Any]:
             with opened.alone(), lab.opened(machine, opened, stop, on_progress) as place:

@@ -1,9 +1,10 @@
 """Reads and rewrites Python without running it. What this interpreter cannot parse is left as it is."""
 
 import ast
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+
+from fleet_rlm.analysis.facts import parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Scope = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
@@ -16,14 +17,6 @@ class TestBody:
     """Its source without its name, to tell a test that was renamed."""
     checks: int = 0
     calls: frozenset[str] = frozenset()
-
-
-def parse(source: bytes) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def scopes(node: Scope | None, prefix: str = "") -> Iterator[tuple[str, Scope]]:

@@ -23,9 +23,8 @@ INIT_SCRIPT = ".factory/init.sh"
 class InstallError(FleetError):
     def __init__(self, result: Result) -> None:
         self.output = clip(printable(result.output).strip(), 3000)
-        how = f"was killed at its {result.killed_for} limit" if result.killed_for else f"exited {result.exit_code}"
         super().__init__(
-            f"Installing the project's dependencies {how}:\n{self.output}\n"
+            f"Installing the project's dependencies {result.fate}:\n{self.output}\n"
             f"Set a working `commands.install` in {MANIFEST} and commit it, or install into the checkout's own .venv."
         )
 

@@ -1,5 +1,8 @@
 """What an agent is given, and what it submits."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import dspy
 
 from fleet_rlm.domain.answer import Point, Quotation
@@ -20,6 +23,12 @@ class WorkerSignature(dspy.Signature):  # type: ignore[metaclass]
 
     assignment: str = dspy.InputField()
     handoff: Handoff = dspy.OutputField()
+
+
+def assigned(instructions: str, outputs: Mapping[str, Any]) -> type[dspy.Signature]:
+    """For an agent that gets an assignment and submits something else than a handoff."""
+    fields = {name: (kind, dspy.OutputField()) for name, kind in outputs.items()}
+    return dspy.make_signature({"assignment": (str, dspy.InputField()), **fields}, instructions)
 
 
 class SummarizeLongDocument(dspy.Signature):  # type: ignore[metaclass]

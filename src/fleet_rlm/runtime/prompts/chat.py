@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.skill import Skill
-from fleet_rlm.domain.text import clip, encodable, one_line
+from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.runtime.prompts.feedback import findings
-from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, outline
+from fleet_rlm.runtime.prompts.worker import house_rules, outline
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.workspace.tree import Tree
 
@@ -45,7 +45,7 @@ def opening(tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], *, netwo
         f"The sandbox has {'a' if network else 'no'} network.",
     ]
     sections = {
-        "AGENTS.md": clip(tree.prose("AGENTS.md") or tree.prose("CLAUDE.md"), MAX_DOCUMENT),
+        "AGENTS.md": house_rules(tree),
         "Repository": "\n".join(repository),
     }
     body = "\n\n".join(f"# {title}\n{text.strip()}" for title, text in sections.items() if text)

@@ -6,7 +6,7 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, one_line
 from fleet_rlm.runtime.prompts import review
-from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, outline
+from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, house_rules, outline
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.workspace.tree import Tree
 
@@ -63,7 +63,7 @@ def assignment(
         {
             "Goal": clip(goal, MAX_DOCUMENT * 2),
             "Features": "\n\n".join(listed),
-            "AGENTS.md": clip(tree.prose("AGENTS.md") or tree.prose("CLAUDE.md"), MAX_DOCUMENT),
+            "AGENTS.md": house_rules(tree),
             "Repository": f"Files: {outline(tree)}\nGates: {'; '.join(f'`{it.command}`' for it in gates) or 'none'}",
             "Services": services,
             "Skills": "\n".join(f"- {it.name}: {one_line(it.description, 200)}" for it in skills[:30]),

@@ -83,7 +83,7 @@ class Assignment:
             "Feature": json.dumps(spec, indent=1, ensure_ascii=False),
             "The assertions that it fulfills": "\n\n".join(f"{it.id}: {it.title}\n{it.body}" for it in self.assertions),
             "mission.md": clip(self.brief or self.tree.prose(".factory/mission.md"), MAX_DOCUMENT),
-            "AGENTS.md": clip(self.tree.prose("AGENTS.md") or self.tree.prose("CLAUDE.md"), MAX_DOCUMENT),
+            "AGENTS.md": house_rules(self.tree),
             "Repository": self._repository(),
             "Services": self.services,
             "Features that landed before this one": "\n".join(map(_landed, self.earlier, self.earlier.values())),
@@ -121,6 +121,10 @@ class Assignment:
         if outcome.verdict and outcome.verdict.objections:
             lines.append(findings(outcome.verdict))
         return "\n".join(lines)
+
+
+def house_rules(tree: Tree) -> str:
+    return clip(tree.prose("AGENTS.md") or tree.prose("CLAUDE.md"), MAX_DOCUMENT)
 
 
 def outline(tree: Tree) -> str:

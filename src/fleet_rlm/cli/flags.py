@@ -1,0 +1,67 @@
+"""The flags that several commands share."""
+
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def json_flag() -> Decorator:
+    return click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+
+
+def repo_flag() -> Decorator:
+    return click.option("--repo", default=".", metavar="PATH", help="The git checkout. Default: this folder.")
+
+
+def sandbox_flag() -> Decorator:
+    return click.option(
+        "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
+    )
+
+
+def batch_flag() -> Decorator:
+    return click.option("--batch-concurrency", type=int, metavar="N", help="Sub-calls at once. Default: 8.")
+
+
+def limit_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    options = [
+        click.option("--workers", type=int, metavar="N", help="Features built at once on this machine. Default: 4."),
+        click.option("--attempts", type=int, metavar="N", help="Fresh workers for each feature. Default: 2."),
+        click.option("--max-steps", type=int, metavar="N", help="Model replies in each attempt. Default: 100."),
+        click.option("--attempt-tokens", type=int, metavar="N", help="End an attempt after this many tokens."),
+        click.option("--attempt-cost", type=float, metavar="USD", help="End an attempt after this many dollars."),
+        click.option("--attempt-minutes", type=float, metavar="N", help="End an attempt after this long."),
+        click.option("--max-total-steps", type=int, metavar="N", help="Pause the mission after this many replies."),
+        click.option("--max-tokens", type=int, metavar="N", help="Pause the mission after this many tokens."),
+        click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
+        click.option("--max-minutes", type=float, metavar="N", help="Pause the mission after this much work."),
+        click.option("--review-rounds", type=int, metavar="N", help="Fixes in a row for one feature. Default: 2."),
+        click.option("--max-added-features", type=int, metavar="N", help="Beyond the plan's own. Default: 10."),
+        click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def server_flags(port: int) -> Decorator:
+    options = [
+        click.option("--port", type=click.IntRange(0, 65535), default=port, metavar="N", help=f"Default: {port}."),
+        click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1, this machine alone."),
+        click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which clients reach it."),
+        click.option(
+            "--root",
+            type=Path,
+            default=".",
+            metavar="FOLDER",
+            help="Clients reach no path outside. Default: this folder.",
+        ),
+        click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL."),
+        sandbox_flag(),
+    ]
+    return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
