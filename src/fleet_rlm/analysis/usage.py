@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fleet_rlm.analysis.code import Code, Edge
 from fleet_rlm.analysis.facts import is_python
-from fleet_rlm.domain.refactoring import Classification
+
+if TYPE_CHECKING:  # Every mission imports this module, and few need those models.
+    from fleet_rlm.domain.refactoring import Classification
 
 TEST = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test[^/]*|[^/]*_tests?|conftest)\.py$")
 _PACKAGING = re.compile(
@@ -25,7 +27,7 @@ _SUPPORT = re.compile(
 
 
 class Use(NamedTuple):
-    classification: Classification
+    classification: "Classification"
     reason: str
     is_needed_beside: bool = False
     """It serves the tests or the packaging, and not the entry points."""

@@ -25,6 +25,8 @@ MAX_WARNINGS = 100
 _SHAPE = '{"features": [{"id": "...", "description": "..."}]}'
 _OPEN = {"", "pending", "inprogress", "todo", "open", "notstarted", "planned", "running", "failed", "blocked"}
 _SYNONYMS = {"skill": "skillName", **dict.fromkeys(("dependencies", "deps", "blockedBy", "needs"), "dependsOn")}
+_FIELDS = {name.replace("_", ""): to_camel(name) for name in Feature.model_fields}
+_FIELDS["expectedbehaviour"] = "expectedBehavior"
 
 _Path = tuple[str | int, ...]
 
@@ -122,11 +124,9 @@ def _grouped(items: list[Any], groups: list[Any], name: str) -> list[Any]:
 
 def _respelled(item: dict[Any, Any]) -> dict[Any, Any]:
     """Known fields under their own names, in whatever case they came. A title stands in for a missing description."""
-    known = {name.replace("_", ""): to_camel(name) for name in Feature.model_fields}
-    known["expectedbehaviour"] = "expectedBehavior"
     found: dict[Any, Any] = {}
     for key, value in item.items():
-        own = known.get(_squeezed(str(key)))
+        own = _FIELDS.get(_squeezed(str(key)))
         if own and value is None:
             continue
         if found.setdefault(own or key, value) is not value and found[own or key] != value:

@@ -91,7 +91,7 @@ class Chooser:
         """All dead code at once, and anything else one file at a time."""
         plan = self._project.plan()
         ready = pending(plan, self._code)
-        dead = [it for it in ready if plan.modules[it].classification == "dead"]
+        dead = dict.fromkeys(it for it in ready if plan.modules[it].classification == "dead")
         staying = [
             path
             for path, it in plan.modules.items()

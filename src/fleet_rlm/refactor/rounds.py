@@ -93,7 +93,7 @@ class Round:
 
     def _edit(self, run: Run) -> Run:
         lab, planned = self._lab, run.steps.plan_round
-        old, tree = lab.analysed(planned.before), lab.mirror.tree(planned.before)
+        tree = lab.mirror.tree(lab.take(planned.before))
         made: str | None = planned.before
         if planned.kind == "manual":
             if self._code.uncommitted():
@@ -105,7 +105,9 @@ class Round:
             summary = f"simplify {_some(planned.targets)}"
         assert made
         parent = self._head() if planned.kind == "manual" else planned.before
-        dangling, said = faults.newly_dangling(old, lab.analysed(made)), ""
+        dangling, said = [], ""
+        if planned.kind == "dead":
+            dangling = faults.newly_dangling(lab.analysed(planned.before), lab.analysed(made))
         if planned.kind != "manual" and (planned.kind != "dead" or dangling):
             made, said = self._have_edited(run, made, dangling)
         if not made or lab.mirror.tree(made).id == tree.id:
@@ -140,13 +142,13 @@ class Round:
 
     def _checked_out(self, run: Run) -> str:
         """The round's last commit. What a person has edited since it began is part of it."""
-        edited, code, lab = run.steps.refactor, self._code, self._lab
+        edited, code = run.steps.refactor, self._code
         assert edited and edited.commit
         if run.status == "pending" and not (run.steps.verify or run.steps.ad_hoc):  # Later on, it may be amended.
             checkout.advance(code, edited.commit)
         if code.uncommitted():
             checkout.keep_edits(code, f"refactor round {run.round}: mend it")
-        return lab.take(self._head())
+        return self._head()
 
     def _verify(self, run: Run) -> Run:
         edited, planned, lab = run.steps.refactor, run.steps.plan_round, self._lab

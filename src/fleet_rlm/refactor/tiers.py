@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from fleet_rlm.analysis import faults
@@ -44,7 +45,7 @@ class Tiers:
 
     def verify(self) -> Verified:
         tiers = [self._static()]
-        is_proved, seconds = tiers[0].result == "PASS" and not self._lacks_proof(), self.plan.paper.seconds
+        is_proved, seconds = tiers[0].result == "PASS" and not self._doubt, self.plan.paper.seconds
         is_quick = seconds is not None and seconds <= self.lab.config.quick_seconds and self.planned.phase == 1
         self._tell(tiers[0])
         checks: list[Callable[[], Tier]] = [self._smoke, self._models, self._mini, self._full]
@@ -92,14 +93,14 @@ class Tiers:
         found += [f"A new cycle: {', '.join(it[:10])}" for it in faults.new_cycles(old, new)]
         if found:
             return Tier(tier=0, result="FAIL", notes=tuple(found[:20]))
-        doubt = self._lacks_proof()
         return Tier(
             tier=0,
             result="PASS",
-            notes=(f"No proof: {doubt}." if doubt else "Nothing that is left refers to what was deleted.",),
+            notes=(f"No proof: {self._doubt}." if self._doubt else "Nothing that is left refers to what was deleted.",),
         )
 
-    def _lacks_proof(self) -> str | None:
+    @cached_property
+    def _doubt(self) -> str | None:
         old, new = self._codes
         gone = old.files.keys() - new.files.keys()
         doubts = [
