@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fleet_rlm.domain.events import Note
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import DEFAULT_SKILL, ROUND_SKILL, Feature
 from fleet_rlm.domain.progress import Track
 from fleet_rlm.domain.review import Decision, Item
 from fleet_rlm.domain.store import Ledger
@@ -132,6 +132,8 @@ def _build(ledger: Ledger, decision: Decision, item: Item) -> list[str]:
 
 
 def _add(ledger: Ledger, spec: Feature, after: Sequence[str], generation: int) -> str:
+    if (spec.skill_name or ledger.order.skill) == ROUND_SKILL:  # A round picks its own work, and could not do this.
+        spec = spec.but(skill_name=DEFAULT_SKILL)
     ledger.update(added=ledger.standing.added + 1)
     return schedule.add(ledger, spec, after, generation=generation).id
 
