@@ -124,3 +124,14 @@ def test_a_lock_file_that_the_install_updates_joins_the_change(run, repo):
         attempts=1,
     )
     assert repo.git("show", "refs/fleet/m/1-f:deps.lock") == "second"
+
+
+@pytest.mark.thorough
+def test_backend_refactor_upgrades_a_dependency_that_renamed_something(run, model, bare, tmp_path):
+    build_wheel(tmp_path / "wheels", "first", "2.0", "value = 4\n")
+    files = {"requirements.txt": "first==1.0\n", "app.py": "import first\nVALUE = first.VALUE\n"}
+    bare.commit(files | {"test_first.py": UNITTEST.format("app")})
+    upgrade = bash(put("requirements.txt", "first==2.0")), call("install_dependencies"), submit()
+    mission = run(*upgrade, bash("sed -i s/first.VALUE/first.value/ app.py"), submit(), skill="backend-refactor")
+    assert "has no attribute 'VALUE'" in model.seen[3].last and mission.status == "completed"
+    assert bare.changed() == ["app.py", "requirements.txt"]

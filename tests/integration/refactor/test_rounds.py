@@ -243,3 +243,45 @@ def test_a_project_of_every_format_goes_on(file, cli, tmp_path):
     state = cli.json("refactor", "run", "p", "--yes")
     assert (state["status"], state["rounds"]) == ("failed", 2) and "50" in code.git("show", "HEAD:bench.py")
     assert "old.py" in Fleet().refactor.report(tmp_path / "p").read_text()
+
+
+def test_what_follows_from_a_round_is_built_by_an_ordinary_worker(start, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLEET_RLM_REVIEW", "on")
+    fault = {"feature": "a", "problem": "Wrong.", "evidence": "x"}
+    replies = {
+        "reviewer": call("submit", summary="Looked.", faults=[fault]),
+        "tester": call("submit", summary="Looked.", trials=[{"item": "a/1", "result": "untested", "observed": "No."}]),
+    }
+    model.refuse = lambda seen: replies.get(seen.role)
+    model.feature("fix-a", call("ask_user", question="Really?"))
+    spec = {"id": "a", "description": "A round.", "skillName": "refactor-run", "project": str(tmp_path / "p")}
+    assert [it.feature for it in Fleet().run([spec], repo=start().source.path).questions] == ["fix-a"]
+
+
+def test_a_mini_run_on_staged_data_is_held_against_the_original_and_not_the_targets(start, cli, tmp_path):
+    bench = "import argparse, json, os, score\nargparse.ArgumentParser().parse_known_args()\n"
+    bench += "n = len(open(os.environ['DATA_DIR'] + '/data').read())\nprint(json.dumps({'a': score.A * n}))\n"
+    (tmp_path / "data").write_text("12")
+    options = "--metric", "a=7", "--mini", "python3 bench.py mini", "--context", tmp_path / "data"
+    start(*options, files={"bench.py": bench, "score.py": "A = 50\n"}).sh("echo A = 40 > score.py")
+    result = cli("refactor", "run", "--yes")
+    assert "bench.py --help" in result.stderr and "Tier 3: a: 80 against 100" in result.stdout
+
+
+def test_the_plan_learns_of_cascades_and_duplicates_after_a_round(start, cli):
+    code, body = start(), "(x):\n" + "    x = x.a(x.b[1], x.c + 2)\n" * 6 + "    return x\n"
+    (code.path / "utils.py").write_text(f"def two(unused=0):\n    return 2\ndef f{body}def g{body}")
+    assert cli("refactor", "run", "--yes").returncode == 0
+    plan = stored(code, "plan.json")
+    assert "two does not use unused" in str(plan["modules"]["utils.py"]["findings"])
+    assert plan["analysis"]["duplicate_groups"] == [["utils.py:3 f", "utils.py:11 g"]]
+
+
+def test_in_a_terminal_one_of_the_recent_projects_is_picked(start, cli, tmp_path):
+    options = "--repo", start().source.path, "--entry", "bench.py", "--benchmark", "true", "--metric", "other=1"
+    cli("refactor", "init", "q", *options)
+    assert "Name the project" in cli("refactor", "run", "--yes").stderr
+    with pexpect.spawn(sys.executable, ["-m", "fleet_rlm", "refactor", "status"], cwd=tmp_path, timeout=60) as terminal:
+        terminal.expect(r"(?s)1\. \S*/q.*2\. \S*/p.*Enter alone.*>")
+        terminal.sendline("2")
+        terminal.expect("a 50, b 70")
