@@ -13,7 +13,7 @@ from fleet_rlm import Fleet, FleetError
 from fleet_rlm.orchestrator import landing
 
 
-@pytest.mark.thorough
+@pytest.mark.thorough(after=1)
 def test_seeded_kills_lose_nothing_and_land_nothing_twice(either_database, model, tmp_path):
     tally = chaos.run(model, tmp_path, kills=5, seed=1)
     assert tally["kills"] == 5 and tally["features"] >= chaos.FEATURES
