@@ -24,6 +24,7 @@ from fleet_rlm.domain.events import Event, EventPage, Report
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Limits, Mission
+from fleet_rlm.domain.overview import Dossier, Overview
 from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.domain.text import encodable
@@ -37,6 +38,7 @@ from fleet_rlm.orchestrator import (
     ids,
     judging,
     orders,
+    overview,
     people,
     report,
     results,
@@ -44,6 +46,7 @@ from fleet_rlm.orchestrator import (
     status,
 )
 from fleet_rlm.orchestrator.orders import AnyPath, Features
+from fleet_rlm.runtime import config_writing
 from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.workspace.repository import Repository
@@ -69,7 +72,7 @@ class Fleet:
         **settings: Any,
     ) -> None:
         """`tools` join the built-in ones, and replace any of the same name. For `settings`, see docs/settings.md."""
-        self._settings = load_settings(**settings)
+        self._given, self._settings = settings, load_settings(**settings)
         self._machine = backends.machine(self._settings, tools)
         self._listener, self._asker, self._names_a_model = on_event, on_question, bool(settings.get("model"))
         self._running: Background | None = None
@@ -109,7 +112,7 @@ class Fleet:
         it runs in the background, and the same call with the same `id` starts nothing new.
         """
         plan, mission = orders.plan_of(features, task), ids.checked(ids.new_id() if id is None else id)
-        chosen, context = Limits().with_changes(limits), orders.absolute(context_paths)
+        chosen, context = self._settings.limits().with_changes(limits), orders.absolute(context_paths)
         wish = orders.Wish(plan, os.fspath(repo), ref, skill, chosen, push, context, batch_concurrency, record, replay)
         if wait:
             order, remote = wish.order(self._machine)
@@ -131,6 +134,8 @@ class Fleet:
         max_tokens: int | None = None,
         max_cost: float | None = None,
         on_progress: Report = lambda _: None,
+        on_question: "Asker | None" = None,
+        stop: threading.Event | None = None,
     ) -> Draft:
         """Write a mission folder that `run` takes: from a goal, or from serial `features`, which get dependencies."""
         from fleet_rlm.orchestrator import planning
@@ -141,7 +146,7 @@ class Fleet:
         given = orders.plan_of(features, None) if goal is None else goal
         target = orders.absolute([folder or self._machine.home / "plans" / ids.new_id()])[0]
         job = planning.Commission(given, os.fspath(repo), ref, orders.absolute(context_paths), target, limits)
-        return planning.plan(self._machine, job, self._asker, on_progress)
+        return planning.plan(self._machine, job, on_question or self._asker, on_progress, stop or threading.Event())
 
     def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
@@ -189,6 +194,16 @@ class Fleet:
     def missions(self, *, limit: int | None = None, after: str | None = None) -> list[Mission]:
         """Newest first. `after` is the last id of the page before."""
         return [self.mission(id_) for id_ in ids.page(self._store.ids(), limit, after)]
+
+    def overview(self, id: str) -> Overview:
+        """The mission with its specs, dependencies, workers' stints and last events, all as of one moment."""
+        with self._store.read(ids.checked(id)) as ledger:
+            return overview.of_mission(ledger)
+
+    def dossier(self, id: str, feature: str) -> Dossier:
+        """One feature or review, with its spec and its events."""
+        with self._store.read(ids.checked(id)) as ledger:
+            return overview.of_feature(ledger, encodable(feature))
 
     def events(self, id: str, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
         """Those with an id above `after`. With `follow`, new ones too, for as long as a process runs the mission."""
@@ -282,7 +297,7 @@ class Fleet:
 
     @cached_property
     def refactor(self) -> "Projects":
-        """Refactoring projects: `init`, `run`, `status`, `report` and `recent`."""
+        """Refactoring projects: `init`, `run`, `status`, `rounds`, `report` and `recent`."""
         from fleet_rlm.refactor.projects import Projects
 
         return Projects(self._machine)
@@ -297,6 +312,21 @@ class Fleet:
     def settings(self) -> dict[str, Any]:
         """With every secret masked."""
         return self._settings.masked()
+
+    def fixed_settings(self) -> dict[str, str]:
+        """Those that the config file cannot change, each with the flag or variable that sets it."""
+        return config_writing.fixed(self._given)
+
+    def save_settings(self, **changes: Any) -> None:
+        """Write them to the user's config file; None removes one. They hold for what is started or resumed next."""
+        with self._lock:
+            config_writing.save(self._settings, self._given, changes)
+            self._settings = load_settings(**self._given)
+            self._machine = backends.machine(self._settings, self._machine.tools)
+            if self._running:
+                self._running.machine = self._machine
+            for made_from_the_old in ("chats", "refactor"):
+                vars(self).pop(made_from_the_old, None)
 
     def verify(
         self,
@@ -347,6 +377,14 @@ class Fleet:
         with browsing.opened(self._machine, name) as volume:
             return browsing.read(volume, path)
 
+    def volume_write(self, name: str, path: str, data: bytes, *, replace: bool = False) -> None:
+        with browsing.opened(self._machine, name, write=True) as volume:
+            browsing.write(volume, path, data, replace=replace)
+
+    def volume_delete(self, name: str, path: str) -> None:
+        with browsing.opened(self._machine, name, write=True) as volume:
+            volume.delete(path)
+
     def download(self, name: str, path: str, folder: AnyPath) -> list[Path]:
         """Copy a volume's file, or all below one of its folders, into a folder. Overwrites nothing."""
         with browsing.opened(self._machine, name) as volume:
@@ -358,12 +396,13 @@ class Fleet:
 
         return smoke.steps(self._machine, os.fspath(repo), ref)
 
-    def demo(self, *, live: bool = False) -> Mission:
+    def demo(self, *, live: bool = False, wait: bool = True) -> Mission:
         """Run the example mission on a new repository in the home, with recorded replies unless `live`."""
         mission, store = ids.new_id("demo"), self._store
         repository = demo.create_repository(self._machine.home / "demos" / mission)
+        replay, usual = (None, {}) if live else (demo.RECORDING, Limits().model_dump())
         try:
-            return self.run(demo.FEATURES, repo=repository.root, id=mission, replay=None if live else demo.RECORDING)
+            return self.run(demo.FEATURES, repo=repository.root, id=mission, replay=replay, wait=wait, **usual)
         finally:
             if mission not in store.ids():
                 shutil.rmtree(repository.root)

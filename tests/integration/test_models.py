@@ -7,7 +7,7 @@ from support.model import KEY, Fail, Say, bash, submit
 from support.repos import LIGHT, Repo, part
 
 from fleet_rlm import Fleet, FleetError
-from fleet_rlm.runtime.model.endpoint import PROVIDERS
+from fleet_rlm.runtime.model.providers import PROVIDERS
 
 HONEST = bash(part("twice"))
 ROUTES = {

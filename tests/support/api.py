@@ -64,10 +64,10 @@ class Socket:
 
 
 @contextmanager
-def serving(root, **settings):
+def serving(root, *, guard=lambda desk: Guard(create_app(desk), TOKEN, ["fleet.example"]), port=0, **settings):
     desk = Desk(Fleet(**settings), root, lambda _: None)
-    server = Server(Guard(create_app(desk), TOKEN, ["fleet.example"]), desk)
-    with socket.create_server(("127.0.0.1", 0)) as listener, desk.open(), Api(listener.getsockname()[1]) as api:
+    server = Server(guard(desk), desk)
+    with socket.create_server(("127.0.0.1", port)) as listener, desk.open(), Api(listener.getsockname()[1]) as api:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:
             yield api

@@ -317,6 +317,16 @@ def serve_api(**options: Any) -> None:
     servers.api(**options)
 
 
+@main.command()
+@server_flags(8100)
+@click.option("--no-open", is_flag=True, help="Only print the address.")
+def web(**options: Any) -> None:
+    """Open the Workbench, Volumes and Settings in a browser. It also serves the API."""
+    from fleet_rlm.cli import servers
+
+    servers.web(**options)
+
+
 @main.command("serve-mcp")
 @click.option(
     "--transport", type=click.Choice(["stdio", "streamable-http", "http"]), default="stdio", help="Default: stdio."

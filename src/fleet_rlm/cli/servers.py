@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,15 @@ def api(root: Path, host: str, port: int, allow_host: tuple[str, ...], **setting
     with guarded(as_json=False):
         desk = _desk(root, settings)
         serve(create_app(desk), desk, Address(host, port, allow_host), PREFIX)
+
+
+def web(root: Path, host: str, port: int, allow_host: tuple[str, ...], no_open: bool, **settings: Any) -> None:
+    from fleet_rlm.web.app import create_site
+    from fleet_rlm.web.door import for_people
+
+    with guarded(as_json=False):
+        desk = _desk(root, settings)
+        serve(create_site(desk), desk, Address(host, port, allow_host), "/", partial(for_people, browse=not no_open))
 
 
 def mcp(transport: str, root: Path, host: str, port: int, allow_host: tuple[str, ...], **settings: Any) -> None:

@@ -27,11 +27,7 @@ _NAME = 20
 
 
 def call_text(call: ToolCalled, width: int) -> str:
-    """The tool, and the argument that says most about the call."""
-    main = next(
-        (call.args[name] for name in ("command", "pattern", "path", "id", "question", "code") if name in call.args), ""
-    )
-    return one_line(f"{'$' if call.tool == 'bash' else call.tool} {main}", width)
+    return one_line(f"{'$' if call.tool == 'bash' else call.tool} {call.gist}", width)
 
 
 def findings_text(verdict: Verdict, *, evidence: bool, most: int = 8) -> Text:

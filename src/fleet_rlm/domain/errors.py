@@ -22,7 +22,7 @@ class BusyError(FleetError):
 
 
 class UnavailableError(FleetError):
-    """The database has failed."""
+    """The database, or a service that we stand on, has failed."""
 
 
 class SandboxLostError(FleetError):

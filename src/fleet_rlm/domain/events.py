@@ -53,6 +53,12 @@ class ToolCalled(Frozen):
     tool: str
     args: dict[str, Any]
 
+    @property
+    def gist(self) -> str:
+        """The argument that says most about the call."""
+        names = ("command", "pattern", "path", "id", "question", "code")
+        return str(next((self.args[it] for it in names if it in self.args), ""))
+
 
 class ToolReturned(Frozen):
     kind: Literal["tool_result"] = "tool_result"

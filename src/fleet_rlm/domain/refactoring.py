@@ -232,6 +232,13 @@ class Run(File):
     origin: tuple[str, str, int] | None = None
     """The mission, the feature and the attempt that it is."""
 
+    @property
+    def fate(self) -> str:
+        if self.steps.refactor and self.steps.refactor.gave_up:
+            return "given up"
+        fates = {"commit": "kept", "accept": "accepted with regressions", "revert": "reverted", "none": "unchanged"}
+        return fates[self.steps.commit_or_revert.action] if self.steps.commit_or_revert else "unfinished"
+
 
 class Choice(Frozen):
     """A question with an answer that is safe."""

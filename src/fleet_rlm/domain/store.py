@@ -34,7 +34,15 @@ class Ledger(Protocol):
     def events(self, after: int) -> list[Event]:
         """A page of them."""
 
+    def latest(self, limit: int, *, feature: str | None = None, kinds: Sequence[str] = ()) -> list[Event]:
+        """The last events, or the last of one feature or of some kinds, oldest first."""
+
+    def time_of(self, event: int) -> float: ...
+
     def spec(self, feature: str) -> Feature: ...
+
+    def outline(self) -> list[tuple[Feature, Links]]:
+        """Every spec and its links, in the plan's order."""
 
     def links(self, feature: str) -> Links: ...
 

@@ -23,7 +23,7 @@ SWEEP = 1
 
 class Background:
     def __init__(self, machine: Machine, store: Store, listener: Listener | None) -> None:
-        self._machine, self._store, self._listener = machine, store, listener
+        self.machine, self._store, self._listener = machine, store, listener
         self._turns: dict[Future[None], Turn] = {}
         self._lock, self._serving = threading.Lock(), False
         self._tell: Callable[[str], None] = lambda _: None
@@ -37,7 +37,7 @@ class Background:
         """Returns once the mission is stored. The same wish under the same id starts nothing new."""
         if self._request_of(mission) == wish.digest:
             return
-        order, remote = wish.order(self._machine)
+        order, remote = wish.order(self.machine)
         try:
             self._launch(mission, lambda turn: turn.start(order, wish.plan, remote))
         except ConflictError:
@@ -104,7 +104,7 @@ class Background:
 
     def _launch(self, mission: str, job: Callable[[Turn], None]) -> None:
         begun: Future[None] = Future()
-        turn = Turn(self._machine, self._store, mission, self._listener, None, self._serving, begun)
+        turn = Turn(self.machine, self._store, mission, self._listener, None, self._serving, begun)
 
         def work() -> None:
             try:

@@ -1,30 +1,40 @@
-"""`volumes`: a look at what workers have saved."""
+"""A person's reach into what workers have saved."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from fleet_rlm.domain.errors import FleetError, NotFoundError
+from fleet_rlm.domain.errors import FleetError, NotFoundError, Outage, UnavailableError
 from fleet_rlm.domain.sandbox import MAX_FILE, Environment, Fittings
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.workspace.volumes import MAX_LISTED, Volume
 
 
+@contextmanager
+def _as_an_error() -> Iterator[None]:
+    """There is no mission to pause."""
+    try:
+        yield
+    except Outage as outage:
+        raise UnavailableError(str(outage)) from None
+
+
 def names(machine: Machine) -> list[str]:
-    return machine.sandboxes(machine.home / "work", machine.settings.sandbox).volumes()
+    with _as_an_error():
+        return machine.sandboxes(machine.home / "work", machine.settings.sandbox).volumes()
 
 
 @contextmanager
-def opened(machine: Machine, name: str) -> Iterator[Volume]:
+def opened(machine: Machine, name: str, *, write: bool = False) -> Iterator[Volume]:
     if name not in names(machine):
         kind = machine.settings.sandbox
         raise NotFoundError(
             f"The {kind} back end has no volume {name!r}. `fleet-rlm volumes --sandbox {kind}` lists them."
         )
-    with machine.work_folder() as folder:
+    with _as_an_error(), machine.work_folder() as folder:
         sandboxes = machine.sandboxes(folder, machine.settings.sandbox)
         with closing(
-            sandboxes.open(machine.source(folder), Environment(), Fittings(volume=name, only_to_read=True))
+            sandboxes.open(machine.source(folder), Environment(), Fittings(volume=name, only_to_read=not write))
         ) as sandbox:
             yield Volume(sandbox)
 
@@ -38,6 +48,15 @@ def read(volume: Volume, path: str) -> bytes:
         raise FleetError(
             f"Cannot read {path!r}: {error.strerror}. Name a file of up to {MAX_FILE // 2**20} MB."
         ) from None
+
+
+def write(volume: Volume, path: str, data: bytes, *, replace: bool) -> None:
+    if len(data) > MAX_FILE:
+        raise FleetError(f"{path!r} is larger than the limit of {MAX_FILE // 2**20} MB. Split it.")
+    try:
+        volume.write(path, data, replace=replace)
+    except OSError as error:
+        raise FleetError(f"Cannot write {path!r}: {error.strerror}. Give the file another path.") from None
 
 
 def download(volume: Volume, path: str, folder: Path) -> list[Path]:

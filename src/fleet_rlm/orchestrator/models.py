@@ -16,6 +16,7 @@ from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.model.protocol import Model
+from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, is_recording, write_recording
 
 
@@ -36,10 +37,6 @@ def as_before(settings: Settings, model: str, api_base: str | None) -> Settings:
     is_other = settings.model and provider_of(settings.model) != provider_of(model)
     kept = {"api_base": api_base, "api_key": None} if is_other else {"api_base": settings.api_base or api_base}
     return settings.model_copy(update={"model": model, **kept})
-
-
-def provider_of(model: str) -> str:
-    return model.strip().partition("/")[0].removesuffix("_chat")
 
 
 def storable(api_base: str | None) -> str | None:

@@ -51,7 +51,7 @@ class Commission:
     limits: Limits
 
 
-def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report) -> Draft:
+def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report, stop: threading.Event) -> Draft:
     if isinstance(job.given, str) and not 0 < len(job.given.strip()) <= MAX_GOAL:
         raise FleetError(f"A goal must have 1 to {MAX_GOAL:,} characters. Give long texts with --context.")
     if isinstance(job.given, Plan):
@@ -60,7 +60,7 @@ def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report)
             report(Note(text=warning))
     if job.folder.exists() and not (job.folder.is_dir() and not any(job.folder.iterdir())):
         raise FleetError(f"{job.folder} is in the way. Give --out an empty or a new folder.")
-    stop, (repository, base, _) = threading.Event(), machine.locate(job.repo, job.ref)
+    repository, base, _ = machine.locate(job.repo, job.ref)
     meter = Meter(machine, job.limits, stop, report)
     with machine.work_folder() as folder:
         mirror, kit = (

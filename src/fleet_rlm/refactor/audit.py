@@ -29,7 +29,6 @@ _TONES = {
     **dict.fromkeys(("PASS", "within", "kept"), "ok"),
     **dict.fromkeys(("FAIL", "PARTIAL", "outside", "reverted", "given up"), "bad"),
 }
-_FATES = {"commit": "kept", "accept": "accepted with regressions", "revert": "reverted", "none": "unchanged"}
 
 
 def page(name: str, plan: RefactorPlan, runs: Sequence[Run], state: ProjectState) -> str:
@@ -38,7 +37,7 @@ def page(name: str, plan: RefactorPlan, runs: Sequence[Run], state: ProjectState
         f"{1 - new.lines / (old.lines or 1):.1%}": "fewer lines",
         f"{old.lines:,} → {new.lines:,} ": "lines of Python",
         f"{old.files:,} → {new.files:,}": "files",
-        count(len(runs), "round"): f"{sum(_fate(it) == 'reverted' for it in runs)} reverted",
+        count(len(runs), "round"): f"{sum(it.fate == 'reverted' for it in runs)} reverted",
     }
     source = "measured on the original code" if plan.paper.source == "measured" else "given by the user"
     targets = ", ".join(f"{it} {value:g}" for it, value in plan.paper.benchmarks.items())
@@ -78,12 +77,6 @@ def _folded(title: str, body: str) -> str:
     return body and f"<details><summary>{title}</summary>{body}</details>"
 
 
-def _fate(run: Run) -> str:
-    if run.steps.refactor and run.steps.refactor.gave_up:
-        return "given up"
-    return _FATES[run.steps.commit_or_revert.action] if run.steps.commit_or_revert else "unfinished"
-
-
 def _round(run: Run) -> str:
     steps, edited = run.steps, run.steps.refactor
     tiers = steps.verify.tiers if steps.verify else ()
@@ -98,7 +91,7 @@ def _round(run: Run) -> str:
     about += [f"commit {steps.commit_or_revert.commit_hash[:12]}"] if steps.commit_or_revert else []
     about += [f"investigated {count(len(steps.ad_hoc), 'time')}"] * bool(steps.ad_hoc)
     parts = [
-        f"<h3>Round {run.round}: {_toned(_fate(run), 'span')}</h3><p><small>{' · '.join(about)}</small></p>",
+        f"<h3>Round {run.round}: {_toned(run.fate, 'span')}</h3><p><small>{' · '.join(about)}</small></p>",
         f"<p>{_text(edited.summary if edited else ', '.join(steps.plan_round.targets[:20]))}</p>",
         _table(
             ("Tier", "Result", "Notes"),

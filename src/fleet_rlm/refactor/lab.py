@@ -19,9 +19,10 @@ from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.refactoring import Config, Forward, Launch, Metrics
 from fleet_rlm.domain.sandbox import Fittings, Sandbox
 from fleet_rlm.domain.text import clip, printable
+from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.refactor import checkout
-from fleet_rlm.refactor.project import Project, save, write
+from fleet_rlm.refactor.project import Project, save
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.sources import code_of
@@ -81,7 +82,7 @@ class Lab:
     def perform(self, launch: Launch, folder: Path) -> Launch:
         """`launch.json` gets its result last, so one that has a result is whole."""
         environments = self.verifier.environments
-        write(folder / "change.patch", self.patch(self.original, launch.commit))
+        folders.replace(folder / "change.patch", self.patch(self.original, launch.commit))
         with closing(environments.open(launch.commit, None, self.fittings)) as sandbox:
             environments.start_services(sandbox)
             ours = f"{sandbox.scratch}/launch"

@@ -35,16 +35,7 @@ def load(kind: type[T], path: Path) -> T:
 
 
 def save(record: BaseModel, path: Path) -> None:
-    write(path, json.dumps(record.model_dump(), indent=2).encode() + b"\n")
-
-
-def write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (draft := path.with_name(f".{path.name}.{os.getpid()}")).open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    folders.replace(path, json.dumps(record.model_dump(), indent=2).encode() + b"\n")
 
 
 @dataclass(frozen=True)
@@ -131,4 +122,4 @@ def recent(home: Path) -> list[Project]:
 
 def remember(home: Path, project: Project) -> None:
     roots = dict.fromkeys(str(it.root) for it in [project, *recent(home)])
-    write(home / "refactor-projects.json", json.dumps(list(roots)[:_RECENT]).encode())
+    folders.replace(home / "refactor-projects.json", json.dumps(list(roots)[:_RECENT]).encode())

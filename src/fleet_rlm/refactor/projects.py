@@ -13,14 +13,15 @@ from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.mission import Limits
-from fleet_rlm.domain.refactoring import Choice, Config, ProjectState, Size
+from fleet_rlm.domain.refactoring import Choice, Config, ProjectState, Run, Size
 from fleet_rlm.domain.threads import interruptibly
+from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator import orders
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.orchestrator.orders import AnyPath
 from fleet_rlm.refactor import audit, choosing, founding, lab
 from fleet_rlm.refactor.answers import Answers, Decision, Unanswered
-from fleet_rlm.refactor.project import Project, recent, remember, write
+from fleet_rlm.refactor.project import Project, recent, remember
 from fleet_rlm.refactor.rounds import Round, Staff
 from fleet_rlm.runtime.model.protocol import Model
 
@@ -137,9 +138,13 @@ class Projects:
             run=runs[-1] if runs else None,
         )
 
+    def rounds(self, project: AnyPath) -> list[Run]:
+        """Each one's `run.json`, oldest first."""
+        return Project.at(project).runs()
+
     def report(self, project: AnyPath) -> Path:
         """Write the audit, as one HTML file."""
         opened = Project.at(project)
         page = audit.page(opened.root.name, opened.plan(), opened.runs(), self.status(opened.root))
-        write(path := opened.stage / "report.html", page.encode(errors="replace"))
+        folders.replace(path := opened.stage / "report.html", page.encode(errors="replace"))
         return path

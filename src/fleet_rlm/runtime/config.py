@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.mission import MAX_WORKERS, Limits
 from fleet_rlm.integrations.folders import expanded
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 
 def config_folder() -> Path:
     return platformdirs.user_config_path("fleet-rlm")
+
+
+def config_file() -> Path:
+    return config_folder() / "config.toml"
 
 
 class Settings(BaseSettings):
@@ -53,9 +58,19 @@ class Settings(BaseSettings):
     volume: str | None = None
     batch_concurrency: int = Field(8, ge=1, le=64)
 
+    workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
+    attempts: int | None = Field(None, ge=1)
+    max_steps: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(None, ge=1)
+    max_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
+
     daytona_image: str = "python:3.12"
     daytona_cpu: int = Field(2, ge=1)
     daytona_disk_mb: int = Field(10_240, ge=1024)
+
+    def limits(self) -> Limits:
+        """Those of a new mission that names none."""
+        return Limits().with_changes(self.model_dump(include=set(Limits.model_fields)))
 
     def masked(self) -> dict[str, Any]:
         """As JSON. A secret that is set shows as asterisks, and so do the parts of a URL that may hold one."""
@@ -87,12 +102,12 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, config_folder() / "config.toml")
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, config_file())
 
 
 def load_settings(**overrides: Any) -> Settings:
     """An override of None counts as not given."""
-    file = config_folder() / "config.toml"
+    file = config_file()
     try:
         return Settings(**{name: value for name, value in overrides.items() if value is not None})
     except ValidationError as error:

@@ -14,6 +14,7 @@ from fleet_rlm.domain.mission import Mission
 from fleet_rlm.fleet import Fleet
 from fleet_rlm.formats.features import parse_features
 from fleet_rlm.formats.handoffs import parse_handoff
+from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.serving import requests
 from fleet_rlm.serving.jobs import Job, Jobs
 from fleet_rlm.workspace.repository import Repository, is_url
@@ -24,6 +25,7 @@ class Desk:
         if not root.is_dir():
             raise FleetError(f"--root is {root}, which is no folder. Name the folder that holds your repositories.")
         self.fleet, self.root, self.tell = fleet, root.resolve(), tell
+        self.home = Path(fleet.settings()["home"])
         self.jobs, self.closing = Jobs(), threading.Event()
 
     @contextmanager
@@ -104,10 +106,10 @@ class Desk:
         settings = self.fleet.settings()
         if it.sandbox == "none" != settings["sandbox"]:
             return "runs with no sandbox"
-        provider = (settings["model"] or it.model or "").partition("/")[0]
-        if (it.api_base and not settings["api_base"]) or (it.model and not it.model.startswith(f"{provider}/")):
+        is_other = it.model and settings["model"] and provider_of(it.model) != provider_of(settings["model"])
+        if is_other or (it.api_base and not settings["api_base"]):
             return "uses another model endpoint"
         if not all(Path(os.path.realpath(path)).is_relative_to(self.root) for path in it.context_paths):
             return f"reads files outside {self.root}"
-        is_ours = it.repo.is_relative_to(settings["home"]) and not (it.url or "").startswith("file:")
+        is_ours = it.repo.is_relative_to(self.home) and not (it.url or "").startswith("file:")
         return "" if is_ours or it.repo.is_relative_to(self.root) else f"is on a repository outside {self.root}"

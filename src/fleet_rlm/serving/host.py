@@ -6,7 +6,7 @@ import secrets
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FrameType
@@ -49,7 +49,29 @@ class Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
 
-def serve(app: ASGIApp, desk: Desk, address: Address, path: str) -> None:
+@dataclass(frozen=True)
+class Opening:
+    """A server that listens, and is about to answer."""
+
+    url: str
+    token: str
+    token_is_given: bool
+    names: Sequence[str]
+
+
+def for_programs(app: ASGIApp, desk: Desk, opening: Opening) -> Guard:
+    made = f"The token is {opening.token} until this server stops."
+    desk.tell("The token is FLEET_RLM_TOKEN." if opening.token_is_given else made)
+    return Guard(app, opening.token, opening.names)
+
+
+def serve(
+    app: ASGIApp,
+    desk: Desk,
+    address: Address,
+    path: str,
+    guard: Callable[[ASGIApp, Desk, Opening], Guard] = for_programs,
+) -> None:
     given = load_settings().token
     token = given.get_secret_value().strip() if given else secrets.token_urlsafe(32)
     if not (token and token.isascii() and token.isprintable()):
@@ -58,11 +80,11 @@ def serve(app: ASGIApp, desk: Desk, address: Address, path: str) -> None:
         ip, port = listener.getsockname()[:2]
         bound = ipaddress.ip_address(ip)
         name = "localhost" if bound.is_unspecified else f"[{address.host}]" if ":" in address.host else address.host
-        desk.tell(f"Serving http://{name}:{port}{path} for the repositories under {desk.root}")
-        desk.tell("The token is FLEET_RLM_TOKEN." if given else f"The token is {token} until this server stops.")
+        opening = Opening(f"http://{name}:{port}{path}", token, bool(given), [name, *address.other_names])
+        desk.tell(f"Serving {opening.url} for the repositories under {desk.root}")
+        server = Server(guard(app, desk, opening), desk)
         if not bound.is_loopback:
             desk.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
-        server = Server(Guard(app, token, [name, *address.other_names]), desk)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, server.handle_exit)
         sys.setswitchinterval(0.001)  # A request waits this long for busy workers, each time that it needs the GIL.

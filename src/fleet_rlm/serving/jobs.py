@@ -1,4 +1,4 @@
-"""Verdicts and questions, each in a thread of its own. They do not outlive the server."""
+"""Verdicts, questions and plans, each in a thread of its own. They do not outlive the server."""
 
 import secrets
 import threading
@@ -31,7 +31,7 @@ class Jobs:
             done = [it.id for it in self._jobs.values() if it.future.done()]
             if len(self._jobs) - len(done) >= MAX_RUNNING:
                 raise BusyError(
-                    f"{MAX_RUNNING} verdicts or questions are under way, which is the limit. Try again later."
+                    f"{MAX_RUNNING} verdicts, questions or plans are under way, which is the limit. Try again later."
                 )
             for id_ in done[:-MAX_KEPT]:
                 del self._jobs[id_]

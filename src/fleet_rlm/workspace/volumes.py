@@ -8,16 +8,22 @@ import re
 from pathlib import PurePath
 
 from fleet_rlm.domain.base import Frozen
-from fleet_rlm.domain.errors import FleetError, NotFoundError
+from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.text import encodable, one_line
 
-MAX_LISTED = 10_000
+MAX_LISTED, MAX_PATH = 10_000, 4000
 _LOOK = """python3 -I -c '
 import itertools, json, os, sys
 root, path = os.path.realpath(os.environ["ROOT"]), os.path.realpath(os.environ["TARGET"])
 if os.path.commonpath([root, path]) != root:
     sys.exit(3)
+if "DELETE" in os.environ:
+    if not os.path.isfile(os.environ["TARGET"]):
+        sys.exit(4)
+    os.remove(os.environ["TARGET"])
+if "NEW" in os.environ and os.path.lexists(path):
+    sys.exit(5)
 if "LIST" in os.environ:
     if not os.path.exists(path):
         sys.exit(4)
@@ -73,14 +79,22 @@ class Volume:
     def read(self, path: str, limit: int) -> bytes:
         return self._sandbox.read(self._within(path), limit)
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
         """Whole, since a volume may allow neither appending nor renaming."""
-        self._sandbox.write(self._within(path), data)
+        self._sandbox.write(self._within(path, **{} if replace else {"NEW": "1"}), data)
+
+    def delete(self, path: str) -> None:
+        """One file. Of a link, the link goes."""
+        self._within(path, DELETE="1")
 
     def _within(self, path: str, **env: str) -> str:
+        if "\0" in path or len(path) > MAX_PATH:
+            raise VolumeError(f"A path in a volume has up to {MAX_PATH:,} characters, and no NUL. Give another.")
         target = posixpath.join(self._root, path)
         result = self._sandbox.run(_LOOK, timeout=300, env={"ROOT": self._root, "TARGET": target, **env})
         problems = {3: "leads out of the volume. Give a path such as memory/notes.md.", 4: "is not in the volume."}
+        if result.exit_code == 5:
+            raise ConflictError(f"{path!r} is already in the volume. Delete it first, or choose to replace it.")
         if not result.ok:
             kind = MissingError if result.exit_code == 4 else VolumeError
             raise kind(f"{path!r} {problems.get(result.exit_code or 0) or one_line(result.output, 200)}")

@@ -85,7 +85,18 @@ class SqlLedger:
     def events(self, after: int) -> list[Event]:
         if after >= self.last_event:
             return []
-        query = self._select(events).where(events.c.id > after).order_by(events.c.id).limit(_PAGE)
+        return self._read(self._select(events).where(events.c.id > after).order_by(events.c.id).limit(_PAGE))
+
+    def latest(self, limit: int, *, feature: str | None = None, kinds: Sequence[str] = ()) -> list[Event]:
+        query = self._select(events, **{} if feature is None else {"feature": feature})
+        if kinds:  # The kind is each event's first field.
+            query = query.where(sa.or_(*(events.c.data_json.like(f'{{"kind":"{it}"%') for it in kinds)))
+        return self._read(query.order_by(events.c.id.desc()).limit(limit))[::-1]
+
+    def time_of(self, event: int) -> float:
+        return float(self._db.scalar(self._select(events.c.time, id=event)) or self.created_at)
+
+    def _read(self, query: sa.Select[Any]) -> list[Event]:
         return [
             Event(
                 id=row.id,
@@ -99,6 +110,11 @@ class SqlLedger:
 
     def spec(self, feature: str) -> Feature:
         return Feature.model_validate_json(self._of(feature, features.c.spec_json))
+
+    def outline(self) -> list[tuple[Feature, Links]]:
+        query = self._select(features.c.spec_json).add_columns(features.c.links_json).order_by(features.c.position)
+        rows = self._db.execute(query)
+        return [(Feature.model_validate_json(spec), Links.model_validate_json(links)) for spec, links in rows]
 
     def links(self, feature: str) -> Links:
         return Links.model_validate_json(self._of(feature, features.c.links_json))

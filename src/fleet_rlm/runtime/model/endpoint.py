@@ -16,23 +16,9 @@ from dspy.lm15 import Request, Response
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, is_http_url
 
 REQUEST_TIMEOUT = 900
-
-
-@dataclass(frozen=True)
-class Provider:
-    keys: tuple[str, ...] = ()
-    default: str | None = None
-
-
-PROVIDERS = {
-    "anthropic": Provider(("ANTHROPIC_API_KEY",), "claude-sonnet-5-5"),
-    "openai": Provider(("OPENAI_API_KEY",), "gpt-5.6"),
-    "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini-3.8-flash"),
-    "openrouter": Provider(("OPENROUTER_API_KEY",), "google/gemini-4-hydrogen"),
-    "ollama": Provider(),
-}
 
 
 @dataclass(frozen=True)
@@ -49,14 +35,14 @@ class Endpoint:
         # Otherwise DSPy's first look at its price list is a download.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         costs.model_info = _model_info
-        provider, _, name = (settings.model or _default_model(settings)).strip().partition("/")
+        provider, _, name = (settings.model or default_model(settings.api_base)).strip().partition("/")
         provider = provider.removesuffix("_chat")
         if provider not in PROVIDERS or not name:
             raise FleetError(
                 f"FLEET_RLM_MODEL is {settings.model!r}, and should be provider/name with one of these providers: "
                 f"{', '.join(PROVIDERS)}. For any other server, use openai/NAME and set FLEET_RLM_API_BASE."
             )
-        if settings.api_base and not _is_url(settings.api_base):
+        if settings.api_base and not is_http_url(settings.api_base):
             raise FleetError("FLEET_RLM_API_BASE is not a URL. Write it like http://localhost:8000/v1.")
         if (settings.input_price is None) != (settings.output_price is None):
             raise FleetError("Only one of FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE is set. Set both.")
@@ -138,22 +124,3 @@ def _listed(provider: str, name: str, namespaces: tuple[str, ...] | None) -> dic
 def _model_info(provider: str, model: str, *, namespaces: Sequence[str] | None = None) -> dict[str, Any]:
     """For an unlisted model DSPy searches its whole catalogue at every call: a third of our time in a step."""
     return copy.deepcopy(_listed(provider, model, None if namespaces is None else tuple(namespaces)))
-
-
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
-def _default_model(settings: Settings) -> str:
-    for name, provider in PROVIDERS.items():
-        if not settings.api_base and any(os.environ.get(key) for key in provider.keys):
-            return f"{name}/{provider.default}"
-    usual = ", ".join(provider.keys[0] for provider in PROVIDERS.values() if provider.keys)
-    raise FleetError(
-        "No model is set. Set FLEET_RLM_MODEL to provider/name, such as ollama/qwen3-coder, or for a server of your "
-        f"own to openai/NAME with FLEET_RLM_API_BASE. Without a base, one of {usual} is enough."
-    )

@@ -1,0 +1,73 @@
+"""Changes the user's config file, and keeps its comments."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import SecretStr, ValidationError
+
+from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.integrations import folders
+from fleet_rlm.runtime.config import Settings, config_file
+from fleet_rlm.runtime.model.providers import PROVIDERS, is_http_url, provider_of
+
+_AT_THE_START = ("home", "database_url", "lease_seconds", "token")
+
+
+def fixed(given: Mapping[str, Any]) -> dict[str, str]:
+    variables = {name.upper() for name, value in os.environ.items() if value}
+    found = {it: name for it in Settings.model_fields if (name := f"FLEET_RLM_{it.upper()}") in variables}
+    return found | {name: f"--{name.replace('_', '-')}" for name, value in given.items() if value is not None}
+
+
+def save(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """All or nothing. Only its owner can read the file afterwards, since it may hold a key."""
+    import tomlkit
+
+    new, file = _changed(old, given, changes), config_file().resolve()
+    try:
+        document = tomlkit.parse(file.read_text("utf-8") if file.exists() else "")
+        for name, wish in changes.items():
+            if wish is None:
+                document.pop(name, None)
+            else:
+                value = getattr(new, name)
+                document[name] = value.get_secret_value() if isinstance(value, SecretStr) else value
+        folders.replace(file, tomlkit.dumps(document).encode(), mode=0o600)
+    except (OSError, ValueError) as error:
+        raise FleetError(f"Cannot change {file}: {error}. Nothing was saved.") from None
+
+
+def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    overruled = fixed(given)
+    for name in changes:
+        if name not in Settings.model_fields or name in _AT_THE_START:
+            raise FleetError(f"{name!r} is no setting that can change while fleet-rlm runs. See docs/settings.md.")
+        if name in overruled:
+            raise FleetError(f"{name} is set by {overruled[name]}, which the config file cannot overrule. Unset that.")
+    values = {name: Settings.model_fields[name].default if it is None else it for name, it in changes.items()}
+    try:
+        new = Settings(**dict(old) | values)
+    except ValidationError as error:
+        raise FleetError(f"Bad setting {explain(error)}. Nothing was saved.") from None
+    for name in ("model", "review_model"):
+        if (model := changes.get(name)) and not (provider_of(model) in PROVIDERS and model.partition("/")[2].strip()):
+            raise FleetError(f"{model!r} is not provider/name. The providers are {', '.join(PROVIDERS)}.")
+    if changes.get("api_base") and not is_http_url(new.api_base or ""):
+        raise FleetError("The API base is not a URL. Write it like http://localhost:8000/v1.")
+    if not changes.get("api_key") and (strays := _deliveries(new) - _deliveries(old)):
+        raise FleetError(
+            f"That would send {min(strays)[0]} to another server. Enter the key for the new one with this change; "
+            "if it needs none, any word will do."
+        )
+    return new
+
+
+def _deliveries(settings: Settings) -> set[tuple[str, str, str]]:
+    """Which key could go where. A provider's usual key may always go to that provider."""
+    provider, base = provider_of(settings.model or ""), settings.api_base or ""
+    if settings.api_key:
+        return {("the present key", provider, base)}
+    known = [it for name, it in PROVIDERS.items() if provider in (name, "")]
+    return {(key, "", base) for it in known for key in it.keys if base and os.environ.get(key)}

@@ -1,0 +1,47 @@
+"""The pages beside the API, as one app."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from fleet_rlm.api.app import PREFIX, create_app
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.errors import BUG, refusal, status_of
+from fleet_rlm.web.pages import chats, missions, plans, projects, settings, volumes, workbench
+from fleet_rlm.web.plans import Plans
+from fleet_rlm.web.rendering import page
+
+
+def create_site(desk: Desk) -> ASGIApp:
+    """It checks no token: `door.Door` stands before it."""
+    api, pages = create_app(desk), FastAPI(openapi_url=None, redirect_slashes=False)
+    pages.state.desk, pages.state.plans, pages.state.doctor = desk, Plans(desk), settings.Doctor()
+    for module in (workbench, plans, missions, chats, projects, volumes, settings):
+        pages.include_router(module.routes)
+    pages.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
+        pages.add_exception_handler(kind, _refuse)
+
+    async def site(scope: Scope, receive: Receive, send: Send) -> None:
+        is_page = scope["type"] == "http" and not scope["path"].startswith(f"{PREFIX}/")
+        await (pages if is_page else api)(scope, receive, send)
+
+    return site
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    match error:
+        case RequestValidationError():
+            status, text = 422, "; ".join(f"{it['loc'][-1]}: {it['msg']}" for it in error.errors()[:5]) + "."
+        case HTTPException():
+            status, text = error.status_code, "No page has this address." if error.status_code == 404 else error.detail
+        case FleetError() | OSError():
+            status, text = status_of(error), str(error)
+        case _:
+            status, text = 500, BUG
+    return page("error", status, code=status, message=text) if request.method == "GET" else refusal(status, text)

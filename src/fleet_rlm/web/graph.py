@@ -1,0 +1,93 @@
+"""Lays out features so that each stands to the right of what it depends on, in bands that wrap as lines of text do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from statistics import fmean
+from typing import NamedTuple
+
+MAX_LABELLED, MAX_EDGES = 48, 3000
+
+
+class Grid(NamedTuple):
+    width: int
+    height: int
+    gap_x: int
+    gap_y: int
+    rows: int
+    columns: int
+
+
+LABELLED, COMPACT = Grid(176, 50, 44, 14, 8, 5), Grid(12, 12, 10, 5, 16, 49)
+
+
+@dataclass(frozen=True)
+class Graph:
+    grid: Grid
+    places: dict[str, tuple[int, int]]
+    edges: list[tuple[str, str, str]]
+    """From, to, and the SVG path. An edge that follows from others is left out."""
+    width: int
+    height: int
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.grid is LABELLED
+
+
+def lay_out(needs: Mapping[str, Sequence[str]]) -> Graph:
+    grid, direct = LABELLED if len(needs) <= MAX_LABELLED else COMPACT, _reduced(needs)
+    columns = _columns(needs, direct, grid.rows)
+    step_x, step_y, margin = grid.width + grid.gap_x, grid.height + grid.gap_y, grid.gap_x // 2 + 2
+    places: dict[str, tuple[int, int]] = {}
+    floors: dict[str, int] = {}
+    top = grid.gap_y
+    for first in range(0, len(columns), grid.columns):
+        band = columns[first : first + grid.columns]
+        tallest = max(map(len, band))
+        for number, column in enumerate(band):
+            for row, id_ in enumerate(column):
+                places[id_] = margin + number * step_x, top + (2 * row + tallest - len(column)) * step_y // 2
+                floors[id_] = top + tallest * step_y
+        top += tallest * step_y + grid.gap_y
+
+    def path(start: str, end: str) -> str:
+        (x1, y1), (x2, y2), turn = places[start], places[end], grid.gap_x // 2
+        x1, y1, y2 = x1 + grid.width, y1 + grid.height // 2, y2 + grid.height // 2
+        if floors[start] != floors[end]:
+            return f"M{x1} {y1}h{turn}V{floors[start]}H{x2 - turn}V{y2}H{x2}"
+        if x2 - x1 == grid.gap_x:
+            return f"M{x1} {y1}C{x1 + turn} {y1} {x2 - turn} {y2} {x2} {y2}"
+        return f"M{x1} {y1}h{turn}V{floors[start] - grid.gap_y // 2}H{x2 - turn}V{y2}H{x2}"  # Not through others.
+
+    pairs = [(start, end) for end, starts in direct.items() for start in starts]
+    edges = [(*it, path(*it)) for it in pairs] if len(pairs) <= MAX_EDGES else []
+    width = 2 * margin + min(len(columns), grid.columns) * step_x - grid.gap_x
+    return Graph(grid, {it: places[it] for it in needs}, edges, width, top - grid.gap_y)
+
+
+def _reduced(needs: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """In an order in which dependencies come first."""
+    bits, above, direct = {id_: 1 << at for at, id_ in enumerate(needs)}, dict[str, int](), dict[str, list[str]]()
+    for id_ in TopologicalSorter(needs).static_order():
+        implied = 0
+        for need in needs[id_]:
+            implied |= above[need]
+        direct[id_] = [it for it in needs[id_] if not bits[it] & implied]
+        above[id_] = implied | sum(bits[it] for it in set(direct[id_]))
+    return direct
+
+
+def _columns(needs: Mapping[str, Sequence[str]], direct: Mapping[str, list[str]], rows: int) -> list[list[str]]:
+    depths: dict[str, int] = {}
+    for id_, starts in direct.items():
+        depths[id_] = max((depths[it] + 1 for it in starts), default=0)
+    layers: list[list[str]] = [[] for _ in range(max(depths.values(), default=-1) + 1)]
+    for id_ in needs:
+        layers[depths[id_]].append(id_)
+    columns, heights = [], dict[str, float]()
+    for layer in layers:
+        layer.sort(key=lambda id_: fmean([heights[it] for it in direct[id_]] or [0]))  # Fewer edges then cross.
+        heights |= {id_: (at + 0.5) / len(layer) for at, id_ in enumerate(layer)}
+        columns += [layer[at : at + rows] for at in range(0, len(layer), rows)]
+    return columns

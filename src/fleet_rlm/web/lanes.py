@@ -1,0 +1,55 @@
+"""Lays out the workers' stints on an axis of working time, from which long pauses are cut."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fleet_rlm.domain.overview import Stint
+
+MAX_PAUSE, MAX_BARS = 5, 2000
+_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400)
+
+
+class Bar(NamedTuple):
+    stint: Stint
+    lane: int
+    left: float
+    width: float
+    """Percent of the axis, as `left` is."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Lanes:
+    bars: list[Bar]
+    number: int
+    ticks: list[tuple[float, int]]
+    """Percent, and seconds."""
+    pauses: list[float]
+
+
+def lay_out(stints: Sequence[Stint]) -> Lanes:
+    """`stints` are in the order of their starts."""
+    ends: list[float] = []
+    placed, pauses, cut = [], [], 0.0
+    for stint in (shown := stints[-MAX_BARS:]):
+        start, seconds = (stint.start - shown[0].start).total_seconds() - cut, (stint.end - stint.start).total_seconds()
+        if (idle := start - max(ends, default=0)) > MAX_PAUSE:
+            cut, start = cut + idle, max(ends)
+            pauses.append(start)
+        lane = next((at for at, end in enumerate(ends) if end <= start + 1e-6), len(ends))
+        ends[lane : lane + 1] = [start + max(seconds, 0)]
+        placed.append((stint, lane, start, max(seconds, 0)))
+    whole = max([*ends, 1])
+    step = next((it for it in _STEPS if whole / it <= 7), math.ceil(whole / 7 / 86_400) * 86_400)
+
+    def percent(seconds: float) -> float:
+        return round(100 * seconds / whole, 3)
+
+    return Lanes(
+        [Bar(stint, lane, percent(start), percent(seconds), seconds) for stint, lane, start, seconds in placed],
+        len(ends),
+        [(percent(it), it) for it in range(0, math.ceil(whole * 0.94), step)],
+        list(map(percent, pauses)),
+    )

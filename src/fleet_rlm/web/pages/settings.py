@@ -1,0 +1,127 @@
+"""Settings, skills and the checks of `doctor`. No secret is ever put on a page."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from typing import Any, Literal
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from fleet_rlm.api.routing import TheDesk, router
+from fleet_rlm.domain.check import Check
+from fleet_rlm.domain.errors import ConflictError, FleetError
+from fleet_rlm.domain.mission import Limits
+from fleet_rlm.domain.threads import in_background
+from fleet_rlm.runtime.config import Settings, config_file, config_folder
+from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, provider_of
+from fleet_rlm.serving import requests
+from fleet_rlm.web.rendering import page
+from fleet_rlm.web.repositories import under
+
+routes = router("pages")
+_Number = int | float | None
+
+
+class Changes(requests.Request):
+    """Null removes one from the config file. A page cannot turn the sandbox off."""
+
+    model: str | None = Field(None, max_length=200)
+    api_base: str | None = Field(None, max_length=2000)
+    api_key: str | None = Field(None, max_length=4000)
+    review: str | None = None
+    review_model: str | None = Field(None, max_length=200)
+    reasoning: str | None = None
+    context_tokens: _Number = None
+    input_price: _Number = None
+    output_price: _Number = None
+    sandbox: Literal["local", "daytona"] | None = None
+    network: bool | None = None
+    memory_mb: _Number = None
+    processes: _Number = None
+    gate_timeout: _Number = None
+    daytona_image: str | None = Field(None, max_length=500)
+    workers: _Number = None
+    attempts: _Number = None
+    max_steps: _Number = None
+    max_tokens: _Number = None
+    max_cost: _Number = None
+    batch_concurrency: _Number = None
+
+
+class Examine(requests.Request):
+    repo_url: requests.RepoUrl = "."
+
+
+class Doctor:
+    """The last examination, which may be under way."""
+
+    def __init__(self) -> None:
+        self.checks: list[Check] = []
+        self._work: Future[None] | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._work and not self._work.done())
+
+    def start(self, checks: Iterator[Check]) -> None:
+        def work() -> None:
+            try:
+                for check in checks:
+                    self.checks = [*self.checks, check]
+            except (FleetError, OSError) as error:
+                self.checks = [*self.checks, Check(name="doctor", status="failed", message=str(error))]
+
+        with self._lock:
+            if self.is_busy:
+                raise ConflictError("The checks are running. Wait for them to end.")
+            self.checks = []
+            self._work = in_background(work)
+
+
+@routes.get("/settings")
+def settings(desk: TheDesk, request: Request, repo: str = "") -> Response:
+    values, doctor, repositories = desk.fleet.settings(), request.app.state.doctor, under(desk.root)
+    repo, model = repo or next(iter(repositories), ""), model_of(values)
+    provider = PROVIDERS.get(provider_of(model or ""))
+    try:
+        skills, problem = desk.fleet.skills(desk.repo(repo) if repo in repositories else None), None
+    except FleetError as error:
+        skills, problem = desk.fleet.skills(), str(error)
+    return page(
+        "settings",
+        values=values,
+        usual={name: it.default for name, it in Settings.model_fields.items()} | dict(Limits()),
+        fixed=desk.fleet.fixed_settings(),
+        file=config_file(),
+        model=model,
+        usual_key=next(filter(os.environ.get, provider.keys if provider else ()), None),
+        has_daytona_key=bool(os.environ.get("DAYTONA_API_KEY")),
+        is_busy=doctor.is_busy,
+        checks=doctor.checks,
+        repo=repo,
+        repositories=repositories,
+        skills=skills,
+        skills_problem=problem,
+        skills_folder=config_folder() / "skills",
+    )
+
+
+@routes.post("/do/settings")
+def save_settings(body: Changes, desk: TheDesk) -> None:
+    given = body.model_dump(exclude_unset=True)
+    desk.fleet.save_settings(**{name: it.strip() or None if isinstance(it, str) else it for name, it in given.items()})
+
+
+@routes.post("/do/doctor")
+def examine(body: Examine, desk: TheDesk, request: Request) -> None:
+    request.app.state.doctor.start(desk.fleet.doctor(desk.path(body.repo_url)))
+
+
+def model_of(values: Mapping[str, Any]) -> str | None:
+    try:
+        return values["model"] or default_model(values["api_base"])
+    except FleetError:
+        return None

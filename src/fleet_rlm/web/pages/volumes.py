@@ -1,0 +1,95 @@
+"""Volumes: their folders, previews that can run nothing, and changes to their files."""
+
+import base64
+import codecs
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from fleet_rlm.api.routing import TheDesk, router
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.sandbox import MAX_FILE, MEMORY
+from fleet_rlm.formats.source import decode
+from fleet_rlm.serving import requests
+from fleet_rlm.web.paging import Page, paged
+from fleet_rlm.web.rendering import page, url
+from fleet_rlm.workspace.volumes import MAX_LISTED, MissingError, VolumeFile
+
+routes = router("pages")
+MAX_PREVIEWED, MAX_SHOWN = 4 * 2**20, 100_000
+# In an img element, an SVG runs no script and loads nothing.
+_IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp", "svg": "svg+xml"}
+
+
+@dataclass
+class Row:
+    name: str
+    path: str
+    is_folder: bool
+    size: int = 0
+    files: int = 0
+
+
+@routes.get("/volumes")
+def volumes(desk: TheDesk) -> Response:
+    try:
+        names, problem = desk.fleet.volumes(), None
+    except FleetError as error:
+        names, problem = [], str(error)
+    return page("volumes", names=names, problem=problem, back_end=desk.fleet.settings()["sandbox"], mount=MEMORY)
+
+
+@routes.get("/volumes/{name}")
+def volume(name: str, desk: TheDesk, path: str = "", number: Annotated[Page, Query(alias="page")] = 1) -> Response:
+    path = posixpath.normpath(f"/{path}").strip("/")
+    parts = path.split("/") if path else []
+    where = {"name": name, "path": path, "trail": [(it, "/".join(parts[:at])) for at, it in enumerate(parts, 1)]}
+    try:
+        files = desk.fleet.volume_files(name, path)
+    except MissingError:  # A bucket has no empty folders.
+        files = []
+    if [it.path for it in files] == [path]:
+        data = desk.fleet.volume_read(name, path) if files[0].size <= MAX_PREVIEWED else None
+        return page("file", size=files[0].size, folder=posixpath.dirname(path), **_preview(path, data), **where)
+    rows = paged(_rows(files, path), number, 200)
+    return page("volume", rows=rows, is_cut=len(files) > MAX_LISTED, most=MAX_FILE, **where)
+
+
+@routes.put("/do/volumes/{name}")
+async def upload(name: str, path: requests.Name, request: Request, desk: TheDesk, replace: bool = False) -> None:
+    await run_in_threadpool(desk.fleet.volume_write, name, path, await request.body(), replace=replace)
+
+
+@routes.delete("/do/volumes/{name}")
+def delete(name: str, path: str, desk: TheDesk, leave: bool = False) -> dict[str, str]:
+    desk.fleet.volume_delete(name, path)
+    return {"go": url("volumes", name, path=posixpath.dirname(path))} if leave else {}
+
+
+def _rows(files: Sequence[VolumeFile], folder: str) -> list[Row]:
+    rows: dict[str, Row] = {}
+    for file in files:
+        name, slash, _ = file.path.removeprefix(f"{folder}/").partition("/")
+        row = rows.setdefault(name, Row(name, posixpath.join(folder, name), bool(slash)))
+        row.size, row.files = row.size + file.size, row.files + 1
+    return sorted(rows.values(), key=lambda it: (not it.is_folder, it.name.casefold()))
+
+
+def _preview(path: str, data: bytes | None) -> dict[str, Any]:
+    ending = path.rpartition(".")[2].lower()
+    if not data:
+        return {"kind": "large" if data is None else "empty"}
+    if ending in _IMAGES:
+        return {"kind": "image", "source": f"data:image/{_IMAGES[ending]};base64,{base64.b64encode(data).decode()}"}
+    if b"\0" in data[:8000] and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return {"kind": "binary"}
+    try:
+        text = decode(data, path)
+    except FleetError:
+        return {"kind": "binary"}
+    kind = "markdown" if ending in ("md", "markdown") else "text"
+    return {"kind": kind, "text": text[:MAX_SHOWN].removesuffix("\n"), "is_cut": len(text) > MAX_SHOWN}

@@ -1,0 +1,204 @@
+"""Plans that wait for a person's look. Each is a mission folder in the home's `plans`, with its slip beside it."""
+
+import hashlib
+import re
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
+from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.feature import dependencies
+from fleet_rlm.domain.mission import Question
+from fleet_rlm.domain.step import Usage
+from fleet_rlm.formats.features import Plan, parse_features
+from fleet_rlm.formats.source import parse_json
+from fleet_rlm.formats.writing import write_mission
+from fleet_rlm.integrations import folders
+from fleet_rlm.orchestrator import ids, orders
+from fleet_rlm.serving import requests
+from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.jobs import Job
+
+
+class Slip(Frozen):
+    """What was asked for. It is stored, so a new field needs a default."""
+
+    id: str
+    created_at: datetime
+    title: str
+    """The goal, or the file's name."""
+    repo: str
+    ref: str = "HEAD"
+    context_paths: tuple[str, ...] = ()
+    batch_concurrency: int | None = None
+    is_ready: bool = False
+    error: str | None = None
+    problems: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    mission: str | None = None
+
+
+@dataclass
+class Planning:
+    job: Job = field(init=False)
+    question: Question | None = None
+    answer: str | None = None
+    answered: threading.Event = field(default_factory=threading.Event)
+
+    def ask(self, question: Question, is_open: Callable[[], bool]) -> str | None:
+        self.answered.clear()
+        self.question, self.answer = question, None
+        while is_open() and not self.answered.wait(0.1):
+            pass
+        self.question = None
+        return self.answer
+
+
+class Plans:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._lock = desk, threading.Lock()
+        self._plannings: dict[str, Planning] = {}
+
+    def slip(self, title: str, repo: str, ref: str, context: list[str], concurrency: int | None) -> Slip:
+        """Not yet stored."""
+        if re.match(r"(?i)https?://[^/]*@|\w+://[^/]*:[^/]*@", repo):
+            raise FleetError("A plan is stored, so its URL may hold no password. Use a git credential helper.")
+        paths = tuple(map(str, self._desk.paths(context) or ()))
+        where = {"repo": self._desk.repo(repo), "ref": ref, "context_paths": paths, "batch_concurrency": concurrency}
+        id_ = next(it for it in iter(ids.new_id, None) if not self.folder(it).exists() and not self._file(it).exists())
+        return Slip(id=id_, created_at=datetime.now(UTC), title=title, **where)
+
+    def add(self, slip: Slip, plan: Plan) -> None:
+        dependencies(plan.features)
+        self._desk.fleet.skills(slip.repo, slip.ref)  # A wrong URL or ref is told of while the form is still there.
+        write_mission(self.folder(slip.id), plan.features, brief=plan.brief, contract=plan.contract, kit=plan.kit)
+        self._save(slip.but(is_ready=True, problems=plan.warnings))
+
+    def work_out(self, slip: Slip) -> None:
+        """In the background. It starts from nothing, also after a restart."""
+        desk, planning, slip = self._desk, Planning(), slip.but(error=None)
+        repo, context, settings = desk.repo(slip.repo), desk.paths(slip.context_paths), desk.fleet.settings()
+        desk.fleet.skills(repo, slip.ref)
+
+        def work(report: Report, stop: threading.Event) -> Slip:
+            try:
+                draft = desk.fleet.plan(
+                    slip.title,
+                    repo=repo,
+                    ref=slip.ref,
+                    context_paths=context or (),
+                    folder=self.folder(slip.id),
+                    on_progress=report,
+                    on_question=planning.ask,
+                    stop=stop,
+                    **{it: settings[it] for it in ("max_steps", "max_tokens", "max_cost")},
+                )
+            except (FleetError, OSError) as error:
+                return self._save(slip.but(error=str(error)))
+            return self._save(slip.but(is_ready=True, problems=draft.problems, usage=draft.usage))
+
+        with self._lock:
+            if slip.is_ready or self.planning(slip.id):
+                raise ConflictError("This plan is made, or is being made. Reload the page.")
+            folders.remove(self.folder(slip.id))
+            self._save(slip)
+            planning.job = desk.jobs.start(work)
+            self._plannings[slip.id] = planning
+
+    def planning(self, id: str) -> Planning | None:
+        found = self._plannings.get(id)
+        return found if found and not found.job.future.done() else None
+
+    def answer(self, id: str, text: str) -> None:
+        if not ((planning := self.planning(id)) and planning.question):
+            raise ConflictError("The planner has no open question. Reload the page.")
+        planning.question, planning.answer = None, text
+        planning.answered.set()
+
+    def get(self, id: str) -> Slip:
+        try:
+            return Slip.model_validate_json(self._file(id).read_bytes())
+        except FileNotFoundError:
+            raise NotFoundError(f"There is no plan {id!r}. The Workbench lists those that wait.") from None
+        except ValidationError:
+            raise FleetError(f"{self._file(id)} is damaged. Remove it, and plan again.") from None
+
+    def waiting(self) -> list[Slip]:
+        """Newest first."""
+        found = []
+        for file in (self._desk.home / "plans").glob("*.json"):
+            with suppress(FleetError):
+                found.append(self.get(file.stem))
+        return sorted((it for it in found if not it.mission), key=lambda it: it.created_at, reverse=True)
+
+    def folder(self, id: str) -> Path:
+        return self._desk.home / "plans" / ids.checked(id)
+
+    def text(self, id: str) -> tuple[str, str]:
+        """Its features.json, and a digest by which a change to that is noticed."""
+        data = (self.folder(id) / "features.json").read_bytes()
+        return data.decode(errors="replace"), hashlib.sha256(data).hexdigest()
+
+    def edit(self, id: str, text: str, seen: str) -> None:
+        with self._lock:
+            self._unchanged(id, seen)
+            dependencies(parse_features(parse_json(text, "features.json"), "features.json", text))
+            folders.replace(self.folder(id) / "features.json", text.encode(errors="replace"))
+
+    def start(self, id: str, seen: str, name: str | None, limits: requests.LimitChanges) -> str:
+        desk = self._desk
+        with self._lock:
+            slip = self._unchanged(id, seen)
+            mission = desk.fleet.run(
+                self.folder(id),
+                repo=desk.repo(slip.repo),
+                ref=slip.ref,
+                id=name or id,
+                context_paths=desk.paths(slip.context_paths) or (),
+                batch_concurrency=slip.batch_concurrency,
+                wait=False,
+                **limits.model_dump(),
+            )
+            self._save(slip.but(mission=mission.id))
+        return mission.id
+
+    def discard(self, id: str) -> None:
+        self.get(id)
+        if planning := self.planning(id):
+            planning.job.stop.set()
+            planning.job.future.exception()
+        folders.remove(self.folder(id))
+        self._file(id).unlink(missing_ok=True)
+
+    def _unchanged(self, id: str, seen: str) -> Slip:
+        if (slip := self.get(id)).mission:
+            raise ConflictError(f"This plan has become the mission {slip.mission}. Reload the page.")
+        if self.text(id)[1] != seen:
+            raise ConflictError("The plan has changed since this page showed it. Reload, and look it over again.")
+        return slip
+
+    def _file(self, id: str) -> Path:
+        return self.folder(id).with_name(f"{id}.json")
+
+    def _save(self, slip: Slip) -> Slip:
+        folders.replace(self._file(slip.id), slip.model_dump_json(indent=2).encode())
+        return slip
+
+
+def uploaded(name: str, data: bytes) -> Plan:
+    """Its messages name the file as the user knows it."""
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, re.sub(r"[^\w .()-]|^\.", "_", name)[-60:])).write_bytes(data)
+        try:
+            plan = orders.plan_of(file, None)
+        except FleetError as error:
+            raise FleetError(str(error).replace(f"{folder}/", "")) from None
+        return Plan(plan.features, plan.brief, tuple(it.replace(f"{folder}/", "") for it in plan.warnings))

@@ -1,0 +1,124 @@
+// Chat, over the API's socket. The server renders what is stored; only the reply that is being written is drawn here.
+import { forget, remember } from "./drafts.js";
+import { say, senders, valuesOf } from "./forms.js";
+import { refresh } from "./live.js";
+
+const main = document.querySelector("main"), FIRST = "first message";
+const GONE = "The server is not answering. Start it again, and try once more.";
+
+function connect(start, onFrame, onClose) {
+  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1/ws/chat`);
+  socket.onopen = () => socket.send(JSON.stringify({ type: "start", ...start }));
+  socket.onmessage = ({ data }) => onFrame(JSON.parse(data));
+  socket.onclose = onClose;
+  return socket;
+}
+
+// The chat's own page sends the first message, and so still has it if that fails.
+async function begin(form) {
+  const { text, repo_url, repo_ref, context_paths, batch_concurrency } = await valuesOf(form);
+  const id = await new Promise((resolve, reject) => {
+    const onFrame = (frame) => {
+      if (frame.type === "ready") return resolve(frame.chat.id);
+      reject(new Error(frame.error));
+      socket.close();
+    };
+    const socket = connect({ repo_url, repo_ref, context_paths, batch_concurrency }, onFrame, () => reject(new Error(GONE)));
+  });
+  if (text) sessionStorage.setItem(FIRST, text);
+  return { go: `/chats/${id}` };
+}
+
+function join() {
+  const form = document.getElementById("message"), box = form.elements.text, draft = document.getElementById("draft");
+  let socket, ready, waiting, writing = "", isVerifying = false, follows = true, first = sessionStorage.getItem(FIRST);
+
+  const settle = (error) => {
+    if (error && waiting) waiting.reject(new Error(error));
+    else waiting?.resolve();
+    waiting = undefined;
+  };
+  const draw = () => {
+    draft.textContent = writing;
+    document.body.classList.toggle("working", isVerifying || main.dataset.status === "running");
+    if (follows && hidden() > 0) scrollBy(0, hidden() + 16);
+  };
+  const hidden = () => draft.getBoundingClientRect().bottom - form.getBoundingClientRect().top;
+  const onFrame = (frame) => {
+    if (frame.type === "delta") {
+      writing = (frame.restart ? "" : writing) + frame.text;
+      draw();
+    } else if (frame.type === "error") {
+      if (waiting) settle(frame.error);
+      else say(form, frame.error, "bad");
+      if (!ready) socket.close();
+    } else if (frame.type === "ready") {
+      ready = true;
+      say(form, "");
+      if (first) form.requestSubmit();
+      first = null;
+    } else {
+      if (waiting?.kinds.includes(frame.event.data.kind)) settle();
+      const { kind, text } = frame.event.data;
+      if (kind !== "reply" || text) writing = ""; // It stays drawn until the stored reply takes its place.
+      refresh();
+    }
+  };
+  const open = () => {
+    socket = connect({ chat_id: main.dataset.chat, after: Number(main.dataset.after) }, onFrame, () => {
+      ready = false;
+      writing = "";
+      settle(GONE);
+      refresh();
+      setTimeout(open, 2000);
+    });
+  };
+  const ask = (frame, kinds) =>
+    new Promise((resolve, reject) => {
+      if (!ready) throw new Error("This page is not connected to the chat. It keeps trying.");
+      if (waiting) throw new Error("The chat is busy. Wait for it, or stop it.");
+      waiting = { resolve, reject, kinds };
+      socket.send(JSON.stringify(frame));
+    });
+
+  senders.set("message", async () => {
+    const text = box.value, controls = document.getElementById("controls");
+    await ask({ type: "message", text, ...(await valuesOf(controls)) }, ["message"]);
+    if (box.value === text) box.value = "";
+    remember(box);
+    forget(controls);
+    follows = true;
+  });
+  senders.set("controls", async () => box.focus());
+  senders.set("land", async (land, { value }) => {
+    const frame = { type: "land", message: land.elements.message.value, accept: value === "accept" };
+    isVerifying = true;
+    draw();
+    try {
+      await (value === "verify" ? ask({ type: "verify" }, ["verdict"]) : ask(frame, ["landing"]));
+      forget(land);
+    } finally {
+      isVerifying = false;
+      draw();
+    }
+  });
+  document.getElementById("stop").addEventListener("click", () => ready && socket.send('{"type": "cancel"}'));
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.ctrlKey || event.metaKey || event.isComposing) return;
+    event.preventDefault();
+    form.requestSubmit();
+  });
+  addEventListener("scroll", () => (follows = hidden() < 40));
+  main.addEventListener("refreshed", draw);
+
+  sessionStorage.removeItem(FIRST);
+  box.value = first ?? box.value;
+  remember(box);
+  draw();
+  open();
+}
+
+export function startChat() {
+  senders.set("composer", (form) => (form.elements.mode.value === "chat" ? begin(form) : undefined));
+  if (main.dataset.chat) join();
+}

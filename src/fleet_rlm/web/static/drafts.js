@@ -1,0 +1,36 @@
+// What is typed into a form with an id outlives a reload, for as long as its tab lives. A password never does.
+
+const isKept = (field) => field.name && field.form?.getAttribute("id") && !["password", "file", "hidden"].includes(field.type);
+const keyOf = (field) => JSON.stringify([location.pathname, location.search.match(/path=[^&]*/), field.form.getAttribute("id"), field.name]);
+const restored = new WeakSet();
+
+export function keepDrafts() {
+  document.addEventListener("input", ({ target }) => remember(target));
+  restoreDrafts();
+}
+
+export function remember(field) {
+  try {
+    if (isKept(field)) sessionStorage.setItem(keyOf(field), field.type === "checkbox" ? field.checked : field.value);
+  } catch {
+    // The storage is full or turned off, and the field still has its text.
+  }
+}
+
+export function restoreDrafts() {
+  for (const field of document.querySelectorAll("main :is(input, textarea, select):enabled")) {
+    const draft = !restored.has(field) && isKept(field) ? sessionStorage.getItem(keyOf(field)) : null;
+    restored.add(field);
+    if (draft === null) continue;
+    if (field.type === "radio") field.checked = field.value === draft;
+    else if (field.type === "checkbox") field.checked = draft === "true";
+    else field.value = draft;
+  }
+}
+
+// Of the named fields, or of all.
+export function forget(form, names = []) {
+  for (const field of form.elements) {
+    if (isKept(field) && (!names.length || names.includes(field.name))) sessionStorage.removeItem(keyOf(field));
+  }
+}
