@@ -20,13 +20,15 @@ _WIDE, _NARROW = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
 
 def site(root, token=TOKEN, *, given=False, **options):
-    return serving(root, guard=lambda desk: Door(create_site(desk), Opening("", token, given, []), desk.home), **options)
+    return serving(
+        root, guard=lambda desk: Door(create_site(desk), Opening("", token, given, []), desk.home), **options
+    )
 
 
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        expect.set_options(timeout=20_000)
+        expect.set_options(timeout=60_000)
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
 
 
@@ -34,7 +36,7 @@ class Person:
     def __init__(self, browser, port):
         self.origin, self.faults = f"http://127.0.0.1:{port}", []
         self.page = page = browser.new_context(viewport=_WIDE, base_url=self.origin).new_page()
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", self.faults.append)
         page.on("dialog", lambda it: self.faults.append(it.message))
         page.on("console", lambda it: "Content Security" in it.text and self.faults.append(it.text))

@@ -48,8 +48,10 @@ def _result(handoff: Handoff, verdict: Verdict | None, placed: set[Finding]) -> 
         "exit-code": "The tests were judged by their exit code alone.",
         "none": "No test ran.",
     }[verdict.depth]
+    if verdict.objections and verdict.depth == "test-by-test":
+        remark = ""  # How many passed is then beside the point.
     if any(it.severity != "note" for it in placed):
-        remark += " A claim below does not hold."
+        remark = f"{remark} A claim below does not hold.".strip()
     rest = tuple(it for it in verdict.findings if it not in placed)
     return Account("result", *said, _BY_RULING.get(verdict.verdict, "unchecked"), remark, rest)
 

@@ -14,11 +14,12 @@ from fleet_rlm.serving.desk import Desk
 from fleet_rlm.serving.errors import BUG, refusal, status_of
 from fleet_rlm.web.pages import chats, missions, plans, projects, settings, volumes, workbench
 from fleet_rlm.web.plans import Plans
-from fleet_rlm.web.rendering import page
+from fleet_rlm.web.rendering import page, warm_up
 
 
 def create_site(desk: Desk) -> ASGIApp:
     """It checks no token: `door.Door` stands before it."""
+    warm_up()
     api, pages = create_app(desk), FastAPI(openapi_url=None, redirect_slashes=False)
     pages.state.desk, pages.state.plans, pages.state.doctor = desk, Plans(desk), settings.Doctor()
     for module in (workbench, plans, missions, chats, projects, volumes, settings):

@@ -1,6 +1,7 @@
 """Lays out features so that each stands to the right of what it depends on, in bands that wrap as lines of text do."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from statistics import fmean
@@ -33,6 +34,19 @@ class Graph:
     @property
     def is_labelled(self) -> bool:
         return self.grid is LABELLED
+
+    @property
+    def path(self) -> str:
+        """All edges as one, which a browser draws much faster. Each begins at its only capital M."""
+        return "".join(path + "m-5-4l5 4-5 4" * self.is_labelled for _, _, path in self.edges)
+
+    def nodes(self) -> Iterator[tuple[str, int, int, str]]:
+        """Each with the numbers of its edges."""
+        touching = defaultdict(list)
+        for number, (start, end, _) in enumerate(self.edges):
+            touching[start].append(str(number))
+            touching[end].append(str(number))
+        return ((id_, x, y, " ".join(touching[id_])) for id_, (x, y) in self.places.items())
 
 
 def lay_out(needs: Mapping[str, Sequence[str]]) -> Graph:

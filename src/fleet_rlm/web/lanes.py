@@ -27,6 +27,7 @@ class Lanes:
     ticks: list[tuple[float, int]]
     """Percent, and seconds."""
     pauses: list[float]
+    seconds: float
 
 
 def lay_out(stints: Sequence[Stint]) -> Lanes:
@@ -43,13 +44,18 @@ def lay_out(stints: Sequence[Stint]) -> Lanes:
         placed.append((stint, lane, start, max(seconds, 0)))
     whole = max([*ends, 1])
     step = next((it for it in _STEPS if whole / it <= 7), math.ceil(whole / 7 / 86_400) * 86_400)
+    whole = math.ceil(2 * whole / step) * step / 2  # It grows in leaps, so that most updates move no finished bar.
 
     def percent(seconds: float) -> float:
         return round(100 * seconds / whole, 3)
 
     return Lanes(
-        [Bar(stint, lane, percent(start), percent(seconds), seconds) for stint, lane, start, seconds in placed],
+        [
+            Bar(stint, lane, percent(start), max(percent(seconds), 0.15), seconds)
+            for stint, lane, start, seconds in placed
+        ],
         len(ends),
         [(percent(it), it) for it in range(0, math.ceil(whole * 0.94), step)],
         list(map(percent, pauses)),
+        max(ends, default=0),
     )

@@ -2,7 +2,7 @@
 
 import json
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -19,6 +19,13 @@ def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_templates().get_template(f"{template}.html").render(values).encode(errors="replace"), status)
 
 
+def warm_up() -> None:
+    """Compiling the templates would hold up the first page."""
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
+@lru_cache(4096)
 def url(*parts: str, **query: object) -> str:
     """A part that is all dots gets a space, or a browser would take it for a step up."""
     path = "/".join(quote(it if it.strip(".") else f"{it} ", safe="", errors="replace") for it in parts)

@@ -65,7 +65,7 @@ def test_a_whole_mission_with_a_question_a_review_and_a_retry(model, person, rep
     assert page.locator(".graph .is-completed").count() == 4 and page.locator(".timeline .node").count() == 6
 
     person.follow("../boasts?")
-    page.get_by_text("Handoff 1 of 2").click()
+    person.sees("Handoff 1 of 2")
     rows = page.locator("#handoff-1 tbody tr")
     assert [it.get_attribute("class")[3:] for it in rows.all()] == ["refuted", "confirmed", "confirmed", "refuted"]
     expect(rows.last).to_contain_text("test_never_written in test_c.py, which does not exist")

@@ -4,11 +4,13 @@ import itertools
 import json
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from fleet_rlm.domain.attempt import Attempt
+from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.events import Event, Happening
 from fleet_rlm.domain.feature import Feature
@@ -18,6 +20,7 @@ from fleet_rlm.domain.progress import DUE, Links, Phase, Standing, Track
 from fleet_rlm.domain.step import Step
 from fleet_rlm.integrations.database.backend import Backend
 from fleet_rlm.integrations.database.tables import (
+    KIND,
     attempts,
     bundles,
     events,
@@ -30,6 +33,12 @@ from fleet_rlm.integrations.database.tables import (
 )
 
 _PAGE = 1000
+
+
+@lru_cache(6000)
+def _parsed(kind: type[Frozen], stored: str) -> Any:
+    """A mission that is watched is read again and again, and few of its rows have changed."""
+    return kind.model_validate_json(stored)
 
 
 def columns_of(track: Track) -> dict[str, object]:
@@ -89,8 +98,9 @@ class SqlLedger:
 
     def latest(self, limit: int, *, feature: str | None = None, kinds: Sequence[str] = ()) -> list[Event]:
         query = self._select(events, **{} if feature is None else {"feature": feature})
-        if kinds:  # The kind is each event's first field.
-            query = query.where(sa.or_(*(events.c.data_json.like(f'{{"kind":"{it}"%') for it in kinds)))
+        if kinds:  # On its own, or SQLite would walk through all of the mission's in the order of their ids.
+            wanted = self._select(events.c.id).where(sa.literal_column(KIND).in_([it[:4] for it in kinds]))
+            query = query.where(events.c.id.in_(wanted.correlate(None)))
         return self._read(query.order_by(events.c.id.desc()).limit(limit))[::-1]
 
     def time_of(self, event: int) -> float:
@@ -105,7 +115,7 @@ class SqlLedger:
                 feature=row.feature,
                 data=json.loads(row.data_json),
             )
-            for row in self._db.execute(query)
+            for row in self._db.execute(query).all()
         ]
 
     def spec(self, feature: str) -> Feature:
@@ -114,7 +124,7 @@ class SqlLedger:
     def outline(self) -> list[tuple[Feature, Links]]:
         query = self._select(features.c.spec_json).add_columns(features.c.links_json).order_by(features.c.position)
         rows = self._db.execute(query)
-        return [(Feature.model_validate_json(spec), Links.model_validate_json(links)) for spec, links in rows]
+        return [(_parsed(Feature, spec), _parsed(Links, links)) for spec, links in rows]
 
     def links(self, feature: str) -> Links:
         return Links.model_validate_json(self._of(feature, features.c.links_json))
@@ -124,7 +134,7 @@ class SqlLedger:
 
     def tracks(self, group: str | None = None) -> list[Track]:
         query = self._select(features.c.track_json, **{} if group is None else {"grouping": json.dumps(group)})
-        return list(map(Track.model_validate_json, self._db.scalars(query.order_by(features.c.position))))
+        return [_parsed(Track, it) for it in self._db.scalars(query.order_by(features.c.position))]
 
     def quiet_groups(self) -> list[str]:
         groups = self._select(features.c.grouping).group_by(features.c.grouping).order_by(features.c.grouping)

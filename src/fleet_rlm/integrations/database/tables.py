@@ -1,8 +1,10 @@
 """The schema as it is now. A change here needs a migration; a test compares the two."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
-REVISION = "0001"
+REVISION = "0002"
+KIND = "substr(data_json, 10, 4)"
+"""The first four letters of an event's kind, which is its first field."""
 metadata = MetaData()
 
 missions = Table(
@@ -79,6 +81,8 @@ events = Table(
     Column("feature", Text),
     Column("time", Double, nullable=False),
     Column("data_json", Text, nullable=False),
+    Index("events_of_feature", "mission", "feature", "id"),
+    Index("events_of_kind", "mission", text(KIND), "id"),
 )
 bundles = Table(
     "bundles",

@@ -23,5 +23,8 @@ def chat(id: str, desk: TheDesk, whole: bool = False) -> Response:
         diff = chats.diff(id)
     except FleetError as error:
         diff = str(error)
+    context = [it.relative_to(desk.root) if it.is_relative_to(desk.root) else it for it in found.context_paths]
     concurrency = desk.fleet.settings()["batch_concurrency"]
-    return page("chat", chat=found, steps=steps, is_cut=bool(after), diff=diff, concurrency=concurrency)
+    return page(
+        "chat", chat=found, steps=steps, is_cut=bool(after), diff=diff, context=context, concurrency=concurrency
+    )

@@ -15,7 +15,7 @@ from fleet_rlm.web.paging import Page, paged
 from fleet_rlm.web.rendering import page
 
 routes = router("pages")
-ROWS = 50
+ROWS = 25
 
 
 @routes.get("/missions/{id}")
@@ -33,6 +33,8 @@ def mission(
         for it in states.values()
         if status in (None, it.status) and word in f"{it.id}\n{view.specs[it.id].description}".casefold()
     ]
+    if len(states) > ROWS:  # What is going on comes first, or it would be pages away.
+        wanted.sort(key=lambda it: it.status not in ("waiting", "running", "failed"))
     return page(
         "mission",
         view=view,

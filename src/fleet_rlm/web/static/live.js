@@ -24,6 +24,7 @@ async function load() {
   try {
     const response = await fetch(location.href);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    await new Promise((resolve) => setTimeout(resolve)); // A key press gets its turn between the two long tasks.
     if (response.status === 401) trouble = "This browser is no longer signed in. Reload the page.";
     else if (response.status > 404 || !page.querySelector("main")) trouble = "The server has a problem. Trying again…";
     else show(page);

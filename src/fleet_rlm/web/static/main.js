@@ -17,12 +17,9 @@ function offerThemes() {
 
 function showEdgesUnderThePointer() {
   document.addEventListener("pointerover", ({ target }) => {
-    const id = target.closest(".graph .node")?.dataset.id;
-    for (const edge of document.querySelectorAll(".edges .lit")) edge.classList.remove("lit");
-    if (id === undefined) return;
-    for (const edge of document.querySelectorAll(".edges path")) {
-      if (edge.dataset.from === id || edge.dataset.to === id) edge.classList.add("lit");
-    }
+    const lit = document.querySelector(".graph .lit"), numbers = target.closest(".graph .node")?.dataset.edges;
+    const edges = numbers ? lit.previousElementSibling.getAttribute("d").split(/(?=M)/) : [];
+    lit?.setAttribute("d", numbers ? numbers.split(" ").map((number) => edges[number]).join("") : "");
   });
 }
 
