@@ -55,6 +55,7 @@ from fleet_rlm.workspace.volumes import VolumeFile
 
 if TYPE_CHECKING:
     from fleet_rlm.chat.conversation import Conversation
+    from fleet_rlm.evaluation.evaluations import Evaluations
     from fleet_rlm.orchestrator.background import Background
     from fleet_rlm.orchestrator.lifecycle import Asker, Listener, Turn
     from fleet_rlm.refactor.projects import Projects
@@ -301,6 +302,13 @@ class Fleet:
         from fleet_rlm.refactor.projects import Projects
 
         return Projects(self._machine)
+
+    @property
+    def eval(self) -> "Evaluations":
+        """Measuring and tuning skills: `mine`, `run` and `optimize`."""
+        from fleet_rlm.evaluation.evaluations import Evaluations
+
+        return Evaluations(self._machine, lambda it: backends.machine(it, self._machine.tools), backends.store)
 
     def skills(self, repo: AnyPath | None = None, ref: str = "HEAD") -> list[Skill]:
         """The packaged ones, the user's, and those of a repository if one is named."""

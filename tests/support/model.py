@@ -184,6 +184,8 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script, self.seen, self.plays = [], [], {}
         self.refuse = lambda seen: None
+        self.mind = None
+        """A function of the request, in the place of any script."""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def play(self, *replies):
@@ -198,6 +200,8 @@ class ModelServer(ThreadingHTTPServer):
         return [it for it in self.seen if it.feature == feature and step in (None, it.step)]
 
     def _next(self, seen):
+        if self.mind:
+            return self.mind(seen)
         if self.plays:
             replies = self.plays[seen.feature]["# The last attempt" in seen.assignment]
             return replies[min(seen.step, len(replies) - 1)]

@@ -45,7 +45,10 @@ def test_every_rule_has_a_row_and_no_other():
 
 def test_every_command_flag_and_tool_is_documented():
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    commands = [*main.commands.values(), *main.commands["refactor"].commands.values()]
+    commands = [
+        *main.commands.values(),
+        *(it for name in ("refactor", "eval") for it in main.commands[name].commands.values()),
+    ]
     flags = {flag for command in commands for it in command.params for flag in it.opts if "--" in flag}
     names = [*(f"`{name}" for name in main.commands), *flags, *(f"`{tool.__name__}`" for tool in discover_tools())]
     names += [*(f"`/{it}" for it in NAMES), *(f"`{it}`" for it in vars(Tools) if not it.startswith("_"))]

@@ -10,6 +10,10 @@ import click
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
+def together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
+
+
 def json_flag() -> Decorator:
     return click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
 
@@ -44,9 +48,7 @@ def limit_flags(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--max-added-features", type=int, metavar="N", help="Beyond the plan's own. Default: 10."),
         click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return together(*options)(command)
 
 
 def server_flags(port: int) -> Decorator:
@@ -64,4 +66,4 @@ def server_flags(port: int) -> Decorator:
         click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL."),
         sandbox_flag(),
     ]
-    return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
+    return together(*options)

@@ -8,11 +8,15 @@ from typing import Any
 
 import click
 
+from fleet_rlm.cli.eval_flags import evaluate, optimize
 from fleet_rlm.cli.flags import batch_flag, json_flag, limit_flags, repo_flag, sandbox_flag, server_flags
 from fleet_rlm.cli.refactor import refactor
 
 
-@click.group(commands=[refactor], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    commands=[refactor, evaluate, optimize],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="fleet-rlm")
 def main() -> None:
     """Hand it a plan, get back a branch of verified commits.

@@ -16,6 +16,10 @@ class Skill:
     files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     """What lies beside SKILL.md, by relative path, read on demand."""
     warnings: tuple[str, ...] = ()
+    text: str = field(default="", repr=False)
+    """The whole of SKILL.md."""
+    place: str = ""
+    """Its folder: from the root, if that is in a repository."""
 
     def applied_to(self, feature: Feature) -> Feature:
         kind = feature.kind or (None if self.kind == "any" else self.kind)

@@ -1,5 +1,6 @@
 """SKILL.md: front matter, then a procedure."""
 
+import json
 import re
 import textwrap
 from typing import Any, get_args
@@ -44,7 +45,17 @@ def parse_skill(text: str, folder: str, name: str) -> Skill:
         kind=kind,
         off_limits=tuple(filter(None, (str(it or "").strip().strip("\"'`") for it in off_limits))),
         warnings=warnings,
+        text=text,
     )
+
+
+def skill_text(skill: Skill, name: str) -> str:
+    """The skill under another name, with the rest of its front matter as it was written."""
+    renamed = re.sub(r"(?m)^name[ \t]*:.*", f"name: {name}", skill.text, count=1)
+    if (parsed := parse_skill(renamed, name, name)).name == name and parsed.body == skill.body:
+        return renamed
+    fields = {"name": name, "description": skill.description, "kind": skill.kind, "offLimits": list(skill.off_limits)}
+    return "\n".join(["---", *(f"{key}: {json.dumps(it)}" for key, it in fields.items()), "---", "", skill.body, ""])
 
 
 def spec_warnings(skill: Skill, name: str) -> list[str]:

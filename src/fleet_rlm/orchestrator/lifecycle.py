@@ -23,6 +23,7 @@ from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository
 
+KEPT = "\nThe work so far is kept:"
 Listener = Callable[[Event], None]
 Asker = Callable[[Question, Callable[[], bool]], str | None]
 """Takes a question and a test of whether it is still open. Gives the answer, or None to leave it for later."""
@@ -231,4 +232,4 @@ class Turn:
         self._tell()
 
     def _resumable(self, error: FleetError) -> FleetError:
-        return FleetError(f"{error}\nThe work so far is kept: `fleet-rlm resume {self.mission}` goes on.")
+        return FleetError(f"{error}{KEPT} `fleet-rlm resume {self.mission}` goes on.")

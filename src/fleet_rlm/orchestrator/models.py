@@ -39,6 +39,14 @@ def as_before(settings: Settings, model: str, api_base: str | None) -> Settings:
     return settings.model_copy(update={"model": model, **kept})
 
 
+def for_another(settings: Settings, model: str) -> Settings:
+    """Beside the model that is set. Prices and a context size are that one's, and a base and a key its provider's."""
+    if settings.model in (None, model):
+        return settings.model_copy(update={"model": model})
+    unknown = dict.fromkeys(("input_price", "output_price", "context_tokens"))
+    return as_before(settings, model, None).model_copy(update=unknown)
+
+
 def storable(api_base: str | None) -> str | None:
     """Not one that could hold a password."""
     return None if re.search("[@?]", api_base or "") else api_base

@@ -17,25 +17,25 @@ from fleet_rlm.workspace.tree import LINK, Tree
 
 BASE_SKILL = "worker-base"
 IN_REPOSITORY = (".factory/skills", ".claude/skills", ".agents/skills")
+PACKAGED = Path(__file__).parents[1] / "skills"
 Files = dict[str, Callable[[], bytes]]
 
 
 class Skills:
     def __init__(self, tree: Tree | None = None) -> None:
         self._found: dict[str, Skill | FleetError] = {}
-        on_disk = (config_folder() / "skills", Path(__file__).parents[1] / "skills")
+        on_disk = (config_folder() / "skills", PACKAGED)
         for place, files in [
             *(_in_tree(tree) if tree else ()),
             *(found for folder in on_disk for found in _in_folder(folder)),
         ]:
-            folder, file = Path(place).name, f"{place}/SKILL.md"
             skill: Skill | FleetError
             try:
-                skill = replace(parse_skill(decode(files.pop("SKILL.md")(), file), folder, file), files=files)
+                skill = _read(place, files)
                 self._found.setdefault(skill.name, skill)
             except FleetError as error:
                 skill = error  # It matters only if a feature asks for this skill.
-            self._found.setdefault(folder, skill)
+            self._found.setdefault(Path(place).name, skill)
 
     def all(self) -> list[Skill]:
         """Those that can be read and that a feature can name."""
@@ -55,6 +55,22 @@ class Skills:
             f"There is no skill {name!r}.{guess} Use one of {', '.join(known[:30])}, "
             f"or commit your own as {IN_REPOSITORY[0]}/NAME/SKILL.md."
         )
+
+
+def skill_at(path: Path) -> Skill:
+    """From its folder or its file. A file of another name than SKILL.md stands alone."""
+    file = path / "SKILL.md" if path.is_dir() else path
+    if not file.is_file():
+        raise FleetError(f"There is no file {file}. Give a skill's name, or the path of its SKILL.md.")
+    if file.name == "SKILL.md":
+        return _read(str(file.parent), _files(file.parent))
+    return _read(str(file.with_suffix("")), {"SKILL.md": file.read_bytes})
+
+
+def _read(place: str, files: Files) -> Skill:
+    file = f"{place}/SKILL.md"
+    skill = parse_skill(decode(files.pop("SKILL.md")(), file), Path(place).name, file)
+    return replace(skill, files=files, place=place)
 
 
 def _in_tree(tree: Tree) -> Iterator[tuple[str, Files]]:
@@ -82,5 +98,9 @@ def _followed(tree: Tree, path: str) -> str:
 
 def _in_folder(root: Path) -> Iterator[tuple[str, Files]]:
     for folder in sorted(file.parent for file in root.glob("*/SKILL.md") if file.is_file()):
-        files = {str(file.relative_to(folder)): file for file in sorted(folder.rglob("*")) if file.is_file()}
-        yield str(folder), {name: file.read_bytes for name, file in files.items() if not name.startswith(".")}
+        yield str(folder), _files(folder)
+
+
+def _files(folder: Path) -> Files:
+    files = {str(file.relative_to(folder)): file for file in sorted(folder.rglob("*")) if file.is_file()}
+    return {name: file.read_bytes for name, file in files.items() if not name.startswith(".")}

@@ -1,0 +1,109 @@
+"""Runs a task's hidden tests. They are in a mirror of the grader's own, which no worker's sandbox has."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fleet_rlm.domain.attempt import Snapshot
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.evaluation import Task
+from fleet_rlm.domain.text import clip, count
+from fleet_rlm.evaluation import patches
+from fleet_rlm.evaluation.names import Names
+from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.verification.change import Change
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.results import Run, unit_of
+from fleet_rlm.verification.verifier import Verifier, tests_on_base
+from fleet_rlm.workspace.environments import INIT_SCRIPT, InstallError
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.tree import Tree
+
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Key:
+    """What a change must pass, by our own names."""
+
+    red: tuple[str, ...] = ()
+    green: tuple[str, ...] = ()
+    problem: str = ""
+    """Why no change can be judged here."""
+
+
+def todays_kit(repository: Repository) -> dict[str, bytes]:
+    """An old commit may not yet say how it is installed and tested."""
+    tree = Tree(repository.git, repository.resolve("HEAD"))
+    return {path: tree.bytes(path) for path in (MANIFEST, INIT_SCRIPT) if path in tree}
+
+
+@contextmanager
+def grader(
+    machine: Machine, repository: Repository, task: Task, kit: Mapping[str, bytes], stop: threading.Event
+) -> Iterator["Grader"]:
+    base = repository.resolve(task.base_commit)
+    with machine.work_folder() as folder:
+        mirror = Mirror.create(folder / "mirror.git", repository, base)
+        verifier = machine.verifier(mirror, base, machine.settings.sandbox, kit=kit)
+        yield Grader(verifier.stopped_by(stop, lambda _: None), task)
+
+
+class Grader:
+    def __init__(self, verifier: Verifier, task: Task) -> None:
+        """Raises `FleetError` if no worker could start on the task either."""
+        self._task, self._runs, self._mirror = task, verifier.runs(lambda _: None), verifier.environments.mirror
+        self._base = self._mirror.tree(verifier.environments.base)
+        self._side = self._runs.side("the base", self._base.commit)
+        self._gate = next((it for it in verifier.gates if it.name == TEST), None)
+
+    def key(self) -> Key:
+        """Only tests that the task's own solution passes here count, and one of them must fail without it."""
+        task = self._task
+        if not (task.fail_to_pass and self._gate):
+            return Key(problem="No test command was found." if task.fail_to_pass else "It has no FAIL_TO_PASS.")
+        self._gate = tests_on_base(self._runs, self._side, self._gate)[0]
+        try:
+            solved, before = self._run(patches.applied(self._base, task.patch, "patch")), self._run(self._base)
+        except FleetError as error:
+            return Key(problem=str(error))
+        if not task.patch.strip():
+            return Key(task.fail_to_pass, task.pass_to_pass, "" if before.cases else "No test runs here.")
+        names, passed = Names(solved.cases), set(solved.named("passed"))
+        found = {it: names.find(it) for it in task.fail_to_pass}
+        if lost := [it for it, ours in found.items() if not (ours and passed.issuperset(ours))]:
+            return Key(problem=f"Here its own solution does not pass {count(len(lost), 'test')}, such as {lost[0]}.")
+        red = tuple(it for ours in found.values() for it in ours)
+        if all(before.outcome(it) == "passed" for it in red):
+            return Key(problem="Here its FAIL_TO_PASS tests pass with no change.")
+        return Key(red, tuple(it for theirs in task.pass_to_pass for it in names.find(theirs) if it in passed))
+
+    def patch(self, snapshot: Snapshot) -> str:
+        return patches.between(self._base, self._tree(snapshot))
+
+    def failures(self, snapshot: Snapshot, key: Key) -> str:
+        """Empty if the task is resolved. As in SWE-bench, a skip fails only a test that must turn green."""
+        try:
+            run = self._run(self._tree(snapshot))
+        except InstallError as error:
+            return f"Its dependencies cannot be installed:\n{error.output}"
+        names, failed = Names(run.cases), []
+        for wanted, allowed in ((key.red, ("passed",)), (key.green, ("passed", "skipped"))):
+            failed += [it for name in wanted for it in names.find(name) or [name] if run.outcome(it) not in allowed]
+        details = [f"- {it}: {clip(case.detail, 600) if (case := run.case(it)) else 'did not run'}" for it in failed]
+        return "\n".join([f"{count(len(failed), 'hidden test')} did not pass.", *details[:_SHOWN]]) if failed else ""
+
+    def _tree(self, snapshot: Snapshot) -> Tree:
+        return self._mirror.tree(self._mirror.commit(snapshot, self._base.commit))
+
+    def _run(self, code: Tree) -> Run:
+        """The files of the test patch replace whatever the change made of them."""
+        assert self._gate
+        tests = patches.applied(self._base, self._task.test_patch, "test_patch")
+        tree = code.edited({path: tests.entries.get(path) for path in Change(self._base, tests).paths})
+        units = {unit_of(it) for it in (*self._task.fail_to_pass, *self._task.pass_to_pass)}
+        only = sorted(units) if all(it in tree and it.endswith(".py") for it in units) else ()
+        return self._runs.run(self._runs.side("the hidden tests", tree.commit), self._gate, only)

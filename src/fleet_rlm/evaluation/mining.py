@@ -1,0 +1,129 @@
+"""Makes tasks from the commits whose tests go from red to green."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.evaluation import Mined, Task
+from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.evaluation import grading, patches, statements
+from fleet_rlm.formats.tasks import task_line
+from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.verification.change import Change
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.rules.red import reds
+from fleet_rlm.verification.turns import cores
+from fleet_rlm.verification.verifier import tests_on_base
+from fleet_rlm.workspace.environments import InstallError
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.tree import Tree
+
+MAX_FILES, MAX_LINES = 30, 1500
+
+
+def mine(
+    machine: Machine,
+    place: tuple[str, str],
+    file: Path,
+    limits: tuple[int, int],
+    stop: threading.Event,
+    tell: Callable[[str], None],
+) -> Mined:
+    """`place` is a repository and a ref, and `limits` the most tasks and commits. Each task is written when found."""
+    if file.exists() or not file.parent.is_dir():
+        raise FleetError(f"{file} exists, or its folder does not. Give --out a new file.")
+    repository, tip, remote = machine.locate(*place)
+    origin = remote.url if remote else repository.git.maybe("config", "remote.origin.url") or ""
+    on_github = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
+    name = on_github[1] if on_github else re.sub(r"[^\w.-]+", "-", repository.root.name)[:80]
+    found, skipped = list[str](), Counter[str]()
+    with machine.work_folder() as folder:
+        mirror = Mirror.create(folder / "mirror.git", repository, tip)
+        listed = mirror.git("rev-list", "--min-parents=1", "--max-parents=1", f"--max-count={limits[1]}", tip).split()
+        with closing(_Miner(machine, mirror, name, grading.todays_kit(repository), stop).all(listed)) as results:
+            for result in results:
+                if isinstance(result, str):
+                    skipped[result] += 1
+                    continue
+                with file.open("a") as out:
+                    out.write(task_line(result) + "\n")
+                found.append(result.instance_id)
+                red = count(len(result.fail_to_pass), "red test")
+                tell(f"{result.instance_id}, {red}: {one_line(result.problem_statement, 80)}")
+                if len(found) == limits[0]:
+                    break
+    return Mined(file=file, tasks=tuple(found), skipped=dict(skipped.most_common()))
+
+
+@dataclass(frozen=True)
+class _Miner:
+    machine: Machine
+    mirror: Mirror
+    name: str
+    kit: dict[str, bytes]
+    stop: threading.Event
+
+    def all(self, commits: list[str]) -> Generator[Task | str, None, None]:
+        pool = ThreadPoolExecutor(self.machine.settings.verifiers or cores())
+        try:
+            yield from pool.map(self._one, commits)
+        finally:
+            self.stop.set()
+            pool.shutdown(cancel_futures=True)
+
+    def _one(self, commit: str) -> Task | str:
+        """Or why the commit gives none."""
+        change = Change(self.mirror.tree(self.mirror.git("rev-parse", f"{commit}^")), self.mirror.tree(commit))
+        roles = Roles(frozenset())
+        tests = [it for it in change.paths if roles.is_test(it) or it.rpartition("/")[2] == "conftest.py"]
+        code = [it for it in change.paths if roles.is_code(it)]
+        if not (tests and code):
+            return "change no test" if code else "change no code"
+        if len(change.paths) > MAX_FILES or sum(len(change.added_lines.get(it, ())) for it in code) > MAX_LINES:
+            return "are too large"
+        message, _, time = self.mirror.git("log", "-1", "--format=%B%x00%cI", commit).rpartition("\0")
+        if not (statement := statements.statement(message, change, code, tests)).strip():
+            return "have no message"
+        with_tests = change.base.edited({it: change.head.entries.get(it) for it in tests})
+        try:
+            outcome = self._red_and_green(change, with_tests)
+        except InstallError:
+            return "cannot be installed"
+        if isinstance(outcome, str):
+            return outcome
+        return Task(
+            instance_id=f"{self.name.replace('/', '__')}-{commit[:10]}",
+            repo=self.name,
+            base_commit=change.base.commit,
+            problem_statement=statement,
+            patch=patches.between(with_tests, change.head),
+            test_patch=patches.between(change.base, with_tests),
+            fail_to_pass=outcome[0],
+            pass_to_pass=outcome[1],
+            created_at=time,
+        )
+
+    def _red_and_green(self, change: Change, with_tests: Tree) -> tuple[list[str], list[str]] | str:
+        """Each side runs twice, and a test counts only if it does the same both times."""
+        verifier = self.machine.verifier(self.mirror, change.base.commit, self.machine.settings.sandbox, kit=self.kit)
+        if not (gate := next((it for it in verifier.gates if it.name == TEST), None)):
+            return "have no test command"
+        runs = verifier.stopped_by(self.stop, lambda _: None).runs(lambda _: None)
+        old, new = runs.side("its tests alone", with_tests.commit), runs.side("the commit", change.head.commit)
+        gate, red, green = tests_on_base(runs, old, gate)[0], None, None
+        for again in range(2):
+            before, after = runs.run(old, gate, again=again), runs.run(new, gate, again=again)
+            if not after.named("passed"):
+                return "have no test that passes here"
+            turned, kept = reds(after, before).keys(), set(before.named("passed")) & set(after.named("passed"))
+            red, green = (set(turned), kept) if red is None or green is None else (red & turned, green & kept)
+            if not red:
+                return "have no test that goes from red to green"
+        return sorted(red or ()), sorted(green or ())

@@ -1,0 +1,31 @@
+"""Finds the tests that a task names, in any of the spellings that SWE-bench's files use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from fleet_rlm.verification.results import leaf_of
+
+_UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)")
+
+
+class Names:
+    def __init__(self, ours: Iterable[str]) -> None:
+        self._all, self._by_leaf = dict.fromkeys(ours), defaultdict[str, list[str]](list)
+        for name in self._all:
+            self._by_leaf[leaf_of(name)].append(name)
+
+    def find(self, theirs: str) -> list[str]:
+        if theirs in self._all:
+            return [theirs]
+        if dotted := _UNITTEST.fullmatch(theirs):
+            test, place = dotted[1], dotted[2].removesuffix(f".{dotted[1]}")
+            ending = f".{place}.{test}"
+            return [it for it in self._by_leaf[test] if re.sub(r"(\.py)?::|/", ".", f"/{it}").endswith(ending)]
+        if theirs.count("[") > theirs.count("]"):  # Their parser cuts a name at its first space.
+            return [it for it in self._by_leaf[leaf_of(f"{theirs}]")] if it.startswith(f"{theirs} ")]
+        return [it for it in self._by_leaf[leaf_of(f"::{theirs}")] if "::" not in theirs and _is_bare(it, theirs)]
+
+
+def _is_bare(ours: str, theirs: str) -> bool:
+    return ours.endswith(f"::{theirs}") or leaf_of(ours) == theirs

@@ -1,0 +1,32 @@
+"""Between trees and patches that `git apply` takes."""
+
+import tempfile
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import one_line
+from fleet_rlm.integrations.git import GitError
+from fleet_rlm.workspace.tree import NOBODY, Tree
+
+
+def between(old: Tree, new: Tree) -> str:
+    """Where a file is not UTF-8, which JSON could not carry, every file is written as a binary one."""
+    command = "diff-tree", "-p", "--binary", "--no-renames", old.commit, new.commit
+    try:
+        return old.git.raw(*command).decode()
+    except UnicodeDecodeError:
+        return old.git("-c", "diff.default.binary=true", *command) + "\n"
+
+
+def applied(base: Tree, patch: str, name: str) -> Tree:
+    """As a child commit."""
+    if not patch.strip():
+        return base
+    with tempfile.TemporaryDirectory(dir=base.git.folder) as folder:
+        env, whole = {"GIT_INDEX_FILE": f"{folder}/index"}, patch if patch.endswith("\n") else f"{patch}\n"
+        base.git("read-tree", base.commit, env=env)
+        try:
+            base.git("apply", "--cached", "--whitespace=nowarn", stdin=whole.encode(errors="replace"), env=env)
+        except GitError as error:
+            raise FleetError(f"Its {name} does not apply to its base: {one_line(error.said, 300)}") from None
+        tree = base.git("write-tree", env=env)
+    return Tree(base.git, base.git("commit-tree", "-p", base.commit, "-m", name, tree, env=NOBODY))

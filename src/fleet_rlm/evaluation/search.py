@@ -1,0 +1,141 @@
+"""`dspy.GEPA` over a skill's procedure.
+
+Trials and proposals are stored and GEPA is seeded, so a search that is run again retraces its path at no cost.
+"""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import dspy
+import tqdm
+from pydantic import ValidationError
+
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Outage
+from fleet_rlm.domain.evaluation import Task, Trial
+from fleet_rlm.domain.step import Reply, Usage
+from fleet_rlm.domain.text import encodable, printable
+from fleet_rlm.evaluation.arena import Arena
+from fleet_rlm.evaluation.entrants import Entrant
+from fleet_rlm.integrations import folders
+from fleet_rlm.runtime.model.protocol import Model, Prompt, TooLongError
+from fleet_rlm.runtime.prompts import tuning
+
+BATCH = 3
+"""The tasks that each proposal is made from."""
+
+
+class _Worker(dspy.Module):
+    """Its one instruction is the procedure alone, so the rules around it are out of the optimizer's reach."""
+
+    def __init__(self, body: str, attempt: Callable[[str, str], Trial]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.procedure: Any = dspy.Predict(_signature(body))
+        self._attempt = attempt
+
+    def forward(self, id: str, task: str) -> dspy.Prediction:
+        trial = self._attempt(self.procedure.signature.instructions, id)
+        if dspy.settings.trace is not None:
+            dspy.settings.trace.append((self.procedure, {"task": task}, {"calls": "\n".join(trial.actions)}))
+        return dspy.Prediction(trial=trial)
+
+
+class Search:
+    def __init__(self, arena: Arena, old: Entrant, author: Model, train: Sequence[Task], val: Sequence[Task]) -> None:
+        self._arena, self._old, self._author, self._train, self._val = arena, old, author, train, val
+        self._seed = _signature(old.skill.body).instructions  # DSPy tidies its indentation.
+        self.proposals = 0
+
+    @staticmethod
+    def round_of(train: Sequence[Task], val: Sequence[Task]) -> int:
+        """The most trials that one proposal takes."""
+        return 2 * min(BATCH, len(train)) + len(val)
+
+    def best(self, max_trials: int, reserve: int, each: Usage) -> Entrant:
+        """It ends before a round that could overrun `max_trials`, or leave too little for `reserve` more trials."""
+        tasks, most = {it.instance_id: it for it in (*self._train, *self._val)}, self.round_of(self._train, self._val)
+
+        def attempt(body: str, id_: str) -> Trial:
+            try:
+                return self._arena.trial(self._entrant(body), tasks[id_])
+            except (FleetError, OSError) as error:  # DSPy would score it 0 and go on.
+                raise Outage(str(error)) from None
+
+        def is_spent(state: Any) -> bool:
+            ahead = sum([each] * (most + reserve), Usage())
+            return state.total_num_evals + most > max_trials or bool(self._arena.over(ahead))
+
+        optimizer = dspy.GEPA(
+            metric=_metric,
+            max_metric_calls=max_trials,
+            reflection_minibatch_size=min(BATCH, len(self._train)),
+            instruction_proposer=self._propose,
+            use_merge=False,
+            num_threads=self._arena.limits.workers,
+            gepa_kwargs={"stop_callbacks": [is_spent]},
+        )
+        with _quiet():
+            student = _Worker(self._old.skill.body, attempt)
+            tuned = optimizer.compile(student, trainset=_examples(self._train), valset=_examples(self._val))
+        return self._entrant(tuned.procedure.signature.instructions)
+
+    def _entrant(self, body: str) -> Entrant:
+        return self._old if body == self._seed else self._old.with_body(body)
+
+    def _propose(
+        self,
+        candidate: dict[str, str],
+        reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
+        components_to_update: list[str],
+    ) -> dict[str, str]:
+        (name,) = components_to_update
+        self.proposals += 1
+        reply = self._ask(tuning.request(candidate[name], reflective_dataset[name]))
+        written = next((it.args.get("procedure") for it in reply.calls if it.name == "submit"), None)
+        is_usable = isinstance(written, str) and 0 < len(written.strip()) <= tuning.MAX_PROCEDURE
+        self._arena.tell(f"Proposal {self.proposals}" + (" is tried." if is_usable else " is no usable procedure."))
+        return {name: printable(str(written)).strip() if is_usable else candidate[name]}
+
+    def _ask(self, request: str) -> Reply:
+        key = f"{self.proposals}-{hashlib.sha256(encodable(request).encode()).hexdigest()[:12]}"
+        file, reply = self._arena.folder / "proposals" / f"{key}.json", None
+        with suppress(FileNotFoundError, ValidationError):
+            reply = Reply.model_validate_json(file.read_bytes())
+        if reply is None:
+            if why := self._arena.over():
+                raise BudgetSpent(why)
+            try:
+                reply = self._author.complete(Prompt(tuning.SYSTEM, encodable(request), (), (tuning.tool(),)))
+            except TooLongError as error:
+                raise Outage(f"{error} Give --author a model with a larger context.") from None
+            folders.replace(file, reply.but(sealed=None).model_dump_json(indent=2).encode())
+        self._arena.count(key, reply.usage)
+        return reply
+
+
+def _signature(body: str) -> Any:
+    return dspy.make_signature("task -> calls", body)
+
+
+def _metric(gold: Any, pred: Any, *_: Any, **__: Any) -> Any:
+    return dspy.Prediction(score=pred.trial.score, feedback=pred.trial.feedback)
+
+
+def _examples(tasks: Sequence[Task]) -> list[dspy.Example]:
+    return [dspy.Example(id=it.instance_id, task=it.problem_statement).with_inputs("id", "task") for it in tasks]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """DSPy has no setting for GEPA's progress bars, and draws some of them on stdout."""
+    logger, make = logging.getLogger("dspy"), tqdm.tqdm.__init__
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    tqdm.tqdm.__init__ = lambda self, *args, **options: make(self, *args, **options | {"disable": True})
+    try:
+        yield
+    finally:
+        tqdm.tqdm.__init__ = make
+        logger.setLevel(level)

@@ -1,0 +1,110 @@
+"""`optimize`: splits the tasks, searches on some, judges on the others, and writes the new skill."""
+
+import difflib
+import hashlib
+import itertools
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from fleet_rlm.domain.errors import BudgetSpent, FleetError
+from fleet_rlm.domain.evaluation import Score, Task, Tuning
+from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.evaluation import scores
+from fleet_rlm.evaluation.arena import Arena
+from fleet_rlm.evaluation.entrants import Entrant, slug
+from fleet_rlm.evaluation.search import Search
+from fleet_rlm.formats.skills import skill_text
+from fleet_rlm.integrations import folders
+from fleet_rlm.runtime.model.protocol import Model
+
+MIN_TASKS = 6
+
+
+def tune(arena: Arena, old: Entrant, author: Model, tasks: Sequence[Task], max_trials: int, beside: Path) -> Tuning:
+    """`beside` is the folder in which the new skill's own is made."""
+    usable = sorted(_gradable(arena, old, tasks), key=lambda it: hashlib.sha256(it.instance_id.encode()).digest())
+    if len(usable) < MIN_TASKS:
+        raise FleetError(
+            f"Only {count(len(usable), 'task')} can be graded here, and {MIN_TASKS} are the least for training and a "
+            "fair test. `fleet-rlm eval mine` makes more."
+        )
+    held_out, val, train = usable[0::3], usable[1::3], usable[2::3]
+    if max_trials < (least := 2 * len(held_out) + len(val) + Search.round_of(train, val)):
+        raise FleetError(f"With {len(usable)} tasks, one proposal takes up to {least} trials. Raise --max-trials.")
+    search, names = Search(arena, old, author, train, val), [it.instance_id for it in (*train, *val)]
+
+    def result(status: str, conclusion: str, **more: object) -> Tuning:
+        known = {"trained_on": names, "held_out": [it.instance_id for it in held_out], "proposals": search.proposals}
+        return Tuning(status=status, conclusion=conclusion, folder=arena.folder, usage=arena.usage, **known, **more)
+
+    try:
+        arena.run([(old, it) for it in held_out])
+        before = scores.score(arena, old, held_out)
+        new = search.best(max_trials - 2 * len(held_out), len(held_out), _mean(before.usage, len(held_out)))
+        arena.run([(new, it) for it in held_out])
+    except BudgetSpent as spent:
+        return result("waiting", str(spent))
+    if new is old:
+        why = (
+            f"none of {count(search.proposals, 'proposal')} did better on the training tasks"
+            if search.proposals
+            else "nothing was proposed, since the training tasks were resolved or the budget left no room"
+        )
+        return result("completed", f"No gain: {why}. The skill stays as it is.", old=before)
+    after = scores.score(arena, new, held_out)
+    is_better, conclusion = _compared(before, after)
+    file, diff = _write(old, new, beside, conclusion)
+    after = after.but(skill=file.parent.name)
+    return result("completed", conclusion, old=before, new=after, is_better=is_better, file=file, diff=diff)
+
+
+def _gradable(arena: Arena, entrant: Entrant, tasks: Sequence[Task]) -> list[Task]:
+    def is_gradable(task: Task) -> bool:
+        try:
+            problem = arena.key(entrant, task).problem
+        except FleetError as error:
+            problem = str(error)
+        if problem:
+            arena.tell(f"{task.instance_id} is left out. {one_line(problem, 200)}")
+        return not problem
+
+    arena.tell(f"Checking that the hidden tests of {count(len(tasks), 'task')} run here.")
+    with ThreadPoolExecutor(arena.limits.workers) as pool:
+        return list(itertools.compress(tasks, list(pool.map(is_gradable, tasks))))
+
+
+def _mean(usage: Usage, number: int) -> Usage:
+    return Usage(input_tokens=usage.tokens // number, cost=usage.cost and usage.cost / number)
+
+
+def _compared(old: Score, new: Score) -> tuple[bool, str]:
+    pairs = [(before.score, after.score) for before, after in zip(old.trials, new.trials, strict=True)]
+    wins, losses = sum(before < after for before, after in pairs), sum(before > after for before, after in pairs)
+    figures = (
+        f"on {count(len(pairs), 'task')} that it did not train on, the new skill scores {new.score:.2f} and resolves "
+        f"{new.resolved}; the old scores {old.score:.2f} and resolves {old.resolved}."
+    )
+    if (new.score or 0) <= (old.score or 0):
+        return False, f"No gain: {figures} Keep the old one."
+    chance = scores.sign_test(wins, losses)
+    weight = "which could well be chance" if chance > 0.05 else "which is unlikely to be chance"
+    return True, f"A gain: {figures} It did better on {wins} and worse on {losses}, {weight} (p = {chance:.2g})."
+
+
+def _write(old: Entrant, new: Entrant, beside: Path, conclusion: str) -> tuple[Path, str]:
+    """Under a name that is free, or that holds this very skill. The diff lies outside, where no worker is sent it."""
+    stem = re.sub(r"-tuned(-\d+)?$", "", slug(old.skill.name))
+    for name in (f"{stem}-tuned" + f"-{number}" * (number > 1) for number in itertools.count(1)):
+        file, text = beside / name / "SKILL.md", skill_text(new.skill, name)
+        if not file.parent.exists() or (file.is_file() and file.read_bytes() == text.encode()):
+            break
+    for path, read in new.skill.files.items():
+        folders.replace(file.parent / path, read())
+    folders.replace(file, text.encode())
+    lines = (f"{it.rstrip()}\n".splitlines(keepends=True) for it in (old.skill.text, text))
+    diff = "".join(difflib.unified_diff(next(lines), next(lines), f"{old.skill.name}/SKILL.md", f"{name}/SKILL.md"))
+    folders.replace(beside / f"{name}.diff", f"{conclusion}\nThe new text is model-written.\n\n{diff}".encode())
+    return file, diff
