@@ -1647,6 +1647,13 @@ components:
           type: array
           title: Added
           default: []
+        changedOnPurpose:
+          items:
+            type: string
+          type: array
+          title: Changedonpurpose
+          description: Names of existing tests that had to change or go.
+          default: []
       additionalProperties: true
       type: object
       required:

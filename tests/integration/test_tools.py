@@ -72,6 +72,7 @@ def test_search_finds_new_files_skips_ignored_ones_and_keeps_its_pattern_as_text
     write_file(context, "new.local", "-x '$(touch ran)' 42\n")
     assert search(context, r"-x '\$\(touch ran\)' \d+") == "new.py:1:-x '$(touch ran)' 42"
     assert search(context, "42", "*.md") == "No match."
+    assert search(context, "def add", lines_after=1).endswith("__init__.py\n1:def add(a, b):\n2-    return a + b")
     with pytest.raises(ToolError):
         search(context, "(")
 

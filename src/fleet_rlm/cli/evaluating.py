@@ -22,7 +22,7 @@ def mine(options: dict[str, Any], sandbox: str | None, as_json: bool) -> NoRetur
         mined = Fleet(sandbox=sandbox).eval.mine(**options, on_note=_note)
         lines = [f"{count(len(mined.tasks), 'task')} in {mined.file}." if mined.tasks else "No task was found."]
         if mined.skipped:
-            lines.append(f"Of the other commits, {', '.join(f'{n:,} {why}' for why, n in mined.skipped.items())}.")
+            lines.append(f"Commits left out: {', '.join(f'{why} ({n:,})' for why, n in mined.skipped.items())}.")
         kept = "It holds the solutions, so do not commit it. Read the statements: a vague one measures luck."
         lines.append(kept if mined.tasks else "`fleet-rlm doctor` shows whether the tests run in a sandbox.")
         print_json(mined.model_dump(mode="json")) if as_json else _say(*lines)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from fleet_rlm.domain.base import Document, Prose
+from fleet_rlm.domain.base import Document, Lines, Prose
 
 
 def _bare(field: str) -> BeforeValidator:
@@ -41,6 +41,9 @@ class AddedFile(Document):
 
 class ClaimedTests(Document):
     added: tuple[AddedFile, ...] = ()
+    changed_on_purpose: Lines = Field(
+        (), description="Names of existing tests that had to change or go.", exclude_if=lambda it: not it
+    )
 
 
 class DiscoveredIssue(Document):

@@ -85,17 +85,17 @@ class _Miner:
         tests = [it for it in change.paths if roles.is_test(it) or it.rpartition("/")[2] == "conftest.py"]
         code = [it for it in change.paths if roles.is_code(it)]
         if not (tests and code):
-            return "change no test" if code else "change no code"
+            return "no test changed" if code else "no code changed"
         if len(change.paths) > MAX_FILES or sum(len(change.added_lines.get(it, ())) for it in code) > MAX_LINES:
-            return "are too large"
+            return "too large"
         message, _, time = self.mirror.git("log", "-1", "--format=%B%x00%cI", commit).rpartition("\0")
         if not (statement := statements.statement(message, change, code, tests)).strip():
-            return "have no message"
+            return "no message"
         with_tests = change.base.edited({it: change.head.entries.get(it) for it in tests})
         try:
             outcome = self._red_and_green(change, with_tests)
         except InstallError:
-            return "cannot be installed"
+            return "install failed"
         if isinstance(outcome, str):
             return outcome
         return Task(
@@ -114,16 +114,16 @@ class _Miner:
         """Each side runs twice, and a test counts only if it does the same both times."""
         verifier = self.machine.verifier(self.mirror, change.base.commit, self.machine.settings.sandbox, kit=self.kit)
         if not (gate := next((it for it in verifier.gates if it.name == TEST), None)):
-            return "have no test command"
+            return "no test command"
         runs = verifier.stopped_by(self.stop, lambda _: None).runs(lambda _: None)
         old, new = runs.side("its tests alone", with_tests.commit), runs.side("the commit", change.head.commit)
         gate, red, green = tests_on_base(runs, old, gate)[0], None, None
         for again in range(2):
             before, after = runs.run(old, gate, again=again), runs.run(new, gate, again=again)
             if not after.named("passed"):
-                return "have no test that passes here"
+                return "no test passes here"
             turned, kept = reds(after, before).keys(), set(before.named("passed")) & set(after.named("passed"))
             red, green = (set(turned), kept) if red is None or green is None else (red & turned, green & kept)
             if not red:
-                return "have no test that goes from red to green"
+                return "no test turns green"
         return sorted(red or ()), sorted(green or ())

@@ -20,7 +20,8 @@ def statement(message: str, change: Change, code: Sequence[str], tests: Sequence
 def _interface(change: Change, path: str, used: set[str]) -> Iterator[str]:
     old = dict(_definitions(change.base.bytes(path)))
     for name, words in _definitions(change.head.bytes(path)):
-        if (set(words) - set(old.get(name, ()))) & used if name in old else words[0] in used:
+        called_as = name.removesuffix(".__init__").rpartition(".")[2]
+        if called_as in used and (name not in old or (set(words) - set(old[name])) & used):
             yield f"- `{name}{'(' + ', '.join(words[1:]) + ')' if words[1:] else ''}` in {path}"
 
 

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 
 from fleet_rlm.domain.errors import BudgetSpent, FleetError
@@ -25,13 +26,15 @@ MIN_TASKS = 6
 
 def tune(arena: Arena, old: Entrant, author: Model, tasks: Sequence[Task], max_trials: int, beside: Path) -> Tuning:
     """`beside` is the folder in which the new skill's own is made."""
-    usable = sorted(_gradable(arena, old, tasks), key=lambda it: hashlib.sha256(it.instance_id.encode()).digest())
+    usable = sorted(_gradable(arena, old, tasks), key=_age)
     if len(usable) < MIN_TASKS:
         raise FleetError(
             f"Only {count(len(usable), 'task')} can be graded here, and {MIN_TASKS} are the least for training and a "
             "fair test. `fleet-rlm eval mine` makes more."
         )
-    held_out, val, train = usable[0::3], usable[1::3], usable[2::3]
+    # The newest are held out, since a later task's repository holds the solutions of earlier ones.
+    older, held_out = usable[: -(len(usable) // 3)], usable[-(len(usable) // 3) :]
+    train, val = older[0::2], older[1::2]
     if max_trials < (least := 2 * len(held_out) + len(val) + Search.round_of(train, val)):
         raise FleetError(f"With {len(usable)} tasks, one proposal takes up to {least} trials. Raise --max-trials.")
     search, names = Search(arena, old, author, train, val), [it.instance_id for it in (*train, *val)]
@@ -74,6 +77,15 @@ def _gradable(arena: Arena, entrant: Entrant, tasks: Sequence[Task]) -> list[Tas
     arena.tell(f"Checking that the hidden tests of {count(len(tasks), 'task')} run here.")
     with ThreadPoolExecutor(arena.limits.workers) as pool:
         return list(itertools.compress(tasks, list(pool.map(is_gradable, tasks))))
+
+
+def _age(task: Task) -> tuple[float, bytes]:
+    """Tasks with no time come first, in an order that is fixed but arbitrary."""
+    try:
+        time = datetime.fromisoformat(task.created_at).timestamp()
+    except (ValueError, OverflowError):
+        time = 0
+    return time, hashlib.sha256(task.instance_id.encode()).digest()
 
 
 def _mean(usage: Usage, number: int) -> Usage:

@@ -99,7 +99,13 @@ class Shift:
             return self._run_errand(model)
         instructions = duty.instructions if duty else worker.instructions(base, skill)
         signature = duty.signature if duty else WorkerSignature.with_instructions(instructions)
-        tools = duty.tools if duty else for_feature(site.tools, briefing.feature)
+        tools = for_feature(
+            duty.tools if duty else site.tools,
+            briefing.feature,
+            has_volume=bool(site.fittings.volume),
+            has_services=bool(self._verifier.environments.services),
+            has_files=bool(base.files or skill.files),
+        )
         agent = FleetAgent(tools, site.order.limits.max_steps, signature=signature)
         fittings = replace(site.fittings, volume=None) if duty else site.fittings
         self._driver = driver = Driver(model, self, report, briefing.steps, self._attempt.window)

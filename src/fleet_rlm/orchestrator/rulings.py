@@ -10,6 +10,7 @@ from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator import schedule
 from fleet_rlm.runtime.prompts import notes
+from fleet_rlm.verification.rules.claims import is_named
 
 MAX_SEND_BACKS = 3
 MAX_CONFLICTS = 10
@@ -27,7 +28,7 @@ def given_up(handoff: Handoff) -> Outcome:
 def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | None:
     """None if the findings go back to the worker."""
     is_last, ending = attempt.sent_back >= MAX_SEND_BACKS, Outcome(result="failed", handoff=handoff, verdict=verdict)
-    insists = attempt.verdict is not None and attempt.verdict.verdict == "needs-review"
+    insists = (attempt.verdict and attempt.verdict.verdict == "needs-review") or _is_owned(handoff, verdict)
     if verdict.verdict == "accepted" and not handoff.return_to_orchestrator:
         return ending.but(result="accepted")
     if verdict.verdict == "accepted":
@@ -37,6 +38,15 @@ def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | No
     if is_last:
         return ending.but(reason=f"Its handoff was sent back {count(MAX_SEND_BACKS, 'time')}, and then rejected.")
     return None
+
+
+def _is_owned(handoff: Handoff, verdict: Verdict) -> bool:
+    """To tell a worker of what it has itself declared would only cost a step. A person looks at it all the same."""
+    declared = [it for it in handoff.tests.changed_on_purpose if it.strip()]
+    return all(
+        it.rule in ("test-rewritten", "test-vanished") and any(is_named(it.test or "", name) for name in declared)
+        for it in verdict.objections
+    )
 
 
 def settle(ledger: Ledger, track: Track, outcome: Outcome, diff: str = "") -> None:

@@ -52,7 +52,7 @@ def test_mined_tasks_are_the_commits_that_turn_a_test_green(cli, repo, tmp_path)
     test = unit_test("c", "__import__('c').twice(2) == 4")
     repo.sh(f"{test} && git add -A && git commit -qm 'Add c' -m 'Signed-off-by: The User'")
     mined = cli.json("eval", "mine", "--repo", repo.path)
-    assert mined["skipped"] == {"change no test": 1, "have no test that goes from red to green": 1}
+    assert mined["skipped"] == {"no test changed": 1, "no test turns green": 1}
     last, first = read_tasks(tmp_path / "tasks.jsonl")
     assert last.problem_statement == "Add c\n\nThe change must provide:\n- `twice(n)` in c.py"
     assert (first.fail_to_pass, first.pass_to_pass) == (

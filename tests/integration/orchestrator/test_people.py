@@ -166,3 +166,12 @@ def test_work_that_is_cancelled_from_another_machine_is_kept_by_the_next_resume(
     assert Fleet().cancel("m").features[0].unlanded is None
     (tmp_path / "away").rename(repo.path)
     assert repo.changed(Fleet().resume("m").features[0].unlanded) == ["draft"]
+
+
+@pytest.mark.parametrize(("declared", "calls"), [("test_base", 2), ("test_other", 3)])
+def test_a_declared_change_to_a_test_goes_to_a_person_without_a_further_step(declared, calls, run, model):
+    handoff = submit(tests={"changedOnPurpose": [declared]})
+    mission = run(model.feature("a", bash(f"{part('a')}; rm test_base.py"), handoff))
+    assert ([it.kind for it in mission.questions], len(model.seen)) == (["review"], calls)
+    offered = {it["function"]["name"] for it in model.seen[0].body["tools"]}
+    assert not offered & {"restart_services", "skill_file"} and "You are an Agent" not in model.seen[0].text

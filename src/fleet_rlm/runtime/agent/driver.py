@@ -24,6 +24,8 @@ MAX_FAULTS = 6
 """Replies in a row that cannot be acted on."""
 _WARN_WITH_LEFT = (10, 3, 1)
 _FULL = 0.85
+_REACTS_OWN = "\nYou are an Agent. Use the supplied tools"
+"""ReAct appends four lines from here on, which repeat our instructions and the names of the tools."""
 
 
 class Stopped(BaseException):
@@ -94,7 +96,7 @@ class Driver(dspy.Adapter):
             if reply is None:
                 self._stop_if_spent(forced="tool_choice" in lm_kwargs)
                 self.host.before_reply()
-                reply = self._ask(signature.instructions, tools)
+                reply = self._ask(signature.instructions.rpartition(_REACTS_OWN)[0] or signature.instructions, tools)
                 self.host.after_reply(len(self.steps) + 1, reply)
             for unknown in (call for call in reply.calls if all(call.name != tool.name for tool in tools)):
                 self.report(Note(text=f"The worker called a tool that does not exist: {clip(unknown.name, 100)}"))

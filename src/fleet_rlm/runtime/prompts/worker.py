@@ -98,7 +98,7 @@ class Assignment:
         recent = " | ".join(self.tree.git("log", "-3", "--format=%s", self.tree.commit, "--").splitlines())
         lines = [
             f"Files: {outline(self.tree)}",
-            f"Notes for workers: {_some(notes)}" if notes else "It has no .factory/library or .factory/research.",
+            *[f"Notes for workers: {_some(notes)}"] * bool(notes),
             *[f"The user gave you these to read: {_some(self.context)}"] * bool(self.context),
             *[f"Earlier workers saved these, which recall_memory reads: {_some(self.saved)}"] * bool(self.saved),
             f"Recent commits: {clip(recent, 400)}",

@@ -8,6 +8,7 @@ from typing import Any
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.runtime.tools._marker import is_tool
+from fleet_rlm.runtime.tools.shell import restart_services
 
 
 def discover_tools() -> list[Callable[..., Any]]:
@@ -29,9 +30,13 @@ def with_builtin_tools(own: Sequence[Callable[..., Any]]) -> list[Callable[..., 
     return list(named.values())
 
 
-def for_feature(tools: Sequence[Callable[..., Any]], feature: Feature) -> list[Callable[..., Any]]:
-    """Every tool that is offered costs tokens in every request."""
-    return [it for it in tools if feature.is_refactoring or it.__module__ != f"{__name__}.refactoring"]
+def for_feature(
+    tools: Sequence[Callable[..., Any]], feature: Feature, *, has_volume: bool, has_services: bool, has_files: bool
+) -> list[Callable[..., Any]]:
+    """Every tool that is offered costs tokens in every request, so none is that could only refuse."""
+    of_use = {"refactoring": feature.is_refactoring, "memory": has_volume, "skill_files": has_files}
+    modules = {f"{__name__}.{name}" for name, is_of_use in of_use.items() if not is_of_use}
+    return [it for it in tools if it.__module__ not in modules and (has_services or it is not restart_services)]
 
 
 def read_only(tools: Sequence[Callable[..., Any]], *, may_ask: bool) -> list[Callable[..., Any]]:

@@ -38,7 +38,7 @@ def _tests(evidence: Evidence, file: str, names: list[str]) -> Iterator[Finding]
         else {}
     )
     for name in names or [""]:
-        outcomes = {case.outcome for test, case in here.items() if _is_named(test, name)}
+        outcomes = {case.outcome for test, case in here.items() if is_named(test, name)}
         if text is None or (name and not outcomes and not _is_written(name, file, text)):
             yield finding("claimed-test-missing", "reject", name or None, "does not exist")
         elif "failed" in outcomes:
@@ -62,7 +62,7 @@ def _same_file(path: str, claimed: str) -> bool:
     return f"/{path}".endswith(claimed) or claimed.endswith(f"/{path}")
 
 
-def _is_named(test: str, claimed: str) -> bool:
+def is_named(test: str, claimed: str) -> bool:
     """A claim may give the name alone, with its class, suite or file in any usual notation, or only the suite."""
 
     def words(text: str) -> str:
