@@ -180,3 +180,18 @@ def test_a_closed_sandbox_is_lost_and_leaves_no_file(box, tmp_path):
 @pytest.mark.parametrize("kind", ["local", "daytona"], indirect=True)
 def test_package_managers_are_told_that_there_is_no_network(box):
     assert box.run("echo $UV_OFFLINE $CARGO_NET_OFFLINE $GOPROXY", timeout=60).output == "1 true off\n"
+
+
+def test_no_write_to_the_checkout_goes_unnoticed(box):
+    assert box.is_touched()
+    for command in (
+        "mkdir -p a/b",
+        "echo 1 > a/b/c",
+        "mv a d",
+        "echo 2 >> d/b/c",
+        "chmod +x d/b/c",
+        "git add d",
+        "rm -r d",
+    ):
+        assert sh(box, f"cat .gitignore; git log; echo 1 > {box.scratch}/elsewhere").ok and not box.is_touched()
+        assert sh(box, command).ok and box.is_touched(), command

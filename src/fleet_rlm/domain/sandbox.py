@@ -70,6 +70,12 @@ class Sandbox(Protocol):
     def start(self, command: str) -> Process:
         """Run a bash command in the background."""
 
+    def is_touched(self) -> bool:
+        """False only if nothing in the checkout has been written since the last call.
+
+        A write through a memory map shows when its file is closed.
+        """
+
     def read(self, path: str, limit: int = MAX_FILE) -> bytes:
         """Raises `OSError`, with EFBIG past `limit` bytes and EINVAL for what is no regular file."""
 

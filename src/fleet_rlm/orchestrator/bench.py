@@ -79,9 +79,9 @@ class Bench:
             self._open(self.copy.latest)
             return notes.SANDBOX_LOST
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, quick: bool = False) -> Snapshot:
         """Raises `SnapshotError`."""
-        snapshot = (self.is_parked and self.copy.latest) or self.copy.snapshot()
+        snapshot = (self.is_parked and self.copy.latest) or self.copy.snapshot(quick=quick)
         self.log.settle(snapshot.tree)
         return snapshot
 

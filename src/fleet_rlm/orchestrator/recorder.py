@@ -69,7 +69,7 @@ class Recorder:
     def step(self, steps: Sequence[Step], attempt: Attempt, bench: Bench) -> None:
         def write() -> None:
             try:
-                self.unsaved = bench.snapshot().left_out
+                self.unsaved = bench.snapshot(quick=True).left_out
             except SnapshotError as error:
                 self.unsaved = str(error)
             except SandboxLostError:

@@ -62,6 +62,7 @@ class WorkingCopy:
     def __init__(self, sandbox: Sandbox, start: str, snapshot: Snapshot | None = None) -> None:
         """Take over a fresh sandbox at `start`, and put a snapshot's files into it."""
         self.sandbox, self.start, self.latest = sandbox, start, snapshot
+        self._is_current = False
         try:
             self._git('cp -R .git "$GIT_DIR"')
             if snapshot:
@@ -71,9 +72,15 @@ class WorkingCopy:
             sandbox.close()
             raise SandboxLostError(f"The worker's files could not be put into the sandbox: {error}") from None
 
-    def snapshot(self) -> Snapshot:
-        """Every file that git does not ignore, committed or not, and those that the worker added by force."""
-        last = self.latest or Snapshot(tree="")
+    def snapshot(self, *, quick: bool = False) -> Snapshot:
+        """Every file that git does not ignore, committed or not, and those that the worker added by force.
+
+        A `quick` one is for checkpoints. It takes the kernel's word that nothing was written, where git would look at
+        every file.
+        """
+        if quick and not self.sandbox.is_touched() and self._is_current and self.latest:
+            return self.latest
+        last, self._is_current = self.latest or Snapshot(tree=""), False
         tree, _, rest = self._git(_SNAPSHOT, {"LAST": last.tree, "MAX_MB": str(MAX_CHANGE_MB)}).partition("\0")
         left_out, _, message = rest.partition("\0")
         if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", tree):
@@ -84,6 +91,7 @@ class WorkingCopy:
             raise SnapshotError(f"The change could not be read: {error.strerror}") from None
         message = printable(message).strip() or last.message
         self.latest = Snapshot(tree=tree, pack=pack, message=message, left_out=printable(left_out).strip())
+        self._is_current = True
         return self.latest
 
     def _git(self, script: str, env: Mapping[str, str] | None = None) -> str:

@@ -60,6 +60,9 @@ class GuestClient(ABC):
     def start(self, command: str) -> "GuestProcess":
         return GuestProcess(self, self.ask({"op": "start", "command": command, "env": {}})["job"])
 
+    def is_touched(self) -> bool:
+        return bool(self.ask({"op": "touched"})["touched"])
+
     def read(self, path: str, limit: int = MAX_FILE) -> bytes:
         return base64.b64decode(self.ask({"op": "read", "path": path, "limit": limit})["data"])
 

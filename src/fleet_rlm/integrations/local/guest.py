@@ -19,6 +19,7 @@ import select
 import shutil
 import signal
 import stat
+import struct
 import sys
 import threading
 import time
@@ -28,7 +29,9 @@ from typing import Any, NamedTuple
 Json = dict[str, Any]
 MAX_PRINTED = 2**30
 MAX_ARGUMENT = 100_000  # Linux refuses a single argument of 128 KB.
+MAX_WATCHED = 10_000  # Folders. The kernel's own limit is shared with the user's other programs.
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
+WRITES, IN_Q_OVERFLOW, IN_ISDIR = 0xFCE, 0x4000, 0x40000000  # All events of inotify but opening and reading.
 
 
 class Entry(NamedTuple):
@@ -149,6 +152,49 @@ class Job:
             members = self.members(descendants())
 
 
+class Watcher:
+    """Hears from the kernel of writes below a folder. Wherever it cannot be sure, it says that there were some."""
+
+    def __init__(self, root: str) -> None:
+        self.root, self.libc, self.is_whole = root, ctypes.CDLL(None), False
+        self.queue = self.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
+
+    def is_touched(self) -> bool:
+        if self.queue < 0:
+            return True
+        heard, at = b"", 0
+        with contextlib.suppress(BlockingIOError):
+            heard = os.read(self.queue, 2**22)
+        while at < len(heard):
+            _, mask, _, length = struct.unpack_from("iIII", heard, at)
+            self.is_whole, at = self.is_whole and not mask & (IN_ISDIR | IN_Q_OVERFLOW), at + 16 + length
+        if self.is_whole:
+            return bool(heard)
+        self.is_whole = self._watch_all()
+        if not self.is_whole:
+            os.close(self.queue)
+            self.queue = -1
+        return True
+
+    def _watch_all(self) -> bool:
+        """But for mounts, which are the environments that it is lent."""
+        try:
+            places = (it.split()[4] for it in Path("/proc/self/mountinfo").read_bytes().splitlines())
+            mounts = {os.fsdecode(it.decode("unicode_escape").encode("latin-1")) for it in places}
+            waiting = [self.root]
+            for folder in waiting:
+                if (
+                    len(waiting) > MAX_WATCHED
+                    or self.libc.inotify_add_watch(self.queue, os.fsencode(folder), WRITES) < 0
+                ):
+                    return False
+                with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+                    waiting += [it.path for it in entries if it.is_dir(follow_symlinks=False) and it.path not in mounts]
+        except OSError:
+            return False
+        return True
+
+
 class Guest:
     def __init__(self, config: Json) -> None:
         self.config = config
@@ -157,6 +203,7 @@ class Guest:
         self.running: dict[int, Job] = {}
         self.numbers = itertools.count(1)
         self.spawned = threading.Condition()
+        self.watcher: Watcher | None = None
 
     def start(self, command: str, env: dict[str, str]) -> Json:
         number = next(self.numbers)
@@ -185,6 +232,10 @@ class Guest:
     def stop(self, job: int) -> Json:
         self.jobs[job].kill()
         return self.wait(job, 5)
+
+    def touched(self) -> Json:
+        self.watcher = self.watcher or Watcher(self.config["root"])
+        return {"touched": self.watcher.is_touched()}
 
     def read(self, path: str, limit: int) -> Json:
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:

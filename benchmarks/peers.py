@@ -1,0 +1,89 @@
+"""fleet-rlm beside mini-swe-agent and stock `dspy.ReAct`, against one scripted server, with telemetry off.
+
+It takes a folder to install into, and keeps the peer there for the next run.
+"""
+
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from orchestrator import bench
+
+# isort: split
+from support.model import bash, call, submit
+from support.repos import LIGHT, Repo
+
+ROOT, STEPS, ROUNDS, FILES = Path(__file__).parents[1], 100, 3, 50_000
+QUIET = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_TELEMETRY": "False",
+    "DO_NOT_TRACK": "1",
+    "MSWEA_CONFIGURED": "true",
+    "MSWEA_COST_TRACKING": "ignore_errors",
+    "MSWEA_SILENT_STARTUP": "1",
+    "OPENAI_API_KEY": "none",
+}
+
+
+def installed(folder, *wanted):
+    """A new environment with pip's defaults, and its size in MB."""
+    if not folder.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "-q", *wanted], check=True, stderr=subprocess.DEVNULL)
+    return int(subprocess.run(["du", "-sm", folder], capture_output=True, check=True).stdout.split()[0])
+
+
+def play(argv, ending, repo, steps=STEPS, edit=""):
+    """Seconds to the first request, the median from a reply to the next request, and the share of repeated prefix."""
+    with bench(**QUIET) as (model, folder):
+        arrivals, departures = [], []
+
+        def mind(_):
+            arrivals.append(time.perf_counter())
+            first = 100_000 + 1000 * len(arrivals)
+            reply = bash(f"{edit}seq {first} {first + 584}") if len(arrivals) <= steps else ending
+            departures.append(time.perf_counter())
+            return reply
+
+        model.mind, env = mind, os.environ | {"MSWEA_GLOBAL_CONFIG_DIR": str(folder), "OPENAI_API_BASE": model.url}
+        argv, began = [str(it).format(url=model.url) for it in argv], time.perf_counter()
+        subprocess.run(argv, cwd=repo.path, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    assert len(arrivals) == steps + 1 and str(100_584 + 1000 * steps) in model.seen[-1].text, argv
+    prompts = [json.dumps([it.body["tools"], *it.body["messages"]]) for it in model.seen]
+    repeated = sum(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(prompts))  # noqa: RUF071
+    step = statistics.median(after - before for before, after in zip(departures, arrivals[1:], strict=False))
+    return arrivals[0] - began, 1000 * step, repeated / sum(map(len, prompts))
+
+
+def main(work):
+    work.mkdir(parents=True, exist_ok=True)
+    sizes = installed(work / "ours", "-c", ROOT / "constraints.txt", ROOT), installed(work / "mini", "mini-swe-agent")
+    ours = [work / "ours/bin/fleet-rlm", "run", "--task", "Print.", "--attempts", 1, "--max-steps", 200]
+    ours = ours, submit(successState="failure")
+    mini = [work / "mini/bin/mini", "-m", "openai/stand-in", "-t", "Print.", "-y", "-l", 0, "--exit-immediately"]
+    mini = mini, bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+    stock = [work / "ours/bin/python", ROOT / "benchmarks/stock_react.py", "{url}"], call("submit", result="Done.")
+    with bench() as (_, folder):
+        small = Repo(folder / "small", LIGHT)
+        large = Repo(folder / "large", LIGHT | {f"p{n % 50}/q{n % 1000}/m{n}.py": f"N = {n}\n" for n in range(FILES)})
+        runs = {"fleet-rlm": (*ours, small), "mini-swe-agent": (*mini, small), "stock ReAct": (*stock, small)}
+        for it in runs.values():
+            play(*it, steps=1)  # The first start of each fills the caches of the system.
+        runs["fleet-rlm, 50,000 files"] = (*ours, large)
+        runs["fleet-rlm, with an edit in each step"] = (*ours, small, 30, "date +%N > edited; ")
+        runs["fleet-rlm, with an edit in each step, 50,000 files"] = (*ours, large, 30, "date +%N > edited; ")
+        rounds = [{name: play(*it) for name, it in runs.items()} for _ in range(ROUNDS)]
+    print("| Agent | Launch to first request | Reply to next request | Repeated prefix |\n|---|---|---|---|")
+    for name in runs:
+        launch, step, prefix = map(statistics.median, zip(*(it[name] for it in rounds), strict=True))
+        print(f"| {name} | {launch:.2f} s | {step:.1f} ms | {prefix:.1%} |")
+    print(f"Installed: fleet-rlm {sizes[0]} MB, mini-swe-agent {sizes[1]} MB")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
