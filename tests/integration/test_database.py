@@ -14,6 +14,7 @@ from fleet_rlm import Feature, Fleet, FleetError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import Order
 from fleet_rlm.domain.progress import Standing
+from fleet_rlm.integrations.database.backend import migrate
 from fleet_rlm.integrations.database.postgres import Postgres
 from fleet_rlm.integrations.database.sqlite import Sqlite
 from fleet_rlm.integrations.database.store import SqlStore
@@ -34,9 +35,10 @@ def store(backend, tmp_path):
     return made
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_give_the_schema_that_the_code_uses(backend):
-    SqlStore(backend())
     with backend().engine.connect() as connection:
+        migrate(connection)
         context = MigrationContext.configure(connection, opts={"version_table": "fleet_version"})
         assert (context.get_current_revision(), compare_metadata(context, metadata)) == (REVISION, [])
 

@@ -82,6 +82,7 @@ class Briefing:
 
     def assignment(self, site: Site, sandbox: Sandbox, services: str) -> str:
         outcome, staged = self.last.outcome if self.last else None, site.fittings.context
+        volume = Volume(sandbox) if sandbox.memory else None
         return str(
             worker.Assignment(
                 feature=self.feature,
@@ -97,7 +98,7 @@ class Briefing:
                 services=services,
                 assertions=self.assertions,
                 context=[f"{sandbox.context}/{it.name}" for it in sorted(staged.iterdir())] if staged else (),
-                saved=[it.path for it in Volume(sandbox).files()] if sandbox.memory else (),
+                saved=[it.path for it in volume.files()] if volume and not volume.is_empty() else (),
             )
         )
 

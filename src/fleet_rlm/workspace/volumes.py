@@ -76,6 +76,10 @@ class Volume:
         self._within(path, LIST=listing, MOST=str(MAX_LISTED + 1))
         return [VolumeFile(path=name, size=size) for name, size in encodable(json.loads(self._sandbox.read(listing)))]
 
+    def is_empty(self) -> bool:
+        """Quicker than a listing, for which Python has to start."""
+        return not self._sandbox.run('find "$ROOT" -type f -print -quit', timeout=300, env={"ROOT": self._root}).output
+
     def read(self, path: str, limit: int) -> bytes:
         return self._sandbox.read(self._within(path), limit)
 

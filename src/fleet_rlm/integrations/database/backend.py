@@ -9,7 +9,10 @@ import sqlalchemy as sa
 
 from fleet_rlm.domain.errors import FleetError, UnavailableError
 from fleet_rlm.domain.text import one_line
-from fleet_rlm.integrations.database.tables import REVISION
+from fleet_rlm.integrations.database.tables import REVISION, metadata
+
+_VERSION = sa.Table("fleet_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+"""As Alembic keeps it."""
 
 
 class Backend(Protocol):
@@ -57,19 +60,27 @@ def upgrade(backend: Backend) -> None:
         if _is_current(db, backend):
             return
         db.rollback()
-        from alembic import command, config  # A tenth of a second that most starts need not pay.
-
-        settings = config.Config(attributes={"connection": db})
-        settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         with backend.migrating(db):
-            if not _is_current(db, backend):
-                command.upgrade(settings, "head")
+            if not sa.inspect(db).has_table(_VERSION.name):
+                metadata.create_all(db, checkfirst=False)
+                _VERSION.create(db)
+                db.execute(_VERSION.insert(), {"version_num": REVISION})
+            elif not _is_current(db, backend):
+                migrate(db)
             db.commit()
 
 
+def migrate(db: sa.Connection) -> None:
+    from alembic import command, config  # A seventh of a launch, which a new or a current database need not pay.
+
+    settings = config.Config(attributes={"connection": db})
+    settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(settings, "head")
+
+
 def _is_current(db: sa.Connection, backend: Backend) -> bool:
-    has_one = sa.inspect(db).has_table("fleet_version")
-    revision = (has_one and db.scalar(sa.text("SELECT version_num FROM fleet_version"))) or ""
+    has_one = sa.inspect(db).has_table(_VERSION.name)
+    revision = (has_one and db.scalar(sa.select(_VERSION))) or ""
     if revision > REVISION:
         raise FleetError(
             f"The database {backend.name} was written by a newer fleet-rlm: its schema is {revision}, and this version "
