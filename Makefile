@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-all test-unit format lint typecheck benchmark schema openapi stored constraints sandbox install
+.PHONY: demo test test-all test-unit format lint typecheck benchmark schema openapi surface stored constraints sandbox install
 
 demo: install sandbox
 	@$(BIN)/fleet-rlm demo
@@ -30,13 +30,16 @@ typecheck: install
 	$(BIN)/mypy
 
 benchmark: install sandbox
-	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/run_all.py $(ONLY)
 
 schema: install
 	$(BIN)/python -c 'from fleet_rlm.domain.handoff import schema_text; print(schema_text())' > docs/handoff.schema.json
 
 openapi: install
 	$(BIN)/python -c 'from fleet_rlm.api.app import specification; print(specification(), end="")' > openapi.yaml
+
+surface: install
+	PYTHONPATH=tests $(BIN)/python -m support.surface
 
 stored: install sandbox
 	PYTHONPATH=tests $(BIN)/python -m support.stored

@@ -1201,8 +1201,8 @@ paths:
         required: true
         schema:
           type: string
-          maxLength: 2000
-          pattern: ^[^\x00-\x1f]+$
+          maxLength: 4000
+          pattern: ^[^\x00]+$
           title: Path
       responses:
         '200':

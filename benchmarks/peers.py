@@ -1,6 +1,6 @@
 """fleet-rlm beside mini-swe-agent and stock `dspy.ReAct`, against one scripted server, with telemetry off.
 
-It takes a folder to install into, and keeps the peer there for the next run.
+It takes a folder to install into.
 """
 
 import itertools
@@ -32,8 +32,7 @@ QUIET = {
 
 def installed(folder, *wanted):
     """A new environment with pip's defaults, and its size in MB."""
-    if not folder.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
     subprocess.run([folder / "bin/pip", "install", "-q", *wanted], check=True, stderr=subprocess.DEVNULL)
     return int(subprocess.run(["du", "-sm", folder], capture_output=True, check=True).stdout.split()[0])
 

@@ -285,7 +285,9 @@ class Fleet:
             if id is None:
                 id = self.chats.create(None if repo is None else os.fspath(repo), ref).id
                 undo.callback(self.chats.delete, id)
-            opened = Conversation(self._machine, self._store, ids.checked(id), self, max_steps, on_event, on_draft)
+            opened = Conversation(
+                lambda: self._machine, self._store, ids.checked(id), self, max_steps, on_event, on_draft
+            )
             undo.callback(opened.close)
             options.setdefault("model", self._settings.model if self._names_a_model else None)
             opened.configure(**options)
@@ -326,10 +328,13 @@ class Fleet:
         return config_writing.fixed(self._given)
 
     def save_settings(self, **changes: Any) -> None:
-        """Write them to the user's config file; None removes one. They hold for what is started or resumed next."""
+        """Write them to the user's config file, and read that again for what starts next. None removes one."""
         with self._lock:
-            config_writing.save(self._settings, self._given, changes)
-            self._settings = load_settings(**self._given)
+            if changes:
+                config_writing.save(self._given, changes)
+            if (new := config_writing.reloaded(self._settings, self._given)) == self._settings:
+                return
+            self._settings = new
             self._machine = backends.machine(self._settings, self._machine.tools)
             if self._running:
                 self._running.machine = self._machine
@@ -377,9 +382,10 @@ class Fleet:
         """Those of the sandbox back end that the settings name."""
         return browsing.names(self._machine)
 
-    def volume_files(self, name: str, path: str = "") -> list[VolumeFile]:
+    def volume_files(self, name: str, path: str = "", *, recursive: bool = True) -> list[VolumeFile]:
+        """Unless `recursive`, folders are listed too, each with a slash at its end."""
         with browsing.opened(self._machine, name) as volume:
-            return volume.files(path)
+            return volume.files(path, recursive=recursive)
 
     def volume_read(self, name: str, path: str) -> bytes:
         with browsing.opened(self._machine, name) as volume:

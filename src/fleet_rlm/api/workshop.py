@@ -94,7 +94,9 @@ def list_volume_files(
 
 
 @routes.get("/volumes/{name}/content", response_class=Response, responses=file_of(_BYTES))
-def read_volume_file(name: requests.Name, path: requests.Name, desk: TheDesk) -> Response:
+def read_volume_file(
+    name: requests.Name, path: Annotated[str, Query(pattern=r"^[^\x00]+$", max_length=4000)], desk: TheDesk
+) -> Response:
     """Always as a download, so that no browser runs what a worker wrote."""
     disposition = f"attachment; filename*=UTF-8''{quote(posixpath.basename(path))}"
     return Response(desk.fleet.volume_read(name, path), media_type=_BYTES, headers={"Content-Disposition": disposition})

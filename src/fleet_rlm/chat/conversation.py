@@ -43,7 +43,7 @@ class Conversation:
 
     def __init__(
         self,
-        machine: Machine,
+        machines: Callable[[], Machine],
         store: Store,
         id: str,
         missions: tools.Missions,
@@ -51,10 +51,12 @@ class Conversation:
         on_event: Listener,
         on_draft: Callable[[str], None],
     ) -> None:
+        """`machines` gives the machine as the settings are now, so that a corrected key reaches an open chat."""
+        self._machines, machine = machines, machines()
         self.id, self._machine, self._max_steps, self._on_draft = id, machine, max_steps, on_draft
         self._stop, self._busy, self._missions = threading.Event(), threading.Lock(), missions
         self._model: LiveModel | None = None
-        self._is_closed = False
+        self._is_closed, self._connected_on = False, machine
         with ExitStack() as stack:
             self._journal = journal = Journal(store.chats, id, stack.enter_context(store.presence()), on_event)
             self._room = Workroom(machine, stack.enter_context(machine.work_folder()), journal, self._stop)
@@ -222,11 +224,11 @@ class Conversation:
             raise
 
     def _live(self) -> LiveModel:
-        return self._model or self._connect(None)
+        return self._model if self._model and self._connected_on is self._machines() else self._connect(None)
 
     def _connect(self, name: str | None) -> LiveModel:
         """A chat keeps its model unless told otherwise, as a mission does."""
-        state, settings = self._journal.state, self._machine.settings
+        state, settings = self._journal.state, (machine := self._machines()).settings
         if name:
             settings = settings.model_copy(update={"model": name})
         elif state.chat.model:
@@ -235,7 +237,7 @@ class Conversation:
         if model.endpoint.model != state.chat.model:
             base = models.storable(settings.api_base)
             self._journal.write(model=model.endpoint.model, api_base=base, model_since=len(self._journal.steps))
-        self._model = model
+        self._model, self._connected_on = model, machine
         return model
 
     def _opening(self) -> str:

@@ -31,11 +31,11 @@ def of_mission(ledger: Ledger) -> Overview:
 
 
 def of_feature(ledger: Ledger, feature: str) -> Dossier:
-    mission, links, state = status.view(ledger), ledger.links(feature), ledger.track(feature).state
+    mission, links = status.view(ledger), ledger.links(feature)
     return Dossier(
         mission=mission,
         spec=ledger.spec(feature),
-        state=next((it for it in mission.features if it.id == feature), state),
+        state=status.shown(ledger.track(feature).state, is_live=status.is_running(ledger)),
         depends_on=links.depends_on,
         dependants=links.dependants,
         events=tuple(ledger.latest(OF_A_FEATURE, feature=feature)),

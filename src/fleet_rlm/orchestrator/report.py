@@ -13,7 +13,8 @@ from fleet_rlm.orchestrator import status
 
 
 def markdown(ledger: Ledger) -> str:
-    mission, tracks = status.view(ledger), ledger.tracks()
+    mission, is_live = status.view(ledger), status.is_running(ledger)
+    tracks = [it.but(state=status.shown(it.state, is_live=is_live)) for it in ledger.tracks()]
     landed, usage = [it for it in mission.features if it.commit], mission.usage
     cost = "an unknown price" if usage.cost is None else f"${usage.cost:,.2f}"
     spent = f"{count(ledger.standing.steps, 'model call')}, {count(usage.tokens, 'token')}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from fleet_rlm.domain.events import Event, EventPage, MissionChanged
-from fleet_rlm.domain.mission import FINISHED, Mission, MissionStatus, Review, branch_of
+from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, MissionStatus, Review, branch_of
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.domain.transcript import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
 from fleet_rlm.orchestrator import budget
@@ -23,11 +23,16 @@ def is_running(ledger: Ledger) -> bool:
     return bool(ledger.alive([ledger.standing.runner]))
 
 
+def shown(state: FeatureState, *, is_live: bool) -> FeatureState:
+    """Nothing runs without a process."""
+    return state if is_live or state.status != "running" else state.but(status="pending")
+
+
 def view(ledger: Ledger) -> Mission:
     standing, order, tracks, live = ledger.standing, ledger.order, ledger.tracks(), is_running(ledger)
     if standing.status == "running" and not live:
         standing = standing.but(status="waiting", reason=GONE)
-    states = [it.state if live or it.state.status != "running" else it.state.but(status="pending") for it in tracks]
+    states = [shown(it.state, is_live=live) for it in tracks]
     reviews = [
         Review(**dict(it.mandate), **dict(state), milestone=it.milestone or None, opinion=it.opinion, added=it.added)
         for it, state in zip(tracks, states, strict=True)

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     import dspy
 
 
+MASK = "*" * 10
+
+
 def config_folder() -> Path:
     return platformdirs.user_config_path("fleet-rlm")
 
@@ -74,7 +77,7 @@ class Settings(BaseSettings):
 
     def masked(self) -> dict[str, Any]:
         """As JSON. A secret that is set shows as asterisks, and so do the parts of a URL that may hold one."""
-        base = self.api_base and re.sub(r"(?s)(?<=//).*(?=@)|(?<=[?#]).+", "*" * 10, self.api_base)
+        base = self.api_base and re.sub(r"(?s)(?<=//).*(?=@)|(?<=[?#]).+", MASK, self.api_base)
         return self.model_dump(mode="json") | {"api_base": base}
 
     @field_validator("sandbox", mode="before")

@@ -9,7 +9,7 @@ from pydantic import SecretStr, ValidationError
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.integrations import folders
-from fleet_rlm.runtime.config import Settings, config_file
+from fleet_rlm.runtime.config import MASK, Settings, config_file, load_settings
 from fleet_rlm.runtime.model.providers import PROVIDERS, is_http_url, provider_of
 
 _AT_THE_START = ("home", "database_url", "lease_seconds", "token")
@@ -21,11 +21,15 @@ def fixed(given: Mapping[str, Any]) -> dict[str, str]:
     return found | {name: f"--{name.replace('_', '-')}" for name, value in given.items() if value is not None}
 
 
-def save(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+def reloaded(old: Settings, given: Mapping[str, Any]) -> Settings:
+    return load_settings(**given).model_copy(update={name: getattr(old, name) for name in _AT_THE_START})
+
+
+def save(given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     """All or nothing. Only its owner can read the file afterwards, since it may hold a key."""
     import tomlkit
 
-    new, file = _changed(old, given, changes), config_file().resolve()
+    new, file = _changed(load_settings(**given), given, changes), config_file().resolve()
     try:
         document = tomlkit.parse(file.read_text("utf-8") if file.exists() else "")
         for name, wish in changes.items():
@@ -56,6 +60,8 @@ def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]
             raise FleetError(f"{model!r} is not provider/name. The providers are {', '.join(PROVIDERS)}.")
     if changes.get("api_base") and not is_http_url(new.api_base or ""):
         raise FleetError("The API base is not a URL. Write it like http://localhost:8000/v1.")
+    if MASK in (changes.get("api_base") or ""):
+        raise FleetError("The API base still has asterisks in the place of its hidden parts. Enter it whole.")
     if not changes.get("api_key") and (strays := _deliveries(new) - _deliveries(old)):
         raise FleetError(
             f"That would send {min(strays)[0]} to another server. Enter the key for the new one with this change; "

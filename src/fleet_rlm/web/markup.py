@@ -39,13 +39,18 @@ def inline(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(clip(text, 20_000))))))
 
 
+def spelled(text: str) -> str:
+    """Marks that reorder text can make a name or a line of code look like another."""
+    return _REORDERING.sub(lambda it: f"<U+{ord(it[0]):04X}>", text)
+
+
 def code(text: str, name: str = "") -> Markup:
     return Markup("\n").join(lines(text, name))
 
 
 def lines(text: str, name: str) -> list[Markup]:
-    """One for each line. `name` is a file's or a language's. Marks that reorder text are spelled out."""
-    plain = _REORDERING.sub(lambda it: f"<U+{ord(it[0]):04X}>", text.replace("\r\n", "\n").replace("\r", "␍"))
+    """One for each line. `name` is a file's or a language's."""
+    plain = spelled(text.replace("\r\n", "\n").replace("\r", "␍"))
     plain = printable(plain.replace("\x1b", "␛"))
     rows, lexer = plain.split("\n"), _lexer(name.rpartition("/")[2][-100:])
     if not lexer or len(plain) > MAX_LEXED or max(map(len, rows)) > MAX_LEXED_LINE:

@@ -117,9 +117,9 @@ class Plans:
         found = self._plannings.get(id)
         return found if found and not found.job.future.done() else None
 
-    def answer(self, id: str, text: str) -> None:
-        if not ((planning := self.planning(id)) and planning.question):
-            raise ConflictError("The planner has no open question. Reload the page.")
+    def answer(self, id: str, question: str, text: str) -> None:
+        if not ((planning := self.planning(id)) and planning.question and planning.question.id == question):
+            raise ConflictError("That question is no longer open. Reload the page.")
         planning.question, planning.answer = None, text
         planning.answered.set()
 
@@ -182,7 +182,7 @@ class Plans:
         if (slip := self.get(id)).mission:
             raise ConflictError(f"This plan has become the mission {slip.mission}. Reload the page.")
         if self.text(id)[1] != seen:
-            raise ConflictError("The plan has changed since this page showed it. Reload, and look it over again.")
+            raise ConflictError("The plan has changed since this page showed it. Copy any edit of yours, and reload.")
         return slip
 
     def _file(self, id: str) -> Path:

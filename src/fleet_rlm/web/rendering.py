@@ -81,6 +81,7 @@ def _templates() -> Environment:
         line=text.one_line,
         markdown=markup.markdown,
         number="{:,}".format,
+        spelled=markup.spelled,
         spend=spend,
     )
     return made

@@ -29,8 +29,11 @@ if "LIST" in os.environ:
         sys.exit(4)
     below = (os.path.join(top, it) for top, _, names in os.walk(path) for it in names)
     files = (it for it in (below if os.path.isdir(path) else [path]) if os.path.isfile(it) and not os.path.islink(it))
+    if "SHALLOW" in os.environ and os.path.isdir(path):
+        files = (it.path for it in os.scandir(path) if not it.is_symlink() and (it.is_file() or it.is_dir()))
     some = itertools.islice(files, int(os.environ["MOST"]))
-    found = [[os.path.relpath(it, root), os.path.getsize(it)] for it in some]
+    named = ((os.path.relpath(it, root), it) for it in some)
+    found = [[name + "/", 0] if os.path.isdir(it) else [name, os.path.getsize(it)] for name, it in named]
     with open(os.environ["LIST"], "w") as out:
         json.dump(sorted(found), out)
 '"""
@@ -70,10 +73,10 @@ class Volume:
             raise VolumeError("This sandbox has no volume.")
         self._sandbox, self._root = sandbox, sandbox.memory
 
-    def files(self, path: str = "") -> list[VolumeFile]:
+    def files(self, path: str = "", *, recursive: bool = True) -> list[VolumeFile]:
         """All at or below the path, up to `MAX_LISTED` and one more."""
         listing = f"{self._sandbox.scratch}/volume.json"
-        self._within(path, LIST=listing, MOST=str(MAX_LISTED + 1))
+        self._within(path, LIST=listing, MOST=str(MAX_LISTED + 1), **{} if recursive else {"SHALLOW": "1"})
         return [VolumeFile(path=name, size=size) for name, size in encodable(json.loads(self._sandbox.read(listing)))]
 
     def is_empty(self) -> bool:

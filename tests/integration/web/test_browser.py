@@ -125,6 +125,8 @@ def test_a_goal_is_planned_asked_about_edited_and_started(model, person, repo):
     person.press("Save the features")
     person.sees("features.json, line", "#editor")
     person.type("features.json", text.replace("Add a.", "Add a, edited."))
+    person.press("Start the mission")
+    person.sees("not saved", "#start")
     person.press("Save the features")
     person.sees("Add a, edited.", "#list")
     person.press("Start the mission")
@@ -201,7 +203,7 @@ def test_volumes_are_browsed_and_changed(back_end, request, monkeypatch, model, 
         page = person.page
         person.looks_over("volumes")
         page.get_by_role("link", name="v", exact=True).click()
-        person.follow("memory 1 file")
+        person.follow("memory")
         for said in ("Uploaded", "already in the volume"):
             page.get_by_label("Files of up to").set_input_files(upload)
             person.press("Upload")
@@ -241,6 +243,8 @@ def test_settings_hold_at_once_and_the_key_is_never_sent_back(model, monkeypatch
         person.type("Workers at once", "2.5")
         person.press("Save limits")
         person.sees("Bad setting workers")
+        page.reload()
+        person.sees("Not saved yet", "#limits")
         person.type("Workers at once", "2")
         person.press("Save limits")
         person.sees("Saved.", "#limits")
@@ -269,3 +273,22 @@ def test_a_refactoring_project_shows_its_rounds(person, tmp_path):
     for text in ("Round 1 kept", "score is 50 against 50", "old/<b>.py"):
         person.sees(text)
     person.looks_over("project")
+
+
+@pytest.mark.thorough
+def test_a_reviewer_s_page_shows_its_faults_and_the_fix(model, person, repo):
+    fault = {"feature": "a", "problem": f"It is a stub. {MARKUP}", "evidence": "a.py:1"}
+
+    def mind(seen):
+        if seen.role:
+            return call("submit", summary="Read it.", faults=[fault])
+        return submit() if seen.step else bash(part("a" if seen.feature == "a" else "b"))
+
+    model.mind = mind
+    Fleet(review="on").run([{"id": "a", "description": "Add a."}], repo=repo.path, id="m", review_rounds=1)
+    person.open("/missions/m")
+    person.looks_over("reviewed")
+    person.follow("reviewer-1")
+    person.sees(f"It is a stub. {MARKUP}", "#opinion")
+    person.sees("It added")
+    person.looks_over("review")

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from support.api import TOKEN, port_of
 from support.browser import site
-from support.model import KEY, bash, held, submit
+from support.model import KEY, Fail, bash, held, respond, submit
 from support.repos import part
 from support.waiting import until
 from websockets.exceptions import InvalidStatus
@@ -81,6 +81,21 @@ def test_a_key_is_never_sent_to_a_server_that_was_chosen_without_it(monkeypatch)
     assert config_file().read_text() == before
     fleet.save_settings(api_base=None, api_key=None)
     assert config_file().read_text() == 'model = "openai/b"\n'
+    monkeypatch.delenv("OPENAI_API_KEY")
+    config_file().write_text('api_key = "by-hand"\n')
+    for change, said in (({"api_base": base}, "would send"), ({"api_base": "http://**********@h"}, "asterisks")):
+        with pytest.raises(FleetError, match=said):
+            fleet.save_settings(**change)
+
+
+def test_a_corrected_key_reaches_an_open_chat(model, monkeypatch):
+    monkeypatch.delenv("FLEET_RLM_API_KEY")
+    model.play(Fail(401), respond("Hello."))
+    (fleet := Fleet()).save_settings(api_key="wrong-key")
+    with fleet.chat(None) as chat:
+        assert "api_key of your settings" in chat.send("Hello.").reason
+        fleet.save_settings(api_key=KEY)
+        assert chat.send("Hello.").response and model.seen[-1].headers["authorization"] == f"Bearer {KEY}"
 
 
 def test_bad_settings_change_nothing_and_limits_reach_new_missions(model, server, repo):
@@ -140,6 +155,7 @@ def test_bad_plans_and_paths_are_refused_with_their_cause(server, repo, tmp_path
         sent = server.request(method, "/do/volumes/v", params={"path": path, "replace": True}, content=b"x")
         assert sent.status_code in (400, 404), sent.text
     assert server.put("/do/volumes/v?path=big", content=b"x" * 9 * 2**20).status_code == 200
+    assert "path=meta" in server.get("/volumes/v").text and "Nothing is at" in server.get("/volumes/v?path=no").text
     assert "larger than 4 MB" in server.get("/volumes/v?path=big").text
     for path in (
         "/missions/%00",

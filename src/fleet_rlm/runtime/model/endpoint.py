@@ -47,7 +47,8 @@ class Endpoint:
         if (settings.input_price is None) != (settings.output_price is None):
             raise FleetError("Only one of FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE is set. Set both.")
         usual = PROVIDERS[provider].keys
-        keys = {"FLEET_RLM_API_KEY": settings.api_key and settings.api_key.get_secret_value()}
+        own = "FLEET_RLM_API_KEY" if "FLEET_RLM_API_KEY" in os.environ else "the api_key of your settings"
+        keys = {own: settings.api_key and settings.api_key.get_secret_value()}
         keys |= {variable: os.environ.get(variable) for variable in usual}
         source, key = next(((source, key.strip()) for source, key in keys.items() if key), ("FLEET_RLM_API_KEY", ""))
         if not key and usual and not settings.api_base:

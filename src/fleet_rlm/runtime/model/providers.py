@@ -41,5 +41,6 @@ def default_model(api_base: str | None) -> str:
     usual = ", ".join(provider.keys[0] for provider in PROVIDERS.values() if provider.keys)
     raise FleetError(
         "No model is set. Set FLEET_RLM_MODEL to provider/name, such as ollama/qwen3-coder, or for a server of your "
-        f"own to openai/NAME with FLEET_RLM_API_BASE. Without a base, one of {usual} is enough."
+        f"own to openai/NAME with FLEET_RLM_API_BASE. Without a base, one of {usual} is enough. "
+        "`fleet web` can store them too."
     )

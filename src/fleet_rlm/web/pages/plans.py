@@ -49,6 +49,7 @@ class NewPlan(requests.Request):
 
 
 class Answer(requests.Request):
+    question: str
     text: str = Field("", max_length=20_000)
 
 
@@ -116,7 +117,7 @@ def plan_again(id: str, plans: ThePlans) -> None:
 
 @routes.post("/do/plans/{id}/answer")
 def answer_planner(id: str, body: Answer, plans: ThePlans) -> None:
-    plans.answer(id, body.text)
+    plans.answer(id, body.question, body.text)
 
 
 @routes.post("/do/plans/{id}/edit")

@@ -83,6 +83,7 @@ class Doctor:
 
 @routes.get("/settings")
 def settings(desk: TheDesk, request: Request, repo: str = "") -> Response:
+    desk.fleet.save_settings()  # The file may have been edited by hand.
     values, doctor, repositories = desk.fleet.settings(), request.app.state.doctor, under(desk.root)
     repo, model = repo or next(iter(repositories), ""), model_of(values)
     provider = PROVIDERS.get(provider_of(model or ""))

@@ -3,8 +3,6 @@
 import base64
 import codecs
 import posixpath
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -17,21 +15,12 @@ from fleet_rlm.formats.source import decode
 from fleet_rlm.serving import requests
 from fleet_rlm.web.paging import Page, paged
 from fleet_rlm.web.rendering import page, url
-from fleet_rlm.workspace.volumes import MAX_LISTED, MissingError, VolumeFile
+from fleet_rlm.workspace.volumes import MAX_LISTED, MissingError
 
 routes = router("pages")
 MAX_PREVIEWED, MAX_SHOWN = 4 * 2**20, 100_000
 # In an img element, an SVG runs no script and loads nothing.
 _IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "webp", "svg": "svg+xml"}
-
-
-@dataclass
-class Row:
-    name: str
-    path: str
-    is_folder: bool
-    size: int = 0
-    files: int = 0
 
 
 @routes.get("/volumes")
@@ -49,14 +38,14 @@ def volume(name: str, desk: TheDesk, path: str = "", number: Annotated[Page, Que
     parts = path.split("/") if path else []
     where = {"name": name, "path": path, "trail": [(it, "/".join(parts[:at])) for at, it in enumerate(parts, 1)]}
     try:
-        files = desk.fleet.volume_files(name, path)
-    except MissingError:  # A bucket has no empty folders.
-        files = []
+        files, is_there = desk.fleet.volume_files(name, path, recursive=False), True
+    except MissingError:  # A bucket's folder goes with its last file, and one can still upload to it.
+        files, is_there = [], False
     if [it.path for it in files] == [path]:
         data = desk.fleet.volume_read(name, path) if files[0].size <= MAX_PREVIEWED else None
         return page("file", size=files[0].size, folder=posixpath.dirname(path), **_preview(path, data), **where)
-    rows = paged(_rows(files, path), number, 200)
-    return page("volume", rows=rows, is_cut=len(files) > MAX_LISTED, most=MAX_FILE, **where)
+    rows = paged(sorted(files, key=lambda it: (not it.path.endswith("/"), it.path.casefold())), number, 200)
+    return page("volume", rows=rows, is_there=is_there, is_cut=len(files) > MAX_LISTED, most=MAX_FILE, **where)
 
 
 @routes.put("/do/volumes/{name}")
@@ -68,15 +57,6 @@ async def upload(name: str, path: requests.Name, request: Request, desk: TheDesk
 def delete(name: str, path: str, desk: TheDesk, leave: bool = False) -> dict[str, str]:
     desk.fleet.volume_delete(name, path)
     return {"go": url("volumes", name, path=posixpath.dirname(path))} if leave else {}
-
-
-def _rows(files: Sequence[VolumeFile], folder: str) -> list[Row]:
-    rows: dict[str, Row] = {}
-    for file in files:
-        name, slash, _ = file.path.removeprefix(f"{folder}/").partition("/")
-        row = rows.setdefault(name, Row(name, posixpath.join(folder, name), bool(slash)))
-        row.size, row.files = row.size + file.size, row.files + 1
-    return sorted(rows.values(), key=lambda it: (not it.is_folder, it.name.casefold()))
 
 
 def _preview(path: str, data: bytes | None) -> dict[str, Any]:

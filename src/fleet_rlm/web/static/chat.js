@@ -83,20 +83,23 @@ function join() {
 
   senders.set("message", async () => {
     const text = box.value, controls = document.getElementById("controls");
-    await ask({ type: "message", text, ...(await valuesOf(controls)) }, ["message"]);
+    const batch_concurrency = Number(controls.elements.batch_concurrency.placeholder); // For an empty field.
+    await ask({ type: "message", text, batch_concurrency, ...(await valuesOf(controls)) }, ["message"]);
     if (box.value === text) box.value = "";
     remember(box);
     forget(controls);
     follows = true;
   });
   senders.set("controls", async () => box.focus());
-  senders.set("land", async (land, { value }) => {
+  senders.set("land", async (land, button) => {
+    const value = button?.value;
     const frame = { type: "land", message: land.elements.message.value, accept: value === "accept" };
     isVerifying = true;
     draw();
     try {
       await (value === "verify" ? ask({ type: "verify" }, ["verdict"]) : ask(frame, ["landing"]));
       forget(land);
+      follows = true; // The verdict is at the end of the conversation.
     } finally {
       isVerifying = false;
       draw();

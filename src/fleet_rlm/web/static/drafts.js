@@ -1,7 +1,9 @@
 // What is typed into a form with an id outlives a reload, for as long as its tab lives. A password never does.
 
 const isKept = (field) => field.name && field.form?.getAttribute("id") && !["password", "file", "hidden"].includes(field.type);
-const keyOf = (field) => JSON.stringify([location.pathname, location.search.match(/path=[^&]*/), field.form.getAttribute("id"), field.name]);
+// `seen` is the digest of what is being edited: a draft of an older text would undo what has been saved since.
+const keyOf = ({ form, name }) =>
+  JSON.stringify([location.pathname, location.search.match(/path=[^&]*/), form.getAttribute("id"), name, form.elements.seen?.value]);
 const restored = new WeakSet();
 
 export function keepDrafts() {

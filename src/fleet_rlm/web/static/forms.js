@@ -2,7 +2,7 @@
 //
 // On a form: data-send is the method and the URL; data-upload the URL for its files; data-confirm a question to ask
 // first; data-done the words for success; data-reset the fields to empty then, or all; data-changes sends only what was
-// changed, with null for an emptied field. On a field: a dot in its name nests it, and data-lines makes it a list.
+// changed, with null for an emptied field; data-after names a form that must be saved first. On a field: a dot in its name nests it, and data-lines makes it a list.
 import { forget } from "./drafts.js";
 import { refresh } from "./live.js";
 
@@ -15,6 +15,11 @@ export function handleForms() {
     event.preventDefault();
     if (!form.hasAttribute("aria-busy")) submit(form, () => own?.(form, event.submitter) ?? send(form));
   });
+  // A restored draft would otherwise look like what is saved.
+  const mark = (form) => form?.dataset.done && say(form, isDirty(form) ? "Not saved yet." : "", "warn");
+  document.addEventListener("input", ({ target }) => mark(target.form));
+  document.addEventListener("reset", ({ target }) => target.dataset.done && (forget(target), say(target, "")));
+  for (const form of document.forms) mark(form);
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.target.form?.requestSubmit();
   });
@@ -31,10 +36,15 @@ async function submit(form, work) {
   form.setAttribute("aria-busy", "true");
   say(form, "");
   try {
+    const other = document.getElementById(form.dataset.after);
+    if (other && isDirty(other)) throw new Error("Your edits below are not saved. Save or undo them first.");
     const { go, said = form.dataset.done ?? "" } = (await work()) ?? {};
     const names = form.dataset.reset?.split(" ").filter(Boolean);
     if (names) forget(form, names);
-    if (go) return location.assign(go);
+    if (go) {
+      for (const name of names ?? []) form.elements[name].value = ""; // The Back button would bring them back.
+      return location.assign(go);
+    }
     await refresh();
     if (names) form.reset();
     say(form, said, "good");
@@ -105,6 +115,10 @@ export async function valuesOf(form) {
     else values[outer] = value;
   }
   return values;
+}
+
+function isDirty(form) {
+  return [...form.elements].some((field) => field.matches("input, textarea, select") && isChanged(field));
 }
 
 function isChanged(field) {

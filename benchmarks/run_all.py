@@ -1,0 +1,35 @@
+"""Runs every benchmark, or those that are named, one after another. All of them take hours."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE.parent / ".benchmarks"
+ALL = {
+    "peers": ["peers.py", WORK / "peers"],
+    "startup": ["startup.py"],
+    "web": ["web.py"],
+    "api": ["api.py"],
+    "long-context": ["long_context.py"],
+    "orchestrator": ["orchestrator.py"],
+    "analysis-speed": ["analysis.py", "speed"],
+    "analysis-planted": ["analysis.py", "planted", WORK / "planted"],
+    "verifier-releases": ["verifier/releases.py", WORK / "releases"],
+    "verifier-speed": ["verifier/speed.py", WORK / "speed"],
+}
+
+
+def main(names):
+    if unknown := set(names) - ALL.keys():
+        sys.exit(f"There is no benchmark {min(unknown)}. These are: {', '.join(ALL)}.")
+    failed = []
+    for name in names or ALL:
+        print(f"\n## {name}\n", flush=True)
+        script, *arguments = ALL[name]
+        failed += [name] * bool(subprocess.run([sys.executable, HERE / script, *arguments]).returncode)
+    sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
