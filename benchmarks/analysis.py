@@ -1,8 +1,8 @@
 """The code analysis on the real packages that are installed beside fleet-rlm: its speed, and planted dead code.
 
-speed            reads 100,000 and 1,000,000 lines
-planted FOLDER…  plants dead code in source releases from PyPI, each unpacked in a folder, and runs their tests without
-                 whatever is found to be dead
+speed           reads 100,000 and 1,000,000 lines
+planted FOLDER  downloads source releases there, plants dead code in each, and runs their tests without whatever is
+                found to be dead
 """
 
 import gc
@@ -18,6 +18,12 @@ from fleet_rlm.analysis import facts, usage
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.domain.refactoring import Analysis
 from fleet_rlm.refactor import survey
+
+sys.path.insert(0, str(Path(__file__).with_name("verifier")))
+from projects import sdist
+
+RELEASES = """cachetools==8.0.5 isodate==0.7.2 itsdangerous==2.2.0 pathspec==1.1.1 semantic_version==2.10.0
+sqlparse==0.6.1 tomlkit==0.15.3 toolz==1.2.0"""
 
 
 def speed():
@@ -35,10 +41,11 @@ def speed():
         print(f"{lines:,} lines in {len(files):,} files: {time.perf_counter() - began:.1f} s")
 
 
-def planted(*folders):
-    for folder in folders:
+def planted(work):
+    for release in RELEASES.split():
         with tempfile.TemporaryDirectory() as name:
-            root = shutil.copytree(folder, Path(name, "copy"))
+            shutil.unpack_archive(sdist(Path(work).resolve(), *release.split("==")), name, filter="data")
+            (root,) = Path(name).iterdir()
             entry = min(
                 (it for it in root.rglob("__init__.py") if not usage.TEST.search(str(it.relative_to(root)))),
                 key=lambda it: len(it.parts),
@@ -70,9 +77,7 @@ def planted(*folders):
             for path in dead:
                 path.unlink()
             others = [str(it.relative_to(root)) for it in dead - plants.keys()]
-            print(
-                f"{Path(folder).name}: {len(dead & plants.keys())} of {len(plants)} modules, {len(unused)} of 2 names"
-            )
+            print(f"{release}: {len(dead & plants.keys())} of {len(plants)} modules, {len(unused)} of 2 names")
             print(f"  also dead: {others}; tests before: {before}; after: {passing(root)}")
             print(*{f"  {uses[str(it.relative_to(root))].reason}" for it in plants.keys() - dead}, sep="\n")
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / ".benchmarks"
+CHECKOUTS = sorted(WORK.glob("checkouts/*/"))
+"""Clones of real projects, each with its `.venv`, which you put there."""
 ALL = {
     "peers": ["peers.py", WORK / "peers"],
     "startup": ["startup.py"],
@@ -17,6 +19,7 @@ ALL = {
     "analysis-planted": ["analysis.py", "planted", WORK / "planted"],
     "verifier-releases": ["verifier/releases.py", WORK / "releases"],
     "verifier-speed": ["verifier/speed.py", WORK / "speed"],
+    "verifier-history": ["verifier/history.py", WORK / "history", "--commits", "25", *CHECKOUTS],
 }
 
 
@@ -24,7 +27,7 @@ def main(names):
     if unknown := set(names) - ALL.keys():
         sys.exit(f"There is no benchmark {min(unknown)}. These are: {', '.join(ALL)}.")
     failed = []
-    for name in names or ALL:
+    for name in names or (it for it in ALL if CHECKOUTS or it != "verifier-history"):
         print(f"\n## {name}\n", flush=True)
         script, *arguments = ALL[name]
         failed += [name] * bool(subprocess.run([sys.executable, HERE / script, *arguments]).returncode)
