@@ -154,7 +154,8 @@ class Driver(dspy.Adapter):
         if forced:
             raise Stopped("The worker's loop ended without a handoff.")
         if len(steps) >= MAX_FAULTS and not any(step.reply.calls for step in steps[-MAX_FAULTS:]):
-            raise Stopped(f"The model sent {MAX_FAULTS} replies in a row without a usable tool call.")
+            said = f"The model sent {MAX_FAULTS} replies in a row without a usable tool call."
+            raise Stopped(f"{said} `fleet-rlm doctor` tries the model.")
         if loops.rounds(steps) >= loops.STOP_AT:
             raise Stopped("The worker went on repeating the same calls after it was told so.")
 

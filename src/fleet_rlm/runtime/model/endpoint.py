@@ -1,6 +1,7 @@
 """Which model to call, where, with which key and at what price."""
 
 import copy
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ class Endpoint:
         # Otherwise DSPy's first look at its price list is a download.
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         costs.model_info = _model_info
+        logging.getLogger("dspy.clients.lm").addFilter(_is_not_ours_to_tell)
         provider, _, name = (settings.model or default_model(settings.api_base)).strip().partition("/")
         provider = provider.removesuffix("_chat")
         if provider not in PROVIDERS or not name:
@@ -115,6 +117,11 @@ class Endpoint:
 
     def redact(self, text: str) -> str:
         return text.replace(self.key, "[key]") if len(self.key) >= 8 else text
+
+
+def _is_not_ours_to_tell(record: logging.LogRecord) -> bool:
+    """Of a cut reply DSPy says to inspect its history. We keep none, and tell of the cut ourselves."""
+    return not (dspy.settings.disable_history and "truncated" in str(record.msg))
 
 
 @lru_cache(256)
