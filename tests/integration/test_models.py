@@ -1,6 +1,8 @@
 """Each provider at the wire, and each way in which a model call goes wrong."""
 
 import json
+import logging
+from logging.handlers import BufferingHandler
 
 import pytest
 from support.model import KEY, Fail, Say, bash, submit
@@ -25,6 +27,7 @@ def repo(tmp_path):
 
 @pytest.mark.parametrize("provider", ROUTES)
 def test_a_providers_usual_key_is_enough(run, model, repo, monkeypatch, provider):
+    monkeypatch.setattr(logging.getLogger("dspy"), "handlers", [warnings := BufferingHandler(100)])
     for name in ("MODEL", "API_BASE", "API_KEY"):
         monkeypatch.delenv(f"FLEET_RLM_{name}")
     monkeypatch.setenv(PROVIDERS[provider].keys[0], KEY)
@@ -38,7 +41,7 @@ def test_a_providers_usual_key_is_enough(run, model, repo, monkeypatch, provider
     assert last.path.endswith(path) and KEY in last.headers[header] and last.text.count("id_2_0") == 2
     assert (mission.usage.input_tokens, mission.usage.output_tokens) == (3000, 300) and mission.usage.cost > 0
     assert ("signed-by-provider" in last.text) == (provider != "openrouter")
-    assert "$ref" not in last.text
+    assert "$ref" not in last.text and not warnings.buffer
 
 
 def test_a_server_that_reports_no_usage_still_spends_the_budget(run, model):

@@ -166,7 +166,7 @@ class Arena:
         return grading.grader(entrant.machine, repository, task, grading.todays_kit(repository), self.stop)
 
     def _id(self, entrant: Entrant, task: Task) -> str:
-        parts = entrant.digest, task.model_dump_json(), self.limits.max_steps
+        parts = entrant.digest, task.model_dump_json(exclude_defaults=True), self.limits.max_steps
         return f"{self.name}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:10]}"
 
     def _file(self, id_: str) -> Path:

@@ -97,6 +97,7 @@ def test_workers_see_no_future_and_are_scored_by_hidden_tests(cli, model, repo, 
     assert (repo.path / "a.py").read_text() == "VALUE = 1\n" and "/" not in predictions[0]["model_name_or_path"]
 
 
+@pytest.mark.thorough
 def test_a_budget_an_outage_and_a_kill_cost_no_finished_step(cli, model, repo, tmp_path):
     gate, file = held(), tasks_of(repo, tmp_path / "t.jsonl", "a")
     model.feature("a", bash("echo 1 >> n"), bash("echo 2 >> n; sleep 1"), gate, bash(part("a")), submit())

@@ -167,6 +167,7 @@ def test_chat_streams_shows_its_calls_and_lands(model, person, repo):
     person.sees("The edits so far are kept")
 
 
+@pytest.mark.thorough
 def test_the_demo_runs_from_the_first_page_with_no_model(person):
     person.page.goto("/missions/none")
     person.looks_over("sign-in")

@@ -1,0 +1,15 @@
+"""A plan's slip and a trial, as released versions wrote them."""
+
+import json
+
+import pytest
+from support.stored import FOLDER
+
+from fleet_rlm.domain.evaluation import Trial
+from fleet_rlm.web.plans import Slip
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("files-*/*.json")), ids=lambda it: f"{it.parent.name}/{it.name}")
+def test_it_opens_whole(file):
+    stored, kind = json.loads(file.read_text()), {"plan": Slip, "trial": Trial}[file.stem]
+    assert kind.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
