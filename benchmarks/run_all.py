@@ -27,8 +27,11 @@ def main(names):
     if unknown := set(names) - ALL.keys():
         sys.exit(f"There is no benchmark {min(unknown)}. These are: {', '.join(ALL)}.")
     failed = []
-    for name in names or (it for it in ALL if CHECKOUTS or it != "verifier-history"):
+    for name in names or ALL:
         print(f"\n## {name}\n", flush=True)
+        if name == "verifier-history" and not CHECKOUTS:
+            print(f"Left out. Clone some projects into {WORK}/checkouts, and give each a .venv.")
+            continue
         script, *arguments = ALL[name]
         failed += [name] * bool(subprocess.run([sys.executable, HERE / script, *arguments]).returncode)
     sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)

@@ -113,7 +113,7 @@ class Fleet:
         it runs in the background, and the same call with the same `id` starts nothing new.
         """
         plan, mission = orders.plan_of(features, task), ids.checked(ids.new_id() if id is None else id)
-        chosen, context = self._settings.limits().with_changes(limits), orders.absolute(context_paths)
+        chosen, context = self._settings.limits(**limits), orders.absolute(context_paths)
         wish = orders.Wish(plan, os.fspath(repo), ref, skill, chosen, push, context, batch_concurrency, record, replay)
         if wait:
             order, remote = wish.order(self._machine)
@@ -143,7 +143,7 @@ class Fleet:
 
         if (goal is None) == (features is None):
             raise FleetError("Give either a goal, or a plan with --from FILE.")
-        limits = Limits().with_changes({"max_steps": max_steps, "max_tokens": max_tokens, "max_cost": max_cost})
+        limits = self._settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
         given = orders.plan_of(features, None) if goal is None else goal
         target = orders.absolute([folder or self._machine.home / "plans" / ids.new_id()])[0]
         job = planning.Commission(given, os.fspath(repo), ref, orders.absolute(context_paths), target, limits)
@@ -374,7 +374,7 @@ class Fleet:
         """Answer from documents or a repository, with quotations that are checked against them."""
         from fleet_rlm.orchestrator import asking
 
-        limits = Limits().with_changes({"max_steps": max_steps, "max_tokens": max_tokens, "max_cost": max_cost})
+        limits = self._settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
         given = orders.absolute(paths)
         return asking.ask(self._machine, encodable(question), given, limits, on_progress, stop or threading.Event())
 

@@ -123,7 +123,7 @@ class Evaluations:
         if unknown := changes.keys() - {"workers", "max_steps", "max_tokens", "max_cost"}:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         path, settings = orders.absolute([file])[0], self._machine.settings
-        limits = settings.limits().with_changes(changes)
+        limits = settings.limits(**changes)
         if limits.workers < 1 or (limit is not None and limit < 1):
             raise FleetError("--workers and --limit must be at least 1.")
         tasks, machines = read_tasks(path)[:limit], {}

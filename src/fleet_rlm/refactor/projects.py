@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Note, Report
-from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.refactoring import Choice, Config, ProjectState, Run, Size
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.integrations import folders
@@ -79,7 +78,7 @@ class Projects:
         on_progress: Report = lambda _: None,
     ) -> ProjectState:
         """One round, or the rest of an unfinished one. `on_choice` also gets a test of whether to go on waiting."""
-        limits = Limits().with_changes({"max_steps": max_steps, "max_tokens": max_tokens, "max_cost": max_cost})
+        limits = self._machine.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
         if train_steps is not None and train_steps < 1:
             raise FleetError("--train-steps must be at least 1.")
         opened, stop, machine = Project.at(project), threading.Event(), self._machine

@@ -71,9 +71,9 @@ class Settings(BaseSettings):
     daytona_cpu: int = Field(2, ge=1)
     daytona_disk_mb: int = Field(10_240, ge=1024)
 
-    def limits(self) -> Limits:
-        """Those of a new mission that names none."""
-        return Limits().with_changes(self.model_dump(include=set(Limits.model_fields)))
+    def limits(self, **given: float | None) -> Limits:
+        """Ours stand in for those that are not given."""
+        return Limits().with_changes(self.model_dump(include=set(Limits.model_fields))).with_changes(given)
 
     def masked(self) -> dict[str, Any]:
         """As JSON. A secret that is set shows as asterisks, and so do the parts of a URL that may hold one."""

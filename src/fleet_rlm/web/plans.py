@@ -4,19 +4,16 @@ import hashlib
 import re
 import tempfile
 import threading
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
-from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import dependencies
-from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.formats.features import Plan, parse_features
 from fleet_rlm.formats.source import parse_json
@@ -25,7 +22,7 @@ from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator import ids, orders
 from fleet_rlm.serving import requests
 from fleet_rlm.serving.desk import Desk
-from fleet_rlm.serving.jobs import Job
+from fleet_rlm.web.planning import Planning
 
 
 class Slip(Frozen):
@@ -44,22 +41,6 @@ class Slip(Frozen):
     problems: tuple[str, ...] = ()
     usage: Usage = Usage()
     mission: str | None = None
-
-
-@dataclass
-class Planning:
-    job: Job = field(init=False)
-    question: Question | None = None
-    answer: str | None = None
-    answered: threading.Event = field(default_factory=threading.Event)
-
-    def ask(self, question: Question, is_open: Callable[[], bool]) -> str | None:
-        self.answered.clear()
-        self.question, self.answer = question, None
-        while is_open() and not self.answered.wait(0.1):
-            pass
-        self.question = None
-        return self.answer
 
 
 class Plans:
@@ -84,23 +65,13 @@ class Plans:
 
     def work_out(self, slip: Slip) -> None:
         """In the background. It starts from nothing, also after a restart."""
-        desk, planning, slip = self._desk, Planning(), slip.but(error=None)
-        repo, context, settings = desk.repo(slip.repo), desk.paths(slip.context_paths), desk.fleet.settings()
-        desk.fleet.skills(repo, slip.ref)
+        desk, slip = self._desk, slip.but(error=None)
+        where = {"repo": desk.repo(slip.repo), "ref": slip.ref, "context_paths": desk.paths(slip.context_paths)}
+        desk.fleet.skills(desk.repo(slip.repo), slip.ref)
 
-        def work(report: Report, stop: threading.Event) -> Slip:
+        def work(**hooks: Any) -> Slip:
             try:
-                draft = desk.fleet.plan(
-                    slip.title,
-                    repo=repo,
-                    ref=slip.ref,
-                    context_paths=context or (),
-                    folder=self.folder(slip.id),
-                    on_progress=report,
-                    on_question=planning.ask,
-                    stop=stop,
-                    **{it: settings[it] for it in ("max_steps", "max_tokens", "max_cost")},
-                )
+                draft = desk.fleet.plan(slip.title, folder=self.folder(slip.id), **where | hooks)
             except (FleetError, OSError) as error:
                 return self._save(slip.but(error=str(error)))
             return self._save(slip.but(is_ready=True, problems=draft.problems, usage=draft.usage))
@@ -110,18 +81,11 @@ class Plans:
                 raise ConflictError("This plan is made, or is being made. Reload the page.")
             folders.remove(self.folder(slip.id))
             self._save(slip)
-            planning.job = desk.jobs.start(work)
-            self._plannings[slip.id] = planning
+            self._plannings[slip.id] = Planning(desk.jobs, work)
 
     def planning(self, id: str) -> Planning | None:
         found = self._plannings.get(id)
         return found if found and not found.job.future.done() else None
-
-    def answer(self, id: str, question: str, text: str) -> None:
-        if not ((planning := self.planning(id)) and planning.question and planning.question.id == question):
-            raise ConflictError("That question is no longer open. Reload the page.")
-        planning.question, planning.answer = None, text
-        planning.answered.set()
 
     def get(self, id: str) -> Slip:
         try:

@@ -2,10 +2,11 @@
 
 import json
 
+import pytest
 from support.model import bash, call, submit
 from support.repos import part
 
-from fleet_rlm import Fleet
+from fleet_rlm import Fleet, FleetError
 
 CONTRACT = [{"id": "VAL-A-001", "title": "a can be imported"}]
 GOOD = {"id": "a", "description": "Add a.", "skillName": "backend-worker", "milestone": "one", "dependsOn": []}
@@ -87,3 +88,9 @@ def test_a_mission_folder_brings_its_own_skills_gates_and_notes(model, repo, tmp
     (tmp_path / "mission/services.yaml").unlink()
     assert Fleet().resume("m", max_total_steps=9).status == "completed" and repo.changed() == ["a.py", "test_a.py"]
     assert "Hum while" in model.seen[0].text and "honk" in model.seen[1].results[0] and "lint" in model.seen[3].last
+
+
+def test_a_budget_in_the_settings_limits_the_planner_too(model, repo):
+    model.play(bash("ls"), planned(GOOD))
+    with pytest.raises(FleetError, match="budget was spent"):
+        Fleet(max_tokens=1000).plan("Add a.", repo=repo.path)

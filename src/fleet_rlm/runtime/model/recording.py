@@ -14,6 +14,7 @@ from fleet_rlm.domain.review import Mode
 from fleet_rlm.domain.step import Reply
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.source import read_text
+from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.model.protocol import NoReplyError, Prompt
 
 
@@ -32,10 +33,8 @@ class Line(Frozen):
 
 def write_recording(path: Path, lines: Iterable[Line], review: Mode = "off") -> None:
     rows = [Header(fleet_rlm_recording=1, note="The replies are model-written.", review=review), *lines]
-    draft = path.with_name(f".{path.name}.draft")
     try:
-        draft.write_text("".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows), encoding="utf-8")
-        draft.replace(path)
+        folders.replace(path, "".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows).encode())
     except OSError as error:
         raise FleetError(f"Cannot write the recording {path}: {error.strerror}. Choose another place.") from None
 

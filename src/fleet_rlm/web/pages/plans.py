@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import Base64Bytes, Field
 
 from fleet_rlm.api.routing import TheDesk, router
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.text import encodable
@@ -117,7 +117,8 @@ def plan_again(id: str, plans: ThePlans) -> None:
 
 @routes.post("/do/plans/{id}/answer")
 def answer_planner(id: str, body: Answer, plans: ThePlans) -> None:
-    plans.answer(id, body.question, body.text)
+    if not ((planning := plans.planning(id)) and planning.answer(body.question, body.text)):
+        raise ConflictError("That question is no longer open. Reload the page.")
 
 
 @routes.post("/do/plans/{id}/edit")
