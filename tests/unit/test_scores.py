@@ -28,6 +28,7 @@ def test_known_intervals_and_chances():
         ("test_x (test_a.BA.test_x)", [1]),
         ("test_x", [0, 1]),
         ("test_y", [2, 3]),
+        ("t/test_b.py::test_y", [2, 3]),
         ("t/test_b.py::test_y[a", [2]),
         ("t/test_c.py::test_y", []),
         ("A docstring, as Django prints one.", []),

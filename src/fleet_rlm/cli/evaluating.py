@@ -36,7 +36,9 @@ def run(options: dict[str, Any], sandbox: str | None, as_json: bool) -> NoReturn
             print_json(result.model_dump(mode="json"))
         else:
             _table(result.scores, result.tasks)
-            _say(*(f"Predictions: {it.predictions}" for it in result.scores), _where(result.folder), result.reason)
+            _say(*(f"Predictions: {it.predictions}" for it in result.scores), _where(result.folder))
+            if result.reason:
+                _say(f"{result.reason} It has used {spend(result.usage)}.")
     has_run = any(it.steps is not None for it in result.scores)
     sys.exit(3 if result.reason else 0 if has_run else 1)
 

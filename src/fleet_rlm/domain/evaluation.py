@@ -93,6 +93,8 @@ class Evaluation(Frozen):
     reason: str | None = None
     folder: Path
     tasks: int
+    usage: Usage
+    """Also of the trials that have not ended."""
     scores: tuple[Score, ...]
 
 

@@ -26,7 +26,8 @@ def interruptibly(function: Callable[[], T], stop: threading.Event) -> T:
     """Ctrl-C sets `stop` and lets the function reach a safe point. A second Ctrl-C does not wait."""
     future = in_background(function)
     try:
-        wait([future])
+        while not wait([future], 0.2).done:  # A signal that another thread took would never end a wait with no limit.
+            pass
     finally:
         stop.set()
         wait([future])

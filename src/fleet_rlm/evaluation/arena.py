@@ -5,7 +5,7 @@ import hashlib
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,14 +16,12 @@ from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import BudgetSpent, BusyError, FleetError, Interrupted, NotFoundError
 from fleet_rlm.domain.evaluation import Task, Trial
 from fleet_rlm.domain.mission import Limits
-from fleet_rlm.domain.progress import Standing
-from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.evaluation import grading, trials
-from fleet_rlm.evaluation.entrants import Entrant
+from fleet_rlm.evaluation.entrants import Entrant, slug
+from fleet_rlm.evaluation.purse import Purse
 from fleet_rlm.integrations import folders
-from fleet_rlm.orchestrator import budget
 from fleet_rlm.workspace.repository import Repository
 
 FORMAT = 1
@@ -67,26 +65,14 @@ class Arena:
     """`workers` and the budgets are the whole run's, and `max_steps` is each trial's."""
     stop: threading.Event
     tell: Callable[[str], None]
-    _spent: dict[str, Usage] = field(default_factory=dict)
+    purse: Purse = field(init=False)
     _locks: dict[str, threading.Lock] = field(default_factory=dict)
     _keys: dict[str, grading.Key] = field(default_factory=dict)
     _errors: dict[str, Trial] = field(default_factory=dict)
     _slots: threading.Semaphore = field(init=False)
 
     def __post_init__(self) -> None:
-        self._slots = threading.Semaphore(self.limits.workers)
-
-    @property
-    def usage(self) -> Usage:
-        """Of all that this run has asked for, whichever process paid. So a run that is taken up counts as one."""
-        return sum(list(self._spent.values()), Usage())
-
-    def over(self, more: Usage | None = None) -> str | None:
-        why = budget.spent(self.limits, Standing(tip="", usage=self.usage + (more or Usage())))
-        return why and why.replace("Resume with", "Run the command again with")
-
-    def count(self, what: str, usage: Usage) -> None:
-        self._spent[what] = usage
+        self.purse, self._slots = Purse(self.limits, self.stop), threading.Semaphore(self.limits.workers)
 
     def close(self) -> None:
         """Waits until every trial is at a point from which it can go on."""
@@ -99,10 +85,12 @@ class Arena:
             self.result(*job)
         with ThreadPoolExecutor(self.limits.workers) as pool:
             futures = [pool.submit(self.trial, *job) for job in jobs]
-            done, _ = wait(futures, return_when=FIRST_EXCEPTION)
-            if errors := [error for it in done if (error := it.exception())]:
-                self.stop.set()
-                raise min(errors, key=lambda it: isinstance(it, Interrupted))
+            for future in as_completed(futures):
+                if (error := future.exception()) and not isinstance(error, BudgetSpent):
+                    self.stop.set()
+                    raise error
+        for future in futures:  # At a spent budget, calls that are under way are paid for, so they may end.
+            future.result()
 
     def result(self, entrant: Entrant, task: Task) -> Trial | None:
         id_ = self._id(entrant, task)
@@ -110,9 +98,9 @@ class Arena:
             found = Trial.model_validate_json(self._file(id_).read_bytes())
         except (FileNotFoundError, ValidationError):  # Its mission is stored, so a damaged file costs no model call.
             with suppress(NotFoundError), self.store.read(id_) as ledger:
-                self.count(id_, ledger.standing.usage)
+                self.purse.count(id_, ledger.standing.usage)
             return self._errors.get(id_)
-        self.count(id_, found.usage)
+        self.purse.count(id_, found.usage)
         return found
 
     def key(self, entrant: Entrant, task: Task) -> grading.Key:
@@ -140,25 +128,24 @@ class Arena:
     def _try(self, id_: str, entrant: Entrant, task: Task) -> Trial:
         if self.stop.is_set():
             raise Interrupted
+        if (why := self.purse.over()) and id_ not in self.store.ids():
+            raise BudgetSpent(why)
         try:
             key = self.key(entrant, task)
         except FleetError as error:  # It is not stored, so the next run tries again.
             return self._errors.setdefault(id_, Trial(id=id_, task=task.instance_id, status="error", reason=str(error)))
 
-        def must_stop(usage: Usage | None = None) -> bool:
-            if usage:
-                self.count(id_, usage)
-            return self.stop.is_set() or bool(self.over())
-
-        repository = self.places[task.instance_id]
-        work = trials.work(self.store, id_, entrant, task, repository, self.limits.max_steps, must_stop)
+        repository, watch = self.places[task.instance_id], trials.Watch(self.purse, self.stop, self.tell)
+        try:
+            work = trials.work(self.store, id_, entrant, task, repository, self.limits.max_steps, watch)
+        finally:
+            trials.tidy(repository, id_)
         if work is None:
-            raise BudgetSpent(why) if (why := self.over()) else Interrupted()
+            raise BudgetSpent(why) if (why := self.purse.over()) and not self.stop.is_set() else Interrupted()
         with self._grader(entrant, task) as grader:
             made = trials.graded(work, grader, key)
-        self.count(id_, made.usage)
+        self.purse.count(id_, made.usage)
         folders.replace(self._file(id_), made.model_dump_json(indent=2).encode())
-        trials.tidy(repository, id_)
         return made
 
     def _grader(self, entrant: Entrant, task: Task) -> AbstractContextManager[grading.Grader]:
@@ -167,7 +154,8 @@ class Arena:
 
     def _id(self, entrant: Entrant, task: Task) -> str:
         parts = entrant.digest, task.model_dump_json(exclude_defaults=True), self.limits.max_steps
-        return f"{self.name}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:10]}"
+        name = slug(task.instance_id.replace(".", "-"))[-40:]
+        return f"{self.name}-{name}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:10]}"
 
     def _file(self, id_: str) -> Path:
         return self.folder / "trials" / f"{id_}.json"

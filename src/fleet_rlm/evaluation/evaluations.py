@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.evaluation import Evaluation, Mined, Task, Tuning
+from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import DEFAULT_SKILL
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.threads import interruptibly
@@ -81,6 +82,7 @@ class Evaluations:
                 reason=reason,
                 folder=arena.folder,
                 tasks=len(chosen),
+                usage=arena.purse.usage,
                 scores=tuple(scores.score(arena, it, chosen) for it in field),
             )
 
@@ -102,7 +104,7 @@ class Evaluations:
 
         with self._opened(tasks, [skill], (), repos, out, limit, limits, on_note) as (arena, (old,), chosen):
             writer = models.live(self._settings(author), arena.limits, self._machine.pace)
-            writer = writer.stopped_by(arena.stop, lambda _: None)
+            writer = writer.stopped_by(arena.stop, lambda it: on_note(it.text) if isinstance(it, Note) else None)
             beside = (arena.places[chosen[0].instance_id].root / old.skill.place).parent
             if beside.is_relative_to(PACKAGED) or beside.is_relative_to(self._machine.home):
                 beside = config_folder() / "skills"
@@ -137,6 +139,8 @@ class Evaluations:
             for name in dict.fromkeys(skills or [DEFAULT_SKILL])
             for model, machine in machines.items()
         ]
+        if len({it.digest for it in field}) < len(field):
+            tell("Some of these skills are the same, so they share their trials.")
         if settings.sandbox == "none" or settings.network:
             tell("With no sandbox, or with the network, a worker can find the solutions. Trust the scores less.")
         usual = f"{entrants.slug(path.stem)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:6]}"

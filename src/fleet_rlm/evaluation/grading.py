@@ -16,6 +16,7 @@ from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.gates import TEST
 from fleet_rlm.verification.results import Run, unit_of
+from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.verifier import Verifier, tests_on_base
 from fleet_rlm.workspace.environments import INIT_SCRIPT, InstallError
 from fleet_rlm.workspace.mirror import Mirror
@@ -70,12 +71,12 @@ class Grader:
             solved, before = self._run(patches.applied(self._base, task.patch, "patch")), self._run(self._base)
         except FleetError as error:
             return Key(problem=str(error))
-        if not task.patch.strip():
-            return Key(task.fail_to_pass, task.pass_to_pass, "" if before.cases else "No test runs here.")
-        names, passed = Names(solved.cases), set(solved.named("passed"))
-        found = {it: names.find(it) for it in task.fail_to_pass}
-        if lost := [it for it, ours in found.items() if not (ours and passed.issuperset(ours))]:
+        names, passed = Names(solved.cases), set(solved.named("passed"))  # With no patch, that is the base's run.
+        found = {it: names.find(it) or [it] for it in task.fail_to_pass}
+        if task.patch.strip() and (lost := [it for it, ours in found.items() if not passed.issuperset(ours)]):
             return Key(problem=f"Here its own solution does not pass {count(len(lost), 'test')}, such as {lost[0]}.")
+        if not solved.cases:
+            return Key(problem="No test runs here.")
         red = tuple(it for ours in found.values() for it in ours)
         if all(before.outcome(it) == "passed" for it in red):
             return Key(problem="Here its FAIL_TO_PASS tests pass with no change.")
@@ -100,10 +101,12 @@ class Grader:
         return self._mirror.tree(self._mirror.commit(snapshot, self._base.commit))
 
     def _run(self, code: Tree) -> Run:
-        """The files of the test patch replace whatever the change made of them."""
+        """The task's tests take the place of the change's, whose names could clash with theirs."""
         assert self._gate
         tests = patches.applied(self._base, self._task.test_patch, "test_patch")
-        tree = code.edited({path: tests.entries.get(path) for path in Change(self._base, tests).paths})
+        solved = Change(self._base, patches.applied(self._base, self._task.patch, "patch")).paths
+        own = [it for it in Change(self._base, code).paths if Roles(frozenset()).is_test(it) and it not in solved]
+        tree = code.edited({path: tests.entries.get(path) for path in (*own, *Change(self._base, tests).paths)})
         units = {unit_of(it) for it in (*self._task.fail_to_pass, *self._task.pass_to_pass)}
         only = sorted(units) if all(it in tree and it.endswith(".py") for it in units) else ()
         return self._runs.run(self._runs.side("the hidden tests", tree.commit), self._gate, only)

@@ -13,7 +13,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Mined, Task
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.evaluation import grading, patches, statements
-from fleet_rlm.formats.tasks import task_line
+from fleet_rlm.formats.tasks import read_tasks, task_line
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.gates import TEST
@@ -36,17 +36,16 @@ def mine(
     stop: threading.Event,
     tell: Callable[[str], None],
 ) -> Mined:
-    """`place` is a repository and a ref, and `limits` the most tasks and commits. Each task is written when found."""
-    if file.exists() or not file.parent.is_dir():
-        raise FleetError(f"{file} exists, or its folder does not. Give --out a new file.")
+    """`place` is a repository and a ref, and `limits` the most tasks and commits. Each task is added when found."""
+    found, skipped = _earlier(file), Counter[str]()
     repository, tip, remote = machine.locate(*place)
     origin = remote.url if remote else repository.git.maybe("config", "remote.origin.url") or ""
     on_github = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
     name = on_github[1] if on_github else re.sub(r"[^\w.-]+", "-", repository.root.name)[:80]
-    found, skipped = list[str](), Counter[str]()
     with machine.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, tip)
         listed = mirror.git("rev-list", "--min-parents=1", "--max-parents=1", f"--max-count={limits[1]}", tip).split()
+        listed = [it for it in listed if _id(name, it) not in found] * (len(found) < limits[0])
         with closing(_Miner(machine, mirror, name, grading.todays_kit(repository), stop).all(listed)) as results:
             for result in results:
                 if isinstance(result, str):
@@ -60,6 +59,22 @@ def mine(
                 if len(found) == limits[0]:
                     break
     return Mined(file=file, tasks=tuple(found), skipped=dict(skipped.most_common()))
+
+
+def _earlier(file: Path) -> list[str]:
+    """The tasks of a run that is taken up."""
+    if not file.parent.is_dir():
+        raise FleetError(f"There is no folder {file.parent}. Give --out a file in one that exists.")
+    if not file.exists():
+        return []
+    ids = [it.instance_id for it in read_tasks(file)]
+    if not re.fullmatch(rb'\{".*\}\r?\n', file.read_bytes(), re.DOTALL):
+        raise FleetError(f"{file} is in another form than one task on each line. Give --out a new file.")
+    return ids
+
+
+def _id(name: str, commit: str) -> str:
+    return f"{name.replace('/', '__')}-{commit[:10]}"
 
 
 @dataclass(frozen=True)
@@ -99,7 +114,7 @@ class _Miner:
         if isinstance(outcome, str):
             return outcome
         return Task(
-            instance_id=f"{self.name.replace('/', '__')}-{commit[:10]}",
+            instance_id=_id(self.name, commit),
             repo=self.name,
             base_commit=change.base.commit,
             problem_statement=statement,

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from fleet_rlm.verification.results import leaf_of
+from fleet_rlm.verification.results import function_of, leaf_of
 
 _UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)")
 
@@ -24,8 +24,6 @@ class Names:
             return [it for it in self._by_leaf[test] if re.sub(r"(\.py)?::|/", ".", f"/{it}").endswith(ending)]
         if theirs.count("[") > theirs.count("]"):  # Their parser cuts a name at its first space.
             return [it for it in self._by_leaf[leaf_of(f"{theirs}]")] if it.startswith(f"{theirs} ")]
-        return [it for it in self._by_leaf[leaf_of(f"::{theirs}")] if "::" not in theirs and _is_bare(it, theirs)]
-
-
-def _is_bare(ours: str, theirs: str) -> bool:
-    return ours.endswith(f"::{theirs}") or leaf_of(ours) == theirs
+        wanted = theirs if "::" in theirs else f"::{theirs}"  # Without parameters, it names all its cases.
+        alike = self._by_leaf[leaf_of(wanted)]
+        return [it for it in alike if any(f"::{name}".endswith(f"::{theirs}") for name in (it, function_of(it)))]

@@ -19,7 +19,7 @@ def score(arena: Arena, entrant: Entrant, tasks: Sequence[Task]) -> Score:
     graded = [it for it in ran if it.status != "ungraded"]
     resolved = sum(it.status == "resolved" for it in graded)
     name = f"{slug(entrant.skill.name)}.{slug(entrant.model)}.{entrant.digest[:6]}"
-    file = arena.folder / "predictions" / f"{name}.jsonl"
+    file = arena.folder / "predictions" / f"{name}.{len(tasks)}.jsonl"
     folders.replace(file, "".join(prediction_line(it, f"fleet-rlm.{name}") + "\n" for it in ran).encode())
     return Score(
         skill=entrant.label,

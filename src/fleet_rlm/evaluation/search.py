@@ -13,7 +13,7 @@ import dspy
 import tqdm
 from pydantic import ValidationError
 
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Outage
+from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.evaluation import Task, Trial
 from fleet_rlm.domain.step import Reply, Usage
 from fleet_rlm.domain.text import encodable, printable
@@ -47,6 +47,8 @@ class Search:
         self._arena, self._old, self._author, self._train, self._val = arena, old, author, train, val
         self._seed = _signature(old.skill.body).instructions  # DSPy tidies its indentation.
         self.proposals = 0
+        self.lacks: Usage | None = None
+        """What a further round would have needed, if the budget ended the search."""
 
     @staticmethod
     def round_of(train: Sequence[Task], val: Sequence[Task]) -> int:
@@ -65,7 +67,8 @@ class Search:
 
         def is_spent(state: Any) -> bool:
             ahead = sum([each] * (most + reserve), Usage())
-            return state.total_num_evals + most > max_trials or bool(self._arena.over(ahead))
+            self.lacks = ahead if self._arena.purse.over(ahead) else None
+            return state.total_num_evals + most > max_trials or bool(self.lacks)
 
         optimizer = dspy.GEPA(
             metric=_metric,
@@ -104,14 +107,13 @@ class Search:
         with suppress(FileNotFoundError, ValidationError):
             reply = Reply.model_validate_json(file.read_bytes())
         if reply is None:
-            if why := self._arena.over():
-                raise BudgetSpent(why)
             try:
-                reply = self._author.complete(Prompt(tuning.SYSTEM, encodable(request), (), (tuning.tool(),)))
+                prompt = Prompt(tuning.SYSTEM, encodable(request), (), (tuning.tool(),))
+                reply = self._arena.purse.pay(key, self._author, prompt)
             except TooLongError as error:
                 raise Outage(f"{error} Give --author a model with a larger context.") from None
             folders.replace(file, reply.but(sealed=None).model_dump_json(indent=2).encode())
-        self._arena.count(key, reply.usage)
+        self._arena.purse.count(key, reply.usage)
         return reply
 
 

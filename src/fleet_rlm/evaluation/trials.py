@@ -1,25 +1,30 @@
 """A trial is a mission of one feature and one attempt, so it measures the very worker that users get."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import BudgetSpent, FleetError
 from fleet_rlm.domain.evaluation import Task, Trial
-from fleet_rlm.domain.events import Event, Judged, MissionChanged, Replied, ToolCalled
+from fleet_rlm.domain.events import Event, Judged, Note, ToolCalled
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import FINISHED, Limits, Order, Question, branch_of
-from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.step import Reply, Usage
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, encodable, one_line
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.evaluation import grading
 from fleet_rlm.evaluation.entrants import Entrant, slug
+from fleet_rlm.evaluation.purse import Purse
 from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import people, status
 from fleet_rlm.orchestrator.lifecycle import KEPT, Turn
+from fleet_rlm.runtime.model.live import RETRYING
+from fleet_rlm.runtime.model.protocol import Model, Prompt
 from fleet_rlm.runtime.prompts import feedback, tuning
 from fleet_rlm.workspace.repository import Repository
 
@@ -35,6 +40,24 @@ class Work:
     usage: Usage
 
 
+class Watch(NamedTuple):
+    purse: Purse
+    stop: threading.Event
+    tell: Callable[[str], None]
+
+
+class _Paying:
+    def __init__(self, purse: Purse, turn: Turn, model: Model) -> None:
+        self._purse, self._turn, self._model, self.context_tokens = purse, turn, model, model.context_tokens
+
+    def complete(self, prompt: Prompt) -> Reply:
+        try:
+            return self._purse.pay(self._turn.mission, self._model, prompt)
+        except BudgetSpent:
+            self._turn.stop.set()  # The mission has no budget of its own, and would hire the worker again.
+            raise
+
+
 def work(
     store: Store,
     id_: str,
@@ -42,26 +65,20 @@ def work(
     task: Task,
     repository: Repository,
     max_steps: int,
-    must_stop: Callable[[Usage | None], bool],
+    watch: Watch,
 ) -> Work | None:
-    """Starts the mission, or takes it up. None if it had to stop first. `must_stop` hears what it has used."""
-    used, is_stored = Usage(), id_ in store.ids()
-    if is_stored and (done := _finished(store, id_, task)):
+    """Starts the mission, or takes it up. None if it had to stop first."""
+    if (is_stored := id_ in store.ids()) and (done := _finished(store, id_, task)):
         return done
-    if must_stop(None):
-        return None
 
     def listen(event: Event) -> None:
-        nonlocal used
-        if isinstance(event.data, Replied | MissionChanged):
-            used = event.data.usage + (used if isinstance(event.data, Replied) else Usage())
-            if must_stop(used):
-                turn.stop.set()
+        if isinstance(event.data, Note) and event.data.text.startswith(RETRYING):
+            watch.tell(event.data.text)
 
     def answer(question: Question, _: Callable[[], bool]) -> str | None:
         return tuning.NOBODY if question.kind == "question" else None
 
-    turn = Turn(entrant.machine, store, id_, listen, answer)
+    turn: Turn = Turn(entrant.machine, store, id_, listen, answer, gate=lambda model: _Paying(watch.purse, turn, model))
     feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
     order = Order(
         repo=repository.root,
@@ -75,7 +92,7 @@ def work(
         lambda: turn.resume({}, push=False, new_model=False) if is_stored else turn.start(order, plan, None)
     )
     while not wait([future], 0.1).done:
-        if must_stop(None):
+        if watch.stop.is_set():
             turn.stop.set()
     try:
         future.result()
@@ -130,7 +147,7 @@ def graded(done: Work, grader: grading.Grader, key: grading.Key) -> Trial:
 
 
 def tidy(repository: Repository, id_: str) -> None:
-    """A trial leaves no ref in the user's repository."""
+    """A trial leaves no ref in the user's repository. One that goes on makes its branch anew."""
     kept = repository.git("for-each-ref", "--format=%(refname)", f"refs/fleet/{id_}/").split()
     for ref in (f"refs/heads/{branch_of(id_)}", *kept):
         repository.forget(ref)

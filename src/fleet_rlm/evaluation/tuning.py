@@ -41,7 +41,9 @@ def tune(arena: Arena, old: Entrant, author: Model, tasks: Sequence[Task], max_t
 
     def result(status: str, conclusion: str, **more: object) -> Tuning:
         known = {"trained_on": names, "held_out": [it.instance_id for it in held_out], "proposals": search.proposals}
-        return Tuning(status=status, conclusion=conclusion, folder=arena.folder, usage=arena.usage, **known, **more)
+        return Tuning(
+            status=status, conclusion=conclusion, folder=arena.folder, usage=arena.purse.usage, **known, **more
+        )
 
     try:
         arena.run([(old, it) for it in held_out])
@@ -49,12 +51,15 @@ def tune(arena: Arena, old: Entrant, author: Model, tasks: Sequence[Task], max_t
         new = search.best(max_trials - 2 * len(held_out), len(held_out), _mean(before.usage, len(held_out)))
         arena.run([(new, it) for it in held_out])
     except BudgetSpent as spent:
-        return result("waiting", str(spent))
+        return result("waiting", arena.purse.over() or str(spent))
+    if search.lacks and not search.proposals:
+        need = f"{search.lacks.tokens:,} more tokens" + (f" or ${search.lacks.cost:.2f}" if search.lacks.cost else "")
+        return result("waiting", f"One round needs about {need}. Run the command again with a higher budget.")
     if new is old:
         why = (
             f"none of {count(search.proposals, 'proposal')} did better on the training tasks"
             if search.proposals
-            else "nothing was proposed, since the training tasks were resolved or the budget left no room"
+            else "it resolved every training task, so there was nothing to learn from"
         )
         return result("completed", f"No gain: {why}. The skill stays as it is.", old=before)
     after = scores.score(arena, new, held_out)

@@ -1,6 +1,7 @@
 """Tasks and predictions in SWE-bench's forms."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,11 +32,12 @@ def read_tasks(path: Path) -> list[Task]:
 
 
 def _entries(text: str, name: str) -> Iterator[tuple[str, object]]:
-    """A JSON list, one task on many lines, or one on each."""
+    """A JSON list, or tasks one after another: each on a line, or indented as jq prints them."""
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if lines and (lines[0][1].lstrip().startswith("[") or lines[0][1].strip() == "{"):
-        data = parse_json(text, name)
-        yield from ((f"{name}, task {n}", it) for n, it in enumerate(data if isinstance(data, list) else [data], 1))
+        is_list = lines[0][1].strip() != "{"
+        data = parse_json(text if is_list else "[" + re.sub(r"(?m)^\}(?=\s*\{)", "},", text) + "]", name)
+        yield from ((f"{name}, task {n}", it) for n, it in enumerate(data, 1))
         return
     for number, line in lines:
         try:

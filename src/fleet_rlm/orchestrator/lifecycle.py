@@ -19,6 +19,7 @@ from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import landing, models, people, preflight, reviews, schedule, status
 from fleet_rlm.orchestrator.coordinator import Coordinator
 from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository
@@ -39,6 +40,8 @@ class Turn:
     served: bool = False
     begun: Future[None] | None = None
     """For a turn in the background. It is done once the mission is stored as ours, and then nothing is discarded."""
+    gate: Callable[[Model], Model] = lambda model: model
+    """Stands before every call of the model."""
     stop: threading.Event = field(default_factory=threading.Event)
     _seen: int = 0
     _put_off: set[str] = field(default_factory=set)
@@ -60,7 +63,7 @@ class Turn:
             self.machine.rounds().check(feature, repository)
             order = order.but(has_rounds=True)
         order, settings = models.pin(order, self.machine.settings, overridden=True)
-        source = models.Models(settings, order := self._staffed(order), self.machine.pace)
+        source = models.Models(settings, order := self._staffed(order), self.machine.pace, self.gate)
         source.check()
         with store.presence() as process:
             store.create(
@@ -107,7 +110,7 @@ class Turn:
         ledger.order = self._staffed(order)
         if order.review == "off":
             reviews.call_off(ledger)
-        source = models.Models(settings, ledger.order, self.machine.pace)
+        source = models.Models(settings, ledger.order, self.machine.pace, self.gate)
         if new_model or ledger.due("queued", 1):
             source.check()
         ledger.update(status="running", reason=None, runner=process)
@@ -175,7 +178,7 @@ class Turn:
 
     def _attend(self, future: Future[None]) -> None:
         """The listener and the asker are called in the caller's own thread, and never hold up a worker."""
-        while not wait([future], 0.1 if self.listener or self.asker else None).done:
+        while not wait([future], 0.1).done:
             with suppress(FleetError):  # A lost database stops the coordinator too, which reports it.
                 self._tell()
                 if self.asker:

@@ -1,7 +1,7 @@
 """Chooses where a mission's replies come from, and writes them down when asked to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from threading import Event
 
@@ -55,8 +55,10 @@ def storable(api_base: str | None) -> str | None:
 class Models:
     """Nothing is set up until a worker needs it, so a mission that has only merges left needs no model."""
 
-    def __init__(self, settings: Settings, order: Order, pace: Pace) -> None:
-        self._settings, self.order, self.pace = settings, order, pace
+    def __init__(
+        self, settings: Settings, order: Order, pace: Pace, gate: Callable[[Model], Model] = lambda model: model
+    ) -> None:
+        self._settings, self.order, self.pace, self._gate = settings, order, pace, gate
 
     def check(self) -> None:
         """Refuses a model that is not set up. Calls nothing."""
@@ -70,7 +72,7 @@ class Models:
     def for_attempt(self, attempt: Attempt, stop: Event, report: Report, *, judges: bool = False) -> Model:
         if isinstance(self._source, Recording):
             return ReplayedModel(self._source, attempt.feature, attempt.number)
-        return ((judges and self._judge) or self._source).stopped_by(stop, report)
+        return self._gate(((judges and self._judge) or self._source).stopped_by(stop, report))
 
     @cached_property
     def _source(self) -> Recording | LiveModel:

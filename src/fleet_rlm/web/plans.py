@@ -66,12 +66,14 @@ class Plans:
     def work_out(self, slip: Slip) -> None:
         """In the background. It starts from nothing, also after a restart."""
         desk, slip = self._desk, slip.but(error=None)
-        where = {"repo": desk.repo(slip.repo), "ref": slip.ref, "context_paths": desk.paths(slip.context_paths)}
-        desk.fleet.skills(desk.repo(slip.repo), slip.ref)
+        repo, context = desk.repo(slip.repo), desk.paths(slip.context_paths) or ()
+        desk.fleet.skills(repo, slip.ref)
 
         def work(**hooks: Any) -> Slip:
             try:
-                draft = desk.fleet.plan(slip.title, folder=self.folder(slip.id), **where | hooks)
+                draft = desk.fleet.plan(
+                    slip.title, repo=repo, ref=slip.ref, context_paths=context, folder=self.folder(slip.id), **hooks
+                )
             except (FleetError, OSError) as error:
                 return self._save(slip.but(error=str(error)))
             return self._save(slip.but(is_ready=True, problems=draft.problems, usage=draft.usage))

@@ -62,7 +62,9 @@ def test_mined_tasks_are_the_commits_that_turn_a_test_green(cli, repo, tmp_path)
     repo.git("checkout", "-q", last.base_commit)
     for patch in (last.patch, last.test_patch):
         subprocess.run(["git", "apply", "--index"], input=patch, text=True, cwd=repo.path, check=True)
-    assert not repo.git("diff", "main") and "exists" in cli("eval", "mine", "--repo", repo.path).stderr
+    assert not repo.git("diff", "main")
+    (tmp_path / "tasks.jsonl").write_text((tmp_path / "tasks.jsonl").read_text().splitlines(keepends=True)[0])
+    assert cli.json("eval", "mine", "--repo", repo.path, "--ref", "main")["tasks"] == mined["tasks"]
 
 
 def test_workers_see_no_future_and_are_scored_by_hidden_tests(cli, model, repo, tmp_path):
@@ -103,7 +105,8 @@ def test_a_budget_an_outage_and_a_kill_cost_no_finished_step(cli, model, repo, t
     model.feature("a", bash("echo 1 >> n"), bash("echo 2 >> n; sleep 1"), gate, bash(part("a")), submit())
     command = "eval", file, "--repo", repo.path
     paused = cli(*command, "--max-tokens", 2000)
-    assert paused.returncode == 3 and "1 to do" in paused.stdout and "higher one" in paused.stdout
+    assert paused.returncode == 3 and "1 to do" in paused.stdout and "used 2.2k tokens" in paused.stdout
+    assert len(model.seen) == 2 and not repo.git("for-each-ref", "refs/heads/fleet")
     model.refuse = lambda _: Fail(401)
     assert "the same command goes on" in cli(*command).stderr
     model.refuse, calls = lambda _: None, len(model.seen)
@@ -129,6 +132,25 @@ def test_skills_and_models_stand_side_by_side(model, repo, tmp_path):
     options = {"skills": ["backend-worker", str(skill)], "models": ["openai/weak", "openai/strong"]}
     result = Fleet().eval.run(tasks_of(repo, tmp_path / "t.jsonl", "a"), repos=[repo.path], **options)
     assert [it.resolved for it in result.scores] == [0, 0, 0, 1] and len({it.predictions for it in result.scores}) == 4
+
+
+def test_many_workers_overshoot_a_budget_by_no_more_than_one_would(model, repo, tmp_path):
+    model.mind = lambda seen: bash(f"echo {seen.step}")
+    result = Fleet().eval.run(tasks_of(repo, tmp_path / "t.jsonl", "abc"), repos=[repo.path], max_tokens=5000)
+    assert (result.status, result.usage.tokens, len(model.seen)) == ("waiting", 5500, 5)
+
+
+@pytest.mark.thorough
+def test_a_worker_s_own_tests_are_set_aside_and_a_task_with_no_patch_is_checked_too(model, repo, tmp_path):
+    file = tasks_of(repo, tmp_path / "t.jsonl", "ab")
+    first, second = (json.loads(it) | {"patch": None} for it in file.read_text("utf-8-sig").splitlines())
+    file.write_text("\n".join(json.dumps(it, indent=2) for it in (first, second | {"FAIL_TO_PASS": ["test_base"]})))
+    clash = put("test_0.py", "import os\nif os.path.exists('test_a.py'):\n    os._exit(1)")
+    model.mind = lambda seen: (
+        submit() if seen.step else bash(f"{put(f'{seen.feature}.py', 'VALUE = 1')}; {clash * (seen.feature == 'a')}")
+    )
+    (score,) = Fleet().eval.run(file, repos=[repo.path]).scores
+    assert [it.status for it in score.trials] == ["resolved", "ungraded"]
 
 
 def tuned(model, helps):
@@ -171,6 +193,7 @@ def test_it_says_when_there_is_no_gain(overfits, model, repo, tmp_path):
         optimize("backend-worker", file, repos=[repo.path], max_trials=11)
     paused = optimize("backend-worker", file, repos=[repo.path], max_tokens=1000)
     assert paused.status == "waiting"
+    assert "One round needs" in optimize("backend-worker", file, repos=[repo.path], max_tokens=12_000).conclusion
     tuned(model, lambda task: overfits and task not in paused.held_out)
     result = optimize("backend-worker", file, repos=[repo.path], max_trials=12)
     assert result.conclusion.startswith("No gain") and not result.is_better and result.proposals == 1

@@ -90,7 +90,7 @@ def test_a_key_is_never_sent_to_a_server_that_was_chosen_without_it(monkeypatch)
 
 def test_a_corrected_key_reaches_an_open_chat(model, monkeypatch):
     monkeypatch.delenv("FLEET_RLM_API_KEY")
-    model.play(Fail(401), respond("Hello."))
+    model.mind = lambda seen: respond("Hello.") if KEY in seen.headers["authorization"] else Fail(401)
     (fleet := Fleet()).save_settings(api_key="wrong-key")
     with fleet.chat(None) as chat:
         assert "api_key of your settings" in chat.send("Hello.").reason

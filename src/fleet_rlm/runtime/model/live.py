@@ -26,6 +26,7 @@ from fleet_rlm.runtime.model.stream import Stream
 from fleet_rlm.runtime.prompts import text_calls
 
 MAX_WAIT = 120
+RETRYING = "The model call failed, and is tried again in"
 _TRIES_BEFORE_FIRST_REPLY = 4
 _OVERLOADED = (429, 529)
 # Any refusal counts as an overflow that a shorter prompt may cure. These tell one from a fault that will pass.
@@ -110,7 +111,7 @@ class LiveModel:
             raise Outage(f"{self.endpoint.where} gave no reply in {tries} tries: {self._said(error)} {fix}") from None
         if error.status in _OVERLOADED:
             self.pace.hold(delay)
-        self.report(Note(text=f"The model call failed, and is tried again in {delay:.1f} s: {self._said(error)}"))
+        self.report(Note(text=f"{RETRYING} {delay:.1f} s: {self._said(error)}"))
         return delay
 
     def _request(self, prompt: Prompt, native: bool) -> Request:
