@@ -43,7 +43,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def marked(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *self.headers]
+                own = list(message.get("headers", ()))
+                message["headers"] = [*own, *(it for it in self.headers if it[0] not in dict(own))]
             await send(message)
 
         if scope["type"] == "lifespan":

@@ -1,7 +1,5 @@
 """The pages beside the API, as one app."""
 
-from pathlib import Path
-
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
@@ -14,7 +12,14 @@ from fleet_rlm.serving.desk import Desk
 from fleet_rlm.serving.errors import BUG, refusal, status_of
 from fleet_rlm.web.pages import chats, missions, plans, projects, settings, volumes, workbench
 from fleet_rlm.web.plans import Plans
-from fleet_rlm.web.rendering import page, warm_up
+from fleet_rlm.web.rendering import STATIC, page, static_url, warm_up
+
+
+class _Lasting(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "max-age=31536000, immutable"
+        return response
 
 
 def create_site(desk: Desk) -> ASGIApp:
@@ -24,7 +29,7 @@ def create_site(desk: Desk) -> ASGIApp:
     pages.state.desk, pages.state.plans, pages.state.doctor = desk, Plans(desk), settings.Doctor()
     for module in (workbench, plans, missions, chats, projects, volumes, settings):
         pages.include_router(module.routes)
-    pages.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    pages.mount(static_url(), _Lasting(directory=STATIC))
     for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
         pages.add_exception_handler(kind, _refuse)
 

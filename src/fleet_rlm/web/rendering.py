@@ -1,5 +1,6 @@
 """Templates, in which every value is escaped, and the words for numbers and times."""
 
+import hashlib
 import json
 from datetime import UTC, datetime
 from functools import cache, lru_cache
@@ -14,9 +15,18 @@ from fleet_rlm.domain import text
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.web import markup, patches
 
+STATIC = Path(__file__).with_name("static")
+
 
 def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     return HTMLResponse(_templates().get_template(f"{template}.html").render(values).encode(errors="replace"), status)
+
+
+@cache
+def static_url() -> str:
+    """It changes with the files, so a browser may keep them for good."""
+    digest = hashlib.sha256(b"".join(it.read_bytes() for it in sorted(STATIC.glob("[!.]*")))).hexdigest()
+    return f"/static/{digest[:12]}"
 
 
 def warm_up() -> None:
@@ -67,7 +77,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.globals["url"] = url
+    made.globals.update(url=url, static=static_url())
     made.filters.update(
         ago=ago,
         clip=lambda it, limit: text.printable(text.clip(it, limit)),

@@ -14,6 +14,7 @@ from websockets.exceptions import InvalidStatus
 
 from fleet_rlm import Fleet, FleetError
 from fleet_rlm.runtime.config import config_file
+from fleet_rlm.web.rendering import static_url
 
 
 def stranger(port):
@@ -22,19 +23,22 @@ def stranger(port):
 
 def test_the_token_becomes_a_cookie_that_only_our_own_pages_write_with(server):
     with stranger(server.port) as browser:
-        assert [browser.get(it).status_code for it in ("/", "/api/v1/missions", "/?token=x", "/static/main.js")] == [
+        assert [
+            browser.get(it).status_code for it in ("/", "/api/v1/missions", "/?token=x", f"{static_url()}/main.js")
+        ] == [
             401,
             401,
             401,
             200,
         ]
-        assert browser.get("/static/%2e%2e/door.py").status_code == 404
+        assert browser.get(f"{static_url()}/%2e%2e/door.py").status_code == 404
         assert browser.get(f"/api/v1/missions?token={TOKEN}").status_code == 401
         away = browser.get(f"{browser.base_url}//elsewhere.invalid/%5Ca?token={TOKEN}&b=%26")
         assert away.headers["location"] == "/elsewhere.invalid/%5Ca?b=%26"
         cookie = away.headers["set-cookie"]
         assert "HttpOnly" in cookie and "SameSite" in cookie and TOKEN not in cookie
         assert "default-src 'none'" in browser.get("/").headers["content-security-policy"]
+        assert browser.get("/").headers["cache-control"] == "no-store"
         ours = str(browser.base_url).rstrip("/")
         for origin, status in [(None, 403), ("null", 403), ("http://127.0.0.1:1", 403), (ours, 200)]:
             sent = browser.post("/do/settings", json={}, headers={"Origin": origin} if origin else {})
