@@ -14,7 +14,7 @@ from fleet_rlm.evaluation.names import Names
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.gates import TEST, Gate
 from fleet_rlm.verification.results import Run, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.verifier import Verifier, tests_on_base
@@ -34,6 +34,8 @@ class Key:
     green: tuple[str, ...] = ()
     problem: str = ""
     """Why no change can be judged here."""
+    gate: Gate | None = None
+    """The form of the test command that gave these names. Another may not reach them."""
 
 
 def todays_kit(repository: Repository) -> dict[str, bytes]:
@@ -66,9 +68,12 @@ class Grader:
         task = self._task
         if not (task.fail_to_pass and self._gate):
             return Key(problem="No test command was found." if task.fail_to_pass else "It has no FAIL_TO_PASS.")
-        self._gate = tests_on_base(self._runs, self._side, self._gate)[0]
+        gate = tests_on_base(self._runs, self._side, self._gate)[0]
         try:
-            solved, before = self._run(patches.applied(self._base, task.patch, "patch")), self._run(self._base)
+            solved, before = (
+                self._run(patches.applied(self._base, task.patch, "patch"), gate),
+                self._run(self._base, gate),
+            )
         except FleetError as error:
             return Key(problem=str(error))
         names, passed = Names(solved.cases), set(solved.named("passed"))  # With no patch, that is the base's run.
@@ -80,15 +85,17 @@ class Grader:
         red = tuple(it for ours in found.values() for it in ours)
         if all(before.outcome(it) == "passed" for it in red):
             return Key(problem="Here its FAIL_TO_PASS tests pass with no change.")
-        return Key(red, tuple(it for theirs in task.pass_to_pass for it in names.find(theirs) if it in passed))
+        green = tuple(it for theirs in task.pass_to_pass for it in names.find(theirs) if it in passed)
+        return Key(red, green, gate=gate)
 
     def patch(self, snapshot: Snapshot) -> str:
         return patches.between(self._base, self._tree(snapshot))
 
     def failures(self, snapshot: Snapshot, key: Key) -> str:
         """Empty if the task is resolved. As in SWE-bench, a skip fails only a test that must turn green."""
+        assert key.gate
         try:
-            run = self._run(self._tree(snapshot))
+            run = self._run(self._tree(snapshot), key.gate)
         except InstallError as error:
             return f"Its dependencies cannot be installed:\n{error.output}"
         names, failed = Names(run.cases), []
@@ -100,13 +107,12 @@ class Grader:
     def _tree(self, snapshot: Snapshot) -> Tree:
         return self._mirror.tree(self._mirror.commit(snapshot, self._base.commit))
 
-    def _run(self, code: Tree) -> Run:
+    def _run(self, code: Tree, gate: Gate) -> Run:
         """The task's tests take the place of the change's, whose names could clash with theirs."""
-        assert self._gate
         tests = patches.applied(self._base, self._task.test_patch, "test_patch")
         solved = Change(self._base, patches.applied(self._base, self._task.patch, "patch")).paths
         own = [it for it in Change(self._base, code).paths if Roles(frozenset()).is_test(it) and it not in solved]
         tree = code.edited({path: tests.entries.get(path) for path in (*own, *Change(self._base, tests).paths)})
         units = {unit_of(it) for it in (*self._task.fail_to_pass, *self._task.pass_to_pass)}
         only = sorted(units) if all(it in tree and it.endswith(".py") for it in units) else ()
-        return self._runs.run(self._runs.side("the hidden tests", tree.commit), self._gate, only)
+        return self._runs.run(self._runs.side("the hidden tests", tree.commit), gate, only)

@@ -153,6 +153,14 @@ def test_a_worker_s_own_tests_are_set_aside_and_a_task_with_no_patch_is_checked_
     assert [it.status for it in score.trials] == ["resolved", "ungraded"]
 
 
+def test_an_old_failure_that_ends_the_test_command_hides_no_hidden_test(model, repo, tmp_path):
+    gate = "commands:\n  test: python3 -m unittest old && python3 -m unittest\n"
+    repo.commit({".factory/services.yaml": gate, "old.py": LIGHT["test_base.py"].replace("True", "False")})
+    model.feature("a", bash(put("a.py", "VALUE = 1")), submit())
+    (score,) = Fleet().eval.run(tasks_of(repo, tmp_path / "t.jsonl", "a"), repos=[repo.path]).scores
+    assert [(it.status, it.reason) for it in score.trials] == [("resolved", "")]
+
+
 def tuned(model, helps):
     """A worker that succeeds if its skill holds the hint and the hint `helps` on its task."""
 
