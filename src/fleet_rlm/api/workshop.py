@@ -17,7 +17,7 @@ from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.serving import requests
 from fleet_rlm.serving.desk import Desk
 from fleet_rlm.serving.jobs import Job
-from fleet_rlm.workspace.volumes import MAX_LISTED, VolumeFile
+from fleet_rlm.workspace.volumes import MAX_LISTED, MAX_PATH, VolumeFile
 
 routes = router("workshop")
 _BYTES = "application/octet-stream"
@@ -95,7 +95,7 @@ def list_volume_files(
 
 @routes.get("/volumes/{name}/content", response_class=Response, responses=file_of(_BYTES))
 def read_volume_file(
-    name: requests.Name, path: Annotated[str, Query(pattern=r"^[^\x00]+$", max_length=4000)], desk: TheDesk
+    name: requests.Name, path: Annotated[str, Query(pattern=r"^[^\x00]+$", max_length=MAX_PATH)], desk: TheDesk
 ) -> Response:
     """Always as a download, so that no browser runs what a worker wrote."""
     disposition = f"attachment; filename*=UTF-8''{quote(posixpath.basename(path))}"

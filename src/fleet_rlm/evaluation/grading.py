@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
@@ -14,7 +15,7 @@ from fleet_rlm.evaluation.names import Names
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.gates import TEST, Gate
+from fleet_rlm.verification.gates import Gate
 from fleet_rlm.verification.results import Run, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.verifier import Verifier, tests_on_base
@@ -61,7 +62,7 @@ class Grader:
         self._task, self._runs, self._mirror = task, verifier.runs(lambda _: None), verifier.environments.mirror
         self._base = self._mirror.tree(verifier.environments.base)
         self._side = self._runs.side("the base", self._base.commit)
-        self._gate = next((it for it in verifier.gates if it.name == TEST), None)
+        self._gate = verifier.test_gate
 
     def key(self) -> Key:
         """Only tests that the task's own solution passes here count, and one of them must fail without it."""
@@ -70,10 +71,7 @@ class Grader:
             return Key(problem="No test command was found." if task.fail_to_pass else "It has no FAIL_TO_PASS.")
         gate = tests_on_base(self._runs, self._side, self._gate)[0]
         try:
-            solved, before = (
-                self._run(patches.applied(self._base, task.patch, "patch"), gate),
-                self._run(self._base, gate),
-            )
+            solved, before = self._run(self._solved, gate), self._run(self._base, gate)
         except FleetError as error:
             return Key(problem=str(error))
         names, passed = Names(solved.cases), set(solved.named("passed"))  # With no patch, that is the base's run.
@@ -104,13 +102,20 @@ class Grader:
         details = [f"- {it}: {clip(case.detail, 600) if (case := run.case(it)) else 'did not run'}" for it in failed]
         return "\n".join([f"{count(len(failed), 'hidden test')} did not pass.", *details[:_SHOWN]]) if failed else ""
 
+    @cached_property
+    def _solved(self) -> Tree:
+        return patches.applied(self._base, self._task.patch, "patch")
+
+    @cached_property
+    def _tests(self) -> Tree:
+        return patches.applied(self._base, self._task.test_patch, "test_patch")
+
     def _tree(self, snapshot: Snapshot) -> Tree:
         return self._mirror.tree(self._mirror.commit(snapshot, self._base.commit))
 
     def _run(self, code: Tree, gate: Gate) -> Run:
         """The task's tests take the place of the change's, whose names could clash with theirs."""
-        tests = patches.applied(self._base, self._task.test_patch, "test_patch")
-        solved = Change(self._base, patches.applied(self._base, self._task.patch, "patch")).paths
+        tests, solved = self._tests, Change(self._base, self._solved).paths
         own = [it for it in Change(self._base, code).paths if Roles(frozenset()).is_test(it) and it not in solved]
         tree = code.edited({path: tests.entries.get(path) for path in (*own, *Change(self._base, tests).paths)})
         units = {unit_of(it) for it in (*self._task.fail_to_pass, *self._task.pass_to_pass)}

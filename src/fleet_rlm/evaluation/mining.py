@@ -16,7 +16,6 @@ from fleet_rlm.evaluation import grading, patches, statements
 from fleet_rlm.formats.tasks import read_tasks, task_line
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.gates import TEST
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.red import reds
 from fleet_rlm.verification.turns import cores
@@ -128,7 +127,7 @@ class _Miner:
     def _red_and_green(self, change: Change, with_tests: Tree) -> tuple[list[str], list[str]] | str:
         """Each side runs twice, and a test counts only if it does the same both times."""
         verifier = self.machine.verifier(self.mirror, change.base.commit, self.machine.settings.sandbox, kit=self.kit)
-        if not (gate := next((it for it in verifier.gates if it.name == TEST), None)):
+        if not (gate := verifier.test_gate):
             return "no test command"
         runs = verifier.stopped_by(self.stop, lambda _: None).runs(lambda _: None)
         old, new = runs.side("its tests alone", with_tests.commit), runs.side("the commit", change.head.commit)

@@ -33,6 +33,10 @@ class Verifier:
     timeout: float
     turns: Turns
 
+    @property
+    def test_gate(self) -> Gate | None:
+        return next((it for it in self.gates if it.name == TEST), None)
+
     def stopped_by(self, stop: Event, report: Report) -> Self:
         """The same verifier for one of several threads. `report` hears of installs."""
         return replace(self, environments=replace(self.environments, stop=stop, report=report))
@@ -116,7 +120,7 @@ class Verifier:
         self, runs: Runs, change: Change, old: Side, new: Side, evidence: Evidence, *, coverage: bool
     ) -> tuple[Evidence, Roles]:
         roles_with = partial(Roles.of, change.base, change.head, change.paths, self.gates)
-        gate = next((it for it in self.gates if it.name == TEST), None)
+        gate = self.test_gate
         if gate is None:
             return evidence, roles_with(frozenset())
         gate, before = tests_on_base(runs, old, gate)
