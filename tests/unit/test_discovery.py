@@ -7,7 +7,8 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import Skills
-from fleet_rlm.verification.gates import Gate, find_gates
+from fleet_rlm.verification.discovery import find_gates
+from fleet_rlm.verification.gates import Gate
 from fleet_rlm.verification.results import Run
 from fleet_rlm.workspace.installs import dependency_digest, inferred_install
 from fleet_rlm.workspace.tree import Tree

@@ -18,6 +18,7 @@ MAX_MANIFEST_CHARACTERS = 200_000
 NO_START = "true"
 """The start of a service that is only checked, since something else runs it."""
 
+_KEYS = ("commands", "services", "junit", "env")
 _FIELDS = {
     "commands": ("command", "cmd", "run", "junit"),
     "services": ("start", "command", "stop", "healthcheck", "port", "dependson", "timeout"),
@@ -43,6 +44,32 @@ def parse_junit_path(text: str, name: str = MANIFEST) -> str | None:
     return path
 
 
+def parse_env(text: str, name: str = MANIFEST) -> dict[str, str]:
+    """The `env` map. Values are plain: nothing in them is expanded. A list of `NAME=VALUE` is read as well."""
+    manifest = _Manifest(text, name)
+    entries = manifest.data.get("env") or {}
+    if isinstance(entries, list) and all(isinstance(entry, str) and "=" in entry for entry in entries):
+        entries = dict(entry.split("=", 1) for entry in entries)
+    if not isinstance(entries, dict):
+        raise manifest.fault("should be a map such as `env: {DEBUG: '1'}`. Correct it", "env")
+    for key, value in entries.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(key)):
+            raise manifest.fault("is no name of a variable. Use letters, digits and underscores", "env", str(key))
+        if isinstance(value, dict | list) or "\0" in str(value):
+            raise manifest.fault("is not a plain value. Write it as one string, in quotes", "env", str(key))
+    return {str(key): "" if value is None else str(value) for key, value in entries.items()}
+
+
+def parse_known_failures(text: str, name: str = MANIFEST) -> tuple[str, ...]:
+    """`knownFailures`: paths, globs or `file::test` names of tests that the user knows cannot run here."""
+    manifest = _Manifest(text, name)
+    entries = next((value for key, value in manifest.data.items() if _squeezed(key) == "knownfailures"), None) or []
+    entries = [entries] if isinstance(entries, str) else entries
+    if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+        raise manifest.fault("should be a list of paths, globs or `file::test` names. Correct it", "knownFailures")
+    return tuple(entry.strip() for entry in entries if entry.strip())
+
+
 def parse_services(text: str, name: str = MANIFEST) -> dict[str, Service]:
     """The `services` map, each after those that it depends on."""
     manifest = _Manifest(text, name)
@@ -64,8 +91,8 @@ def parse_services(text: str, name: str = MANIFEST) -> dict[str, Service]:
 def manifest_warnings(text: str, name: str = MANIFEST) -> Iterator[str]:
     """What is read in another way than its author may have meant."""
     manifest = _Manifest(text, name)
-    for key in (it for it in manifest.data if it not in ("commands", "services", "junit")):
-        yield f"{name}: {key!r} has no effect. Only commands and services do."
+    for key in (it for it in manifest.data if it not in _KEYS and _squeezed(it) != "knownfailures"):
+        yield f"{name}: {key!r} has no effect. Only commands, services, env and knownFailures do."
     for section, known in _FIELDS.items():
         for key, entry in manifest.section(section).items():
             for field in (

@@ -46,7 +46,8 @@ class Bench:
 
     def _open(self, snapshot: Snapshot | None) -> None:
         sandbox = self._environments.open(self._start, self.environment, self._fittings)
-        self.copy, self.is_parked = WorkingCopy(sandbox, self._start, snapshot), False
+        lent = tuple(self._environments.lent.files)
+        self.copy, self.is_parked = WorkingCopy(sandbox, self._start, snapshot, lent), False
         self.services = self._environments.start_services(sandbox)
         self._context = self._equip(
             sandbox=sandbox, install=self._install, trees=self._trees, ran=self.log.add, services=self.services

@@ -22,7 +22,7 @@ from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import with_builtin_tools
 from fleet_rlm.verification.cache import RunCache
-from fleet_rlm.verification.gates import find_gates
+from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.turns import Turns, cores
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace import staging, volumes

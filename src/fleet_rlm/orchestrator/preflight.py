@@ -11,7 +11,8 @@ from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_servic
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.verification.change import matcher
-from fleet_rlm.verification.gates import TEST, find_gates
+from fleet_rlm.verification.discovery import find_gates
+from fleet_rlm.verification.gates import TEST
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Overlaid
 

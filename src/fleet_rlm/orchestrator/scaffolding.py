@@ -14,7 +14,8 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.formats.source import parse_json, read_text
-from fleet_rlm.verification.gates import TEST, find_gates
+from fleet_rlm.verification.discovery import find_gates
+from fleet_rlm.verification.gates import TEST
 from fleet_rlm.workspace.environments import INIT_SCRIPT
 from fleet_rlm.workspace.installs import inferred_install
 from fleet_rlm.workspace.repository import Repository

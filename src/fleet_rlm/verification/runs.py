@@ -66,7 +66,8 @@ class Runs:
         """`again` numbers a rerun, which must not be answered with the run before it."""
         source = self.environments.mirror.source(side.tree.commit)
         installed = self.environments.sandboxes.fingerprint(source, side.environment)
-        key = (self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, self.environments.services)
+        given = (self.environments.services, self.environments.lent.digest)
+        key = (self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, given)
         if run := self.cache.get(key):
             return run
         with self.turns.take(key, self.environments.stop):

@@ -15,8 +15,9 @@ from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.verification import claims, precommit, rules, scan, structure
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.change import Change, matcher
+from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.evidence import Check, Diff, Evidence
-from fleet_rlm.verification.gates import TEST, Gate, find_gates
+from fleet_rlm.verification.gates import TEST, Gate
 from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.runs import Runs, Side

@@ -13,6 +13,7 @@ from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands
 from fleet_rlm.workspace.installs import builds_the_project, dependency_digest, inferred_install
+from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.services import Services
 from fleet_rlm.workspace.tree import Overlaid, Tree
@@ -52,6 +53,7 @@ class Environments:
     share_credentials: bool = False
     kit: Mapping[str, bytes] = field(default_factory=dict)
     services: Mapping[str, Service] = field(default_factory=dict)
+    lent: Lent = field(default_factory=Lent)
     _chosen: dict[str, Environment] = field(default_factory=dict)
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
@@ -60,7 +62,7 @@ class Environments:
         source = self.mirror.source(commit)
         if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
-        return self.sandboxes.open(source, environment, fittings, self._waiter)
+        return self.lent.put_into(self.sandboxes.open(source, environment, fittings, self._waiter))
 
     def start_services(self, sandbox: Sandbox) -> Services:
         services = Services(sandbox, self.services, self.stop)
@@ -93,6 +95,10 @@ class Environments:
         if tree.id not in self._chosen:
             self._chosen[tree.id] = self._choose(tree, f"{digest} {tree.id}")
         return self._chosen[tree.id]
+
+    def install_failures(self, environment: Environment) -> Mapping[tuple[str, str], str]:
+        """By folder and language, the output of each project's install that failed while another's worked."""
+        return {}
 
     def tools(self, command: str, version: str) -> tuple[str | None, str]:
         """Install tools into a home of their own, at the base. Returns their key, or None and why not."""

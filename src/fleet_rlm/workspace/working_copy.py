@@ -6,7 +6,7 @@ repository, and the host never reads a file or a setting that the worker could h
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import SandboxLostError
@@ -59,10 +59,15 @@ class SnapshotError(Exception):
 
 
 class WorkingCopy:
-    def __init__(self, sandbox: Sandbox, start: str, snapshot: Snapshot | None = None) -> None:
-        """Take over a fresh sandbox at `start`, and put a snapshot's files into it."""
+    def __init__(
+        self, sandbox: Sandbox, start: str, snapshot: Snapshot | None = None, lent: Sequence[str] = ()
+    ) -> None:
+        """Take over a fresh sandbox at `start`, and put a snapshot's files into it.
+
+        `lent` are the paths of files that the user has lent. No snapshot holds them.
+        """
         self.sandbox, self.start, self.latest = sandbox, start, snapshot
-        self._is_current = False
+        self._lent, self._is_current = lent, False
         try:
             self._git('cp -R .git "$GIT_DIR"')
             if snapshot:

@@ -11,7 +11,7 @@ from fleet_rlm.domain.sandbox import Source
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations.daytona.sandbox import OURS, DaytonaSandbox
 from fleet_rlm.integrations.git import Git
-from fleet_rlm.integrations.local import copies
+from fleet_rlm.integrations.local import checkout, copies
 
 DEPTH = 50
 """Commits of history that a sandbox gets. An install gets all, with the tags that versions are derived from."""
@@ -45,7 +45,7 @@ def check_out(sandbox: DaytonaSandbox, source: Source, ignored: Iterable[str], f
         git("pack-objects", "-q", "--revs", str(draft / "objects/pack/pack"), stdin=revisions)
         archive = send(sandbox, draft, folder)
     kind = "sha1" if len(source.commit) == 40 else "sha256"
-    must(sandbox, _CHECK_OUT, ARCHIVE=archive, FORMAT=kind, IDENTITY=copies.IDENTITY)
+    must(sandbox, _CHECK_OUT, ARCHIVE=archive, FORMAT=kind, IDENTITY=checkout.IDENTITY)
 
 
 def _edge(git: Git, commit: str) -> list[str]:

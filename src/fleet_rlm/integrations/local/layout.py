@@ -54,7 +54,6 @@ class Layout:
             "LANG": "C.UTF-8",
             "TERM": "dumb",
             "CI": "true",
-            "NO_COLOR": "1",
             "PAGER": "cat",
             "GIT_EDITOR": "true",
             "GIT_TERMINAL_PROMPT": "0",

@@ -12,7 +12,7 @@ from fleet_rlm.domain.errors import FleetError, SandboxLostError
 from fleet_rlm.domain.sandbox import VOLUME_FOLDERS, Environment, Fittings, Installation, Result, Source, Waiter
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
-from fleet_rlm.integrations.local import bubblewrap, copies, indexes, toolchains, unmounted
+from fleet_rlm.integrations.local import bubblewrap, checkout, copies, indexes, toolchains, unmounted
 from fleet_rlm.integrations.local.client import Resources
 from fleet_rlm.integrations.local.installed import Installed, survey
 from fleet_rlm.integrations.local.layout import Layout
@@ -126,7 +126,7 @@ class LocalSandboxes:
         layout = Layout(folder, source.checkout, hidden, readable=(source.git_dir / "objects",), env=OFFLINE)
         for part in (layout.copy, layout.home, layout.tmp, layout.scratch):
             part.mkdir(parents=True)
-        return layout, copies.check_out(source, layout.copy)
+        return layout, checkout.check_out(source, layout.copy)
 
     def _equip(self, layout: Layout, tracked: list[str], environment: Environment) -> Layout:
         if environment.key:
