@@ -4,6 +4,7 @@ Git runs inside the sandbox, on a second git folder, so a snapshot does not depe
 repository, and the host never reads a file or a setting that the worker could have written.
 """
 
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -42,6 +43,9 @@ if [ -s "$S/changed" ] || [ -s "$S/staged" ] || [ -e "$S/forced" ]; then
     git update-index --add --remove -z --stdin < "$S/staged" 2> /dev/null
   fi
 fi
+if [ -s "$S/lent" ]; then
+  git --literal-pathspecs reset -q "$START" --pathspec-from-file="$S/lent" --pathspec-file-nul || exit
+fi
 tree=$(git write-tree) || exit
 if [ "$tree" != "$LAST" ]; then
   commit=$(git commit-tree -p "$START" -m Snapshot "$tree") || exit
@@ -67,8 +71,10 @@ class WorkingCopy:
         `lent` are the paths of files that the user has lent. No snapshot holds them.
         """
         self.sandbox, self.start, self.latest = sandbox, start, snapshot
-        self._lent, self._is_current = lent, False
+        self._is_current = False
         try:
+            if lent:
+                sandbox.write(f"{sandbox.scratch}/lent", b"".join(os.fsencode(path) + b"\0" for path in lent))
             self._git('cp -R .git "$GIT_DIR"')
             if snapshot:
                 sandbox.write(f"{sandbox.scratch}/pack", snapshot.pack)
