@@ -5,7 +5,9 @@ from collections.abc import Container, Iterator
 
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands, parse_junit_path
 from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.wiring import MAKEFILES, make_rules, package_scripts
+from fleet_rlm.verification.wiring import package_scripts
+from fleet_rlm.workspace.inference.folder import Folder
+from fleet_rlm.workspace.inference.recipes import MAKEFILES, make_rules
 from fleet_rlm.workspace.installs import pyproject, table
 from fleet_rlm.workspace.tree import Tree
 
@@ -37,7 +39,7 @@ def _named(keys: Container[str]) -> Iterator[tuple[str, str]]:
 
 def _makefile(tree: Tree) -> Iterator[Gate]:
     for file in MAKEFILES:
-        for name, target in _named(make_rules(tree.prose(file))):
+        for name, target in _named(make_rules(Folder(tree)) if file in tree else ()):
             yield Gate(name, f"make {target}", file, "command -v make")
 
 
