@@ -55,6 +55,10 @@ def test_each_command_starts_afresh_at_the_root_with_no_input(box):
     assert sh(box, "cat; echo $PWD $LEFT $GIVEN").output == f"{box.root}\n"
 
 
+def test_a_command_has_the_variables_of_a_login(box):
+    assert sh(box, '[ "$USER $LOGNAME" = "$(id -un) $(id -un)" ] && "$(printenv SHELL)" -c true').ok
+
+
 def test_the_copy_is_a_usable_clean_repository(box):
     assert sh(box, "git status --porcelain; git log --format=%s").output == "Change\n"
     assert sh(box, "touch new && git add new && git commit -qm New").ok

@@ -2,7 +2,7 @@
 
 It speaks JSON lines on standard input and output, and imports only the standard library. Under bubblewrap it is
 process 1, so no command can kill it, and the kernel ends every process when it exits. It exits when its input
-closes, which also covers a host that was killed.
+closes, which also covers a host that was killed, and on an error of its own, which it names on standard error.
 """
 
 from __future__ import annotations
@@ -14,17 +14,20 @@ import errno
 import itertools
 import json
 import os
+import pwd
 import resource
 import select
 import shutil
 import signal
 import stat
 import struct
+import subprocess
 import sys
 import threading
 import time
+import traceback
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 Json = dict[str, Any]
 MAX_PRINTED = 2**30
@@ -74,27 +77,28 @@ class Job:
         self.ended, self.lock = threading.Event(), threading.Lock()
         self.pipe, writer = os.pipe()
         os.set_blocking(self.pipe, False)
-        streams = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
         try:
-            self.pid = os.posix_spawn(
-                argv[0],
+            # Not os.posix_spawn, which cannot start a session in conda's Python.
+            self.process = subprocess.Popen(
                 argv,
-                env | {"FLEET_JOB": str(number)},
-                file_actions=[*streams, (os.POSIX_SPAWN_DUP2, writer, 1), (os.POSIX_SPAWN_DUP2, writer, 2)],
-                setsid=True,
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT),
+                env=env | {"FLEET_JOB": str(number)},
+                stdin=subprocess.DEVNULL,
+                stdout=writer,
+                stderr=writer,
+                start_new_session=True,
             )
         except (OSError, ValueError):
             os.close(self.pipe)
             raise
         finally:
             os.close(writer)
-        threading.Thread(target=self._follow, daemon=True).start()
+        self.pid = self.process.pid
+        threading.Thread(target=self._follow, args=(self.pipe,), daemon=True).start()
 
-    def _follow(self) -> None:
+    def _follow(self, pipe: int) -> None:
         """Goes on after the command has ended, since what it left running must not block on a full pipe."""
         poller = select.poll()
-        poller.register(self.pipe, select.POLLIN)
+        poller.register(pipe, select.POLLIN)
         while self.pipe >= 0:
             poller.poll(1000)
             self._drain()
@@ -195,10 +199,20 @@ class Watcher:
         return True
 
 
+def login_variables(shell: str) -> dict[str, str]:
+    """Returns the variables that a login sets, and that tests take for granted."""
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return {"SHELL": shell}
+    return {"SHELL": shell, "USER": name, "LOGNAME": name}
+
+
 class Guest:
     def __init__(self, config: Json) -> None:
         self.config = config
         self.bash = shutil.which("bash", path=os.defpath) or shutil.which("bash", path=config["env"]["PATH"]) or "bash"
+        self.env = {**login_variables(self.bash), **config["env"]}
         self.jobs: dict[int, Job] = {}
         self.running: dict[int, Job] = {}
         self.numbers = itertools.count(1)
@@ -213,7 +227,7 @@ class Guest:
             script.write_bytes(command.encode())
             argv[1:] = [str(script)]
         with self.spawned:
-            job = self.jobs[number] = Job(number, argv, self.config["env"] | env, self.config["max_output"])
+            job = self.jobs[number] = Job(number, argv, self.env | env, self.config["max_output"])
             self.running[job.pid] = job
             self.spawned.notify_all()
         return {"job": number}
@@ -276,7 +290,7 @@ class Guest:
                 continue
             with self.spawned:
                 if job := self.running.pop(pid, None):
-                    code = os.waitstatus_to_exitcode(status)
+                    code = job.process.returncode = os.waitstatus_to_exitcode(status)
                     job.code = code if code >= 0 else 128 - code
                     job.ended.set()
 
@@ -286,7 +300,8 @@ class Guest:
             time.sleep(0.1 if self.running else 1)
             table = descendants()
             if len(table) > self.config["processes"]:
-                self.kill_all("processes")
+                with self.spawned:  # Or the next command could start in time to be killed too.
+                    self.kill_all("processes")
             elif sum(entry.memory for entry in table.values()) > self.config["memory"]:
                 largest = max(table, key=lambda pid: table[pid].memory)
                 for job in list(self.running.values()):
@@ -306,15 +321,35 @@ class Guest:
             for pid in table:
                 kill(pid)
 
+    def exit(self, error: BaseException | None) -> NoReturn:
+        """Ends the sandbox. After an error in any thread, the host would otherwise wait for a reply in vain."""
+        try:
+            if error:
+                said = traceback.format_exception_only(type(error), error)[-1].strip()
+                print(f"its Python, {sys.executable}, raised {said}", file=sys.stderr, flush=True)
+            self.kill_all()
+        finally:
+            os._exit(1 if error else 0)
+
+
+def reset_signals() -> None:
+    """Gives commands the default handling of signals, even under nohup or in a shell's background job."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:  # Popen resets these two.
+        if number == signal.SIGINT or signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+
 
 def main() -> None:
     config = json.loads(sys.stdin.readline())
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    reset_signals()
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Keeps commands away from our pipes in /proc.
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: config["file_size"]}
+    # No core files, but `ulimit -c unlimited` in a test script still succeeds.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    limits = {resource.RLIMIT_FSIZE: config["file_size"]}
     if os.getpid() == 1:
         limits[resource.RLIMIT_NPROC] = 8 * config["processes"]  # Counts threads; stops a burst between two polls.
     for limit, value in limits.items():
@@ -322,6 +357,7 @@ def main() -> None:
             resource.setrlimit(limit, (value, value))
     os.chdir(config["root"])
     guest = Guest(config)
+    threading.excepthook = lambda failure: guest.exit(failure.exc_value)
     threading.Thread(target=guest.reap, daemon=True).start()
     threading.Thread(target=guest.watch, daemon=True).start()
     print("{}", flush=True)
@@ -329,8 +365,7 @@ def main() -> None:
         for line in sys.stdin:
             threading.Thread(target=guest.answer, args=(json.loads(line),), daemon=True).start()
     finally:
-        guest.kill_all()
-        os._exit(0)
+        guest.exit(sys.exc_info()[1])
 
 
 if __name__ == "__main__":

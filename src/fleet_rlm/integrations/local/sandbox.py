@@ -55,6 +55,9 @@ class LocalSandbox(GuestClient):
                 self._guest.stdin.write(json.dumps(request).encode() + b"\n")
                 self._guest.stdin.flush()
                 reply: Json = json.loads(self._receive(time.monotonic() + request.get("timeout", 0) + GRACE, stop))
+            except TimeoutError:
+                said = self._end() or f"it was {GRACE} s late with an answer"
+                raise SandboxLostError(f"The sandbox stopped: {said}") from None
             except (OSError, ValueError):
                 raise SandboxLostError(f"The sandbox stopped: {self._end() or 'its process is gone'}") from None
             # What a command did on a full disk says nothing about the worker or the change.
