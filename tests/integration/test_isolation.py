@@ -3,12 +3,15 @@
 import os
 import shutil
 import socket
+import threading
 from pathlib import Path
 
 import pytest
 from support.repos import Repo
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.service import Service
+from fleet_rlm.workspace.services import Services
 
 
 def out(box, command):
@@ -49,6 +52,26 @@ def test_the_network_is_there_only_when_allowed(open_sandbox, network):
 def test_a_command_can_use_its_own_loopback(open_sandbox):
     code = "import socket as s; a = s.create_server(('localhost', 8123)); s.create_connection(('localhost', 8123))"
     assert open_sandbox().run(f'python3 -c "{code}"', timeout=60).ok
+
+
+def test_commands_run_as_an_ordinary_user_with_the_usual_folders(open_sandbox):
+    box = open_sandbox()
+    uid, name, group, home = out(box, 'id -u; id -un; id -gn; getent passwd "$USER" | cut -d: -f6').splitlines()
+    assert uid != "0" and not group.isdigit() and out(box, "echo $LOGNAME $HOME") == f"{name} {home}\n"
+    assert out(box, "touch {/var/tmp,/var/run,/var/lock,/dev/shm}/file && git status --porcelain") == ""
+    assert "Permission denied" in out(box, "touch locked && chmod 0 locked && cat locked")
+
+
+def test_postgresql_runs_as_a_service_with_its_default_settings(open_sandbox, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)  # On Debian, initdb is not in these folders.
+    box = open_sandbox()
+    if not box.run("command -v psql", timeout=60).ok:
+        pytest.skip("PostgreSQL is not installed")
+    start = 'initdb --no-sync -D "$TMPDIR/db" && postgres -D "$TMPDIR/db"'
+    services = Services(box, {"db": Service(start=start, healthcheck="pg_isready", timeout=120)}, threading.Event())
+    services.start()
+    assert services.problems == {}
+    assert out(box, "createdb && psql -Atc 'select 6 * 7' && psql -h localhost -Atc 'select 7'") == "42\n7\n"
 
 
 def test_no_command_can_kill_the_sandbox(open_sandbox):

@@ -21,7 +21,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from fleet_rlm.integrations import folders
-from fleet_rlm.integrations.local import bubblewrap, toolchains
+from fleet_rlm.integrations.local import accounts, bubblewrap, toolchains
 from fleet_rlm.integrations.local.layout import Layout, guest_command
 
 KEY = "dtn_test_0123456789"
@@ -278,7 +278,7 @@ class DaytonaServer(ThreadingHTTPServer):
     def start(self, request, id_):
         with self.lock:
             body, box = checked("toolbox.CreateProcessRequest", request.body), self.box(id_)
-            launch = bubblewrap.launch(box.layout)
+            launch = bubblewrap.launch(box.layout, accounts.Account("root", 0, "root", 0))
             argv = [it for it in launch.argv[: -len(guest_command())] if it != "--as-pid-1"]
             box.processes.append(Process([*argv, *body["argv"]], launch.env))
         about = {"id": str(len(box.processes) - 1), "kind": "exec", "state": "running", "stdin": body["stdin"]}

@@ -1,0 +1,54 @@
+"""The user that commands run as under bubblewrap, and the account files that describe that user."""
+
+import grp
+import os
+import pwd
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    uid: int
+    group: str
+    gid: int
+
+    def passwd(self, home: Path) -> bytes:
+        """Returns /etc/passwd for the sandbox. Java and ssh take the home from there, and not from HOME."""
+        return _with_entry(
+            Path("/etc/passwd"), [self.name, "x", str(self.uid), str(self.gid), "", str(home), "/bin/sh"]
+        )
+
+    def groups(self) -> bytes:
+        """Returns /etc/group for the sandbox."""
+        return _with_entry(Path("/etc/group"), [self.group, "x", str(self.gid), ""])
+
+
+ORDINARY = Account("fleet", 1000, "fleet", 1000)
+"""Stands for root inside a sandbox, since PostgreSQL and other programs refuse to run as root."""
+
+
+def current() -> Account:
+    """Returns this process's account. In a container its ids may have no names."""
+    uid, gid = os.getuid(), os.getgid()
+    try:
+        name = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        name = ORDINARY.name
+    try:
+        group = grp.getgrgid(gid).gr_name
+    except KeyError:
+        group = name
+    return Account(name, uid, group, gid)
+
+
+def _with_entry(file: Path, fields: list[str]) -> bytes:
+    """Returns the host's file with this entry in place of any that has its name or its id.
+
+    The host's file alone is not enough: an account from a directory service is not in it.
+    """
+    lines = os.fsdecode(file.read_bytes()).splitlines() if file.exists() else []
+    entries = [line.split(":") for line in lines]
+    others = [entry for entry in entries if len(entry) > 2 and entry[0] != fields[0] and entry[2] != fields[2]]
+    return os.fsencode("".join(":".join(entry) + "\n" for entry in [*others, fields]))
