@@ -26,7 +26,7 @@ class Desk:
         """Run a command, and return the committed content of each file that differs from the start."""
         self.sh(command)
         head = self.mirror.commit(self.copy.snapshot(), self.start)
-        paths = self.mirror.git.names("diff-tree", "-rz", "--name-only", self.start, head)
+        paths = self.mirror.git.names("diff-tree", "-r", "-z", "--name-only", self.start, head)
         return {path: self.mirror.tree(head).bytes(path) for path in paths}
 
     @property
