@@ -7,12 +7,12 @@ INSTALLED := .venv/.installed
 demo: install sandbox
 	@$(BIN)/fleet-rlm demo
 
-test: install sandbox
+# The quick set, or every test that is free to run. Each core is handed one test at a time, so they finish together.
+test test-all: install sandbox
 	@$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -rfEs -n auto --maxschedchunk=1 $(THOROUGH) $(TEST_FLAGS)
 
-test-all:
-	PYTEST_ADDOPTS="$$PYTEST_ADDOPTS --thorough" $(MAKE) test
+test-all: THOROUGH := --thorough
 
 test-unit: install
 	$(BIN)/python -m pytest -q tests/unit

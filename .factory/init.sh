@@ -17,4 +17,9 @@ if ! .venv/bin/python -m pip --version > /dev/null 2>&1; then
   fi
 fi
 echo "Installing fleet-rlm into .venv ..." >&2
-.venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+# With several indexes pip may warn once for each package, so what it says is shown only if it fails.
+if ! said=$(.venv/bin/python -m pip install --quiet --no-input --disable-pip-version-check \
+  --constraint constraints.txt --editable '.[dev]' 2>&1); then
+  printf '%s\n' "$said" >&2
+  exit 1
+fi

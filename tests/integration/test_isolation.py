@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from support import postgres
 from support.repos import Repo
 
 from fleet_rlm.domain.errors import FleetError
@@ -63,10 +64,10 @@ def test_commands_run_as_an_ordinary_user_with_the_usual_folders(open_sandbox):
 
 
 def test_postgresql_runs_as_a_service_with_its_default_settings(open_sandbox, monkeypatch):
-    monkeypatch.setenv("PATH", os.defpath)  # On Debian, initdb is not in these folders.
+    postgres.programs()
+    if Path("/usr/lib/postgresql").exists():
+        monkeypatch.setenv("PATH", os.defpath)  # Debian keeps initdb out of these folders.
     box = open_sandbox()
-    if not box.run("command -v psql", timeout=60).ok:
-        pytest.skip("PostgreSQL is not installed")
     start = 'initdb --no-sync -D "$TMPDIR/db" && postgres -D "$TMPDIR/db"'
     services = Services(box, {"db": Service(start=start, healthcheck="pg_isready", timeout=120)}, threading.Event())
     services.start()

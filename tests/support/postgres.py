@@ -14,12 +14,17 @@ import pytest
 PASSWORD = "not-for-any-log"
 
 
+def programs():
+    """Returns the folder of the server's programs, or skips the test."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not found:
+        pytest.skip("PostgreSQL is not installed")
+    return Path(found).parent
+
+
 class Server:
     def __enter__(self):
-        found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-        if not found:
-            pytest.skip("PostgreSQL is not installed")
-        self._programs, self._folder = Path(found).parent, Path(tempfile.mkdtemp(prefix="fleet-pg-"))
+        self._programs, self._folder = programs(), Path(tempfile.mkdtemp(prefix="fleet-pg-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         (self._folder / "password").write_text(PASSWORD)
         if self._user:

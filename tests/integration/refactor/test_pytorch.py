@@ -1,4 +1,4 @@
-"""Both phases on a small PyTorch project. It runs where the `torch` extra is installed. The replies are model-written."""
+"""Both phases on a small PyTorch project. It needs the `torch` extra. The replies are model-written."""
 
 import importlib.util
 import shutil
@@ -9,7 +9,7 @@ import pytest
 from support.model import bash, submit
 from support.repos import Repo
 
-pytestmark = [pytest.mark.thorough, pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")]
+pytestmark = [pytest.mark.pytorch, pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")]
 FILES = {
     ".gitignore": ".venv\n",
     "net.py": "import torch\n\nclass Net(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n        self.a, self.b = torch.nn.Linear(2, 16), torch.nn.Linear(16, 2)\n\n    def forward(self, x):\n        return self.b(torch.relu(self.a(x)))\n",
