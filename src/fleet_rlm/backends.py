@@ -10,12 +10,13 @@ from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.local.client import Resources
 from fleet_rlm.integrations.local.provider import LocalSandboxes
 from fleet_rlm.orchestrator.errand import Performer
+from fleet_rlm.orchestrator.grants import Grant
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.config import Settings
 
 
-def machine(settings: Settings, tools: Sequence[Callable[..., Any]] = ()) -> Machine:
-    return Machine(settings, tools, partial(_sandboxes, settings), _rounds)
+def machine(settings: Settings, tools: Sequence[Callable[..., Any]] = (), flags: Sequence[Grant] = ()) -> Machine:
+    return Machine(settings, tools, partial(_sandboxes, settings), _rounds, flags)
 
 
 def _rounds(machine: Machine) -> Performer:

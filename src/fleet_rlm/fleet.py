@@ -8,7 +8,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -34,6 +34,7 @@ from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator import (
     browsing,
     demo,
+    grants,
     housekeeping,
     ids,
     judging,
@@ -70,11 +71,16 @@ class Fleet:
         tools: Sequence[Callable[..., Any]] = (),
         on_event: "Listener | None" = None,
         on_question: "Asker | None" = None,
+        copy: grants.Paths = (),
+        env: grants.Variables = (),
         **settings: Any,
     ) -> None:
-        """`tools` join the built-in ones, and replace any of the same name. For `settings`, see docs/settings.md."""
+        """`tools` join the built-in ones, and replace any of the same name. For `settings`, see docs/settings.md.
+
+        `copy` and `env` lend ignored files and variables to every sandbox, as `--copy` and `--env` do.
+        """
         self._given, self._settings = settings, load_settings(**settings)
-        self._machine = backends.machine(self._settings, tools)
+        self._machine = backends.machine(self._settings, tools, grants.from_flags(copy, env))
         self._listener, self._asker, self._names_a_model = on_event, on_question, bool(settings.get("model"))
         self._running: Background | None = None
         self._lock = threading.Lock()
@@ -151,6 +157,7 @@ class Fleet:
 
     def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
+        orders.renew_loans(self._machine, self._store, ids.checked(id), limits)
         if wait:
             self._turn(ids.checked(id)).resume(limits, push=push, new_model=self._names_a_model)
         else:
@@ -310,7 +317,8 @@ class Fleet:
         """Measuring and tuning skills: `mine`, `run` and `optimize`."""
         from fleet_rlm.evaluation.evaluations import Evaluations
 
-        return Evaluations(self._machine, lambda it: backends.machine(it, self._machine.tools), backends.store)
+        machines = partial(backends.machine, tools=self._machine.tools, flags=self._machine.flags)
+        return Evaluations(self._machine, machines, backends.store)
 
     def skills(self, repo: AnyPath | None = None, ref: str = "HEAD") -> list[Skill]:
         """The packaged ones, the user's, and those of a repository if one is named."""
@@ -335,7 +343,7 @@ class Fleet:
             if (new := config_writing.reloaded(self._settings, self._given)) == self._settings:
                 return
             self._settings = new
-            self._machine = backends.machine(self._settings, self._machine.tools)
+            self._machine = backends.machine(self._settings, self._machine.tools, self._machine.flags)
             if self._running:
                 self._running.machine = self._machine
             for made_from_the_old in ("chats", "refactor"):

@@ -55,7 +55,7 @@ def drive(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) ->
     sys.exit(_EXIT_CODES[mission.status])
 
 
-def verify(options: dict[str, Any], sandbox: str | None, as_json: bool, as_markdown: bool) -> NoReturn:
+def verify(options: dict[str, Any], settings: dict[str, Any], as_json: bool, as_markdown: bool) -> NoReturn:
     errors = console(stderr=True)
 
     def show(happening: Happening) -> None:
@@ -64,7 +64,7 @@ def verify(options: dict[str, Any], sandbox: str | None, as_json: bool, as_markd
             errors.print(plain(one_line(text, 300), "dim"))
 
     with guarded(as_json):
-        verdict = Fleet(sandbox=sandbox).verify(**options, on_progress=show)
+        verdict = Fleet(**settings).verify(**options, on_progress=show)
         if as_json:
             print_json(verdict.model_dump(mode="json"))
         elif as_markdown:

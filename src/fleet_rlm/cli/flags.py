@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,21 @@ def sandbox_flag() -> Decorator:
     return click.option(
         "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
     )
+
+
+def lend_flags() -> Decorator:
+    return together(
+        click.option(
+            "--copy", multiple=True, metavar="PATH", help="Lend an ignored file or folder. Workers can read it."
+        ),
+        click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Lend a variable. Workers can read it."),
+    )
+
+
+def lend_words(options: Mapping[str, Any]) -> list[str]:
+    """The same --copy and --env, for a command that is printed. A value is never shown."""
+    words = [word for path in options["copy"] for word in ("--copy", path)]
+    return words + [word for entry in options["env"] for word in ("--env", re.sub("(?s)=.*", "=VALUE", entry))]
 
 
 def batch_flag() -> Decorator:

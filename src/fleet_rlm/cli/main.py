@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from fleet_rlm.cli.eval_flags import evaluate, optimize
-from fleet_rlm.cli.flags import batch_flag, json_flag, limit_flags, repo_flag, sandbox_flag, server_flags
+from fleet_rlm.cli.flags import batch_flag, json_flag, lend_flags, limit_flags, repo_flag, sandbox_flag, server_flags
 from fleet_rlm.cli.refactor import refactor
 
 
@@ -39,6 +39,7 @@ def main() -> None:
 @click.option("--skill", default="backend-worker", metavar="NAME", help="For features that name none.")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
 @sandbox_flag()
+@lend_flags()
 @click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for workers to read.")
 @click.option("--volume", metavar="NAME", help="Where workers save files. Default: the repository's own.")
 @batch_flag()
@@ -53,7 +54,7 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
     """
     from fleet_rlm.cli import actions
 
-    settings = {name: options.pop(name) for name in ("model", "sandbox", "volume", "batch_concurrency")}
+    settings = {name: options.pop(name) for name in ("model", "sandbox", "volume", "batch_concurrency", "copy", "env")}
     if goal is not None:
         from fleet_rlm.cli import planning
 
@@ -66,13 +67,15 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 @main.command()
 @click.argument("id")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: the mission's own.")
+@lend_flags()
 @limit_flags
 @json_flag()
-def resume(id: str, as_json: bool, model: str | None, **limits: Any) -> None:
+def resume(id: str, as_json: bool, **limits: Any) -> None:
     """Carry on with a mission from its last finished step."""
     from fleet_rlm.cli import actions
 
-    actions.drive(lambda fleet: fleet.resume(id, **limits), as_json, model=model)
+    settings = {name: limits.pop(name) for name in ("model", "copy", "env")}
+    actions.drive(lambda fleet: fleet.resume(id, **limits), as_json, **settings)
 
 
 @main.command()
@@ -161,9 +164,10 @@ def transcript(id: str, feature: str | None) -> None:
 @click.option("--feature", metavar="FILE", help="The spec: its kind, offLimits, mayChangeTests and acceptance.")
 @click.option("--coverage", is_flag=True, help="Report the changed Python lines that no test ran.")
 @sandbox_flag()
+@lend_flags()
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
 @json_flag()
-def verify(as_json: bool, markdown: bool, sandbox: str | None, **options: Any) -> None:
+def verify(as_json: bool, markdown: bool, **options: Any) -> None:
     """Judge anyone's change, with no model and no key.
 
     Exits 0 for accepted, 1 for rejected, 3 for needs-review and 2 for an error.
@@ -172,7 +176,8 @@ def verify(as_json: bool, markdown: bool, sandbox: str | None, **options: Any) -
 
     if as_json and markdown:
         raise click.UsageError("Give either --json or --markdown.")
-    actions.verify(options, sandbox, as_json, markdown)
+    settings = {name: options.pop(name) for name in ("sandbox", "copy", "env")}
+    actions.verify(options, settings, as_json, markdown)
 
 
 @main.command()
@@ -222,12 +227,13 @@ def init(repo: str, claude: bool, as_json: bool) -> None:
 @main.command()
 @repo_flag()
 @sandbox_flag()
+@lend_flags()
 @json_flag()
-def doctor(repo: str, sandbox: str | None, as_json: bool) -> None:
+def doctor(repo: str, as_json: bool, **settings: Any) -> None:
     """Try git, the model, the sandbox and the gates."""
     from fleet_rlm.cli import actions
 
-    actions.check(lambda fleet: fleet.doctor(repo), as_json, sandbox=sandbox)
+    actions.check(lambda fleet: fleet.doctor(repo), as_json, **settings)
 
 
 @main.command("daytona-smoke")
@@ -293,6 +299,7 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: the chat's own, or FLEET_RLM_MODEL.")
 @sandbox_flag()
 @click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
+@lend_flags()
 @click.option("--volume", metavar="NAME", help="Where it saves files. Default: the repository's own.")
 @batch_flag()
 @click.option("--max-steps", type=int, default=50, metavar="N", help="Model replies in each turn. Default: 50.")
@@ -352,17 +359,19 @@ def serve_mcp(**options: Any) -> None:
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
 @sandbox_flag()
 @click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
+@lend_flags()
 @click.option("--max-steps", type=int, metavar="N", help="Model replies. Default: 100.")
 @click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens.")
 @click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars.")
 @json_flag()
-def plan(model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
+def plan(as_json: bool, **options: Any) -> None:
     """Turn a goal into a mission folder for you to edit and run."""
     from fleet_rlm.cli import planning
 
     if options["goal"] and not options["features"] and planning.names_a_file(options["goal"]):
         options["goal"], options["features"] = None, options["goal"]
-    planning.plan(options, {"model": model, "sandbox": sandbox}, as_json)
+    settings = {name: options.pop(name) for name in ("model", "sandbox", "copy", "env")}
+    planning.plan(options, settings, as_json)
 
 
 @main.command()

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from fleet_rlm.cli import questions
 from fleet_rlm.cli.actions import guarded, print_json
+from fleet_rlm.cli.flags import lend_words
 from fleet_rlm.cli.terminal import console, hanging, plain, spend
 from fleet_rlm.cli.timeline import call_text
 from fleet_rlm.domain.draft import Draft
@@ -33,7 +34,7 @@ def names_a_file(goal: str) -> bool:
 def plan(options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> NoReturn:
     with guarded(as_json):
         draft = _draft(options, settings, console(stderr=as_json))
-        _leave(draft, options, as_json, int(bool(draft.problems)))
+        _leave(draft, options | settings, as_json, int(bool(draft.problems)))
 
 
 def approved(goal: str, yes: bool, options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> Path:
@@ -51,7 +52,7 @@ def approved(goal: str, yes: bool, options: dict[str, Any], settings: dict[str, 
                     return draft.folder
             except click.Abort:
                 raise KeyboardInterrupt from None
-        return _leave(draft, options, as_json, 3)
+        return _leave(draft, options | settings, as_json, 3)
 
 
 def narrator(note_style: str) -> Report:
@@ -98,7 +99,7 @@ def _leave(draft: Draft, options: dict[str, Any], as_json: bool, code: int) -> N
         word for flag, it in flags.items() if it not in (".", "HEAD") for word in (flag, re.sub("//[^/]*@", "//", it))
     ]
     words += [word for it in options["context_paths"] for word in ("--context", it)]
-    command = shlex.join(["fleet-rlm", "run", str(draft.folder), *words])
+    command = shlex.join(["fleet-rlm", "run", str(draft.folder), *words, *lend_words(options)])
     console(stderr=as_json).print(plain(f"Edit them as you like, and then: {command}"), soft_wrap=True)
     if as_json:
         print_json(draft.model_dump(mode="json"))

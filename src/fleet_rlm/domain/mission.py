@@ -56,6 +56,17 @@ class Limits(Frozen):
             raise FleetError(f"Bad limit {explain(error)}. Correct --{flag}.") from None
 
 
+class Loan(Frozen):
+    """The name of a file or a variable that the user lends to sandboxes. It never holds the content."""
+
+    kind: Literal["copy", "env"]
+    name: str
+    folder: Path | None = None
+    """Where a file's path starts, if not in the checkout."""
+    is_repeatable: bool = False
+    """Whether the name is enough to read it again. A spelled-out value, or a line of the config file, may be gone."""
+
+
 class Order(Frozen):
     """What the user chose at the start. It holds no secret, since it is stored."""
 
@@ -85,6 +96,8 @@ class Order(Frozen):
     """Whether a server ran it last. A server then resumes it."""
     has_rounds: bool = False
     """A feature needs a refactoring project, which is on this machine alone."""
+    loans: tuple[Loan, ...] = ()
+    """No other machine has these, so none joins a mission with any."""
     portable: bool = False
     """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
 

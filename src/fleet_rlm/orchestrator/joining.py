@@ -110,7 +110,7 @@ class Helper:
         if post and (not live or ledger.order != post.order):
             self._leave(mission)
             return
-        if not post and live and ready and standing.bundles and ledger.order.portable:
+        if not post and live and ready and standing.bundles and ledger.order.portable and not ledger.order.loans:
             if ledger.order.model != self._model:
                 raise FleetError(f"It uses {ledger.order.model}, and this machine has {self._model}.")
             post = self._posts[mission] = _Post(self, ledger, process)

@@ -34,9 +34,10 @@ def judge(
     old, new = commits(repository, *revisions)
     wanted = spec(feature, Tree(repository.git, old))
     claims = read_handoff(handoff) if isinstance(handoff, Path) else handoff
+    lent = machine.lent(repository, old, new)
     with machine.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, old, new)
-        verifier = machine.verifier(mirror, old, machine.settings.sandbox).stopped_by(stop, report)
+        verifier = machine.verifier(mirror, old, machine.settings.sandbox, lent=lent).stopped_by(stop, report)
         head = mirror.working_tree(new) if revisions[1] is None else new
         try:
             return rules.judge(verifier.examine(old, head, wanted, report, handoff=claims, coverage=coverage))

@@ -1,21 +1,24 @@
-"""What this machine lends to missions and verdicts: its home, its settings, its sandboxes and its cores."""
+"""What this machine offers to missions and verdicts: its home, its settings, its sandboxes and its cores."""
 
 import secrets
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.mission import Loan, Order
 from fleet_rlm.domain.sandbox import Fittings, Sandboxes, Source
 from fleet_rlm.domain.store import Ledger, Store
-from fleet_rlm.formats.manifest import MANIFEST, parse_services
+from fleet_rlm.formats.manifest import MANIFEST, parse_env, parse_services
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
+from fleet_rlm.orchestrator import grants
 from fleet_rlm.orchestrator.errand import Performer
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.pace import Pace
@@ -27,10 +30,11 @@ from fleet_rlm.verification.turns import Turns, cores
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace import staging, volumes
 from fleet_rlm.workspace.environments import Environments
+from fleet_rlm.workspace.lending import Lent, check_variable
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository, is_url
-from fleet_rlm.workspace.tree import NOBODY
+from fleet_rlm.workspace.tree import NOBODY, Tree
 
 if TYPE_CHECKING:
     from fleet_rlm.orchestrator.models import Models
@@ -55,8 +59,10 @@ class Machine:
         tools: Sequence[Callable[..., Any]],
         sandboxes: Callable[[Path, str], Sandboxes],
         rounds: "Callable[[Machine], Performer]",
+        flags: Sequence[grants.Grant] = (),
     ) -> None:
-        """`sandboxes` takes a folder to work in and the name of a back end."""
+        """`sandboxes` takes a folder to work in and the name of a back end. `flags` are `--copy` and `--env`."""
+        self.flags = flags
         self.settings, self.tools, self.sandboxes = settings, tools, sandboxes
         self.rounds = partial(rounds, self)
         self.cache, self.pace = RunCache(settings.home / "cache"), Pace()
@@ -104,6 +110,23 @@ class Machine:
         clone = (remote := Remote.at(repo)).fetch(self.home / "clones")
         return clone, remote.resolve(clone, ref), remote
 
+    def url_of(self, repository: Repository) -> str | None:
+        """The URL by which the user gave a repository, or None for a checkout."""
+        is_clone = repository.root.is_relative_to(self.settings.home / "clones")
+        return repository.git.maybe("config", "--local", "remote.origin.url") if is_clone else None
+
+    def granted(self, repository: Repository, earlier: Sequence[Loan] = ()) -> tuple[grants.Grant, ...]:
+        """What the user lends to a repository. `earlier` is what a mission was lent before."""
+        url = self.url_of(repository)
+        return grants.combine([*grants.from_config(self.settings, repository, url), *self.flags], earlier, url)
+
+    def lent(self, repository: Repository, *commits: str, order: Order | None = None) -> Lent:
+        """Read what the user lends to sandboxes at these commits. Raises `FleetError` for what cannot be lent."""
+        granted = self.granted(repository, order.loans if order else ())
+        trees = [Tree(repository.git, commit) for commit in commits if granted]
+        keys = grants.own_keys(self.settings, order.model if order else None)
+        return grants.read(granted, repository.root, trees, keys)
+
     def verifier(
         self,
         mirror: Mirror,
@@ -111,13 +134,18 @@ class Machine:
         sandbox: str,
         report: Report = lambda _: None,
         kit: Mapping[str, bytes] | None = None,
+        lent: Lent | None = None,
     ) -> Verifier:
-        """Its sandboxes lie beside the mirror."""
+        """Its sandboxes lie beside the mirror. Without `lent`, they get what the user lends to the repository."""
         settings, sandboxes = self.settings, self.sandboxes(mirror.path.parent, sandbox)
         environments = Environments(
             sandboxes, mirror, base, report, threading.Event(), settings.setup, settings.setup_credentials, kit or {}
         )
         rulebook = environments.rulebook
+        lent, plain = lent or self.lent(mirror.repository, base), parse_env(rulebook.text(MANIFEST))
+        for name, value in plain.items():
+            check_variable(name, value, f"{MANIFEST}, under `env`")
+        environments.lent = replace(lent, variables={**plain, **lent.variables})
         if sandboxes.have_own_ports:
             environments.services = parse_services(rulebook.text(MANIFEST))
         self.cache.prune()
@@ -131,7 +159,10 @@ class Machine:
 
         with store.read(ledger.mission) as stored:
             kit = stored.papers().kit
-        verifier = self.verifier(mirror, ledger.order.base, sandbox, kit=kit)
+        order = ledger.order
+        is_shared = order.portable and not order.loans  # Every machine must then judge alike.
+        lent = Lent() if is_shared else self.lent(mirror.repository, order.base, order=order)
+        verifier = self.verifier(mirror, order.base, sandbox, kit=kit, lent=lent)
         return Site(
             mission=ledger.mission,
             process=process,

@@ -10,14 +10,16 @@ from typing import Any
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature, dependencies
-from fleet_rlm.domain.mission import Limits, Order
+from fleet_rlm.domain.mission import FINISHED, Limits, Order
+from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.features import Plan, parse_features, read_plan
 from fleet_rlm.integrations.folders import expanded
+from fleet_rlm.orchestrator import status
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.workspace import staging
 from fleet_rlm.workspace.remote import Remote
-from fleet_rlm.workspace.repository import is_url
+from fleet_rlm.workspace.repository import Repository, is_url
 
 AnyPath = str | os.PathLike[str]
 Features = AnyPath | Sequence[Feature | Mapping[str, Any]]
@@ -70,6 +72,24 @@ def checked_concurrency(number: int | None) -> int | None:
     return number
 
 
+def renew_loans(machine: Machine, store: Store, mission: str, limits: Mapping[str, float | None]) -> None:
+    """Before a resume, check that all that was lent is still there, and store the names of what is lent anew."""
+    with store.edit(mission) as ledger:
+        if ledger.standing.status not in FINISHED and not status.is_running(ledger):
+            ledger.order = _with_loans(machine, ledger.order, ledger.order.limits.with_changes(limits))
+
+
+def _with_loans(machine: Machine, order: Order, limits: Limits) -> Order:
+    repository = Repository.at(order.repo)
+    machine.lent(repository, order.base, order=order)
+    loans = tuple(grant.loan for grant in machine.granted(repository, order.loans))
+    if loans and not limits.workers:
+        raise FleetError(
+            "--workers 0 leaves all work to other machines, which get no lent file or variable. Give at least 1."
+        )
+    return order.but(loans=loans)
+
+
 @dataclass(frozen=True)
 class Wish:
     plan: Plan
@@ -113,4 +133,4 @@ class Wish:
             record=Path(self.record).resolve() if self.record else None,
             replay=Path(self.replay).resolve() if self.replay else None,
         )
-        return order, remote
+        return _with_loans(machine, order, self.limits), remote

@@ -6,13 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import platformdirs
-from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
 
-from fleet_rlm.domain.base import explain
+from fleet_rlm.domain.base import Lines, explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import MAX_WORKERS, Limits
 from fleet_rlm.integrations.folders import expanded
+from fleet_rlm.workspace.repository import is_url
 
 if TYPE_CHECKING:
     import dspy
@@ -27,6 +34,31 @@ def config_folder() -> Path:
 
 def config_file() -> Path:
     return config_folder() / "config.toml"
+
+
+class RepositorySettings(BaseModel):
+    """What the user lends to the sandboxes of one repository, as `--copy` and `--env` do."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
+
+    files: Lines = Field((), alias="copy")
+    copy_from: str | None = None
+    """The folder that holds the files, if not the checkout."""
+    env: tuple[SecretStr, ...] = ()
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _as_flags(cls, value: object) -> object:
+        if isinstance(value, dict):
+            return [f"{name}={str(item).lower() if isinstance(item, bool) else item}" for name, item in value.items()]
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("copy_from")
+    @classmethod
+    def _is_absolute(cls, value: str | None) -> str | None:
+        if value and not expanded(value).is_absolute():
+            raise ValueError("it must start with / or ~")
+        return value
 
 
 class Settings(BaseSettings):
@@ -60,6 +92,7 @@ class Settings(BaseSettings):
     setup_credentials: bool = False
     volume: str | None = None
     batch_concurrency: int = Field(8, ge=1, le=64)
+    repositories: dict[str, RepositorySettings] = Field(default_factory=dict)
 
     workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
     attempts: int | None = Field(None, ge=1)
@@ -76,9 +109,12 @@ class Settings(BaseSettings):
         return Limits().with_changes(self.model_dump(include=set(Limits.model_fields))).with_changes(given)
 
     def masked(self) -> dict[str, Any]:
-        """As JSON. A secret that is set shows as asterisks, and so do the parts of a URL that may hold one."""
+        """As JSON. A secret that is set shows as asterisks, and so do the parts of a URL that may hold one.
+
+        What is lent to each repository is left out.
+        """
         base = self.api_base and re.sub(r"(?s)(?<=//).*(?=@)|(?<=[?#]).+", MASK, self.api_base)
-        return self.model_dump(mode="json") | {"api_base": base}
+        return self.model_dump(mode="json", exclude={"repositories"}) | {"api_base": base}
 
     @field_validator("sandbox", mode="before")
     @classmethod
@@ -90,6 +126,15 @@ class Settings(BaseSettings):
     def _as_a_switch(cls, value: object) -> object:
         word = str(value).strip().lower()
         return "off" if word in ("false", "0", "no") else "on" if word in ("true", "1", "yes") else word
+
+    @field_validator("repositories")
+    @classmethod
+    def _named_in_full(cls, value: dict[str, RepositorySettings]) -> dict[str, RepositorySettings]:
+        """A relative path would grant the same to whichever repository the user stands in."""
+        for key in value:
+            if not (key.isprintable() and (is_url(key) or expanded(key).is_absolute())):
+                raise ValueError(f"{key!r} is neither a URL nor a path that starts with / or ~")
+        return value
 
     @field_validator("home")
     @classmethod
@@ -116,6 +161,8 @@ def load_settings(**overrides: Any) -> Settings:
     except ValidationError as error:
         variable = f"FLEET_RLM_{str(error.errors()[0]['loc'][0]).upper()}"
         raise FleetError(f"Bad setting {explain(error)}. Correct its flag, {variable} or {file}.") from None
+    except SettingsError:
+        raise FleetError(f"FLEET_RLM_REPOSITORIES is not JSON. Unset it, and use {file}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise FleetError(f"Cannot read {file}: {error}. Correct or remove it.") from None
 

@@ -46,6 +46,8 @@ def save(given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
 def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
     overruled = fixed(given)
     for name in changes:
+        if name == "repositories":
+            raise FleetError(f"Only you can change what is lent to a repository. Edit {config_file()}.")
         if name not in Settings.model_fields or name in _AT_THE_START:
             raise FleetError(f"{name!r} is no setting that can change while fleet-rlm runs. See docs/settings.md.")
         if name in overruled:

@@ -1,6 +1,7 @@
 """The chat's loop."""
 
 import re
+import shlex
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from fleet_rlm.cli.actions import BAD_INPUT, INTERRUPTED, guarded, print_json
 from fleet_rlm.cli.chat import keyboard
 from fleet_rlm.cli.chat.commands import Commands
 from fleet_rlm.cli.chat.screen import Screen
+from fleet_rlm.cli.flags import lend_words
 from fleet_rlm.cli.terminal import console, plain, spend
 from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import FleetError
@@ -69,7 +71,7 @@ def run(
                 code = _Loop(fleet, opened, screen).run()
             events = [it.model_dump(mode="json") for it in fleet.chats.events(opened.id, after=seen)]
         finally:
-            _leave(fleet, opened.chat, screen)
+            _leave(fleet, opened.chat, screen, lend_words(settings))
         if as_json:
             print_json({"chat": opened.chat.model_dump(mode="json"), "events": events})
     sys.exit(code)
@@ -149,10 +151,11 @@ def _last(fleet: Fleet, repo: str) -> str:
     raise FleetError("There is no chat to continue here. `fleet-rlm chat --list` lists them all.")
 
 
-def _leave(fleet: Fleet, chat: Chat, screen: Screen) -> None:
+def _leave(fleet: Fleet, chat: Chat, screen: Screen, flags: Sequence[str]) -> None:
     if not chat.last_event:
         fleet.chats.delete(chat.id)
     else:
-        screen.note(f"`fleet-rlm chat --continue {chat.id}` picks this up.", "dim")
+        command = shlex.join(["fleet-rlm", "chat", "--continue", chat.id, *flags])
+        screen.note(f"`{command}` picks this up.", "dim")
     for mission in fleet.running():
         screen.note(f"Pausing mission {mission}. `fleet-rlm resume {mission}` goes on.")
