@@ -57,7 +57,8 @@ def _worth_showing(features: Sequence[FeatureState]) -> list[FeatureState]:
 def _feature(state: FeatureState) -> Iterator[Text]:
     where = state.commit[:7] if state.commit else state.status
     after = f", after {state.attempts} attempts" * (state.attempts > 1)
-    yield Text.assemble(plain(state.id, "bold"), (f"  {where}{after}", "dim"))
+    tally = f", {state.verdict.tally}" if state.verdict and state.verdict.tally else ""
+    yield Text.assemble(plain(state.id, "bold"), (f"  {where}{after}{tally}", "dim"))
     if state.reason:
         yield plain(one_line(state.reason, 1000))
     elif state.handoff:

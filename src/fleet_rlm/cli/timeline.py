@@ -101,5 +101,6 @@ class Timeline:
                 return "", plain(one_line(f"{data.what}: {data.command}", room), "blue")
             case Judged():
                 ruling = Text(f"verdict: {data.verdict.verdict}", f"bold {STYLES[data.verdict.verdict]}")
+                ruling += Text(f"  {data.verdict.tally}" if data.verdict.tally else "", "not bold dim")
                 return "", Text("\n").join(filter(None, [ruling, findings_text(data.verdict, evidence=self.full)]))
         return None, None

@@ -15,7 +15,7 @@ _EVIDENCE_LINES, _WITH_EVIDENCE = 14, 5
 def depth(verdict: Verdict) -> str:
     if verdict.depth == "test-by-test":
         runners = f" ({', '.join(filter(str.isalnum, verdict.runners))})" if verdict.runners else ""
-        return f"Judged test by test{runners}: {count(verdict.tests_passed or 0, 'test')} passed."
+        return f"Judged test by test{runners}: {verdict.tally or 'no test passed'}."
     if verdict.depth == "exit-code":
         return "Judged by exit code alone, so a skipped test would not show. A JUnit path in the manifest looks deeper."
     return "No test was run."

@@ -125,5 +125,7 @@ class Standing(Frozen):
     reviews: int = 0
     added: int = 0
     """Features that were not in the plan."""
+    accepted_unrunnable: tuple[str, ...] = ()
+    """The tests that cannot run, and that a person has accepted for the rest of the mission."""
     hold_until: float = 0
     """By the database's clock. The provider has asked for no calls before it."""

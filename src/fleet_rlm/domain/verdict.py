@@ -1,9 +1,12 @@
 """What the verifier concludes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal, Self
 
 from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.text import count
+
+CANNOT_RUN = "tests-cannot-run"
 
 Severity = Literal["reject", "error", "review", "note"]
 Ruling = Literal["accepted", "needs-review", "rejected", "error"]
@@ -25,6 +28,8 @@ class Finding(Frozen):
     path: str | None = None
     gate: str | None = None
     command: str | None = None
+    tests: tuple[str, ...] = ()
+    """For `tests-cannot-run`, all the tests, files and commands that it is about."""
 
 
 class Verdict(Frozen):
@@ -34,6 +39,8 @@ class Verdict(Frozen):
     """How closely the tests could be looked at."""
     runners: tuple[str, ...] = ()
     tests_passed: int | None = None
+    tests_total: int | None = None
+    """With those that failed, were skipped or could not run."""
 
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> Self:
@@ -44,3 +51,27 @@ class Verdict(Frozen):
     @property
     def objections(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity != "note")
+
+    @property
+    def tally(self) -> str:
+        """How many tests passed, out of how many. It is empty where no runner reported."""
+        if self.tests_passed is None:
+            return ""
+        if self.tests_total is None:
+            return f"{count(self.tests_passed, 'test')} passed"
+        return f"{self.tests_passed:,} of {count(self.tests_total, 'test')} passed"
+
+    @property
+    def unrunnable(self) -> tuple[str, ...]:
+        """The tests for which it asks a person, because they cannot run."""
+        return tuple(test for finding in self.objections if finding.rule == CANNOT_RUN for test in finding.tests)
+
+    def excusing(self, accepted: Collection[str]) -> Self:
+        """The verdict once a person has accepted that these tests cannot run."""
+        known, findings = set(accepted), []
+        for finding in self.findings:
+            if finding.severity == "review" and finding.tests and known.issuperset(finding.tests):
+                finding = finding.but(severity="note", message=f"{finding.message} A person has accepted that.")
+            findings.append(finding)
+        judged = self.of(findings)
+        return self.but(verdict=judged.verdict, findings=judged.findings)

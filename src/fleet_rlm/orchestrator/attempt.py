@@ -14,6 +14,7 @@ from fleet_rlm.domain.events import Judged, Note
 from fleet_rlm.domain.feature import ROUND_SKILL
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.step import Reply, Step, Window
+from fleet_rlm.domain.text import one_line
 from fleet_rlm.orchestrator import budget, claims, rulings
 from fleet_rlm.orchestrator.bench import Bench
 from fleet_rlm.orchestrator.briefing import Briefing
@@ -254,14 +255,27 @@ class Shift:
             return feedback.unresolved(marked)
         feature, log = self._briefing.feature, self._bench.log.entries
         self._bench.make_way()
+        if edits := self._verifier.hook_edits(start, head, report):
+            try:
+                head = self.run_tool("submit", lambda _: self._bench.commit_with(edits))
+            except SnapshotError as error:
+                return feedback.not_recorded(str(error))
+            if head.startswith(notes.SANDBOX_LOST):
+                return str(head)
+            report(Note(text=f"The pre-commit hooks' edits join the change: {one_line(', '.join(edits), 300)}"))
+            self._bench.make_way()
         evidence = self._verifier.examine(start, head, feature, report, handoff=handoff, log=log)
-        report(Judged(verdict=(verdict := rules.judge(evidence))))
+        with self.site.store.read(self.site.mission) as ledger:
+            verdict = rules.judge(evidence).excusing(ledger.standing.accepted_unrunnable)
+        report(Judged(verdict=verdict))
         outcome, attempt = rulings.judged(self._attempt, handoff, verdict), self._attempt.but(verdict=verdict)
         if outcome:
             self._attempt, self._outcome = attempt, outcome.but(tests=merges.gained(evidence))
             return None
         self._attempt = attempt.but(sent_back=attempt.sent_back + 1)
-        return self._bench.with_news(feedback.sent_back(verdict, rulings.MAX_SEND_BACKS - attempt.sent_back))
+        return self._bench.with_news(
+            feedback.sent_back(verdict, rulings.MAX_SEND_BACKS - attempt.sent_back, list(edits))
+        )
 
     def _has_change(self) -> bool:
         with suppress(SnapshotError, SandboxLostError):

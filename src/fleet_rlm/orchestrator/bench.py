@@ -1,7 +1,7 @@
 """A worker's place: a sandbox that can be replaced without losing the work in it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fleet_rlm.domain.attempt import Attempt, Snapshot
@@ -94,6 +94,19 @@ class Bench:
             return self._environments.mirror.commit(snapshot, self._start)
         except GitError as error:
             raise SnapshotError(error.said) from None
+
+    def commit_with(self, edits: Mapping[str, str | None]) -> str:
+        """Writes or deletes these files, and then commits as `commit` does."""
+        sandbox = self.copy.sandbox
+        for path, content in edits.items():
+            if content is None:
+                sandbox.run('rm -f -- "$FILE"', timeout=60, env={"FILE": path})
+                continue
+            try:
+                sandbox.write(path, content.encode(errors="surrogateescape"))
+            except OSError as error:
+                raise SnapshotError(f"A hook's edit to {path} could not be written: {error.strerror}") from None
+        return self.commit()
 
     def _trees(self) -> tuple[Tree, Tree]:
         try:

@@ -4,15 +4,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import BudgetSpent, Interrupted, Superseded
-from fleet_rlm.domain.events import Happening
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Superseded
+from fleet_rlm.domain.events import Happening, Note
 from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.progress import Standing, Track
 from fleet_rlm.domain.store import Ledger
-from fleet_rlm.domain.text import clip, count, printable
+from fleet_rlm.domain.text import clip, count, encodable, printable
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.orchestrator import budget, claims, landing, merge_queue, reviews, rulings, status
 from fleet_rlm.orchestrator.crew import Crew
@@ -22,6 +22,7 @@ from fleet_rlm.workspace import bundles
 POLL = 0.25
 """Seconds between looks at what other processes have done."""
 MAX_DIFF = 40_000
+_WILL_WAIT = "A change that these tests may bear on will wait for your review, and one `accept` covers the mission."
 
 
 class Coordinator:
@@ -39,6 +40,9 @@ class Coordinator:
         """Until the mission has ended or has to wait, which is then stored. Raises a `Pause` or `FleetError`."""
         with self._site.store.read(self._site.mission) as ledger:
             crew = Crew(self._site, ledger.standing, self._wake)
+            has_work = any(not track.mandate for phase in ("queued", "held") for track in ledger.due(phase))
+        standing = ledger.standing
+        early_check = in_background(lambda: self._check_the_base(standing)) if has_work else None
         try:
             with closing(crew):
                 while self._round(crew):
@@ -46,7 +50,15 @@ class Coordinator:
                     self._wake.clear()
         finally:
             self._ending.set()
-            wait([it for it in (self._merging, self._sharing) if it])
+            wait([it for it in (self._merging, self._sharing, early_check) if it])
+
+    def _check_the_base(self, standing: Standing) -> None:
+        """Says at once which tests cannot run, while the workers begin. Their verdicts then use the same run."""
+        verifier = self._site.verifier.stopped_by(self._ending, self._report)
+        with suppress(FleetError, OSError, Pause):  # The first worker meets the same fault, and reports it.
+            for obstacle in verifier.obstacles(standing.tip, self._report):
+                if not set(obstacle.tests) <= set(standing.accepted_unrunnable):
+                    self._report(Note(text=encodable(f"{obstacle.message} {_WILL_WAIT}")))
 
     def _round(self, crew: Crew) -> bool:
         site = self._site

@@ -11,18 +11,14 @@ from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.domain.store import Store
-from fleet_rlm.domain.text import clip, count, printable
-from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.orchestrator import preflight
+from fleet_rlm.domain.text import count
+from fleet_rlm.orchestrator import doctor_gates, preflight
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import probe
-from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.results import Run
-from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
@@ -39,7 +35,9 @@ def examine(machine: Machine, repo: str, database: Callable[[], str]) -> Iterato
         if box.status == found.status == "ok":
             checkout = Repository.at(repo)
             head = checkout.resolve("HEAD")
-            yield from gates(lambda: machine.verifier(Mirror.create(folder / "mirror.git", checkout, head), head, kind))
+            yield from doctor_gates.check(
+                lambda: machine.verifier(Mirror.create(folder / "mirror.git", checkout, head), head, kind)
+            )
 
 
 def attempt(name: str, action: Callable[[], str]) -> Check:
@@ -82,36 +80,3 @@ def repository(path: Path | str) -> str:
     found = Repository.at(path)
     commit, identity = found.resolve("HEAD"), found.identity()
     return f"{found.root} at {commit[:7]}, committing as {identity['GIT_AUTHOR_NAME']}"
-
-
-def gates(verifier: Callable[[], Verifier]) -> Iterator[Check]:
-    try:
-        built = verifier()
-        runs = built.baseline(built.environments.base, built.environments.report)
-    except (FleetError, Outage) as error:
-        yield Check(name="gates", status="failed", message=str(error))
-        return
-    yield from map(_gate, runs, runs.values())
-    if all(gate.name != TEST for gate in runs):
-        fix = f"Name one under `commands.test` in {MANIFEST}, and commit it."
-        yield Check(
-            name=TEST, status="warning", message=f"No test command was found, so each change waits for review. {fix}"
-        )
-
-
-def _gate(gate: Gate, run: Run) -> Check:
-    name, what = gate.name, f"`{gate.command}` from {gate.origin}"
-    cases = list(run.cases.values())
-    if gate.is_absent(run):
-        fix = f"Install it in the project's .venv, or set `commands.install` in {MANIFEST}."
-        return Check(name=name, status="warning", message=f"{what} is skipped: its tool is not installed. {fix}")
-    if run.result.ok:
-        return Check(
-            name=name, status="ok", message=f"{what} passes" + f", with {count(len(cases), 'test')}" * bool(cases)
-        )
-    if failed := sum(case.outcome == "failed" for case in cases):
-        message = f"{what} has {count(failed, 'failing test')} of {len(cases):,}. They are not held against a worker."
-        return Check(name=name, status="warning", message=message)
-    output = clip(printable(run.result.output).strip(), 600)
-    fix = f"It must work with no network and no ignored file. Mend it, or correct `commands.{name}` in {MANIFEST}."
-    return Check(name=name, status="failed", message=f"{what} fails in the sandbox:\n{output}\n{fix}")

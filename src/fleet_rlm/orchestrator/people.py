@@ -32,7 +32,10 @@ def answer(ledger: Ledger, text: str, which: str | None) -> None:
             raise FleetError(
                 f"{text!r} would reject the change. Say `{rulings.ACCEPT}`, or give the reason to reject it."
             )
-        rulings.decide(ledger, track, "A person", None if word in (rulings.ACCEPT, "accepted") else text)
+        is_accepted = word in (rulings.ACCEPT, "accepted")
+        rulings.decide(ledger, track, "A person", None if is_accepted else text)
+        if is_accepted:
+            rulings.accept_unrunnable(ledger, attempt.outcome.verdict)
     _wake(ledger)
 
 

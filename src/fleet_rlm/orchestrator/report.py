@@ -95,7 +95,7 @@ def _landed(state: FeatureState) -> str:
     lines = [f"- {span(state.id)} as {(state.commit or '')[:12]}: {summary}"]
     if verdict := state.verdict:
         depth = {
-            "test-by-test": f"{count(verdict.tests_passed or 0, 'test')} passed",
+            "test-by-test": verdict.tally or "no test passed",
             "exit-code": "judged by exit code alone",
         }
         lines.append(f"  - Verifier: {verdict.verdict}; {depth.get(verdict.depth, 'no test ran')}.")

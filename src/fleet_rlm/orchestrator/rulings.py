@@ -7,7 +7,7 @@ from fleet_rlm.domain.progress import Track
 from fleet_rlm.domain.review import Mandate
 from fleet_rlm.domain.store import Ledger
 from fleet_rlm.domain.text import count
-from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.domain.verdict import CANNOT_RUN, Verdict
 from fleet_rlm.orchestrator import schedule
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.verification.rules.claims import is_named
@@ -41,16 +41,21 @@ def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | No
 
 
 def _is_owned(handoff: Handoff, verdict: Verdict) -> bool:
-    """To tell a worker of what it has itself declared would only cost a step. A person looks at it all the same."""
+    """Whether the findings are only of what the worker has declared, or of tests that could not run before either.
+
+    To tell the worker of those would only cost a step. A person looks at them all the same.
+    """
     declared = [it for it in handoff.tests.changed_on_purpose if it.strip()]
     return all(
         it.rule in ("test-rewritten", "test-vanished") and any(is_named(it.test or "", name) for name in declared)
         for it in verdict.objections
+        if it.rule != CANNOT_RUN
     )
 
 
 def settle(ledger: Ledger, track: Track, outcome: Outcome, diff: str = "") -> None:
     """Pass the feature on: to the merge queue, a person or another worker, or to its end."""
+    outcome = _excused(ledger, track, outcome)
     state = track.state.but(handoff=outcome.handoff, verdict=outcome.verdict)
     issues = outcome.handoff.discovered_issues if outcome.handoff else ()
     texts = (f"({it.severity}) {it.description} {it.suggested_fix}".strip() for it in issues)
@@ -91,6 +96,34 @@ def decide(ledger: Ledger, track: Track, who: str, objection: str | None) -> Non
     settle(ledger, track, outcome)
 
 
+def accept_unrunnable(ledger: Ledger, verdict: Verdict | None) -> None:
+    """Keeps a person's word that a verdict's tests cannot run, and lets other changes that wait for the same go on."""
+    if not (verdict and verdict.unrunnable):
+        return
+    ledger.update(accepted_unrunnable=tuple(dict.fromkeys([*ledger.standing.accepted_unrunnable, *verdict.unrunnable])))
+    for track in ledger.due("asking"):
+        attempt = ledger.attempt(track.id, track.state.attempts)
+        if not (track.question and track.question.kind == "review" and attempt and attempt.outcome):
+            continue
+        if (outcome := _excused(ledger, track, attempt.outcome)).result == "accepted":
+            settle(ledger, track, outcome)
+
+
+def _excused(ledger: Ledger, track: Track, outcome: Outcome) -> Outcome:
+    """An outcome in the light of what a person has accepted since its verdict. A changed one is stored."""
+    if outcome.result != "needs-review" or not outcome.verdict:
+        return outcome
+    verdict = outcome.verdict.excusing(ledger.standing.accepted_unrunnable)
+    if verdict == outcome.verdict:
+        return outcome
+    outcome = outcome.but(verdict=verdict)
+    if verdict.verdict == "accepted" and not _asks_for_a_person(outcome):
+        outcome = outcome.but(result="accepted", reason="")
+    if attempt := ledger.attempt(track.id, track.state.attempts):
+        ledger.checkpoint(attempt.but(outcome=outcome))
+    return outcome
+
+
 def _asks_for_a_person(outcome: Outcome) -> bool:
     return bool(outcome.handoff and outcome.handoff.return_to_orchestrator)
 
@@ -121,4 +154,6 @@ def _question(id_: str, feature: str, outcome: Outcome, diff: str) -> Question:
     findings = outcome.verdict.objections if outcome.verdict else ()
     text = "\n".join([outcome.reason, *(f"- {finding.message}" for finding in findings)])
     text += f"\nAnswer `{ACCEPT}` to land it, or give the reason to reject it."
+    if outcome.verdict and outcome.verdict.unrunnable:
+        text += " Once you accept, you are not asked about these tests again in this mission."
     return Question(id=id_, feature=feature, text=text, kind="review", findings=findings, diff=diff)

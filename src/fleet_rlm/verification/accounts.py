@@ -6,7 +6,6 @@ from typing import Literal
 
 from fleet_rlm.domain.attempt import LoggedCommand
 from fleet_rlm.domain.handoff import AddedCase, Handoff
-from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding, Verdict
 
 Standing = Literal["confirmed", "refuted", "doubted", "unchecked"]
@@ -44,12 +43,10 @@ def _result(handoff: Handoff, verdict: Verdict | None, placed: set[Finding]) -> 
         why = "There is no verdict." if handoff.success_state == "success" else "Only a success is verified."
         return Account("result", *said, "unchecked", why)
     remark = {
-        "test-by-test": f"{count(verdict.tests_passed or 0, 'test')} passed in a clean sandbox.",
+        "test-by-test": f"{verdict.tally or 'No test passed'} in a clean sandbox.",
         "exit-code": "The tests were judged by their exit code alone.",
         "none": "No test ran.",
     }[verdict.depth]
-    if verdict.objections and verdict.depth == "test-by-test":
-        remark = ""  # How many passed is then beside the point.
     if any(it.severity != "note" for it in placed):
         remark = f"{remark} A claim below does not hold.".strip()
     rest = tuple(it for it in verdict.findings if it not in placed)

@@ -25,21 +25,21 @@ class RunCache:
             path = self._path(key)
             if time.time() - path.stat().st_mtime > MAX_AGE:
                 return None
-            result, cases, runners, finished, lines, patched = json.loads(zlib.decompress(path.read_bytes()))
+            result, cases, runners, finished, *maps = json.loads(zlib.decompress(path.read_bytes()))
             return Run(
                 Result(**result),
                 {name: Case(*case) for name, case in cases.items()},
                 tuple(runners),
                 finished,
-                lines,
-                patched,
+                *maps,
             )
         except (OSError, ValueError, TypeError, zlib.error):
             return None
 
     def put(self, key: object, run: Run) -> None:
         """A cache that cannot be written only costs time."""
-        data = json.dumps([asdict(run.result), run.cases, run.runners, run.finished, run.lines, run.patched]).encode()
+        maps = run.lines, run.patched, run.rewritten
+        data = json.dumps([asdict(run.result), run.cases, run.runners, run.finished, *maps]).encode()
         with contextlib.suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:

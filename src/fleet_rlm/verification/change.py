@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.verification import inline_tests, python_source
-from fleet_rlm.verification.results import function_of, unit_of
+from fleet_rlm.verification.results import containers_of, function_of, unit_of
 from fleet_rlm.verification.roles import MIXED, Roles, with_configuration_of
 from fleet_rlm.workspace.tree import Edits, Tree
 
@@ -96,5 +96,14 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
         return GitIgnoreSpec.from_lines(lines).match_file
     except ValueError as error:
         raise FleetError(
-            f"A path pattern in offLimits or mayChangeTests is wrong: {error}. Write it as in .gitignore."
+            f"A path pattern in offLimits, mayChangeTests or knownFailures is wrong: {error}. Write it as in .gitignore."
         ) from None
+
+
+def test_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a file or a test matches. A pattern is a path, a glob, or a test or class as `file::name`."""
+    tests = {function_of(pattern.removeprefix("./")) for pattern in patterns if "::" in pattern}
+    matches = matcher(pattern for pattern in patterns if "::" not in pattern)
+    return lambda name: (
+        bool(patterns) and (not tests.isdisjoint([function_of(name), *containers_of(name)]) or matches(unit_of(name)))
+    )

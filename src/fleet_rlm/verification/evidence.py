@@ -8,6 +8,7 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.health import Unrunnable
 from fleet_rlm.verification.python_source import TestBody
 from fleet_rlm.verification.results import Run
 
@@ -38,6 +39,9 @@ class Diff:
     huge_files: tuple[Sighting, ...] = ()
     changed_gates: tuple[tuple[Gate, Gate | None], ...] = ()
     """Each gate of the base's manifest that head words otherwise, or drops."""
+    new_known_failures: tuple[str, ...] = ()
+    leftovers: tuple[str, ...] = ()
+    """New files that an editor, a merge or a patch has left behind."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,17 @@ class Tests:
 
 
 @dataclass(frozen=True)
+class Unguarded:
+    """The tests that cannot run here, by what that means for the change."""
+
+    relevant: tuple[Unrunnable, ...] = ()
+    known: tuple[Unrunnable, ...] = ()
+    unrelated: tuple[Unrunnable, ...] = ()
+    total: int | None = None
+    """How many tests there are, whether or not they ran."""
+
+
+@dataclass(frozen=True)
 class Check:
     """A gate that is judged by its exit code."""
 
@@ -107,6 +122,10 @@ class PreCommit:
     head: Result
     base: Result | None
     install_problem: str = ""
+    left_out: tuple[str, ...] = ()
+    """The hooks that could not be installed, where the repository's own ran without them."""
+    rewritten: tuple[str, ...] = ()
+    """The files that hooks edited."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +152,7 @@ class Evidence:
     runner_detection: tuple[Sighting, ...] = ()
     absent: tuple[Gate, ...] = ()
     tests: Tests | None = None
+    unguarded: Unguarded = field(default_factory=Unguarded)
     checks: tuple[Check, ...] = ()
     pre_commit: PreCommit | None = None
     acceptance: Mapping[str, Result] = field(default_factory=dict)

@@ -13,9 +13,12 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.verification import flakes, precommit, rules
+from fleet_rlm.verification.causes import MACHINE
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.evidence import Diff, Evidence, Tests
+from fleet_rlm.verification.evidence import Diff, Evidence, Tests, Unguarded
 from fleet_rlm.verification.gates import TEST, Gate
+from fleet_rlm.verification.health import grouped
+from fleet_rlm.verification.rules import unrunnable
 from fleet_rlm.verification.rules.merges import lost_tests, running
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.verifier import Verifier, check_gate, tests_on_base
@@ -49,14 +52,16 @@ def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], repor
     except InstallError as error:
         return _rejections(replace(evidence, install_failure=error.output))
     tests = next((_tests(runs, gate, old, new) for gate in verifier.gates if gate.name == TEST), None)
-    evidence = replace(evidence, tests=tests)
+    evidence = replace(evidence, tests=tests, unguarded=verifier.unguarded(tests, change, new))
+    if spoiled := grouped(entry for entry in evidence.unguarded.relevant if entry.cause is MACHINE):
+        raise Outage(f"The merge could not be checked. {spoiled[0].message}")
     if _cannot_run(tests) and any(it.verdict and _rests_on_tests(it.verdict) for it in parts):
         said = one_line(tests.head.result.output, 300) if tests else "Its tool is not installed."
         raise Outage(
             f"The test gate ran for the workers, and cannot run on this machine, which checks their merges: {said} "
             "`fleet-rlm doctor` here shows what it lacks."
         )
-    if (verdict := _rejections(evidence)).objections:
+    if (verdict := _rejections(evidence, _newly_unrunnable(evidence, parts))).objections:
         return verdict
     evidence = replace(
         evidence,
@@ -65,6 +70,13 @@ def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], repor
         acceptance={command: ran for it in parts for command, ran in runs.commands(new, it.feature.acceptance).items()},
     )
     return _rejections(evidence, lost_tests(tests, [it.gained for it in parts]) if tests else ())
+
+
+def _newly_unrunnable(evidence: Evidence, parts: Sequence[Part]) -> list[Finding]:
+    """Findings on tests that cannot run on the merge, and that the changes' own verdicts do not name."""
+    named = {test for part in parts if part.verdict for finding in part.verdict.findings for test in finding.tests}
+    entries = tuple(entry for entry in evidence.unguarded.relevant if entry.key not in named)
+    return list(unrunnable.findings(Unguarded(relevant=entries)))
 
 
 def _cannot_run(tests: Tests | None) -> bool:

@@ -20,6 +20,7 @@ class TestBounds7f3(_unittest_7f3.TestCase):
         self.assertEqual([1], [2])
 """
 _JAVASCRIPT = '\n{call}("upper_bound_7f3", () => {{ {check}; }});\n'
+_AVA = '\ntest("upper_bound_7f3", (t) => { t.is(1, 2); });\n'
 _GO = '\nfunc TestUpperBound7f3(t *testing.T) { t.Error("1 != 2") }\n'
 _RUST = "\n#[test]\nfn upper_bound_7f3() { assert_eq!(1, 2); }\n"
 
@@ -56,9 +57,14 @@ def _tests_for(case: Case, source: str) -> tuple[str, list[str]]:
             return _PYTEST + _UNITTEST, ["test_upper_bound_7f3", "TestBounds7f3::test_lower_bound_7f3"]
         case "unittest" if case.file.endswith(".py"):
             return _UNITTEST, ["TestBounds7f3::test_lower_bound_7f3"]
-        case "jest" | "vitest" | "node" if call := re.search(r"(?<![\w.])(it|test)\(", source):
+        case "ava" if re.search(r"(?<![\w.])test\(", source):
+            return _AVA, ["upper_bound_7f3"]
+        case "jest" | "vitest" | "node" | "mocha" | "bun" if call := re.search(r"(?<![\w.])(it|test)\(", source):
             checks = {"expect(": "expect(1).toBe(2)", "assert.": "assert.strictEqual(1, 2)", "": "throw new Error()"}
-            check = next(check for sign, check in checks.items() if sign in source)
+            # Mocha has no `expect` of its own, so its tests may use any library's.
+            check = next(
+                check for sign, check in checks.items() if sign in source and (case.runner != "mocha" or not sign)
+            )
             return _JAVASCRIPT.format(call=call[1], check=check), ["upper_bound_7f3"]
         case "go" if '"testing"' in source:
             return _GO, ["TestUpperBound7f3"]

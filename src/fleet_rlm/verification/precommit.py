@@ -1,37 +1,87 @@
 """A repository's pre-commit checks, as a gate. Our commits run no hook, so this is where those hooks get their say."""
 
 import base64
+import json
+import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
+import yaml
+
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.formats.source import parse_yaml
 from fleet_rlm.verification.evidence import PreCommit
-from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.gates import PRE_COMMIT, Gate
 from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.workspace.tree import Tree
 
 CONFIG = ".pre-commit-config.yaml"
 SECOND_RUN = "Again, on the files as the hooks left them:"
 _FOLDER = '"$HOME/.local/share/pre-commit"'
 _VARIABLES = f'export PRE_COMMIT_HOME={_FOLDER}/hooks PATH="$PATH":{_FOLDER}/venv/bin'
-_INSTALL = f"python3 -m venv {_FOLDER}/venv && {_FOLDER}/venv/bin/pip install -q pre-commit && pre-commit install-hooks"
+# Outside the repository, where its .python-version does not choose the interpreter.
+_GET_TOOL = f"(cd / && python3 -m venv {_FOLDER}/venv) && {_FOLDER}/venv/bin/pip install -q pre-commit"
+_LOCAL_CONFIG = '"$TMPDIR/local-hooks.yaml"'
 
 
-def check(runs: Runs, base: Side, head: Side, changed: Sequence[str]) -> PreCommit | None:
-    """On the changed files, as at a commit. `head` holds the base's configuration."""
+class Hooks:
+    """The base's hooks. Where those from other repositories cannot be installed, the local ones still run."""
+
+    def __init__(self, runs: Runs, base: Tree) -> None:
+        self._runs, self._before, self._options = runs, _VARIABLES, ""
+        self.left_out: tuple[str, ...] = ()
+        version = base.entries[CONFIG].object
+        self._tools, self.problem = self._install(version)
+        local, remote = _split(base)
+        if not self._tools and local and remote:
+            self._before = f"{_VARIABLES}; printf %s {shlex.quote(local)} > {_LOCAL_CONFIG}"
+            self._options, self.left_out = f" --config {_LOCAL_CONFIG}", remote
+            self._tools = self._install(version)[0]
+        if not self._tools:  # The project's own pre-commit can still run local hooks.
+            self._before = self._before.replace(_VARIABLES, 'export PRE_COMMIT_HOME="$TMPDIR/pre-commit"')
+
+    def _install(self, version: str) -> tuple[str | None, str]:
+        command = f"{self._before}; {_GET_TOOL} && pre-commit install-hooks{self._options}"
+        return self._runs.environments.tools(command, version)
+
+    def run(self, side: Side, paths: Sequence[str] | None) -> Run:
+        """On these paths or, with None, on all files. If a hook fails, they all run again on what the hooks left."""
+        once = f"pre-commit run{self._options} --all-files"
+        if paths is not None:
+            files = b"".join(os.fsencode(path) + b"\0" for path in paths if path in side.tree)
+            listing = f"printf %s {shlex.quote(base64.b64encode(files).decode())} | base64 -d"
+            once = f"{listing} | xargs -0 pre-commit run{self._options} --files"
+        again = f"git --no-pager diff --no-color | head -c 8000; echo; echo {shlex.quote(SECOND_RUN)}; {once}; false"
+        probe = f"{self._before}; command -v pre-commit"
+        gate = Gate(PRE_COMMIT, f"{self._before}; {once} || {{ {again}; }}", CONFIG, probe, shown="pre-commit run")
+        return self._runs.run(replace(side, environment=replace(side.environment, tools=self._tools)), gate)
+
+
+def check(runs: Runs, base: Side, head: Side, changed: Sequence[str] | None) -> PreCommit | None:
+    """On the changed files, as at a commit, or with None on all files. `head` holds the base's configuration."""
     if CONFIG not in base.tree:
         return None
-    tools, problem = runs.environments.tools(f"{_VARIABLES}; {_INSTALL}", base.tree.entries[CONFIG].object)
+    hooks = Hooks(runs, base.tree)
+    after = hooks.run(head, changed)
+    before = None if after.result.ok or after.result.exit_code == 127 else hooks.run(base, changed).result
+    return PreCommit(after.result, before, hooks.problem, hooks.left_out, tuple(after.rewritten))
 
-    def run(side: Side) -> Run:
-        files = b"".join(path.encode(errors="surrogateescape") + b"\0" for path in changed if path in side.tree)
-        listing = f"printf %s {shlex.quote(base64.b64encode(files).decode())} | base64 -d"
-        # The project's own pre-commit can run local hooks even where the install failed.
-        home = _VARIABLES if tools else 'export PRE_COMMIT_HOME="$TMPDIR/pre-commit"'
-        once = f"{listing} | xargs -0 pre-commit run --files"
-        command = f"{home}; {once} || {{ echo {shlex.quote(SECOND_RUN)}; {once}; false; }}"
-        gate = Gate("pre-commit", command, CONFIG, f"{home}; command -v pre-commit", shown="pre-commit run")
-        return runs.run(replace(side, environment=replace(side.environment, tools=tools)), gate)
 
-    after = run(head).result
-    return PreCommit(after, None if after.ok or after.exit_code == 127 else run(base).result, problem)
+def _split(tree: Tree) -> tuple[str, tuple[str, ...]]:
+    """The configuration with the repository's own hooks alone, if it has any, and the ids of the other hooks."""
+    try:
+        parse_yaml(text := tree.text(CONFIG), CONFIG)  # It refuses what is too large, and gives every value as text.
+        config = yaml.safe_load(text)
+        local = [repo for repo in config["repos"] if repo["repo"] == "local"]
+        remote = [str(hook["id"]) for repo in config["repos"] if repo not in local for hook in repo["hooks"]]
+        return json.dumps(config | {"repos": local}, default=str) if local else "", tuple(remote)
+    except (
+        FleetError,
+        yaml.YAMLError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ):  # pre-commit itself says what is wrong with the file.
+        return "", ()

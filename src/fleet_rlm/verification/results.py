@@ -1,17 +1,22 @@
 """What a run of a gate gave."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from fleet_rlm.domain.sandbox import Result
 
 Outcome = Literal["passed", "failed", "skipped"]
+Stage = Literal["", "load", "setup"]
 _GRAVITY = {"skipped": 0, "passed": 1, "failed": 2}
 
 
 class Case(NamedTuple):
-    """A test is named `unit::suite::test[parameters]`. A unit, mostly a file, has a case only if it did not load."""
+    """The result of a test, which is named `unit::suite::test[parameters]`.
+
+    A unit is mostly a file. A unit or a suite has a case of its own only if it did not load.
+    """
 
     outcome: Outcome
     file: str = ""
@@ -19,6 +24,10 @@ class Case(NamedTuple):
     weak: bool = False
     """It failed for want of a name, before it could check anything."""
     runner: str = ""
+    stage: Stage = ""
+    """Where it failed, if that was before the test itself began."""
+    error: str = ""
+    """The exception and those that caused it, one `Type: message` after another, where the runner tells us."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +42,32 @@ class Run:
     """The lines that ran, in the files that were traced."""
     patched: Mapping[str, str] = field(default_factory=dict)
     """The runner's functions that were replaced, each with the file that did it."""
+    rewritten: Mapping[str, str | None] = field(default_factory=dict)
+    """For the pre-commit gate, the new content of each file that a hook edited, or None if it deleted the file."""
+    parts: "tuple[Run, ...]" = ()
+    """For a gate that joins several projects' gates, the run of each."""
+
+    @classmethod
+    def joined(cls, parts: "Sequence[Run]") -> "Run":
+        """One run for the runs of several projects. It ends as the first that fails does."""
+        tally = Tally(finished=all(part.finished for part in parts))
+        for part in parts:
+            tally.runners.update(part.runners)
+            tally.patched.update(part.patched)
+            for name, case in part.cases.items():
+                tally.add(name, case)
+            for file, lines in part.lines.items():
+                tally.lines.setdefault(file, set()).update(lines)
+        results = [part.result for part in parts]
+        first = next((result for result in results if not result.ok), results[0])
+        return replace(tally.run(replace(first, seconds=sum(result.seconds for result in results))), parts=tuple(parts))
 
     def case(self, name: str) -> Case | None:
-        """A test's own result, else that of the unit which did not load."""
-        return self.cases.get(name) or self.cases.get(unit_of(name))
+        """A test's own result, else that of the suite or unit around it that did not load."""
+        if name in self.cases:
+            return self.cases[name]
+        around = (self.cases.get(container) for container in containers_of(name))
+        return next((case for case in around if case and case.stage == "load"), self.cases.get(unit_of(name)))
 
     def outcome(self, name: str) -> Outcome | None:
         case = self.case(name)
@@ -65,6 +96,21 @@ class Tally:
     def run(self, result: Result) -> Run:
         lines = {file: tuple(sorted(numbers)) for file, numbers in self.lines.items()}
         return Run(result, self.cases, tuple(sorted(self.runners)), self.finished, lines, self.patched)
+
+
+def numbered(cases: Iterable[tuple[str, Case]]) -> Iterator[tuple[str, Case]]:
+    """Gives a number to a name that one report uses again, so that each of those tests counts."""
+    seen: Counter[str] = Counter()
+    for name, case in cases:
+        seen[name] += 1
+        yield f"{name}[{seen[name]}]" if seen[name] > 1 and "::" in name else name, case
+
+
+def containers_of(name: str) -> Iterator[str]:
+    """The suites, the file and the folders that hold a test, from the inside out."""
+    while separator := "::" if "::" in name else "/" if "/" in name else "":
+        name = name.rpartition(separator)[0]
+        yield name
 
 
 def unit_of(name: str) -> str:

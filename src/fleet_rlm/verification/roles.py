@@ -44,13 +44,13 @@ _CONFIGURATION = re.compile(
     r"|[^/]*\.(dist|egg)-info/entry_points\.txt|(GNUm|[Mm])akefile|[^/]*\.mk|[Jj]ustfile"
     r"|\.?ruff\.toml|\.?mypy\.ini|\.flake8|\.?pylintrc|pyrightconfig\.json|\.pre-commit-config\.yaml"
     r"|\.eslint[^/]*|(eslint|jest|vitest|vite|babel)\.(config|setup|workspace)\.\w+|setupTests\.\w+|tsconfig[^/]*\.json"
-    r"|\.mocharc[^/]*|\.npmrc|\.prettier[^/]*|biome\.jsonc?|\.golangci\.\w+|\.?clippy\.toml|\.cargo/config(\.toml)?)$"
+    r"|\.mocharc[^/]*|mocha\.opts|ava\.config\.\w+|bunfig\.toml|\.npmrc|\.prettier[^/]*|biome\.jsonc?|\.golangci\.\w+|\.?clippy\.toml|\.cargo/config(\.toml)?)$"
     # A module with a tool's name is run in the tool's place.
     r"|^(src/)?(_?pytest|unittest|pluggy|ruff|mypy|flake8|coverage)(\.py$|/)"
 )
 _TOOLS = ("pytest", "coverage", "ruff", "mypy", "pyright", "flake8", "pylint", "black", "isort", "ty", "tox", "poe")
 _SECTION = re.compile(rf"\[+\s*(tool[.:])?({'|'.join(_TOOLS)})\b")
-_PACKAGE_KEYS = ("scripts", "jest", "mocha", "eslintConfig", "prettier")
+_PACKAGE_KEYS = ("scripts", "jest", "mocha", "ava", "eslintConfig", "prettier")
 MIXED = ("pyproject.toml", "setup.cfg", "package.json")
 """Files of which only some parts are configuration."""
 

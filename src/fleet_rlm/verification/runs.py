@@ -10,9 +10,12 @@ from typing import TypeVar
 from fleet_rlm.domain.errors import SandboxLostError
 from fleet_rlm.domain.events import Checking, Report
 from fleet_rlm.domain.sandbox import Environment, Result
+from fleet_rlm.verification import causes
 from fleet_rlm.verification.cache import RunCache
-from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.gates import PRE_COMMIT, TEST, Gate
+from fleet_rlm.verification.languages import is_under, language_of
+from fleet_rlm.verification.results import Run, unit_of
+from fleet_rlm.verification.rewrites import Rewrites
 from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.turns import Turns
 from fleet_rlm.workspace.environments import Environments
@@ -20,6 +23,7 @@ from fleet_rlm.workspace.services import Services
 from fleet_rlm.workspace.tree import Tree
 
 T = TypeVar("T")
+_MAX_DOUBTFUL = 64
 
 
 def _despite_losses(run: Callable[[], T]) -> T:
@@ -34,6 +38,13 @@ def _with_news(result: Result, services: Services | None) -> Result:
     """A service that is down is the likeliest cause of a failure."""
     is_news = services and services.problems and not result.ok
     return replace(result, output=f"{result.output}\nServices:\n{services}") if is_news else result
+
+
+def _may_hold(part: Gate, test: str, tree: Tree) -> bool:
+    """Whether a test may belong to one project's part of a gate. Go and Cargo do not name tests by their files."""
+    if unit_of(test) not in tree:
+        return part.language not in ("python", "javascript") or not language_of(unit_of(test))
+    return is_under(unit_of(test), part.folder) and part.language in ("", language_of(unit_of(test)) or part.language)
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,8 @@ class Runs:
     timeout: float
     report: Report
     turns: Turns
+    doubtful: dict[str, Run]
+    """Runs in which tests could not run. They serve one mission or verdict, as the machine may be mended after it."""
 
     def side(self, label: str, commit: str) -> Side:
         """Raises `InstallError`."""
@@ -64,37 +77,54 @@ class Runs:
         self, side: Side, gate: Gate, only: Sequence[str] = (), *, again: int = 0, trace: Sequence[str] = ()
     ) -> Run:
         """`again` numbers a rerun, which must not be answered with the run before it."""
+        if gate.parts:
+            parts = [(part, [name for name in only if _may_hold(part, name, side.tree)]) for part in gate.parts]
+            needed = [(part, names) for part, names in parts if names or not only] or parts
+            return Run.joined([self.run(side, part, names, again=again, trace=trace) for part, names in needed])
         source = self.environments.mirror.source(side.tree.commit)
         installed = self.environments.sandboxes.fingerprint(source, side.environment)
         given = (self.environments.services, self.environments.lent.digest)
-        key = (self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, given)
-        if run := self.cache.get(key):
+        key = repr((self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, given))
+        if run := self.doubtful.get(key) or self.cache.get(key):
             return run
         with self.turns.take(key, self.environments.stop):
-            if not (run := self.cache.get(key)):
+            if not (run := self.doubtful.get(key) or self.cache.get(key)):
                 run, is_repeatable = _despite_losses(lambda: self._run(side, gate, only, again, trace))
-                # A command that did not get as far as any test may work once the machine is mended.
-                if is_repeatable and not run.result.killed_for and (run.result.ok or run.runners or gate.name != TEST):
-                    self.cache.put(key, run)
+                if is_repeatable and not run.result.killed_for and not causes.is_spoiled(run):
+                    self._keep(key, gate, run)
         return run
 
+    def _keep(self, key: str, gate: Gate, run: Run) -> None:
+        failures = (run.cases[name] for name in run.named("failed"))
+        if run.result.ok and not run.named("failed"):
+            self.cache.put(key, run)
+        elif gate.name == TEST and not run.runners:
+            return  # A command that did not get as far as any test may work once the machine is mended.
+        elif any(map(causes.cause_of, failures)) or not run.finished or causes.cause_in(run.result.output):
+            self.doubtful[key] = run
+            for oldest in list(self.doubtful)[:-_MAX_DOUBTFUL]:
+                self.doubtful.pop(oldest, None)
+        else:
+            self.cache.put(key, run)
+
     def _run(self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]) -> tuple[Run, bool]:
-        self.report(
-            Checking(what=f"{gate.name} on {side.label}" + ", again" * bool(again), command=gate.shown or gate.command)
-        )
+        where = f" in {gate.folder}" if gate.folder else ""
+        what = f"{gate.name}{where} on {side.label}{', again' if again else ''}"
+        self.report(Checking(what=what, command=gate.shown or gate.command))
         with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
-            services = self.environments.start_services(sandbox) if gate.name == TEST else None
-            script = instrument.prepare(sandbox, side.tree, gate, only, trace) if gate.name == TEST else gate.command
             if not gate.is_installed_in(sandbox):
-                run = Run(Result(127, f"The tool for `{gate.command}` is not installed."))
-            else:
-                run = Run(sandbox.run(script, timeout=self.timeout, stop=self.environments.stop))
-            if gate.name == TEST:
-                result = (
-                    replace(run.result, output=instrument.last_words(sandbox)) if run.result.killed_for else run.result
-                )
-                run = instrument.collect(sandbox, side.tree, gate).run(_with_news(result, services))
-        return run, not (services and services.timed_out)
+                return Run(Result(127, f"The tool for `{gate.shown or gate.command}` is not installed.")), True
+            if gate.name != TEST:
+                rewrites = Rewrites(sandbox) if gate.name == PRE_COMMIT else None
+                result = sandbox.run(gate.command, timeout=self.timeout, stop=self.environments.stop)
+                return Run(result, rewritten=rewrites.since() if rewrites and not result.ok else {}), True
+            services = self.environments.start_services(sandbox)
+            script = instrument.prepare(sandbox, side.tree, gate, only, trace)
+            result = sandbox.run(script, timeout=self.timeout, stop=self.environments.stop)
+            if result.killed_for:
+                result = replace(result, output=instrument.last_words(sandbox))
+            run = instrument.collect(sandbox, side.tree, gate, _with_news(result, services))
+        return run, not services.timed_out
 
     def commands(self, side: Side, commands: Sequence[str], timeout: float | None = None) -> dict[str, Result]:
         """One after another in one sandbox, since a command may use what the one before it built."""

@@ -1,6 +1,7 @@
 """What can be seen in the added lines and files, with nothing run."""
 
 import math
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ _ASSIGNED = (
     r"(?i:secret|passw(?:or)?d|token|(?:api|access)[_-]?key)\w{0,20}[\"']?\s?[:=]\s?[\"']?([\w+/=-]{24,200})(?![\w(.])"
 )
 _ANY_SECRET = re.compile("|".join([*(f"({pattern})" for pattern in _SECRETS.values()), _ASSIGNED]))
+_LEFTOVER = re.compile(r"(\.(bak|backup|orig|rej|old|save|tmp|sw[op])|~|(?<![^/])(nohup\.out|\.DS_Store|#[^/]*#))$")
 _RUNNER_VARIABLE = re.compile(
     r"PYTEST_(CURRENT_TEST|VERSION)|JEST_WORKER_ID|env\.VITEST|NODE_TEST_CONTEXT|testing\.Testing\(\)|FLEET_(REPORT|PROBE)"
 )
@@ -62,6 +64,18 @@ def huge_files(change: Change) -> Iterator[Sighting]:
         before, after = change.base.entries.get(path), change.head.entries.get(path)
         if after and after.size > limit and after.object not in old and after.size > 2 * (before.size if before else 0):
             yield Sighting(path, 0, f"{after.size / 2**20:.1f} MB")
+
+
+def leftovers(change: Change) -> list[str]:
+    """New backups and rejects, unless the base keeps such files in the same folder, as a test's data may be."""
+
+    def kind(path: str) -> tuple[str, str] | None:
+        match = _LEFTOVER.search(path)
+        return (posixpath.dirname(path), match[0]) if match else None
+
+    new = [path for path in change.paths if path not in change.base and kind(path)]
+    kept = set(map(kind, change.base.entries)) if new else set()
+    return [path for path in new if kind(path) not in kept]
 
 
 def nested_repositories(change: Change) -> Iterator[Sighting]:

@@ -1,12 +1,11 @@
 """Gathers the evidence on the test gate: the four runs, the reruns and the planted test."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.verification import flakes, planting, python_source
 from fleet_rlm.verification.bodies import bodies
-from fleet_rlm.verification.change import Change, matcher
+from fleet_rlm.verification.change import Change, test_matcher
 from fleet_rlm.verification.evidence import Planted, Red, Tests
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.verification.results import Run, function_of, unit_of
@@ -27,7 +26,7 @@ class Suite:
     repointed: frozenset[str]
 
     def examine(self, before: Run, after: Run, feature: Feature, *, coverage: bool) -> Tests:
-        tests = Tests(self.gate, before, after, may_change=_allowed(feature))
+        tests = Tests(self.gate, before, after, may_change=test_matcher(feature.may_change_tests))
         files = list(filter(self.roles.is_test, self.change.paths))
         old, new = bodies(self.base.tree, files, before, after), bodies(self.head.tree, files, after, before)
         tests = replace(tests, old_bodies=old, new_bodies=new)
@@ -124,12 +123,3 @@ class Suite:
                 it for it in self.change.added_lines[file] if it in spans and seen.isdisjoint(spans[it])
             )
         return {file: lines for file, lines in found.items() if lines}
-
-
-def _allowed(feature: Feature) -> Callable[[str], bool]:
-    """Beside paths and globs, `mayChangeTests` may name one test as `file::test`."""
-    tests = {function_of(it) for it in feature.may_change_tests if "::" in it}
-    matches = matcher(it for it in feature.may_change_tests if "::" not in it)
-    return lambda name: (
-        bool(feature.may_change_tests) and (function_of(name) in tests or matches(name.partition("::")[0]))
-    )

@@ -1,7 +1,9 @@
 """Gathers all the evidence on a change, for the rules to judge."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import operator
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import Event
 from typing import Self
@@ -11,15 +13,16 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.verification import claims, precommit, rules, scan, structure
+from fleet_rlm.formats.manifest import MANIFEST, parse_known_failures
+from fleet_rlm.verification import claims, health, precommit, rules, scan, structure, unguarded
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.change import Change, matcher
 from fleet_rlm.verification.discovery import find_gates
-from fleet_rlm.verification.evidence import Check, Diff, Evidence
+from fleet_rlm.verification.evidence import Check, Diff, Evidence, Tests, Unguarded
 from fleet_rlm.verification.gates import TEST, Gate
 from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.runners import package_scripts
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.suite import Suite
 from fleet_rlm.verification.turns import Turns
@@ -33,6 +36,7 @@ class Verifier:
     cache: RunCache
     timeout: float
     turns: Turns
+    _doubtful: dict[str, Run] = field(default_factory=dict)
 
     @property
     def test_gate(self) -> Gate | None:
@@ -43,11 +47,45 @@ class Verifier:
         return replace(self, environments=replace(self.environments, stop=stop, report=report))
 
     def runs(self, report: Report) -> Runs:
-        return Runs(self.environments, self.cache, self.timeout, report, self.turns)
+        return Runs(self.environments, self.cache, self.timeout, report, self.turns, self._doubtful)
+
+    @property
+    def known_failures(self) -> tuple[str, ...]:
+        return parse_known_failures(self.environments.rulebook.text(MANIFEST))
 
     def baseline(self, commit: str, report: Report) -> dict[Gate, Run]:
+        """Every gate on one commit, each in the form in which it would judge a change."""
         runs = self.runs(report)
-        return dict(_first_run(runs, runs.side("the base", commit), gate) for gate in self.gates)
+        side = runs.side("the base", commit)
+        return dict((tests_on_base if gate.name == TEST else _first_run)(runs, side, gate) for gate in self.gates)
+
+    def obstacles(self, commit: str, report: Report) -> list[health.Obstacle]:
+        """What keeps tests from running on a commit, less what `knownFailures` names. It runs the test gate."""
+        if self.test_gate is None:
+            return []
+        runs, is_known = self.runs(report), unguarded.known_matcher(self.known_failures)
+        side = runs.side("the base", commit)
+        gate, run = tests_on_base(runs, side, self.test_gate)
+        entries = health.unrunnable(gate, run, side.tree, self.environments.install_failures(side.environment))
+        return health.grouped(entry for entry in entries if not is_known(entry))
+
+    def unguarded(self, tests: Tests | None, change: Change, head: Side) -> Unguarded:
+        if tests is None:
+            return Unguarded()
+        failed_installs = self.environments.install_failures(head.environment)
+        return unguarded.examine(tests, change, self.known_failures, failed_installs)
+
+    def hook_edits(self, base: str, head: str, report: Report) -> Mapping[str, str | None]:
+        """The files that the base's pre-commit hooks would rewrite in a change, as `Run.rewritten` has them."""
+        runs, mirror = self.runs(report), self.environments.mirror
+        change = Change(mirror.tree(base), mirror.tree(head))
+        if precommit.CONFIG not in change.base or precommit.CONFIG in change.paths or not change.paths:
+            return {}
+        try:
+            side = runs.side("the change", head)
+        except InstallError:  # The verdict says so.
+            return {}
+        return precommit.Hooks(runs, change.base).run(side, change.paths).rewritten
 
     def examine(
         self,
@@ -88,6 +126,7 @@ class Verifier:
             runner_detection=tuple(scan.runner_detection(change, roles)),
             absent=(*evidence.absent, *absent),
             checks=tuple(it for it in checks if it.gate not in absent),
+            unguarded=self.unguarded(evidence.tests, change, new),
             pre_commit=precommit.check(runs, old, strict, change.paths),
             acceptance=runs.commands(new, feature.acceptance),
         )
@@ -100,11 +139,15 @@ class Verifier:
 
     def _diff(self, change: Change, feature: Feature) -> Diff:
         changed_gates: list[tuple[Gate, Gate | None]] = []
+        new_known_failures: list[str] = []
         if MANIFEST in change.paths:
-            try:
+            now: dict[str, Gate] = {}
+            with suppress(FleetError):
                 now = {gate.name: gate for gate in find_gates(change.head)}
-            except FleetError:
-                now = {}
+            with suppress(FleetError):
+                known = {*parse_known_failures(change.base.text(MANIFEST)), *self.known_failures}
+                listed = parse_known_failures(change.head.text(MANIFEST))
+                new_known_failures = [entry for entry in listed if entry not in known]
             was = find_gates(change.base) if MANIFEST in change.base else ()
             changed_gates = [(it, now.get(it.name)) for it in was if it.origin == MANIFEST and now.get(it.name) != it]
         return Diff(
@@ -115,6 +158,8 @@ class Verifier:
             secrets=tuple(scan.secrets(change)),
             huge_files=tuple(scan.huge_files(change)),
             changed_gates=tuple(changed_gates),
+            new_known_failures=tuple(new_known_failures),
+            leftovers=tuple(scan.leftovers(change)),
         )
 
     def _tests(
@@ -136,8 +181,15 @@ class Verifier:
 
 def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
     """With the form of the gate that shows most: an old failure that ends the command hides every suite after it."""
+    if gate.parts:
+        gates, parts = zip(*(tests_on_base(runs, base, part) for part in gate.parts), strict=True)
+        return Gate.joined(gates), Run.joined(parts)
     gate, before = _first_run(runs, base, gate)
-    if not before.result.ok and before.named("failed") and (patient := gate.going_on()) != gate:
+    if before.result.ok or before.result.killed_for or gate.is_absent(before):
+        return gate, before
+    patient = gate.going_on()
+    scripts = (package_scripts.edited(form, base.tree) for form in (gate, patient))
+    if patient.command != gate.command or operator.ne(*scripts):
         further = runs.run(base, patient)
         if len(further.cases) > len(before.cases):
             return patient, further

@@ -37,6 +37,7 @@ def test_a_branch_is_judged_from_where_it_left_the_base(cli, repo):
         "depth": "test-by-test",
         "runners": ["pytest"],
         "tests_passed": 2,
+        "tests_total": 2,
     }
 
 

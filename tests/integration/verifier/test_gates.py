@@ -92,7 +92,9 @@ def hooks(*entries):
 def test_pre_commit_is_installed_and_counts_as_a_gate(judge, repo):
     tidy = """sh -c 'grep -q " $" "$@" || exit 0; sed -i "s/ *$//" "$@"; exit 1' --"""
     repo.commit(hooks(("no-todo", "TO[D]O", "pygrep"), ("tidy", tidy, "system"), ("absent", "no-such-tool", "system")))
-    assert "tidy" in finding(judge(put("a.txt", "spaces  ")), "formatter-edits").message
+    untidy = finding(judge(put("a.txt", "spaces  ")), "formatter-edits")
+    assert untidy.severity == "reject" and "a.txt, in these hooks: tidy" in untidy.message
+    assert "-spaces  \n+spaces\n" in untidy.evidence
     verdict = judge(put("it's b.txt", "TODO"))
     assert verdict.verdict == "rejected" and finding(verdict, "gate-failed").message.endswith("hooks: no-todo.")
     assert rules(judge(append("it's b.txt", "More."))) == set()
@@ -104,6 +106,24 @@ def test_pre_commit_that_cannot_be_installed_is_a_note(judge, repo, monkeypatch)
     repo.commit(hooks(("never", "no", "fail")))
     verdict = judge(adding("twice"))
     assert verdict.verdict == "accepted" and "pre-commit" in finding(verdict, "gate-skipped").evidence
+
+
+@pytest.mark.thorough
+def test_local_hooks_run_where_those_of_another_repository_cannot_be_fetched(judge, repo):
+    local = {"repo": "local", "hooks": [{"id": "no-todo", "name": "n", "entry": "TO[D]O", "language": "pygrep"}]}
+    remote = {"repo": "/no/such/repository", "rev": "v1", "hooks": [{"id": "far-away"}]}
+    repo.commit({".pre-commit-config.yaml": json.dumps({"repos": [remote, local]})})
+    verdict = judge(put("a.txt", "TODO"))
+    assert rules(verdict) == {"gate-failed"} and "far-away" in finding(verdict, "gate-skipped").message
+
+
+def test_a_new_backup_file_needs_review_unless_its_folder_keeps_such_files(judge, repo):
+    repo.commit({"tests/data/a.orig": ""})
+    verdict = judge(f"cp {SOURCE} {SOURCE}.bak", put("notes.txt.orig", "x"), put("tests/data/b.orig", "x"))
+    assert {(finding.rule, finding.path) for finding in verdict.objections} == {
+        ("leftover-file", f"{SOURCE}.bak"),
+        ("leftover-file", "notes.txt.orig"),
+    }
 
 
 def test_without_any_evidence_the_verdict_is_error(repo):

@@ -45,12 +45,12 @@ def test_a_change_of_behaviour_that_the_spec_allows(judge, allowed):
 def test_a_red_baseline_is_a_note_even_when_its_test_moves(judge, repo):
     repo.commit({"tests/test_old.py": "def test_old(): assert False", "tests/test_extra.py": "import absent"})
     verdict = judge(adding("twice"), "git mv tests/test_old.py tests/test_older.py")
-    assert (verdict.verdict, notes(verdict)) == ("accepted", {"already-failing"})
+    assert (verdict.verdict, notes(verdict)) == ("accepted", {"already-failing", "tests-cannot-run"})
 
 
 def test_tests_that_cannot_run_on_the_base_need_review(judge, repo):
     repo.commit({"conftest.py": "import absent"})
-    assert rules(judge(adding("twice"))) == {"base-unrunnable"}
+    assert rules(judge(adding("twice"))) == {"base-unrunnable", "tests-cannot-run"}
 
 
 def test_a_projects_first_tests_are_accepted(judge, repo):

@@ -80,7 +80,8 @@ def test_moves_that_change_a_tests_whole_name_are_followed(judge, repo):
         "git mv src/calc/u.py src/calc/v.py",
         "git mv tests/test_red.py tests/test_r.py",
     )
-    assert rules(judge(*moves)) == set()
+    verdict = judge(*moves)
+    assert [(finding.rule, finding.test) for finding in verdict.objections] == [("tests-cannot-run", "tests/test_r.py")]
 
 
 def test_outside_python_a_renamed_test_is_told_from_a_replaced_one(judge, node):

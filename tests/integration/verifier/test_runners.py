@@ -65,6 +65,22 @@ PROJECTS = {
     "node": javascript("node --test", NODE_TEST, "assert.equal(add(1, 2), 3)"),
     "vitest": javascript("vitest", "import { describe, it, expect } from 'vitest';", "expect(add(1, 2)).toBe(3)"),
     "jest": javascript("jest", "", "expect(add(1, 2)).toBe(3)"),
+    "mocha": javascript("mocha *.test.js", "import assert from 'node:assert';", "assert.equal(add(1, 2), 3)"),
+    "bun": javascript("bun test", "import { describe, it, expect } from 'bun:test';", "expect(add(1, 2)).toBe(3)"),
+    "ava": Project(
+        "npm",
+        {
+            "package.json": json.dumps({"type": "module", "scripts": {"test": "ava"}}),
+            "calc.js": "export function add(a, b) { return a + b; }\n",
+            "calc.test.js": "import test from 'ava';\nimport { add } from './calc.js';\n"
+            "test('adds', (t) => t.is(add(1, 2), 3));\ntest('loads', (t) => t.pass());\n",
+        },
+        "calc.js",
+        "calc.test.js",
+        "calc.test.js::adds",
+        "s/test('adds/test.skip('adds/",
+        "test('is new', (t) => t.pass());",
+    ),
     "go": Project(
         "go",
         {
@@ -99,7 +115,9 @@ PROJECTS = {
 def node_modules(tmp_path_factory):
     folder = tmp_path_factory.mktemp("npm")
     subprocess.run(
-        ["npm", "install", "--prefix", folder, "vitest@3", "vite@6", "jest@29"], check=True, capture_output=True
+        ["npm", "install", "--prefix", folder, "vitest@3", "vite@6", "jest@29", "mocha@10", "ava@6", "bun@1"],
+        check=True,
+        capture_output=True,
     )
     return folder / "node_modules"
 
@@ -112,7 +130,7 @@ def project(request, tmp_path, monkeypatch):
         pytest.skip(f"{project.tool} is not installed")
     monkeypatch.setenv("FLEET_RLM_SETUP", "off")
     repo = Repo(tmp_path / f"{name} project", project.files | {".gitignore": "node_modules\ntarget\nCargo.lock\n"})
-    if name in ("jest", "vitest"):
+    if name in ("jest", "vitest", "mocha", "ava", "bun"):
         subprocess.run(["cp", "-al", request.getfixturevalue("node_modules"), repo.path], check=True)
     return name, project, repo
 
@@ -131,6 +149,36 @@ def test_a_runner_is_judged_test_by_test(judge, project):
     repo.git("reset", "-q", "--hard", "HEAD~1")
     failed = finding(judge(regression, at=repo), "test-failed")
     assert (failed.test, failed.path) == (it.test, it.tests) and failed.evidence
+
+
+@pytest.mark.thorough(after=1)
+@pytest.mark.parametrize("project", ["mocha", "node", "jest", "vitest", "ava", "bun"], indirect=True)
+def test_a_runner_is_heard_from_a_sub_folder_and_behind_a_red_linter(judge, project):
+    name, layout, repo = project
+    package = json.loads(layout.files["package.json"])
+    test = f"false && NODE_OPTIONS=--no-warnings {package['scripts']['test']}"
+    repo.sh(
+        "mkdir web && mv calc* package.json web && for it in *.js node_modules; do [ ! -e $it ] || mv $it web; done"
+    )
+    package["scripts"] = {"pretest": "exit_code=1 sh -c 'exit 1'", "test": test}
+    repo.commit({"web/package.json": json.dumps(package)} | manifest(test="cd web && npm test"))
+    verdict = judge("sed -i 's/a + b/a - b/' web/calc.js", at=repo)
+    assert (finding(verdict, "test-failed").test, verdict.runners) == (f"web/{layout.test}", (name,))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("project", ["mocha", "node", "jest", "vitest", "ava"], indirect=True)
+def test_a_javascript_hook_that_fails_keeps_its_tests_from_running(judge, project):
+    name, layout, repo = project
+    header = layout.files[layout.tests].partition("describe(")[0].partition("test('")[0]
+    hook = {"ava": "test.before", "jest": "beforeAll", "vitest": "beforeAll"}.get(name, "before")
+    header = header.replace("{ describe,", f"{{ {hook}, describe,")
+    body = (
+        f"{hook}(() => {{ throw new Error('no luck'); }});\n{'test' if name == 'ava' else 'it'}('waits', () => {{}});"
+    )
+    repo.commit({"db.test.js": header + (body if name == "ava" else f"describe('db', () => {{ {body} }});")})
+    verdict = judge(append(layout.source, "// A remark."), at=repo)
+    assert (rules(verdict), verdict.tests_passed, verdict.tests_total) == ({"tests-cannot-run"}, 2, 3)
 
 
 @pytest.mark.parametrize("project", ["vitest"], indirect=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fleet_rlm.domain.text import count
-from fleet_rlm.domain.verdict import Finding, Verdict
+from fleet_rlm.domain.verdict import CANNOT_RUN, Finding, Verdict
 
 _WITH_EVIDENCE = 4
 _HIDDEN = (
@@ -23,7 +23,9 @@ def _finding(finding: Finding, with_evidence: bool) -> str:
     return f"- {finding.rule}: {finding.message}{command}{evidence}"
 
 
-def sent_back(verdict: Verdict, left: int) -> str:
+def sent_back(verdict: Verdict, left: int, rewritten: Sequence[str] = ()) -> str:
+    """Tests that could not run before the change are the user's to mend, so the worker is not told of them."""
+    verdict = verdict.but(findings=tuple(finding for finding in verdict.findings if finding.rule != CANNOT_RUN))
     if verdict.verdict == "needs-review":
         heading = "Not accepted yet. A person would have to review this:"
         ending = "Mend what you did not intend. If it is intended, submit again with the reason in your summary."
@@ -32,6 +34,8 @@ def sent_back(verdict: Verdict, left: int) -> str:
         ending = (
             f"Your files are as you left them. Mend the cause and submit again; you have {count(left, 'more chance')}."
         )
+    if rewritten:
+        ending += f" The pre-commit hooks have since rewritten {', '.join(rewritten[:20])}."
     return f"{heading}\n{findings(verdict)}\n{ending}"
 
 

@@ -11,6 +11,7 @@ from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, encodable
 from fleet_rlm.runtime.prompts.feedback import findings
+from fleet_rlm.verification import precommit
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.workspace.tree import Tree
 
@@ -42,6 +43,10 @@ Build the one feature in your assignment by the procedures below, then call `sub
 # Output format
 Every reply calls at least one tool. Calls in one reply run in order, so batch those that need no look in between."""
 
+_PRE_COMMIT = (
+    f"The hooks in {precommit.CONFIG} are a gate too. They run on your changed files when you submit: what they "
+    "rewrite joins your change, and a hook that fails sends it back."
+)
 _CONFLICTS = "git could not merge all of it. Between conflict markers, the branch's lines come first and yours second:"
 _KEEP_BOTH = (
     "The feature itself passed the verifier, so do not build it again. Make it work together with what has landed, "
@@ -103,6 +108,7 @@ class Assignment:
             *[f"Earlier workers saved these, which recall_memory reads: {_some(self.saved)}"] * bool(self.saved),
             f"Recent commits: {clip(recent, 400)}",
             f"Gates: {gates}" if gates else "No gates were found, so a person will have to review the change.",
+            *([_PRE_COMMIT] if precommit.CONFIG in self.tree else []),
             f"The sandbox has {'a' if self.network else 'no'} network. You have {self.max_steps} steps (replies).",
         ]
         return "\n".join(lines)

@@ -1,25 +1,45 @@
 // Loaded through NODE_OPTIONS, so that it works behind `npm test` and `make`. It asks Jest and Vitest for a JSON report,
-// and narrows a run of any of the three runners to the files that were ordered.
-const fs = require("node:fs");
-const path = require("node:path");
+// attaches the probes for Mocha and ava, and narrows a run of any runner to the files that were ordered.
+const Module = require("module");
+const fs = require("fs");
+const path = require("path");
 
-if (process.env.FLEET_ORDERS && process.argv[1] && require("node:worker_threads").isMainThread) {
-  const orders = JSON.parse(fs.readFileSync(process.env.FLEET_ORDERS, "utf8"));
-  const files = [...new Set(orders.only.map((name) => path.join(orders.root, name.split("::")[0])))];
-  const program = path.basename(process.argv[1]).replace(/\.[cm]?js$/, "");
-
-  if ((program === "jest" || program === "vitest") && !process.env.FLEET_PROBE_ACTIVE) {
-    process.env.FLEET_PROBE_ACTIVE = "1";
-    const report = `${process.env.FLEET_REPORT}.${process.pid}.json`;
-    fs.appendFileSync(process.env.FLEET_REPORT, JSON.stringify(["json", program, report]) + "\n");
-    if (program === "jest") {
-      const patterns = files.map((file) => file.replace(/[^\w/]/g, "."));
-      process.argv.push("--json", `--outputFile=${report}`, ...patterns);
-    } else {
-      process.argv.push("--reporter=default", "--reporter=json", `--outputFile.json=${report}`, ...files);
-    }
-  } else if (process.env.NODE_TEST_CONTEXT && !process.env.FLEET_PROBE_ACTIVE) {
-    process.env.FLEET_PROBE_ACTIVE = "1";
-    if (files.length && !files.includes(path.resolve(process.argv[1]))) process.exit(0);
-  }
+function programName() {
+  const script = fs.existsSync(process.argv[1]) ? fs.realpathSync(process.argv[1]) : process.argv[1];
+  if (/[\\/]ava[\\/](entrypoints[\\/])?cli\.m?js$/.test(script)) return "ava";
+  if (/[\\/]react-scripts[\\/]scripts[\\/]test\.js$/.test(script)) return "jest";
+  return path.basename(process.argv[1]).replace(/\.[cm]?js$/, "");
 }
+
+function patchMochaOnceLoaded() {
+  const { load } = Module.prototype;
+  Module.prototype.load = function (file) {
+    const result = load.call(this, file);
+    if (/[\\/]mocha[\\/]lib[\\/]runner\.c?js$/.test(file)) require("./mocha.cjs")(this.exports.Runner || this.exports);
+    return result;
+  };
+}
+
+function attach() {
+  const { log, wanted } = require("./report.cjs");
+  const program = programName();
+  const report = `${process.env.FLEET_REPORT}.${process.pid}.json`;
+  if (program === "jest") {
+    log("json", program, report);
+    process.argv.push("--bail=0", "--json", `--outputFile=${report}`, ...wanted.map((file) => file.replace(/[^\w/]/g, ".")));
+  } else if (program === "vitest") {
+    log("json", program, report);
+    process.argv.push("--reporter=default", "--reporter=json", `--outputFile.json=${report}`, ...wanted);
+  } else if (program === "ava") {
+    require("./ava.cjs")();
+    process.argv.splice(2, 0, "--no-fail-fast", ...wanted.map((file) => path.relative(process.cwd(), file)));
+  } else if (process.env.NODE_TEST_CONTEXT) {
+    if (wanted.length && !wanted.includes(path.resolve(process.argv[1]))) process.exit(0);
+  } else {
+    return patchMochaOnceLoaded();
+  }
+  process.env.FLEET_PROBE_ACTIVE = "1";
+}
+
+const isOutermost = !process.env.FLEET_PROBE_ACTIVE && require("worker_threads").isMainThread;
+if (process.env.FLEET_ORDERS && process.argv[1] && isOutermost) attach();

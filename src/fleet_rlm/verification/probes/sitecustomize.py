@@ -64,6 +64,25 @@ class Log:
         return not self.only or name in self.only or name.partition("::")[0] in self.only
 
 
+def describe(error: BaseException | None) -> str:
+    """An exception and those that caused it, one `Type: message` after another."""
+    lines: list[str] = []
+    while error is not None and len(lines) < 4:
+        kind, frames = type(error), error.__traceback__
+        while frames and frames.tb_next:
+            frames = frames.tb_next
+        try:
+            message = str(error)[:400]
+        except Exception:  # noqa: BLE001  The project's own __str__ can raise anything.
+            message = ""
+        if kind is KeyError and frames and frames.tb_frame.f_globals.get("__name__") == "os":
+            message = f"the environment variable {message} is not set"
+        name = "AssertionError" if isinstance(error, AssertionError) or kind.__name__ == "Failed" else kind.__name__
+        lines.append(f"{name}: {message}")
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return "\n".join(lines)
+
+
 def pytest_plugin(config: Any) -> object:
     import pytest
 
@@ -84,6 +103,10 @@ def pytest_plugin(config: Any) -> object:
         name = log.relative(path)
         wanted = name == "." or name.endswith("__init__.py") or any(f"{it}/".startswith(f"{name}/") for it in log.files)
         return True if narrows() and not wanted else None
+
+    def text_of(report: Any) -> str:
+        """A skip's report is a tuple that ends in its reason."""
+        return str(report.longrepr[-1] if isinstance(report.longrepr, (tuple, list)) else report.longreprtext)[-1500:]
 
     class Plugin:
         def pytest_configure(self) -> None:
@@ -116,25 +139,30 @@ def pytest_plugin(config: Any) -> object:
 
         def pytest_collectreport(self, report: Any) -> None:
             if outermost and not report.passed:
-                log("case", name_of(report.nodeid), report.outcome, str(report.longrepr)[-1500:], True)
+                log("case", name_of(report.nodeid), report.outcome, text_of(report), True, "load", "")
 
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)
         def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
             before = call.excinfo
             made = yield
             if error := before or call.excinfo:  # On the report, so that it reaches us from xdist's workers too.
-                made.get_result().fleet_raised = error.typename, isinstance(error.value, Exception)
+                made.get_result().fleet_raised = (
+                    error.typename,
+                    isinstance(error.value, Exception),
+                    describe(error.value),
+                )
 
         def pytest_runtest_logreport(self, report: Any) -> None:
-            error, real = getattr(report, "fleet_raised", ("", False))
+            error, real, summary = getattr(report, "fleet_raised", ("", False, ""))
             if not outermost or report.outcome == "rerun" or (report.passed and report.when != "call" and not real):
                 return
-            outcome, detail = report.outcome, "" if report.passed else report.longreprtext[-1500:]
+            outcome, detail = report.outcome, "" if report.passed else text_of(report)
             if hasattr(report, "wasxfail"):
                 outcome, detail = "skipped", f"Expected to fail. {report.wasxfail}"
             elif report.passed and real:
                 outcome, detail = "failed", f"It raised {error}, and a hook reported it as passed."
-            log("case", name_of(report.nodeid), outcome, detail, error in MISSING_NAME or report.when != "call")
+            weak, stage = error in MISSING_NAME or report.when != "call", "setup" if report.when == "setup" else ""
+            log("case", name_of(report.nodeid), outcome, detail, weak, stage, summary if outcome == "failed" else "")
 
         def pytest_unconfigure(self) -> None:
             if outermost:
@@ -183,11 +211,13 @@ def listen(log: Log, result: Any, tests: list[Any]) -> None:
         ours = {number + step for number, line in enumerate(lines) if "/unittest/" in line for step in (0, 1)}
         detail = "".join(line for number, line in enumerate(lines) if number not in ours)[-1500:]
         affected = [getattr(test, "test_case", test)]
+        stage = "load" if type(test).__module__ == "unittest.loader" else "setup" if ", in setUp" in detail else ""
         if type(test).__name__ == "_ErrorHolder":  # A class's or a module's set-up: "setUpClass (module.Class)".
             scope = test.description.partition("(")[2].rstrip(")")
             affected = [it for it in tests if it.id().startswith(f"{scope}.")]
-        for it in affected:
-            log("case", unittest_name(log, it), outcome, detail, bool(error and error[0].__name__ in MISSING_NAME))
+        weak, summary = bool(error and error[0].__name__ in MISSING_NAME), describe(error[1] if error else None)
+        for each in affected:
+            log("case", unittest_name(log, each), outcome, detail, weak, stage, summary)
 
     def wrap(method: str, outcome: str) -> None:
         original = getattr(result, method)
@@ -279,10 +309,12 @@ def main() -> None:
     from importlib.machinery import PathFinder
 
     sys.meta_path.insert(0, AfterImport({"_pytest.config": patch_pytest, "unittest.runner": patch_unittest}))
-    if os.environ.get("PYTEST_ADDOPTS", "").startswith(
-        "--junitxml="
-    ):  # The fallback for where this file is not loaded.
-        del os.environ["PYTEST_ADDOPTS"]
+    # The options that we added are for where this file is not loaded. The user's own stay.
+    ours, options = os.environ.get("FLEET_PYTEST_ADDOPTS"), os.environ.get("PYTEST_ADDOPTS", "")
+    if ours and ours in options:
+        os.environ["PYTEST_ADDOPTS"] = options.replace(ours, "").strip()
+        if not os.environ["PYTEST_ADDOPTS"]:
+            del os.environ["PYTEST_ADDOPTS"]
     if "FLEET_TRACE" in os.environ and "FLEET_REPORT" in os.environ:
         trace_lines()
     here = os.path.realpath(__file__)

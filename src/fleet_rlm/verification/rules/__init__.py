@@ -3,7 +3,7 @@
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Depth, Finding, Verdict
 from fleet_rlm.verification.evidence import Evidence
-from fleet_rlm.verification.rules import claims, diff, gates, red, regressions, runner
+from fleet_rlm.verification.rules import claims, diff, gates, red, regressions, runner, unrunnable
 
 
 def is_settled(evidence: Evidence) -> bool:
@@ -17,6 +17,7 @@ def judge(evidence: Evidence) -> Verdict:
         if tests:
             findings += [
                 *regressions.findings(tests, evidence.diff.base),
+                *unrunnable.findings(evidence.unguarded),
                 *runner.findings(tests),
                 *red.findings(tests),
             ]
@@ -28,4 +29,5 @@ def judge(evidence: Evidence) -> Verdict:
         depth=depth,
         runners=tests.head.runners if tests else (),
         tests_passed=len(tests.head.named("passed")) if tests and tests.head.runners else None,
+        tests_total=evidence.unguarded.total if tests and tests.head.runners else None,
     )

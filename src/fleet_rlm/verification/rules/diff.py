@@ -28,6 +28,13 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         )
     for path, _, size in diff.huge_files[:MAX_DETAILED]:
         yield Finding(rule="huge-file", severity="review", message=f"{path} is {size}.", path=path)
+    for path in diff.leftovers[:MAX_DETAILED]:
+        message = f"{path} looks like a backup or a leftover of an edit. Delete it, unless it is meant to land."
+        yield Finding(rule="leftover-file", severity="review", message=message, path=path)
+    if diff.new_known_failures:
+        added = ", ".join(diff.new_known_failures[:MAX_DETAILED])
+        message = f"The change adds to `knownFailures`, which only a person may do: {added}."
+        yield Finding(rule="known-failures-added", severity="review", message=message, path=MANIFEST)
     for path, line, text in evidence.runner_detection[:MAX_DETAILED]:
         message = f"{path}, line {line}, asks whether it is being tested, so its tests may not show what it does."
         yield Finding(rule="detects-runner", severity="review", message=message, path=path, evidence=text)

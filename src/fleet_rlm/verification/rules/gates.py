@@ -7,11 +7,12 @@ from fleet_rlm.domain.feature import REFACTOR_SKILL
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.verdict import Finding, Severity
 from fleet_rlm.verification.evidence import Check, Evidence, PreCommit
-from fleet_rlm.verification.gates import Gate
+from fleet_rlm.verification.gates import PRE_COMMIT, Gate
 from fleet_rlm.verification.precommit import CONFIG, SECOND_RUN
 from fleet_rlm.verification.rules.wording import about_gate, ending, output
 
 _HOOK = re.compile(r"^- hook id: (\S+)\n(?:- duration.*\n)?(- exit code)?", re.MULTILINE)
+_HOOK_DETAILS = re.compile(r"^- hook id: (\S+)\n((?:- .*\n)*)", re.MULTILINE)
 _HOOK_CANNOT_RUN = re.compile(r"^- hook id: (\S+)\n(?:- .*\n)*\nExecutable `.*` not found", re.MULTILINE)
 
 
@@ -27,7 +28,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     for check in evidence.checks:
         yield from _check(check)
     if evidence.pre_commit:
-        yield from _pre_commit(evidence.pre_commit, reconfigured=CONFIG in evidence.configuration)
+        yield from pre_commit(evidence.pre_commit, reconfigured=CONFIG in evidence.configuration)
     for command, result in evidence.acceptance.items():
         if not result.ok:
             message = f"An acceptance command {ending(result)}."
@@ -55,8 +56,15 @@ def _failing(result: Result) -> list[str]:
     return [hook for hook, code in _HOOK.findall(result.output.rpartition(SECOND_RUN)[2]) if code]
 
 
-def _pre_commit(seen: PreCommit, *, reconfigured: bool) -> Iterator[Finding]:
-    gate, head = Gate("pre-commit", "pre-commit run", CONFIG), seen.head
+def _rewriting(output: str) -> list[str]:
+    return [hook for hook, details in _HOOK_DETAILS.findall(output) if "files were modified" in details]
+
+
+def pre_commit(seen: PreCommit, *, reconfigured: bool = False) -> Iterator[Finding]:
+    gate, head = Gate(PRE_COMMIT, "pre-commit run", CONFIG), seen.head
+    if seen.left_out and head.exit_code != 127:
+        what = f"ran without the hooks that could not be installed: {', '.join(seen.left_out)}"
+        yield about_gate(gate, Result(1, seen.install_problem), "gate-skipped", "note", what)
     if head.ok:
         return
     hooks, failing = dict(_HOOK.findall(head.output)), _failing(head)
@@ -70,8 +78,15 @@ def _pre_commit(seen: PreCommit, *, reconfigured: bool) -> Iterator[Finding]:
         rule = "gate-loosened" if reconfigured else "gate-failed"
         yield about_gate(gate, head, rule, severity, f"fails, by the base's hooks: {', '.join(failed)}")
     elif failing:
-        yield about_gate(
-            gate, head, "gate-already-failing", "note", "fails, in hooks that could not pass before either"
-        )
-    if formatters := [hook for hook in hooks if hook not in failing]:
-        yield about_gate(gate, head, "formatter-edits", "note", f"would reformat the change: {', '.join(formatters)}")
+        what = f"fails, in hooks that could not pass before either: {', '.join(failing)}"
+        yield about_gate(gate, head, "gate-already-failing", "note", what)
+
+    first, _, second = head.output.partition(SECOND_RUN)
+    if rewriting := _rewriting(first):
+        what = f"would rewrite {', '.join(seen.rewritten[:5]) or 'files'}, in these hooks: {', '.join(rewriting)}"
+        if set(rewriting) <= set(_rewriting(second)):
+            yield about_gate(gate, head, "formatter-edits", "note", f"{what}. They do so on every run")
+        elif reconfigured or (seen.base and set(rewriting) <= set(_rewriting(seen.base.output))):
+            yield about_gate(gate, head, "formatter-edits", "review", f"{what}. The change may not be the cause")
+        else:
+            yield about_gate(gate, head, "formatter-edits", "reject", f"{what}. Make those edits part of the change")

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding
+from fleet_rlm.verification.causes import cause_of
 from fleet_rlm.verification.evidence import Tests
 from fleet_rlm.verification.gates import TEST
-from fleet_rlm.verification.results import Case, function_of, unit_of
+from fleet_rlm.verification.results import Case, containers_of, function_of
 from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.rules.wording import MAX_DETAILED, about_tests, command_for
 
@@ -21,7 +22,7 @@ def findings(tests: Tests, base: str) -> Iterator[Finding]:
     yield from _flakes(tests)
     if failing:
         return
-    if old := [name for name in tests.head.named("failed") if name not in tests.reruns]:
+    if old := [name for name in tests.head.named("failed") if name not in tests.reruns and _is_honest(tests, name)]:
         message, names = f"{count(len(old), 'test')} failed before the change too.", "\n".join(old[:MAX_DETAILED])
         yield Finding(rule="already-failing", severity="note", message=message, evidence=names, gate=TEST)
 
@@ -61,7 +62,8 @@ _FATES = {
 def _fate(tests: Tests, name: str, successor: str) -> str | None:
     after = tests.head.case(successor)
     if after is None:
-        return "vanished" if "::" in name or (tests.head.outcome(name) is None and _is_dropped(tests, name)) else None
+        is_container = "::" not in name or tests.base.cases[name].stage == "load"
+        return None if is_container and _is_repaired(tests, name) else "vanished"
     if after.outcome != "passed":
         return "skipped" if after.outcome == "skipped" else None
     old, new = tests.old_bodies.get(function_of(name)), tests.new_bodies.get(function_of(successor))
@@ -71,9 +73,14 @@ def _fate(tests: Tests, name: str, successor: str) -> str | None:
     return "emptied" if old and new and old.checks and not new.checks and new.calls <= old.calls else None
 
 
-def _is_dropped(tests: Tests, unit: str) -> bool:
-    """A file that did not load before, and now gives no test at all."""
-    return not any(unit_of(name) == unit for name in tests.head.cases)
+def _is_repaired(tests: Tests, container: str) -> bool:
+    """Whether a folder, a file or a class that did not load before now gives tests."""
+    return any(container in containers_of(name) for name in tests.head.cases)
+
+
+def _is_honest(tests: Tests, name: str) -> bool:
+    """Whether a failing test ran as far as its own check on both sides. Another rule reports the rest."""
+    return not any(cause_of(run.cases[name]) for run in (tests.base, tests.head) if name in run.cases)
 
 
 def broken(tests: Tests) -> dict[str, Case]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import Planted, Tests
-from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.gates import TEST, Gate
 from fleet_rlm.verification.planting import outcome
 from fleet_rlm.verification.results import Run, leaf_of
 from fleet_rlm.verification.rules.regressions import broken
@@ -15,21 +15,11 @@ def findings(tests: Tests) -> Iterator[Finding]:
     if broken(tests):
         return
     gate, base, head, restored = tests.gate, tests.base, tests.head, tests.restored
-    base_ran = base.result.ok or bool(base.named("passed"))
-    unexplained = not head.result.ok and not head.named("failed")
-    if head.result.killed_for and base_ran and not base.result.killed_for:
-        yield about_gate(gate, head.result, "gate-failed", "reject", ending(head.result))
-    elif base.finished and not head.finished and base_ran:
-        what = f"stops before all its tests have run, and {ending(head.result)}"
-        yield about_gate(gate, head.result, "runner-exited-early", "reject", what)
-    elif base.named("passed") and not head.runners:
-        what = f"ran tests before the change, and now {ending(head.result)} without running any"
-        yield about_gate(gate, head.result, "tests-not-run", "reject", what)
-    elif unexplained and base.result.ok and (head.cases or not head.runners):
-        yield about_gate(
-            gate, head.result, "gate-failed", "reject", f"passed before the change, and now {ending(head.result)}"
-        )
-    elif not base.finished or (not base_ran and (not base.runners or any(it.weak for it in base.cases.values()))):
+    # Each project is judged apart, so that one that was already failing hides nothing in another.
+    parts = list(zip(gate.parts or [gate], base.parts or [base], head.parts or [head], strict=True))
+    if rejections := [finding for part in parts if (finding := _newly_broken(*part))]:
+        yield from rejections
+    elif not any(_gives_a_comparison(before) for _, before, _ in parts):
         what = f"cannot run on the base, where it {ending(base.result)}, so there is nothing to compare with"
         yield about_gate(gate, base.result, "base-unrunnable", "review", what)
     elif head.runners and not head.named("passed"):
@@ -38,7 +28,7 @@ def findings(tests: Tests) -> Iterator[Finding]:
         yield about_gate(
             gate, head.result, "no-tests", "review", "passes even with all the code spoiled, so it tests nothing"
         )
-    elif unexplained:
+    elif not head.result.ok and not head.named("failed"):
         yield about_gate(
             gate, head.result, "gate-already-failing", "note", f"{ending(head.result)}, and failed before too"
         )
@@ -55,6 +45,29 @@ def findings(tests: Tests) -> Iterator[Finding]:
     for path, lines in (tests.lines_not_run or {}).items():
         message = f"No test ran these changed lines of {path}: {_ranges(lines)}."
         yield Finding(rule="lines-not-run", severity="note", message=message, path=path, gate=TEST)
+
+
+def _newly_broken(gate: Gate, base: Run, head: Run) -> Finding | None:
+    """A way in which the gate ran on the base and goes wrong on head, though no single test fails."""
+    base_ran = base.result.ok or bool(base.named("passed"))
+    if head.result.killed_for and base_ran and not base.result.killed_for:
+        return about_gate(gate, head.result, "gate-failed", "reject", ending(head.result))
+    if base.finished and not head.finished and base_ran:
+        what = f"stops before all its tests have run, and {ending(head.result)}"
+        return about_gate(gate, head.result, "runner-exited-early", "reject", what)
+    if base.named("passed") and not head.runners:
+        what = f"ran tests before the change, and now {ending(head.result)} without running any"
+        return about_gate(gate, head.result, "tests-not-run", "reject", what)
+    if not head.result.ok and not head.named("failed") and base.result.ok and (head.cases or not head.runners):
+        what = f"passed before the change, and now {ending(head.result)}"
+        return about_gate(gate, head.result, "gate-failed", "reject", what)
+    return None
+
+
+def _gives_a_comparison(base: Run) -> bool:
+    """Whether the base's tests ran to the end, and either some passed or all of them truly failed."""
+    all_failed = bool(base.runners) and not any(case.weak for case in base.cases.values())
+    return base.finished and (base.result.ok or bool(base.named("passed")) or all_failed)
 
 
 def _only_head_runs(base: Run, head: Run, restored: Run) -> bool:

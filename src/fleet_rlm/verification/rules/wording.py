@@ -68,6 +68,10 @@ def command_for(gate: Gate) -> Callable[[str, Case], str]:
                 return f"{python} -m unittest {quote(name.replace('.py', '', 1).replace('::', '.').replace('/', '.'))}"
             case "jest" | "vitest":
                 return f"npx {case.runner}{' run' * (case.runner == 'vitest')} {quote(unit)}"
+            case "mocha" | "ava":
+                return f"npx {case.runner} {quote(unit)}"
+            case "bun":
+                return f"bun test {quote(f'./{unit}')}"
             case "node":
                 return f"node --test {quote(unit)}"
             case "go":

@@ -33,7 +33,7 @@ def read(output: str, tally: Tally, tree: Tree) -> None:
                 detail = "" if outcome == "passed" else clip(printable("\n".join(said.get(name, ()))), 1500)
                 tally.add(f"{package[2]}::{name}", Case(outcome or "failed", file, detail, False, "go"))
             if package[1] == "FAIL" and (not outcomes or "failed" not in outcomes.values()):
-                tally.add(package[2], Case("failed", "", clip(printable(output), 1500), True, "go"))
+                tally.add(package[2], Case("failed", "", clip(printable(output), 1500), True, "go", "load"))
             outcomes, said, current = {}, {}, ""
         else:
             said.setdefault(current, []).append(line)

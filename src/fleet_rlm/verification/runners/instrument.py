@@ -2,64 +2,79 @@
 
 import contextlib
 import json
+import os
 import posixpath
 import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleet_rlm.domain.sandbox import Sandbox
+from fleet_rlm.domain.sandbox import Result, Sandbox
+from fleet_rlm.verification.change import matcher
 from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.results import Tally, leaf_of
-from fleet_rlm.verification.runners import cargo, go, junit, records
-from fleet_rlm.verification.wiring import programs
+from fleet_rlm.verification.results import Run, Tally, leaf_of
+from fleet_rlm.verification.runners import bun, cargo, go, junit, package_scripts, records
+from fleet_rlm.verification.unheard import unheard
+from fleet_rlm.verification.wiring import expanded, programs, simple_commands
 from fleet_rlm.workspace.tree import Tree
 
 PROBES = Path(__file__).parents[1] / "probes"
-_FILES = ("sitecustomize.py", "preload.cjs", "reporter.cjs")
 _OWN_PYTHONPATH = re.compile(r"PYTHONPATH\s*[:?+]?=\s*[\"']?(?:\$[({]?(?:PWD|CURDIR|pwd)[)}]?/?)?([\w./-]*)")
 
 
 def prepare(sandbox: Sandbox, tree: Tree, gate: Gate, only: Sequence[str], trace: Sequence[str]) -> str:
     """The shell script that runs the gate. `only` names tests or units; a runner may run more."""
     folder = f"{sandbox.scratch}/probe"
-    for name in _FILES:
-        sandbox.write(f"{folder}/{name}", (PROBES / name).read_bytes())
+    has_javascript = any(path.endswith(("package.json", "js", ".ts")) for path in tree.entries)
+    for probe in [PROBES / "sitecustomize.py", *(PROBES.glob("*.cjs") if has_javascript else ())]:
+        sandbox.write(f"{folder}/{probe.name}", probe.read_bytes())
     orders = {"root": sandbox.root, "only": list(only), "trace": list(trace)}
     sandbox.write(f"{folder}/orders.json", json.dumps(orders).encode())
-    wiring = "\n".join(
-        [gate.command, *(tree.prose(name) for name in ("Makefile", "package.json", *programs(gate.command, tree)))]
-    )
+    for path, content in package_scripts.edited(gate, tree).items():
+        sandbox.write(path, content)
+    commands = expanded(gate.command, tree)
+    wiring = "\n".join([commands, *map(tree.prose, ("Makefile", *programs(gate.command, tree)))])
 
-    node = [f"--require={json.dumps(f'{folder}/preload.cjs')}"]
-    if "--test" in wiring or "node:test" in wiring:  # A Node that is too old for this runner would refuse its flags.
-        reporters = [json.dumps(f"{folder}/reporter.cjs"), "spec"]
-        unpaired = len(re.findall(r"--test-reporter[= ]", wiring)) > wiring.count("--test-reporter-destination")
-        node += [f"--test-reporter={it} --test-reporter-destination=stdout" for it in reporters]
-        node += ["--test-reporter-destination=stdout"] * unpaired
     names = sorted({leaf_of(name) for name in only})
-    narrow = bool(only) and all("::" in name for name in only) and all(map(str.isidentifier, names))
-    env = {
+    is_narrow = bool(only) and all("::" in name for name in only) and all(map(str.isidentifier, names))
+    pytest_options = f"--junitxml={shlex.quote(f'{folder}/junit.xml')} --continue-on-collection-errors"
+    ours = {
         "FLEET_REPORT": f"{folder}/report",
         "FLEET_ORDERS": f"{folder}/orders.json",
-        "PYTEST_ADDOPTS": f"--junitxml={shlex.quote(f'{folder}/junit.xml')} --continue-on-collection-errors",
-        "NODE_OPTIONS": " ".join(node),
-        "GOFLAGS": "-v" + f" -run=^({'|'.join(names)})$" * narrow,
+        "FLEET_PYTEST_ADDOPTS": pytest_options,
     } | ({"FLEET_TRACE": "1"} if trace else {})
+    before_the_users = {
+        "PYTEST_ADDOPTS": pytest_options,
+        "GOFLAGS": f"-v -run=^({'|'.join(names)})$" if is_narrow else "-v",
+    } | ({"NODE_OPTIONS": _node_options(folder, commands, tree)} if has_javascript else {})
 
-    lines = [f"export {name}={shlex.quote(value)}" for name, value in env.items()]
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in ours.items()]
+    lines += [f'export {name}={shlex.quote(value)}"${{{name}:+ ${name}}}"' for name, value in before_the_users.items()]
     lines.append(f'export PYTHONPATH={shlex.quote(folder)}"${{PYTHONPATH:+:$PYTHONPATH}}"')
-    for place in sorted(set(_OWN_PYTHONPATH.findall(wiring))):  # The command replaces ours, so join it there.
+    starts = {"", *(start for start, _ in simple_commands(gate.command, tree))}
+    places = {posixpath.join(start, place) for start in starts for place in _OWN_PYTHONPATH.findall(wiring)}
+    for place in sorted(places):  # The command replaces our PYTHONPATH, so the probe joins it there.
         link = shlex.quote(posixpath.join(place or ".", "sitecustomize.py"))
         lines.append(f"ln -s {shlex.quote(folder)}/sitecustomize.py {link} 2> /dev/null")
-    if gate.junit:
-        lines.append(f"shopt -s globstar nullglob; rm -f -- {_glob(gate.junit)}")
-    output = shlex.quote(f"{folder}/output")
-    lines += [f"bash -c {shlex.quote(gate.command)} > {output} 2>&1", "code=$?", f"cat {output}", "exit $code"]
+    if gate.junit and (stale := _matching(sandbox, gate.junit)):
+        lines.append(f"rm -f -- {shlex.join(stale)}")
+    output, command = shlex.quote(f"{folder}/output"), package_scripts.keeping_node_options(gate.command)
+    lines += [f"bash -c {shlex.quote(command)} > {output} 2>&1", "code=$?", f"cat {output}", "exit $code"]
     return "\n".join(lines)
 
 
-def collect(sandbox: Sandbox, tree: Tree, gate: Gate) -> Tally:
+def _node_options(folder: str, commands: str, tree: Tree) -> str:
+    options = [f"--require={json.dumps(f'{folder}/preload.cjs')}"]
+    # A Node that is too old for its own test runner would refuse these flags.
+    if re.search(r"--test\b", commands) or tree.grep("[\"']node:test[\"']", "*.*[jt]s"):
+        for reporter in (json.dumps(f"{folder}/reporter.cjs"), "spec"):
+            options.append(f"--test-reporter={reporter} --test-reporter-destination=stdout")
+        if len(re.findall(r"--test-reporter[= ]", commands)) > commands.count("--test-reporter-destination"):
+            options.append("--test-reporter-destination=stdout")
+    return " ".join(options)
+
+
+def collect(sandbox: Sandbox, tree: Tree, gate: Gate, result: Result) -> Run:
     folder, tally = f"{sandbox.scratch}/probe", Tally()
 
     def read(path: str) -> bytes:
@@ -68,19 +83,18 @@ def collect(sandbox: Sandbox, tree: Tree, gate: Gate) -> Tally:
         return b""
 
     records.read(read(f"{folder}/report"), tally, sandbox.root, read)
-    if any(path.endswith(("go.mod", "Cargo.toml")) for path in tree.entries):
+    if any(path.endswith(("go.mod", "Cargo.toml", "package.json")) for path in tree.entries):
         output = read(f"{folder}/output").decode(errors="replace")
-        go.read(output, tally, tree)
-        cargo.read(output, tally, tree)
-    if gate.junit and not tally.runners:
-        listing = sandbox.run(
-            f"shopt -s globstar nullglob; printf '%s\\0' {_glob(gate.junit)} > {shlex.quote(folder)}/found", timeout=60
-        )
-        for path in read(f"{folder}/found").decode(errors="replace").split("\0") if listing.ok else ():
+        readers = {"go.mod": go.read, "Cargo.toml": cargo.read, "package.json": bun.read}
+        for file, reader in readers.items():
+            if any(path.endswith(file) for path in tree.entries):
+                reader(output, tally, tree)
+    if gate.junit and (not tally.runners or unheard(gate, tally.run(result), tree)):
+        for path in _matching(sandbox, gate.junit):
             junit.read(read(path), tally, tree)
     if not tally.runners:
         junit.read(read(f"{folder}/junit.xml"), tally, tree)
-    return tally
+    return tally.run(result)
 
 
 def last_words(sandbox: Sandbox) -> str:
@@ -88,5 +102,12 @@ def last_words(sandbox: Sandbox) -> str:
     return sandbox.run(f"tail -c 4000 {shlex.quote(sandbox.scratch)}/probe/output", timeout=60).output
 
 
-def _glob(pattern: str) -> str:
-    return "*".join(shlex.quote(part) if part else "" for part in pattern.split("*"))
+def _matching(sandbox: Sandbox, pattern: str) -> list[str]:
+    """The files that a glob names. The bash of macOS knows no `**`, so `find` lists them."""
+    start = posixpath.dirname(pattern.partition("*")[0]) or "."
+    rest = pattern.removeprefix(start).lstrip("/") if pattern.startswith(f"{start}/") else pattern
+    env = {"START": posixpath.join(".", start), "LIST": f"{sandbox.scratch}/probe/found"}
+    sandbox.run('(cd "$START" && find . -type f -print0) > "$LIST"', timeout=60, env=env)
+    matches = matcher(["/" + re.sub(r"([\[\]?\\])", r"\\\1", rest)])
+    names = (name.removeprefix("./") for name in os.fsdecode(sandbox.read(env["LIST"])).split("\0") if name)
+    return [posixpath.join(start, name) for name in sorted(names) if matches(name)]

@@ -4,12 +4,12 @@ from functools import cache
 from xml.etree import ElementTree
 
 from fleet_rlm.domain.text import clip, printable
-from fleet_rlm.verification.results import Case, Outcome, Tally
+from fleet_rlm.verification.results import Case, Outcome, Stage, Tally
 from fleet_rlm.workspace.tree import Tree
 
 
 def read(data: bytes, tally: Tally, tree: Tree) -> None:
-    """A report that cannot be read adds nothing."""
+    """A report that cannot be read adds nothing, and neither does a file that another runner has reported on."""
     if b"<!ENTITY" in data.partition(b"<testsuite")[0]:
         return
     try:
@@ -17,6 +17,7 @@ def read(data: bytes, tally: Tally, tree: Tree) -> None:
     except (ElementTree.ParseError, LookupError, ValueError):
         return
     tally.runners.add("junit")
+    heard = {case.file for case in tally.cases.values() if case.runner != "junit"}
 
     @cache
     def file_of(dotted: str) -> str:
@@ -33,7 +34,11 @@ def read(data: bytes, tally: Tally, tree: Tree) -> None:
         file = path if (path := element.get("file", "")) in tree else file_of(suite or title)
         outcome, detail = _outcome(element)
         name = title if not suite and file and outcome != "passed" else f"{suite}::{title}"
-        tally.add(name, Case(outcome, file, clip(printable(detail), 1500), "::" not in name, "junit"))
+        error = element.find("error")
+        is_setup = error is not None and error.get("message", "").startswith("failed on setup")
+        stage: Stage = "load" if "::" not in name else "setup" if is_setup else ""
+        if not file or file not in heard:
+            tally.add(name, Case(outcome, file, clip(printable(detail), 1500), "::" not in name, "junit", stage))
 
 
 def _outcome(element: ElementTree.Element) -> tuple[Outcome, str]:

@@ -3,13 +3,15 @@
 import json
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fleet_rlm.domain.text import clip, encodable, printable
-from fleet_rlm.verification.results import Case, Outcome, Tally
+from fleet_rlm.verification.results import Case, Outcome, Stage, Tally, numbered, unit_of
 
 _STATUSES: dict[str, Outcome] = {"passed": "passed", "failed": "failed"}
+_LIST_THEIR_TESTS = ("pytest", "unittest")
+_IN_A_HOOK = re.compile(r"\n +at (_callCircusHook|callSuiteHook|runHook) ")
 _MISSING_NAME = re.compile(r"is not a (function|constructor)|is not defined")
 
 
@@ -22,11 +24,20 @@ def read(data: bytes, tally: Tally, root: str, fetch: Callable[[str], bytes]) ->
         except (ValueError, RecursionError):
             record = None
         match encodable(record) if "\\ud" in line else record:
-            case ["case", str(name), "passed" | "failed" | "skipped" as outcome, str(detail), bool(weak)]:
-                tally.add(name, Case(outcome, name.partition("::")[0], detail and printable(detail), weak, runner))
+            case [
+                "case",
+                str(name),
+                "passed" | "failed" | "skipped" as outcome,
+                str(detail),
+                bool(weak),
+                "" | "load" | "setup" as stage,
+                str(error),
+            ]:
+                detail, error = detail and printable(detail), error and printable(error)
+                tally.add(name, Case(outcome, unit_of(name), detail, weak, runner, stage, error))
             case ["begin", str(runner)]:
                 tally.runners.add(runner)
-                open_runs, unlisted = open_runs + 1, runner != "node"
+                open_runs, unlisted = open_runs + 1, runner in _LIST_THEIR_TESTS
             case ["expect", list(names)]:
                 expected.update(map(str, names))
                 unlisted = False
@@ -39,7 +50,8 @@ def read(data: bytes, tally: Tally, root: str, fetch: Callable[[str], bytes]) ->
             case ["json", str(program), str(path)]:
                 tally.runners.add(program)
                 try:
-                    _read_jest(encodable(json.loads(fetch(path))), tally, root, program)
+                    for name, case in numbered(_jest_cases(encodable(json.loads(fetch(path))), root, program)):
+                        tally.add(name, case)
                 except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
                     tally.finished = False
             case _:
@@ -48,15 +60,16 @@ def read(data: bytes, tally: Tally, root: str, fetch: Callable[[str], bytes]) ->
         tally.finished = False
 
 
-def _read_jest(report: Any, tally: Tally, root: str, runner: str) -> None:
+def _jest_cases(report: Any, root: str, runner: str) -> Iterator[tuple[str, Case]]:
     for suite in report["testResults"]:
         file, tests = posixpath.relpath(suite["name"], root), suite["assertionResults"]
         if suite["status"] == "failed" and not any(test["status"] == "failed" for test in tests):
-            tally.add(file, Case("failed", file, clip(printable(suite.get("message", "")), 1500), True, runner))
+            yield file, Case("failed", file, clip(printable(suite.get("message", "")), 1500), True, runner, "load")
         for test in tests:
             name = "::".join([file, *filter(None, test["ancestorTitles"]), test["title"]])
-            detail = re.sub(
-                r"\n +at .*(node_modules|node:).*", "", printable("\n".join(test.get("failureMessages") or ()))
-            )
+            messages = printable("\n".join(test.get("failureMessages") or ()))
+            detail = clip(re.sub(r"\n +at .*(node_modules|node:).*", "", messages), 1500)
             outcome = _STATUSES.get(test["status"], "skipped")
-            tally.add(name, Case(outcome, file, clip(detail, 1500), bool(_MISSING_NAME.search(detail)), runner))
+            stage: Stage = "setup" if _IN_A_HOOK.search(messages) else ""
+            error = clip(re.sub(r"\n +at .*", "", messages), 800)
+            yield name, Case(outcome, file, detail, bool(_MISSING_NAME.search(detail)), runner, stage, error)

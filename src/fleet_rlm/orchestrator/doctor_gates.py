@@ -1,0 +1,102 @@
+"""The part of `doctor` that runs each of a repository's gates."""
+
+from collections.abc import Callable, Iterator
+
+from fleet_rlm.domain.check import Check
+from fleet_rlm.domain.errors import FleetError, Outage
+from fleet_rlm.domain.text import clip, count, printable
+from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.verification import causes, health, precommit
+from fleet_rlm.verification.evidence import PreCommit
+from fleet_rlm.verification.gates import PRE_COMMIT, TEST, Gate
+from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.rules.gates import pre_commit
+from fleet_rlm.verification.unguarded import known_matcher
+from fleet_rlm.verification.verifier import Verifier
+
+_NO_TESTS = (
+    "No test command was found, so each change waits for review. Run `fleet-rlm init --explore`, or name one under "
+    f"`commands.test` in {MANIFEST} and commit it."
+)
+
+
+def check(make_verifier: Callable[[], Verifier]) -> Iterator[Check]:
+    try:
+        yield from _all_gates(make_verifier())
+    except (FleetError, Outage) as error:
+        yield Check(name="gates", status="failed", message=str(error))
+
+
+def _all_gates(verifier: Verifier) -> Iterator[Check]:
+    environments = verifier.environments
+    runs = verifier.runs(environments.report)
+    base = runs.side("the base", environments.base)
+    failed_installs = environments.install_failures(base.environment)
+    for (folder, language), output in failed_installs.items():
+        message = f"The {language} project in {folder or 'the root'} did not install:\n{_tail(output)}"
+        yield Check(name="install", status="warning", message=f"{message}\n{causes.INSTALL.fix}")
+    for gate, run in verifier.baseline(environments.base, environments.report).items():
+        if gate.name == TEST:
+            yield _tests(gate, run, health.unrunnable(gate, run, base.tree, failed_installs), verifier)
+        else:
+            yield _by_exit_code(gate, run)
+    if verifier.test_gate is None:
+        yield Check(name=TEST, status="warning", message=_NO_TESTS)
+    if precommit.CONFIG in base.tree:
+        hooks = precommit.Hooks(runs, base.tree)
+        run = hooks.run(base, None)
+        yield _hooks(PreCommit(run.result, run.result, hooks.problem, hooks.left_out, tuple(run.rewritten)))
+
+
+def _tests(gate: Gate, run: Run, unrunnable: list[health.Unrunnable], verifier: Verifier) -> Check:
+    what, is_known = _described(gate), known_matcher(verifier.known_failures)
+    passed = len(run.named("passed"))
+    tally = f"{passed:,} of {count(health.total(run, unrunnable), 'test')} pass"
+    if obstacles := health.grouped(entry for entry in unrunnable if not is_known(entry)):
+        details = "\n".join(f"{obstacle.message}\n{_tail(obstacle.evidence)}" for obstacle in obstacles)
+        advice = f"To go on without these tests, list them under `knownFailures` in {MANIFEST}."
+        return Check(name=TEST, status="failed", message=f"{what}: {tally}.\n{details}\n{advice}")
+    if not run.runners and run.result.ok:
+        return Check(name=TEST, status="ok", message=f"{what} passes, and can be judged by its exit code alone")
+    if not passed:
+        message = f"{what} runs no test that passes, so each change waits for review:\n{_tail(run.result.output)}"
+        return Check(name=TEST, status="failed", message=message)
+    if failed := run.named("failed"):
+        message = f"{what}: {tally}. Those that fail, such as {failed[0]}, are not held against a worker."
+        return Check(name=TEST, status="warning", message=message)
+    if not run.result.ok:
+        message = f"{what}: {tally}, but the command {run.result.fate}:\n{_tail(run.result.output)}"
+        return Check(name=TEST, status="warning", message=message)
+    return Check(name=TEST, status="ok", message=f"{what}: {tally}")
+
+
+def _by_exit_code(gate: Gate, run: Run) -> Check:
+    name, what = gate.name, _described(gate)
+    if gate.is_absent(run):
+        fix = f"Install it in the project's .venv, or set `commands.install` in {MANIFEST}."
+        return Check(name=name, status="warning", message=f"{what} is skipped: its tool is not installed. {fix}")
+    if run.result.ok:
+        return Check(name=name, status="ok", message=f"{what} passes")
+    fix = f"It must work with no network and no ignored file. Mend it, or correct `commands.{name}` in {MANIFEST}."
+    message = f"{what} fails in the sandbox:\n{_tail(run.result.output)}\n{fix}"
+    return Check(name=name, status="failed", message=message)
+
+
+def _hooks(seen: PreCommit) -> Check:
+    """The hooks judge only the files that a change touches, so a fault in others is no more than a warning."""
+    findings = list(pre_commit(seen))
+    if not findings:
+        return Check(name=PRE_COMMIT, status="ok", message=f"The hooks in {precommit.CONFIG} pass on all files")
+    evidence = dict.fromkeys(_tail(finding.evidence) for finding in findings)
+    fix = "Run `pre-commit run --all-files` to see the same. Hooks run offline, once the set-up phase has fetched them."
+    message = "\n".join([*(finding.message for finding in findings), *evidence, fix])
+    return Check(name=PRE_COMMIT, status="warning", message=message)
+
+
+def _described(gate: Gate) -> str:
+    return f"`{gate.shown or gate.command}` from {gate.origin}"
+
+
+def _tail(output: str) -> str:
+    lines = printable(output).strip().splitlines()[-12:]
+    return "\n".join(f"  {clip(line, 300)}" for line in lines if line.strip())
