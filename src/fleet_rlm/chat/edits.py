@@ -9,7 +9,7 @@ from fleet_rlm.domain.events import Judged
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.step import Reply
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.orchestrator.landing import commit_message
+from fleet_rlm.orchestrator.landing import backup_ref, commit_message
 from fleet_rlm.runtime.agent.dialogue import RESPONSE
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
@@ -24,25 +24,28 @@ def verify(journal: Journal, room: Workroom) -> Verdict:
 
 def land(journal: Journal, room: Workroom, message: str, *, accept: bool) -> Landing:
     chat, start, repository = journal.chat, journal.state.start, room.mirror.repository
-    identity, ref = repository.identity(), f"refs/heads/{chat.branch}"
+    ref = f"refs/heads/{chat.branch}"
+    repository.identity()  # Without one, the user need not wait for the tests.
     snapshot, verdict = _judge(journal, room)
     if verdict.verdict != "accepted" and not (accept and verdict.verdict == "needs-review"):
         landing = Landing(verdict=verdict, branch=chat.branch)
         journal.write(landing, news=(*journal.state.news, prompts.judged(verdict)))
         return landing
     text = commit_message(chat.id, message or snapshot.message, _last_answer(journal.steps[-1].reply) or chat.title)
-    commit, tip = room.mirror.commit(snapshot, start, text, identity), repository.find(ref)
+    tip = repository.find(ref)
     if tip and tip != start:
         # It is this very change if the process ended between moving the branch and saying so.
-        if repository.git("log", "-1", "--format=%T %P", tip, "--") != f"{snapshot.tree} {start}":
+        tree = room.mirror.tree(room.mirror.commit(snapshot, start)).id
+        if repository.git("log", "-1", "--no-show-signature", "--format=%T %P", tip, "--") != f"{tree} {start}":
             raise ConflictError(
                 f"{chat.branch} was moved. Keep your own commits on another branch, and put it back with "
                 f"`git branch -f {chat.branch} {start[:12]}`."
             )
         room.mirror.take(f"{(commit := tip)}\n^{start}".encode())
     else:
-        repository.receive(room.mirror.pack(commit, start))
+        commit = room.mirror.deliver(snapshot, start, text)
         repository.point(ref, commit, expected=tip or "")
+    repository.point(backup_ref(chat.id), commit)
     room.close()
     landing, news = Landing(verdict=verdict, branch=chat.branch, commit=commit), prompts.landed(chat.branch)
     journal.write(

@@ -21,7 +21,7 @@ from fleet_rlm.evaluation import grading
 from fleet_rlm.evaluation.entrants import Entrant, slug
 from fleet_rlm.evaluation.purse import Purse
 from fleet_rlm.formats.features import Plan
-from fleet_rlm.orchestrator import people, status
+from fleet_rlm.orchestrator import landing, people, status
 from fleet_rlm.orchestrator.lifecycle import KEPT, Turn
 from fleet_rlm.runtime.model.live import RETRYING
 from fleet_rlm.runtime.model.protocol import Model, Prompt
@@ -149,5 +149,5 @@ def graded(done: Work, grader: grading.Grader, key: grading.Key) -> Trial:
 def tidy(repository: Repository, id_: str) -> None:
     """A trial leaves no ref in the user's repository. One that goes on makes its branch anew."""
     kept = repository.git("for-each-ref", "--format=%(refname)", f"refs/fleet/{id_}/").split()
-    for ref in (f"refs/heads/{branch_of(id_)}", *kept):
+    for ref in (f"refs/heads/{branch_of(id_)}", landing.backup_ref(id_), *kept):
         repository.forget(ref)

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
 
+LFS_OBJECTS = "objects/lfs"
+"""Where a mirror keeps LFS objects. Sandboxes can read its `objects` folder."""
+
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")
 _DURABLE = ("-c", "core.fsync=committed,reference")  # After a power cut, the branch must be where the database says.
 _USER_VARIABLES: tuple[str, ...] = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_")
@@ -42,7 +45,14 @@ class Git:
         """The entries that a command with `-z` prints."""
         return [os.fsdecode(name) for name in self.raw(*args).split(b"\0") if name]
 
-    def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None, ok: int = 0) -> bytes:
+    def raw(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        ok: int = 0,
+        timeout: float | None = None,
+    ) -> bytes:
         """`ok` is an exit code that is no error either."""
         command = ["git", "-C", os.fspath(self.folder), *_NO_PROGRAMS, *_DURABLE * self.as_user, *args]
         pipe, variables = subprocess.PIPE, {**self._environment(), **(env or {})}
@@ -53,10 +63,12 @@ class Git:
             raise FleetError("git is not installed. Install it with your package manager.") from None
         with git:
             try:
-                out, said = git.communicate(stdin)
-            except BaseException:
+                out, said = git.communicate(stdin, timeout)
+            except BaseException as error:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(git.pid, signal.SIGTERM)
+                if isinstance(error, subprocess.TimeoutExpired):
+                    raise GitError(args[0], self.folder, f"there was no answer within {timeout:g} s") from None
                 raise
         if git.returncode not in (0, ok):
             raise GitError(args[0], self.folder, said.decode(errors="replace").strip())

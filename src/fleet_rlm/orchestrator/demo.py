@@ -18,6 +18,7 @@ def create_repository(path: Path) -> Repository:
     git("init", "-q", "-b", "main")
     git("config", "user.name", "fleet-rlm demo")
     git("config", "user.email", "demo@fleet-rlm.invalid")
+    git("config", "commit.gpgsign", "false")  # The user's key is not the demo's.
     git("add", "--all")
     git("commit", "-q", "-m", "Track shared expenses")
     return Repository(path)

@@ -1,4 +1,4 @@
-"""`gc`: removes what is old. Nothing in a user's repository is touched."""
+"""`gc`: removes what is old. In a user's repository, that is only the backup ref of a mission that goes."""
 
 import math
 import os
@@ -9,7 +9,9 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FINISHED
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations import folders
+from fleet_rlm.orchestrator.landing import backup_ref
 from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.workspace.repository import Repository
 
 
 class Collected(Frozen):
@@ -44,6 +46,7 @@ def collect(machine: Machine, store: Store, days: float, *, dry_run: bool) -> Co
 def _forget(store: Store, mission: str, home: Path) -> None:
     with store.read(mission) as ledger:
         repo = ledger.order.repo
+    Repository(repo).forget(backup_ref(mission))
     store.delete(mission)
     if repo == home / "demos" / mission:
         folders.remove(repo)

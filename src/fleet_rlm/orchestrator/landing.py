@@ -4,15 +4,18 @@ A move of the branch is stored before it is made, so that after a crash it is fi
 """
 
 import re
+import tempfile
 import textwrap
+from pathlib import Path
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import branch_of
 from fleet_rlm.domain.store import Ledger
 from fleet_rlm.domain.text import one_line, printable
-from fleet_rlm.integrations.git import GitError
 from fleet_rlm.orchestrator import schedule
+from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
 TRAILER = "Fleet-Feature"
@@ -44,11 +47,12 @@ def keep(repository: Repository, attempt: Attempt, position: int) -> str | None:
     try:
         if not attempt.snapshot or attempt.snapshot.tree == git("rev-parse", f"{attempt.start}^{{tree}}"):
             return None
-        repository.receive(attempt.snapshot.pack)
-        message = message_of(attempt).encode()
-        commit = git("commit-tree", "--no-gpg-sign", "-p", attempt.start, attempt.snapshot.tree, stdin=message)
+        with tempfile.TemporaryDirectory() as folder:
+            mirror = Mirror.borrowing(Path(folder, "git"), repository, attempt.start)
+            commit = mirror.commit(attempt.snapshot, attempt.start, message_of(attempt), repository.identity())
+            mirror.give(commit, attempt.start)
         repository.point(ref, commit)
-    except GitError:
+    except FleetError:
         return None
     return ref
 
@@ -56,18 +60,56 @@ def keep(repository: Repository, attempt: Attempt, position: int) -> str | None:
 def open_branch(repository: Repository, ledger: Ledger) -> None:
     """Bring the branch and the ledger into step, after whatever ended the last process."""
     ref, standing = _ref(ledger), ledger.standing
-    # Only a mission's runner writes this ref, so a lock on it is that of one that died.
-    repository.path_of(f"{ref}.lock").unlink(missing_ok=True)
+    # Only a mission's runner writes these refs, so a lock on one is that of a runner that died.
+    for name in (ref, backup_ref(ledger.mission)):
+        repository.path_of(f"{name}.lock").unlink(missing_ok=True)
     if not repository.find(ref) and standing.tip == ledger.order.base:
         repository.point(ref, standing.tip, expected="")
+    restore_branch(repository, ledger)
     if standing.landing and repository.find(_target(ledger)):
         move(repository, ledger)
     ledger.update(landing={})
-    _expect(repository, ledger, ledger.standing.tip)
+    repository.point(backup_ref(ledger.mission), _expect(repository, ledger, ledger.standing.tip))
+
+
+def backup_ref(id_: str) -> str:
+    """Name the ref that keeps a mission's or chat's landed commits from `git gc` once its branch is deleted."""
+    return f"refs/fleet-landed/{id_}"
+
+
+def restore_branch(repository: Repository, ledger: Ledger) -> None:
+    """Make a deleted branch again, at the last commit that landed."""
+    tip = ledger.standing.tip
+    if tip != ledger.order.base and not repository.find(_ref(ledger)) and repository.find(tip):
+        repository.point(_ref(ledger), tip, expected="")
+        ledger.log(None, Note(text=f"{branch_of(ledger.mission)} had been deleted, and is back at {tip[:12]}."))
+
+
+def deleted_branch_note(repository: Repository, mission: str, tip: str) -> str | None:
+    """Say how to get a mission's branch back, if it is deleted."""
+    branch = branch_of(mission)
+    if not repository.root.is_dir() or repository.find(f"refs/heads/{branch}"):
+        return None
+    if repository.find(tip):
+        return f"{repository.root} has no branch {branch}. `git branch {branch} {tip[:12]}` brings it back."
+    return (
+        f"{repository.root} has no branch {branch}, nor its last commit, {tip}. "
+        "Fetch that from a clone that has it, or start a new mission."
+    )
+
+
+def remove_unused_branch(repository: Repository, mission: str, base: str) -> bool:
+    """Delete a mission's refs, unless its branch has moved or is checked out. Returns whether they are gone."""
+    ref = f"refs/heads/{branch_of(mission)}"
+    if repository.find(ref) and (repository.is_checked_out(ref) or not repository.forget(ref, expected=base)):
+        return False
+    repository.forget(backup_ref(mission))
+    return True
 
 
 def move(repository: Repository, ledger: Ledger) -> None:
     """Make the move that is decided. The ledger's lock is held meanwhile, so none can follow a cancel."""
+    repository.point(backup_ref(ledger.mission), _target(ledger))
     if _expect(repository, ledger, ledger.standing.tip, _target(ledger)) != _target(ledger):
         repository.point(_ref(ledger), _target(ledger), expected=ledger.standing.tip)
     _record(repository, ledger)
@@ -96,7 +138,8 @@ def _expect(repository: Repository, ledger: Ledger, *commits: str) -> str:
         return found
     branch = branch_of(ledger.mission)
     raise FleetError(
-        f"{branch} was moved or deleted during the mission. Keep your own commits on another branch, and put it "
+        deleted_branch_note(repository, ledger.mission, commits[0])
+        or f"{branch} was moved during the mission. Keep your own commits on another branch, and put it "
         f"back with `git branch -f {branch} {commits[0][:12]}`."
     )
 

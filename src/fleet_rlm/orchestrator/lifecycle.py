@@ -23,6 +23,7 @@ from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.signing import SigningError
 
 KEPT = "\nThe work so far is kept:"
 Listener = Callable[[Event], None]
@@ -95,6 +96,8 @@ class Turn:
                 people.follow_up(ledger)
                 if ledger.standing.status != "cancelled":
                     people.raise_limits(ledger, ledger.order.limits.with_changes(limits))
+                if ledger.standing.status in FINISHED:
+                    landing.restore_branch(Repository(ledger.order.repo), ledger)
                 source = None if ledger.standing.status in FINISHED else self._take(ledger, process, new_model)
             try:
                 if source:
@@ -165,6 +168,9 @@ class Turn:
             pass
         except (BudgetSpent, Interrupted) as pause:
             self._leave(process, str(pause))
+        except SigningError as error:
+            kept = f"The verified changes are kept, and `fleet-rlm resume {self.mission}` lands them."
+            self._leave(process, encodable(f"{error} {kept}"), halted=True)
         except (Outage, FleetError, OSError) as error:
             with suppress(FleetError):
                 self._leave(process, encodable(str(error)), halted=True)
@@ -210,13 +216,17 @@ class Turn:
             self._put_off.add(question.id)
 
     def _discard(self, repository: Repository) -> bool:
-        """If nothing was spent, the same command should work once the cause is mended."""
+        """If nothing was spent, the same command should work once the cause is mended.
+
+        A mission whose branch the user has committed on, or has checked out, is kept.
+        """
         with suppress(FleetError):
             with self.store.read(self.mission) as ledger:
-                if ledger.standing.steps:
+                if ledger.standing.steps or ledger.standing.tip != ledger.order.base:
                     return False
+            if not landing.remove_unused_branch(repository, self.mission, ledger.order.base):
+                return False
             self.store.delete(self.mission)
-            repository.forget(f"refs/heads/{branch_of(self.mission)}")
             return True
         return False
 

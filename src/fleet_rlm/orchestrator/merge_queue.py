@@ -11,7 +11,8 @@ from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.landing import message_of
 from fleet_rlm.verification import merges
 from fleet_rlm.verification.verifier import Verifier
-from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace import signing
+from fleet_rlm.workspace.mirror import FilterError, Mirror
 
 MAX_BATCH = 32
 
@@ -58,11 +59,23 @@ def merge(
 
     # A change that was made on the tip has been verified as the very tree that would land.
     good = longest_passing(len(chain), int(bool(chain) and chain[0][0].attempt.start == tip), passes)
-    batch.commits = {it.feature.id: commit for it, commit in chain[:good]}
+    batch.commits = _for_landing(verifier.environments.mirror, tip, chain[:good], identity)
     if good < len(chain):
         reason = "It passes alone, and fails together with what has landed since it began."
         batch.conflicts.append(chain[good][0].in_conflict(reason, verdicts[good + 1]))
     return batch
+
+
+def _for_landing(
+    mirror: Mirror, tip: str, chain: Sequence[tuple[Candidate, str]], identity: Mapping[str, str]
+) -> dict[str, str]:
+    """Sign the commits that passed, if the user signs, and store their LFS objects. Their trees stay the same."""
+    commits, top = {}, tip
+    signs = bool(chain) and signing.is_on(mirror.repository)
+    for candidate, commit in chain:
+        top = commits[candidate.feature.id] = mirror.sign(commit, top, identity) if signs else commit
+    mirror.give_lfs_objects(top, tip)
+    return commits
 
 
 def longest_passing(size: int, known: int, passes: Callable[[int], bool]) -> int:
@@ -93,5 +106,8 @@ def _stack(
                     conflicts.append(candidate.in_conflict(f"It conflicts with what has landed since, in {where}."))
                 continue
             files = Snapshot(tree=merged.tree)
-        chain.append((candidate, mirror.commit(files, top, message_of(attempt), identity)))
+        try:
+            chain.append((candidate, mirror.commit(files, top, message_of(attempt), identity)))
+        except FilterError as error:  # Another change has put one of its files under a filter.
+            conflicts.append(candidate.in_conflict(error.said))
     return chain

@@ -8,7 +8,7 @@ from fleet_rlm.domain.errors import ConflictError, NotFoundError
 from fleet_rlm.domain.mission import Order, branch_of
 from fleet_rlm.domain.store import Ledger, Store
 from fleet_rlm.formats.writing import write_mission
-from fleet_rlm.orchestrator import status
+from fleet_rlm.orchestrator import landing, status
 from fleet_rlm.workspace import diffs
 from fleet_rlm.workspace.repository import Repository
 
@@ -21,21 +21,24 @@ def diff(store: Store, mission: str, feature: str | None) -> Diff:
         state = None if feature is None else ledger.track(feature).state
         attempt = ledger.attempt(state.id, state.attempts) if state and not state.commit else None
     repository = _repository(ledger.order)
+    tip = ledger.standing.tip
+    if not repository.find(tip) and (note := landing.deleted_branch_note(repository, mission, tip)):
+        raise NotFoundError(note)
     if state is None:
-        return diffs.diff(repository, ledger.order.base, ledger.standing.tip)
+        return diffs.diff(repository, ledger.order.base, tip)
     if state.commit:
         return diffs.diff(repository, repository.resolve(f"{state.commit}^"), state.commit)
     if attempt and attempt.snapshot:
         return diffs.diff(repository, attempt.start, attempt.snapshot.tree, attempt.snapshot.pack)
-    return Diff(base=ledger.standing.tip)
+    return Diff(base=tip)
 
 
 def bundle(store: Store, mission: str, file: Path, *, thin: bool) -> None:
     with store.read(mission) as ledger:
         order, tip = ledger.order, ledger.standing.tip
     repository, ref = _repository(order), f"refs/heads/{branch_of(mission)}"
-    if not repository.find(ref):
-        raise NotFoundError(f"{order.repo} has no branch {branch_of(mission)}. Its last commit was {tip}.")
+    if note := landing.deleted_branch_note(repository, mission, tip):
+        raise NotFoundError(note)
     if thin and tip == order.base:
         raise ConflictError(f"Nothing has landed in mission {mission}, so a thin bundle would be empty.")
     repository.git("bundle", "create", "-q", str(file.absolute()), ref, *[f"^{order.base}"] * thin)

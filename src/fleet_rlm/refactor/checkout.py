@@ -1,13 +1,18 @@
 """The git repository in `code/`. A commit is made and recorded first, and checked out after, so a kill loses none."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.integrations.git import Git, GitError
+from fleet_rlm.workspace import lfs, signing
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
+
+_INHERITED = r"^(commit\.gpgsign|user\.signingkey|gpg\..*|core\.autocrlf|filter\.lfs\..*)$"
 
 
 def create(folder: Path, mirror: Mirror, commit: str) -> None:
@@ -18,7 +23,13 @@ def create(folder: Path, mirror: Mirror, commit: str) -> None:
     git("init", "-q", "--template=", "-b", "refactor", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
     git("config", "user.name", identity["GIT_AUTHOR_NAME"])
     git("config", "user.email", identity["GIT_AUTHOR_EMAIL"])
+    for entry in source.git.raw("config", "-z", "--get-regexp", _INHERITED, ok=1).split(b"\0")[:-1]:
+        name, has_value, value = os.fsdecode(entry).partition("\n")
+        git("config", "--", name, value if has_value else "true")
+    git("config", "lfs.skipDownloadErrors", "true")  # There is no remote, so a file without its object stays a pointer.
+    lfs.Store.of(Repository(folder)).link_from(mirror.users_lfs_store, lfs.pointers(mirror.tree(commit)).values())
     (folder / ".git/info").mkdir()
+    (folder / ".git/info/attributes").write_bytes(source.attribute_rules()[0])
     for name in ("info/exclude", "shallow"):
         if (mirror.path / name).exists():
             (folder / ".git" / name).write_bytes((mirror.path / name).read_bytes())
@@ -37,21 +48,30 @@ def opened(folder: Path) -> Repository:
 
 
 def commit(repository: Repository, mirror: Mirror, tree: str, parent: str, message: str) -> str:
-    made = mirror.commit(Snapshot(tree=tree), parent, encodable(message), repository.identity())
-    repository.receive(mirror.pack(made, parent))
-    return made
+    return replace(mirror, repository=repository).deliver(Snapshot(tree=tree), parent, encodable(message))
 
 
 def revert(repository: Repository, mirror: Mirror, before: str, head: str) -> str:
     """One commit that undoes all of a round's, worded as `git revert` would."""
     commits = mirror.git("rev-list", "--reverse", f"{before}..{head}").split() or [head]
     subject, said = mirror.git("log", "-1", "--format=%s", commits[0]), (f"This reverts commit {it}." for it in commits)
-    return commit(repository, mirror, mirror.tree(before).id, head, "\n".join([f'Revert "{subject}"\n', *said, ""]))
+    message = "\n".join([f'Revert "{subject}"\n', *said, ""])
+    return _commit_as_is(repository, mirror.tree(before).id, head, message)
 
 
 def keep_edits(repository: Repository, message: str) -> None:
     repository.git("add", "--all")
-    repository.git("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", message)
+    head = repository.resolve("HEAD")
+    repository.point(
+        "HEAD", _commit_as_is(repository, repository.git("write-tree"), head, f"{message}\n"), expected=head
+    )
+
+
+def _commit_as_is(repository: Repository, tree: str, parent: str, message: str) -> str:
+    """Commit a tree that the repository has already, signed if the user signs."""
+    if signing.is_on(repository):
+        return signing.commit(repository, tree, parent, encodable(message), {})
+    return repository.git("commit-tree", "-p", parent, tree, stdin=encodable(message).encode())
 
 
 def advance(repository: Repository, commit: str) -> None:

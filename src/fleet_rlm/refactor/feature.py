@@ -19,6 +19,9 @@ from fleet_rlm.refactor.answers import Answers
 from fleet_rlm.refactor.project import Project
 from fleet_rlm.refactor.rounds import Round, Staff
 from fleet_rlm.verification import merges, rules
+from fleet_rlm.verification.change import Change
+from fleet_rlm.workspace import lfs
+from fleet_rlm.workspace.mirror import FilterError
 from fleet_rlm.workspace.repository import Repository
 
 
@@ -59,7 +62,13 @@ class Rounds:
             except GitError as error:
                 return _failure(f"Round {run.round} passed, but does not fit the branch: {error.said}"), None
             files = Snapshot(tree=mirror.git("write-tree", env=env), message=message)
-        head, handoff = mirror.commit(files, start), _handoff(run)
+        try:
+            head, handoff = mirror.commit(files, start), _handoff(run)
+        except FilterError as error:
+            return _failure(f"Round {run.round} passed, but cannot land: {error.said}"), None
+        # The snapshot holds only pointers, so their objects must outlast this process.
+        objects = lfs.pointers(mirror.tree(head), Change(mirror.tree(start), mirror.tree(head)).paths).values()
+        mirror.users_lfs_store.copy_from(place.own.users_lfs_store, objects)
         evidence = errand.verifier.examine(start, head, errand.feature, errand.report)
         verdict = tiers.without_tests(rules.judge(evidence))
         errand.report(Judged(verdict=verdict))

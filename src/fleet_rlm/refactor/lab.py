@@ -65,6 +65,7 @@ class Lab:
     def take(self, commit: str) -> str:
         if not self.mirror.has(commit):
             self.own.take(f"{commit}\n^{self.original}".encode())
+            self.own.take_lfs_objects(commit)
         return commit
 
     def analysed(self, commit: str) -> Code:

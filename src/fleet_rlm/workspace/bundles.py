@@ -9,10 +9,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from fleet_rlm.workspace import attributes
 from fleet_rlm.workspace.mirror import Mirror
 
 PART = 8 * 2**20
-_FILES = ("shallow", "info/exclude", "packed-refs")
+_FILES = ("shallow", "info/exclude", "packed-refs", *attributes.FILES)
 
 
 def export(mirror: Mirror, commit: str, since: str | None) -> Iterator[bytes]:

@@ -8,15 +8,17 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import Source
-from fleet_rlm.integrations.git import Git
+from fleet_rlm.integrations.git import LFS_OBJECTS, Git, GitError
+from fleet_rlm.workspace import attributes, lfs, signing
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.tree import NOBODY, Tree
+from fleet_rlm.workspace.tree import NOBODY, Edits, Tree
 
 # What running a project leaves behind, for repositories that do not say so themselves.
 _LITTER = b"""
@@ -34,6 +36,17 @@ node_modules
 """
 
 
+class FilterError(GitError):
+    """A changed file would need a clean filter, which we do not run."""
+
+    def __init__(self, path: str, name: str, mirror: Path) -> None:
+        super().__init__(
+            "commit-tree",
+            mirror,
+            f"{path} must pass through the git filter {name!r}, which fleet-rlm does not run. Change it by hand.",
+        )
+
+
 class Merge(NamedTuple):
     tree: str
     """With conflict markers, if there are conflicts."""
@@ -49,14 +62,22 @@ class Mirror:
     repository: Repository
     _trees: dict[str, Tree] = field(default_factory=dict)
     _commits: set[str] = field(default_factory=set)
+    _with_lfs: set[tuple[Repository, str]] = field(default_factory=set)
 
     @classmethod
     def empty(cls, path: Path, repository: Repository, base: str) -> Self:
         (path / "info").mkdir(parents=True)
         Git(path)("init", "-q", "--bare", "--template=", f"--object-format={'sha1' if len(base) == 40 else 'sha256'}")
-        # Files go in and out byte for byte, or a checkout and a snapshot alone could make a change.
-        (path / "info/attributes").write_text("* -text !eol -filter -ident !working-tree-encoding !diff !merge\n")
+        (path / "info/attributes").write_bytes(attributes.BYTE_FOR_BYTE)
         return cls(path, repository)
+
+    @classmethod
+    def borrowing(cls, path: Path, repository: Repository, base: str) -> Self:
+        """Make one that reads the user's objects in place. It is for the host alone, never for a sandbox."""
+        mirror = cls.empty(path, repository, base)
+        (path / "objects/info/alternates").write_bytes(os.fsencode(repository.path_of("objects")) + b"\n")
+        attributes.record(path, repository, [base])
+        return mirror
 
     @classmethod
     def create(cls, path: Path, repository: Repository, *commits: str) -> Self:
@@ -77,6 +98,7 @@ class Mirror:
                 "`git sparse-checkout disable` or by checking the commit out."
             )
         (path / "packed-refs").write_bytes(tags)
+        attributes.record(path, repository, commits)
         return mirror
 
     def _is_whole(self, commits: Iterable[str]) -> bool:
@@ -115,15 +137,84 @@ class Mirror:
         return self._trees.setdefault(commit, Tree(self.git, commit))
 
     def source(self, commit: str) -> Source:
+        self.take_lfs_objects(commit)
         return Source(self.repository.root, self.path, commit)
+
+    @property
+    def lfs_store(self) -> lfs.Store:
+        return lfs.Store(self.path / LFS_OBJECTS)
+
+    @cached_property
+    def users_lfs_store(self) -> lfs.Store:
+        return lfs.Store.of(self.repository)
+
+    def take_lfs_objects(self, commit: str) -> None:
+        """Take a commit's LFS objects from the user's store, so that sandboxes get those files' contents."""
+        if (self.repository, commit) not in self._with_lfs and self.users_lfs_store.folder.is_dir():
+            wanted = self.users_lfs_store.for_sandboxes(lfs.pointers(self.tree(commit)).values())
+            self.lfs_store.link_from(self.users_lfs_store, wanted)
+            self._with_lfs.add((self.repository, commit))
 
     def commit(
         self, snapshot: Snapshot, parent: str, message: str = "Snapshot", identity: Mapping[str, str] = NOBODY
     ) -> str:
-        """The pack comes from a sandbox, so git checks every object in it."""
+        """Commit a snapshot, with pointers in the place of its changed LFS files. Raises `FilterError`.
+
+        The pack comes from a sandbox, so git checks every object in it.
+        """
         if snapshot.pack:
             self.git("unpack-objects", "-q", "--strict", stdin=snapshot.pack)
-        return self.git("commit-tree", "-p", parent, snapshot.tree, stdin=message.encode(), env=identity)
+        tree = self._filtered(snapshot.tree, parent)
+        return self.git("commit-tree", "-p", parent, tree, stdin=message.encode(), env=identity)
+
+    def _filtered(self, tree: str, parent: str) -> str:
+        """Apply the `filter` attribute to the files whose content differs from the parent's."""
+        if not attributes.may_filter(self.git, tree, parent):
+            return tree
+        old, new = (
+            self.tree(parent).entries,
+            Tree(self.git, self.git("commit-tree", "-m", "Unfiltered", tree, env=NOBODY)),
+        )
+        changed = [
+            path
+            for path, entry in new.entries.items()
+            if entry.is_file and (path not in old or old[path].object != entry.object)
+        ]
+        before, after = (attributes.filters(self.git, side, changed) for side in (parent, tree))
+        unsupported, edits = attributes.unsupported_filters(self.git), Edits()
+        for path in changed:
+            if names := unsupported & {before[path], after[path]}:
+                raise FilterError(path, min(names), self.path)
+            if after[path] == attributes.LFS and lfs.needs_pointer(content := new.bytes(path)):
+                edits[path] = bytes(self.lfs_store.add(content))
+        return new.edited(edits).id
+
+    def sign(self, commit: str, parent: str, identity: Mapping[str, str]) -> str:
+        """Return a signed commit on `parent` with this one's tree and message. Raises `SigningError`."""
+        message = self.git.raw("cat-file", "commit", commit).partition(b"\n\n")[2].decode()
+        env = {**identity, "GIT_OBJECT_DIRECTORY": str(self.path / "objects")}
+        return signing.commit(self.repository, self.tree(commit).id, parent, message, env)
+
+    def give_lfs_objects(self, commit: str, since: str) -> None:
+        """Put the LFS objects of the commits after `since` into the user's store."""
+        if self.lfs_store.folder.is_dir():
+            for step in self.git("rev-list", commit, f"^{since}").split():
+                paths = self.git.names("diff-tree", "-r", "-z", "--name-only", f"{step}^", step)
+                self.users_lfs_store.copy_from(self.lfs_store, lfs.pointers(self.tree(step), paths).values())
+
+    def give(self, commit: str, since: str) -> None:
+        """Put the commits after `since` into the user's repository, with their LFS objects."""
+        self.give_lfs_objects(commit, since)
+        self.repository.receive(self.pack(commit, since))
+
+    def deliver(self, snapshot: Snapshot, parent: str, message: str) -> str:
+        """Commit a snapshot as the user would, and put it into their repository. No ref moves."""
+        identity = self.repository.identity()
+        commit = self.commit(snapshot, parent, message, identity)
+        if signing.is_on(self.repository):
+            commit = self.sign(commit, parent, identity)
+        self.give(commit, parent)
+        return commit
 
     def has(self, commit: str) -> bool:
         if commit not in self._commits and self.git.maybe("cat-file", "-e", commit) is not None:

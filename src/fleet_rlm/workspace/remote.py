@@ -13,6 +13,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git, GitError
+from fleet_rlm.workspace import lfs
 from fleet_rlm.workspace.repository import Repository
 
 _PROTOCOLS = "https:http:ssh:git:file"
@@ -60,7 +61,9 @@ class Remote:
         raise FleetError(f"{self.url} has no commit {ref!r}. Name a branch, tag or commit that it has with --ref.")
 
     def push(self, clone: Repository, branch: str) -> None:
-        """Never by force."""
+        """Never by force. No hook runs, so the LFS objects of our commits are uploaded here, before the commits."""
+        if lfs.Store.of(clone).folder.is_dir():
+            self._git(clone.root, "lfs", "push", "origin", f"refs/heads/{branch}")
         self._git(clone.root, "push", "-q", "--no-follow-tags", "origin", f"refs/heads/{branch}:refs/heads/{branch}")
 
     def _git(self, folder: Path, *args: str) -> None:

@@ -76,12 +76,15 @@ class Repository:
 
     def ignore_rules(self) -> bytes:
         """The user's private ones, which no commit holds."""
-        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
-        files = (
-            self.root / (self.git.maybe("config", "--path", "core.excludesFile") or default),
-            self.path_of("info/exclude"),
-        )
-        return b"\n".join(file.read_bytes() for file in files if os.access(file, os.R_OK) and file.is_file())
+        return b"\n".join([self._global_file("core.excludesFile", "ignore"), _content(self.path_of("info/exclude"))])
+
+    def attribute_rules(self) -> tuple[bytes, bytes]:
+        """The user's attributes that no commit holds: those for this repository, and those for all."""
+        return _content(self.path_of("info/attributes")), self._global_file("core.attributesFile", "attributes")
+
+    def _global_file(self, setting: str, name: str) -> bytes:
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", name)
+        return _content(self.root / (self.git.maybe("config", "--path", setting) or default))
 
     def receive(self, pack: bytes) -> None:
         """It may come from a sandbox, so git checks every object in it."""
@@ -89,14 +92,22 @@ class Repository:
 
     def point(self, ref: str, commit: str, *, expected: str | None = None) -> None:
         """Move a ref, provided that it is at `expected`; an empty `expected` means that it must be new."""
-        if (
-            ref.startswith("refs/heads/")
-            and f"branch {ref}" in self.git("worktree", "list", "--porcelain").splitlines()
-        ):
+        if self.is_checked_out(ref):
             raise FleetError(
                 f"{ref.removeprefix('refs/heads/')} is checked out, so it cannot move. Switch away from it."
             )
         self.git("update-ref", "-m", "fleet-rlm", ref, commit, *([] if expected is None else [expected]))
 
-    def forget(self, ref: str) -> None:
-        self.git.maybe("update-ref", "-d", ref)
+    def is_checked_out(self, ref: str) -> bool:
+        """Whether this is the current branch of any worktree."""
+        return ref.startswith("refs/heads/") and f"branch {ref}" in self.git.names(
+            "worktree", "list", "--porcelain", "-z"
+        )
+
+    def forget(self, ref: str, *, expected: str | None = None) -> bool:
+        """Delete a ref, provided that it is at `expected`. Returns whether that worked."""
+        return self.git.maybe("update-ref", "-d", ref, *([expected] if expected else [])) is not None
+
+
+def _content(file: Path) -> bytes:
+    return file.read_bytes() if os.access(file, os.R_OK) and file.is_file() else b""

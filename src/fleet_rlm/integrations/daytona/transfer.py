@@ -1,6 +1,7 @@
 """Puts a commit and staged files into a Daytona sandbox. They go from here, so it needs no access to the repository."""
 
 import os
+import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ DEPTH = 50
 """Commits of history that a sandbox gets. An install gets all, with the tags that versions are derived from."""
 _CHECK_OUT = """
 git init -q --template= -b work --object-format="$FORMAT" && tar -xf "$ARCHIVE" -C .git && rm "$ARCHIVE" &&
-printf %s "$IDENTITY" >> .git/config && git read-tree --reset -u HEAD
+printf %s "$CONFIG" >> .git/config && GIT_CONFIG_NOSYSTEM=1 git read-tree --reset -u HEAD
 """
 
 
@@ -27,9 +28,9 @@ def check_out(sandbox: DaytonaSandbox, source: Source, ignored: Iterable[str], f
         draft = Path(name)
         for part in ("objects/pack", "refs/heads", "info"):
             (draft / part).mkdir(parents=True)
-        for part in ("shallow", "info/exclude", "info/attributes", *["packed-refs"] * whole):
-            if (source.git_dir / part).exists():
-                (draft / part).write_bytes((source.git_dir / part).read_bytes())
+        config = checkout.copy_settings(source, draft, shutil.copyfile)
+        if whole and (source.git_dir / "packed-refs").exists():
+            shutil.copyfile(source.git_dir / "packed-refs", draft / "packed-refs")
         (draft / "refs/heads/work").write_text(f"{source.commit}\n")
         with (draft / "info/exclude").open("ab") as exclude:
             exclude.writelines(b"\n" + copies.pattern_for(it) for it in ignored)
@@ -45,7 +46,11 @@ def check_out(sandbox: DaytonaSandbox, source: Source, ignored: Iterable[str], f
         git("pack-objects", "-q", "--revs", str(draft / "objects/pack/pack"), stdin=revisions)
         archive = send(sandbox, draft, folder)
     kind = "sha1" if len(source.commit) == 40 else "sha256"
-    must(sandbox, _CHECK_OUT, ARCHIVE=archive, FORMAT=kind, IDENTITY=checkout.IDENTITY)
+    must(sandbox, _CHECK_OUT, ARCHIVE=archive, FORMAT=kind, CONFIG=config)
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        checkout.fill_submodules(source, Path(name))
+        if any(Path(name).iterdir()):
+            must(sandbox, 'tar -xf "$ARCHIVE" && rm "$ARCHIVE"', ARCHIVE=send(sandbox, Path(name), folder))
 
 
 def _edge(git: Git, commit: str) -> list[str]:
