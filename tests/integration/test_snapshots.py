@@ -105,6 +105,7 @@ def test_lfs_files_have_their_content_and_become_pointers(daytona, open_worker, 
 
     worker = open_worker(kind=kind)
     assert worker.sandbox.read("a $b.bin") == b"\0one" and worker.change("touch *.bin") == {}
+    assert not worker.sh("git status --porcelain -- a*.bin kept.bin")
     assert worker.sh("echo x > kept.bin; git checkout -q kept.bin; cat kept.bin").endswith("two")
     wanted = {"a $b.bin": b"\0one!", "new.bin": b"new"}
     pointers = {path: bytes(lfs.Pointer.to(content)) for path, content in wanted.items()} | {"empty.bin": b""}
@@ -123,6 +124,17 @@ def test_lfs_content_past_the_limit_stays_a_pointer(open_worker, repo, monkeypat
     repo.commit({".gitattributes": LFS, "large.bin": bytes(2**20), "small.bin": "small"})
     assert open_worker().sh("cat small.bin; head -c 7 large.bin") == "smallversion"
     assert "large.bin. The limit is 1 MB" in absences.notes(Repository(repo.path), "HEAD")[0]
+
+
+def test_the_fingerprint_changes_when_the_user_gets_objects_or_submodules(repo, mirror, tmp_path):
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(Repo(tmp_path / "lib").path), "lib")
+    head = repo.commit({"a.bin": bytes(lfs.Pointer.to(b"content"))})
+    seen = [absences.fingerprint(mirror(), head), absences.fingerprint(mirror(), head)]
+    lfs.Store.of(Repository(repo.path)).add(b"content")
+    seen.append(absences.fingerprint(mirror(), head))
+    repo.git("submodule", "deinit", "lib")
+    seen.append(absences.fingerprint(mirror(), head))
+    assert seen[0] == seen[1] and len(set(seen)) == 3
 
 
 def test_a_file_for_another_filter_is_refused_here_and_on_other_machines(open_worker, repo, tmp_path):

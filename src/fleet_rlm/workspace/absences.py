@@ -2,9 +2,10 @@
 
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.integrations.submodules import submodules
-from fleet_rlm.workspace import lfs
+from fleet_rlm.workspace import attributes, lfs
+from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.workspace.tree import SUBMODULE, Tree
 
 
 def missing_submodules(repository: Repository, commit: str) -> list[str]:
@@ -29,6 +30,17 @@ def notes(repository: Repository, commit: str) -> list[str]:
     if paths := [path for path, pointer in pointers.items() if pointer in store and pointer not in given]:
         found.append(f"Sandboxes get only pointers for {_files(paths)}. The limit is {lfs.MAX_CHECKOUT_MB} MB in all.")
     return found
+
+
+def fingerprint(mirror: Mirror, commit: str) -> str:
+    """Describe what a sandbox's files depend on apart from the tree, so that `git lfs pull` outdates a cached run."""
+    tree, store = mirror.tree(commit), mirror.lfs_store
+    mirror.take_lfs_objects(commit)
+    pointers = lfs.pointers(tree) if store.folder.is_dir() else {}
+    has_submodules = any(entry.mode == SUBMODULE for entry in tree.entries.values())
+    inner = submodules(mirror.git, commit, mirror.repository.root) if has_submodules else ()
+    settings = [file.read_bytes() for name in attributes.FILES if (file := mirror.path / name).exists()]
+    return repr(([path for path, pointer in pointers.items() if pointer in store], list(inner), settings))
 
 
 def _files(paths: list[str]) -> str:

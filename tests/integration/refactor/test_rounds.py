@@ -228,6 +228,26 @@ def test_in_a_mission_a_round_lands_or_hands_off_failure(start, model, tmp_path,
     assert "needs `project`" in cli("run", "features.json", "--repo", Repo(tmp_path / "other").path).stderr
 
 
+def test_rounds_are_signed_and_carry_lfs_objects_to_the_branch(cli, model, tmp_path):
+    repo, files = Repo(tmp_path / "source", {}), {name: FILES[name] for name in ("bench.py", "score.py", "utils.py")}
+    repo.git("lfs", "install", "--local", "--skip-repo")
+    repo.commit(files | {".gitattributes": "*.bin filter=lfs -text\n", "old.bin": "old"})
+    repo.sh("ssh-keygen -q -t ed25519 -N '' -f ../key; git config gpg.format ssh; git config commit.gpgSign true")
+    repo.git("config", "user.signingKey", str(tmp_path / "key"))
+    cli("refactor", "init", "p", "--repo", repo.path, "--entry", "bench.py", "--benchmark", "python3 bench.py")
+    model.play(bash("sed s/old/new/ old.bin > new.bin; echo '# Two.' >> utils.py"), submit())
+    feature = {"id": "a", "description": "A round.", "skillName": "refactor-run", "project": str(tmp_path / "p")}
+    assert Fleet().run([feature], repo=repo.path, id="m").status == "completed"
+    assert repo.git("cat-file", "--filters", "fleet/m:new.bin") == "new" != repo.git("show", "fleet/m:new.bin")
+
+    code = tmp_path / "p/stages/refactor/code"
+    assert (code / "new.bin").read_text() == "new" and "gpgsig" in repo.git("-C", code, "cat-file", "commit", "HEAD")
+    (code / "score.py").write_text("A = 0\nB = 0\n")
+    cli("refactor", "run", "p", "--yes", "--decide", "revert")
+    log = repo.git("-C", code, "log", "-2", "--format=raw")
+    assert log.count("gpgsig") == 2 and "Revert" in log and not repo.git("-C", code, "status", "--porcelain")
+
+
 def test_a_chat_starts_a_round(start, model, tmp_path):
     repo = start().source
     spec = {"id": "a", "description": "A round.", "skillName": "refactor-run", "project": str(tmp_path / "p")}
