@@ -150,6 +150,63 @@ def test_a_limit_on_volumes_is_an_error_and_a_failed_sweep_is_none(daytona, back
         back_end("daytona").open(mirror().source(repo.git("rev-parse", "HEAD")), Environment(), Fittings("v"))
 
 
+def test_a_sandbox_shows_no_more_cores_than_the_settings_ask_for(daytona, open_sandbox):
+    sandbox = open_sandbox("daytona", daytona_cpu=3).remote
+    sandbox.refresh_data()
+    assert (sandbox.cpu, sandbox.cpu_max) == (3, 3)
+
+
+def test_a_feature_that_the_account_lacks_is_not_blamed_on_the_key(daytona, repo):
+    daytona.disabled = {"volumes"}
+    *_, last = Fleet().daytona_smoke(repo.path)
+    assert "has not enabled volumes" in last.message and "key" not in last.message.lower()
+
+
+def test_a_key_without_a_permission_is_told_which_it_needs(daytona, open_sandbox):
+    daytona.permissions.remove(("write", "images"))
+    with pytest.raises(FleetError, match="write sandboxes, images and volumes, and to delete sandboxes"):
+        open_sandbox("daytona")
+
+
+def test_the_wait_for_the_quota_says_when_the_key_cannot_delete(daytona, back_end, mirror, repo):
+    sandboxes, source = back_end("daytona"), mirror().source(repo.git("rev-parse", "HEAD"))
+    daytona.quota, told = 1, []
+    daytona.permissions.remove(permission := ("delete", "sandboxes"))
+    sandboxes.open(source, Environment()).close()
+    waiter = Waiter(tell=lambda text: (told.append(text), daytona.permissions.add(permission)))
+    sandboxes.open(source, Environment(), None, waiter).close()
+    assert "to delete sandboxes" in told[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "copied"),
+    [
+        ({"web/package.json": "{}", ".nvmrc": "\ufeffv20.11\r\n", "go.mod": ""}, {"node:20.11-slim", "golang:1"}),
+        ({"package.json": "{}", ".nvmrc": "20\nRUN true", "a/Cargo.toml": ""}, {"node:lts-slim", "rust:1"}),
+    ],
+)
+def test_the_default_image_gets_the_toolchains_that_the_repository_needs(daytona, open_sandbox, repo, files, copied):
+    repo.commit(files)
+    open_sandbox("daytona")
+    dockerfile = daytona.dockerfiles[daytona.created[0].request["image"]]
+    assert dockerfile.startswith("FROM python:3.12\n") and set(re.findall(r"--from=(\S+)", dockerfile)) == copied
+    assert "RUN" not in dockerfile
+
+
+def test_a_build_that_fails_names_the_setting_and_leaves_the_plain_image(daytona, back_end, mirror, repo):
+    daytona.builds_end, told = "failed", []
+    commit = repo.commit({"go.mod": ""})
+    back_end("daytona").open(mirror().source(commit), Environment(), None, Waiter(tell=told.append)).close()
+    assert "could not add Go" in told[0] and "FLEET_RLM_DAYTONA_IMAGE" in told[0]
+    assert daytona.created[0].request["image"] not in daytona.dockerfiles
+
+
+def test_the_users_own_image_is_left_alone_and_a_missing_program_names_the_setting(daytona, open_sandbox, repo):
+    repo.commit({"package.json": "{}"})
+    output = open_sandbox("daytona", daytona_image="theirs:1").run("no-such-program", timeout=60).output
+    assert "command not found" in output and "FLEET_RLM_DAYTONA_IMAGE" in output and not daytona.dockerfiles
+
+
 def test_an_interpreter_works_in_an_event_loop_and_goes_with_its_program(daytona):
     program = (
         "import asyncio\nfrom fleet_rlm.interpreters import DaytonaInterpreter\n"

@@ -26,6 +26,15 @@ from fleet_rlm.integrations.local.layout import Layout, guest_command
 
 KEY = "dtn_test_0123456789"
 _NOW, _LATER, _HOME = "2026-01-01T00:00:00Z", "2999-01-01T00:00:00Z", Path("/home/daytona")
+_DEFAULT_CORES, _MOST_CORES = 16, 64
+_NEEDS = {
+    "POST /sandboxes": ("write", "sandboxes"),
+    "PATCH /sandboxes/*/lifecycle-policy": ("write", "sandboxes"),
+    "DELETE /sandboxes/*": ("delete", "sandboxes"),
+    "POST /sandboxes/*/images": ("write", "images"),
+    "POST /images": ("write", "images"),
+    "POST /volumes": ("write", "volumes"),
+}
 
 
 def checked(name, body):
@@ -132,7 +141,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class DaytonaServer(ThreadingHTTPServer):
-    """`before` and `after` may raise a `Refusal` for a route. `fate` says of a log frame: send, cut or lose."""
+    """`before` and `after` may raise a `Refusal` for a route. `fate` says of a log frame: send, cut or lose.
+
+    `permissions` are the key's, and `disabled` names the kinds of thing that the account may not make. No Dockerfile is
+    really built: it is kept in `dockerfiles`, and its image ends as `builds_end` says.
+    """
 
     request_queue_size = 128
 
@@ -143,6 +156,8 @@ class DaytonaServer(ThreadingHTTPServer):
         self.quota, self.lock = 100, threading.RLock()
         self.before = self.after = lambda route: None
         self.fate = lambda frame: "send"
+        self.permissions, self.disabled = set(_NEEDS.values()), set()
+        self.dockerfiles, self.builds_end = {}, "ready"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     @property
@@ -164,6 +179,10 @@ class DaytonaServer(ThreadingHTTPServer):
             if match := re.fullmatch(pattern.replace("*", "([^/]+)"), route):
                 if token != (f"token-{match[1]}" if "/toolbox/" in route else KEY):
                     raise Refusal(401, "UNAUTHORIZED")
+                if pattern in _NEEDS and _NEEDS[pattern] not in self.permissions:
+                    raise Refusal(403, "FORBIDDEN")
+                if pattern in _NEEDS and _NEEDS[pattern][1] in self.disabled:
+                    raise Refusal(403, "FEATURE_NOT_ENABLED", feature=_NEEDS[pattern][1])
                 return action(self, request, *match.groups())
         raise AssertionError("no such route")
 
@@ -174,6 +193,9 @@ class DaytonaServer(ThreadingHTTPServer):
 
     def create(self, request):
         body, id_ = checked("api.CreateSandboxRequest", request.body), f"sbx_{uuid.uuid4().hex}"
+        cores = body.setdefault("cores_max", max(_DEFAULT_CORES, body["cpu"]))
+        if cores % 0.5 or not body["cpu"] <= cores <= _MOST_CORES:
+            raise Refusal(400, "BAD_REQUEST")
         with self.lock:
             box = next((it for it in self.boxes.values() if it.key == request.headers["Idempotency-Key"]), None)
             if not box:
@@ -181,6 +203,7 @@ class DaytonaServer(ThreadingHTTPServer):
                     raise Refusal(429, "LIMIT_EXCEEDED", limit="max_concurrent_sandboxes")
                 if body["image"] not in self.images:
                     raise Refusal(404, "IMAGE_NOT_FOUND")
+                assert self.images[body["image"]] == "ready"
                 layout = Layout(
                     self.folder / id_,
                     _HOME,
@@ -206,7 +229,8 @@ class DaytonaServer(ThreadingHTTPServer):
             "status": "running",
             "labels": self.box(id_).request["labels"],
         }
-        size = {"cpu": 1, "cores_max": 1, "disk_mib": 1, "memory_mib": 1, "port_map": [], "region_id": "here"}
+        about |= {"port_map": [], "region_id": "here"}
+        size = {name: self.box(id_).request[name] for name in ("cpu", "cores_max", "disk_mib", "memory_mib")}
         return checked("api.Sandbox", about | size | {"toolbox_proxy_url": f"{self.url}/toolbox"})
 
     def get_many(self, request):
@@ -239,11 +263,18 @@ class DaytonaServer(ThreadingHTTPServer):
         policy = checked("api.UpdateSandboxLifecyclePolicyRequest", request.body) | {"wake_on_request": False}
         return checked("api.SandboxLifecyclePolicy", {"id": id_, "lifecycle_policy": policy})
 
-    def pull(self, request):
-        name = checked("api.CreateImageRequest", request.body)["name"]
-        (self.folder / f"img_{name}").mkdir(parents=True, exist_ok=True)
-        self.images[f"img_{name}"] = "failed" if "missing" in json.dumps(request.body) else "ready"
-        return checked("api.AsyncOperation", {"id": f"img_{name}", "status": "pending"})
+    def create_image(self, request):
+        body = checked("api.CreateImageRequest", request.body)
+        assert ("source" in body) != ("dockerfile" in body)
+        if dockerfile := body.get("dockerfile"):
+            assert not re.search(r"^(COPY|ADD) (?!--from=)", dockerfile, re.MULTILINE), "it has no local files"
+            id_ = f"img_{uuid.uuid5(uuid.NAMESPACE_OID, dockerfile).hex}"
+            self.dockerfiles[id_], self.images[id_] = dockerfile, self.builds_end
+        else:
+            id_ = f"img_{body['name']}"
+            self.images[id_] = "failed" if "missing" in json.dumps(body) else "ready"
+        (self.folder / id_).mkdir(parents=True, exist_ok=True)
+        return checked("api.AsyncOperation", {"id": id_, "status": "pending"})
 
     def capture(self, request, id_):
         checked("api.CreateSandboxImageRequest", request.body)
@@ -333,7 +364,7 @@ class DaytonaServer(ThreadingHTTPServer):
         "DELETE /sandboxes/*": delete,
         "PATCH /sandboxes/*/lifecycle-policy": renew,
         "POST /sandboxes/*/images": capture,
-        "POST /images": pull,
+        "POST /images": create_image,
         "GET /images/*": image,
         "POST /volumes": create_volume,
         "GET /volumes/search": search_volumes,

@@ -24,7 +24,7 @@ _FIXES = {
     "clone": "",
     "run": _IMAGE,
     "interpreter": _IMAGE,
-    "volume": "The key needs permission to create and mount volumes.",
+    "volume": "A mission has to create and mount volumes.",
     "delete": "The key needs permission to delete sandboxes. They end by themselves within 30 minutes.",
 }
 

@@ -1,6 +1,5 @@
 """The `daytona` back end. An installed environment is a captured image, of which the home keeps a record."""
 
-import hashlib
 import json
 import os
 import re
@@ -19,6 +18,7 @@ from fleet_rlm.domain.errors import FleetError, Outage, SandboxLostError
 from fleet_rlm.domain.sandbox import Environment, Fittings, Installation, Result, Source, Waiter
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.daytona import service, transfer
+from fleet_rlm.integrations.daytona.images import BaseImages, digest
 from fleet_rlm.integrations.daytona.sandbox import HOME, LIFETIME, OURS, ROOT, SCRATCH, TMP, DaytonaSandbox, delete
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.integrations.local import copies, indexes
@@ -64,6 +64,7 @@ class DaytonaSandboxes:
 
     def __post_init__(self) -> None:
         self._service, self._has_swept = service.client(), False
+        self._bases = BaseImages(self._service, self.hardware.image)
 
     def open(
         self, source: Source, environment: Environment, fittings: Fittings | None = None, waiter: Waiter | None = None
@@ -74,7 +75,10 @@ class DaytonaSandboxes:
         return self._open(source, environment, fittings or Fittings(), waiter or Waiter())
 
     def _open(self, source: Source, environment: Environment, fittings: Fittings, waiter: Waiter) -> DaytonaSandbox:
-        image, modules = self._record(environment.key) if environment.key else (self._base(waiter), [])
+        if environment.key:
+            image, modules = self._record(environment.key)
+        else:
+            image, modules = self._bases.for_source(source, waiter), []
         tracked = Git(source.git_dir).names("ls-tree", "-rz", "--name-only", source.commit) if modules else []
         env = {"UV_NO_SYNC": "1"} if self.network else OFFLINE
         layout = Layout(Path(), Path(), env=env, python_path=copies.shadowed_roots(set(modules).__contains__, tracked))
@@ -114,7 +118,12 @@ class DaytonaSandboxes:
             image,
             labels={HOME_LABEL: self._home_id(), OWNER_LABEL: self.folder.name},
             lifecycle_policy={"timeout_seconds": LIFETIME, "on_timeout": "delete"},
-            resources=Size(cpu=self.hardware.cpu, memory_mib=self.resources.memory_mb, disk_mib=self.hardware.disk_mb),
+            resources=Size(
+                cpu=self.hardware.cpu,
+                cpu_max=self.hardware.cpu,  # Or `pytest -n auto` would see the platform's largest machine.
+                memory_mib=self.resources.memory_mb,
+                disk_mib=self.hardware.disk_mb,
+            ),
             network_policy={"block_all": not network},
             volumes=mounts,
             user="root",
@@ -137,12 +146,16 @@ class DaytonaSandboxes:
         else:
             self._stuck[remote.id] = remote
 
-    def _make_room(self) -> None:
+    def _make_room(self) -> str:
+        """Deletes the sandboxes that nobody uses. Returns a sentence for the user if some of ours remain."""
         for id_ in list(self._stuck):
             if remote := self._stuck.pop(id_, None):
                 self._closed(remote, delete(remote, patience=0))
         with suppress(FleetError, Outage):  # What is left goes at the end of its lifetime.
             self.sweep(Waiter(), patience=2)
+        if self._stuck:
+            return f"Some of ours could not be deleted, and take up to 30 minutes to end. {service.PERMISSIONS}"
+        return ""
 
     def install(
         self, source: Source, environment: Environment, command: str, *, credentials: bool, waiter: Waiter
@@ -155,9 +168,8 @@ class DaytonaSandboxes:
                 return Result(0, "")
             folders.remove(installed.folder)
             layout = Layout(Path(), Path(), env=INSTALLING | self._indexes())
-            with closing(
-                self._create(self._base(waiter), layout, waiter, network=True, fittings=Fittings())
-            ) as sandbox:
+            base = self._bases.for_source(source, waiter)
+            with closing(self._create(base, layout, waiter, network=True, fittings=Fittings())) as sandbox:
                 transfer.check_out(sandbox, source, (), self.folder, whole=True)
                 if (result := sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=waiter.stop)).ok:
                     self._capture(sandbox, installed)
@@ -226,21 +238,6 @@ class DaytonaSandboxes:
             if remote.state not in ("destroying", "destroyed") and not folders.is_held(self.home / "work" / owner):
                 delete(remote)
 
-    def _base(self, waiter: Waiter) -> str:
-        with self._lock:
-            if not (id_ := self._known.get("base")):
-                name = f"fleet-rlm-{_digest(self.hardware.image)}"
-                pull = partial(self._service.images.pull, self.hardware.image, name=name, timeout=1800)
-                try:
-                    id_ = service.patiently(pull, waiter, expected=(errors.ImageBuildFailedError,), patience=20).id
-                except errors.ImageBuildFailedError as error:
-                    raise FleetError(
-                        f"Daytona cannot pull {self.hardware.image}: {service.said(error)} "
-                        "Check FLEET_RLM_DAYTONA_IMAGE."
-                    ) from None
-                self._known["base"] = id_
-            return id_
-
     def _volume(self, name: str, waiter: Waiter) -> str:
         def get_or_create() -> str:
             with suppress(errors.NotFoundError):
@@ -261,13 +258,9 @@ class DaytonaSandboxes:
             return file.read_text()
 
     def _installed(self, key: str) -> Installed:
-        return Installed(self.home / "environments" / f"daytona-{_digest(self.hardware.image)}-{key}")
+        return Installed(self.home / "environments" / f"daytona-{digest(self.hardware.image)}-{key}")
 
     def _record(self, key: str) -> tuple[str, list[str]]:
         """An install's image, and the Python modules in it."""
         image, modules = json.loads((self._installed(key).folder / "image.json").read_text())
         return image, modules
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]

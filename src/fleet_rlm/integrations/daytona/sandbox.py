@@ -4,8 +4,9 @@ import json
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +15,7 @@ from weakref import WeakSet
 from daytona.v2 import ProcessHandle, Sandbox, errors
 
 from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, SandboxLostError
-from fleet_rlm.domain.sandbox import Waiter
+from fleet_rlm.domain.sandbox import Result, Waiter
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.integrations.daytona import relay, service
 from fleet_rlm.integrations.local.client import GRACE, GuestClient, Json
@@ -26,6 +27,10 @@ HOME, TMP, SCRATCH = f"{OURS}/home", "/tmp", f"{OURS}/scratch"
 LIFETIME = 1800
 """Seconds after which Daytona deletes a sandbox, unless we are still there to renew it."""
 START_WITHIN, REPEAT_AFTER = 600, 5
+_NOT_FOUND = 127
+_MISSING_PROGRAM = (
+    "[This ran on Daytona. If its image lacks a program, name one that has it in FLEET_RLM_DAYTONA_IMAGE.]"
+)
 
 
 class DaytonaSandbox(GuestClient):
@@ -58,6 +63,15 @@ class DaytonaSandbox(GuestClient):
             if self._waiter.stop.wait(min(0.05 + waited / 5, 2)):
                 raise Interrupted
             self.call(self.remote.refresh_data)
+
+    def run(
+        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stop: threading.Event | None = None
+    ) -> Result:
+        """Runs a command, and names the setting that helps where a program is not found."""
+        result = super().run(command, timeout=timeout, env=env, stop=stop)
+        if result.exit_code == _NOT_FOUND:
+            return replace(result, output=f"{result.output.rstrip()}\n{_MISSING_PROGRAM}\n".lstrip("\n"))
+        return result
 
     def call(self, call: Callable[[], T]) -> T:
         try:

@@ -18,6 +18,7 @@ from fleet_rlm.domain.threads import in_background
 
 T = TypeVar("T")
 KEY = "DAYTONA_API_KEY"
+PERMISSIONS = "The key needs permission to write sandboxes, images and volumes, and to delete sandboxes."
 PATIENCE = 300
 """Seconds for which a failing call is tried again."""
 GONE = (errors.NotFoundError, errors.GoneError, errors.SandboxNotRunningError, errors.ProcessTerminalError)
@@ -30,6 +31,10 @@ PASSING = (
     errors.ClientTimeoutError,
     errors.RequestTimeoutError,
 )
+
+
+class RefusedError(FleetError):
+    """Daytona takes the key, but will not do what was asked."""
 
 
 def client() -> DaytonaV2Client:
@@ -51,6 +56,16 @@ def said(error: errors.DaytonaError) -> str:
     return one_line(str(error), 300).rstrip(".") + "."
 
 
+def _explain_forbidden(error: errors.ForbiddenError) -> str:
+    """Returns the cause and the fix of a 403, which may lie with the account, a file in the sandbox or the key."""
+    if isinstance(error, errors.FeatureNotEnabledError) or error.entitlement:
+        feature = one_line(error.feature or error.entitlement or "a feature that is needed", 100)
+        return f"Daytona has not enabled {feature} for this account: {said(error)} Ask Daytona to enable it."
+    if isinstance(error, errors.FileAccessDeniedError):
+        return f"The Daytona sandbox refused access to a file: {said(error)} Check FLEET_RLM_DAYTONA_IMAGE."
+    return f"Daytona does not let {KEY} do this: {said(error)} {PERMISSIONS}"
+
+
 def _in_event_loop() -> bool:
     """As in a notebook. The SDK refuses to block one."""
     try:
@@ -65,11 +80,12 @@ def patiently(
     *,
     expected: tuple[type[Exception], ...] = (),
     patience: float = PATIENCE,
-    make_room: Callable[[], None] | None = None,
+    make_room: Callable[[], str] | None = None,
 ) -> T:
     """For a call that is safe to repeat. Of the SDK's errors, only the `expected` ones come out.
 
-    Only a call with `make_room` waits for the quota, since other limits do not clear by themselves.
+    Only a call with `make_room` waits for the quota, since other limits do not clear by themselves. What
+    `make_room` returns is told to the user with the wait.
     """
     tries, since, told = 0, time.monotonic(), False
     while True:
@@ -79,18 +95,21 @@ def patiently(
             raise
         except errors.LimitExceededError as error:
             if make_room is None:
-                raise FleetError(
+                raise RefusedError(
                     f"A limit of the Daytona account is reached: {said(error)} Delete what is unused, or raise it."
                 ) from None
+            advice = make_room()
             if not told:
-                waiter.tell(f"Waiting for room in Daytona's quota: {said(error)}")
+                waiter.tell(f"Waiting for room in Daytona's quota: {said(error)} {advice}".strip())
             since, told = time.monotonic(), True
-            make_room()
-        except (errors.AuthenticationError, errors.ForbiddenError) as error:
-            raise FleetError(f"Daytona refused the key: {said(error)} Check {KEY} and its permissions.") from None
+        except errors.AuthenticationError as error:
+            raise FleetError(f"Daytona refused the key: {said(error)} Check {KEY}.") from None
+        except errors.ForbiddenError as error:
+            raise RefusedError(_explain_forbidden(error)) from None
         except errors.DaytonaError as error:
             if not isinstance(error, PASSING) and (error.status_code or 0) < 500:
-                raise FleetError(f"Daytona refused a request: {said(error)} Check the account and settings.") from None
+                advice = "Check the account and settings."
+                raise RefusedError(f"Daytona refused a request: {said(error)} {advice}") from None
             if time.monotonic() - since > patience:
                 raise Outage(f"Daytona is not answering: {said(error)} Check the network and its status.") from None
         tries += 1
