@@ -77,6 +77,16 @@ def test_search_finds_new_files_skips_ignored_ones_and_keeps_its_pattern_as_text
         search(context, "(")
 
 
+def test_search_works_with_a_git_that_has_no_perl_patterns(context):
+    refusal = "fatal: cannot use Perl-compatible regexes when not compiled with USE_LIBPCRE"
+    write_file(
+        context, "git.local", f'case "$*" in *--perl-regexp*) echo {refusal}; exit 128; esac; command -p git "$@"'
+    )
+    bash(context, "mkdir -p ~/.local/bin && install git.local ~/.local/bin/git")
+    found = search(context, "def (add|absent)")
+    assert "__init__.py:1:def add(a, b):" in found and "as for grep -E" in found
+
+
 def test_search_says_when_there_is_more(context):
     write_file(context, "many.txt", "hit\n" * 50_000)
     assert search(context, "hit").endswith("many.txt:100:hit\n[There are more. Narrow the pattern or the path.]")

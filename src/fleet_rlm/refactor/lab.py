@@ -37,9 +37,19 @@ _GATHER = """
 cd "$FLEET_REFACTOR_REPORT"
 grep -av '^[[:space:]]*$' "$OUTPUT_DIR/stdout.txt" | tail -n 1 | tail -c 1000000 > last
 tail -qc 1200 "$OUTPUT_DIR/stdout.txt" "$OUTPUT_DIR/stderr.txt"
-(cd "$OUTPUT_DIR" && find . -type f -printf '%s %p\\0' | sort -zn |
-  awk -v RS='\\0' -v ORS='\\0' '(sum += $1 + 2048) < 100 * 2^20 { sub(/^[0-9]+ /, ""); print }' |
-  tar --null -cf "$FLEET_REFACTOR_REPORT/output.tar" -T -) 2> /dev/null
+# The smallest files first, up to 100 MB. It is Python because macOS lacks the options of find and awk for this.
+python3 -I -S - 2> /dev/null <<'END'
+import os, tarfile
+with tarfile.open("output.tar", "w", dereference=True) as archive:
+    os.chdir(os.environ["OUTPUT_DIR"])
+    paths = [os.path.join(folder, name) for folder, _, names in os.walk(".") for name in names]
+    files = sorted((os.path.getsize(path), path) for path in paths if os.path.isfile(path) and not os.path.islink(path))
+    room = 100 * 2**20
+    for size, path in files:
+        room -= size + 2048
+        if room > 0 and os.access(path, os.R_OK):
+            archive.add(path)
+END
 """
 
 

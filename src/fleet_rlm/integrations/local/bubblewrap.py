@@ -143,7 +143,8 @@ def remedy(said: str) -> str:
     if "uid map" in said or "RTM_NEWADDR" in said:
         fix = (
             "On Ubuntu 24.04 and later AppArmor causes this: install apparmor-profiles, then run `sudo apparmor_parser "
-            "-r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict`."
+            "-r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict`. On a CI runner, "
+            "`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0` also does."
         )
     else:
         fix = "bubblewrap needs user namespaces, which a container's seccomp profile or a sysctl may forbid."

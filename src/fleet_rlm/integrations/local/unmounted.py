@@ -1,6 +1,8 @@
 """Where nothing can be mounted: Seatbelt on macOS, which has never been run, and no confinement at all."""
 
 import os
+import shlex
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,12 +33,34 @@ def _import_roots(layout: Layout) -> list[Path]:
     return [*roots, *map(Path, layout.python_path), Path("src"), Path()]
 
 
+def _developer_git() -> Path | None:
+    """Returns the git of Apple's developer tools, for which /usr/bin/git is only a shim."""
+    try:
+        found = subprocess.run(["xcrun", "-f", "git"], capture_output=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return Path(os.fsdecode(found).strip()) if found.strip() else None
+
+
+def _without_git_shim(launch: Launch, git: Path, folder: Path) -> Launch:
+    """Puts the real git just before /usr/bin on the PATH. The shim prints errors when Seatbelt denies it its cache."""
+    folder.mkdir(exist_ok=True)
+    (folder / "git").write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(git))} "$@"\n'))
+    (folder / "git").chmod(0o755)
+    path = launch.env["PATH"].split(os.pathsep)
+    path.insert(path.index("/usr/bin") if "/usr/bin" in path else len(path), str(folder))
+    return replace(launch, env={**launch.env, "PATH": os.pathsep.join(path)})
+
+
 def seatbelt(layout: Layout) -> Launch:
     """Paths are passed as parameters, so that none can be read as part of the profile."""
     launch = bare(layout)
     hidden = [*layout.hidden, layout.checkout, Path("/Users"), Path("/Volumes"), Path("/tmp"), Path("/var/folders")]
     readable = [*layout.readable, *layout.in_copy.values(), *layout.in_home.values(), GUEST, layout.folder]
     readable += filter(None, (layout.volume, layout.context))
+    if git := _developer_git():
+        launch = _without_git_shim(launch, git, layout.folder / "bin")
+        readable.append(git.parent.parent)
     parameters: list[str] = []
 
     def rule(action: str, paths: list[Path]) -> str:
