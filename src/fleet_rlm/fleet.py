@@ -21,6 +21,7 @@ from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Event, EventPage, Report
+from fleet_rlm.domain.exploration import Exploration
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Limits, Mission
@@ -50,7 +51,7 @@ from fleet_rlm.orchestrator.orders import AnyPath, Features
 from fleet_rlm.runtime import config_writing
 from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.runtime.skills import Skills
-from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace import home_manifest
 from fleet_rlm.workspace.tree import Tree
 from fleet_rlm.workspace.volumes import VolumeFile
 
@@ -122,7 +123,7 @@ class Fleet:
         chosen, context = self._settings.limits(**limits), orders.absolute(context_paths)
         wish = orders.Wish(plan, os.fspath(repo), ref, skill, chosen, push, context, batch_concurrency, record, replay)
         if wait:
-            order, remote = wish.order(self._machine)
+            order, plan, remote = wish.order(self._machine)
             self._turn(mission).start(order, plan, remote)
         else:
             self._background.start(mission, wish)
@@ -429,16 +430,41 @@ class Fleet:
             if mission not in store.ids():
                 shutil.rmtree(repository.root)
 
-    def init(self, repo: AnyPath = ".", *, claude: bool = False) -> dict[str, bool]:
-        """Write `.factory/`, and Claude Code's files if asked. Returns each file, and whether it was written."""
-        repository = Repository.at(os.fspath(repo))
-        return (scaffolding.write_claude(repository) if claude else {}) | scaffolding.write_factory(repository)
+    def init(self, repo: AnyPath = ".", *, claude: bool = False, home: bool = False) -> dict[str, bool]:
+        """Write `.factory/`, or with `home` only a manifest in the home, and Claude Code's files if asked.
+
+        Returns each file, and whether it was written.
+        """
+        return scaffolding.init(self._machine, os.fspath(repo), claude=claude, home=home)
+
+    def explore(
+        self,
+        repo: AnyPath = ".",
+        *,
+        max_steps: int | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        on_progress: Report = lambda _: None,
+    ) -> Exploration:
+        """Have a worker write a manifest, and prove it in a clean sandbox. It has no effect until `adopt`."""
+        from fleet_rlm.orchestrator import exploring
+
+        limits = self._settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
+        online = backends.machine(self._settings.model_copy(update={"network": True}))
+        return exploring.explore(self._machine, online, os.fspath(repo), limits, on_progress)
+
+    def adopt(
+        self, repo: AnyPath = ".", *, home: bool = False, on_note: Callable[[str], None] = lambda _: None
+    ) -> Path:
+        """Make the last draft of `explore` the repository's manifest, or keep it in the home. Returns its file."""
+        return scaffolding.adopt(self._machine, os.fspath(repo), on_note, home=home)
 
     def doctor(self, repo: AnyPath = ".") -> Iterator[Check]:
         """Try git, any shared database, the model, the sandbox, the repository and its gates."""
         from fleet_rlm.orchestrator import doctor
 
-        return doctor.examine(self._machine, os.fspath(repo), lambda: doctor.database(self._store))
+        checks = doctor.examine(self._machine, os.fspath(repo), lambda: doctor.database(self._store))
+        return home_manifest.named_in(checks, self._settings.home, os.fspath(repo))
 
     def _turn(self, mission: str) -> "Turn":
         from fleet_rlm.orchestrator.lifecycle import Turn

@@ -16,7 +16,7 @@ SECRET = "only-for-the-tests"
 NEEDS = 'test "$(cat db.local) $TOKEN $MODE" = "rows only-for-the-tests plain"'
 MANIFEST = f"""
 commands:
-  test: {NEEDS} && grep -q {SECRET} "$TMPDIR/seen" && python3 -m unittest
+  test: {NEEDS} || exit; grep -q {SECRET} "$TMPDIR/seen" || exit; python3 -m unittest
   lint: {NEEDS}
 services:
   db: {{start: 'echo "$TOKEN" > "$TMPDIR/seen"', healthcheck: 'test -s "$TMPDIR/seen"'}}

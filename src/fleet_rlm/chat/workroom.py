@@ -32,7 +32,10 @@ class Workroom:
         self._machine, self._folder, self._journal, self._stop = machine, folder, journal, stop
         chat = journal.chat
         self.mirror = Mirror.create(folder / "mirror.git", Repository.at(chat.repo), chat.base, journal.state.start)
-        self.verifier = machine.verifier(self.mirror, chat.base, chat.sandbox).stopped_by(stop, journal.report)
+        self._notes: list[Any] = []
+        """They wait for the first sandbox, since a chat with no event is not kept."""
+        verifier = machine.verifier(self.mirror, chat.base, chat.sandbox, self._notes.append)
+        self.verifier = verifier.stopped_by(stop, journal.report)
         self.skills = Skills(self.mirror.tree(chat.base))
         self._bench: Bench | None = None
         self._fittings: Fittings | None = None
@@ -115,6 +118,8 @@ class Workroom:
 
     def _opened(self) -> Bench:
         if self._bench is None:
+            while self._notes:
+                self._journal.report(self._notes.pop(0))
             state, environments = self._journal.state, self.verifier.environments
             files = {"start": state.start, "snapshot": state.snapshot, "environment": state.environment}
             attempt = Attempt(mission=state.chat.id, feature="", number=1, **files)

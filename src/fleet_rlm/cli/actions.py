@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NoReturn
 
+from rich.console import Console
 from rich.text import Text
 
 from fleet_rlm.cli import questions, summary, verdicts
@@ -147,30 +148,21 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
             _show(fleet.mission(id), as_json)
 
 
-def init(repo: str, claude: bool, as_json: bool) -> None:
-    with guarded(as_json):
-        files = Fleet().init(repo, claude=claude)
-        written, kept = ([name for name, new in files.items() if new is wanted] for wanted in (True, False))
-        if as_json:
-            print_json({"written": written, "kept": kept})
-            return
-        lines = [f"{'wrote' if new else 'kept '} {name}" for name, new in files.items()]
-        advice = "\nLook them over and commit them, since a mission sees only commits. Then run `fleet-rlm doctor`."
-        console().print(plain("\n".join(lines + [advice] * bool(written))))
-
-
 def check(action: Callable[[Fleet], Iterator[Check]], as_json: bool, **settings: Any) -> NoReturn:
     with guarded(as_json):
         out, checks = console(stderr=as_json), []
         for it in action(Fleet(**settings)):
             checks.append(it)
-            mark, style = _MARKS[it.status]
-            where = console(stderr=True) if it.status == "failed" else out
-            hanging(where, Text(f"{mark} {it.name:<12}", style), plain(it.message))
+            print_check(console(stderr=True) if it.status == "failed" else out, it)
         ok = all(it.status != "failed" for it in checks)
         if as_json:
             print_json({"ok": ok, "checks": [it.model_dump() for it in checks]})
     sys.exit(0 if ok else BAD_INPUT)
+
+
+def print_check(out: Console, check: Check) -> None:
+    mark, style = _MARKS[check.status]
+    hanging(out, Text(f"{mark} {check.name:<12}", style), plain(check.message))
 
 
 def _show(mission: Mission, as_json: bool) -> None:

@@ -10,11 +10,12 @@ import click
 
 from fleet_rlm.cli.eval_flags import evaluate, optimize
 from fleet_rlm.cli.flags import batch_flag, json_flag, lend_flags, limit_flags, repo_flag, sandbox_flag, server_flags
+from fleet_rlm.cli.init_flags import init
 from fleet_rlm.cli.refactor import refactor
 
 
 @click.group(
-    commands=[refactor, evaluate, optimize],
+    commands=[init, refactor, evaluate, optimize],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="fleet-rlm")
@@ -211,17 +212,6 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
     from fleet_rlm.cli import actions
 
     actions.log(id, full, follow, as_json)
-
-
-@main.command()
-@repo_flag()
-@click.option("--claude", is_flag=True, help="Also write skills, agents and an MCP entry for Claude Code.")
-@json_flag()
-def init(repo: str, claude: bool, as_json: bool) -> None:
-    """Write .factory/ from what the repository holds."""
-    from fleet_rlm.cli import actions
-
-    actions.init(repo, claude, as_json)
 
 
 @main.command()

@@ -96,6 +96,8 @@ class Order(Frozen):
     """Whether a server ran it last. A server then resumes it."""
     has_rounds: bool = False
     """A feature needs a refactoring project, which is on this machine alone."""
+    manifest: Path | None = None
+    """The file in the home from which its manifest was copied at the start."""
     loans: tuple[Loan, ...] = ()
     """No other machine has these, so none joins a mission with any."""
     portable: bool = False

@@ -37,9 +37,9 @@ class Background:
         """Returns once the mission is stored. The same wish under the same id starts nothing new."""
         if self._request_of(mission) == wish.digest:
             return
-        order, remote = wish.order(self.machine)
+        order, plan, remote = wish.order(self.machine)
         try:
-            self._launch(mission, lambda turn: turn.start(order, wish.plan, remote))
+            self._launch(mission, lambda turn: turn.start(order, plan, remote))
         except ConflictError:
             if self._request_of(mission) != wish.digest:
                 raise

@@ -37,7 +37,7 @@ def judge(
     lent = machine.lent(repository, old, new)
     with machine.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, old, new)
-        verifier = machine.verifier(mirror, old, machine.settings.sandbox, lent=lent).stopped_by(stop, report)
+        verifier = machine.verifier(mirror, old, machine.settings.sandbox, report, lent=lent).stopped_by(stop, report)
         head = mirror.working_tree(new) if revisions[1] is None else new
         try:
             return rules.judge(verifier.examine(old, head, wanted, report, handoff=claims, coverage=coverage))

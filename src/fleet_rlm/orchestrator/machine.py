@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.mission import Loan, Order
 from fleet_rlm.domain.sandbox import Fittings, Sandboxes, Source
 from fleet_rlm.domain.store import Ledger, Store
@@ -30,6 +30,7 @@ from fleet_rlm.verification.turns import Turns, cores
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace import staging, volumes
 from fleet_rlm.workspace.environments import Environments
+from fleet_rlm.workspace.home_manifest import HomeManifest, in_use
 from fleet_rlm.workspace.lending import Lent, check_variable
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
@@ -136,13 +137,39 @@ class Machine:
         kit: Mapping[str, bytes] | None = None,
         lent: Lent | None = None,
     ) -> Verifier:
-        """Its sandboxes lie beside the mirror. Without `lent`, they get what the user lends to the repository."""
+        """Its sandboxes lie beside the mirror. Without `lent`, they get what the user lends to the repository.
+
+        The manifest is the kit's, else the one that is kept in the home, else the base's.
+        """
+        kit, kept = self.with_home_manifest(mirror.repository, kit or {})
+        if kept:
+            report(Note(text=in_use(kept)))
+        return self._verifier(mirror, base, sandbox, report, kit, lent or self.lent(mirror.repository, base), kept)
+
+    def with_home_manifest(
+        self, repository: Repository, kit: Mapping[str, bytes]
+    ) -> tuple[Mapping[str, bytes], Path | None]:
+        """Add the manifest that is kept in the home to a kit that has none. Also returns its file, if it was added."""
+        kept = HomeManifest.of(self.settings.home, repository)
+        added = {} if MANIFEST in kit else kept.kit()
+        return {**kit, **added}, kept.file if added else None
+
+    def _verifier(
+        self,
+        mirror: Mirror,
+        base: str,
+        sandbox: str,
+        report: Report,
+        kit: Mapping[str, bytes],
+        lent: Lent,
+        kept: Path | None,
+    ) -> Verifier:
         settings, sandboxes = self.settings, self.sandboxes(mirror.path.parent, sandbox)
         environments = Environments(
-            sandboxes, mirror, base, report, threading.Event(), settings.setup, settings.setup_credentials, kit or {}
+            sandboxes, mirror, base, report, threading.Event(), settings.setup, settings.setup_credentials, kit
         )
         rulebook = environments.rulebook
-        lent, plain = lent or self.lent(mirror.repository, base), parse_env(rulebook.text(MANIFEST))
+        plain = parse_env(rulebook.text(MANIFEST))
         for name, value in plain.items():
             check_variable(name, value, f"{MANIFEST}, under `env`")
         environments.lent = replace(lent, variables={**plain, **lent.variables})
@@ -150,7 +177,11 @@ class Machine:
             environments.services = parse_services(rulebook.text(MANIFEST))
         self.cache.prune()
         turns = self._remote_turns if sandboxes.are_scarce else self._turns
-        return Verifier(environments, find_gates(rulebook), self.cache, settings.gate_timeout, turns)
+        gates = [
+            replace(gate, origin=str(kept)) if kept and gate.origin == MANIFEST else gate
+            for gate in find_gates(rulebook)
+        ]
+        return Verifier(environments, gates, self.cache, settings.gate_timeout, turns)
 
     def site(
         self, store: Store, ledger: Ledger, process: str, mirror: Mirror, models: "Models", sandbox: str
@@ -162,7 +193,7 @@ class Machine:
         order = ledger.order
         is_shared = order.portable and not order.loans  # Every machine must then judge alike.
         lent = Lent() if is_shared else self.lent(mirror.repository, order.base, order=order)
-        verifier = self.verifier(mirror, order.base, sandbox, kit=kit, lent=lent)
+        verifier = self._verifier(mirror, order.base, sandbox, lambda _: None, kit, lent, order.manifest)
         return Site(
             mission=ledger.mission,
             process=process,

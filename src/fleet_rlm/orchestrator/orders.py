@@ -18,6 +18,7 @@ from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.orchestrator import status
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.workspace import staging
+from fleet_rlm.workspace.home_manifest import in_use
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository, is_url
 
@@ -110,14 +111,17 @@ class Wish:
         parts += [self.plan.brief, self.ref, self.skill, *map(str, (self.push, self.batch_concurrency, *self.context))]
         return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()
 
-    def order(self, machine: Machine) -> tuple[Order, Remote | None]:
-        """Fetches a URL."""
+    def order(self, machine: Machine) -> tuple[Order, Plan, Remote | None]:
+        """Fetches a URL. The plan gets a copy of any manifest in the home, so that later edits do not reach it."""
         dependencies(self.plan.features)
         staging.gather(self.context)
         if self.push and not is_url(self.repo):
             raise FleetError("--push is for a --repo that is a URL. From a checkout of yours, `git push` the branch.")
         repository, base, remote = machine.locate(self.repo, self.ref)
+        kit, kept = machine.with_home_manifest(repository, self.plan.kit)
+        plan = replace(self.plan, kit=kit, warnings=(*self.plan.warnings, in_use(kept))) if kept else self.plan
         order = Order(
+            manifest=kept,
             repo=repository.root,
             url=remote.url if remote else None,
             push=self.push,
@@ -133,4 +137,4 @@ class Wish:
             record=Path(self.record).resolve() if self.record else None,
             replay=Path(self.replay).resolve() if self.replay else None,
         )
-        return _with_loans(machine, order, self.limits), remote
+        return _with_loans(machine, order, self.limits), plan, remote

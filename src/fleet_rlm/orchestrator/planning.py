@@ -67,7 +67,7 @@ def plan(machine: Machine, job: Commission, asker: Asker | None, report: Report,
             Mirror.create(folder / "mirror.git", repository, base),
             {} if isinstance(job.given, str) else job.given.kit,
         )
-        verifier = machine.verifier(mirror, base, machine.settings.sandbox, kit=kit).stopped_by(stop, report)
+        verifier = machine.verifier(mirror, base, machine.settings.sandbox, report, kit).stopped_by(stop, report)
         host = _Planner(job, verifier, meter, asker, report)
         try:
             interruptibly(lambda: host.work(machine.fittings(folder, None, job.context)), stop)

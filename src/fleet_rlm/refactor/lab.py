@@ -70,7 +70,9 @@ class Lab:
         self.own = Mirror.create(folder / "mirror.git", code, original)
         # The copy is mounted over the source, so that an editable install there imports the copy.
         self.mirror = replace(self.own, repository=Repository(source)) if (source / ".git").exists() else self.own
-        self.verifier = machine.verifier(self.mirror, original, machine.settings.sandbox).stopped_by(stop, report)
+        self.verifier = machine.verifier(self.mirror, original, machine.settings.sandbox, report).stopped_by(
+            stop, report
+        )
 
     def take(self, commit: str) -> str:
         if not self.mirror.has(commit):

@@ -15,7 +15,7 @@ from fleet_rlm.formats.source import decode
 from fleet_rlm.runtime.config import config_folder
 from fleet_rlm.workspace.tree import LINK, Tree
 
-BASE_SKILL = "worker-base"
+BASE_SKILL, SETUP_SKILL = "worker-base", "setup-worker"
 IN_REPOSITORY = (".factory/skills", ".claude/skills", ".agents/skills")
 PACKAGED = Path(__file__).parents[1] / "skills"
 Files = dict[str, Callable[[], bytes]]
@@ -40,7 +40,7 @@ class Skills:
     def all(self) -> list[Skill]:
         """Those that can be read and that a feature can name."""
         found = {it.name: it for name, it in self._found.items() if isinstance(it, Skill) and name == it.name}
-        return [found[name] for name in sorted(found.keys() - {BASE_SKILL})]
+        return [found[name] for name in sorted(found.keys() - {BASE_SKILL, SETUP_SKILL})]
 
     def find(self, name: str) -> Skill | None:
         return self.get(name) if name in self._found else None
@@ -49,7 +49,7 @@ class Skills:
         skill = self._found.get(name)
         if isinstance(skill, Skill):
             return skill
-        known = sorted(self._found.keys() - {BASE_SKILL})
+        known = sorted(self._found.keys() - {BASE_SKILL, SETUP_SKILL})
         guess = "".join(f" Did you mean {it!r}?" for it in difflib.get_close_matches(name, known, n=1))
         raise skill or FleetError(
             f"There is no skill {name!r}.{guess} Use one of {', '.join(known[:30])}, "

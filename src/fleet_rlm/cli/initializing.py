@@ -1,0 +1,143 @@
+"""What `init` prints and asks."""
+
+import re
+import shlex
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rich.text import Text
+
+from fleet_rlm.cli import questions
+from fleet_rlm.cli.actions import guarded, print_check, print_json
+from fleet_rlm.cli.flags import lend_words
+from fleet_rlm.cli.planning import narrator
+from fleet_rlm.cli.terminal import console, hanging, plain, spend
+from fleet_rlm.domain.exploration import Exploration
+from fleet_rlm.domain.text import count
+from fleet_rlm.fleet import Fleet
+from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.workspace.repository import is_url
+
+_CHOICES = {
+    "repository": f"write it to {MANIFEST}, for you to commit",
+    "home": "keep it in fleet-rlm's home, for this repository",
+    "drop": "delete the draft",
+}
+_LISTED_FILES = 20
+
+
+@dataclass(frozen=True)
+class Init:
+    repo: str
+    settings: dict[str, Any]
+    as_json: bool
+
+    def infer(self, *, claude: bool, home: bool) -> None:
+        with guarded(self.as_json):
+            files = Fleet(**self.settings).init(self.repo, claude=claude, home=home)
+            written, kept = ([name for name, is_new in files.items() if is_new is wanted] for wanted in (True, False))
+            if self.as_json:
+                print_json({"written": written, "kept": kept})
+                return
+            self._say("\n".join(f"{'wrote' if is_new else 'kept '} {name}" for name, is_new in files.items()))
+            if not home and (overruling := next((name for name in kept if Path(name).is_absolute()), None)):
+                self._say(f"\nWhile {overruling} exists, it is used in the place of {MANIFEST}.")
+            if written:
+                commit = "" if home else " and commit them, since a mission sees only commits"
+                self._say(f"\nLook them over{commit}. Then run `{self._doctor}`.")
+
+    def adopt(self, *, home: bool) -> None:
+        with guarded(self.as_json):
+            adopted = self._adopt(Fleet(**self.settings), home=home)
+            if self.as_json:
+                print_json({"adopted": adopted})
+
+    def explore(self, limits: dict[str, Any], *, adopt: bool, home: bool) -> NoReturn:
+        with guarded(self.as_json):
+            fleet = Fleet(**self.settings)
+            found = fleet.explore(self.repo, **limits, on_progress=narrator("yellow"))
+            self._show(found)
+            choice = None
+            if adopt and found.proof.ok:
+                choice = "home" if home or is_url(self.repo) else "repository"
+            elif questions.can_ask():
+                choice = self._ask(found)
+            adopted = self._adopt(fleet, home=choice == "home") if choice in ("repository", "home") else None
+            if choice == "drop":
+                found.draft.unlink(missing_ok=True)
+                self._say("Dropped it.")
+            elif not adopted:
+                self._offer(found, home=home or is_url(self.repo))
+            if self.as_json:
+                print_json({"ok": found.proof.ok, "adopted": adopted, **found.model_dump(mode="json")})
+        if not found.proof.ok or choice == "drop":
+            sys.exit(1)
+        sys.exit(0 if adopted else 3)
+
+    def _show(self, found: Exploration) -> None:
+        out, proof = console(stderr=self.as_json), found.proof
+        out.print("\nThe manifest", style="bold")
+        self._say(found.manifest.rstrip())
+        if found.summary:
+            out.print("\nThe worker says", style="bold")
+            out.print(plain(f"{found.summary}\n{found.left_undone}".strip()))
+        out.print("\nIn a clean sandbox", style="bold")
+        for check in proof.checks:
+            print_check(out, check)
+        files = f"{proof.test_files - len(proof.unheard_files):,} of {count(proof.test_files, 'test file')}"
+        self._say(f"\n{proof.tests_passed:,} of the {count(proof.tests_heard, 'test')} heard passed, in {files}.")
+        if names := list(proof.unheard_files[:_LISTED_FILES]):
+            if more := len(proof.unheard_files) - len(names):
+                names.append(f"and {more:,} more, which --json lists")
+            hanging(out, Text("Not heard: ", "yellow"), plain("\n".join(names)))
+        if used := spend(found.usage):
+            out.print(f"Exploring used {used}.", style="dim")
+        if not proof.ok:
+            out.print("The manifest is not proven.", style="bold red")
+
+    def _ask(self, found: Exploration) -> str | None:
+        """Returns None if the user leaves the choice for later."""
+        errors = console(stderr=True)
+        choices = [name for name in _CHOICES if name != "repository" or not is_url(self.repo)]
+        errors.print(plain(f"\nYou can edit the draft before you answer: {found.draft}"), soft_wrap=True)
+        for name in choices:
+            errors.print(Text.assemble((f"  {name[0]}  ", "bold"), _CHOICES[name]))
+        hint = f"Type one of {', '.join(name[0] for name in choices)}. Enter alone leaves it for later."
+        try:
+            while typed := (questions.read(errors, lambda: True, hint) or "").strip().lower():
+                if chosen := next((name for name in choices if name.startswith(typed)), None):
+                    return chosen
+        except KeyboardInterrupt:
+            with suppress(OSError):  # The terminal may be what has gone.
+                self._offer(found, home=is_url(self.repo))
+            raise
+        return None
+
+    def _offer(self, found: Exploration, *, home: bool) -> None:
+        command = self._command("init", "--adopt", *(["--home"] if home else []))
+        other = "" if home else " Add --home to keep it out of the repository."
+        self._say(f"\nThe draft is in {found.draft}, and is not in use. `{command}` adopts it.{other}")
+
+    def _adopt(self, fleet: Fleet, *, home: bool) -> str:
+        file = fleet.adopt(self.repo, home=home, on_note=self._say)
+        if home:
+            self._say(f"Wrote {file}. It is used for this repository from now on.")
+        else:
+            self._say(f"Wrote {file}. Commit it, since a mission sees only commits.")
+        if not is_url(self.repo):
+            self._say(f"`{self._doctor}` tries it as a mission would.")
+        return str(file)
+
+    @property
+    def _doctor(self) -> str:
+        return self._command("doctor", *lend_words(self.settings))
+
+    def _command(self, name: str, *words: str) -> str:
+        place = [] if self.repo == "." else ["--repo", re.sub(r"^(https?://)[^/]*@", r"\1", self.repo)]
+        return shlex.join(["fleet-rlm", name, *place, *words])
+
+    def _say(self, text: str) -> None:
+        console(stderr=self.as_json).print(plain(text), soft_wrap=True)
