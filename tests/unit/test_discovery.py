@@ -49,7 +49,7 @@ def test_gates(tree, files, commands):
             "-e . 'a>1' pytest",
         ),
         ({"requirements-dev.txt": ""}, "-r requirements-dev.txt pytest"),
-        ({"pyproject.toml": "[project]", "uv.lock": ""}, "uv sync --all-extras --inexact"),
+        ({"pyproject.toml": "[project]", "uv.lock": ""}, "uv sync --all-extras && uv pip install -q pytest"),
         ({"package.json": "{}", "package-lock.json": "{}"}, "npm install"),
     ],
 )

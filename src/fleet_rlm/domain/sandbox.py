@@ -13,6 +13,8 @@ MAX_FILE = 128 * 2**20
 
 MEMORY, CONTEXT = "/home/daytona/memory", "/home/daytona/context"
 VOLUME_FOLDERS = ("memory", "artifacts", "buffers", "meta")
+INSTALL_REPORT = ".fleet-install.json"
+"""A file that an install may leave in the home, to say how it went."""
 
 Limit = Literal["time", "memory", "processes", "output"]
 
@@ -105,6 +107,10 @@ class Environment:
     """Names the result of an install. None means those of the user's checkout."""
     tools: str | None = None
     """Names a second install, of which only the tools in the home are given."""
+    own: tuple[str, ...] = ()
+    """Environments of the user's checkout, such as `web/node_modules`, that are given beside an install."""
+    build: str = ""
+    """A script that makes build products, such as `dist/`, from the sources of each new sandbox."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,8 @@ class Installation:
     """What the install added to its copy. A folder ends in a slash."""
     locks: Mapping[str, str] = field(default_factory=dict)
     """The committed lock files that it rewrote."""
+    report: str = ""
+    """What it wrote to `INSTALL_REPORT`."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +163,7 @@ class Sandboxes(Protocol):
         """The sandboxes from `open` that are still there."""
 
     def has(self, source: Source, environment: Environment) -> bool:
-        """Whether the environment is there to be used."""
+        """Whether the environment is there to be used. With no key, `own` narrows the question to those folders."""
 
     def installation(self, environment: Environment) -> Installation:
         """Empty for the checkout's own."""

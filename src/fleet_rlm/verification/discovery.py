@@ -1,80 +1,54 @@
 """Finds the commands by which a repository judges itself."""
 
-import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterable
 
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands, parse_junit_path
 from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.wiring import package_scripts
-from fleet_rlm.workspace.inference.folder import Folder
-from fleet_rlm.workspace.inference.recipes import MAKEFILES, make_rules
-from fleet_rlm.workspace.installs import pyproject, table
+from fleet_rlm.workspace.inference.project import SPELLINGS, Check, named_checks
+from fleet_rlm.workspace.inference.projects import survey
 from fleet_rlm.workspace.tree import Tree
-
-_SPELLINGS = {
-    TEST: ("test", "tests"),
-    "lint": ("lint",),
-    "typecheck": ("typecheck", "type-check", "type_check", "check-types", "mypy"),
-}
-_PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
-_PYTEST = "python3 -m pytest"
-_HAS_PYTEST = """python3 -c 'import importlib.util as it; exit(not it.find_spec("pytest"))'"""
 
 
 def find_gates(tree: Tree) -> list[Gate]:
-    """A manifest that names a gate is the whole list. Otherwise each gate comes from the first file that has it."""
-    commands = parse_commands(tree.text(MANIFEST))
-    junit = parse_junit_path(tree.text(MANIFEST))
-    found = [
-        Gate(name, commands[key], MANIFEST, junit=junit if name == TEST else None) for name, key in _named(commands)
+    """A manifest that names a gate is the whole list. Otherwise each project has its own.
+
+    The projects' test gates are joined into one.
+    """
+    return _declared(tree) or _gates(survey(tree).checks)
+
+
+def gates_for_manifest(tree: Tree) -> dict[str, str]:
+    """One command for each gate's name, without the projects that the inferred install leaves out."""
+    found = survey(tree)
+    left_out = {check for project in found.projects if project.obstacle for check in project.checks}
+    checks = [check.fallback or check for check in found.checks if check not in left_out]
+    gates = _declared(tree) or list(map(_gate, checks))
+    by_name = {name: [gate for gate in gates if gate.name == name] for name in SPELLINGS}
+    return {name: Gate.joined(parts).command for name, parts in by_name.items() if parts}
+
+
+def _declared(tree: Tree) -> list[Gate]:
+    commands, junit = parse_commands(tree.text(MANIFEST)), parse_junit_path(tree.text(MANIFEST))
+    return [
+        Gate(name, commands[key], MANIFEST, junit=junit if name == TEST else None)
+        for name, key in named_checks(commands)
     ]
-    found = found or [*_makefile(tree), *_python(tree), *_node(tree), *_compiled(tree)]
-    return [gate for name in _SPELLINGS if (gate := next((it for it in found if it.name == name), None))]
 
 
-def _named(keys: Container[str]) -> Iterator[tuple[str, str]]:
-    for name, spellings in _SPELLINGS.items():
-        yield from ((name, key) for key in spellings if key in keys)
+def _gates(checks: Iterable[Check]) -> list[Gate]:
+    gates = sorted(map(_gate, checks), key=lambda gate: list(SPELLINGS).index(gate.name))
+    tests = [gate for gate in gates if gate.name == TEST]
+    return ([Gate.joined(tests)] if tests else []) + gates[len(tests) :]
 
 
-def _makefile(tree: Tree) -> Iterator[Gate]:
-    for file in MAKEFILES:
-        for name, target in _named(make_rules(Folder(tree)) if file in tree else ()):
-            yield Gate(name, f"make {target}", file, "command -v make")
-
-
-def _python(tree: Tree) -> Iterator[Gate]:
-    tools = table(pyproject(tree), "tool")
-    origin = "pyproject.toml" if "pyproject.toml" in tree else "the Python files"
-    if "pytest" in tools or "pytest.ini" in tree or any(_PYTHON_TEST.search(path) for path in tree.entries):
-        yield Gate(TEST, _PYTEST, origin, _HAS_PYTEST, fallback=_unittest(tree, origin))
-    if "ruff" in tools or "ruff.toml" in tree or ".ruff.toml" in tree:
-        yield Gate("lint", "ruff check .", origin, "command -v ruff")
-    if "mypy" in tools or "mypy.ini" in tree:
-        has_targets = {"files", "packages", "modules"} & set(table(tools, "mypy"))
-        yield Gate("typecheck", "mypy" if has_targets else "mypy .", origin, "command -v mypy")
-
-
-def _unittest(tree: Tree, origin: str) -> Gate | None:
-    """Only where it would find all the tests."""
-    if not tree.holds("TestCase") or tree.grep("^(async )?def test|^(import|from) pytest", "*.py"):
-        return None
-    folders = {path.partition("/")[0] for path in tree.entries if re.match(r"tests?/", path)}
-    start = "".join(f" -s {it}" for it in sorted(folders)[-1:] if f"{it}/__init__.py" not in tree)
-    return Gate(TEST, f"python3 -m unittest discover{start}", origin, "command -v python3")
-
-
-def _node(tree: Tree) -> Iterator[Gate]:
-    scripts = package_scripts(tree)
-    managers = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun"}
-    manager = next((manager for lock, manager in managers.items() if lock in tree), "npm")
-    for name, script in _named(scripts):
-        if "no test specified" not in str(scripts[script]):  # What `npm init` writes.
-            yield Gate(name, f"{manager} run {script}", "package.json", f"command -v {manager}")
-
-
-def _compiled(tree: Tree) -> Iterator[Gate]:
-    if "Cargo.toml" in tree:
-        yield Gate(TEST, "cargo test --no-fail-fast", "Cargo.toml", "command -v cargo")
-    if "go.mod" in tree:
-        yield Gate(TEST, "go test ./...", "go.mod", "command -v go")
+def _gate(check: Check) -> Gate:
+    fallback = _gate(check.fallback) if check.fallback else None
+    return Gate(
+        check.name,
+        check.command,
+        check.origin,
+        check.probe,
+        fallback=fallback,
+        folder=check.folder,
+        language=check.language,
+    )

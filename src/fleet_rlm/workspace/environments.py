@@ -1,9 +1,12 @@
 """Chooses the installed dependencies for a commit, and runs the set-up phase where they must be built."""
 
 import hashlib
+import itertools
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cache
 from threading import Event
 
 from fleet_rlm.domain.errors import FleetError
@@ -11,14 +14,20 @@ from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.sandbox import Environment, Fittings, Result, Sandbox, Sandboxes, Waiter
 from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
-from fleet_rlm.formats.manifest import MANIFEST, parse_commands
-from fleet_rlm.workspace.installs import builds_the_project, dependency_digest, inferred_install
+from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.workspace.inference import builds
+from fleet_rlm.workspace.inference.project import TEST
+from fleet_rlm.workspace.installs import compiling_folders, unchanged_locks
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.services import Services
+from fleet_rlm.workspace.setup import plan
+from fleet_rlm.workspace.setup.choice import INIT_SCRIPT as INIT_SCRIPT
+from fleet_rlm.workspace.setup.choice import Install, Setup
+from fleet_rlm.workspace.setup.plan import SetupReport
 from fleet_rlm.workspace.tree import Overlaid, Tree
 
-INIT_SCRIPT = ".factory/init.sh"
+BUILD_TIMEOUT = 1800
 
 
 class InstallError(FleetError):
@@ -28,16 +37,6 @@ class InstallError(FleetError):
             f"Installing the project's dependencies {result.fate}:\n{self.output}\n"
             f"Set a working `commands.install` in {MANIFEST} and commit it, or install into the checkout's own .venv."
         )
-
-
-def declared_install(tree: Tree) -> str | None:
-    if command := parse_commands(tree.text(MANIFEST)).get("install"):
-        return command
-    if INIT_SCRIPT in tree:
-        # Written anew, since the commit that is being installed may have changed it.
-        script = shlex.quote(tree.text(INIT_SCRIPT))
-        return f"mkdir -p .factory; rm -f {INIT_SCRIPT}; printf %s {script} > {INIT_SCRIPT}; bash {INIT_SCRIPT}"
-    return None
 
 
 @dataclass
@@ -55,6 +54,9 @@ class Environments:
     services: Mapping[str, Service] = field(default_factory=dict)
     lent: Lent = field(default_factory=Lent)
     _chosen: dict[str, Environment] = field(default_factory=dict)
+    _setups: dict[str, Setup] = field(default_factory=dict)
+    _installs: dict[str, Environment] = field(default_factory=dict)
+    _noted: set[str] = field(default_factory=set)
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
     def open(self, commit: str, environment: Environment | None = None, fittings: Fittings | None = None) -> Sandbox:
@@ -62,7 +64,21 @@ class Environments:
         source = self.mirror.source(commit)
         if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
-        return self.lent.put_into(self.sandboxes.open(source, environment, fittings, self._waiter))
+        sandbox = self.lent.put_into(self.sandboxes.open(source, environment, fittings, self._waiter))
+        try:
+            if environment.build:
+                self._build(sandbox, environment.build)
+        except BaseException:
+            sandbox.close()
+            raise
+        return sandbox
+
+    def _build(self, sandbox: Sandbox, script: str) -> None:
+        """After a failure the products are missing, which the tests show. No committed file stays changed."""
+        result = sandbox.run(script, timeout=BUILD_TIMEOUT, stop=self.stop)
+        sandbox.run("git ls-files -mz | git checkout-index -fz --stdin", timeout=600, stop=self.stop)
+        if not result.ok:
+            self._note(f"The project's build {result.fate}:\n{clip(printable(result.output).strip(), 1000)}")
 
     def start_services(self, sandbox: Sandbox) -> Services:
         services = Services(sandbox, self.services, self.stop)
@@ -83,26 +99,29 @@ class Environments:
         return Waiter(self.stop, lambda text: self.report(Note(text=text)))
 
     def for_commit(self, commit: str) -> Environment:
-        """Raises `InstallError`."""
+        """The dependencies for a commit, installed now if need be. Raises `InstallError`."""
         tree = self.mirror.tree(commit)
-        digest = dependency_digest(tree)
-        if digest not in self._chosen:
-            self._chosen[digest] = self._choose(tree, digest)
-        chosen = self._chosen[digest]
-        if not (chosen.key and builds_the_project(tree, self.sandboxes.installation(chosen).products)):
-            return chosen
-        # What was built from other sources would be tested in the place of these.
         if tree.id not in self._chosen:
-            self._chosen[tree.id] = self._choose(tree, f"{digest} {tree.id}")
+            self._chosen[tree.id] = self._choose(self._setup(tree))
         return self._chosen[tree.id]
 
     def install_failures(self, environment: Environment) -> Mapping[tuple[str, str], str]:
-        """By folder and language, the output of each project's install that failed while another's worked."""
-        return {}
+        """By folder and language, the output of each project's install that failed while another's worked.
+
+        A project that is never installed, such as one whose tests need a browser, is there with the reason.
+        """
+        setup = self._setup(self.mirror.tree(self.base))
+        outcomes = self._report_of(environment).outcomes
+        failed = {outcome.project: outcome.output for outcome in outcomes if outcome.attempt is None}
+        for project in setup.survey.projects:
+            obstacle = "" if setup.declared_gates else project.obstacle
+            if output := failed.get((project.folder, project.language), obstacle):
+                failed |= {(check.folder, check.language): output for check in project.checks if check.name == TEST}
+        return {project: clip(printable(output).strip(), 3000) for project, output in failed.items()}
 
     def tools(self, command: str, version: str) -> tuple[str | None, str]:
         """Install tools into a home of their own, at the base. Returns their key, or None and why not."""
-        key = hashlib.sha256(repr((command, version)).encode()).hexdigest()[:24]
+        key = _key(command, version)
         source, built = self.mirror.source(self.base), Environment(key)
         if key not in self._tools:
             if self.sandboxes.has(source, built):
@@ -111,28 +130,117 @@ class Environments:
                 self._tools[key] = None, "FLEET_RLM_SETUP is off."
             else:
                 self.report(Checking(what="set-up", command=command.rpartition("&& ")[2]))
-                result = self.sandboxes.install(source, built, command, credentials=True, waiter=self._waiter)
+                script = plan.command([self._setup(self.mirror.tree(self.base)).task_for(command)], "")
+                result = self.sandboxes.install(source, built, script, credentials=True, waiter=self._waiter)
                 self._tools[key] = (key, "") if result.ok else (None, result.output)
         return self._tools[key]
 
-    def _choose(self, tree: Tree, digest: str) -> Environment:
-        base, source, own = self.mirror.tree(self.base), self.mirror.source(tree.commit), Environment()
-        unchanged, exists = dependency_digest(tree) == dependency_digest(base), self.sandboxes.has(source, own)
-        if exists and unchanged:
-            return own
-        declared = declared_install(self.rulebook)
-        command = declared or (None if exists else inferred_install(tree))
-        if not command or not self.setup:
-            if command or exists:
-                why = "FLEET_RLM_SETUP is off" if command else f"{MANIFEST} has no `commands.install`"
-                self.report(Note(text=f"Dependencies are used as they are, and none is installed: {why}."))
-            return own if unchanged else self.for_commit(self.base)
-        key = hashlib.sha256(repr((str(source.checkout), command, digest)).encode()).hexdigest()[:24]
-        built = Environment(key)
-        if not self.sandboxes.has(source, built):
-            self.report(Checking(what="set-up", command=INIT_SCRIPT if INIT_SCRIPT in command else command))
+    def _setup(self, tree: Tree) -> Setup:
+        if tree.id not in self._setups:
+            source, sandboxes = self.mirror.source(tree.commit), self.sandboxes
+            has = cache(lambda place: sandboxes.has(source, Environment(own=(place,))))
+            self._setups[tree.id] = Setup(tree, self.rulebook, has)
+        return self._setups[tree.id]
+
+    def _report_of(self, environment: Environment) -> SetupReport:
+        return SetupReport.parse(self.sandboxes.installation(environment).report)
+
+    def _choose(self, setup: Setup) -> Environment:
+        tree, base = setup.tree, self._setup(self.mirror.tree(self.base))
+        is_unchanged = setup.digest == base.digest
+        has_own = self.sandboxes.has(self.mirror.source(tree.commit), Environment())
+        install = None
+        if not (has_own and is_unchanged) or setup.lacking:
+            declared = setup.declared()
+            install = declared or setup.inferred(beside_checkout=has_own)
+            if install and not self.setup:
+                self._note("Dependencies are used as they are, and none is installed: FLEET_RLM_SETUP is off.")
+            elif has_own and not is_unchanged and not declared:
+                self._note(
+                    "The checkout's dependencies are used as they are, and none is installed there: "
+                    f"{MANIFEST} has no `commands.install`."
+                )
+        if install and self.setup:
+            return self._with_current_build(setup, install)
+        if not is_unchanged:
+            return self.for_commit(self.base)
+        return Environment(build=setup.build_for_declared_gates(without_install=True))
+
+    def _with_current_build(self, setup: Setup, install: Install) -> Environment:
+        """What an install built from other sources must never be tested in the place of these."""
+        shared = self._installed(setup, install, setup.digest)
+        for_gates = setup.build_for_declared_gates(without_install=False)
+        products = self.sandboxes.installation(shared).products
+        built = builds.built_files(products, setup.root, compiles=bool(compiling_folders(setup.tree)))
+        if not built:
+            return replace(shared, build=for_gates)
+        if script := builds.without_installs(install.script, setup.root):
+            is_there = " && ".join(f"test -e {shlex.quote(path)}" for path in built)
+            script = f"rm -rf -- {shlex.join(built)} && bash -c {shlex.quote(script)} && {is_there}"
+            if self._builds_offline(setup.tree, shared, script):
+                is_enough = not for_gates or setup.leads_to(install.script, for_gates)
+                return replace(shared, build=script if is_enough else f"{script} && {for_gates}")
+        is_own = self._report_of(shared).tree == setup.tree.id
+        exact = shared if is_own else self._installed(setup, install, f"{setup.digest} {setup.tree.id}")
+        return replace(exact, build=for_gates)
+
+    def _builds_offline(self, tree: Tree, environment: Environment, script: str) -> bool:
+        with closing(self.open(tree.commit, environment)) as sandbox:
+            return sandbox.run(script, timeout=BUILD_TIMEOUT, stop=self.stop).ok
+
+    def _installed(self, setup: Setup, install: Install, digest: str) -> Environment:
+        """Raises `InstallError`, also where a project's install goes worse than on the base."""
+        source = self.mirror.source(setup.tree.commit)
+        key = _key(str(source.checkout), install.tasks, digest)
+        if key not in self._installs or not self.sandboxes.has(source, self._installs[key]):
+            self._installs[key] = self._install(setup.tree, install, key)
+        environment = replace(self._installs[key], own=install.own)
+        setbacks = self._report_of(environment).setbacks
+        if setbacks and setup.tree.id != self.mirror.tree(self.base).id:
+            on_base = {
+                outcome.project: outcome.rank for outcome in self._report_of(self.for_commit(self.base)).outcomes
+            }
+            for outcome in setbacks:
+                if outcome.rank > on_base.get(outcome.project, 0):
+                    raise InstallError(Result(outcome.code, outcome.output))
+        for outcome in setbacks:
+            if outcome.attempt is not None:
+                failure = clip(printable(outcome.output).strip(), 1000)
+                self._note(f"A smaller install is used in {outcome.folder or 'the root folder'}, since {failure}")
+        return environment
+
+    def _install(self, tree: Tree, install: Install, key: str) -> Environment:
+        """An install that failed in part is kept, and is replaced once that part works on its own.
+
+        The replacement gets the next key in a series, since another process may still be using the old one.
+        """
+        source, base = self.mirror.source(tree.commit), self.mirror.tree(self.base)
+
+        def run(environment: Environment, shown: str, script: str) -> Result:
+            self.report(Checking(what="set-up", command=shown))
             credentials = self.share_credentials or tree.commit == self.base
-            result = self.sandboxes.install(source, built, command, credentials=credentials, waiter=self._waiter)
-            if not result.ok:
-                raise InstallError(result)
-        return built
+            return self.sandboxes.install(source, environment, script, credentials=credentials, waiter=self._waiter)
+
+        series = (Environment(_key(key, number)) for number in itertools.count())
+        latest, following = next(series), next(series)
+        while self.sandboxes.has(source, following):
+            latest, following = following, next(series)
+        if self.sandboxes.has(source, latest):
+            tasks = self._report_of(latest).to_retry(install.tasks)
+            shown = " && ".join(task.commands[0] for task in tasks)
+            if not tasks or plan.PROGRESS not in run(following, shown, plan.command(tasks, "", is_trial=True)).output:
+                return latest
+            latest = following
+        result = run(latest, install.shown, plan.command(install.tasks, tree.id, unchanged_locks(base, tree)))
+        if not result.ok:
+            raise InstallError(result)
+        return latest
+
+    def _note(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            self.report(Note(text=text))
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 from fleet_rlm.integrations.git import Git
 
 _ENVIRONMENTS = {
-    "package.json": ("node_modules",),
-    **dict.fromkeys(("pyproject.toml", "setup.py", "requirements.txt"), (".venv", "venv")),
+    r"package\.json": ("node_modules",),
+    r"pyproject\.toml|setup\.py|manage\.py|Pipfile|[^/]*requirements[^/]*\.txt|requirements/[^/]*": (".venv", "venv"),
 }
+_PACKAGE = {re.compile(rf"(.*?/)??(?:{file})"): places for file, places in _ENVIRONMENTS.items()}
 _BUILD_PRODUCTS = ("_version.py", "version.py", "__version__.py", "*.so", "*.mo", "*.egg-info")
 
 
@@ -21,8 +22,9 @@ def environments(folder: Path, tracked: list[str], *, trusted: bool) -> dict[str
     """The untracked `.venv` and `node_modules` in a folder: at its root, and beside each package."""
     places = {".venv", "venv", "node_modules"}
     for name in tracked:
-        parent, _, file = name.rpartition("/")
-        places.update(str(PurePosixPath(parent, place)) for place in _ENVIRONMENTS.get(file, ()))
+        for pattern, names in _PACKAGE.items():
+            if match := pattern.fullmatch(name):
+                places.update(f"{match[1] or ''}{place}" for place in names)
     found = {place: folder / place for place in sorted(places) if (folder / place).is_dir()}
     return {
         place: path

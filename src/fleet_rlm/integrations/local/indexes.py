@@ -11,8 +11,9 @@ import tomllib
 from pathlib import Path
 
 _NAMES = re.compile(
-    r"(https?|all|no)_proxy|pip_.*|uv_(.*index.*|find_links|native_tls|http_timeout|python_install_mirror)"
-    r"|npm_config_.*|yarn_npm_.*|corepack_.*|go(proxy|private|sumdb|nosumdb)|cargo_(http|registries)_.*"
+    r"(https?|all|no)_proxy|pip_.*|uv_(.*index.*|find_links|native_tls|system_certs|insecure_host|http_timeout"
+    r"|python_install_mirror|python_downloads)|pdm_pypi_.*|pipenv_pypi_mirror|bun_config_(registry|token)"
+    r"|npm_config_.*|yarn_(npm_.*|registry)|corepack_.*|go(proxy|private|sumdb|nosumdb)|cargo_(http|registries)_.*"
     r"|poetry_(http_basic|certificates)_.*|ssl_cert_(file|dir)|(requests|curl)_ca_bundle|node_extra_ca_certs"
     r"|git_ssl_cainfo",
     re.IGNORECASE,

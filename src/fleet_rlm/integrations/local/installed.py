@@ -11,10 +11,12 @@ from pathlib import Path
 from threading import Event
 
 from fleet_rlm.domain.errors import Interrupted
-from fleet_rlm.domain.sandbox import Installation, Sandbox
+from fleet_rlm.domain.sandbox import INSTALL_REPORT, Installation, Sandbox
 from fleet_rlm.integrations import folders
+from fleet_rlm.integrations.local import copies
 from fleet_rlm.integrations.local.layout import Layout
 
+_CACHES = (".cache", ".npm", ".bun/install/cache", ".local/share/pnpm/store")
 _LOCK_FILES = "'*.lock' '*-lock.json' '*-lock.yaml' '*go.sum'"
 
 
@@ -59,19 +61,20 @@ class Installed:
 
     def load(self) -> Installation | None:
         try:
-            products, locks = json.loads(self.record.read_text())
+            products, locks, *report = json.loads(self.record.read_text())
         except FileNotFoundError:
             return None
-        return Installation(tuple(products), locks)
+        return Installation(tuple(products), locks, "".join(report))
 
     def keep(self, made: Installation) -> None:
         """After the install's sandbox has ended."""
         layout = self.layout
-        for spent in (layout.tmp, layout.scratch, layout.copy / ".git", layout.home / ".cache", layout.home / ".npm"):
+        caches = [layout.home / name for name in _CACHES if not copies.leaves(layout.home, name)]
+        for spent in (layout.tmp, layout.scratch, layout.copy / ".git", *caches):
             if not spent.is_symlink():
                 folders.remove(spent)
         draft = self.record.with_suffix(".draft")
-        draft.write_text(json.dumps([made.products, made.locks]))
+        draft.write_text(json.dumps([made.products, made.locks, made.report]))
         draft.rename(self.record)
 
     @contextmanager
@@ -92,9 +95,16 @@ class Installed:
 def survey(sandbox: Sandbox) -> Installation:
     """What an install has left in its copy."""
 
+    def output(command: str) -> str:
+        sandbox.run(f'{command} > "$LIST"', timeout=600, env={"LIST": f"{sandbox.scratch}/list"})
+        return os.fsdecode(sandbox.read(f"{sandbox.scratch}/list"))
+
     def names(arguments: str) -> list[str]:
-        sandbox.run(f'git ls-files -z {arguments} > "$LIST"', timeout=600, env={"LIST": f"{sandbox.scratch}/list"})
-        return os.fsdecode(sandbox.read(f"{sandbox.scratch}/list")).split("\0")[:-1]
+        return output(f"git ls-files -z {arguments}").split("\0")[:-1]
 
     locks = set(names(f"--modified -- {_LOCK_FILES}")) - set(names("--deleted"))
-    return Installation(tuple(names("--others --directory")), {it: os.fsdecode(sandbox.read(it)) for it in locks})
+    return Installation(
+        tuple(names("--others --directory")),
+        {path: os.fsdecode(sandbox.read(path)) for path in locks},
+        output(f'head -c 1000000 "$HOME/{INSTALL_REPORT}"'),
+    )

@@ -19,10 +19,19 @@ from fleet_rlm.integrations.local.layout import Layout
 from fleet_rlm.integrations.local.sandbox import LocalSandbox
 
 INSTALL_TIMEOUT = 3600
-_KEPT_IN_HOME = (".local/bin", ".local/lib", ".local/share/uv", ".cargo/registry", ".cargo/git", "go", ".m2", ".gem")
+_KEPT_IN_HOME = (
+    ".local/bin", ".local/lib", ".local/share/uv", ".cargo/registry", ".cargo/git", "go", ".m2", ".gem", ".yarn/berry",
+)  # fmt: skip
 TOOLS = ".local/share/pre-commit"
-OFFLINE = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "PIP_RETRIES": "0", "GOPROXY": "off"}
-INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy"}
+OFFLINE = {
+    "UV_NO_SYNC": "1",
+    "UV_OFFLINE": "1",
+    "CARGO_NET_OFFLINE": "true",
+    "PIP_RETRIES": "0",
+    "GOPROXY": "off",
+    "pnpm_config_verify_deps_before_run": "false",
+}
+INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy", "YARN_ENABLE_IMMUTABLE_INSTALLS": "false"}
 
 
 @dataclass(frozen=True)
@@ -76,20 +85,22 @@ class LocalSandboxes:
         if environment.key:
             return self._installed(environment.key).record.exists()
         tracked = Git(source.git_dir).names("ls-tree", "-rz", "--name-only", source.commit)
-        return bool(copies.environments(source.checkout, tracked, trusted=True))
+        found = copies.environments(source.checkout, tracked, trusted=True)
+        return bool(found) and found.keys() >= set(environment.own)
 
     def installation(self, environment: Environment) -> Installation:
         return (self._installed(environment.key).load() if environment.key else None) or Installation()
 
     def fingerprint(self, source: Source, environment: Environment) -> str:
         """Installing or removing a package changes the time of the folder that holds it."""
-        if environment.key:
-            watched = [self._installed(environment.key).record]
-        else:
+        watched = []
+        if not environment.key or environment.own:
             tracked = Git(source.git_dir).names("ls-tree", "-rz", "--name-only", source.commit)
             watched = [source.checkout / name for name in copies.build_products(source.checkout)]
             for folder in copies.environments(source.checkout, tracked, trusted=True).values():
                 watched += [folder, *folder.glob("lib/python*/site-packages"), *folder.glob("lib/python*/*/*.pth")]
+        if environment.key:
+            watched.append(self._installed(environment.key).record)
         watched += map(Path, os.get_exec_path())
         times = [(str(it), it.stat().st_mtime_ns) for it in watched if os.access(it, os.F_OK)]
         return repr(
@@ -105,7 +116,8 @@ class LocalSandboxes:
             if installed.record.exists():
                 return Result(0, "")
             folders.remove(installed.folder)
-            layout = self._connect(self._lay_out(source, installed.folder)[0], INSTALLING, credentials)
+            env = INSTALLING | {"FLEET_INTERPRETERS": os.pathsep.join(map(str, toolchains.interpreter_folders()))}
+            layout = self._connect(self._lay_out(source, installed.folder)[0], env, credentials)
             with closing(self._start(layout, lambda: None)) as sandbox:
                 result = sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=waiter.stop)
                 made = survey(sandbox) if result.ok else None
@@ -143,13 +155,19 @@ class LocalSandboxes:
             tools = self._installed(environment.tools).use().home
             in_home |= {TOOLS: tools / TOOLS} if copies.is_folder_within(tools, TOOLS) else {}
         in_copy = copies.environments(origin, tracked, trusted=not environment.key)
-        in_copy = {name: path for name, path in in_copy.items() if not copies.leaves(layout.copy, name)}
+        own = {} if environment.key else in_copy
+        if environment.key and environment.own:
+            own = self._own(layout.checkout, tracked, environment.own, in_copy)
+        in_copy = {name: path for name, path in (own | in_copy).items() if not copies.leaves(layout.copy, name)}
         products = [name for name in products if name.rstrip("/") not in in_copy]
         copies.carry_over(origin, products, layout.copy)
+        if environment.key and own:
+            copies.carry_over(layout.checkout, own_products := copies.build_products(layout.checkout), layout.copy)
+            products += own_products
         with (layout.copy / ".git/info/exclude").open("ab") as exclude:
             exclude.writelines(b"\n" + copies.pattern_for(name) for name in (*in_copy, *products))
         # Links in an install's result were written in a sandbox, so they choose nothing that becomes visible.
-        linked = [] if environment.key else toolchains.behind(in_copy.values(), self._private(layout))
+        linked = toolchains.behind(own.values(), self._private(layout))
         sites = [site for it in (*in_copy.values(), home / ".local") for site in it.glob("lib/python*/site-packages")]
         shadowed = copies.shadowed_roots(
             lambda name: any((it / name).exists() for it in sites), tracked if sites else []
@@ -157,6 +175,18 @@ class LocalSandboxes:
         return replace(
             layout, in_copy=in_copy, in_home=in_home, readable=(*layout.readable, *linked), python_path=shadowed
         )
+
+    @staticmethod
+    def _own(
+        checkout: Path, tracked: list[str], places: tuple[str, ...], installed: dict[str, Path]
+    ) -> dict[str, Path]:
+        """The checkout's environments at these places, with those of the workspace members below each."""
+        return {
+            name: path
+            for name, path in copies.environments(checkout, tracked, trusted=True).items()
+            if name not in installed
+            and any(Path(name).is_relative_to(Path(place).parent) and Path(place).name == path.name for place in places)
+        }
 
     def _connect(self, layout: Layout, env: dict[str, str], credentials: bool) -> Layout:
         settings = indexes.variables(credentials=credentials)

@@ -1,5 +1,6 @@
 """The compilers and interpreters outside the system's folders that a sandbox may read."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,24 @@ _IN_HOME = (
     ".local/share/pypoetry", ".nvm/versions", ".volta", ".bun/bin", ".deno/bin", ".local/share/fnm",
     ".local/share/pnpm", ".rustup", ".cargo/bin", ".asdf", ".local/share/mise", ".rbenv", ".sdkman/candidates",
     "go/bin", "sdk",
+)  # fmt: skip
+_INSTALLATIONS = {
+    "PYENV_ROOT": ("versions/*", ".pyenv"),
+    "UV_PYTHON_INSTALL_DIR": ("*", ".local/share/uv/python"),
+    "NVM_DIR": ("versions/node/*", ".nvm", ".config/nvm"),
+    "FNM_DIR": ("node-versions/*/installation", ".local/share/fnm", ".fnm", "Library/Application Support/fnm"),
+    "VOLTA_HOME": ("tools/image/node/*", ".volta"),
+    "NODENV_ROOT": ("versions/*", ".nodenv"),
+    "ASDF_DATA_DIR": ("installs/[np][oy][dt]*/*", ".asdf"),
+    "MISE_DATA_DIR": ("installs/[np][oy][dt]*/*", ".local/share/mise"),
+    "MAMBA_ROOT_PREFIX": (
+        "envs/*", ".conda", "micromamba", ".local/share/mamba", "miniconda3", "anaconda3", "miniforge3", "mambaforge",
+    ),
+}  # fmt: skip
+"""By the variable that moves a version manager's folder: the installations in it, and its usual places in the home."""
+_ELSEWHERE = (
+    "opt/hostedtoolcache/[Pn][yo][td]*/*/*", "opt/homebrew/opt/node@*", "opt/homebrew/opt/python@*", "opt/conda/envs/*",
+    "usr/local/opt/node@*", "usr/local/opt/python@*", "usr/local/n/versions/node/*",
 )  # fmt: skip
 _ROOTS = {
     "PYENV_ROOT": ".pyenv",
@@ -38,11 +57,28 @@ def folders(private: Iterable[Path], checkout: Path) -> list[Path]:
     """Version managers, the installations on PATH, and the interpreter that runs the guest."""
     found = [Path.home() / place for place in _IN_HOME]
     found += [Path(value) for name, value in variables().items() if name in _ROOTS]
+    found += [folder.parent for folder in interpreter_folders()]
     for entry in map(Path, os.get_exec_path()):
         if entry.name == "bin" and any(os.access(entry / program, os.X_OK) for program in _PROGRAMS):
             found += [*_parts(entry.parent), *_interpreters(entry.parent)]
     found = [path for path in found if not path.is_relative_to(checkout)]
     return _harmless([*found, Path(sys.base_prefix), Path(sys.executable).resolve().parent.parent], private)
+
+
+def interpreter_folders() -> list[Path]:
+    """The `bin` folders of the Pythons and Nodes that version managers and conda keep off the PATH."""
+    prefixes = [prefix for pattern in _ELSEWHERE for prefix in Path("/").glob(pattern)]
+    for variable, (pattern, *places) in _INSTALLATIONS.items():
+        roots = [Path.home() / place for place in filter(None, (os.environ.get(variable), *places))]
+        prefixes += [prefix for root in roots if os.access(root, os.R_OK) for prefix in sorted(root.glob(pattern))]
+    with contextlib.suppress(OSError):
+        listed = map(Path, os.fsdecode((Path.home() / ".conda/environments.txt").read_bytes()).splitlines())
+        # conda's own installation holds its settings, and those may hold a token.
+        prefixes += [
+            prefix for prefix in listed if prefix.is_absolute() and not os.access(prefix / "condabin", os.F_OK)
+        ]
+    folders = dict.fromkeys(prefix / "bin" for prefix in prefixes)
+    return [folder for folder in folders if any(os.access(folder / name, os.X_OK) for name in ("python3", "node"))]
 
 
 def behind(environments: Iterable[Path], private: Iterable[Path]) -> list[Path]:

@@ -23,6 +23,10 @@ _LAUNCHER_OPTIONS = (
 _FOLDER_OPTIONS = ("--prefix", "-C", "--dir", "--cwd", "--directory")
 _MEMBER_OPTIONS = ("--filter", "-F", "--workspace", "--scope")
 _RUN_WORDS = ("run", "run-script", "workspaces", "foreach", "recursive")
+_OUTSIDE_TOOLS = {"docker", "docker-compose", "podman", "tox", "nox", "hatch", "curl", "wget", "venv", "virtualenv"}
+_OUTSIDE_TOOLS |= {"conda", "mamba", "pixi", "apt-get", "brew", "pre-commit", "prek"}
+_INSTALLERS = ("pip", "uv", "poetry", "pdm", "pipenv", "go", "cargo", "git", *PACKAGE_MANAGERS)
+_INSTALLS = {"install", "ci", "sync", "venv", "lock", "audit", "dlx", "get", "clone", "submodule"}
 _Call = tuple[Folder, str]
 
 
@@ -202,3 +206,14 @@ def _scripts(folder: Folder, pattern: str) -> Iterator[_Call]:
     for name in scripts:
         if fnmatchcase(name, pattern):
             yield from ((folder, scripts[hook]) for hook in (f"pre{name}", name, f"post{name}") if hook in scripts)
+
+
+def needs_more_than_an_install(steps: Sequence[Step]) -> bool:
+    """Whether any step needs the network, a container, or a tool that makes environments of its own."""
+    return any(
+        step.program in _OUTSIDE_TOOLS
+        or step.launcher[:1] in (("uvx",), ("pipx",), ("sudo",))
+        or (step.program in _INSTALLERS and not step.is_followed and _INSTALLS.intersection(step.call[1:3]))
+        or (step.program in ("source", ".") and not step.is_followed)
+        for step in steps
+    )

@@ -1,0 +1,218 @@
+"""The command that runs a Python project's tests, without the tools and reports that surround it in CI."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from fleet_rlm.workspace.inference.folder import Folder, is_within
+from fleet_rlm.workspace.inference.project import NOT_A_PROJECT
+from fleet_rlm.workspace.inference.python_needs import pytest_settings
+from fleet_rlm.workspace.inference.shell import operands, option_values
+from fleet_rlm.workspace.inference.steps import Step, follow, needs_more_than_an_install
+from fleet_rlm.workspace.inference.workflows import Job
+
+PYTEST = ("-m", "pytest")
+_COLLECTED = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?|tests?/.*)\.py$")
+_KEPT_FLAGS = re.compile(r"--(doctest-modules|no-?migrations|ignore-glob=.*)")
+_KEPT_OPTIONS = ("-c", "--ds", "--dc", "--import-mode", "--asyncio-mode", "--ignore", "--deselect", "--doctest-glob")
+_OPTIONS_WITH_VALUES = (*_KEPT_OPTIONS, "--cov", "--cov-config", "--cov-report", "-k", "-m", "-p", "-o", "--rootdir")
+_NOT_FOR_TESTS = re.compile(
+    r"(PIP|UV|POETRY|PDM|TOX|NOX|HATCH|COV|COVERAGE|CODECOV|COVERALLS|GITHUB|GH|CARGO|NODE|FLEET|PRE_COMMIT)(_.*|ENV)?"
+    r"|.*(COLORS?|VERSION|TOKEN|_CACHE.*)|PATH|HOME|CI|OS|PYTHON|PYTEST_ADDOPTS|PYTHON(UNBUFFERED|DONTWRITEBYTECODE)"
+)
+_DROPPED = re.compile(r"[${}]|^--(failfast|parallel|pdb|verbos)|^(-f|-v\d?|auto|\d+)$")
+_PREPARES = re.compile(r"(^|[\W_])(build|gen|generate|codegen|compile|compilemessages|collectstatic|protoc?)([\W_]|$)")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    folder: Folder
+    arguments: tuple[str, ...]
+    """Those of `python3`."""
+    origin: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    preparation: tuple[str, ...] = ()
+    """Commands that must run first, in the same folder."""
+
+    @property
+    def is_pytest(self) -> bool:
+        return self.arguments[:2] == PYTEST
+
+    @property
+    def text(self) -> str:
+        def assignment(name: str, value: str) -> str:
+            return f"{name}={shlex.quote(value)}{':$PYTHONPATH' if name == 'PYTHONPATH' else ''}"
+
+        command = [*(assignment(*item) for item in self.env.items()), "python3", shlex.join(self.arguments)]
+        return " ".join(command)
+
+
+def find_test_files(folder: Folder, others: Sequence[str]) -> list[str]:
+    """The files that define tests, apart from those in the other projects' folders."""
+    named = {path for path in folder.files if _TEST_FILE.search(path) and not NOT_A_PROJECT.search(path)}
+    named = {path for path in named if not any(is_within(folder.locate(path), other) for other in others)}
+    defining = folder.matching(r"def test|TestCase|import unittest", "*.py") if named else set()
+    return sorted(path for path in named if path in defining or _COLLECTED.search(path))
+
+
+def runner_arguments(step: Step) -> tuple[str, ...] | None:
+    """The arguments with which `python3` runs the same tests as a step. None if the step runs no Python tests."""
+    program, *words = step.call
+    if program in ("pytest", "py.test"):
+        return None if {"--collect-only", "--co", "--version"}.intersection(words) else (*PYTEST, *words)
+    if program in ("nosetests", "nose", "nose2", "trial", "green", "stestr") or words[:2] == ["setup.py", "test"]:
+        return PYTEST
+    words = [word for word in words if not _DROPPED.search(word)]
+    if program == "unittest" or (program in ("django", "django-admin") and words[:1] == ["test"]):
+        return ("-m", program.removesuffix("-admin"), *words)
+    script, *words = words if program == "python" and words else [step.words[0], *words]
+    name = posixpath.basename(script)
+    is_runner = re.fullmatch(r"run_?tests?\.py|tests?\.py", name) or (name == "manage.py" and words[:1] == ["test"])
+    return (script, *words) if is_runner and script in step.folder else None
+
+
+def runs_tests_of(step: Step, folder: Folder, others: Sequence[str]) -> bool:
+    if (arguments := runner_arguments(step)) is None:
+        return False
+    places = [step.folder.locate(path) for path in _paths(step.folder, arguments)] or [step.folder.path]
+    return any(
+        is_within(place, folder.path)
+        and not any(is_within(place, other) for other in others)
+        and not NOT_A_PROJECT.search(f"{folder.relative(place)}/".removeprefix("./"))
+        for place in places
+    )
+
+
+def _paths(folder: Folder, arguments: Sequence[str]) -> list[str]:
+    words = [posixpath.normpath(word) for word in operands(arguments, *_OPTIONS_WITH_VALUES) if word]
+    return [word for word in words if folder.exists(word)]
+
+
+def choose(folder: Folder, jobs: Sequence[Job], files: Sequence[str], others: Sequence[str]) -> Invocation:
+    """The project's own command that reaches most of its tests, else the usual one for its layout."""
+    found = [(job, step) for job in jobs for step in job.steps if runs_tests_of(step, folder, others)]
+    if not found:
+        return _usual(folder, files, others)
+
+    def reached(step: Step) -> set[str]:
+        arguments = runner_arguments(step) or ()
+        paths = _paths(step.folder, arguments) if arguments[:2] == PYTEST else []
+        places = [step.folder.locate(path) for path in paths] or [step.folder.path]
+        return {file for file in files if any(is_within(folder.locate(file), place) for place in places)}
+
+    job, step = max(found, key=lambda pair: (not pair[0].is_unusual, len(reached(pair[1]))))
+    env = {name: value for name, value in step.env.items() if _is_for_tests(name, value)}
+    if "PYTHONPATH" in step.env and (entries := re.findall(r"(?:^|:)(?:\$PWD/)?([\w./-]+)", step.env["PYTHONPATH"])):
+        env["PYTHONPATH"] = ":".join(entries)
+    arguments = runner_arguments(step) or PYTEST
+    stated = Invocation(step.folder, arguments, job.origin, env, tuple(_preparation(job, step)))
+    if not stated.is_pytest:
+        return stated
+    paths, covered = _paths(step.folder, arguments), reached(step)
+    for other_job, other in found:
+        if paths and not other_job.is_unusual and other.folder == step.folder and reached(other) - covered:
+            paths, covered = (
+                paths + (_paths(other.folder, runner_arguments(other) or ()) or ["."]),
+                covered | reached(other),
+            )
+    options = _kept_options(step.folder, arguments[2:])
+    if not paths or "." in paths or 2 * len(covered) < len(files):
+        paths = _usual_targets(folder, files, others) if step.folder == folder else []
+    return replace(stated, arguments=(*PYTEST, *options, *dict.fromkeys(paths)))
+
+
+def _is_for_tests(name: str, value: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z_][A-Z\d_]*", name) and value) and not (
+        _NOT_FOR_TESTS.fullmatch(name) or re.search(r"[$`{\n]", value)
+    )
+
+
+def _kept_options(folder: Folder, words: Sequence[str]) -> list[str]:
+    """Those that decide which tests run and how they load. Coverage, reports and early stops are left out."""
+    kept = [word for word in words if _KEPT_FLAGS.fullmatch(word)]
+    for name in _KEPT_OPTIONS:
+        values = [value for value in option_values(words, name) if name != "-c" or value in folder]
+        kept += [f"{name}={value}" if name != "-c" else f"-c{value}" for value in values]
+    kept = [word for word in kept if not re.search(r"[${]", word)]
+    markers = [value for value in option_values(words, "-m") if re.fullmatch(r"not [\w ()]+", value)]
+    return kept + (["-m", markers[0]] if markers else [])
+
+
+def _preparation(job: Job, runner: Step) -> Iterator[str]:
+    """The steps before the tests that generate files from the repository's own."""
+    covered: set[str] = set()
+    for step in job.steps[: job.steps.index(runner)]:
+        if step.folder != runner.folder or step in job.conditional or step.text in covered or "$" in step.text:
+            continue
+        program, *words = step.call
+        if program == "cp" and len(words) == 2 and words[0] in step.folder and not step.folder.exists(words[1]):
+            yield f"(test -e {shlex.quote(words[1])} || {shlex.join(step.call)})"
+            continue
+        is_own = step.is_followed or (program == "python" and "".join(words[:1]) in step.folder)
+        is_generator = is_own or program in ("pybabel", "django-admin", "grpc_tools.protoc")
+        if is_generator and _PREPARES.search(" ".join(step.words[:3])) and "setup.py" not in words:
+            inner = follow(shlex.join(step.words), step.folder)
+            covered |= {each.text for each in inner}
+            programs = {each.program for each in inner}
+            if not needs_more_than_an_install(inner) and programs.isdisjoint({"npm", "yarn", "pnpm", "build", "just"}):
+                yield shlex.join(["python3", *words] if program == "python" else step.words)
+
+
+def _usual(folder: Folder, files: Sequence[str], others: Sequence[str]) -> Invocation:
+    origin = folder.locate("pyproject.toml") if "pyproject.toml" in folder else "the Python files"
+    scripts = [path for path in folder.files if re.fullmatch(r"(\w+/)?manage\.py|(tests/)?run_?tests\.py", path)]
+    scripts = [path for path in scripts if not NOT_A_PROJECT.search(path) and "django" in folder.text(path).lower()]
+    scripts = [path for path in scripts if not any(is_within(folder.locate(path), other) for other in others)]
+    if not scripts or "django_settings_module" in str(pytest_settings(folder)).lower():
+        return Invocation(folder, (*PYTEST, *_usual_targets(folder, files, others)), origin)
+    script = min(scripts, key=lambda path: ("manage" in path, len(path)))
+    origin = folder.locate(script)
+    if folder.matching(r"^(import|from) pytest|^(async )?def test_", *files[:200]) if files else False:
+        module = re.search(r"""DJANGO_SETTINGS_MODULE["'], *["']([\w.]+)""", folder.text(script))
+        options = [f"--ds={module[1]}"] if module and "/" not in script else []
+        return Invocation(folder, (*PYTEST, *options, *_usual_targets(folder, files, others)), origin)
+    if not script.endswith("manage.py"):
+        return Invocation(folder, (script,), origin)
+    place = posixpath.dirname(script)
+    if all(is_within(file, place) for file in files):
+        return Invocation(folder.at(place), ("manage.py", "test"), origin)
+    return Invocation(folder, (script, "test"), origin)
+
+
+def _usual_targets(folder: Folder, files: Sequence[str], others: Sequence[str]) -> list[str]:
+    """What pytest must be told so that it finds the project's tests, and no others."""
+    settings = pytest_settings(folder)
+    if "testpaths" in settings:
+        return []
+    foreign = [path for path in folder.files if _COLLECTED.search(path) and "/" in path]
+    tops = {top for path in foreign if NOT_A_PROJECT.match(top := f"{path.partition('/')[0]}/") and top[0] != "."}
+    ignored = [] if settings.keys() & {"norecursedirs"} or "--doctest" in str(settings) else sorted(tops)
+    ignored += [folder.relative(other) for other in others if is_within(other, folder.path)]
+    words = [f"--ignore={name.rstrip('/')}" for name in ignored]
+    missed = [path for path in files if not _COLLECTED.search(path)]
+    if "python_files" in settings or not missed:
+        return words
+    if len(missed) == len(files):
+        return missed if len(missed) <= 3 else ["-o", f"python_files={' '.join(_patterns(missed))}", *words]
+    plain = [path for path in missed if re.search(r"(^|/|_)tests\.py$", path)]
+    return ["-o", "python_files=test_*.py *_test.py *tests.py", *words] if plain else words
+
+
+def _patterns(files: Sequence[str]) -> list[str]:
+    def pattern(path: str) -> str:
+        name = posixpath.basename(path)
+        return "*test*.py" if "test" in name else f"{posixpath.basename(posixpath.dirname(path))}/*.py"
+
+    return sorted(set(map(pattern, files)))
+
+
+def with_unittest(folder: Folder, origin: str) -> Invocation | None:
+    """The standard library's runner, only where it would find all the tests."""
+    if not folder.matching("TestCase", "*.py") or folder.matching("^(async )?def test|^(import|from) pytest", "*.py"):
+        return None
+    tops = sorted({path.partition("/")[0] for path in folder.files if re.match(r"tests?/", path)})
+    start = [word for top in tops[-1:] if f"{top}/__init__.py" not in folder for word in ("-s", top)]
+    return Invocation(folder, ("-m", "unittest", "discover", *start), origin)

@@ -1,0 +1,1 @@
+"""The command that the set-up phase runs: it provides interpreters and package managers, and then installs."""

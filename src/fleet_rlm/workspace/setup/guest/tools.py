@@ -1,0 +1,71 @@
+"""Gets a package manager that the machine lacks, from PyPI or npm, into the part of the home that is kept."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .launchers import Launchers
+
+_COMPANIONS = {"uv": ["uvx"], "pnpm": ["pnpx"], "bun": ["bunx"]}
+
+
+def provide(tool: dict[str, str], launchers: Launchers) -> str:
+    """Returns why the tool could not be had, or nothing."""
+    name, package = tool["name"], tool["package"]
+    if name not in launchers and _is_installed(name, package):
+        return ""
+    folder = Path.home() / ".local/lib/fleet-tools" / re.sub(r"[^\w.-]", "-", package.partition("+")[0])
+    programs = folder / ("node_modules/.bin" if "@" in package else "bin")
+    if not (programs / name).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        problem = _from_npm(package, folder) if "@" in package else _from_pypi(package, folder)
+        if problem:
+            shutil.rmtree(folder, ignore_errors=True)
+            return f"{name} is needed, and fetching {package} failed. Install it, or put it on the PATH.\n{problem}"
+    for program in (name, *_COMPANIONS.get(name, ())):
+        launchers.add(program, tool["folder"], [str(programs / program)])
+    return ""
+
+
+def _is_installed(name: str, package: str) -> bool:
+    """Corepack's stand-in does not count: it downloads the real program when called, and gates have no network."""
+    path = shutil.which(name)
+    if not path or "corepack" in str(Path(path).resolve()):
+        return False
+    answer = subprocess.run([path, "--version"], cwd="/", capture_output=True, check=False)
+    wanted = package.rpartition("@")[2].partition("+")[0] if "@" in package else ""
+    version = answer.stdout.decode(errors="replace").strip()
+    return answer.returncode == 0 and (not wanted or f"{version}.".startswith(f"{wanted}."))
+
+
+def _from_pypi(package: str, folder: Path) -> str:
+    problem = _failure([sys.executable, "-m", "venv", str(folder)], folder)
+    return problem or _failure([str(folder / "bin/pip"), "install", "-q", package], folder)
+
+
+def _from_npm(package: str, folder: Path) -> str:
+    """`packageManager` may end in the hash of the package, which must then be that of what npm fetched."""
+    package, _, expected = package.partition("+")
+    (folder / "package.json").write_text("{}")
+    if problem := _failure(["npm", "install", "--no-audit", "--no-fund", "--package-lock", package], folder):
+        return problem
+    if expected.startswith("sha512."):
+        entries = json.loads((folder / "package-lock.json").read_text()).get("packages", {})
+        integrity = entries.get(f"node_modules/{package.rpartition('@')[0]}", {}).get("integrity", "")
+        if f"sha512.{base64.b64decode(integrity.partition('-')[2]).hex()}" != expected:
+            return "Its hash is not the one that `packageManager` gives in package.json."
+    return ""
+
+
+def _failure(command: list[str], folder: Path) -> str:
+    try:
+        done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    except OSError as error:
+        return f"{command[0]}: {error.strerror}"
+    return "" if done.returncode == 0 else done.stdout.decode(errors="replace")[-2000:] or f"{command[0]} failed."
