@@ -102,7 +102,7 @@ class Environments:
         """The dependencies for a commit, installed now if need be. Raises `InstallError`."""
         tree = self.mirror.tree(commit)
         if tree.id not in self._chosen:
-            self._chosen[tree.id] = self._choose(self._setup(tree))
+            self._chosen[tree.id] = self._choose(self._base_setup if commit == self.base else self._setup(tree))
         return self._chosen[tree.id]
 
     def install_failures(self, environment: Environment) -> Mapping[tuple[str, str], str]:
@@ -110,7 +110,7 @@ class Environments:
 
         A project that is never installed, such as one whose tests need a browser, is there with the reason.
         """
-        setup = self._setup(self.mirror.tree(self.base))
+        setup = self._base_setup
         outcomes = self._report_of(environment).outcomes
         failed = {outcome.project: outcome.output for outcome in outcomes if outcome.attempt is None}
         for project in setup.survey.projects:
@@ -130,46 +130,47 @@ class Environments:
                 self._tools[key] = None, "FLEET_RLM_SETUP is off."
             else:
                 self.report(Checking(what="set-up", command=command.rpartition("&& ")[2]))
-                script = plan.command([self._setup(self.mirror.tree(self.base)).task_for(command)], "")
+                script = plan.command([self._base_setup.task_for(command)], "")
                 result = self.sandboxes.install(source, built, script, credentials=True, waiter=self._waiter)
                 self._tools[key] = (key, "") if result.ok else (None, result.output)
         return self._tools[key]
 
     def _setup(self, tree: Tree) -> Setup:
-        if tree.id not in self._setups:
-            source, sandboxes = self.mirror.source(tree.commit), self.sandboxes
-            has = cache(lambda place: sandboxes.has(source, Environment(own=(place,))))
-            self._setups[tree.id] = Setup(tree, self.rulebook, has)
-        return self._setups[tree.id]
+        source, sandboxes = self.mirror.source(tree.commit), self.sandboxes
+        return Setup(tree, self.rulebook, cache(lambda place: sandboxes.has(source, Environment(own=(place,)))))
+
+    @property
+    def _base_setup(self) -> Setup:
+        if self.base not in self._setups:
+            self._setups[self.base] = self._setup(self.mirror.tree(self.base))
+        return self._setups[self.base]
 
     def _report_of(self, environment: Environment) -> SetupReport:
         return SetupReport.parse(self.sandboxes.installation(environment).report)
 
     def _choose(self, setup: Setup) -> Environment:
-        tree, base = setup.tree, self._setup(self.mirror.tree(self.base))
+        tree, base = setup.tree, self._base_setup
         is_unchanged = setup.digest == base.digest
         has_own = self.sandboxes.has(self.mirror.source(tree.commit), Environment())
-        install = None
-        if not (has_own and is_unchanged) or setup.lacking:
-            declared = setup.declared()
-            install = declared or setup.inferred(beside_checkout=has_own)
-            if install and not self.setup:
-                self._note("Dependencies are used as they are, and none is installed: FLEET_RLM_SETUP is off.")
-            elif has_own and not is_unchanged and not declared:
-                self._note(
-                    "The checkout's dependencies are used as they are, and none is installed there: "
-                    f"{MANIFEST} has no `commands.install`."
-                )
+        if has_own and is_unchanged and not base.lacking:
+            return Environment(build=base.build_for_own_environment)
+        declared = setup.declared()
+        install = declared or setup.inferred(beside_checkout=has_own)
+        if install and not self.setup:
+            self._note("Dependencies are used as they are, and none is installed: FLEET_RLM_SETUP is off.")
+        elif has_own and not is_unchanged and not declared:
+            self._note(
+                "The checkout's dependencies are used as they are, and none is installed there: "
+                f"{MANIFEST} has no `commands.install`."
+            )
         if install and self.setup:
             return self._with_current_build(setup, install)
-        if not is_unchanged:
-            return self.for_commit(self.base)
-        return Environment(build=setup.build_for_declared_gates(without_install=True))
+        return Environment(build=base.build_for_own_environment) if is_unchanged else self.for_commit(self.base)
 
     def _with_current_build(self, setup: Setup, install: Install) -> Environment:
         """What an install built from other sources must never be tested in the place of these."""
         shared = self._installed(setup, install, setup.digest)
-        for_gates = setup.build_for_declared_gates(without_install=False)
+        for_gates = setup.build_for_gates
         products = self.sandboxes.installation(shared).products
         built = builds.built_files(products, setup.root, compiles=bool(compiling_folders(setup.tree)))
         if not built:

@@ -211,7 +211,13 @@ def _build_command(folder: Folder, manager: str, test: Sequence[Step], workflows
         return ""
     unbuilt = [place for place in (folder, *members) if _has_unbuilt_entry(place)]
     is_needed = _tests_read_output(folder) or any(_is_imported(place, folder) for place in unbuilt)
-    return command if is_needed or (unbuilt and _is_built_in_ci(folder, work, workflows)) else ""
+    is_likely = bool(unbuilt) and _is_built_in_ci(folder, work, workflows) and not _tests_use_only_sources(folder)
+    return command if is_needed or is_likely else ""
+
+
+def _tests_use_only_sources(folder: Folder) -> bool:
+    imports_sources = folder.matching(r"""(from |require\()["'](\./|(\.\./)+src)""", *_TEST_FILES)
+    return bool(imports_sources) and not folder.matching("child_process|execa|tinyexec", *_TEST_FILES)
 
 
 def builds(steps: Sequence[Step]) -> bool:

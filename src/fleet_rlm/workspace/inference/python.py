@@ -11,7 +11,7 @@ from fleet_rlm.workspace.inference.project import LINT, NOT_A_PROJECT, PYTHON, T
 from fleet_rlm.workspace.inference.python_needs import Needs
 from fleet_rlm.workspace.inference.python_tests import Invocation
 from fleet_rlm.workspace.inference.shell import in_folder
-from fleet_rlm.workspace.inference.steps import follow
+from fleet_rlm.workspace.inference.steps import Step, follow
 from fleet_rlm.workspace.inference.workflows import Job
 
 _MARKER = re.compile(
@@ -82,7 +82,7 @@ def project(folder: Folder, everyone: Sequence[Folder], workflows: Sequence[Job]
     stated, tools, linters = Needs(), list[str](), list[str]()
     for place in [folder, *apart]:
         others = [path for path in (*nested, *(member.path for member in apart)) if not is_within(place.path, path)]
-        every_job = [*workflows, *_own_jobs(place)]
+        every_job = [*workflows, *_own_jobs(place, workflows)]
         jobs = [job for job in every_job if any(python_tests.runs_tests_of(step, place, others) for step in job.steps)]
         stated |= _stated(place if place == folder else folder, jobs)
         files = python_tests.find_test_files(place, others)
@@ -90,7 +90,7 @@ def project(folder: Folder, everyone: Sequence[Folder], workflows: Sequence[Job]
             invocation = python_tests.choose(place, jobs, files, others)
             checks.append(_test_check(folder, place, invocation))
             tools += _tools(place, invocation, jobs)
-        for name, command, origin in _linters(place) if place != folder or not apart or files else ():
+        for name, command, origin in _linters(place):
             linters.append(tool := command.split()[0])
             text, probe = _with_venv(folder, place, command), _with_venv(folder, place, f"command -v {tool}")
             checks.append(Check(name, text, place.locate(origin), probe, place.path, PYTHON))
@@ -113,9 +113,10 @@ def _overlaps(folder: Folder, test_path: str, member: Folder) -> bool:
     return is_within(path, member.path) or is_within(member.path, path)
 
 
-def _own_jobs(folder: Folder) -> Iterator[Job]:
-    for reader in (tox, nox, hatch):
-        yield from (Job(folder.locate(file), tuple(follow(script, folder))) for file, script in reader.scripts(folder))
+def _own_jobs(folder: Folder, workflows: Sequence[Job]) -> Iterator[Job]:
+    for tool, read in (("tox", tox.scripts), ("nox", nox.scripts), ("hatch", hatch.scripts)):
+        lead_in = _steps_before(tool, folder, workflows)
+        yield from (Job(folder.locate(file), (*lead_in, *follow(script, folder))) for file, script in read(folder))
     callers = [
         ("pyproject.toml", "pdm run", recipes.python_tasks(folder, "pdm")),
         ("pyproject.toml", "poe", recipes.python_tasks(folder, "poe")),
@@ -130,6 +131,16 @@ def _own_jobs(folder: Folder) -> Iterator[Job]:
             yield Job(folder.locate(file), tuple(follow("\n".join([*tasks, f"{caller} {name}"]), folder)))
     if script := folder.first("scripts/test.sh", "scripts/test", "script/test", "run_tests.sh", "runtests.sh"):
         yield Job(folder.locate(script), tuple(follow(folder.text(script), folder)))
+
+
+def _steps_before(tool: str, folder: Folder, workflows: Sequence[Job]) -> list[Step]:
+    """What CI does, apart from installing, before it leaves the tests to a tool such as tox."""
+    for job in workflows:
+        calls = [index for index, step in enumerate(job.steps) if step.program == tool and step.folder == folder]
+        if calls and not job.is_unusual and not re.search(r"lint|typ|style", job.steps[calls[-1]].text):
+            earlier = [step for step in job.steps[: calls[-1]] if step not in job.conditional]
+            return [step for step in earlier if not python_needs.stated(folder, [step])]
+    return []
 
 
 def _stated(folder: Folder, jobs: Sequence[Job]) -> Needs:

@@ -142,7 +142,7 @@ def _kept_options(folder: Folder, words: Sequence[str]) -> list[str]:
 
 
 def _preparation(job: Job, runner: Step) -> Iterator[str]:
-    """The steps before the tests that generate files from the repository's own."""
+    """The steps before the tests that generate files. If one fails, the tests that need its files show that."""
     covered: set[str] = set()
     for step in job.steps[: job.steps.index(runner)]:
         if step.folder != runner.folder or step in job.conditional or step.text in covered or "$" in step.text:
@@ -158,7 +158,10 @@ def _preparation(job: Job, runner: Step) -> Iterator[str]:
             covered |= {each.text for each in inner}
             programs = {each.program for each in inner}
             if not needs_more_than_an_install(inner) and programs.isdisjoint({"npm", "yarn", "pnpm", "build", "just"}):
-                yield shlex.join(["python3", *words] if program == "python" else step.words)
+                is_script = program != "python" and step.words[0] in step.folder
+                launcher = ["bash"] if is_script and not step.folder.text(step.words[0]).startswith("#!") else []
+                command = ["python3", *words] if program == "python" else [*launcher, *step.words]
+                yield f"({shlex.join(command)} || true)"
 
 
 def _usual(folder: Folder, files: Sequence[str], others: Sequence[str]) -> Invocation:

@@ -145,20 +145,23 @@ class Setup:
         places = [self.root.at(other.folder).locate(name) for other in others for name in names.get(other.language, ())]
         return tuple(filter(self.checkout_has, dict.fromkeys([*places, ".venv", "venv"])))
 
-    def build_for_declared_gates(self, *, without_install: bool) -> str:
-        """The build that a manifest's gates need and do not run: an inferred gate would have it in its command.
+    @cached_property
+    def build_for_gates(self) -> str:
+        """The build that a manifest's tests need and do not run. An inferred gate has it in its command."""
+        return self._unless_in_gate([project.build for project in self._used if project.build])
 
-        `without_install` says that the manifest's install, which may build as well, is not run.
-        """
+    @cached_property
+    def build_for_own_environment(self) -> str:
+        """The same where the manifest's install does not run, since it may be the install that builds."""
+        steps = follow(self._declared_script or "", self.root)
+        calls = [step for step in steps if step.program in PACKAGE_MANAGERS and step.is_followed]
+        commands = [in_folder(step.folder.path, step.text) for step in calls if "build" in step.call[1:]]
+        return self.build_for_gates or self._unless_in_gate(commands[:1])
+
+    def _unless_in_gate(self, commands: Sequence[str]) -> str:
         if not self.declared_gates:
             return ""
-        commands = [project.build for project in self._used if project.build]
-        if not commands and without_install:
-            steps = follow(self._declared_script or "", self.root)
-            builders = [step for step in steps if step.program in PACKAGE_MANAGERS and "build" in step.call[1:]]
-            commands = [in_folder(step.folder.path, step.text) for step in builders if step.is_followed][:1]
-        gates = "\n".join(f"({gate}\n)" for gate in self.declared_gates[:1])
-        return " && ".join(f"({command})" for command in commands if not self.leads_to(gates, command))
+        return " && ".join(f"({command})" for command in commands if not self.leads_to(self.declared_gates[0], command))
 
     def leads_to(self, script: str, command: str) -> bool:
         """Whether a script does all that a command does."""
