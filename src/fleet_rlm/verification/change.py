@@ -96,7 +96,7 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
         return GitIgnoreSpec.from_lines(lines).match_file
     except ValueError as error:
         raise FleetError(
-            f"A path pattern in offLimits, mayChangeTests or knownFailures is wrong: {error}. Write it as in .gitignore."
+            f"A pattern in offLimits, mayChangeTests or knownFailures is wrong: {error}. Write it as in .gitignore."
         ) from None
 
 

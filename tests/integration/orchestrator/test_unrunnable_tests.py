@@ -1,12 +1,11 @@
 """What a mission does about tests that cannot run, and about hooks that rewrite a change."""
 
 import json
-import threading
 
 import pytest
-from support.model import bash, submit
+from support.model import bash, held, submit
 from support.repos import append, part, unit_test
-from support.waiting import wait_for
+from support.waiting import until
 
 from fleet_rlm import Fleet
 
@@ -22,10 +21,10 @@ def said():
 
 
 def test_the_user_hears_at_the_start_before_any_handoff(begin, model, needy):
-    hold = threading.Event()
-    running = begin(model.feature("a", bash(part("a"), hold=hold), submit()))
-    wait_for(lambda: model.requests and any("'.env'" in note for note in said()))
-    hold.set()
+    step = held(part("a"))
+    running = begin(model.feature("a", step, submit()))
+    until(lambda: model.requests and any("'.env'" in note for note in said()))
+    step.hold.set()
     assert running.result(120).status == "waiting"
 
 
