@@ -43,9 +43,12 @@ def test_gates(tree, files, commands):
 @pytest.mark.parametrize(
     ("files", "ending"),
     [
-        ({"pyproject.toml": "[project]\noptional-dependencies = {docs = [], test = []}"}, "-e '.[test]' pytest"),
         (
-            {"pyproject.toml": "[project]\n[dependency-groups]\ndev = [{include-group = 'x'}]\nx = ['a>1']"},
+            {"pyproject.toml": "[build-system]\n[project]\noptional-dependencies = {docs = [], test = []}"},
+            "-e '.[test]' pytest",
+        ),
+        (
+            {"pyproject.toml": "[build-system]\n[dependency-groups]\ndev = [{include-group = 'x'}]\nx = ['a>1']"},
             "-e . 'a>1' pytest",
         ),
         ({"requirements-dev.txt": ""}, "-r requirements-dev.txt pytest"),

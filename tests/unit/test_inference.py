@@ -15,7 +15,7 @@ from fleet_rlm.workspace.installs import inferred_install
 from fleet_rlm.workspace.tree import Tree
 
 TEST = "def test_it():\n    pass\n"
-LIBRARY = {"pyproject.toml": "[project]\nname = 'lib'\n", "tests/test_a.py": TEST}
+LIBRARY = {"pyproject.toml": "[project]\nname = 'lib'\n", "lib.py": "", "tests/test_a.py": TEST}
 PIP = "python3 -m venv .venv && .venv/bin/pip install -q"
 PYTEST = "python3 -m pytest"
 WORKFLOW = """
@@ -109,7 +109,7 @@ CASES = {
         f"{PYTEST} tests",
     ),
     "poetry": (
-        LIBRARY | {"pyproject.toml": "[tool.poetry.group.test]\noptional = true\ndependencies = {pytest = '^8'}"},
+        LIBRARY | {"pyproject.toml": "tool.poetry.name = 'lib'\n[tool.poetry.group.test]\noptional = true\ndependencies = {pytest = '^8'}"},
         "python3 -m venv .venv && poetry install --with test",
         PYTEST,
     ),
@@ -139,6 +139,31 @@ CASES = {
         f"{PYTEST} tests.py",
     ),
     "justfile": (LIBRARY | {"justfile": "test:\n  uv run --with six pytest tests"}, f"{PIP} -e . six pytest", f"{PYTEST} tests"),
+    "recipe that generates": (
+        LIBRARY | {"justfile": "test: data\n  pytest\ndata:\n  python tables.py > data.py", "tables.py": ""},
+        f"{PIP} -e . pytest",
+        f"(python3 tables.py > data.py || true) && {PYTEST}",
+    ),
+    "recipe with an unknown runner": ({"justfile": "test: a\n  ./check\na:\n  cc a.c"}, None, "(cc a.c) && (./check)"),
+    "application": (
+        {"pyproject.toml": "[project]\nname = 'site'\ndependencies = ['six']", "test_a.py": TEST},
+        f"{PIP} six pytest",
+        PYTEST,
+    ),
+    "make that stops early": (LIBRARY | {"Makefile": "test:\n\tpytest -xv"}, f"{PIP} -e . pytest", PYTEST),
+    "script that also needs a browser": (
+        {"package.json": package("run-s t:*", **{"t:a": "mocha a", "t:b": "karma start", "t:c": "mocha c"})},
+        "npm install --no-package-lock",
+        "npm run t:a && npm run t:c",
+    ),
+    "workflow for JavaScript": (
+        {
+            "package.json": package("jest", codegen="node gen.js"),
+            ".github/workflows/ci.yml": "jobs: {a: {env: {TZ: UTC}, steps: [{run: npm run codegen}, {run: npm test}]}}",
+        },
+        "npm install --no-package-lock",
+        "npm run codegen && TZ=UTC npm run test",
+    ),
     "make that works": (LIBRARY | {"Makefile": "test:\n\tpytest --cov"}, f"{PIP} -e . pytest pytest-cov", "make test"),
     "make with docker": (LIBRARY | {"Makefile": "test: up\n\ttox\nup:\n\tdocker compose up"}, f"{PIP} -e . pytest", PYTEST),
     "front end without tests": (

@@ -196,7 +196,10 @@ class Environments:
         if key not in self._installs or not self.sandboxes.has(source, self._installs[key]):
             self._installs[key] = self._install(setup.tree, install, key)
         environment = replace(self._installs[key], own=install.own)
-        setbacks = self._report_of(environment).setbacks
+        report = self._report_of(environment)
+        for problem in (problem for outcome in report.outcomes for problem in outcome.missing):
+            self._note(f"The install worked, though this was found before it: {clip(printable(problem), 1000)}")
+        setbacks = report.setbacks
         if setbacks and setup.tree.id != self.mirror.tree(self.base).id:
             on_base = {
                 outcome.project: outcome.rank for outcome in self._report_of(self.for_commit(self.base)).outcomes

@@ -149,7 +149,7 @@ class LocalSandboxes:
         else:
             origin, home = layout.checkout, Path.home()
             products = copies.build_products(origin)
-            downloads = (".cargo/registry", ".cargo/git", "go/pkg/mod")
+            downloads = (".cargo/registry", ".cargo/git", "go/pkg/mod", ".cache/node/corepack", ".yarn/berry")
             in_home = {name: home / name for name in downloads if (home / name).is_dir()}
         if environment.tools:
             tools = self._installed(environment.tools).use().home

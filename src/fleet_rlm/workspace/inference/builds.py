@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from fleet_rlm.workspace.inference import javascript, recipes, shell
+from fleet_rlm.workspace.inference import javascript_builds, recipes, shell
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, Step, follow
 
@@ -36,7 +36,10 @@ def built_files(products: Iterable[str], root: Folder, *, compiles: bool) -> lis
 
 
 def without_installs(script: str, root: Folder) -> str | None:
-    """The script with only the packages' own builds in the place of each install. None if nothing else is left."""
+    """The script with only the packages' own builds in the place of each install.
+
+    It is None if nothing else is left, or if an install cannot be taken out.
+    """
     pieces, position, has_work = [], 0, False
     for command in shell.split(script):
         if isinstance(command, str):
@@ -44,6 +47,8 @@ def without_installs(script: str, root: Folder) -> str | None:
         before = len(follow(script[: command.start], root))
         steps = follow(script[: command.end], root)[before:]
         if not steps or not _installs(steps[0]):
+            if any(map(_installs, steps)):  # It lies in a recipe or a script, where we cannot take it out.
+                return None
             has_work = has_work or any(step.program not in ("set", "echo", "true") for step in steps)
             continue
         hooks = _lifecycle(steps[0])
@@ -69,5 +74,5 @@ def _lifecycle(step: Step) -> list[str]:
         f"({shell.in_folder(step.folder.relative(place.path), shlex.join([step.program, 'run', name]))})"
         for place in [*recipes.workspace_members(folder), folder]
         for name in _LIFECYCLE
-        if javascript.builds(follow(recipes.package_scripts(place).get(name, ""), place))
+        if javascript_builds.builds(follow(recipes.package_scripts(place).get(name, ""), place))
     ]

@@ -4,14 +4,15 @@ import configparser
 import json
 import posixpath
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from fleet_rlm.workspace.tree import Tree
 
-MAX_FILE_BYTES = 500_000
+MAX_FILE_CHARACTERS = 500_000
 """A larger file is read only up to here."""
+T = TypeVar("T")
 
 
 def table(data: object, *keys: str) -> dict[str, Any]:
@@ -35,7 +36,8 @@ class Folder:
     tree: Tree = field(compare=False, repr=False)
     path: str = ""
     """From the repository's root, which is the empty string."""
-    _texts: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    _memory: dict[tuple[str, str], Any] = field(default_factory=dict, compare=False, repr=False)
+    """What has been read, by its kind and path. All the folders of a tree share it."""
 
     def locate(self, name: str) -> str:
         """The path from the repository's root of a name in this folder."""
@@ -47,11 +49,11 @@ class Folder:
         return posixpath.relpath(f"/{path}", f"/{self.path}")
 
     def at(self, name: str) -> "Folder":
-        return Folder(self.tree, self.locate(name), self._texts)
+        return Folder(self.tree, self.locate(name), self._memory)
 
     @property
     def root(self) -> "Folder":
-        return Folder(self.tree, "", self._texts)
+        return Folder(self.tree, "", self._memory)
 
     @property
     def lineage(self) -> "list[Folder]":
@@ -59,11 +61,21 @@ class Folder:
         parts = self.path.split("/") if self.path else []
         return [self.root.at("/".join(parts[:depth])) for depth in range(len(parts), -1, -1)]
 
-    @cached_property
+    def _remembered(self, kind: str, name: str, read: Callable[[], T]) -> T:
+        key = kind, self.locate(name)
+        if key not in self._memory:
+            self._memory[key] = read()
+        value: T = self._memory[key]
+        return value
+
+    @property
     def files(self) -> list[str]:
         """All the files below, by their paths from this folder."""
         prefix = f"{self.path}/" if self.path else ""
-        return [path.removeprefix(prefix) for path in self.tree.entries if path.startswith(prefix)]
+        paths = self.tree.entries
+        return self._remembered(
+            "files", ".", lambda: [path[len(prefix) :] for path in paths if path.startswith(prefix)]
+        )
 
     def __contains__(self, name: str) -> bool:
         return self.locate(name) in self.tree
@@ -76,20 +88,17 @@ class Folder:
         return next((name for name in names if name in self), None)
 
     def text(self, name: str) -> str:
-        path = self.locate(name)
-        if path not in self._texts:
-            self._texts[path] = self.tree.prose(path)[:MAX_FILE_BYTES]
-        return self._texts[path]
+        return self._remembered("text", name, lambda: self.tree.prose(self.locate(name))[:MAX_FILE_CHARACTERS])
 
     def toml(self, name: str = "pyproject.toml") -> dict[str, Any]:
         try:
-            return tomllib.loads(self.text(name))
-        except (tomllib.TOMLDecodeError, RecursionError):
+            return self._remembered("toml", name, lambda: tomllib.loads(self.text(name)))
+        except (ValueError, RecursionError):
             return {}
 
     def json(self, name: str = "package.json") -> dict[str, Any]:
         try:
-            return table(json.loads(self.text(name)))
+            return self._remembered("json", name, lambda: table(json.loads(self.text(name))))
         except (ValueError, RecursionError):
             return {}
 

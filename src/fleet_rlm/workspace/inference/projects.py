@@ -1,9 +1,10 @@
 """All of a repository's projects, with the checks of a Makefile or a justfile wherever those can run here."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from fleet_rlm.workspace.inference import compiled, javascript, python, python_tests, recipes
+from fleet_rlm.workspace.inference import compiled, javascript, javascript_tests, python, python_tests, recipes
 from fleet_rlm.workspace.inference.folder import Folder, is_within
 from fleet_rlm.workspace.inference.project import (
     GO,
@@ -89,7 +90,7 @@ def used_by(commands: Iterable[str], projects: Sequence[Project], root: Folder) 
 
 
 def _language(step: Step) -> str | None:
-    if javascript.runs_tests(step):
+    if javascript_tests.runs_tests(step):
         return JAVASCRIPT
     return _LANGUAGES.get(step.program) or _LANGUAGES.get("".join(step.launcher[:1]))
 
@@ -107,7 +108,7 @@ def _owner(step: Step, projects: Sequence[Project]) -> Project | None:
 
 def _runs_tests(step: Step) -> bool:
     is_compiled = step.call[:2] in (("go", "test"), ("cargo", "test"))
-    return is_compiled or javascript.runs_tests(step) or python_tests.runner_arguments(step) is not None
+    return is_compiled or javascript_tests.runs_tests(step) or python_tests.runner_arguments(step) is not None
 
 
 def _tested_by(steps: Iterable[Step], projects: Sequence[Project]) -> set[tuple[str, str]]:
@@ -145,7 +146,7 @@ def _with_recipes(folder: Folder, checks: list[Check], projects: Sequence[Projec
 
 
 def _is_preferred(recipe: Check, steps: Sequence[Step], rivals: Sequence[Check], projects: Sequence[Project]) -> bool:
-    if not recipe.probe.endswith(" make") or needs_more_than_an_install(steps):
+    if not recipe.origin.endswith(recipes.MAKEFILES) or needs_more_than_an_install(steps):
         return False
     if any(step.launcher[:1] in (("uv",), ("poetry",), ("pdm",), ("pipenv",), ("rye",)) for step in steps):
         return False
@@ -156,18 +157,27 @@ def _is_preferred(recipe: Check, steps: Sequence[Step], rivals: Sequence[Check],
         return not recipe.folder
     tested = _tested_by(steps, projects)
     has_checkers = any(step.program in _PYTHON_CHECKERS for step in steps)
-    is_elsewhere = any("/" in step.words[0] and step.words[0] not in step.folder for step in steps if _runs_tests(step))
+    is_fragile = any(_is_fragile(step) for step in steps if _runs_tests(step))
     lacks_build = any(project.build for project in projects if (project.folder, project.language) in tested)
     is_repeat = bool(tested) and not rivals
-    return len(tested) <= 1 and not (has_checkers or is_elsewhere or lacks_build or is_repeat or recipe.folder)
+    return len(tested) <= 1 and not (has_checkers or is_fragile or lacks_build or is_repeat or recipe.folder)
+
+
+def _is_fragile(runner: Step) -> bool:
+    """Whether a test command stops at the first failure, or starts a program that our install does not provide."""
+    program = runner.words[0]
+    is_elsewhere = ("/" in program and program not in runner.folder) or re.fullmatch(r"python(2|\d\.\d+)", program)
+    stops = any(
+        re.fullmatch(r"-[vsq]*x[vsq]*|--(maxfail.*|exitfirst|failfast)|setup\.py", word) for word in runner.call
+    )
+    return bool(is_elsewhere) or stops
 
 
 def _recipe_checks(folder: Folder) -> Iterator[Check]:
-    """A justfile's recipe is the last resort, since `just` may not be installed."""
-    for tool, files, known in (
-        ("make", recipes.MAKEFILES, recipes.make_rules(folder)),
-        ("just", recipes.JUSTFILES, recipes.just_recipes(folder)),
-    ):
-        for name, target in named_checks(known):
-            origin = folder.locate(folder.first(*files) or "")
-            yield Check(name, in_folder(folder.path, f"{tool} {target}"), origin, f"command -v {tool}", folder.path)
+    for name, target in named_checks(recipes.make_rules(folder)):
+        origin = folder.locate(folder.first(*recipes.MAKEFILES) or "")
+        yield Check(name, in_folder(folder.path, f"make {target}"), origin, "command -v make", folder.path)
+    for name, target in named_checks(recipes.just_recipes(folder)):
+        origin = folder.locate(folder.first(*recipes.JUSTFILES) or "")
+        if script := recipes.without_just(folder, target):
+            yield Check(name, in_folder(folder.path, script), origin, "true", folder.path)

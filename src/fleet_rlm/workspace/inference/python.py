@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from fleet_rlm.workspace.inference import hatch, nox, python_install, python_needs, python_tests, recipes, tox
 from fleet_rlm.workspace.inference.folder import Folder, is_within, strings, table
+from fleet_rlm.workspace.inference.preparation import generates_files
 from fleet_rlm.workspace.inference.project import LINT, NOT_A_PROJECT, PYTHON, TEST, TYPECHECK, Check, Project
 from fleet_rlm.workspace.inference.python_needs import Needs
 from fleet_rlm.workspace.inference.python_tests import Invocation
@@ -36,7 +37,11 @@ def folders(root: Folder) -> list[Folder]:
         elif "__init__.py" in folder or any(folder in _members(above) for above in outer):
             is_project = False
         else:
-            stands_alone = python_install.is_package(folder) or not python_install.is_package(outer[-1])
+            stands_alone = (
+                "project" in folder.toml()
+                or python_install.is_package(folder)
+                or not python_install.is_package(outer[-1])
+            )
             is_project = stands_alone and _names_dependencies(folder) and bool(python_tests.find_test_files(folder, []))
         found += [folder] if is_project else []
     others = [folder.path for folder in found]
@@ -134,12 +139,12 @@ def _own_jobs(folder: Folder, workflows: Sequence[Job]) -> Iterator[Job]:
 
 
 def _steps_before(tool: str, folder: Folder, workflows: Sequence[Job]) -> list[Step]:
-    """What CI does, apart from installing, before it leaves the tests to a tool such as tox."""
+    """The steps with which CI generates files before it leaves the tests to a tool such as tox."""
     for job in workflows:
         calls = [index for index, step in enumerate(job.steps) if step.program == tool and step.folder == folder]
         if calls and not job.is_unusual and not re.search(r"lint|typ|style", job.steps[calls[-1]].text):
             earlier = [step for step in job.steps[: calls[-1]] if step not in job.conditional]
-            return [step for step in earlier if not python_needs.stated(folder, [step])]
+            return [step for step in earlier if step.program == "cp" or generates_files(step, by_name=True)]
     return []
 
 

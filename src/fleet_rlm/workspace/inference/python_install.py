@@ -19,12 +19,20 @@ def is_package(folder: Folder) -> bool:
     poetry = table(data, "tool", "poetry")
     if poetry.get("package-mode") is False or table(data, "tool", "uv").get("package") is False:
         return False
-    return "setup.py" in folder or "project" in data or "build-system" in data or bool(poetry)
+    has_backend = "build-system" in data and "poetry" not in str(data["build-system"])
+    has_programs = {"scripts", "entry-points"}.intersection(table(data, "project"))
+    if "setup.py" in folder or has_backend or has_programs or table(data, "tool", "setuptools"):
+        return True
+    # An application often lists its dependencies in pyproject.toml, and has nothing that could be built.
+    module = package_name(str((poetry | table(data, "project")).get("name", ""))).replace("-", "_")
+    has_module = bool(module) and any(map(folder.exists, (module, f"{module}.py")))
+    return bool("project" in data or poetry) and (has_module or "packages" in poetry or folder.exists("src"))
 
 
 def commands(folder: Folder, stated: Needs, tools: list[str], linters: list[str]) -> list[str]:
     """From the fullest install to the smallest. `tools` are the packages without which no test runs."""
     for_tests = conventional(folder, python_needs.FOR_TESTS) | Needs(files=python_needs.runtime_files(folder))
+    for_tests |= Needs(packages=[] if stated else python_needs.tests_require(folder))
     for_development = conventional(folder, python_needs.FOR_DEVELOPMENT)
     if stated.files:  # Files that the project does not install together may well contradict each other.
         for_tests.files = for_tests.files if not is_package(folder) and len(for_tests.files) == 1 else []
@@ -50,9 +58,8 @@ def commands(folder: Folder, stated: Needs, tools: list[str], linters: list[str]
     else:
         found.append(_pip(folder, completed(fullest, [*tools, *linters]), by_name=True))
     found += [_pip(folder, completed(needs, tools), by_name=False) for needs in (smaller, least)]
-    if is_package(folder) and "build-system" not in folder.toml() and "setup.py" not in folder:
-        # An application often lists its dependencies in pyproject.toml, and cannot be built as a package.
-        found.insert(-2, _pip(folder, completed(fullest, [*tools, *linters]), by_name=False, builds=False))
+    if "setup.py" not in folder:  # Its dependencies can be had even if the project itself does not build.
+        found.insert(-1, _pip(folder, completed(smaller, tools), by_name=False, builds=False))
     return list(dict.fromkeys(found))
 
 
@@ -100,7 +107,7 @@ def _poetry(folder: Folder, needs: Needs) -> str:
     optional = [name for name in _chosen(named, groups) if table(groups, name).get("optional")]
     extras = _chosen(needs.extras, python_needs.extras_of(folder))
     words = ["poetry", "install", *(["--all-extras"] if EVERY in needs.extras else _flags("-E", extras))]
-    install = shlex.join([*words, *_flags("--with", optional)])
+    install = shlex.join([*words, *_flags("--with", optional), *([] if is_package(folder) else ["--no-root"])])
     refresh = "(poetry check -q --lock || poetry lock) && " if "poetry.lock" in folder else ""
     return f"{_VENV} && {refresh}{install}{_additions(_PIP, needs)}"
 

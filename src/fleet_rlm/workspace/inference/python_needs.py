@@ -108,7 +108,8 @@ def _from_options(folder: Folder, words: tuple[str, ...]) -> Needs:
         return [name for value in option_values(words, *options) for name in re.findall(r"[\w.-]+", value)]
 
     both = names("-G") + ([EVERY] if {":all", "-G:all"}.intersection(words) else [])
-    return Needs(
+    has_dev = words[:1] == ("uv",) and not {"--no-dev", "--no-default-groups"}.intersection(words)
+    return Needs(groups=["dev"] if has_dev and "dev" in groups_of(folder) else []) | Needs(
         extras=names("--extra", "--extras", "-E") + both + ([EVERY] if "--all-extras" in words else []),
         groups=names("--group", "--only-group", "--with", "-dG") + both + ([EVERY] if "--all-groups" in words else []),
         files=[name for name in option_values(words, "--with-requirements") if name in folder],
@@ -128,6 +129,14 @@ def conventional(folder: Folder, purposes: tuple[str, ...]) -> Needs:
         groups=[name for name in purposes if name in groups_of(folder)],
         files=[path for path in folder.files if re.fullmatch(pattern, path)],
     )
+
+
+def tests_require(folder: Folder) -> list[str]:
+    """What older projects list for `setup.py test`."""
+    in_setup = re.search(r"(?is)tests?_require\w* *= *\[(.*?)\](?![\"'<>=])", folder.text("setup.py"))
+    listed = re.findall(r"""["']([^"'\n]+)["']""", in_setup[1]) if in_setup else []
+    listed += folder.ini("setup.cfg").get("options", {}).get("tests_require", "").split("\n")
+    return [requirement for requirement in listed if _REQUIREMENT.fullmatch(requirement)]
 
 
 def runtime_files(folder: Folder) -> list[str]:

@@ -3,14 +3,15 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fleet_rlm.workspace.inference.folder import Folder, is_within
+from fleet_rlm.workspace.inference.preparation import preparation, variables_for_tests, with_variables
 from fleet_rlm.workspace.inference.project import NOT_A_PROJECT
 from fleet_rlm.workspace.inference.python_needs import pytest_settings
 from fleet_rlm.workspace.inference.shell import operands, option_values
-from fleet_rlm.workspace.inference.steps import Step, follow, needs_more_than_an_install
+from fleet_rlm.workspace.inference.steps import Step
 from fleet_rlm.workspace.inference.workflows import Job
 
 PYTEST = ("-m", "pytest")
@@ -19,12 +20,8 @@ _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?|tests?/.*)\.py$")
 _KEPT_FLAGS = re.compile(r"--(doctest-modules|no-?migrations|ignore-glob=.*)")
 _KEPT_OPTIONS = ("-c", "--ds", "--dc", "--import-mode", "--asyncio-mode", "--ignore", "--deselect", "--doctest-glob")
 _OPTIONS_WITH_VALUES = (*_KEPT_OPTIONS, "--cov", "--cov-config", "--cov-report", "-k", "-m", "-p", "-o", "--rootdir")
-_NOT_FOR_TESTS = re.compile(
-    r"(PIP|UV|POETRY|PDM|TOX|NOX|HATCH|COV|COVERAGE|CODECOV|COVERALLS|GITHUB|GH|CARGO|NODE|FLEET|PRE_COMMIT)(_.*|ENV)?"
-    r"|.*(COLORS?|VERSION|TOKEN|_CACHE.*)|PATH|HOME|CI|OS|PYTHON|PYTEST_ADDOPTS|PYTHON(UNBUFFERED|DONTWRITEBYTECODE)"
-)
+_REACHES_OUTSIDE = re.compile(r"net|online|integ|e2e|remote|live|docker|://|postgres|mysql|redis|browser|gpu")
 _DROPPED = re.compile(r"[${}]|^--(failfast|parallel|pdb|verbos)|^(-f|-v\d?|auto|\d+)$")
-_PREPARES = re.compile(r"(^|[\W_])(build|gen|generate|codegen|compile|compilemessages|collectstatic|protoc?)([\W_]|$)")
 
 
 @dataclass(frozen=True)
@@ -43,11 +40,7 @@ class Invocation:
 
     @property
     def text(self) -> str:
-        def assignment(name: str, value: str) -> str:
-            return f"{name}={shlex.quote(value)}{':$PYTHONPATH' if name == 'PYTHONPATH' else ''}"
-
-        command = [*(assignment(*item) for item in self.env.items()), "python3", shlex.join(self.arguments)]
-        return " ".join(command)
+        return with_variables(self.env, shlex.join(["python3", *self.arguments]))
 
 
 def find_test_files(folder: Folder, others: Sequence[str]) -> list[str]:
@@ -63,7 +56,10 @@ def runner_arguments(step: Step) -> tuple[str, ...] | None:
     program, *words = step.call
     if program in ("pytest", "py.test"):
         return None if {"--collect-only", "--co", "--version"}.intersection(words) else (*PYTEST, *words)
-    if program in ("nosetests", "nose", "nose2", "trial", "green", "stestr") or words[:2] == ["setup.py", "test"]:
+    if program in ("nosetests", "nose", "nose2", "trial", "green", "stestr", "virtue") or words[:2] == [
+        "setup.py",
+        "test",
+    ]:
         return PYTEST
     words = [word for word in words if not _DROPPED.search(word)]
     if program == "unittest" or (program in ("django", "django-admin") and words[:1] == ["test"]):
@@ -104,11 +100,8 @@ def choose(folder: Folder, jobs: Sequence[Job], files: Sequence[str], others: Se
         return {file for file in files if any(is_within(folder.locate(file), place) for place in places)}
 
     job, step = max(found, key=lambda pair: (not pair[0].is_unusual, len(reached(pair[1]))))
-    env = {name: value for name, value in step.env.items() if _is_for_tests(name, value)}
-    if "PYTHONPATH" in step.env and (entries := re.findall(r"(?:^|:)(?:\$PWD/)?([\w./-]+)", step.env["PYTHONPATH"])):
-        env["PYTHONPATH"] = ":".join(entries)
     arguments = runner_arguments(step) or PYTEST
-    stated = Invocation(step.folder, arguments, job.origin, env, tuple(_preparation(job, step)))
+    stated = Invocation(step.folder, arguments, job.origin, variables_for_tests(step), tuple(preparation(job, step)))
     if not stated.is_pytest:
         return stated
     paths, covered = _paths(step.folder, arguments), reached(step)
@@ -124,44 +117,31 @@ def choose(folder: Folder, jobs: Sequence[Job], files: Sequence[str], others: Se
     return replace(stated, arguments=(*PYTEST, *options, *dict.fromkeys(paths)))
 
 
-def _is_for_tests(name: str, value: str) -> bool:
-    return bool(re.fullmatch(r"[A-Z_][A-Z\d_]*", name) and value) and not (
-        _NOT_FOR_TESTS.fullmatch(name) or re.search(r"[$`{\n]", value)
-    )
-
-
 def _kept_options(folder: Folder, words: Sequence[str]) -> list[str]:
     """Those that decide which tests run and how they load. Coverage, reports and early stops are left out."""
     kept = [word for word in words if _KEPT_FLAGS.fullmatch(word)]
     for name in _KEPT_OPTIONS:
         values = [value for value in option_values(words, name) if name != "-c" or value in folder]
         kept += [f"{name}={value}" if name != "-c" else f"-c{value}" for value in values]
-    kept = [word for word in kept if not re.search(r"[${]", word)]
+    kept += [f"-p{name}" for name in option_values(words, "-p")]
+    settings = option_values(words, "-o", "--override-ini")
+    kept += [f"-o{setting}" for setting in settings if re.match("python|testpaths|asyncio", setting)]
+    kept = [word for word in [*kept, *_own_options(folder, words)] if not re.search(r"[${]", word)]
     markers = [value for value in option_values(words, "-m") if re.fullmatch(r"not [\w ()]+", value)]
     return kept + (["-m", markers[0]] if markers else [])
 
 
-def _preparation(job: Job, runner: Step) -> Iterator[str]:
-    """The steps before the tests that generate files. If one fails, the tests that need its files show that."""
-    covered: set[str] = set()
-    for step in job.steps[: job.steps.index(runner)]:
-        if step.folder != runner.folder or step in job.conditional or step.text in covered or "$" in step.text:
-            continue
-        program, *words = step.call
-        if program == "cp" and len(words) == 2 and words[0] in step.folder and not step.folder.exists(words[1]):
-            yield f"(test -e {shlex.quote(words[1])} || {shlex.join(step.call)})"
-            continue
-        is_own = step.is_followed or (program == "python" and "".join(words[:1]) in step.folder)
-        is_generator = is_own or program in ("pybabel", "django-admin", "grpc_tools.protoc")
-        if is_generator and _PREPARES.search(" ".join(step.words[:3])) and "setup.py" not in words:
-            inner = follow(shlex.join(step.words), step.folder)
-            covered |= {each.text for each in inner}
-            programs = {each.program for each in inner}
-            if not needs_more_than_an_install(inner) and programs.isdisjoint({"npm", "yarn", "pnpm", "build", "just"}):
-                is_script = program != "python" and step.words[0] in step.folder
-                launcher = ["bash"] if is_script and not step.folder.text(step.words[0]).startswith("#!") else []
-                command = ["python3", *words] if program == "python" else [*launcher, *step.words]
-                yield f"({shlex.join(command)} || true)"
+def _own_options(folder: Folder, words: Sequence[str]) -> list[str]:
+    """Those that the project's conftest.py adds, unless they turn on tests that reach outside."""
+    conftest = "".join(folder.text(f"{place}conftest.py") for place in ("", "tests/", "test/"))
+    kept = []
+    for word, following in zip(words, [*words[1:], "-"], strict=False):
+        name, equals, _ = word.partition("=")
+        is_own = name.startswith("--") and re.search(rf"""addoption\(\s*["']{re.escape(name)}["']""", conftest)
+        if is_own and not _REACHES_OUTSIDE.search(f"{word} {following}"):
+            is_whole = equals or following.startswith("-") or folder.exists(following)
+            kept.append(word if is_whole else f"{word}={following}")
+    return kept
 
 
 def _usual(folder: Folder, files: Sequence[str], others: Sequence[str]) -> Invocation:

@@ -55,6 +55,25 @@ def just_recipes(folder: Folder) -> dict[str, str]:
     return recipes
 
 
+def without_just(folder: Folder, name: str) -> str:
+    """A recipe and those that it calls as one shell command, since `just` may not be installed.
+
+    It is empty for a recipe that is a script of its own.
+    """
+    known = just_recipes(folder)
+
+    def lines(recipe: str) -> list[str]:
+        found = []
+        for line in known.pop(recipe, "").replace("\n)", ")").split("\n"):
+            call = re.fullmatch(r"\(?just ([\w-]+) *\)?", line)
+            found += lines(call[1]) if call else [line]
+        return found
+
+    found = [line for line in lines(name) if line and not line.startswith("(#")] if len(known) < 200 else []
+    is_plain = all(line.startswith(("(", "export ")) and " #" not in line for line in found)
+    return " && ".join(found) if is_plain else ""
+
+
 def _filled(text: str, pattern: str, variables: Mapping[str, str]) -> str:
     """A variable that is not set is empty. Those that name others are followed a few levels deep."""
     for _ in range(4):

@@ -25,24 +25,28 @@ class Command:
     """Without their quotes, and without redirections."""
     start: int
     end: int
+    output: str = ""
+    """The file that `>` sends its output to."""
 
 
 def split(script: str) -> Iterator[Command | Literal["(", ")"]]:
     """Each simple command, and the brackets of each subshell."""
     words: list[str] = []
-    start = end = 0
+    start, end, output = 0, 0, ""
     for token in _TOKEN.finditer(f"{script}\n"):
         if token["word"] and (words or token["word"] not in _KEYWORDS):
             start, end = start if words else token.start(), token.end()
             words.append(_unquoted(token["word"]))
+        elif target := re.fullmatch(r"> *([\w.][\w./-]*)", token["redirection"] or ""):
+            output = target[1]
         elif token["operator"]:
             if words:
-                yield Command(tuple(words), start, end)
-            words = []
+                yield Command(tuple(words), start, end, output)
+            words, output = [], ""
             if token["operator"] in "()":
                 yield "(" if token["operator"] == "(" else ")"
     if words:
-        yield Command(tuple(words), start, end)
+        yield Command(tuple(words), start, end, output)
 
 
 def _unquoted(word: str) -> str:

@@ -43,6 +43,8 @@ class Step:
     """What starts the program, such as `uv run --group test`."""
     is_followed: bool = False
     """Whether the steps after it show what it does."""
+    output: str = ""
+    """The file that `>` sends its output to."""
 
     @property
     def call(self) -> tuple[str, ...]:
@@ -101,7 +103,7 @@ def _follow(script: str, folder: Folder, env: dict[str, str], steps: list[Step],
             folder = outer.pop()[0] if outer else folder
         else:
             calls = list(_calls(step))
-            steps.append(replace(step, is_followed=bool(calls)))
+            steps.append(replace(step, is_followed=bool(calls), output=command.output))
             for call in calls:
                 if call not in seen and depth < MAX_DEPTH:
                     seen.add(call)
@@ -203,6 +205,8 @@ def _is_named(member: Folder, workspace: Folder, pattern: str) -> bool:
 
 def _scripts(folder: Folder, pattern: str) -> Iterator[_Call]:
     scripts = recipes.package_scripts(folder)
+    if pattern.startswith("/"):  # pnpm takes a regular expression, of which the usual ones are globs in effect.
+        pattern = pattern.strip("/^$").replace(".*", "*").replace(".+", "*") + "*"
     for name in scripts:
         if fnmatchcase(name, pattern):
             yield from ((folder, scripts[hook]) for hook in (f"pre{name}", name, f"post{name}") if hook in scripts)

@@ -12,7 +12,7 @@ from fleet_rlm.workspace.inference.folder import Folder, strings, table
 
 _Settings = dict[str, list[str]]
 _TEST_ENVIRONMENT = re.compile(r"(py(\d|\{|$|test)|test|unit)")
-_EXOTIC = re.compile(r"main|master|dev|pre|latest|min|lowest|oldest|nightly|pypy|upstream|head")
+_EXOTIC = re.compile(r"main|master|dev|pre|latest|min|lowest|oldest|nightly|pypy|upstream|head|mypy|lint|typ|doc")
 _CONDITION = re.compile(r"([\w!{},.-]+(?:, *[\w!{}.-]+)*):\s+(.*)")
 _ALIASES = {"set_env": "setenv", "change_dir": "changedir"}
 
@@ -75,7 +75,11 @@ def _expanded(text: str) -> list[str]:
 
 
 def _choices(match: re.Match[str]) -> list[str]:
-    return [f"{match[1]}{choice.strip()}{match[3]}" for choice in match[2].split(",")]
+    def spelled_out(span: re.Match[str]) -> str:
+        return ",".join(map(str, range(int(span[1]), int(span[2]) + 1)[:20]))
+
+    choices = re.sub(r"\b(\d{1,3})-(\d{1,3})\b", spelled_out, match[2]).split(",")
+    return [f"{match[1]}{choice.strip()}{match[3]}" for choice in choices]
 
 
 def _factors(envlist: str) -> set[str]:

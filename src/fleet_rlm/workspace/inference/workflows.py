@@ -13,7 +13,7 @@ from fleet_rlm.workspace.inference.steps import Step, follow
 MAX_WORKFLOWS = 40
 _UNUSUAL = re.compile(
     r"windows|macos|nightly|minim|lowest|oldest|downstream|upstream|third.party|pypy|bench|release|publish|deploy|docs"
-    r"|wheel|sdist|conda|docker|e2e|integration|fuzz|emscripten|pyodide|cygwin|smoke|example",
+    r"|wheel|sdist|conda|docker|e2e|integration|fuzz|emscripten|pyodide|cygwin|smoke|example|redistribut",
     re.IGNORECASE,
 )
 _USUAL_CONDITION = re.compile(r"cache|always|success|cancelled|== *.(linux|ubuntu)|!= *.(windows|macos)", re.IGNORECASE)
@@ -37,7 +37,7 @@ class Job:
 def workflow_jobs(root: Folder) -> list[Job]:
     """The ordinary jobs come first."""
     files = [name for name in root.at(".github/workflows").files if name.endswith((".yml", ".yaml"))]
-    files.sort(key=lambda name: not re.search(r"test|ci|main|build|check", name, re.IGNORECASE))
+    files.sort(key=lambda name: (not re.search(r"test|ci|main|build|check", name, re.IGNORECASE), len(name)))
     jobs = []
     for path in (f".github/workflows/{name}" for name in files[:MAX_WORKFLOWS]):
         workflow = _read(root, path)

@@ -45,6 +45,8 @@ class Outcome(BaseModel):
     code: int
     output: str
     """With the exit code, that of the first failure."""
+    missing: list[str] = []
+    """What could not be provided for the repository's own command, which worked all the same."""
 
     @property
     def rank(self) -> float:

@@ -48,7 +48,7 @@ def _carry_out(task: dict[str, Any], choices: list[interpreters.Choice], launche
         with indexes.yarn_locks_redirected():
             code, output = _run(command, env, is_captured=bool(task["language"]))
         if code == 0:
-            return {**outcome, "attempt": attempt, "output": first_failure}
+            return {**outcome, "attempt": attempt, "output": first_failure, "missing": problems}
         if not first_failure:
             first_failure, outcome["code"] = f"`{command}` exited {code}:\n{output}", code
         if task["language"] in _ENVIRONMENTS:
