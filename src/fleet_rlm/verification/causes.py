@@ -33,30 +33,33 @@ UNHEARD = Cause(
 )
 
 _SIGNS = {
-    MACHINE: r"No space left on device|ENOSPC|Disk quota exceeded|EDQUOT|disk is full|disk I/O error|Input/output error"
-    r"|Cannot allocate memory|ENOMEM|\bMemoryError|Too many open files|EMFILE|can't start new thread",
+    MACHINE: r"No space left on device|Disk quota exceeded|disk is full|disk I/O error|Input/output error"
+    r"|Cannot allocate memory|Too many open files|can't start new thread|\b(MemoryError|ENOSPC|EDQUOT|ENOMEM|EMFILE)\b",
     PROGRAM: r"command not found|: not found$|spawn\w* \S+ ENOENT|Executable doesn't exist|executable file not found"
-    r"|is not installed|CommandNotFound",
+    r"|is not installed|CommandNotFound|exit status 127\b",
     MODULE: r"No module named|ModuleNotFoundError|PackageNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND"
     r"|Failed to (resolve|load) (import|url|entry)|cannot open shared object|no required module provides"
     r"|fixture '.*' not found|async def functions are not natively supported",
-    SERVER: r"Connection ?(refused|Error|reset)|ConnectError|ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH|gaierror"
+    SERVER: r"Connection ?(refused|Error|reset)|ConnectError|\b(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH)\b"
     r"|Network is unreachable|name resolution|Name or service not known|could not connect|can't connect|dial tcp"
-    r"|connection (to server .*)?failed|fetch failed|ServerSelection|URLError|DockerException",
+    r"|connection (to server .*)?failed|fetch failed|gaierror|ServerSelection|\bURLError|DockerException",
     VARIABLE: r"environment variable|env(ironment)? var\b|\benviron\b|\bgetenv\b|process\.env|ImproperlyConfigured"
     r"|validation errors? for \w*(Settings|Config)|NoCredentials",
-    FILE: r"No such file or directory|FileNotFoundError|ENOENT|unable to open database file"
+    FILE: r"No such file or directory|FileNotFoundError|\bENOENT\b|unable to open database file"
     r"|False = .*\b(exists|is_?file|is_?dir)\b",
-    ACCESS: r"Read-only file system|EROFS|Permission denied|EACCES|Operation not permitted",
+    ACCESS: r"Read-only file system|Permission denied|Operation not permitted|\b(EROFS|EACCES)\b",
 }
 _SKIPPED_FOR = {
-    MODULE: r"could not import|No module named|not (be )?install(ed|able)|not importable|must be installed"
-    r"|\b(is|are) (required|needed|missing)|(not found|not available|unavailable)(?! (on|in|for|before|under|with)\b)",
+    VARIABLE: r"\b(not set|unset|not configured)|env(ironment)? ?var|\b(?-i:[A-Z]+_[A-Z_]*(URL|KEY|TOKEN|DSN))",
     SERVER: r"not (running|reachable|responding|listening)|unreachable|(cannot|can't|could not|unable to) connect"
     r"|\b(no|needs?|requires?|without) (an? )?(\w+ )?(server|database|network|internet|docker|redis|postgres\w*)\b",
-    VARIABLE: r"\b(is ?)?(not set|unset|not configured)|env(ironment)? ?var|\b(?-i:[A-Z]+_[A-Z_]*(URL|KEY|TOKEN|DSN))",
+    MODULE: r"could not import|No module named|not (install(ed|able)|importable|found|available)|be installed"
+    r"|unavailable|\b(is|are) (required|needed|missing)",
 }
-_EXPECTED_TO_FAIL = "Expected to fail."
+_SKIPPED_BY_CHOICE = re.compile(
+    r"^Expected to fail\.|\b(windows|win32|mac ?os|darwin|pypy|platform|(python|py|node) ?[<>=]* ?\d)", re.IGNORECASE
+)
+"""No set-up can make a test run that is meant for another system or version."""
 _OWN_FAULTS = (
     *("AssertionError", "ArithmeticError", "AttributeError", "IndexError", "KeyError", "NameError", "OverflowError"),
     *("NotImplementedError", "RecursionError", "StopIteration", "TypeError", "UnboundLocalError", "ValueError"),
@@ -69,16 +72,17 @@ _NOTHING_GIVEN = re.compile(r"NoneType|of (undefined|null)|[Tt]ime(d )?out")
 
 def cause_of(case: Case) -> Cause | None:
     """Why a test cannot run here. None if it passed, failed its own check, or is skipped by choice."""
-    if case.outcome == "passed" or case.detail.startswith(_EXPECTED_TO_FAIL):
+    if case.outcome == "passed":
         return None
     if case.outcome == "skipped":
-        return _first_match(dict(reversed(_SKIPPED_FOR.items())), case.detail)
+        return None if _SKIPPED_BY_CHOICE.search(case.detail) else _first_match(_SKIPPED_FOR, case.detail)
+    cause = cause_in(case.error or _without_source(case.detail))
+    if case.stage:
+        return cause or (LOAD if case.stage == "load" else SETUP)
     if "DID NOT RAISE" in case.error or "not raised" in case.error:  # It names the exception that it expected.
         return None
-    if cause := cause_in(case.error or _without_source(case.detail)):
+    if cause:
         return cause
-    if case.stage:
-        return LOAD if case.stage == "load" else SETUP
     kind = case.error.partition(":")[0]
     if "Assertion" in kind or "expect(" in case.error:
         return None

@@ -23,14 +23,14 @@ def said():
 def test_the_user_hears_at_the_start_before_any_handoff(begin, model, needy):
     step = held(part("a"))
     running = begin(model.feature("a", step, submit()))
-    until(lambda: model.requests and any("'.env'" in note for note in said()))
+    until(lambda: model.seen and any("'.env'" in note for note in said()))
     step.hold.set()
     assert running.result(120).status == "waiting"
 
 
 def test_one_accept_covers_waiting_and_later_changes_and_no_worker_is_sent_back(run, simple, model, repo, needy):
     mission = run(simple("a", dependsOn=[]), simple("b", dependsOn=[]), simple("c", dependsOn=["a", "b"]))
-    assert (mission.status, len(mission.questions), len(model.requests)) == ("waiting", 2, 4)
+    assert (mission.status, len(mission.questions), len(model.seen)) == ("waiting", 2, 4)
     assert Fleet().answer("m", "accept", question=mission.questions[0].id).questions == ()
     mission = Fleet().resume("m")
     assert (mission.status, sorted(repo.landed())) == ("completed", ["a", "b", "c"])
@@ -51,4 +51,4 @@ def test_what_a_hook_rewrites_joins_the_change(run, model, repo):
     repo.commit({".pre-commit-config.yaml": config, "a.txt": "", "copy.txt": ""})
     mission = run(model.feature("a", bash(append("a.txt", "é")), submit()))
     assert (mission.status, repo.git("show", "fleet/m:copy.txt")) == ("completed", "é")
-    assert ".pre-commit-config.yaml are a gate" in json.dumps(model.requests[0].body)
+    assert ".pre-commit-config.yaml are a gate" in json.dumps(model.seen[0].body)
