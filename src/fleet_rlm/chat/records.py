@@ -11,7 +11,7 @@ from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.mission import branch_of
 from fleet_rlm.domain.store import Chats
 from fleet_rlm.integrations import folders
-from fleet_rlm.orchestrator import ids
+from fleet_rlm.orchestrator import ids, landing
 from fleet_rlm.orchestrator.machine import Machine, empty_repository
 from fleet_rlm.workspace import diffs
 from fleet_rlm.workspace.repository import Repository
@@ -76,6 +76,8 @@ class ChatRecords:
             if ledger.is_held:
                 raise ConflictError(f"Chat {id} is open. Leave it first.")
         self._chats.delete(id)
+        if ledger.state.start != ledger.state.chat.base:
+            Repository(ledger.state.chat.repo).forget(landing.backup_ref(id))
         if ledger.state.start == ledger.state.chat.base:
             folders.remove(self._machine.home / "chats" / id)
 

@@ -14,6 +14,8 @@ from fleet_rlm.cli.terminal import STYLES, hanging, plain, spend
 from fleet_rlm.cli.timeline import findings_text
 from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.orchestrator import landing
+from fleet_rlm.workspace.repository import Repository
 
 _MARKS = {"completed": "✓", "failed": "✗", "waiting": "?", "running": "▸"}
 _OPEN = ("failed", "waiting", "running")
@@ -28,6 +30,8 @@ def print_mission(out: Console, mission: Mission) -> None:
     out.print(Text.assemble(heading, f": {landed} of {total} landed on {mission.branch}."))
     if mission.reason:
         out.print(plain(mission.reason))
+    if landed and (note := landing.deleted_branch_note(Repository(mission.repo), mission.id, _tip(mission))):
+        out.print(plain(note, "yellow"))
     shown = _worth_showing(mission.features)
     for state in shown:
         hanging(
@@ -47,6 +51,12 @@ def print_mission(out: Console, mission: Mission) -> None:
     out.print()
     for label, command in _next_steps(mission, landed):
         out.print(Text.assemble((f"{label:<9}", "dim"), plain(command)), soft_wrap=True)
+
+
+def _tip(mission: Mission) -> str:
+    """Features land in any order, so the last commit is the one that our own ref keeps."""
+    kept = mission.repo.is_dir() and Repository(mission.repo).find(landing.backup_ref(mission.id))
+    return kept or [state.commit for state in mission.features if state.commit][-1]
 
 
 def _worth_showing(features: Sequence[FeatureState]) -> list[FeatureState]:

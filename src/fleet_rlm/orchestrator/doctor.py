@@ -19,6 +19,7 @@ from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import probe
+from fleet_rlm.workspace import absences, signing
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
@@ -35,6 +36,9 @@ def examine(machine: Machine, repo: str, database: Callable[[], str]) -> Iterato
         if box.status == found.status == "ok":
             checkout = Repository.at(repo)
             head = checkout.resolve("HEAD")
+            if problem := signing.problem(checkout):
+                yield Check(name="signing", status="failed", message=problem)
+            yield from (Check(name="files", status="warning", message=note) for note in absences.notes(checkout, head))
             yield from doctor_gates.check(
                 lambda: machine.verifier(Mirror.create(folder / "mirror.git", checkout, head), head, kind)
             )

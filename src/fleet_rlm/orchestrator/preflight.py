@@ -7,12 +7,13 @@ from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import Order, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
 from fleet_rlm.formats.features import Plan, capped
-from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_services
+from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_known_failures, parse_services
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
-from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.change import matcher, test_matcher
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.gates import TEST
+from fleet_rlm.workspace import absences, signing
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Overlaid
 
@@ -39,11 +40,14 @@ def check(repository: Repository, mission: str, order: Order, plan: Plan, *, net
     repository.identity()
     for feature in features:
         matcher([*feature.off_limits, *feature.may_change_tests])
+    test_matcher(parse_known_failures(tree.text(MANIFEST)))
     skills = Skills(tree)
     names = {BASE_SKILL, *(it.skill_name or order.skill for it in features if not it.closed_as)}
     notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
     if not any(gate.name == TEST for gate in find_gates(tree)):
-        notes.append("No test command was found, so each change will wait for your review. See `fleet-rlm init`.")
+        notes.append(
+            "No test command was found, so each change will wait for your review. Try `fleet-rlm init --explore`."
+        )
     if not order.url and (paths := repository.uncommitted()):
         some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
         notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
@@ -51,6 +55,9 @@ def check(repository: Repository, mission: str, order: Order, plan: Plan, *, net
         notes.append(
             f"{plan.file} is in the repository, so workers can read its acceptance commands. Keep it elsewhere."
         )
+    notes += absences.notes(repository, order.base)
+    if problem := signing.problem(repository):
+        notes.append(f"{problem} Until then, verified changes wait and do not land.")
     notes += capped(list(manifest_warnings(tree.text(MANIFEST))))
     if parse_services(tree.text(MANIFEST)) and (order.sandbox == "none" or (network and order.sandbox == "local")):
         notes.append("The manifest's services are not started, since these sandboxes share this machine's ports.")

@@ -18,6 +18,7 @@ from fleet_rlm.verification.results import Run, unit_of
 from fleet_rlm.verification.rewrites import Rewrites
 from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.turns import Turns
+from fleet_rlm.workspace import absences
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.services import Services
 from fleet_rlm.workspace.tree import Tree
@@ -83,7 +84,8 @@ class Runs:
             return Run.joined([self.run(side, part, names, again=again, trace=trace) for part, names in needed])
         source = self.environments.mirror.source(side.tree.commit)
         installed = self.environments.sandboxes.fingerprint(source, side.environment)
-        given = (self.environments.services, self.environments.lent.digest)
+        files = absences.fingerprint(self.environments.mirror, side.tree.commit)
+        given = (self.environments.services, self.environments.lent.digest, files)
         key = repr((self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, given))
         if run := self.doubtful.get(key) or self.cache.get(key):
             return run
