@@ -2322,6 +2322,12 @@ components:
           - type: string
           - type: 'null'
           title: Command
+        tests:
+          items:
+            type: string
+          type: array
+          title: Tests
+          default: []
       type: object
       required:
       - rule
@@ -2332,6 +2338,7 @@ components:
       - path
       - gate
       - command
+      - tests
       title: Finding
     Handoff:
       properties:
@@ -3810,6 +3817,11 @@ components:
           - type: integer
           - type: 'null'
           title: Tests Passed
+        tests_total:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Tests Total
       type: object
       required:
       - verdict
@@ -3817,6 +3829,7 @@ components:
       - depth
       - runners
       - tests_passed
+      - tests_total
       title: Verdict
     Verification:
       properties:
