@@ -11,6 +11,7 @@ from support.repos import LIGHT, Repo, part
 from support.waiting import until
 
 from fleet_rlm import Fleet
+from fleet_rlm.formats.manifest import parse_commands
 
 MANIFEST = ".factory/services.yaml"
 TEST = """import os
@@ -104,6 +105,14 @@ def test_ctrl_c_keeps_the_draft(cli, repo, model, tmp_path):
     (draft,) = (tmp_path / "state/manifests").glob("*/*")
     assert result.returncode == 130 and str(draft) in result.stderr and draft.read_text() == GOOD
     assert not list((tmp_path / "state/work").iterdir())
+
+
+def test_plain_init_writes_one_command_for_the_gates_of_several_projects(tmp_path):
+    files = {"api/go.mod": "module api\n", "api/a_test.go": "package api\n", "core/Cargo.toml": "[package]\n"}
+    repo = Repo(tmp_path / "two", files | {"core/src/lib.rs": "#[test]\nfn works() {}\n"})
+    Fleet().init(repo.path)
+    command = parse_commands((repo.path / MANIFEST).read_text())["test"]
+    assert "cd api && go test" in command and "cd core && cargo test" in command
 
 
 def test_a_manifest_in_the_home_wins_is_named_and_is_pinned_for_a_mission(cli, repo, model):

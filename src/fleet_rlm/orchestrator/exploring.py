@@ -1,5 +1,6 @@
 """`init --explore`: a worker with the network writes the manifest, and a program proves it."""
 
+import hashlib
 import threading
 from contextlib import closing, suppress
 from functools import partial
@@ -35,7 +36,11 @@ from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 from fleet_rlm.verification.gates import PRE_COMMIT
 from fleet_rlm.workspace.environments import Environments, InstallError
 from fleet_rlm.workspace.home_manifest import HomeManifest, check_manifest
+from fleet_rlm.workspace.installs import inferred_install
 from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.setup import plan
+from fleet_rlm.workspace.setup.choice import Setup
+from fleet_rlm.workspace.tree import Overlaid
 from fleet_rlm.workspace.working_copy import SnapshotError
 
 MAX_SEND_BACKS = 3
@@ -121,16 +126,29 @@ class _Explorer:
 
     def _open_bench(self) -> Bench:
         environments = self._environments
-        source, waiter = environments.mirror.source(environments.base), Waiter(environments.stop)
-        # An install of nothing. With none at all, the sandbox would get the checkout's own .venv, read-only.
-        empty = Environment(f"empty-{environments.base[:24]}")
-        if not (result := environments.sandboxes.install(source, empty, "true", credentials=False, waiter=waiter)).ok:
-            raise InstallError(result)
-        attempt = Attempt(mission="", feature="", number=1, start=environments.base, environment=empty)
+        attempt = Attempt(mission="", feature="", number=1, start=environments.base, environment=self._tools_alone())
         bench = Bench(environments, attempt, Fittings(), partial(ToolContext, stop=environments.stop))
         if self._present:
             bench.copy.sandbox.write(MANIFEST, self._present.encode())
         return bench
+
+    def _tools_alone(self) -> Environment:
+        """Install the interpreters and package managers that any install would get, and no dependency.
+
+        With no install at all, the worker's sandbox would get the checkout's own .venv, read-only.
+        """
+        environments = self._environments
+        tree, source = environments.mirror.tree(environments.base), environments.mirror.source(environments.base)
+        without_manifest = Overlaid(tree.git, tree.commit, {MANIFEST: b""})
+        task = Setup(tree, without_manifest, lambda _: False).task_for("true", inferred_install(tree) or "")
+        script = plan.command([task], tree.id)
+        tools = Environment(hashlib.sha256(repr((source.checkout, script)).encode()).hexdigest()[:24])
+        result = environments.sandboxes.install(
+            source, tools, script, credentials=False, waiter=Waiter(environments.stop)
+        )
+        if not result.ok:
+            raise InstallError(result)
+        return tools
 
     def _take_manifest(self) -> str:
         """Read the worker's manifest, and save it as the draft. Raises `ToolError` for one that cannot be used."""

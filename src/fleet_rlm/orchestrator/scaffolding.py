@@ -19,8 +19,8 @@ from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.formats.source import parse_json, read_text
 from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.machine import Machine
-from fleet_rlm.verification.discovery import find_gates
-from fleet_rlm.verification.gates import TEST, Gate
+from fleet_rlm.verification.discovery import find_gates, gates_for_manifest
+from fleet_rlm.verification.gates import TEST
 from fleet_rlm.workspace.environments import INIT_SCRIPT
 from fleet_rlm.workspace.home_manifest import HomeManifest, check_manifest
 from fleet_rlm.workspace.installs import inferred_install
@@ -93,11 +93,7 @@ def _locate(machine: Machine, repo: str, *, needs_checkout: bool) -> Repository:
 def _commands(tree: Tree) -> dict[str, str]:
     """The install command, and one command for each name of a gate, which runs every project's."""
     install = None if INIT_SCRIPT in tree else inferred_install(tree)
-    by_name: dict[str, list[Gate]] = {}
-    for gate in find_gates(tree):
-        by_name.setdefault(gate.name, []).extend(part.fallback or part for part in gate.parts or [gate])
-    gates = {name: Gate.joined(parts).command for name, parts in by_name.items()}
-    return ({"install": install} if install else {}) | gates
+    return ({"install": install} if install else {}) | gates_for_manifest(tree)
 
 
 def _write_factory(repository: Repository, tree: Tree) -> dict[str, bool]:
