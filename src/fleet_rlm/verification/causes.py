@@ -97,7 +97,7 @@ def cause_in(text: str) -> Cause | None:
 
 def telling_line(text: str, cause: Cause) -> str:
     """The line of an error that shows its cause best."""
-    lines = [line.removeprefix("E ").strip() for line in text.splitlines() if line.strip()] or [""]
+    lines = [line.removeprefix("E ").strip() for line in _without_source(text).splitlines() if line.strip()] or [""]
     marked = [line for line in lines if re.search(_SIGNS.get(cause, r"\w(Error|Exception)\b"), line, re.IGNORECASE)]
     plain = [line for line in marked if not line.startswith(("raise ", "throw ", "code:", "except "))]
     return one_line((plain or marked or lines)[-1], 200)

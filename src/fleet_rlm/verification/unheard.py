@@ -79,6 +79,12 @@ def unheard(gate: Gate, run: Run, tree: Tree) -> list[Command]:
     return list(dict.fromkeys(found))
 
 
+def has_several_commands(gate: Gate, tree: Tree) -> bool:
+    """Whether the failure of one command could have kept another, which may run tests, from starting."""
+    steps = [step for step in follow(gate.command, Folder(tree)) if not step.is_followed]
+    return sum(not _NO_TESTS.match(" ".join(step.call)) for step in steps) != 1
+
+
 def _language(text: str) -> str:
     signs = [*_OTHER_RUNNERS.items(), *_LANGUAGES.items()]
     return next((language for language, sign in signs if re.search(sign, text)), "")

@@ -26,6 +26,7 @@ from fleet_rlm.verification.runners import package_scripts
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.suite import Suite
 from fleet_rlm.verification.turns import Turns
+from fleet_rlm.verification.unheard import has_several_commands
 from fleet_rlm.workspace.environments import Environments, InstallError
 
 
@@ -186,6 +187,8 @@ def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
         return Gate.joined(gates), Run.joined(parts)
     gate, before = _first_run(runs, base, gate)
     if before.result.ok or before.result.killed_for or gate.is_absent(before):
+        return gate, before
+    if before.runners and "cargo" not in before.runners and not has_several_commands(gate, base.tree):
         return gate, before
     patient = gate.going_on()
     scripts = (package_scripts.edited(form, base.tree) for form in (gate, patient))

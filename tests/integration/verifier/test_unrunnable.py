@@ -65,7 +65,7 @@ class Red(unittest.TestCase):
     def test_c(self): pass
 """
     repo.commit({"test_db.py": tests} | manifest(test="python3 -m unittest"))
-    verdict = judge(append(SOURCE, "# A remark."))
+    verdict = judge(append("test_db.py", "# A remark."))
     assert (verdict.unrunnable, notes(verdict)) == (("test_db.py::Db::test_a",), {"already-failing"})
 
 
