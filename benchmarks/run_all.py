@@ -21,6 +21,10 @@ ALL = {
     "verifier-speed": ["verifier/speed.py", WORK / "speed"],
     "verifier-history": ["verifier/history.py", WORK / "history", "--commits", "25", *CHECKOUTS],
 }
+CLONES = WORK / "repositories"
+"""Clones of the repositories in `repositories.tsv`, with nothing installed, which you put there."""
+if CLONES.is_dir():
+    ALL["repositories"] = ["repositories.py", CLONES, HERE / "repositories.tsv"]
 
 
 def main(names):
