@@ -3,13 +3,13 @@
 import hashlib
 import itertools
 import shlex
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from threading import Event
+from threading import Event, Lock
 
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.sandbox import Environment, Fittings, Result, Sandbox, Sandboxes, Waiter
 from fleet_rlm.domain.service import Service
@@ -56,6 +56,7 @@ class Environments:
     _chosen: dict[str, Environment] = field(default_factory=dict)
     _setups: dict[str, Setup] = field(default_factory=dict)
     _installs: dict[str, Environment] = field(default_factory=dict)
+    _locks: dict[str, Lock] = field(default_factory=dict)
     _noted: set[str] = field(default_factory=set)
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
@@ -193,8 +194,9 @@ class Environments:
         """Raises `InstallError`, also where a project's install goes worse than on the base."""
         source = self.mirror.source(setup.tree.commit)
         key = _key(str(source.checkout), install.tasks, digest)
-        if key not in self._installs or not self.sandboxes.has(source, self._installs[key]):
-            self._installs[key] = self._install(setup.tree, install, key)
+        with self._alone_with(key):
+            if key not in self._installs or not self.sandboxes.has(source, self._installs[key]):
+                self._installs[key] = self._install(setup.tree, install, key)
         environment = replace(self._installs[key], own=install.own)
         report = self._report_of(environment)
         for problem in (problem for outcome in report.outcomes for problem in outcome.missing):
@@ -212,6 +214,18 @@ class Environments:
                 failure = clip(printable(outcome.output).strip(), 1000)
                 self._note(f"A smaller install is used in {outcome.folder or 'the root folder'}, since {failure}")
         return environment
+
+    @contextmanager
+    def _alone_with(self, key: str) -> Iterator[None]:
+        """Of several threads that need one install, the first runs it and the others wait."""
+        lock = self._locks.setdefault(key, Lock())
+        while not lock.acquire(timeout=0.2):
+            if self.stop.is_set():
+                raise Interrupted
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _install(self, tree: Tree, install: Install, key: str) -> Environment:
         """An install that failed in part is kept, and is replaced once that part works on its own.

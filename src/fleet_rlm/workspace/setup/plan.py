@@ -23,6 +23,8 @@ from fleet_rlm.workspace.inference.workflows import Job
 PROGRESS = "An install that failed before works now."
 _INTERPRETERS = {PYTHON: "python", JAVASCRIPT: "node"}
 _FROM_PYPI = {"uv": "uv", "uvx": "uv", "poetry": "poetry", "pdm": "pdm", "pipenv": "pipenv"}
+_PACKAGES = {"pdm": "pdm[locked]"}
+"""This extra pins PDM's own dependencies, whose newest releases can break it."""
 _FROM_NPM = {"pnpm": "pnpm", "pnpx": "pnpm", "yarn": "yarn", "bun": "bun", "bunx": "bun"}
 
 
@@ -120,7 +122,8 @@ def _tools(commands: Iterable[str], root: Folder) -> tuple[dict[str, str], ...]:
             if name := _FROM_PYPI.get(program):
                 wanted = strings(table(step.folder.toml(), "tool", name).get("required-version"))
                 specifier = re.sub(r"^(?=\d)", "==", "".join(wanted))
-                found[name, ""] = name + (specifier if re.fullmatch(r"[<>=!~][<>=!~\w.,* ]+", specifier) else "")
+                specifier = specifier if re.fullmatch(r"[<>=!~][<>=!~\w.,* ]+", specifier) else ""
+                found[name, ""] = _PACKAGES.get(name, name) + specifier
             elif name := _FROM_NPM.get(program):
                 folder = step.folder.at("".join(option_values(step.call, "-C", "--dir", "--cwd")[:1]))
                 locks = ("pnpm-lock.yaml", "yarn.lock", "bun.lock")
