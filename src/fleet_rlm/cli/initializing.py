@@ -16,7 +16,6 @@ from fleet_rlm.cli.flags import lend_words
 from fleet_rlm.cli.planning import narrator
 from fleet_rlm.cli.terminal import console, hanging, plain, spend
 from fleet_rlm.domain.exploration import Exploration
-from fleet_rlm.domain.text import count
 from fleet_rlm.fleet import Fleet
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.workspace.repository import is_url
@@ -87,8 +86,8 @@ class Init:
         out.print("\nIn a clean sandbox", style="bold")
         for check in proof.checks:
             print_check(out, check)
-        files = f"{proof.test_files - len(proof.unheard_files):,} of {count(proof.test_files, 'test file')}"
-        self._say(f"\n{proof.tests_passed:,} of the {count(proof.tests_heard, 'test')} heard passed, in {files}.")
+        self._say(f"\nTests passed: {proof.tests_passed:,} of {proof.tests_heard:,} heard")
+        self._say(f"Test files heard: {proof.test_files - len(proof.unheard_files):,} of {proof.test_files:,} present")
         if names := list(proof.unheard_files[:_LISTED_FILES]):
             if more := len(proof.unheard_files) - len(names):
                 names.append(f"and {more:,} more, which --json lists")
@@ -118,8 +117,8 @@ class Init:
 
     def _offer(self, found: Exploration, *, home: bool) -> None:
         command = self._command("init", "--adopt", *(["--home"] if home else []))
-        other = "" if home else " Add --home to keep it out of the repository."
-        self._say(f"\nThe draft is in {found.draft}, and is not in use. `{command}` adopts it.{other}")
+        other = "" if home else "\nAdd --home to keep it out of the repository."
+        self._say(f"\nThe draft is in {found.draft}, and is not in use. To adopt it:\n  {command}{other}")
 
     def _adopt(self, fleet: Fleet, *, home: bool) -> str:
         file = fleet.adopt(self.repo, home=home, on_note=self._say)
