@@ -17,6 +17,7 @@ from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification import health, precommit
 from fleet_rlm.verification.gates import PRE_COMMIT, TEST, Gate
 from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.unguarded import known_matcher
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.environments import Environments, InstallError
 from fleet_rlm.workspace.home_manifest import check_manifest
@@ -72,7 +73,9 @@ class Prover:
         if gate is None:
             return nothing.but(checks=(*checks, _failed(TEST, "There is no test command.")))
         run = runs[gate]
-        obstacles = verifier.obstacles(self.base, self.report)
+        unrunnable = health.unrunnable(gate, run, tree, environments.install_failures(environment))
+        is_known = known_matcher(verifier.known_failures)
+        obstacles = health.grouped(entry for entry in unrunnable if not is_known(entry))
         tests = [case for name, case in run.cases.items() if "::" in name and case.stage != "load"]
         heard = {case.file for case in tests}
         proof = nothing.but(
