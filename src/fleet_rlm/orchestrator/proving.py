@@ -11,7 +11,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Checking, Report
 from fleet_rlm.domain.exploration import Proof
 from fleet_rlm.domain.sandbox import Environment, Result, Sandboxes, Source
-from fleet_rlm.domain.text import clip, count, one_line, printable
+from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_services
 from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification import health, precommit
@@ -95,10 +95,10 @@ class Prover:
         hooks = precommit.Hooks(runs, base.tree)
         if hooks.problem:
             names = ", ".join(hooks.left_out) or "Some hooks"
-            message = f"{names} could not be installed: {one_line(hooks.problem[-400:], 400)}"
+            message = f"{names} could not be installed:\n{_shown(hooks.problem)}"
             yield Check(name="hooks", status="warning", message=message)
         if (result := hooks.run(base, None).result).ok:
-            yield Check(name=PRE_COMMIT, status="ok", message="passes on all files")
+            yield Check(name=PRE_COMMIT, status="ok", message="The hooks that ran pass on all files")
         else:
             output = _shown(result.output.partition(precommit.SECOND_RUN)[0].partition("\ndiff --git")[0])
             yield Check(name=PRE_COMMIT, status="warning", message=f"It {result.fate} on all files:\n{output}")
