@@ -12,6 +12,7 @@ from fleet_rlm.workspace.inference import builds, versions
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.projects import MAX_PROJECTS, survey
 from fleet_rlm.workspace.installs import inferred_install
+from fleet_rlm.workspace.setup.choice import Setup
 from fleet_rlm.workspace.tree import Tree
 
 TEST = "def test_it():\n    pass\n"
@@ -217,6 +218,12 @@ def test_tests_that_need_a_browser_stay_a_gate_and_cost_no_install(tree):
     commit = tree(LIBRARY | {"web/package.json": package("playwright test")})
     assert [part.folder for part in find_gates(commit)[0].parts] == ["", "web"]
     assert (inferred_install(commit), gates_for_manifest(commit)) == (f"{PIP} -e . pytest", {"test": PYTEST})
+
+
+def test_a_front_end_without_tests_causes_no_new_install(tree):
+    commits = [tree(LIBRARY | {"web/package.json": package(build=tool)}) for tool in ("vite", "tsc")]
+    first, second = (Setup(commit, commit, lambda _: False).inferred(beside_checkout=False) for commit in commits)
+    assert first and first == second
 
 
 def test_projects_past_the_limit_are_named(tree):

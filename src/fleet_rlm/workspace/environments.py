@@ -170,7 +170,7 @@ class Environments:
 
     def _with_current_build(self, setup: Setup, install: Install) -> Environment:
         """What an install built from other sources must never be tested in the place of these."""
-        shared = self._installed(setup, install, setup.digest)
+        shared = self._installed(setup, install, install.digest)
         for_gates = setup.build_for_gates
         products = self.sandboxes.installation(shared).products
         built = builds.built_files(products, setup.root, compiles=bool(compiling_folders(setup.tree)))
@@ -183,7 +183,7 @@ class Environments:
                 is_enough = not for_gates or setup.leads_to(install.script, for_gates)
                 return replace(shared, build=script if is_enough else f"{script} && {for_gates}")
         is_own = self._report_of(shared).tree == setup.tree.id
-        exact = shared if is_own else self._installed(setup, install, f"{setup.digest} {setup.tree.id}")
+        exact = shared if is_own else self._installed(setup, install, f"{install.digest} {setup.tree.id}")
         return replace(exact, build=for_gates)
 
     def _builds_offline(self, tree: Tree, environment: Environment, script: str) -> bool:

@@ -18,6 +18,7 @@ _DEPENDENCY_FILE = re.compile(
     r"|pnpm-(lock|workspace)\.yaml|npm-shrinkwrap\.json|\.yarnrc\.yml|patches/[^/]+\.patch"
     r"|\.(python|node)-version|\.nvmrc|bun\.lockb|Cargo\.toml|go\.(mod|sum)|pom\.xml)$"
 )
+_FOR_JAVASCRIPT = re.compile(r"(^|/)(package(-lock)?\.json|pnpm-[^/]*|(yarn|bun)\.lockb?|\.nvmrc|\.node-version)$")
 # A Python package's compiled modules are made by its install, so their sources count as dependencies.
 _COMPILES = re.compile(r"ext.modules|maturin|mesonpy|scikit.build|setuptools.rust")
 _COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".rs")
@@ -35,11 +36,13 @@ def pyproject(tree: Tree, path: str = "pyproject.toml") -> dict[str, Any]:
     return Folder(tree).toml(path)
 
 
-def dependency_digest(tree: Tree) -> str:
+def dependency_digest(tree: Tree, *, with_javascript: bool = True) -> str:
     """Changes when an install could give another result. A linter's settings in pyproject.toml do not count."""
     parts: list[object] = []
     compiling = compiling_folders(tree)
     for path, entry in tree.entries.items():
+        if not with_javascript and _FOR_JAVASCRIPT.search(path):
+            continue
         if path.count("/") <= 2 and posixpath.basename(path) == "pyproject.toml" and (data := pyproject(tree, path)):
             tools = [table(data, "tool", name) for name in ("uv", "poetry", "pdm", "setuptools", "hatch")]
             parts.append([path, data.get("project"), data.get("dependency-groups"), data.get("build-system"), tools])

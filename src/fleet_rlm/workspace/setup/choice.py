@@ -35,6 +35,8 @@ class Install:
     script: str
     """What the tasks run, as one shell script."""
     shown: str
+    digest: str
+    """Of the dependency files that it reads."""
     own: tuple[str, ...] = ()
     """The folders of the checkout's own environment that serve the other projects."""
 
@@ -104,7 +106,7 @@ class Setup:
             return None
         script = self._declared_script or ""
         task = self.task_for(command, script, *self._declared_commands)
-        return Install((task,), script, command if command == script else INIT_SCRIPT)
+        return Install((task,), script, command if command == script else INIT_SCRIPT, self.digest)
 
     def task_for(self, command: str, *later: str) -> Task:
         """Runs a command with the projects' interpreters, and the package managers that it and later ones start."""
@@ -133,7 +135,10 @@ class Setup:
             return None
         script = joined_install(projects) or "true"
         own = self._own_places(projects) if beside_checkout else ()
-        return Install(tuple(filter(None, tasks)), script, script, own)
+        digest = dependency_digest(
+            self.tree, with_javascript=any(project.language == JAVASCRIPT for project in projects)
+        )
+        return Install(tuple(filter(None, tasks)), script, script, digest, own)
 
     def _gates_of(self, project: Project) -> list[str]:
         commands = self._declared_commands or [check.command for check in self.survey.checks]
