@@ -21,6 +21,7 @@ from fleet_rlm.integrations.local.sandbox import LocalSandbox
 INSTALL_TIMEOUT = 3600
 _KEPT_IN_HOME = (
     ".local/bin", ".local/lib", ".local/share/uv", ".cargo/registry", ".cargo/git", "go", ".m2", ".gem", ".yarn/berry",
+    ".local/share/pnpm",
 )  # fmt: skip
 TOOLS = ".local/share/pre-commit"
 OFFLINE = {

@@ -117,6 +117,9 @@ def package_of(manager: str, folder: Folder) -> str:
             return "yarn@1"
         is_older = re.search(r"__metadata:\n +version: [4-6]\n", folder.text("yarn.lock"))
         return f"@yarnpkg/cli-dist@{pinned[1].partition('+')[0] if pinned else 3 if is_older else 4}"
+    if pinned and manager == "pnpm":
+        # From version 10, pnpm switches to a pinned release by itself, and checks the registry's signature on it.
+        return f"pnpm@{max(int(re.split(r'[^0-9]', pinned[1])[0]), 10)}"
     if pinned:
         return f"{manager}@{pinned[1]}"
     lock = re.search(r"lockfileVersion: ['\"]?(\d)", folder.text("pnpm-lock.yaml")) if manager == "pnpm" else None
