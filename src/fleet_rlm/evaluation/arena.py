@@ -150,7 +150,9 @@ class Arena:
 
     def _grader(self, entrant: Entrant, task: Task) -> AbstractContextManager[grading.Grader]:
         repository = self.places[task.instance_id]
-        return grading.grader(entrant.machine, repository, task, grading.todays_kit(repository), self.stop)
+        return grading.grader(
+            entrant.machine, repository, task, grading.todays_kit(entrant.machine, repository), self.stop
+        )
 
     def _id(self, entrant: Entrant, task: Task) -> str:
         parts = entrant.digest, task.model_dump_json(exclude_defaults=True), self.limits.max_steps

@@ -39,10 +39,11 @@ class Key:
     """The form of the test command that gave these names. Another may not reach them."""
 
 
-def todays_kit(repository: Repository) -> dict[str, bytes]:
+def todays_kit(machine: Machine, repository: Repository) -> dict[str, bytes]:
     """An old commit may not yet say how it is installed and tested."""
     tree = Tree(repository.git, repository.resolve("HEAD"))
-    return {path: tree.bytes(path) for path in (MANIFEST, INIT_SCRIPT) if path in tree}
+    committed = {path: tree.bytes(path) for path in (MANIFEST, INIT_SCRIPT) if path in tree}
+    return {**committed, **machine.with_home_manifest(repository, {})[0]}
 
 
 @contextmanager

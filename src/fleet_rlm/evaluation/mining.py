@@ -45,7 +45,9 @@ def mine(
         mirror = Mirror.create(folder / "mirror.git", repository, tip)
         listed = mirror.git("rev-list", "--min-parents=1", "--max-parents=1", f"--max-count={limits[1]}", tip).split()
         listed = [it for it in listed if _id(name, it) not in found] * (len(found) < limits[0])
-        with closing(_Miner(machine, mirror, name, grading.todays_kit(repository), stop).all(listed)) as results:
+        with closing(
+            _Miner(machine, mirror, name, grading.todays_kit(machine, repository), stop).all(listed)
+        ) as results:
             for result in results:
                 if isinstance(result, str):
                     skipped[result] += 1

@@ -87,7 +87,7 @@ def work(
         skill=slug(entrant.skill.name),
         limits=Limits(workers=1, attempts=1, max_steps=max_steps),
     )
-    plan = Plan((feature,), kit={**grading.todays_kit(repository), **entrant.kit})
+    plan = Plan((feature,), kit={**grading.todays_kit(entrant.machine, repository), **entrant.kit})
     future = in_background(
         lambda: turn.resume({}, push=False, new_model=False) if is_stored else turn.start(order, plan, None)
     )

@@ -121,12 +121,12 @@ class Turn:
 
     def _staffed(self, order: Order) -> Order:
         portable = self.store.is_shared and not (
-            order.replay or order.context or order.has_rounds or self.machine.tools
+            order.replay or order.context or order.loans or order.has_rounds or self.machine.tools
         )
         if not order.limits.workers and not portable:
             raise FleetError(
                 "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
-                "recording, --context, refactoring project or tools of a program's own. Give at least 1."
+                "recording, --context, --copy, --env, refactoring project or tools of a program's own. Give at least 1."
             )
         return order.but(portable=portable, served=self.served)
 
