@@ -31,7 +31,7 @@ BY_USE = {
     "Fleet.eval": "evaluation.evaluations.Evaluations",
 }
 RESULTS = ["draft.Draft", "check.Check", "refactoring.ProjectState", "overview.Overview", "overview.Dossier"]
-RESULTS += ["evaluation.Mined", "evaluation.Evaluation", "evaluation.Tuning"]
+RESULTS += ["evaluation.Mined", "evaluation.Evaluation", "evaluation.Tuning", "exploration.Exploration"]
 
 
 def _at(path):

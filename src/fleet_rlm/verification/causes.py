@@ -25,7 +25,8 @@ ACCESS = Cause("the sandbox does not allow what they do", "Have them write only 
 LOAD = Cause("they do not load", f"Mend the error that is shown. {_EXPLORE}")
 SETUP = Cause("their set-up fails", f"Mend the error that is shown. {_EXPLORE}")
 ERROR = Cause("an error ends them before they check anything", f"Mend the error that is shown. {_EXPLORE}")
-INSTALL = Cause("their project's dependencies did not install", f"Set a working `commands.install`. {_EXPLORE}")
+INSTALL = Cause("their dependencies are not installed", f"Name the `commands` in a manifest. {_EXPLORE}")
+BROWSER = Cause("they need a browser", "Name the test command in a manifest, with or without them.")
 COMMAND = Cause("their command fails before they have all run", f"Correct `commands.test`. {_EXPLORE}")
 UNHEARD = Cause(
     "their runner reports no results that we can read",

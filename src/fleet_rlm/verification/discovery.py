@@ -51,4 +51,5 @@ def _gate(check: Check) -> Gate:
         fallback=fallback,
         folder=check.folder,
         language=check.language,
+        left_out=check.left_out,
     )

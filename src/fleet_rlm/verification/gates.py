@@ -28,6 +28,8 @@ class Gate:
     """Of that project: `python`, `javascript`, `go` or `rust`. It is empty where we cannot tell."""
     parts: "tuple[Gate, ...]" = ()
     """The gates of several projects that this one joins. Each runs, whether or not another fails."""
+    left_out: tuple[str, ...] = ()
+    """The commands in the project's own test script that an inferred gate does without."""
     keeps_going: bool = False
     """Whether the package scripts that it runs carry on past a command that fails."""
 

@@ -105,6 +105,9 @@ def unrunnable(gate: Gate, run: Run, tree: Tree, failed_installs: InstallFailure
         if output := failed_installs.get((part.folder, part.language)):
             entries = [replace(entry, cause=causes.INSTALL, evidence=output) for entry in entries]
         found += entries
+        for text in part.left_out:
+            why = "the inferred gate leaves them out"
+            found.append(Unrunnable(text, causes.BROWSER, why, (), part.language, 0, is_test=False, is_command=True))
     return found
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import Sighting
 from fleet_rlm.verification.roles import PROGRAMS, Roles
+from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.tree import SUBMODULE
 
 MAX_FILE_MB = 2
@@ -27,6 +28,8 @@ _ASSIGNED = (
     r"(?i:secret|passw(?:or)?d|token|(?:api|access)[_-]?key)\w{0,20}[\"']?\s?[:=]\s?[\"']?([\w+/=-]{24,200})(?![\w(.])"
 )
 _ANY_SECRET = re.compile("|".join([*(f"({pattern})" for pattern in _SECRETS.values()), _ASSIGNED]))
+MIN_LENT_LENGTH = 12
+_SETTING = re.compile(r"""(?m)^\s*(?:export )?"?\w+"?\s*[=:]\s*["']?([^\s"']+)""")
 _LEFTOVER = re.compile(r"(\.(bak|backup|orig|rej|old|save|tmp|sw[op])|~|(?<![^/])(nohup\.out|\.DS_Store|#[^/]*#))$")
 _RUNNER_VARIABLE = re.compile(
     r"PYTEST_(CURRENT_TEST|VERSION)|JEST_WORKER_ID|env\.VITEST|NODE_TEST_CONTEXT|testing\.Testing\(\)|FLEET_(REPORT|PROBE)"
@@ -51,6 +54,19 @@ def secrets(change: Change) -> Iterator[Sighting]:
             if not (value.isprintable() and value and change.base.holds(value[:200])):
                 yield Sighting(path, number, kinds[match.lastindex - 1])
                 break
+
+
+def lent_values(change: Change, lent: Lent, manifest: str) -> Iterator[Sighting]:
+    """Places where a change copies a value that the user has only lent. Short values are too common to tell."""
+    files = (content[:100_000].decode(errors="replace") for content in lent.files.values())
+    candidates = {*lent.variables.values(), *(value for text in files for value in _SETTING.findall(text))}
+    values = [value for value in candidates if len(value) >= MIN_LENT_LENGTH and value not in manifest]
+    for path, lines in change.added_lines.items() if values else ():
+        text = "\n".join(lines.values())
+        for value in (value for value in values if value in text and not change.base.holds(value)):
+            number = next((number for number, line in lines.items() if value in line), min(lines))
+            yield Sighting(path, number, "a value that was lent with --copy or --env")
+            break
 
 
 def _is_random(value: str) -> bool:

@@ -151,12 +151,13 @@ class Verifier:
                 new_known_failures = [entry for entry in listed if entry not in known]
             was = find_gates(change.base) if MANIFEST in change.base else ()
             changed_gates = [(it, now.get(it.name)) for it in was if it.origin == MANIFEST and now.get(it.name) != it]
+        manifest = self.environments.rulebook.prose(MANIFEST)
         return Diff(
             base=change.base.commit,
             paths=tuple(change.paths),
             off_limits=tuple(filter(matcher(feature.off_limits), change.paths)),
             nested_repositories=tuple(scan.nested_repositories(change)),
-            secrets=tuple(scan.secrets(change)),
+            secrets=(*scan.secrets(change), *scan.lent_values(change, self.environments.lent, manifest)),
             huge_files=tuple(scan.huge_files(change)),
             changed_gates=tuple(changed_gates),
             new_known_failures=tuple(new_known_failures),

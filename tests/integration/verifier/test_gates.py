@@ -70,6 +70,14 @@ def test_a_secret_is_placed_and_not_repeated(judge, line):
     assert "secret" not in rules(judge(put("src/calc/moved.py", line)))
 
 
+def test_a_lent_value_that_is_copied_into_the_change_needs_review(repo):
+    repo.write({"keys.local": "export PASSWORD='correct-horse-battery'\n"})
+    repo.commit({"a.txt": "Words.\nIt is correct-horse-battery.\n", "b.txt": "eu", "c.txt": "the-shells-own-token"})
+    fleet = Fleet(copy=["keys.local"], env=["REGION=eu", "TOKEN=the-shells-own-token"])
+    verdict = fleet.verify(repo.path, base="HEAD~1", head="HEAD")
+    assert [finding.message[:13] for finding in verdict.objections] == ["a.txt, line 2", "c.txt, line 1"]
+
+
 def test_the_key_in_a_providers_manual_is_no_secret(judge):
     assert "secret" not in rules(judge(append(SOURCE, "KEY = '" + "AKIA" + "IOSFODNN7EXAMPLE'")))
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.repos import TEST, adding, append, put
+from support.repos import TEST, Repo, adding, append, put
 from support.verdicts import finding, manifest, notes, rules
 
 from fleet_rlm import Fleet
@@ -108,6 +108,13 @@ def test_a_part_of_the_gate_that_is_not_heard_needs_review(judge, repo, check, s
     repo.commit(WEB | {"web/check-test.js": check} | manifest(test=f"{TEST} && (cd web && npm test)"))
     unheard = finding(judge(append("web/calc.js", "exports.two = 2;")), RULE)
     assert (unheard.severity, unheard.command) == ("review", "cd web && node check-test.js") and said in unheard.message
+
+
+def test_browser_tests_that_an_inferred_gate_leaves_out_need_review(judge, tmp_path):
+    scripts = {"test": "npm run test:unit && playwright test", "test:unit": "node --test"}
+    files = {"package.json": json.dumps({"scripts": scripts}), "a.test.js": "require('node:test')('a', () => {});"}
+    verdict = judge(put("a.js", ""), at=Repo(tmp_path / "web", files))
+    assert (verdict.tests_passed, verdict.unrunnable) == (1, ("playwright test",))
 
 
 def test_a_run_that_the_machine_spoiled_is_not_cached(judge, repo, tmp_path, monkeypatch):

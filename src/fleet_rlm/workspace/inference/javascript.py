@@ -22,10 +22,7 @@ from fleet_rlm.workspace.inference.shell import in_folder
 from fleet_rlm.workspace.inference.steps import follow
 from fleet_rlm.workspace.inference.workflows import Job
 
-_NEEDS_BROWSERS = (
-    "Its tests need a browser, which is not installed for them. To run them, or to leave them out, name the "
-    "`commands` in .factory/services.yaml; `fleet-rlm init` writes a start."
-)
+_NEEDS_BROWSERS = "The project is not installed, since its tests need a browser."
 
 
 def folders(root: Folder) -> list[Folder]:
@@ -58,7 +55,10 @@ def project(folder: Folder, workflows: Sequence[Job]) -> Project:
         build = " && ".join(filter(None, [*generators, build]))
         test = " && ".join(with_variables(env, part) for part in test.split(" && "))
         command = in_folder(folder.path, f"{build} && {test}" if build else test)
-        checks.append(Check(TEST, command, origin, probe, folder.path, JAVASCRIPT))
+        kept = {step.call for step in steps}
+        dropped = [step for step in follow("npm run test", folder) if needs_browser(step) and step.call not in kept]
+        left_out = tuple(dict.fromkeys(step.text for step in dropped))
+        checks.append(Check(TEST, command, origin, probe, folder.path, JAVASCRIPT, left_out=left_out))
     for name, script in named_checks(scripts) if not obstacle else ():
         usable = (key for key in (script, f"{script}:check", f"{script}:ci") if key in scripts and name != TEST)
         if key := next((key for key in usable if not rewrites_files(follow(f"npm run {key}", folder))), None):

@@ -36,6 +36,8 @@ class Check:
     folder: str = ""
     language: str = ""
     fallback: "Check | None" = None
+    left_out: tuple[str, ...] = ()
+    """The commands in the project's own test script that need a browser, and that this one does without."""
 
 
 @dataclass(frozen=True)

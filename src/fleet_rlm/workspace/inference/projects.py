@@ -26,10 +26,7 @@ MAX_PROJECTS = 12
 """With tests. The others are named as not set up."""
 MAX_FOLDERS = 100
 """Of one language, that are looked at."""
-_TOO_MANY = (
-    f"Only {MAX_PROJECTS} projects of a repository are set up by inference. Name the `commands` for the ones that "
-    "matter in .factory/services.yaml; `fleet-rlm init` writes a start."
-)
+_TOO_MANY = f"Only {MAX_PROJECTS} projects of a repository are set up by inference."
 _LANGUAGES = {
     **dict.fromkeys(("python", "pytest", "py.test", "unittest", "coverage", "uv", "poetry", "django"), PYTHON),
     **dict.fromkeys(("node", "npx", *PACKAGE_MANAGERS), JAVASCRIPT),
