@@ -66,9 +66,13 @@ _OWN_FAULTS = (
     *("NotImplementedError", "RecursionError", "StopIteration", "TypeError", "UnboundLocalError", "ValueError"),
     "ZeroDivisionError",
 )
-"""What Python code raises when it is merely wrong. Any other exception is in doubt, and so counts as a failed run."""
-_NOTHING_GIVEN = re.compile(r"NoneType|of (undefined|null)|[Tt]ime(d )?out")
-"""A value that was never given, or a wait that never ended, mostly comes of something that this machine lacks."""
+"""What a repository's code raises when it is merely wrong. Any other, or one from a dependency, is in doubt."""
+_NOTHING_GIVEN = re.compile(
+    r"NoneType|of (undefined|null)|time(d )?out|missing (?!\d+ required)|not (found|set|configured|available)"
+    r"|is required|does not exist|must be set|(?-i:KeyError: '[A-Z_]+')",
+    re.IGNORECASE,
+)
+"""A value that was never given, or a wait that never ended, mostly comes from something that this machine lacks."""
 
 
 def cause_of(case: Case) -> Cause | None:

@@ -75,12 +75,15 @@ class Suite:
         edits, names = planting.plant(self.head.tree, tests.head.cases, self.roles, set(self.change.paths).__contains__)
         if not names:
             return None
-        run = self.runs.run(self.head.but("a planted failure", self.head.tree.edited(edits)), self.gate, names)
+        gate, planted = self.gate, self.head.but("a planted failure", self.head.tree.edited(edits))
+        run = self.runs.run(planted, gate, names)
+        if not run.runners and not gate.parts:  # A linter before the runner may have refused the planted code.
+            run = self.runs.run(planted, gate := gate.going_on(), names)
         if not run.result.ok and all(planting.outcome(run, name) == "failed" for name in names):
             return Planted(tuple(names), run)
         on_base, base_names = planting.plant(self.base.tree, tests.base.cases, self.roles, edits.__contains__)
         side = self.base.but("a planted failure in the base", self.base.tree.edited(on_base))
-        return Planted(tuple(names), run, self.runs.run(side, self.gate, base_names) if base_names else None)
+        return Planted(tuple(names), run, self.runs.run(side, gate, base_names) if base_names else None)
 
     def _red(self, tests: Tests) -> Red:
         base, head = self.base.tree, self.head.tree

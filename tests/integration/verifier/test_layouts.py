@@ -89,6 +89,11 @@ def test_outside_python_a_renamed_test_is_told_from_a_replaced_one(judge, node):
     assert rules(judge("sed -i 's/sums/other/; /assert.equal/d' b.test.js", at=node)) == {"test-vanished"}
 
 
+def test_a_linter_that_refuses_the_planted_test_does_not_leave_the_runner_unchecked(judge, node):
+    node.commit(manifest(test="! grep -q upper_bound a.test.js && node --test"))
+    assert judge(append("index.js", "// A remark."), at=node).findings == ()
+
+
 def test_a_unittest_project_needs_neither_a_manifest_nor_pytest(judge, tmp_path):
     test = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_it(self): assert calc.ONE == 1"
     plain = Repo(tmp_path / "plain", {"calc.py": "ONE = 1\n", "tests/test_calc.py": test})

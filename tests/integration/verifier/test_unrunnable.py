@@ -20,6 +20,7 @@ def test_module(): import absent
 def test_optional(): pytest.importorskip('absent')
 def test_program(): subprocess.run('no-such-program', shell=True, check=True)
 def test_set_up(db): pass
+def test_library(): __import__("string").Template("$a").substitute()
 def test_red(): assert calc.add(1, 1) == 3
 def test_wrong(): calc.add(1, '')
 def test_no_raise():
@@ -45,12 +46,13 @@ def test_each_cause_is_named_with_its_fix_and_an_honest_failure_stays_a_note(jud
     said = {
         tuple(test.rpartition("::")[2] for test in finding.tests): finding.message for finding in verdict.objections
     }
-    assert (verdict.verdict, rules(verdict), verdict.tally) == ("needs-review", {RULE}, "2 of 15 tests passed")
+    assert (verdict.verdict, rules(verdict), verdict.tally) == ("needs-review", {RULE}, "2 of 16 tests passed")
     assert "'.env'" in said["test_file",] and "--copy" in said["test_file",]
     assert "`services`" in said["test_server",] and "--env" in said["test_variable",]
     assert said["test_module", "test_optional"].startswith("2 tests in tests/test_lacking.py cannot run here")
     assert "set-up fails: RuntimeError: boom" in said["test_set_up",] and ("test_program",) in said
-    assert said["tests/test_unloaded.py",].startswith("At least 2 tests in") and len(said) == 7
+    assert said["tests/test_unloaded.py",].startswith("At least 2 tests in") and len(said) == 8
+    assert "KeyError: 'a'" in said["test_library",]
     assert finding(verdict, "already-failing").message.startswith("3 tests")
 
 

@@ -64,8 +64,11 @@ class Log:
         return not self.only or name in self.only or name.partition("::")[0] in self.only
 
 
-def describe(error: BaseException | None) -> str:
-    """An exception and those that caused it, one `Type: message` after another."""
+def describe(error: BaseException | None, root: str) -> str:
+    """An exception and those that caused it, one `Type: message` after another.
+
+    The type is followed by `in MODULE` where code from outside the repository raised it.
+    """
     lines: list[str] = []
     while error is not None and len(lines) < 4:
         kind, frames = type(error), error.__traceback__
@@ -75,9 +78,15 @@ def describe(error: BaseException | None) -> str:
             message = str(error)[:400]
         except Exception:  # noqa: BLE001  The project's own __str__ can raise anything.
             message = ""
-        if kind is KeyError and frames and frames.tb_frame.f_globals.get("__name__") == "os":
+        module = frames.tb_frame.f_globals.get("__name__") if frames else None
+        file = os.path.abspath(frames.tb_frame.f_code.co_filename) if frames else root
+        if kind is KeyError and module == "os":
             message = f"the environment variable {message} is not set"
-        name = "AssertionError" if isinstance(error, AssertionError) or kind.__name__ == "Failed" else kind.__name__
+        name = kind.__name__
+        if isinstance(error, AssertionError) or name == "Failed":
+            name = "AssertionError"
+        elif "site-packages" in file or not file.startswith(root):
+            name = f"{name} in {module}"
         lines.append(f"{name}: {message}")
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     return "\n".join(lines)
@@ -149,7 +158,7 @@ def pytest_plugin(config: Any) -> object:
                 made.get_result().fleet_raised = (
                     error.typename,
                     isinstance(error.value, Exception),
-                    describe(error.value),
+                    describe(error.value, log.root),
                 )
 
         def pytest_runtest_logreport(self, report: Any) -> None:
@@ -215,7 +224,10 @@ def listen(log: Log, result: Any, tests: list[Any]) -> None:
         if type(test).__name__ == "_ErrorHolder":  # A class's or a module's set-up: "setUpClass (module.Class)".
             scope = test.description.partition("(")[2].rstrip(")")
             affected = [it for it in tests if it.id().startswith(f"{scope}.")]
-        weak, summary = bool(error and error[0].__name__ in MISSING_NAME), describe(error[1] if error else None)
+        weak, summary = (
+            bool(error and error[0].__name__ in MISSING_NAME),
+            describe(error[1] if error else None, log.root),
+        )
         for each in affected:
             log("case", unittest_name(log, each), outcome, detail, weak, stage, summary)
 
