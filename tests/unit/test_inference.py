@@ -129,6 +129,11 @@ CASES = {
         "uv sync --all-packages --all-extras && uv pip install -q pytest",
         f"cd libs/a && {PYTEST}",
     ),
+    "django with hashed static files": (
+        {"requirements.txt": "", "manage.py": "import django", "shop/tests.py": "TestCase", "shop/settings.py": "STORAGE = 'a.ManifestStaticFilesStorage'"},
+        f"{PIP} -r requirements.txt",
+        "python3 manage.py collectstatic --noinput && python3 manage.py test",
+    ),
     "django": (
         {"requirements/base.txt": "", "src/manage.py": "import django", "src/shop/tests.py": "TestCase"},
         f"{PIP} -r requirements/base.txt",

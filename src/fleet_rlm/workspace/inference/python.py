@@ -170,13 +170,20 @@ def _tools(folder: Folder, invocation: Invocation, jobs: Sequence[Job]) -> list[
 
 def _test_check(project: Folder, place: Folder, invocation: Invocation) -> Check:
     def check(chosen: Invocation, probe: str, fallback: Check | None = None) -> Check:
-        command = _with_venv(project, chosen.folder, *chosen.preparation, chosen.text)
+        command = _with_venv(project, chosen.folder, *(chosen.preparation or _static_files(chosen.folder)), chosen.text)
         return Check(TEST, command, chosen.origin, _with_venv(project, place, probe), place.path, PYTHON, fallback)
 
     if not invocation.is_pytest:
         return check(invocation, "command -v python3")
     plain = python_tests.with_unittest(place, invocation.origin)
     return check(invocation, _HAS_PYTEST, check(plain, "command -v python3") if plain else None)
+
+
+def _static_files(folder: Folder) -> list[str]:
+    """With a manifest storage, Django renders no template until the static files are collected."""
+    if "manage.py" in folder and folder.matching("^[^#]*ManifestStaticFilesStorage", "*settings*.py"):
+        return ["python3 manage.py collectstatic --noinput"]
+    return []
 
 
 def _with_venv(project: Folder, place: Folder, *commands: str) -> str:
