@@ -22,13 +22,13 @@ from support.repos import LIGHT, Repo
 from fleet_rlm import Feature, backends
 from fleet_rlm.domain.events import Replied, ToolCalled, ToolReturned
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.mission import Order
-from fleet_rlm.domain.progress import Standing
+from fleet_rlm.domain.mission import MissionConfig
+from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator import schedule
-from fleet_rlm.orchestrator.budget import with_call
 from fleet_rlm.runtime.config import load_settings
+from fleet_rlm.runtime.model.budget import with_call
 
 FEATURES, DONE, WORKERS, STEPS, SECONDS = 1000, 896, 8, 37, 20
 USED = Usage(input_tokens=9000, output_tokens=300, cost=0.03)
@@ -49,16 +49,16 @@ def work(store, first, last, pause=0.0):
     for start in range(first, last, WORKERS):
         ids = [f"feature-{n}" for n in range(start, min(last, start + WORKERS))]
         for step in range(STEPS):
-            with store.edit("m") as ledger:
+            with store.edit("m") as tx:
                 for id_ in ids:
                     if step == 0:
-                        schedule.show(ledger, ledger.track(id_), "running", attempts=1)
-                    ledger.standing = with_call(ledger.standing, USED)
-                    ledger.log(id_, Replied(step=step, text="I will look at the tests next.", usage=USED))
-                    ledger.log(id_, ToolCalled(step=step, tool="bash", args={"command": f"cat module_{step}.py"}))
-                    ledger.log(id_, ToolReturned(step=step, tool="bash", output="    value = compute(value)\n" * 150))
+                        schedule.set_status(tx, tx.row(id_), "running", attempts=1)
+                    tx.state = with_call(tx.state, USED)
+                    tx.log(id_, Replied(step=step, text="I will look at the tests next.", usage=USED))
+                    tx.log(id_, ToolCalled(step=step, tool="bash", args={"command": f"cat module_{step}.py"}))
+                    tx.log(id_, ToolReturned(step=step, tool="bash", output="    value = compute(value)\n" * 150))
                     if step == STEPS - 1:
-                        schedule.show(ledger, ledger.track(id_), "completed", **ending)
+                        schedule.set_status(tx, tx.row(id_), "completed", **ending)
             yield time.sleep(pause)
 
 
@@ -88,8 +88,8 @@ def measure(person, store):
     (writer := threading.Thread(target=list, args=(steps,))).start()
     person.page.evaluate(WATCH)
     person.page.get_by_label("Find a feature").focus()
-    with store.read("m") as ledger:
-        before, began = ledger.last_event, time.perf_counter()
+    with store.read("m") as tx:
+        before, began = tx.last_event, time.perf_counter()
     while (now := time.perf_counter()) < began + SECONDS:
         person.page.keyboard.press("Backspace" if len(delays) % 2 else "a")
         person.page.evaluate(PAINTED)
@@ -97,8 +97,8 @@ def measure(person, store):
         time.sleep(0.1)
     stop.set()
     writer.join()
-    with store.read("m") as ledger:
-        rate, seen = (ledger.last_event - before) / SECONDS, person.page.evaluate("seen")
+    with store.read("m") as tx:
+        rate, seen = (tx.last_event - before) / SECONDS, person.page.evaluate("seen")
     late = statistics.quantiles(delays, n=20)[-1]
     longest = max([0, *seen["tasks"]])
     print(f"At {rate:.0f} events a second: {seen['updates']} updates in {SECONDS} s, longest task {longest} ms")
@@ -109,15 +109,18 @@ def measure(person, store):
 
 def main():
     with bench(FLEET_RLM_TOKEN=TOKEN) as (_, folder):
-        repo, store = Repo(folder / "repo", LIGHT), backends.store(backends.machine(load_settings()))
+        repo, store = Repo(folder / "repo", LIGHT), backends.store(backends.app_context(load_settings()))
         base = repo.git("rev-parse", "HEAD")
         argv = [PROGRAM, "web", "--port", "0", "--no-open", "--root", folder]
-        with store.presence() as process:
-            order, standing = Order(repo=repo.path, base=base, sandbox="local"), Standing(tip=base, runner=process)
-            store.create("m", order, standing, schedule.lay_out(list(plan())))
+        with store.process_lease() as process:
+            order, mission_state = (
+                MissionConfig(repo=repo.path, base=base, sandbox="local"),
+                MissionState(tip=base, runner=process),
+            )
+            store.create("m", order, mission_state, schedule.build_graph(list(plan())))
             list(work(store, 0, DONE))
-            with store.read("m") as ledger:
-                print(f"{FEATURES:,} features, {ledger.last_event:,} events")
+            with store.read("m") as tx:
+                print(f"{FEATURES:,} features, {tx.last_event:,} events")
             with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as server, chromium() as browser:
                 try:
                     measure(Person(browser, port_of(server)), store)

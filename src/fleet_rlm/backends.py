@@ -5,43 +5,45 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.sandbox import Sandboxes
 from fleet_rlm.domain.store import Store
-from fleet_rlm.integrations.local.client import Resources
-from fleet_rlm.integrations.local.provider import LocalSandboxes
-from fleet_rlm.orchestrator.errand import Performer
-from fleet_rlm.orchestrator.grants import Grant
-from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.integrations.sandbox.client import Resources
+from fleet_rlm.integrations.sandbox.local.provider import LocalSandboxes
 from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime.grants import Grant
+from fleet_rlm.workers.protocol import Worker
 
 
-def machine(settings: Settings, tools: Sequence[Callable[..., Any]] = (), flags: Sequence[Grant] = ()) -> Machine:
-    return Machine(settings, tools, partial(_sandboxes, settings), _rounds, flags)
+def app_context(
+    settings: Settings, tools: Sequence[Callable[..., Any]] = (), flags: Sequence[Grant] = ()
+) -> AppContext:
+    return AppContext(settings, tools, partial(_sandboxes, settings), _rounds, flags)
 
 
-def _rounds(machine: Machine) -> Performer:
+def _rounds(app: AppContext) -> Worker:
     from fleet_rlm.refactor.feature import Rounds
 
-    return Rounds(machine)
+    return Rounds(app)
 
 
 def _sandboxes(settings: Settings, folder: Path, kind: str) -> Sandboxes:
     resources = Resources(settings.memory_mb, settings.processes)
     if kind != "daytona":
         return LocalSandboxes(settings.home, folder / "sandboxes", kind != "none", settings.network, resources)
-    from fleet_rlm.integrations.daytona.provider import DaytonaSandboxes, Hardware
+    from fleet_rlm.integrations.sandbox.daytona.provider import DaytonaSandboxes, Hardware
 
     hardware = Hardware(settings.daytona_image, settings.daytona_cpu, settings.daytona_disk_mb)
     return DaytonaSandboxes(settings.home, folder, hardware, settings.network, resources, settings.setup_credentials)
 
 
-def store(machine: Machine) -> Store:
+def store(app: AppContext) -> Store:
     from fleet_rlm.integrations.database.store import SqlStore
 
-    if url := machine.settings.database_url:
+    if url := app.settings.database_url:
         from fleet_rlm.integrations.database.postgres import Postgres
 
-        return SqlStore(Postgres(url.get_secret_value(), machine.settings.lease_seconds))
+        return SqlStore(Postgres(url.get_secret_value(), app.settings.lease_seconds))
     from fleet_rlm.integrations.database.sqlite import Sqlite
 
-    return SqlStore(Sqlite(machine.home / "fleet.db"))
+    return SqlStore(Sqlite(app.home / "fleet.db"))

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fleet_rlm import backends
 from fleet_rlm.chat.records import ChatRecords
+from fleet_rlm.commands import demo, gc, init, verify, volumes
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check
@@ -27,28 +28,16 @@ from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Limits, Mission
 from fleet_rlm.domain.overview import Dossier, Overview
 from fleet_rlm.domain.skill import Skill
-from fleet_rlm.domain.store import Ledger, Store
+from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.transcript import HandoffRecord, Transcript
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.orchestrator import (
-    browsing,
-    demo,
-    grants,
-    housekeeping,
-    ids,
-    judging,
-    orders,
-    overview,
-    people,
-    report,
-    results,
-    scaffolding,
-    status,
-)
-from fleet_rlm.orchestrator.orders import AnyPath, Features
-from fleet_rlm.runtime import config_writing
+from fleet_rlm.orchestrator import controls
+from fleet_rlm.orchestrator.start import ids, request
+from fleet_rlm.orchestrator.start.request import AnyPath, Features
+from fleet_rlm.orchestrator.views import overview, report, results, status
+from fleet_rlm.runtime import config_writing, grants
 from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.workspace import home_manifest
@@ -59,7 +48,7 @@ if TYPE_CHECKING:
     from fleet_rlm.chat.conversation import Conversation
     from fleet_rlm.evaluation.evaluations import Evaluations
     from fleet_rlm.orchestrator.background import Background
-    from fleet_rlm.orchestrator.lifecycle import Asker, Listener, Turn
+    from fleet_rlm.orchestrator.runner import Asker, Listener, MissionRunner
     from fleet_rlm.refactor.projects import Projects
 
 
@@ -81,7 +70,7 @@ class Fleet:
         `copy` and `env` lend ignored files and variables to every sandbox, as `--copy` and `--env` do.
         """
         self._given, self._settings = settings, load_settings(**settings)
-        self._machine = backends.machine(self._settings, tools, grants.from_flags(copy, env))
+        self._app = backends.app_context(self._settings, tools, grants.from_flags(copy, env))
         self._listener, self._asker, self._names_a_model = on_event, on_question, bool(settings.get("model"))
         self._running: Background | None = None
         self._lock = threading.Lock()
@@ -119,14 +108,16 @@ class Fleet:
         `limits` are named as the flags are: `workers`, `attempts`, `max_steps`, `max_tokens` and so on. Without `wait`
         it runs in the background, and the same call with the same `id` starts nothing new.
         """
-        plan, mission = orders.plan_of(features, task), ids.checked(ids.new_id() if id is None else id)
-        chosen, context = self._settings.limits(**limits), orders.absolute(context_paths)
-        wish = orders.Wish(plan, os.fspath(repo), ref, skill, chosen, push, context, batch_concurrency, record, replay)
+        plan, mission = request.plan_of(features, task), ids.checked(ids.new_id() if id is None else id)
+        chosen, context = self._settings.limits(**limits), request.absolute(context_paths)
+        mission_request = request.MissionRequest(
+            plan, os.fspath(repo), ref, skill, chosen, push, context, batch_concurrency, record, replay
+        )
         if wait:
-            order, plan, remote = wish.order(self._machine)
-            self._turn(mission).start(order, plan, remote)
+            config, plan, remote = mission_request.config(self._app)
+            self._runner(mission).start(config, plan, remote)
         else:
-            self._background.start(mission, wish)
+            self._background.start(mission, mission_request)
         return self.mission(mission)
 
     def plan(
@@ -146,21 +137,21 @@ class Fleet:
         stop: threading.Event | None = None,
     ) -> Draft:
         """Write a mission folder that `run` takes: from a goal, or from serial `features`, which get dependencies."""
-        from fleet_rlm.orchestrator import planning
+        from fleet_rlm.commands import plan
 
         if (goal is None) == (features is None):
             raise FleetError("Give either a goal, or a plan with --from FILE.")
         limits = self._settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-        given = orders.plan_of(features, None) if goal is None else goal
-        target = orders.absolute([folder or self._machine.home / "plans" / ids.new_id()])[0]
-        job = planning.Commission(given, os.fspath(repo), ref, orders.absolute(context_paths), target, limits)
-        return planning.plan(self._machine, job, on_question or self._asker, on_progress, stop or threading.Event())
+        given = request.plan_of(features, None) if goal is None else goal
+        target = request.absolute([folder or self._app.home / "plans" / ids.new_id()])[0]
+        job = plan.PlanRequest(given, os.fspath(repo), ref, request.absolute(context_paths), target, limits)
+        return plan.plan(self._app, job, on_question or self._asker, on_progress, stop or threading.Event())
 
     def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
-        orders.renew_loans(self._machine, self._store, ids.checked(id), limits)
+        request.renew_loans(self._app, self._store, ids.checked(id), limits)
         if wait:
-            self._turn(ids.checked(id)).resume(limits, push=push, new_model=self._names_a_model)
+            self._runner(ids.checked(id)).resume(limits, push=push, new_model=self._names_a_model)
         else:
             self._background.resume(ids.checked(id), limits, push=push, new_model=self._names_a_model)
         return self.mission(id)
@@ -182,23 +173,23 @@ class Fleet:
 
     def answer(self, id: str, text: str, *, question: str | None = None) -> Mission:
         """To a review, `accept` or the reason to reject. If no process runs the mission, `resume` then goes on."""
-        return self._edit(id, lambda ledger: people.answer(ledger, text, question))
+        return self._edit(id, lambda tx: controls.answer(tx, text, question))
 
     def retry(self, id: str, feature: str, *, note: str = "") -> Mission:
         """Give a failed feature its attempts anew. Its workers are shown the note."""
-        return self._edit(id, lambda ledger: people.retry(ledger, feature, note))
+        return self._edit(id, lambda tx: controls.retry(tx, feature, note))
 
     def skip(self, id: str, feature: str) -> Mission:
         """Go on without a feature. Those that depend on it no longer wait for it."""
-        return self._edit(id, lambda ledger: people.skip(ledger, feature))
+        return self._edit(id, lambda tx: controls.skip(tx, feature))
 
     def cancel(self, id: str) -> Mission:
         """End a mission for good, from any process. Once this returns, nothing more lands."""
-        return self._edit(id, people.cancel)
+        return self._edit(id, controls.cancel)
 
     def mission(self, id: str) -> Mission:
-        with self._store.read(ids.checked(id)) as ledger:
-            return status.view(ledger)
+        with self._store.read(ids.checked(id)) as tx:
+            return status.view(tx)
 
     def missions(self, *, limit: int | None = None, after: str | None = None) -> list[Mission]:
         """Newest first. `after` is the last id of the page before."""
@@ -206,13 +197,13 @@ class Fleet:
 
     def overview(self, id: str) -> Overview:
         """The mission with its specs, dependencies, workers' stints and last events, all as of one moment."""
-        with self._store.read(ids.checked(id)) as ledger:
-            return overview.of_mission(ledger)
+        with self._store.read(ids.checked(id)) as tx:
+            return overview.of_mission(tx)
 
     def dossier(self, id: str, feature: str) -> Dossier:
         """One feature or review, with its spec and its events."""
-        with self._store.read(ids.checked(id)) as ledger:
-            return overview.of_feature(ledger, encodable(feature))
+        with self._store.read(ids.checked(id)) as tx:
+            return overview.of_feature(tx, encodable(feature))
 
     def events(self, id: str, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
         """Those with an id above `after`. With `follow`, new ones too, for as long as a process runs the mission."""
@@ -220,13 +211,13 @@ class Fleet:
 
     def event_page(self, id: str, *, after: int = 0) -> EventPage:
         """Up to 1,000 of them, without waiting."""
-        with self._store.read(ids.checked(id)) as ledger:
-            return status.event_page(ledger, after)
+        with self._store.read(ids.checked(id)) as tx:
+            return status.event_page(tx, after)
 
     def handoffs(self, id: str) -> list[HandoffRecord]:
         """Of every attempt that ended with one, with its verdict."""
-        with self._store.read(ids.checked(id)) as ledger:
-            return list(status.handoffs(ledger))
+        with self._store.read(ids.checked(id)) as tx:
+            return list(status.handoffs(tx))
 
     def diff(self, id: str, feature: str | None = None) -> Diff:
         """All that has landed, or one feature's change, whether or not that has."""
@@ -238,8 +229,8 @@ class Fleet:
 
     def report(self, id: str) -> str:
         """Markdown for a pull request."""
-        with self._store.read(ids.checked(id)) as ledger:
-            return report.markdown(ledger)
+        with self._store.read(ids.checked(id)) as tx:
+            return report.markdown(tx)
 
     def export(self, id: str, folder: AnyPath) -> list[Path]:
         """Write its features and handoffs as a Factory mission folder."""
@@ -247,29 +238,29 @@ class Fleet:
 
     def transcript(self, id: str, feature: str | None = None) -> Transcript:
         """Each attempt's prompt, steps, handoff and verdict."""
-        with self._store.read(ids.checked(id)) as ledger:
-            return status.transcript(ledger, encodable(feature))
+        with self._store.read(ids.checked(id)) as tx:
+            return status.transcript(tx, encodable(feature))
 
     def worker(
         self, workers: int = 4, *, stop: threading.Event | None = None, on_note: Callable[[str], None] = lambda _: None
     ) -> None:
         """Work on the missions in the shared database, until `stop` is set or Ctrl-C is pressed."""
-        from fleet_rlm.orchestrator.joining import Helper
+        from fleet_rlm.orchestrator.dispatch.polling import RemoteWorker
 
         if not self._settings.database_url:
             raise FleetError("A worker joins through PostgreSQL. Set FLEET_RLM_DATABASE_URL to the missions' database.")
         if Limits().with_changes({"workers": workers}).workers < 1:
             raise FleetError("A worker with no slot would do nothing. Give --workers at least 1.")
-        helper, stop = Helper(self._machine, self._store, workers, on_note), stop or threading.Event()
+        helper, stop = RemoteWorker(self._app, self._store, workers, on_note), stop or threading.Event()
         interruptibly(lambda: helper.serve(stop), stop)
 
-    def gc(self, older_than: float = 30, *, dry_run: bool = False) -> housekeeping.Collected:
+    def gc(self, older_than: float = 30, *, dry_run: bool = False) -> gc.Collected:
         """Remove finished missions, chats and unused installs older than so many days, and what dead processes left."""
-        gone = housekeeping.collect(self._machine, self._store, older_than, dry_run=dry_run)
+        gone = gc.collect(self._app, self._store, older_than, dry_run=dry_run)
         chats = self.chats.idle(older_than * 86_400)
         for chat in () if dry_run else chats:
             self.chats.delete(chat)
-        return gone.but(chats=chats)
+        return gone.replace(chats=chats)
 
     def chat(
         self,
@@ -293,9 +284,7 @@ class Fleet:
             if id is None:
                 id = self.chats.create(None if repo is None else os.fspath(repo), ref).id
                 undo.callback(self.chats.delete, id)
-            opened = Conversation(
-                lambda: self._machine, self._store, ids.checked(id), self, max_steps, on_event, on_draft
-            )
+            opened = Conversation(lambda: self._app, self._store, ids.checked(id), self, max_steps, on_event, on_draft)
             undo.callback(opened.close)
             options.setdefault("model", self._settings.model if self._names_a_model else None)
             opened.configure(**options)
@@ -304,28 +293,28 @@ class Fleet:
 
     @cached_property
     def chats(self) -> ChatRecords:
-        return ChatRecords(self._machine, self._store.chats)
+        return ChatRecords(self._app, self._store.chats)
 
     @cached_property
     def refactor(self) -> "Projects":
         """Refactoring projects: `init`, `run`, `status`, `rounds`, `report` and `recent`."""
         from fleet_rlm.refactor.projects import Projects
 
-        return Projects(self._machine)
+        return Projects(self._app)
 
     @property
     def eval(self) -> "Evaluations":
         """Measuring and tuning skills: `mine`, `run` and `optimize`."""
         from fleet_rlm.evaluation.evaluations import Evaluations
 
-        machines = partial(backends.machine, tools=self._machine.tools, flags=self._machine.flags)
-        return Evaluations(self._machine, machines, backends.store)
+        machines = partial(backends.app_context, tools=self._app.tools, flags=self._app.flags)
+        return Evaluations(self._app, machines, backends.store)
 
     def skills(self, repo: AnyPath | None = None, ref: str = "HEAD") -> list[Skill]:
         """The packaged ones, the user's, and those of a repository if one is named."""
         if repo is None:
             return Skills().all()
-        repository, commit, _ = self._machine.locate(os.fspath(repo), ref)
+        repository, commit, _ = self._app.locate(os.fspath(repo), ref)
         return Skills(Tree(repository.git, commit)).all()
 
     def settings(self) -> dict[str, Any]:
@@ -344,9 +333,9 @@ class Fleet:
             if (new := config_writing.reloaded(self._settings, self._given)) == self._settings:
                 return
             self._settings = new
-            self._machine = backends.machine(self._settings, self._machine.tools, self._machine.flags)
+            self._app = backends.app_context(self._settings, self._app.tools, self._app.flags)
             if self._running:
-                self._running.machine = self._machine
+                self._running.app = self._app
             for made_from_the_old in ("chats", "refactor"):
                 vars(self).pop(made_from_the_old, None)
 
@@ -365,8 +354,8 @@ class Fleet:
         """Judge anyone's change, with no model. Without `head` it is the working tree, and `base` is then HEAD."""
         spec = feature if isinstance(feature, Feature | None) else Path(feature)
         claims, stop = handoff if isinstance(handoff, Handoff | None) else Path(handoff), stop or threading.Event()
-        return judging.judge(
-            self._machine, os.fspath(repo), (base, head), spec, claims, on_progress, coverage=coverage, stop=stop
+        return verify.judge(
+            self._app, os.fspath(repo), (base, head), spec, claims, on_progress, coverage=coverage, stop=stop
         )
 
     def ask(
@@ -381,48 +370,48 @@ class Fleet:
         stop: threading.Event | None = None,
     ) -> Answer:
         """Answer from documents or a repository, with quotations that are checked against them."""
-        from fleet_rlm.orchestrator import asking
+        from fleet_rlm.commands import ask
 
         limits = self._settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-        given = orders.absolute(paths)
-        return asking.ask(self._machine, encodable(question), given, limits, on_progress, stop or threading.Event())
+        given = request.absolute(paths)
+        return ask.ask(self._app, encodable(question), given, limits, on_progress, stop or threading.Event())
 
     def volumes(self) -> list[str]:
         """Those of the sandbox back end that the settings name."""
-        return browsing.names(self._machine)
+        return volumes.names(self._app)
 
     def volume_files(self, name: str, path: str = "", *, recursive: bool = True) -> list[VolumeFile]:
         """Unless `recursive`, folders are listed too, each with a slash at its end."""
-        with browsing.opened(self._machine, name) as volume:
+        with volumes.opened(self._app, name) as volume:
             return volume.files(path, recursive=recursive)
 
     def volume_read(self, name: str, path: str) -> bytes:
-        with browsing.opened(self._machine, name) as volume:
-            return browsing.read(volume, path)
+        with volumes.opened(self._app, name) as volume:
+            return volumes.read(volume, path)
 
     def volume_write(self, name: str, path: str, data: bytes, *, replace: bool = False) -> None:
-        with browsing.opened(self._machine, name, write=True) as volume:
-            browsing.write(volume, path, data, replace=replace)
+        with volumes.opened(self._app, name, write=True) as volume:
+            volumes.write(volume, path, data, replace=replace)
 
     def volume_delete(self, name: str, path: str) -> None:
-        with browsing.opened(self._machine, name, write=True) as volume:
+        with volumes.opened(self._app, name, write=True) as volume:
             volume.delete(path)
 
     def download(self, name: str, path: str, folder: AnyPath) -> list[Path]:
         """Copy a volume's file, or all below one of its folders, into a folder. Overwrites nothing."""
-        with browsing.opened(self._machine, name) as volume:
-            return browsing.download(volume, path, Path(folder))
+        with volumes.opened(self._app, name) as volume:
+            return volumes.download(volume, path, Path(folder))
 
     def daytona_smoke(self, repo: AnyPath, ref: str = "HEAD") -> Iterator[Check]:
         """Try each thing that a mission needs of Daytona, as far as the first that fails."""
-        from fleet_rlm.orchestrator import smoke
+        from fleet_rlm.commands import daytona_smoke
 
-        return smoke.steps(self._machine, os.fspath(repo), ref)
+        return daytona_smoke.steps(self._app, os.fspath(repo), ref)
 
     def demo(self, *, live: bool = False, wait: bool = True) -> Mission:
         """Run the example mission on a new repository in the home, with recorded replies unless `live`."""
         mission, store = ids.new_id("demo"), self._store
-        repository = demo.create_repository(self._machine.home / "demos" / mission)
+        repository = demo.create_repository(self._app.home / "demos" / mission)
         replay, usual = (None, {}) if live else (demo.RECORDING, Limits().model_dump())
         try:
             return self.run(demo.FEATURES, repo=repository.root, id=mission, replay=replay, wait=wait, **usual)
@@ -435,7 +424,7 @@ class Fleet:
 
         Returns each file, and whether it was written.
         """
-        return scaffolding.init(self._machine, os.fspath(repo), claude=claude, home=home)
+        return init.init(self._app, os.fspath(repo), claude=claude, home=home)
 
     def explore(
         self,
@@ -447,33 +436,33 @@ class Fleet:
         on_progress: Report = lambda _: None,
     ) -> Exploration:
         """Have a worker write a manifest, and prove it in a clean sandbox. It has no effect until `adopt`."""
-        from fleet_rlm.orchestrator import exploring
+        from fleet_rlm.commands import explore
 
         limits = self._settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-        online = backends.machine(self._settings.model_copy(update={"network": True}))
-        return exploring.explore(self._machine, online, os.fspath(repo), limits, on_progress)
+        online = backends.app_context(self._settings.model_copy(update={"network": True}))
+        return explore.explore(self._app, online, os.fspath(repo), limits, on_progress)
 
     def adopt(
         self, repo: AnyPath = ".", *, home: bool = False, on_note: Callable[[str], None] = lambda _: None
     ) -> Path:
         """Make the last draft of `explore` the repository's manifest, or keep it in the home. Returns its file."""
-        return scaffolding.adopt(self._machine, os.fspath(repo), on_note, home=home)
+        return init.adopt(self._app, os.fspath(repo), on_note, home=home)
 
     def doctor(self, repo: AnyPath = ".") -> Iterator[Check]:
         """Try git, any shared database, the model, the sandbox, the repository and its gates."""
-        from fleet_rlm.orchestrator import doctor
+        from fleet_rlm.commands import doctor
 
-        checks = doctor.examine(self._machine, os.fspath(repo), lambda: doctor.database(self._store))
+        checks = doctor.examine(self._app, os.fspath(repo), lambda: doctor.database(self._store))
         return home_manifest.named_in(checks, self._settings.home, os.fspath(repo))
 
-    def _turn(self, mission: str) -> "Turn":
-        from fleet_rlm.orchestrator.lifecycle import Turn
+    def _runner(self, mission: str) -> "MissionRunner":
+        from fleet_rlm.orchestrator.runner import MissionRunner
 
-        return Turn(self._machine, self._store, mission, self._listener, self._asker)
+        return MissionRunner(self._app, self._store, mission, self._listener, self._asker)
 
-    def _edit(self, id: str, change: Callable[[Ledger], None]) -> Mission:
-        with self._store.edit(ids.checked(id)) as ledger:
-            change(ledger)
+    def _edit(self, id: str, change: Callable[[MissionTransaction], None]) -> Mission:
+        with self._store.edit(ids.checked(id)) as tx:
+            change(tx)
         return self.mission(id)
 
     @property
@@ -481,9 +470,9 @@ class Fleet:
         from fleet_rlm.orchestrator.background import Background
 
         with self._lock:
-            self._running = self._running or Background(self._machine, self._store, self._listener)
+            self._running = self._running or Background(self._app, self._store, self._listener)
             return self._running
 
     @cached_property
     def _store(self) -> Store:
-        return backends.store(self._machine)
+        return backends.store(self._app)

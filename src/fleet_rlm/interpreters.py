@@ -27,8 +27,8 @@ class _OwnSandbox(SandboxInterpreter):
         batch_concurrency: int | None = None,
     ) -> None:
         """Nothing is started until it is needed. `timeout` is the seconds for each `execute`, less those in tools."""
-        self._machine = backends.machine(load_settings(batch_concurrency=batch_concurrency))
-        super().__init__(self._opened, timeout, self._machine.settings.batch_concurrency)
+        self._app = backends.app_context(load_settings(batch_concurrency=batch_concurrency))
+        super().__init__(self._opened, timeout, self._app.settings.batch_concurrency)
         self._repo, self._ref, self._volume = repo_url, repo_ref or "HEAD", volume_name
         self._context = [Path(it) for it in context_paths]
         self._box: Sandbox | None = None
@@ -57,16 +57,14 @@ class _OwnSandbox(SandboxInterpreter):
     def _opened(self) -> Sandbox:
         with self._opening, ExitStack() as stack:
             if self._box is None:
-                machine, folder = self._machine, stack.enter_context(self._machine.work_folder())
-                sandboxes = machine.sandboxes(folder, self._kind)
-                repository, commit, _ = (
-                    machine.locate(os.fspath(self._repo), self._ref) if self._repo else (None, "", None)
+                app, folder = self._app, stack.enter_context(self._app.work_folder())
+                sandboxes = app.sandboxes(folder, self._kind)
+                repository, commit, _ = app.locate(os.fspath(self._repo), self._ref) if self._repo else (None, "", None)
+                source, mounts = (
+                    app.source(folder, repository, commit),
+                    app.mounts(folder, self._volume, self._context),
                 )
-                source, fittings = (
-                    machine.source(folder, repository, commit),
-                    machine.fittings(folder, self._volume, self._context),
-                )
-                self._box = stack.enter_context(closing(sandboxes.open(source, Environment(), fittings)))
+                self._box = stack.enter_context(closing(sandboxes.open(source, Environment(), mounts)))
                 self._cleanup = stack.pop_all()
             return self._box
 

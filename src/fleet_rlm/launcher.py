@@ -10,9 +10,9 @@ from fleet_rlm import backends
 from fleet_rlm.domain.errors import FleetError, Pause
 from fleet_rlm.domain.refactoring import Launch
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.refactor.lab import opened
 from fleet_rlm.refactor.launches import STOP
 from fleet_rlm.refactor.project import Project, load
+from fleet_rlm.refactor.sandbox import opened
 from fleet_rlm.runtime.config import load_settings
 
 
@@ -20,9 +20,9 @@ def main(root: str, place: str, settings: str) -> None:
     folder, stop = Path(place), threading.Event()
     try:
         with opened(
-            backends.machine(load_settings(**json.loads(settings))), Project(Path(root)), stop, lambda _: None
-        ) as lab:
-            job = in_background(lambda: lab.perform(load(Launch, folder / "launch.json"), folder))
+            backends.app_context(load_settings(**json.loads(settings))), Project(Path(root)), stop, lambda _: None
+        ) as project_sandbox:
+            job = in_background(lambda: project_sandbox.perform(load(Launch, folder / "launch.json"), folder))
             while not wait([job], 0.5).done:
                 if (folder / STOP).exists() or not folder.exists():
                     stop.set()

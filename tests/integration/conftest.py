@@ -38,8 +38,8 @@ def back_end():
     with ExitStack() as stack:
 
         def make(kind="local", **settings):
-            machine = backends.machine(load_settings(**settings))
-            return machine.sandboxes(stack.enter_context(machine.work_folder()), kind)
+            app = backends.app_context(load_settings(**settings))
+            return app.sandboxes(stack.enter_context(app.work_folder()), kind)
 
         yield make
 

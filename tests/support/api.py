@@ -11,9 +11,9 @@ from websockets.sync.client import connect
 
 from fleet_rlm import Fleet
 from fleet_rlm.api.app import create_app
-from fleet_rlm.serving.desk import Desk
-from fleet_rlm.serving.guard import Guard
+from fleet_rlm.serving.auth import AuthMiddleware
 from fleet_rlm.serving.host import Server
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 TOKEN = "a-token-for-tests"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
@@ -64,15 +64,17 @@ class Socket:
 
 
 @contextmanager
-def serving(root, *, guard=lambda desk: Guard(create_app(desk), TOKEN, ["fleet.example"]), port=0, **settings):
-    desk = Desk(Fleet(**settings), root, lambda _: None)
-    server = Server(guard(desk), desk)
-    with socket.create_server(("127.0.0.1", port)) as listener, desk.open(), Api(listener.getsockname()[1]) as api:
+def serving(
+    root, *, guard=lambda scoped: AuthMiddleware(create_app(scoped), TOKEN, ["fleet.example"]), port=0, **settings
+):
+    scoped = ScopedFleet(Fleet(**settings), root, lambda _: None)
+    server = Server(guard(scoped), scoped)
+    with socket.create_server(("127.0.0.1", port)) as listener, scoped.open(), Api(listener.getsockname()[1]) as api:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:
             yield api
         finally:
-            desk.closing.set()
+            scoped.closing.set()
             server.should_exit = True
             thread.join()
 

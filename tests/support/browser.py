@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from fleet_rlm.serving.host import Opening
 from fleet_rlm.web.app import create_site
-from fleet_rlm.web.door import Door
+from fleet_rlm.web.cookie_auth import CookieAuth
 from support.api import TOKEN, serving
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -21,7 +21,9 @@ _WIDE, _NARROW = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
 def site(root, token=TOKEN, *, given=False, **options):
     return serving(
-        root, guard=lambda desk: Door(create_site(desk), Opening("", token, given, []), desk.home), **options
+        root,
+        guard=lambda scoped: CookieAuth(create_site(scoped), Opening("", token, given, []), scoped.home),
+        **options,
     )
 
 

@@ -21,8 +21,8 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from fleet_rlm.integrations import folders
-from fleet_rlm.integrations.local import accounts, bubblewrap, toolchains
-from fleet_rlm.integrations.local.layout import Layout, guest_command
+from fleet_rlm.integrations.sandbox.local import accounts, bubblewrap, toolchains
+from fleet_rlm.integrations.sandbox.local.layout import Layout, guest_command
 
 KEY = "dtn_test_0123456789"
 _NOW, _LATER, _HOME = "2026-01-01T00:00:00Z", "2999-01-01T00:00:00Z", Path("/home/daytona")

@@ -44,7 +44,7 @@ class Selection:
         if hasattr(self.config, "workeroutput"):
             self.config.workeroutput["left_out"] = self.left_out
             # The slow tests go first and the unit tests last, so that no core is left alone with a long one.
-            items.sort(key=lambda item: (item.path.parent.name == "unit", item not in slow))
+            items.sort(key=lambda item: ("unit" in item.path.relative_to(item.config.rootpath).parts, item not in slow))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node):

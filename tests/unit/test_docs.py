@@ -38,7 +38,7 @@ def test_every_setting_is_documented_and_no_other():
 
 
 def test_every_rule_has_a_row_and_no_other():
-    files = [*(ROOT / "src/fleet_rlm/verification/rules").glob("*.py"), ROOT / "src/fleet_rlm/orchestrator/judging.py"]
+    files = [*(ROOT / "src/fleet_rlm/verification/rules").glob("*.py"), ROOT / "src/fleet_rlm/commands/verify.py"]
     hyphenated = set(re.findall(r'"([a-z]+(?:-[a-z]+)+|secret|flaky)"', "".join(path.read_text() for path in files)))
     rows = re.findall(r"^\| `([a-z-]+)` \| (?:reject|review|note|error) ", page("verifier.md"), re.MULTILINE)
     assert set(rows) == (hyphenated | {CANNOT_RUN}) - {"test-by-test", "exit-code", "pre-commit", "merge-base"}

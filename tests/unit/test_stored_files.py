@@ -6,10 +6,10 @@ import pytest
 from support.stored import FOLDER
 
 from fleet_rlm.domain.evaluation import Trial
-from fleet_rlm.web.plans import Slip
+from fleet_rlm.web.plans import PendingPlan
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("files-*/*.json")), ids=lambda it: f"{it.parent.name}/{it.name}")
 def test_it_opens_whole(file):
-    stored, kind = json.loads(file.read_text()), {"plan": Slip, "trial": Trial}[file.stem]
+    stored, kind = json.loads(file.read_text()), {"plan": PendingPlan, "trial": Trial}[file.stem]
     assert kind.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored

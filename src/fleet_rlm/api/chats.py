@@ -32,34 +32,34 @@ async def chat(socket: WebSocket) -> None:
 
 
 @routes.get("/chats")
-def list_chats(desk: TheDesk, limit: Limit = 50, after: AfterId = None) -> ChatPage:
+def list_chats(scoped: TheDesk, limit: Limit = 50, after: AfterId = None) -> ChatPage:
     """The last to be used first."""
-    found = desk.fleet.chats.page(limit=limit + 1, after=after)
+    found = scoped.fleet.chats.page(limit=limit + 1, after=after)
     return ChatPage(chats=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
 
 
 @routes.get("/chats/{id}")
-def get_chat(id: requests.Id, desk: TheDesk) -> Chat:
-    return desk.fleet.chats.get(id)
+def get_chat(id: requests.Id, scoped: TheDesk) -> Chat:
+    return scoped.fleet.chats.get(id)
 
 
 @routes.delete("/chats/{id}", status_code=204)
-async def delete_chat(id: requests.Id, desk: TheDesk, request: Request) -> None:
+async def delete_chat(id: requests.Id, scoped: TheDesk, request: Request) -> None:
     """With its edits that have not landed."""
-    desk.allow(await run_in_threadpool(desk.fleet.chats.get, id))
+    scoped.allow(await run_in_threadpool(scoped.fleet.chats.get, id))
     await request.app.state.rooms.delete(id)
 
 
 @routes.get("/chats/{id}/diff")
-def get_chat_diff(id: requests.Id, desk: TheDesk) -> Diff:
+def get_chat_diff(id: requests.Id, scoped: TheDesk) -> Diff:
     """The edits that have not landed."""
-    return desk.fleet.chats.diff(id)
+    return scoped.fleet.chats.diff(id)
 
 
 @routes.get("/chats/{id}/diagnostics")
 def get_chat_diagnostics(
-    id: requests.Id, desk: TheDesk, limit: Limit = 50, after: Annotated[int, Query(ge=0, le=requests.MAX_NUMBER)] = 0
+    id: requests.Id, scoped: TheDesk, limit: Limit = 50, after: Annotated[int, Query(ge=0, le=requests.MAX_NUMBER)] = 0
 ) -> Diagnostics:
     """What each model call was sent, the tools that it was offered, and what came back."""
-    found = desk.fleet.chats.diagnostics(id, after=after, limit=limit + 1)
+    found = scoped.fleet.chats.diagnostics(id, after=after, limit=limit + 1)
     return Diagnostics(exchanges=found[:limit], next=after + limit if len(found) > limit else None)

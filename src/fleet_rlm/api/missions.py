@@ -37,50 +37,50 @@ class Handoffs(BaseModel):
 
 
 @routes.post("/missions", status_code=202)
-def start_mission(body: requests.StartMission, desk: TheDesk, request: Request, response: Response) -> Mission:
+def start_mission(body: requests.StartMission, scoped: TheDesk, request: Request, response: Response) -> Mission:
     """It runs in the background. The same request with the same id gives the same mission; another gives 409."""
-    mission = desk.start_mission(body)
+    mission = scoped.start_mission(body)
     response.headers["Location"] = f"{request.url.path}/{mission.id}"
     return mission
 
 
 @routes.get("/missions")
-def list_missions(desk: TheDesk, limit: Limit = 50, after: AfterId = None) -> MissionPage:
+def list_missions(scoped: TheDesk, limit: Limit = 50, after: AfterId = None) -> MissionPage:
     """Newest first."""
-    found = desk.fleet.missions(limit=limit + 1, after=after)
+    found = scoped.fleet.missions(limit=limit + 1, after=after)
     return MissionPage(missions=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
 
 
 @routes.get("/missions/{id}")
-async def get_mission(id: requests.Id, desk: TheDesk) -> Mission:
-    return await run_in_threadpool(desk.fleet.mission, id)  # A plain function would go to a thread twice.
+async def get_mission(id: requests.Id, scoped: TheDesk) -> Mission:
+    return await run_in_threadpool(scoped.fleet.mission, id)  # A plain function would go to a thread twice.
 
 
 @routes.post("/missions/{id}/cancel")
-def cancel_mission(id: requests.Id, desk: TheDesk) -> Mission:
+def cancel_mission(id: requests.Id, scoped: TheDesk) -> Mission:
     """For good. What has landed stays."""
-    return desk.steer(id, lambda fleet: fleet.cancel(id))
+    return scoped.steer(id, lambda fleet: fleet.cancel(id))
 
 
 @routes.post("/missions/{id}/resume", status_code=202)
-def resume_mission(id: requests.Id, desk: TheDesk, body: requests.Resume | None = None) -> Mission:
-    return desk.resume(id, (body or requests.Resume()).limits)
+def resume_mission(id: requests.Id, scoped: TheDesk, body: requests.Resume | None = None) -> Mission:
+    return scoped.resume(id, (body or requests.Resume()).limits)
 
 
 @routes.post("/missions/{id}/answer")
-def answer_question(id: requests.Id, body: requests.Reply, desk: TheDesk) -> Mission:
+def answer_question(id: requests.Id, body: requests.Reply, scoped: TheDesk) -> Mission:
     """The mission then goes on."""
-    return desk.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question))
+    return scoped.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question))
 
 
 @routes.post("/missions/{id}/retry")
-def retry_feature(id: requests.Id, body: requests.Retry, desk: TheDesk) -> Mission:
-    return desk.steer(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
+def retry_feature(id: requests.Id, body: requests.Retry, scoped: TheDesk) -> Mission:
+    return scoped.steer(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
 
 
 @routes.post("/missions/{id}/skip")
-def skip_feature(id: requests.Id, body: requests.Skip, desk: TheDesk) -> Mission:
-    return desk.steer(id, lambda fleet: fleet.skip(id, body.feature))
+def skip_feature(id: requests.Id, body: requests.Skip, scoped: TheDesk) -> Mission:
+    return scoped.steer(id, lambda fleet: fleet.skip(id, body.feature))
 
 
 @routes.get(
@@ -99,37 +99,37 @@ async def stream_events(
 
 
 @routes.get("/missions/{id}/handoffs")
-def list_handoffs(id: requests.Id, desk: TheDesk) -> Handoffs:
+def list_handoffs(id: requests.Id, scoped: TheDesk) -> Handoffs:
     """Of every attempt that ended with one, with its verdict."""
-    return Handoffs(handoffs=desk.fleet.handoffs(id))
+    return Handoffs(handoffs=scoped.fleet.handoffs(id))
 
 
 @routes.get("/missions/{id}/report")
-def get_report(id: requests.Id, desk: TheDesk) -> Report:
+def get_report(id: requests.Id, scoped: TheDesk) -> Report:
     """For a pull request: what is open, what landed, the evidence and the cost."""
-    return Report(markdown=desk.fleet.report(id))
+    return Report(markdown=scoped.fleet.report(id))
 
 
 @routes.get("/missions/{id}/diff")
-def get_diff(id: requests.Id, desk: TheDesk, feature: requests.Name | None = None) -> Diff:
+def get_diff(id: requests.Id, scoped: TheDesk, feature: requests.Name | None = None) -> Diff:
     """All that has landed, or one feature's change, whether or not that has."""
-    return desk.fleet.diff(id, feature)
+    return scoped.fleet.diff(id, feature)
 
 
 @routes.get("/missions/{id}/diagnostics")
-def get_diagnostics(id: requests.Id, desk: TheDesk, feature: requests.Name | None = None) -> Transcript:
+def get_diagnostics(id: requests.Id, scoped: TheDesk, feature: requests.Name | None = None) -> Transcript:
     """What each worker was sent, and what each of its steps got back."""
-    return desk.fleet.transcript(id, feature)
+    return scoped.fleet.transcript(id, feature)
 
 
 @routes.get("/missions/{id}/bundle", response_class=Response, responses=file_of(_BUNDLE))
 def get_bundle(
-    id: requests.Id, desk: TheDesk, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
+    id: requests.Id, scoped: TheDesk, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
 ) -> StreamingResponse:
     """The branch, for `git fetch FILE fleet/ID:fleet/ID`."""
-    desk.allow(desk.fleet.mission(id))
+    scoped.allow(scoped.fleet.mission(id))
     with tempfile.TemporaryDirectory() as folder:
-        desk.fleet.bundle(id, path := Path(folder, "bundle"), thin=thin)
+        scoped.fleet.bundle(id, path := Path(folder, "bundle"), thin=thin)
         size, file = path.stat().st_size, path.open("rb")
 
     def parts() -> Iterator[bytes]:

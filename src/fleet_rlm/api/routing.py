@@ -10,8 +10,8 @@ from starlette.requests import HTTPConnection
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.formats.source import decode, parse_json
 from fleet_rlm.serving import requests
-from fleet_rlm.serving.desk import Desk
 from fleet_rlm.serving.errors import Error
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 _ERRORS = {
     400: "It is well formed, and cannot be done.",
@@ -26,12 +26,12 @@ _ERRORS = {
 }
 
 
-async def _desk(connection: HTTPConnection) -> Desk:
-    desk: Desk = connection.app.state.desk
-    return desk
+async def _scoped(connection: HTTPConnection) -> ScopedFleet:
+    scoped: ScopedFleet = connection.app.state.scoped
+    return scoped
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheDesk = Annotated[ScopedFleet, Depends(_scoped)]
 Limit = Annotated[int, Query(ge=1, le=200)]
 AfterId = Annotated[requests.Id | None, Query(description="The `next` of the page before.")]
 

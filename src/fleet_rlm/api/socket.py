@@ -10,18 +10,18 @@ from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, ValidationError
 
 from fleet_rlm.api import frames
-from fleet_rlm.api.rooms import Room, Rooms
+from fleet_rlm.api.open_chats import ChatRegistry, OpenChat
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError
 from fleet_rlm.formats.source import decode, parse_json
+from fleet_rlm.serving.auth import TOO_FAST, Bucket
 from fleet_rlm.serving.errors import BUG, Error, status_of
-from fleet_rlm.serving.guard import TOO_FAST, Bucket
 
 
 class Socket:
-    def __init__(self, socket: WebSocket, rooms: Rooms) -> None:
+    def __init__(self, socket: WebSocket, rooms: ChatRegistry) -> None:
         self._socket, self._rooms, self._bucket = socket, rooms, Bucket()
-        self._room: Room | None = None
+        self._room: OpenChat | None = None
         self._wake, self._unsent = asyncio.Event(), deque[BaseModel](maxlen=100)
         self._seen, self._drafted = 0, (0, "")
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from fleet_rlm.domain.errors import BusyError, FleetError
-from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 MAX_STREAMS = 500
 TICK, HEARTBEAT = 0.05, 15
@@ -24,8 +24,8 @@ class _Batch(NamedTuple):
 
 
 class Streams:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._open = desk, 0
+    def __init__(self, scoped: ScopedFleet) -> None:
+        self._scoped, self._open = scoped, 0
         self._looks: dict[tuple[str, int], asyncio.Task[_Batch]] = {}
 
     async def stream(self, mission: str, after: int, *, follow: bool) -> AsyncIterator[bytes]:
@@ -42,7 +42,7 @@ class Streams:
                 if batch.text or time.monotonic() - spoke > HEARTBEAT:
                     spoke = time.monotonic()
                     yield batch.text or b": alive\n\n"
-                if batch.is_last or (batch.is_current and not follow) or self._desk.closing.is_set():
+                if batch.is_last or (batch.is_current and not follow) or self._scoped.closing.is_set():
                     return
                 key = mission, batch.last
                 if key not in self._looks:
@@ -66,7 +66,7 @@ class Streams:
             del self._looks[mission, after]
 
     def _read(self, mission: str, after: int) -> _Batch:
-        page = self._desk.fleet.event_page(mission, after=after)
+        page = self._scoped.fleet.event_page(mission, after=after)
         text = "".join(f"id: {it.id}\ndata: {_on_one_line(it.model_dump_json())}\n\n" for it in page.events)
         return _Batch(text.encode(), page.events[-1].id if page.events else after, page.is_current, page.is_last)
 

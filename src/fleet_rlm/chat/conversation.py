@@ -7,10 +7,11 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.chat import edits, tools
-from fleet_rlm.chat.journal import Journal, Listener
-from fleet_rlm.chat.turn import Turn, cut_short
-from fleet_rlm.chat.workroom import Workroom
+from fleet_rlm.chat.turn import ChatTurn, cut_short
+from fleet_rlm.chat.workspace import ChatWorkspace
+from fleet_rlm.chat.writer import ChatWriter, Listener
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.chat import MAX_MESSAGE, Chat, ClientTool, Landing, TurnEnded, UserSaid
 from fleet_rlm.domain.errors import ConflictError, FleetError, Pause
@@ -22,12 +23,12 @@ from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.orchestrator import models, orders
-from fleet_rlm.orchestrator.machine import Machine
+from fleet_rlm.orchestrator.start import request
 from fleet_rlm.runtime.agent.agent import FleetAgent
-from fleet_rlm.runtime.agent.driver import as_text
+from fleet_rlm.runtime.agent.react_adapter import as_text
 from fleet_rlm.runtime.agent.signatures import RLMReActChatSignature
 from fleet_rlm.runtime.agent.tool import AgentTool
+from fleet_rlm.runtime.model import resolve
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
@@ -43,7 +44,7 @@ class Conversation:
 
     def __init__(
         self,
-        machines: Callable[[], Machine],
+        machines: Callable[[], AppContext],
         store: Store,
         id: str,
         missions: tools.Missions,
@@ -52,22 +53,22 @@ class Conversation:
         on_draft: Callable[[str], None],
     ) -> None:
         """`machines` gives the machine as the settings are now, so that a corrected key reaches an open chat."""
-        self._machines, machine = machines, machines()
-        self.id, self._machine, self._max_steps, self._on_draft = id, machine, max_steps, on_draft
+        self._machines, app = machines, machines()
+        self.id, self._app, self._max_steps, self._on_draft = id, app, max_steps, on_draft
         self._stop, self._busy, self._missions = threading.Event(), threading.Lock(), missions
         self._model: LiveModel | None = None
-        self._is_closed, self._connected_on = False, machine
+        self._is_closed, self._connected_on = False, app
         with ExitStack() as stack:
-            self._journal = journal = Journal(store.chats, id, stack.enter_context(store.presence()), on_event)
-            self._room = Workroom(machine, stack.enter_context(machine.work_folder()), journal, self._stop)
-            stack.callback(self._room.leave)
-            if journal.chat.status == "running":
+            self._writer = writer = ChatWriter(store.chats, id, stack.enter_context(store.process_lease()), on_event)
+            self._workspace = ChatWorkspace(app, stack.enter_context(app.work_folder()), writer, self._stop)
+            stack.callback(self._workspace.leave)
+            if writer.chat.status == "running":
                 gone = TurnEnded(
-                    status="interrupted", reason="The process that ran it is gone.", usage=journal.chat.usage
+                    status="interrupted", reason="The process that ran it is gone.", usage=writer.chat.usage
                 )
-                journal.write(gone, status="idle")
-            if journal.state.snapshot or journal.state.pending:
-                journal.tell_model(notes.RESTARTED)
+                writer.write(gone, status="idle")
+            if writer.state.snapshot or writer.state.pending:
+                writer.tell_model(notes.RESTARTED)
             self._cleanup = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -78,21 +79,21 @@ class Conversation:
 
     @property
     def chat(self) -> Chat:
-        return self._journal.chat
+        return self._writer.chat
 
     def send(self, text: str) -> TurnEnded:
         """Take a turn. If the agent has asked a question, this is the answer; a client's pending call is dropped."""
         if not 0 < len(text := encodable(text.strip())) <= MAX_MESSAGE:
             raise FleetError(f"A message must have 1 to {MAX_MESSAGE:,} characters. Give long texts as context paths.")
         with self._alone():
-            journal, model, state = self._journal, self._live(), self._journal.state
+            writer, model, state = self._writer, self._live(), self._writer.state
             if (call := state.chat.pending_tool_call) and call.name == "ask_user":
-                journal.write(UserSaid(text=text), results=(*state.results, text), status="running", **_NOT_WAITING)
+                writer.write(UserSaid(text=text), results=(*state.results, text), status="running", **_NOT_WAITING)
                 return self._turn(model)
             left = cut_short(state.pending, state.results, prompts.MOVED_ON)
-            journal.write(
+            writer.write(
                 UserSaid(text=text),
-                steps=[*journal.steps, *left, Step(reply=Reply(), message=prompts.message(state.news, text))],
+                steps=[*writer.steps, *left, Step(reply=Reply(), message=prompts.message(state.news, text))],
                 opening=state.opening or self._opening(),
                 title=state.chat.title or one_line(text, 80),
                 status="running",
@@ -106,24 +107,24 @@ class Conversation:
     def tool_result(self, tool_call_id: str, result: object, *, is_error: bool = False) -> TurnEnded:
         """Go on with the turn that waits for this call."""
         with self._alone():
-            journal, call = self._journal, self.chat.pending_tool_call
+            writer, call = self._writer, self.chat.pending_tool_call
             if call is None or call.id != tool_call_id:
                 waits = f"It waits for {call.id!r}." if call else "It waits for none."
                 raise ConflictError(f"Chat {self.id} does not wait for a call {one_line(tool_call_id, 80)!r}. {waits}")
             model, text = self._live(), "Error: " * is_error + as_text(result)
-            returned = ToolReturned(step=len(journal.steps) + 1, tool=call.name, output=text)
-            journal.write(returned, results=(*journal.state.results, text), status="running", **_NOT_WAITING)
+            returned = ToolReturned(step=len(writer.steps) + 1, tool=call.name, output=text)
+            writer.write(returned, results=(*writer.state.results, text), status="running", **_NOT_WAITING)
             return self._turn(model)
 
     def drop_call(self) -> None:
         """End a turn that waits for a result, without one."""
         with self._alone():
-            journal, state = self._journal, self._journal.state
+            writer, state = self._writer, self._writer.state
             if not state.chat.pending_tool_call:
                 raise ConflictError(f"Chat {self.id} is idle, so there is nothing to cancel.")
             ended = TurnEnded(status="interrupted", reason="The call was cancelled.", usage=state.chat.usage)
-            steps = [*journal.steps, *cut_short(state.pending, state.results, prompts.STOPPED)]
-            journal.write(ended, steps=steps, status="idle", pending=None, results=(), **_NOT_WAITING)
+            steps = [*writer.steps, *cut_short(state.pending, state.results, prompts.STOPPED)]
+            writer.write(ended, steps=steps, status="idle", pending=None, results=(), **_NOT_WAITING)
 
     def stop(self) -> None:
         """End what it is doing. Edits so far are kept."""
@@ -134,27 +135,27 @@ class Conversation:
         self,
         *,
         model: str | None = None,
-        context_paths: Sequence[orders.AnyPath] | None = None,
+        context_paths: Sequence[request.AnyPath] | None = None,
         batch_concurrency: int | None = None,
         client_tools: Sequence[ClientTool | Mapping[str, Any]] | None = None,
     ) -> None:
         """None leaves a thing as it is."""
         changes: dict[str, Any] = {}
         with self._alone():
-            journal = self._journal
+            writer = self._writer
             if batch_concurrency is not None:
-                changes["batch_concurrency"] = orders.checked_concurrency(batch_concurrency)
+                changes["batch_concurrency"] = request.checked_concurrency(batch_concurrency)
             if client_tools is not None:
                 changes["tools"] = self._checked(client_tools)
-            if context_paths is not None and (paths := orders.absolute(context_paths)) != self.chat.context_paths:
+            if context_paths is not None and (paths := request.absolute(context_paths)) != self.chat.context_paths:
                 staging.gather(paths)
                 changes["context_paths"] = paths
             if model:
                 self._connect(model)
-            journal.write(**changes)
+            writer.write(**changes)
             if "context_paths" in changes:
-                self._room.close()
-                journal.tell_model(prompts.staged(*self._room.staged()))
+                self._workspace.close()
+                writer.tell_model(prompts.staged(*self._workspace.staged()))
 
     def model(self) -> str:
         """Raises `FleetError` if none is set up. Calls nothing."""
@@ -162,25 +163,25 @@ class Conversation:
 
     def paths(self) -> list[str]:
         """Of the files that it started with."""
-        return list(self._room.mirror.tree(self._journal.state.start).entries)
+        return list(self._workspace.mirror.tree(self._writer.state.start).entries)
 
     def skills(self) -> list[Skill]:
-        return self._room.skills.all()
+        return self._workspace.skills.all()
 
     def use_skill(self, name: str) -> None:
         """The model is given its procedure with the next message, and the verifier its limits."""
         with self._alone():
-            state, skill = self._journal.state, self._room.skills.get(name)
-            self._journal.write(skills=(*state.skills, name), news=(*state.news, prompts.procedure(skill)))
+            state, skill = self._writer.state, self._workspace.skills.get(name)
+            self._writer.write(skills=(*state.skills, name), news=(*state.news, prompts.procedure(skill)))
 
     def verify(self) -> Verdict:
         with self._alone():
-            return self._stoppable(lambda: edits.verify(self._journal, self._room))
+            return self._stoppable(lambda: edits.verify(self._writer, self._workspace))
 
     def land(self, message: str = "", *, accept: bool = False) -> Landing:
         """Verify the edits, and commit them to the chat's branch. With `accept`, `needs-review` lands too."""
         with self._alone():
-            return self._stoppable(lambda: edits.land(self._journal, self._room, encodable(message), accept=accept))
+            return self._stoppable(lambda: edits.land(self._writer, self._workspace, encodable(message), accept=accept))
 
     def close(self) -> None:
         while not self._busy.acquire(timeout=0.05):
@@ -211,16 +212,16 @@ class Conversation:
 
     def _turn(self, model: LiveModel) -> TurnEnded:
         offered = [
-            *with_builtin_tools(self._machine.tools),
-            *tools.mission_tools(self._missions, self._journal.state, self._stop),
+            *with_builtin_tools(self._app.tools),
+            *tools.mission_tools(self._missions, self._writer.state, self._stop),
         ]
         signature = RLMReActChatSignature.with_instructions(prompts.INSTRUCTIONS)
         agent = FleetAgent([*offered, *map(tools.client_tool, self.chat.tools)], self._max_steps, signature=signature)
         try:
-            return self._stoppable(lambda: Turn(self._journal, self._room, model, self._on_draft).take(agent))
+            return self._stoppable(lambda: ChatTurn(self._writer, self._workspace, model, self._on_draft).take(agent))
         except Exception as error:
             with suppress(FleetError):
-                self._journal.write(TurnEnded(status="failed", reason=encodable(str(error))), status="idle")
+                self._writer.write(TurnEnded(status="failed", reason=encodable(str(error))), status="idle")
             raise
 
     def _live(self) -> LiveModel:
@@ -228,22 +229,22 @@ class Conversation:
 
     def _connect(self, name: str | None) -> LiveModel:
         """A chat keeps its model unless told otherwise, as a mission does."""
-        state, settings = self._journal.state, (machine := self._machines()).settings
+        state, settings = self._writer.state, (app := self._machines()).settings
         if name:
             settings = settings.model_copy(update={"model": name})
         elif state.chat.model:
-            settings = models.as_before(settings, state.chat.model, state.chat.api_base)
-        model = models.live(settings, Limits(), self._machine.pace).stopped_by(self._stop, self._journal.report)
+            settings = resolve.as_before(settings, state.chat.model, state.chat.api_base)
+        model = resolve.live(settings, Limits(), self._app.rate_limiter).stopped_by(self._stop, self._writer.report)
         if model.endpoint.model != state.chat.model:
-            base = models.storable(settings.api_base)
-            self._journal.write(model=model.endpoint.model, api_base=base, model_since=len(self._journal.steps))
-        self._model, self._connected_on = model, machine
+            base = resolve.storable(settings.api_base)
+            self._writer.write(model=model.endpoint.model, api_base=base, model_since=len(self._writer.steps))
+        self._model, self._connected_on = model, app
         return model
 
     def _opening(self) -> str:
-        room, network = self._room, self._machine.settings.network or self.chat.sandbox == "none"
+        workspace, network = self._workspace, self._app.settings.network or self.chat.sandbox == "none"
         return prompts.opening(
-            room.mirror.tree(self._journal.state.start), room.verifier.gates, self.skills(), network=network
+            workspace.mirror.tree(self._writer.state.start), workspace.verifier.gates, self.skills(), network=network
         )
 
     def _checked(self, declared: Sequence[ClientTool | Mapping[str, Any]]) -> tuple[ClientTool, ...]:
@@ -251,5 +252,5 @@ class Conversation:
             given = tuple(ClientTool.model_validate(encodable(it)) for it in declared)
         except ValidationError as error:
             raise FleetError(f"Bad tool: {explain(error)}. Correct it.") from None
-        tools.check(given, {AgentTool.of(it).name or "" for it in with_builtin_tools(self._machine.tools)})
+        tools.check(given, {AgentTool.of(it).name or "" for it in with_builtin_tools(self._app.tools)})
         return given

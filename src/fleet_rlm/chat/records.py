@@ -4,28 +4,29 @@ import secrets
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from fleet_rlm.chat import journal
+from fleet_rlm.app_context import AppContext, empty_repository
+from fleet_rlm.chat import writer
 from fleet_rlm.domain.chat import Chat, ChatEvent, ChatState, Exchange
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.mission import branch_of
 from fleet_rlm.domain.store import Chats
 from fleet_rlm.integrations import folders
-from fleet_rlm.orchestrator import ids, landing
-from fleet_rlm.orchestrator.machine import Machine, empty_repository
+from fleet_rlm.orchestrator.merge import landing
+from fleet_rlm.orchestrator.start import ids
 from fleet_rlm.workspace import diffs
 from fleet_rlm.workspace.repository import Repository
 
 
 class ChatRecords:
-    def __init__(self, machine: Machine, chats: Chats) -> None:
-        self._machine, self._chats = machine, chats
+    def __init__(self, app: AppContext, chats: Chats) -> None:
+        self._app, self._chats = app, chats
 
     def create(self, repo: str | None, ref: str) -> Chat:
         """Without a repository, it gets an empty one of its own."""
-        machine, id_ = self._machine, f"chat-{secrets.token_hex(4)}"
+        app, id_ = self._app, f"chat-{secrets.token_hex(4)}"
         repository, base, remote = (
-            (*empty_repository(machine.home / "chats" / id_), None) if repo is None else machine.locate(repo, ref)
+            (*empty_repository(app.home / "chats" / id_), None) if repo is None else app.locate(repo, ref)
         )
         chat = Chat(
             id=id_,
@@ -33,16 +34,16 @@ class ChatRecords:
             url=remote.url if remote else None,
             base=base,
             branch=branch_of(id_),
-            sandbox=machine.settings.sandbox,
+            sandbox=app.settings.sandbox,
             created_at=datetime.now(UTC),
         )
-        volume = (machine.settings.volume or "chat") if repo is None else machine.volume_for(repository, remote)
+        volume = (app.settings.volume or "chat") if repo is None else app.volume_for(repository, remote)
         self._chats.create(ChatState(chat=chat, start=base, volume=volume))
         return chat
 
     def get(self, id: str) -> Chat:
-        with self._chats.read(ids.checked(id)) as ledger:
-            return journal.view(ledger)
+        with self._chats.read(ids.checked(id)) as tx:
+            return writer.view(tx)
 
     def page(self, *, limit: int | None = None, after: str | None = None) -> list[Chat]:
         """The last to be used first. `after` is the last id of the page before."""
@@ -50,8 +51,8 @@ class ChatRecords:
 
     def events(self, id: str, *, after: int = 0) -> Iterator[ChatEvent]:
         while True:
-            with self._chats.read(ids.checked(id)) as ledger:
-                page = ledger.events(after)
+            with self._chats.read(ids.checked(id)) as tx:
+                page = tx.events(after)
             if not page:
                 return
             yield from page
@@ -59,31 +60,31 @@ class ChatRecords:
 
     def diagnostics(self, id: str, *, after: int = 0, limit: int = 50) -> tuple[Exchange, ...]:
         """What each model call sent and got back, less the first `after` calls."""
-        with self._chats.read(ids.checked(id)) as ledger:
-            return tuple(ledger.exchanges(after, limit))
+        with self._chats.read(ids.checked(id)) as tx:
+            return tuple(tx.exchanges(after, limit))
 
     def diff(self, id: str) -> Diff:
         """The edits that have not landed."""
-        with self._chats.read(ids.checked(id)) as ledger:
-            state = journal.with_pack(ledger)
+        with self._chats.read(ids.checked(id)) as tx:
+            state = writer.with_pack(tx)
         if state.snapshot is None:
             return Diff(base=state.start)
         return diffs.diff(Repository.at(state.chat.repo), state.start, state.snapshot.tree, state.snapshot.pack)
 
     def delete(self, id: str) -> None:
         """What has landed stays."""
-        with self._chats.read(ids.checked(id)) as ledger:
-            if ledger.is_held:
+        with self._chats.read(ids.checked(id)) as tx:
+            if tx.is_held:
                 raise ConflictError(f"Chat {id} is open. Leave it first.")
         self._chats.delete(id)
-        if ledger.state.start != ledger.state.chat.base:
-            Repository(ledger.state.chat.repo).forget(landing.backup_ref(id))
-        if ledger.state.start == ledger.state.chat.base:
-            folders.remove(self._machine.home / "chats" / id)
+        if tx.state.start != tx.state.chat.base:
+            Repository(tx.state.chat.repo).forget(landing.backup_ref(id))
+        if tx.state.start == tx.state.chat.base:
+            folders.remove(self._app.home / "chats" / id)
 
     def idle(self, seconds: float) -> tuple[str, ...]:
         def is_open(id_: str) -> bool:
-            with self._chats.read(id_) as ledger:
-                return ledger.is_held
+            with self._chats.read(id_) as tx:
+                return tx.is_held
 
         return tuple(it for it in self._chats.ids(seconds) if not is_open(it))

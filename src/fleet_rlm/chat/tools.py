@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Protocol
 from dspy.lm15 import FunctionTool
 from pydantic import Field
 
-from fleet_rlm.domain.base import Document
+from fleet_rlm.domain.base import FactoryModel
 from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ChatState, ClientTool
 from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.feature import Kind
@@ -24,12 +24,12 @@ MAX_WAIT, MAX_SCHEMA = 600, 20_000
 MISSION_TOOLS = ("start_mission", "follow_mission")
 
 
-class Handover(BaseException):
+class AwaitingClient(BaseException):
     """The result of this call has to come from the client."""
 
 
 def hand_over(*_: object, **__: object) -> NoReturn:
-    raise Handover
+    raise AwaitingClient
 
 
 class Missions(Protocol):
@@ -49,7 +49,7 @@ class Missions(Protocol):
     def mission(self, id: str) -> Mission: ...
 
 
-class Spec(Document):
+class Spec(FactoryModel):
     id: str
     description: str = Field(description="Whole in itself: the worker does not see this conversation.")
     expected_behavior: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ class _Declared(AgentTool):
     def _invoke(self, args: dict[str, Any], context: object) -> Any:
         if missing := [name for name in self.parameters.get("required", ()) if name not in args]:
             return f"Error: bad arguments: {', '.join(missing)} must be given."
-        raise Handover
+        raise AwaitingClient
 
 
 def client_tool(tool: ClientTool) -> AgentTool:

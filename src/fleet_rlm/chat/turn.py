@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fleet_rlm.chat.journal import Journal
-from fleet_rlm.chat.tools import MISSION_TOOLS, Handover, hand_over
-from fleet_rlm.chat.workroom import Workroom
+from fleet_rlm.chat.tools import MISSION_TOOLS, AwaitingClient, hand_over
+from fleet_rlm.chat.workspace import ChatWorkspace
+from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.chat import Exchange, OfferedTool, Sent, TurnEnded
 from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause
-from fleet_rlm.domain.events import Happening, Note, Replied
+from fleet_rlm.domain.events import EventData, Note, Replied
 from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.runtime.agent.agent import FleetAgent
-from fleet_rlm.runtime.agent.dialogue import Dialogue, draft
-from fleet_rlm.runtime.agent.driver import Stopped
+from fleet_rlm.runtime.agent.chat_adapter import ChatAdapter, draft
+from fleet_rlm.runtime.agent.react_adapter import Stopped
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import chat as prompts
@@ -29,24 +29,26 @@ def cut_short(reply: Reply | None, results: Sequence[str], why: str) -> list[Ste
     return [Step(reply=reply, results=(*results, *[why] * (len(reply.calls) - len(results))))] if reply else []
 
 
-class Turn:
+class ChatTurn:
     """It is the agent's `Host`, and its `Model`, so as to note what each call sent and got back."""
 
-    def __init__(self, journal: Journal, room: Workroom, model: LiveModel, on_draft: Callable[[str], None]) -> None:
-        self._journal, self._room, self._model, self._stop = journal, room, model, model.stop
+    def __init__(
+        self, writer: ChatWriter, workspace: ChatWorkspace, model: LiveModel, on_draft: Callable[[str], None]
+    ) -> None:
+        self._writer, self._workspace, self._model, self._stop = writer, workspace, model, model.stop
         self._streamed = model.streamed_to(lambda stream: on_draft(draft(stream)))
         self.context_tokens, self._counting = model.context_tokens, threading.Lock()
-        self._news = journal.state.news
+        self._news = writer.state.news
         """It goes with the step that is taken up, and is kept until that is stored: the step may pause again."""
 
     def take(self, agent: FleetAgent) -> TurnEnded:
-        journal = self._journal
-        dialogue = Dialogue(self, self, self._report, journal.steps, journal.state.window)
-        dialogue.take_up(journal.state.pending, journal.state.results, prompts.message(self._news, "").strip())
+        writer = self._writer
+        dialogue = ChatAdapter(self, self, self._report, writer.steps, writer.state.window)
+        dialogue.resume_turn(writer.state.pending, writer.state.results, prompts.message(self._news, "").strip())
         changes: dict[str, Any] = {"status": "idle", "pending": None, "results": ()}
         try:
-            ended = TurnEnded(status="completed", response=dialogue.answer(agent, journal.state.opening))
-        except Handover:
+            ended = TurnEnded(status="completed", response=dialogue.answer(agent, writer.state.opening))
+        except AwaitingClient:
             assert dialogue.reply
             call = dialogue.reply.calls[len(dialogue.results)]
             waiting = {"pending_tool_call_id": call.id, "pending_tool_call": call}
@@ -55,12 +57,14 @@ class Turn:
         except (Pause, Stopped, FleetError) as error:
             changes["steps"] = [*dialogue.steps, *cut_short(dialogue.reply, dialogue.results, prompts.STOPPED)]
             ended = TurnEnded(status="interrupted" if isinstance(error, Interrupted) else "failed", reason=_why(error))
-        journal.write(ended := ended.but(usage=journal.chat.usage), **changes)
+        writer.write(ended := ended.replace(usage=writer.chat.usage), **changes)
         return ended
 
     def complete(self, prompt: Prompt) -> Reply:
-        others = self._journal.state.model_since - (prompt.number - len(prompt.steps))
-        steps = [it.but(reply=it.reply.but(sealed=None)) if n < others else it for n, it in enumerate(prompt.steps)]
+        others = self._writer.state.model_since - (prompt.number - len(prompt.steps))
+        steps = [
+            it.replace(reply=it.reply.replace(sealed=None)) if n < others else it for n, it in enumerate(prompt.steps)
+        ]
         began, reply, fault = time.monotonic(), None, None
         try:
             return (reply := self._streamed.complete(replace(prompt, steps=steps)))
@@ -79,33 +83,33 @@ class Turn:
                 tools=tuple(offered),
                 sent=tuple(_since_last_reply(prompt)),
                 steps_shown=len(prompt.steps),
-                reply=reply and reply.but(sealed=None),
+                reply=reply and reply.replace(sealed=None),
                 error=fault,
                 seconds=time.monotonic() - began,
             )
-            self._journal.add_exchange(exchange)
+            self._writer.add_exchange(exchange)
 
     def before_reply(self) -> None:
         if self._stop.is_set():
             raise Interrupted
 
     def after_reply(self, step: int, reply: Reply) -> None:
-        self._journal.write(
-            Replied(step=step, text=reply.text, usage=reply.usage), usage=self._journal.chat.usage + reply.usage
+        self._writer.write(
+            Replied(step=step, text=reply.text, usage=reply.usage), usage=self._writer.chat.usage + reply.usage
         )
 
     def after_step(self, steps: Sequence[Step], window: Window) -> None:
-        news, self._news = tuple(it for it in self._journal.state.news if it not in self._news), ()
-        self._journal.write(steps=steps, window=window, pending=None, results=(), news=news)
+        news, self._news = tuple(it for it in self._writer.state.news if it not in self._news), ()
+        self._writer.write(steps=steps, window=window, pending=None, results=(), news=news)
 
     def run_tool(self, name: str, invoke: Callable[[ToolContext], Any]) -> Any:
         self.before_reply()
         no_sandbox: Any = None
-        if name == "submit" or name in MISSION_TOOLS or any(it.name == name for it in self._journal.chat.tools):
-            went = name in MISSION_TOOLS and self._room.make_way()
+        if name == "submit" or name in MISSION_TOOLS or any(it.name == name for it in self._writer.chat.tools):
+            went = name in MISSION_TOOLS and self._workspace.release()
             return f"{invoke(no_sandbox)}\n{notes.RESTARTED}" if went else invoke(no_sandbox)
         try:
-            return self._room.run_tool(invoke, hand_over, self._call_for_tool)
+            return self._workspace.run_tool(invoke, hand_over, self._call_for_tool)
         except FleetError as error:  # ReAct would show it to the model, as if the tool had raised it.
             raise Outage(str(error)) from None
 
@@ -116,12 +120,12 @@ class Turn:
         self.before_reply()
         reply = self._model.complete(prompt)
         with self._counting:
-            self._journal.write(usage=self._journal.chat.usage + reply.usage)
+            self._writer.write(usage=self._writer.chat.usage + reply.usage)
         return reply
 
-    def _report(self, happening: Happening) -> None:
-        if isinstance(happening, Note) or getattr(happening, "tool", "") != "submit":
-            self._journal.report(happening)
+    def _report(self, data: EventData) -> None:
+        if isinstance(data, Note) or getattr(data, "tool", "") != "submit":
+            self._writer.report(data)
 
 
 def _why(error: BaseException) -> str:

@@ -19,7 +19,7 @@ from fleet_rlm.cli.terminal import console, hanging, plain
 from fleet_rlm.cli.timeline import Timeline
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
-from fleet_rlm.domain.events import Checking, Event, Happening, Note
+from fleet_rlm.domain.events import Checking, Event, EventData, Note
 from fleet_rlm.domain.mission import Mission, Question
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.fleet import Fleet
@@ -59,9 +59,9 @@ def drive(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) ->
 def verify(options: dict[str, Any], settings: dict[str, Any], as_json: bool, as_markdown: bool) -> NoReturn:
     errors = console(stderr=True)
 
-    def show(happening: Happening) -> None:
-        if isinstance(happening, Checking | Note):
-            text = happening.text if isinstance(happening, Note) else f"{happening.what}: {happening.command}"
+    def show(data: EventData) -> None:
+        if isinstance(data, Checking | Note):
+            text = data.text if isinstance(data, Note) else f"{data.what}: {data.command}"
             errors.print(plain(one_line(text, 300), "dim"))
 
     with guarded(as_json):

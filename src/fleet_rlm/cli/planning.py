@@ -19,7 +19,7 @@ from fleet_rlm.cli.terminal import console, hanging, plain, spend
 from fleet_rlm.cli.timeline import call_text
 from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
-from fleet_rlm.domain.events import Checking, Happening, Note, Report, ToolCalled
+from fleet_rlm.domain.events import Checking, EventData, Note, Report, ToolCalled
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.fleet import Fleet
 
@@ -58,14 +58,14 @@ def approved(goal: str, yes: bool, options: dict[str, Any], settings: dict[str, 
 def narrator(note_style: str) -> Report:
     errors = console(stderr=True)
 
-    def show(happening: Happening) -> None:
-        match happening:
+    def show(data: EventData) -> None:
+        match data:
             case ToolCalled():
-                errors.print(plain(f"{happening.step:>3}  {call_text(happening, errors.width - 6)}", "dim"))
+                errors.print(plain(f"{data.step:>3}  {call_text(data, errors.width - 6)}", "dim"))
             case Checking():
-                errors.print(plain(one_line(f"{happening.what}: {happening.command}", 300), "blue"))
+                errors.print(plain(one_line(f"{data.what}: {data.command}", 300), "blue"))
             case Note():
-                errors.print(plain(happening.text, note_style))
+                errors.print(plain(data.text, note_style))
 
     return show
 

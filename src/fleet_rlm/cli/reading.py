@@ -7,7 +7,7 @@ from rich.text import Text
 
 from fleet_rlm.cli.actions import guarded, print_json
 from fleet_rlm.cli.terminal import console, hanging, plain, spend
-from fleet_rlm.domain.events import Happening, Note, Replied, ToolCalled
+from fleet_rlm.domain.events import EventData, Note, Replied, ToolCalled
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.fleet import Fleet
@@ -17,16 +17,16 @@ from fleet_rlm.workspace.volumes import MAX_LISTED
 def ask(question: str, paths: tuple[str, ...], limits: dict[str, Any], as_json: bool, **settings: Any) -> NoReturn:
     errors, out, used = console(stderr=True), console(), Usage()
 
-    def show(happening: Happening) -> None:
+    def show(data: EventData) -> None:
         nonlocal used
-        match happening:
+        match data:
             case Replied():
-                used += happening.usage
-                status.update(Text(f"{count(happening.step, 'model call')}, {spend(used)}", "dim"))
+                used += data.usage
+                status.update(Text(f"{count(data.step, 'model call')}, {spend(used)}", "dim"))
             case ToolCalled():
-                errors.print(plain(f"{happening.step:>3}  {one_line(happening.args['code'], errors.width - 6)}", "dim"))
+                errors.print(plain(f"{data.step:>3}  {one_line(data.args['code'], errors.width - 6)}", "dim"))
             case Note():
-                errors.print(plain(happening.text, "dim"))
+                errors.print(plain(data.text, "dim"))
 
     with guarded(as_json):
         with errors.status(Text("working", "dim")) as status:

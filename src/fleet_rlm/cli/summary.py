@@ -14,7 +14,7 @@ from fleet_rlm.cli.terminal import STYLES, hanging, plain, spend
 from fleet_rlm.cli.timeline import findings_text
 from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.text import count, one_line
-from fleet_rlm.orchestrator import landing
+from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.workspace.repository import Repository
 
 _MARKS = {"completed": "✓", "failed": "✗", "waiting": "?", "running": "▸"}

@@ -7,16 +7,28 @@ from pydantic.alias_generators import to_camel
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True, json_schema_serialization_defaults_required=True)
+    """An immutable model. An alias is the name under which a field is stored."""
 
-    def but(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
+    model_config = ConfigDict(
+        frozen=True,
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        json_schema_serialization_defaults_required=True,
+    )
+
+    def replace(self, **changes: object) -> Self:
+        """Return a copy with these fields changed. Pydantic checks each name and value."""
+        if unknown := changes.keys() - type(self).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}.")
+        checked = self.model_validate(self.__dict__ | changes)
+        return self.model_copy(update={name: getattr(checked, name) for name in changes})
 
 
-class Document(Frozen):
+class FactoryModel(Frozen):
     """Part of a feature or a handoff. Unknown fields are kept, and null means absent."""
 
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, extra="allow")
+    model_config = ConfigDict(alias_generator=to_camel, extra="allow")
 
     @model_validator(mode="before")
     @classmethod

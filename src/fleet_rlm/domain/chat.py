@@ -50,14 +50,14 @@ class Landing(Frozen):
     """None if the verdict kept it from landing."""
 
 
-ChatHappening = UserSaid | TurnEnded | Landing | Note | Replied | ToolCalled | ToolReturned | Checking | Judged
+ChatEventData = UserSaid | TurnEnded | Landing | Note | Replied | ToolCalled | ToolReturned | Checking | Judged
 
 
 class ChatEvent(Frozen):
     id: int
     time: datetime
     chat: str
-    data: Annotated[ChatHappening, Field(discriminator="kind")]
+    data: Annotated[ChatEventData, Field(discriminator="kind")]
 
 
 class OfferedTool(Frozen):

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from pydantic import Field
 
-from fleet_rlm.domain.base import Document, Frozen
+from fleet_rlm.domain.base import FactoryModel, Frozen
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.feature import Feature, Kind
 from fleet_rlm.domain.step import Usage
 
 
-class Dependency(Document):
+class Dependency(FactoryModel):
     id: str
     depends_on: tuple[str, ...] = Field(description="The features that must land first. [] if none.")
 

@@ -80,8 +80,8 @@ class Judged(Frozen):
     verdict: Verdict
 
 
-Happening = Note | MissionChanged | FeatureChanged | Replied | ToolCalled | ToolReturned | Checking | Judged
-Report = Callable[[Happening], None]
+EventData = Note | MissionChanged | FeatureChanged | Replied | ToolCalled | ToolReturned | Checking | Judged
+Report = Callable[[EventData], None]
 
 
 class Event(Frozen):
@@ -89,7 +89,7 @@ class Event(Frozen):
     time: datetime
     mission: str
     feature: str | None
-    data: Annotated[Happening, Field(discriminator="kind")]
+    data: Annotated[EventData, Field(discriminator="kind")]
 
 
 class EventPage(Frozen):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from fleet_rlm.domain.base import Document, Lines, Prose
+from fleet_rlm.domain.base import FactoryModel, Lines, Prose
 from fleet_rlm.domain.errors import FleetError
 
 MAX_FEATURES = 10_000
@@ -21,7 +21,7 @@ _CLOSED: dict[str, Literal["completed", "cancelled"]] = {
 }
 
 
-class Feature(Document):
+class Feature(FactoryModel):
     id: str
     description: Prose
     skill_name: str | None = None

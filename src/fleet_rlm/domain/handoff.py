@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from fleet_rlm.domain.base import Document, Lines, Prose
+from fleet_rlm.domain.base import FactoryModel, Lines, Prose
 
 
 def _bare(field: str) -> BeforeValidator:
@@ -13,46 +13,46 @@ def _bare(field: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {field: value} if isinstance(value, str) else value)
 
 
-class CommandRun(Document):
+class CommandRun(FactoryModel):
     command: str = Field(description="Exactly as it was run.")
     exit_code: int
     observation: Prose = ""
 
 
-class InteractiveCheck(Document):
+class InteractiveCheck(FactoryModel):
     action: str
     observed: Prose = ""
 
 
-class Verification(Document):
+class Verification(FactoryModel):
     commands_run: tuple[CommandRun, ...] = ()
     interactive_checks: tuple[Annotated[InteractiveCheck, _bare("action")], ...] = ()
 
 
-class AddedCase(Document):
+class AddedCase(FactoryModel):
     name: str = Field(description="As the test runner names it.")
     verifies: Prose = ""
 
 
-class AddedFile(Document):
+class AddedFile(FactoryModel):
     file: str
     cases: tuple[Annotated[AddedCase, _bare("name")], ...] = ()
 
 
-class ClaimedTests(Document):
+class ClaimedTests(FactoryModel):
     added: tuple[AddedFile, ...] = ()
     changed_on_purpose: Lines = Field(
         (), description="Names of existing tests that had to change or go.", exclude_if=lambda it: not it
     )
 
 
-class DiscoveredIssue(Document):
+class DiscoveredIssue(FactoryModel):
     description: Prose
     severity: str = Field("non_blocking", description="blocking, non_blocking or suggestion.")
     suggested_fix: Prose = ""
 
 
-class Handoff(Document):
+class Handoff(FactoryModel):
     salient_summary: Prose = Field(min_length=1, description="What was done and how it was checked, in 1-4 sentences.")
     what_was_implemented: Prose = ""
     what_was_left_undone: Prose = Field("", description="Empty if nothing.")

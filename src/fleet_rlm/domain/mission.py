@@ -11,7 +11,7 @@ from fleet_rlm.domain.base import Frozen, explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import DEFAULT_SKILL
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.review import Mandate, Mode, Opinion
+from fleet_rlm.domain.review import Mode, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.verdict import Finding, Verdict
 
@@ -67,7 +67,7 @@ class Loan(Frozen):
     """Whether the name is enough to read it again. A spelled-out value, or a line of the config file, may be gone."""
 
 
-class Order(Frozen):
+class MissionConfig(Frozen):
     """What the user chose at the start. It holds no secret, since it is stored."""
 
     repo: Path
@@ -127,7 +127,7 @@ class FeatureState(Frozen):
     """A ref in the user's repository that holds its last change, if that did not land."""
 
 
-class Review(Mandate):
+class Review(ReviewSpec):
     id: str
     milestone: str | None
     status: FeatureStatus

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.mission import FeatureState, MissionStatus, Question
-from fleet_rlm.domain.review import Item, Mandate, Opinion
+from fleet_rlm.domain.review import Item, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
 
 Phase = Literal["queued", "held", "ended", "landing", "asking", "closed"]
@@ -19,7 +19,7 @@ class Links(Frozen):
     dependants: tuple[str, ...] = ()
 
 
-class Track(Frozen):
+class FeatureRow(Frozen):
     """Where one feature is."""
 
     state: FeatureState
@@ -29,9 +29,9 @@ class Track(Frozen):
     needs: int = 0
     """How many of its dependencies have yet to land."""
     phase: Phase = "queued"
-    holder: str | None = None
+    owner: str | None = Field(default=None, alias="holder")
     """The process that works on it."""
-    turn: int = 0
+    fencing_token: int = Field(default=0, alias="turn")
     """Rises with each claim, and so fences out every earlier holder."""
     failures: int = 0
     conflicts: int = 0
@@ -42,7 +42,7 @@ class Track(Frozen):
     question: Question | None = None
 
     milestone: str = ""
-    mandate: Mandate | None = None
+    review_spec: ReviewSpec | None = Field(default=None, alias="mandate")
     """Set where it is no feature, but a look at some. It is scheduled, stored and resumed as they are."""
     opinion: Opinion | None = None
     added: tuple[str, ...] = ()
@@ -72,7 +72,9 @@ class Track(Frozen):
     def group(self) -> str:
         """Those of one group are looked at once none of them is at work."""
         return (
-            f"arbiter {self.id}" if self.mandate and self.mandate.role == "arbiter" else f"milestone {self.milestone}"
+            f"arbiter {self.id}"
+            if self.review_spec and self.review_spec.role == "arbiter"
+            else f"milestone {self.milestone}"
         )
 
     @property
@@ -98,10 +100,10 @@ class Track(Frozen):
     def attention(self) -> int:
         if self.phase != "closed":
             return IDLE if self.state.status == "blocked" else AT_WORK
-        return DUE if self.loose_ends or (not self.handled and (self.mandate or self.state.commit)) else IDLE
+        return DUE if self.loose_ends or (not self.handled and (self.review_spec or self.state.commit)) else IDLE
 
 
-class Standing(Frozen):
+class MissionState(Frozen):
     """Where a mission is."""
 
     status: MissionStatus = "running"

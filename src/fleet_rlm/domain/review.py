@@ -21,7 +21,7 @@ class Item(Frozen):
     kind: Literal["assertion", "step", "issue", "undone", "failure"]
 
 
-class Mandate(Frozen):
+class ReviewSpec(Frozen):
     role: Role
     subjects: tuple[str, ...]
     """Features."""

@@ -1,4 +1,4 @@
-"""What every sandbox back end offers. `tests/integration/test_sandbox_conformance.py` holds them to it."""
+"""What every sandbox back end offers. One conformance suite holds them all to it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -124,7 +124,7 @@ class Installation:
 
 
 @dataclass(frozen=True)
-class Fittings:
+class Mounts:
     """What a worker's sandbox has, and the verifier's never does."""
 
     volume: str | None = None
@@ -135,7 +135,7 @@ class Fittings:
 
 
 @dataclass(frozen=True)
-class Waiter:
+class WaitContext:
     """Whoever waits for a sandbox."""
 
     stop: Event = field(default_factory=Event)
@@ -146,7 +146,7 @@ class Sandboxes(Protocol):
     """A back end."""
 
     @property
-    def are_scarce(self) -> bool:
+    def has_quota(self) -> bool:
         """Whether there is a quota. Then nobody may hold one sandbox while waiting for another."""
 
     @property
@@ -154,7 +154,11 @@ class Sandboxes(Protocol):
         """Whether a server in one sandbox is apart from those in others and on the host."""
 
     def open(
-        self, source: Source, environment: Environment, fittings: Fittings | None = None, waiter: Waiter | None = None
+        self,
+        source: Source,
+        environment: Environment,
+        mounts: Mounts | None = None,
+        wait_context: WaitContext | None = None,
     ) -> Sandbox: ...
 
     def volumes(self) -> list[str]: ...
@@ -172,7 +176,7 @@ class Sandboxes(Protocol):
         """Changes whenever the same command on the same files could give another result."""
 
     def install(
-        self, source: Source, environment: Environment, command: str, *, credentials: bool, waiter: Waiter
+        self, source: Source, environment: Environment, command: str, *, credentials: bool, wait_context: WaitContext
     ) -> Result:
         """Run a command with the network and the user's index settings; on success, keep what it installed."""
 

@@ -23,4 +23,4 @@ class Skill:
 
     def applied_to(self, feature: Feature) -> Feature:
         kind = feature.kind or (None if self.kind == "any" else self.kind)
-        return feature.but(skill_name=self.name, off_limits=(*feature.off_limits, *self.off_limits), kind=kind)
+        return feature.replace(skill_name=self.name, off_limits=(*feature.off_limits, *self.off_limits), kind=kind)

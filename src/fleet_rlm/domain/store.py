@@ -4,31 +4,31 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from fleet_rlm.domain.attachments import PlanAttachments
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.chat import ChatEvent, ChatHappening, ChatState, Exchange
-from fleet_rlm.domain.events import Event, Happening
+from fleet_rlm.domain.chat import ChatEvent, ChatEventData, ChatState, Exchange
+from fleet_rlm.domain.events import Event, EventData
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import MissionStatus, Order
-from fleet_rlm.domain.papers import Papers
-from fleet_rlm.domain.progress import Links, Phase, Standing, Track
+from fleet_rlm.domain.mission import MissionConfig, MissionStatus
+from fleet_rlm.domain.progress import FeatureRow, Links, MissionState, Phase
 from fleet_rlm.domain.step import Step
 
 
-class Ledger(Protocol):
+class MissionTransaction(Protocol):
     """One mission, within one transaction."""
 
     mission: str
     now: float
     """By the database's clock, the only one that machines share."""
     created_at: float
-    standing: Standing
-    order: Order
+    state: MissionState
+    config: MissionConfig
     last_event: int
 
     def update(self, **changes: object) -> None:
         """Change the standing."""
 
-    def log(self, feature: str | None, data: Happening) -> None:
+    def log(self, feature: str | None, data: EventData) -> None:
         """Ids rise by one, in the order of commits, so a reader that asks for later ones misses none."""
 
     def events(self, after: int) -> list[Event]:
@@ -46,25 +46,25 @@ class Ledger(Protocol):
 
     def links(self, feature: str) -> Links: ...
 
-    def track(self, feature: str) -> Track: ...
+    def row(self, feature: str) -> FeatureRow: ...
 
-    def tracks(self, group: str | None = None) -> list[Track]:
+    def rows(self, group: str | None = None) -> list[FeatureRow]:
         """In the plan's order."""
 
-    def quiet_groups(self) -> list[str]:
+    def groups_ready_for_review(self) -> list[str]:
         """Those in which something is due and nothing is at work."""
 
-    def add(self, spec: Feature, links: Links, track: Track) -> Track:
+    def add(self, spec: Feature, links: Links, row: FeatureRow) -> FeatureRow:
         """At the end of the plan, under the first free id that begins with the spec's."""
 
     def link(self, feature: str, links: Links) -> None: ...
 
-    def papers(self) -> Papers: ...
+    def attachments(self) -> PlanAttachments: ...
 
-    def due(self, phase: Phase, limit: int | None = None) -> list[Track]:
+    def due(self, phase: Phase, limit: int | None = None) -> list[FeatureRow]:
         """Those in a phase that need no other feature, longest chain first."""
 
-    def put(self, track: Track) -> None: ...
+    def put(self, row: FeatureRow) -> None: ...
 
     def attempt(self, feature: str, number: int) -> Attempt | None: ...
 
@@ -86,7 +86,7 @@ class Ledger(Protocol):
     def alive(self, processes: Iterable[str | None]) -> set[str]: ...
 
 
-class ChatLedger(Protocol):
+class ChatTransaction(Protocol):
     """One chat, within one transaction."""
 
     state: ChatState
@@ -103,7 +103,7 @@ class ChatLedger(Protocol):
     def add_steps(self, history: Sequence[Step]) -> None:
         """Those of the whole history that are not yet stored."""
 
-    def log(self, data: ChatHappening) -> ChatEvent: ...
+    def log(self, data: ChatEventData) -> ChatEvent: ...
 
     def events(self, after: int) -> list[ChatEvent]:
         """A page of them."""
@@ -117,9 +117,9 @@ class ChatLedger(Protocol):
 class Chats(Protocol):
     def create(self, state: ChatState) -> None: ...
 
-    def read(self, chat: str) -> AbstractContextManager[ChatLedger]: ...
+    def read(self, chat: str) -> AbstractContextManager[ChatTransaction]: ...
 
-    def edit(self, chat: str) -> AbstractContextManager[ChatLedger]: ...
+    def edit(self, chat: str) -> AbstractContextManager[ChatTransaction]: ...
 
     def delete(self, chat: str) -> None: ...
 
@@ -138,16 +138,16 @@ class Store(Protocol):
     def create(
         self,
         mission: str,
-        order: Order,
-        standing: Standing,
-        plan: Sequence[tuple[Feature, Links, Track]],
-        papers: Papers | None = None,
+        config: MissionConfig,
+        mission_state: MissionState,
+        plan: Sequence[tuple[Feature, Links, FeatureRow]],
+        attachments: PlanAttachments | None = None,
     ) -> None: ...
 
-    def read(self, mission: str) -> AbstractContextManager[Ledger]:
+    def read(self, mission: str) -> AbstractContextManager[MissionTransaction]:
         """As it was at one moment. It holds up no writer."""
 
-    def edit(self, mission: str) -> AbstractContextManager[Ledger]:
+    def edit(self, mission: str) -> AbstractContextManager[MissionTransaction]:
         """One at a time for a mission, across all processes. Nothing is kept if the block raises."""
 
     def delete(self, mission: str) -> None: ...
@@ -155,7 +155,7 @@ class Store(Protocol):
     def ids(self, *statuses: MissionStatus, idle_for: float | None = None) -> list[str]:
         """Newest first; all of them, or those with a status that have not changed for so many seconds."""
 
-    def presence(self, *, worker: bool = False) -> AbstractContextManager[str]:
+    def process_lease(self, *, worker: bool = False) -> AbstractContextManager[str]:
         """A new process id, which counts as alive until the block or the process ends."""
 
     def has_workers(self) -> bool:

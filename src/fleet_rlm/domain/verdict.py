@@ -71,7 +71,7 @@ class Verdict(Frozen):
         known, findings = set(accepted), []
         for finding in self.findings:
             if finding.severity == "review" and finding.tests and known.issuperset(finding.tests):
-                finding = finding.but(severity="note", message=f"{finding.message} A person has accepted that.")
+                finding = finding.replace(severity="note", message=f"{finding.message} A person has accepted that.")
             findings.append(finding)
         judged = self.of(findings)
-        return self.but(verdict=judged.verdict, findings=judged.findings)
+        return self.replace(verdict=judged.verdict, findings=judged.findings)

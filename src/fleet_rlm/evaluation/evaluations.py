@@ -8,20 +8,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.evaluation import Evaluation, Mined, Task, Tuning
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import DEFAULT_SKILL
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.threads import interruptibly
-from fleet_rlm.evaluation import entrants, mining, scores
-from fleet_rlm.evaluation.arena import Arena, claimed
-from fleet_rlm.evaluation.entrants import Entrant
+from fleet_rlm.evaluation import candidates, mining, scores
+from fleet_rlm.evaluation.candidates import Candidate
+from fleet_rlm.evaluation.runner import TrialRunner, claimed
 from fleet_rlm.formats.tasks import read_tasks
-from fleet_rlm.orchestrator import models, orders
-from fleet_rlm.orchestrator.machine import Machine
-from fleet_rlm.orchestrator.orders import AnyPath
+from fleet_rlm.orchestrator.start import request
+from fleet_rlm.orchestrator.start.request import AnyPath
 from fleet_rlm.runtime.config import Settings, config_folder
+from fleet_rlm.runtime.model import resolve
 from fleet_rlm.runtime.skills import PACKAGED, Skills
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Tree
@@ -32,9 +33,9 @@ Teller = Callable[[str], None]
 
 class Evaluations:
     def __init__(
-        self, machine: Machine, machines: Callable[[Settings], Machine], stores: Callable[[Machine], Store]
+        self, app: AppContext, machines: Callable[[Settings], AppContext], stores: Callable[[AppContext], Store]
     ) -> None:
-        self._machine, self._machines, self._stores = machine, machines, stores
+        self._app, self._machines, self._stores = app, machines, stores
 
     def mine(
         self,
@@ -49,9 +50,9 @@ class Evaluations:
         """Write up to `limit` tasks from the latest `commits` commits. It needs no model."""
         if min(limit, commits) < 1:
             raise FleetError("--limit and --commits must be at least 1.")
-        file, stop = orders.absolute([out])[0], threading.Event()
+        file, stop = request.absolute([out])[0], threading.Event()
         place, limits = (os.fspath(repo), ref), (limit, commits)
-        return _stoppable(lambda: mining.mine(self._machine, place, file, limits, stop, on_note), stop)
+        return _stoppable(lambda: mining.mine(self._app, place, file, limits, stop, on_note), stop)
 
     def run(
         self,
@@ -66,24 +67,24 @@ class Evaluations:
         **limits: float | None,
     ) -> Evaluation:
         """Each skill with each model on each task. `limits` are `workers`, `max_steps`, `max_tokens` and `max_cost`."""
-        with self._opened(tasks, skills, models, repos, out, limit, limits, on_note) as (arena, field, chosen):
+        with self._opened(tasks, skills, models, repos, out, limit, limits, on_note) as (runner, field, chosen):
             reason = None
 
             def work() -> None:
                 nonlocal reason
                 try:
-                    arena.run([(entrant, task) for task in chosen for entrant in field])
+                    runner.run([(candidate, task) for task in chosen for candidate in field])
                 except BudgetSpent as spent:
                     reason = str(spent)
 
-            _stoppable(work, arena.stop)
+            _stoppable(work, runner.stop)
             return Evaluation(
                 status="waiting" if reason else "completed",
                 reason=reason,
-                folder=arena.folder,
+                folder=runner.folder,
                 tasks=len(chosen),
-                usage=arena.purse.usage,
-                scores=tuple(scores.score(arena, it, chosen) for it in field),
+                usage=runner.purse.usage,
+                scores=tuple(scores.score(runner, it, chosen) for it in field),
             )
 
     def optimize(
@@ -102,13 +103,13 @@ class Evaluations:
         """`author` is the model that writes the proposals. `limits` are those of `run`."""
         from fleet_rlm.evaluation import tuning
 
-        with self._opened(tasks, [skill], (), repos, out, limit, limits, on_note) as (arena, (old,), chosen):
-            writer = models.live(self._settings(author), arena.limits, self._machine.pace)
-            writer = writer.stopped_by(arena.stop, lambda it: on_note(it.text) if isinstance(it, Note) else None)
-            beside = (arena.places[chosen[0].instance_id].root / old.skill.place).parent
-            if beside.is_relative_to(PACKAGED) or beside.is_relative_to(self._machine.home):
+        with self._opened(tasks, [skill], (), repos, out, limit, limits, on_note) as (runner, (old,), chosen):
+            writer = resolve.live(self._settings(author), runner.limits, self._app.rate_limiter)
+            writer = writer.stopped_by(runner.stop, lambda it: on_note(it.text) if isinstance(it, Note) else None)
+            beside = (runner.places[chosen[0].instance_id].root / old.skill.place).parent
+            if beside.is_relative_to(PACKAGED) or beside.is_relative_to(self._app.home):
                 beside = config_folder() / "skills"
-            return _stoppable(lambda: tuning.tune(arena, old, writer, chosen, max_trials, beside), arena.stop)
+            return _stoppable(lambda: tuning.tune(runner, old, writer, chosen, max_trials, beside), runner.stop)
 
     @contextmanager
     def _opened(
@@ -121,42 +122,42 @@ class Evaluations:
         limit: int | None,
         changes: dict[str, float | None],
         tell: Teller,
-    ) -> Iterator[tuple[Arena, list[Entrant], list[Task]]]:
+    ) -> Iterator[tuple[TrialRunner, list[Candidate], list[Task]]]:
         if unknown := changes.keys() - {"workers", "max_steps", "max_tokens", "max_cost"}:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        path, settings = orders.absolute([file])[0], self._machine.settings
+        path, settings = request.absolute([file])[0], self._app.settings
         limits = settings.limits(**changes)
         if limits.workers < 1 or (limit is not None and limit < 1):
             raise FleetError("--workers and --limit must be at least 1.")
         tasks, machines = read_tasks(path)[:limit], {}
         for chosen in map(self._settings, names or [""]):
-            machines[models.live(chosen, limits, self._machine.pace).endpoint.model] = self._machines(chosen)
+            machines[resolve.live(chosen, limits, self._app.rate_limiter).endpoint.model] = self._machines(chosen)
         places = self._places(tasks, repos)
         first = places[tasks[0].instance_id]
         known = Skills(Tree(first.git, first.resolve("HEAD")))
         field = [
-            Entrant(name, entrants.find(name, known), machine, model)
+            Candidate(name, candidates.find(name, known), app, model)
             for name in dict.fromkeys(skills or [DEFAULT_SKILL])
-            for model, machine in machines.items()
+            for model, app in machines.items()
         ]
         if len({it.digest for it in field}) < len(field):
             tell("Some of these skills are the same, so they share their trials.")
         if settings.sandbox == "none" or settings.network:
             tell("With no sandbox, or with the network, a worker can find the solutions. Trust the scores less.")
-        usual = f"{entrants.slug(path.stem)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:6]}"
-        folder = orders.absolute([out or self._machine.home / "evaluations" / usual])[0]
+        usual = f"{candidates.slug(path.stem)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:6]}"
+        folder = request.absolute([out or self._app.home / "evaluations" / usual])[0]
         with claimed(folder) as name:
             store = self._stores(self._machines(settings.model_copy(update={"home": folder, "database_url": None})))
-            with closing(Arena(folder, name, store, places, limits, threading.Event(), tell)) as arena:
-                yield arena, field, tasks
+            with closing(TrialRunner(folder, name, store, places, limits, threading.Event(), tell)) as runner:
+                yield runner, field, tasks
 
     def _settings(self, model: str | None) -> Settings:
-        settings = self._machine.settings.model_copy(update={"review": "off", "review_model": None})
-        return models.for_another(settings, model) if model else settings
+        settings = self._app.settings.model_copy(update={"review": "off", "review_model": None})
+        return resolve.for_another(settings, model) if model else settings
 
     def _places(self, tasks: Sequence[Task], repos: Sequence[AnyPath]) -> dict[str, Repository]:
         """The first repository that has a task's base: those given; else this folder's, then the task's on GitHub."""
-        known, fetched = [self._machine.locate(os.fspath(it), "HEAD")[0] for it in repos], set()
+        known, fetched = [self._app.locate(os.fspath(it), "HEAD")[0] for it in repos], set()
         if not repos:
             with suppress(FleetError):
                 known.append(Repository.at("."))
@@ -165,7 +166,7 @@ class Evaluations:
             found = next((it for it in known if it.find(task.base_commit)), None)
             if not (found or repos or task.repo in fetched) and re.fullmatch(r"\w[\w-]*/[\w.-]+", task.repo):
                 fetched.add(task.repo)
-                known.append(clone := self._machine.locate(f"https://github.com/{task.repo}.git", "HEAD")[0])
+                known.append(clone := self._app.locate(f"https://github.com/{task.repo}.git", "HEAD")[0])
                 found = clone if clone.find(task.base_commit) else None
             if not found:
                 raise FleetError(

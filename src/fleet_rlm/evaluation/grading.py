@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Task
@@ -13,7 +14,6 @@ from fleet_rlm.domain.text import clip, count
 from fleet_rlm.evaluation import patches
 from fleet_rlm.evaluation.names import Names
 from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.verification.results import Run, unit_of
@@ -28,7 +28,7 @@ _SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Key:
+class ExpectedResults:
     """What a change must pass, by our own names."""
 
     red: tuple[str, ...] = ()
@@ -39,21 +39,21 @@ class Key:
     """The form of the test command that gave these names. Another may not reach them."""
 
 
-def todays_kit(machine: Machine, repository: Repository) -> dict[str, bytes]:
+def todays_kit(app: AppContext, repository: Repository) -> dict[str, bytes]:
     """An old commit may not yet say how it is installed and tested."""
     tree = Tree(repository.git, repository.resolve("HEAD"))
     committed = {path: tree.bytes(path) for path in (MANIFEST, INIT_SCRIPT) if path in tree}
-    return {**committed, **machine.with_home_manifest(repository, {})[0]}
+    return {**committed, **app.with_home_manifest(repository, {})[0]}
 
 
 @contextmanager
 def grader(
-    machine: Machine, repository: Repository, task: Task, kit: Mapping[str, bytes], stop: threading.Event
+    app: AppContext, repository: Repository, task: Task, factory_files: Mapping[str, bytes], stop: threading.Event
 ) -> Iterator["Grader"]:
     base = repository.resolve(task.base_commit)
-    with machine.work_folder() as folder:
+    with app.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, base)
-        verifier = machine.verifier(mirror, base, machine.settings.sandbox, kit=kit)
+        verifier = app.verifier(mirror, base, app.settings.sandbox, factory_files=factory_files)
         yield Grader(verifier.stopped_by(stop, lambda _: None), task)
 
 
@@ -65,32 +65,36 @@ class Grader:
         self._side = self._runs.side("the base", self._base.commit)
         self._gate = verifier.test_gate
 
-    def key(self) -> Key:
+    def key(self) -> ExpectedResults:
         """Only tests that the task's own solution passes here count, and one of them must fail without it."""
         task = self._task
         if not (task.fail_to_pass and self._gate):
-            return Key(problem="No test command was found." if task.fail_to_pass else "It has no FAIL_TO_PASS.")
+            return ExpectedResults(
+                problem="No test command was found." if task.fail_to_pass else "It has no FAIL_TO_PASS."
+            )
         gate = tests_on_base(self._runs, self._side, self._gate)[0]
         try:
             solved, before = self._run(self._solved, gate), self._run(self._base, gate)
         except FleetError as error:
-            return Key(problem=str(error))
+            return ExpectedResults(problem=str(error))
         names, passed = Names(solved.cases), set(solved.named("passed"))  # With no patch, that is the base's run.
         found = {it: names.find(it) or [it] for it in task.fail_to_pass}
         if task.patch.strip() and (lost := [it for it, ours in found.items() if not passed.issuperset(ours)]):
-            return Key(problem=f"Here its own solution does not pass {count(len(lost), 'test')}, such as {lost[0]}.")
+            return ExpectedResults(
+                problem=f"Here its own solution does not pass {count(len(lost), 'test')}, such as {lost[0]}."
+            )
         if not solved.cases:
-            return Key(problem="No test runs here.")
+            return ExpectedResults(problem="No test runs here.")
         red = tuple(it for ours in found.values() for it in ours)
         if all(before.outcome(it) == "passed" for it in red):
-            return Key(problem="Here its FAIL_TO_PASS tests pass with no change.")
+            return ExpectedResults(problem="Here its FAIL_TO_PASS tests pass with no change.")
         green = tuple(it for theirs in task.pass_to_pass for it in names.find(theirs) if it in passed)
-        return Key(red, green, gate=gate)
+        return ExpectedResults(red, green, gate=gate)
 
     def patch(self, snapshot: Snapshot) -> str:
         return patches.between(self._base, self._tree(snapshot))
 
-    def failures(self, snapshot: Snapshot, key: Key) -> str:
+    def failures(self, snapshot: Snapshot, key: ExpectedResults) -> str:
         """Empty if the task is resolved. As in SWE-bench, a skip fails only a test that must turn green."""
         assert key.gate
         try:

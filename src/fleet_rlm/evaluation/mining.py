@@ -9,16 +9,16 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Mined, Task
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.evaluation import grading, patches, statements
 from fleet_rlm.formats.tasks import read_tasks, task_line
-from fleet_rlm.orchestrator.machine import Machine
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.red import reds
-from fleet_rlm.verification.turns import cores
+from fleet_rlm.verification.run_limiter import cores
 from fleet_rlm.verification.verifier import tests_on_base
 from fleet_rlm.workspace.environments import InstallError
 from fleet_rlm.workspace.mirror import Mirror
@@ -28,7 +28,7 @@ MAX_FILES, MAX_LINES = 30, 1500
 
 
 def mine(
-    machine: Machine,
+    app: AppContext,
     place: tuple[str, str],
     file: Path,
     limits: tuple[int, int],
@@ -37,17 +37,15 @@ def mine(
 ) -> Mined:
     """`place` is a repository and a ref, and `limits` the most tasks and commits. Each task is added when found."""
     found, skipped = _earlier(file), Counter[str]()
-    repository, tip, remote = machine.locate(*place)
+    repository, tip, remote = app.locate(*place)
     origin = remote.url if remote else repository.git.maybe("config", "remote.origin.url") or ""
     on_github = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
     name = on_github[1] if on_github else re.sub(r"[^\w.-]+", "-", repository.root.name)[:80]
-    with machine.work_folder() as folder:
+    with app.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, tip)
         listed = mirror.git("rev-list", "--min-parents=1", "--max-parents=1", f"--max-count={limits[1]}", tip).split()
         listed = [it for it in listed if _id(name, it) not in found] * (len(found) < limits[0])
-        with closing(
-            _Miner(machine, mirror, name, grading.todays_kit(machine, repository), stop).all(listed)
-        ) as results:
+        with closing(_Miner(app, mirror, name, grading.todays_kit(app, repository), stop).all(listed)) as results:
             for result in results:
                 if isinstance(result, str):
                     skipped[result] += 1
@@ -80,14 +78,14 @@ def _id(name: str, commit: str) -> str:
 
 @dataclass(frozen=True)
 class _Miner:
-    machine: Machine
+    app: AppContext
     mirror: Mirror
     name: str
-    kit: dict[str, bytes]
+    factory_files: dict[str, bytes]
     stop: threading.Event
 
     def all(self, commits: list[str]) -> Generator[Task | str, None, None]:
-        pool = ThreadPoolExecutor(self.machine.settings.verifiers or cores())
+        pool = ThreadPoolExecutor(self.app.settings.verifiers or cores())
         try:
             yield from pool.map(self._one, commits)
         finally:
@@ -128,7 +126,9 @@ class _Miner:
 
     def _red_and_green(self, change: Change, with_tests: Tree) -> tuple[list[str], list[str]] | str:
         """Each side runs twice, and a test counts only if it does the same both times."""
-        verifier = self.machine.verifier(self.mirror, change.base.commit, self.machine.settings.sandbox, kit=self.kit)
+        verifier = self.app.verifier(
+            self.mirror, change.base.commit, self.app.settings.sandbox, factory_files=self.factory_files
+        )
         if not (gate := verifier.test_gate):
             return "no test command"
         runs = verifier.stopped_by(self.stop, lambda _: None).runs(lambda _: None)

@@ -3,9 +3,9 @@
 import threading
 
 from fleet_rlm.domain.mission import Limits
-from fleet_rlm.domain.progress import Standing
+from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.step import Reply, Usage
-from fleet_rlm.orchestrator import budget
+from fleet_rlm.runtime.model import budget
 from fleet_rlm.runtime.model.protocol import Model, Prompt
 
 
@@ -15,15 +15,15 @@ class Purse:
     def __init__(self, limits: Limits, stop: threading.Event) -> None:
         self._limits, self._stop, self._lock = limits, stop, threading.Lock()
         self._spent: dict[str, Usage] = {}
-        self._standing = Standing(tip="")
-        self._budget = budget.Budget(limits, self._standing)
+        self._state = MissionState(tip="")
+        self._budget = budget.Budget(limits, self._state)
 
     @property
     def usage(self) -> Usage:
-        return self._standing.usage
+        return self._state.usage
 
     def over(self, more: Usage | None = None) -> str | None:
-        why = budget.spent(self._limits, self._standing.but(usage=self.usage + (more or Usage())))
+        why = budget.spent(self._limits, self._state.replace(usage=self.usage + (more or Usage())))
         return why and why.replace("Resume with", "Run the command again with")
 
     def count(self, what: str, usage: Usage) -> None:
@@ -37,7 +37,7 @@ class Purse:
         try:
             reply = model.complete(prompt)
             with self._lock:
-                self._standing = budget.with_call(self._standing, reply.usage)
+                self._state = budget.with_call(self._state, reply.usage)
                 self._set(what, self._spent.get(what, Usage()) + reply.usage)
             return reply
         finally:
@@ -45,5 +45,5 @@ class Purse:
 
     def _set(self, what: str, usage: Usage) -> None:
         self._spent[what] = usage
-        self._standing = self._standing.but(usage=sum(self._spent.values(), Usage()))
-        self._budget.observe(self._standing)
+        self._state = self._state.replace(usage=sum(self._spent.values(), Usage()))
+        self._budget.observe(self._state)

@@ -6,24 +6,24 @@ from statistics import NormalDist, fmean
 
 from fleet_rlm.domain.evaluation import Score, Task
 from fleet_rlm.domain.step import Usage
-from fleet_rlm.evaluation.arena import Arena
-from fleet_rlm.evaluation.entrants import Entrant, slug
+from fleet_rlm.evaluation.candidates import Candidate, slug
+from fleet_rlm.evaluation.runner import TrialRunner
 from fleet_rlm.formats.tasks import prediction_line
 from fleet_rlm.integrations import folders
 
 
-def score(arena: Arena, entrant: Entrant, tasks: Sequence[Task]) -> Score:
+def score(runner: TrialRunner, candidate: Candidate, tasks: Sequence[Task]) -> Score:
     """Of the trials that have ended."""
-    trials = [it for task in tasks if (it := arena.result(entrant, task))]
+    trials = [it for task in tasks if (it := runner.result(candidate, task))]
     ran = [it for it in trials if it.status != "error"]
     graded = [it for it in ran if it.status != "ungraded"]
     resolved = sum(it.status == "resolved" for it in graded)
-    name = f"{slug(entrant.skill.name)}.{slug(entrant.model)}.{entrant.digest[:6]}"
-    file = arena.folder / "predictions" / f"{name}.{len(tasks)}.jsonl"
+    name = f"{slug(candidate.skill.name)}.{slug(candidate.model)}.{candidate.digest[:6]}"
+    file = runner.folder / "predictions" / f"{name}.{len(tasks)}.jsonl"
     folders.replace(file, "".join(prediction_line(it, f"fleet-rlm.{name}") + "\n" for it in ran).encode())
     return Score(
-        skill=entrant.label,
-        model=entrant.model,
+        skill=candidate.label,
+        model=candidate.model,
         graded=len(graded),
         resolved=resolved,
         share=resolved / len(graded) if graded else None,
@@ -34,7 +34,7 @@ def score(arena: Arena, entrant: Entrant, tasks: Sequence[Task]) -> Score:
         steps=fmean(it.steps for it in ran) if ran else None,
         usage=sum((it.usage for it in ran), Usage()),
         predictions=file,
-        trials=tuple(it.but(patch="", actions=(), feedback="") for it in trials),
+        trials=tuple(it.replace(patch="", actions=(), feedback="") for it in trials),
     )
 
 

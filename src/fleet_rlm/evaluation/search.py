@@ -17,8 +17,8 @@ from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.evaluation import Task, Trial
 from fleet_rlm.domain.step import Reply, Usage
 from fleet_rlm.domain.text import encodable, printable
-from fleet_rlm.evaluation.arena import Arena
-from fleet_rlm.evaluation.entrants import Entrant
+from fleet_rlm.evaluation.candidates import Candidate
+from fleet_rlm.evaluation.runner import TrialRunner
 from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.model.protocol import Model, Prompt, TooLongError
 from fleet_rlm.runtime.prompts import tuning
@@ -43,8 +43,10 @@ class _Worker(dspy.Module):
 
 
 class Search:
-    def __init__(self, arena: Arena, old: Entrant, author: Model, train: Sequence[Task], val: Sequence[Task]) -> None:
-        self._arena, self._old, self._author, self._train, self._val = arena, old, author, train, val
+    def __init__(
+        self, runner: TrialRunner, old: Candidate, author: Model, train: Sequence[Task], val: Sequence[Task]
+    ) -> None:
+        self._runner, self._old, self._author, self._train, self._val = runner, old, author, train, val
         self._seed = _signature(old.skill.body).instructions  # DSPy tidies its indentation.
         self.proposals = 0
         self.lacks: Usage | None = None
@@ -55,19 +57,19 @@ class Search:
         """The most trials that one proposal takes."""
         return 2 * min(BATCH, len(train)) + len(val)
 
-    def best(self, max_trials: int, reserve: int, each: Usage) -> Entrant:
+    def best(self, max_trials: int, reserve: int, each: Usage) -> Candidate:
         """It ends before a round that could overrun `max_trials`, or leave too little for `reserve` more trials."""
         tasks, most = {it.instance_id: it for it in (*self._train, *self._val)}, self.round_of(self._train, self._val)
 
         def attempt(body: str, id_: str) -> Trial:
             try:
-                return self._arena.trial(self._entrant(body), tasks[id_])
+                return self._runner.trial(self._candidate(body), tasks[id_])
             except (FleetError, OSError) as error:  # DSPy would score it 0 and go on.
                 raise Outage(str(error)) from None
 
         def is_spent(state: Any) -> bool:
             ahead = sum([each] * (most + reserve), Usage())
-            self.lacks = ahead if self._arena.purse.over(ahead) else None
+            self.lacks = ahead if self._runner.purse.over(ahead) else None
             return state.total_num_evals + most > max_trials or bool(self.lacks)
 
         optimizer = dspy.GEPA(
@@ -76,15 +78,15 @@ class Search:
             reflection_minibatch_size=min(BATCH, len(self._train)),
             instruction_proposer=self._propose,
             use_merge=False,
-            num_threads=self._arena.limits.workers,
+            num_threads=self._runner.limits.workers,
             gepa_kwargs={"stop_callbacks": [is_spent]},
         )
         with _quiet():
             student = _Worker(self._old.skill.body, attempt)
             tuned = optimizer.compile(student, trainset=_examples(self._train), valset=_examples(self._val))
-        return self._entrant(tuned.procedure.signature.instructions)
+        return self._candidate(tuned.procedure.signature.instructions)
 
-    def _entrant(self, body: str) -> Entrant:
+    def _candidate(self, body: str) -> Candidate:
         return self._old if body == self._seed else self._old.with_body(body)
 
     def _propose(
@@ -98,22 +100,22 @@ class Search:
         reply = self._ask(tuning.request(candidate[name], reflective_dataset[name]))
         written = next((it.args.get("procedure") for it in reply.calls if it.name == "submit"), None)
         is_usable = isinstance(written, str) and 0 < len(written.strip()) <= tuning.MAX_PROCEDURE
-        self._arena.tell(f"Proposal {self.proposals}" + (" is tried." if is_usable else " is no usable procedure."))
+        self._runner.tell(f"Proposal {self.proposals}" + (" is tried." if is_usable else " is no usable procedure."))
         return {name: printable(str(written)).strip() if is_usable else candidate[name]}
 
     def _ask(self, request: str) -> Reply:
         key = f"{self.proposals}-{hashlib.sha256(encodable(request).encode()).hexdigest()[:12]}"
-        file, reply = self._arena.folder / "proposals" / f"{key}.json", None
+        file, reply = self._runner.folder / "proposals" / f"{key}.json", None
         with suppress(FileNotFoundError, ValidationError):
             reply = Reply.model_validate_json(file.read_bytes())
         if reply is None:
             try:
                 prompt = Prompt(tuning.SYSTEM, encodable(request), (), (tuning.tool(),))
-                reply = self._arena.purse.pay(key, self._author, prompt)
+                reply = self._runner.purse.pay(key, self._author, prompt)
             except TooLongError as error:
                 raise Outage(f"{error} Give --author a model with a larger context.") from None
-            folders.replace(file, reply.but(sealed=None).model_dump_json(indent=2).encode())
-        self._arena.purse.count(key, reply.usage)
+            folders.replace(file, reply.replace(sealed=None).model_dump_json(indent=2).encode())
+        self._runner.purse.count(key, reply.usage)
         return reply
 
 

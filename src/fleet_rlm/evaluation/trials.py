@@ -11,18 +11,20 @@ from fleet_rlm.domain.errors import BudgetSpent, FleetError
 from fleet_rlm.domain.evaluation import Task, Trial
 from fleet_rlm.domain.events import Event, Judged, Note, ToolCalled
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import FINISHED, Limits, Order, Question, branch_of
+from fleet_rlm.domain.mission import FINISHED, Limits, MissionConfig, Question, branch_of
 from fleet_rlm.domain.step import Reply, Usage
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, encodable, one_line
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.evaluation import grading
-from fleet_rlm.evaluation.entrants import Entrant, slug
+from fleet_rlm.evaluation.candidates import Candidate, slug
 from fleet_rlm.evaluation.purse import Purse
 from fleet_rlm.formats.features import Plan
-from fleet_rlm.orchestrator import landing, people, status
-from fleet_rlm.orchestrator.lifecycle import KEPT, Turn
+from fleet_rlm.orchestrator import controls
+from fleet_rlm.orchestrator.merge import landing
+from fleet_rlm.orchestrator.runner import KEPT, MissionRunner
+from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.model.live import RETRYING
 from fleet_rlm.runtime.model.protocol import Model, Prompt
 from fleet_rlm.runtime.prompts import feedback, tuning
@@ -40,14 +42,14 @@ class Work:
     usage: Usage
 
 
-class Watch(NamedTuple):
+class TrialContext(NamedTuple):
     purse: Purse
     stop: threading.Event
     tell: Callable[[str], None]
 
 
 class _Paying:
-    def __init__(self, purse: Purse, turn: Turn, model: Model) -> None:
+    def __init__(self, purse: Purse, turn: MissionRunner, model: Model) -> None:
         self._purse, self._turn, self._model, self.context_tokens = purse, turn, model, model.context_tokens
 
     def complete(self, prompt: Prompt) -> Reply:
@@ -61,11 +63,11 @@ class _Paying:
 def work(
     store: Store,
     id_: str,
-    entrant: Entrant,
+    candidate: Candidate,
     task: Task,
     repository: Repository,
     max_steps: int,
-    watch: Watch,
+    watch: TrialContext,
 ) -> Work | None:
     """Starts the mission, or takes it up. None if it had to stop first."""
     if (is_stored := id_ in store.ids()) and (done := _finished(store, id_, task)):
@@ -78,18 +80,20 @@ def work(
     def answer(question: Question, _: Callable[[], bool]) -> str | None:
         return tuning.NOBODY if question.kind == "question" else None
 
-    turn: Turn = Turn(entrant.machine, store, id_, listen, answer, gate=lambda model: _Paying(watch.purse, turn, model))
+    turn: MissionRunner = MissionRunner(
+        candidate.app, store, id_, listen, answer, gate=lambda model: _Paying(watch.purse, turn, model)
+    )
     feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
-    order = Order(
+    config = MissionConfig(
         repo=repository.root,
         base=repository.resolve(task.base_commit),
-        sandbox=entrant.machine.settings.sandbox,
-        skill=slug(entrant.skill.name),
+        sandbox=candidate.app.settings.sandbox,
+        skill=slug(candidate.skill.name),
         limits=Limits(workers=1, attempts=1, max_steps=max_steps),
     )
-    plan = Plan((feature,), kit={**grading.todays_kit(entrant.machine, repository), **entrant.kit})
+    plan = Plan((feature,), factory_files={**grading.todays_kit(candidate.app, repository), **candidate.factory_files})
     future = in_background(
-        lambda: turn.resume({}, push=False, new_model=False) if is_stored else turn.start(order, plan, None)
+        lambda: turn.resume({}, push=False, new_model=False) if is_stored else turn.start(config, plan, None)
     )
     while not wait([future], 0.1).done:
         if watch.stop.is_set():
@@ -102,23 +106,23 @@ def work(
 
 
 def _finished(store: Store, id_: str, task: Task) -> Work | None:
-    with store.edit(id_) as ledger:
-        attempt = ledger.attempt(task.instance_id, 1)
+    with store.edit(id_) as tx:
+        attempt = tx.attempt(task.instance_id, 1)
         if not (attempt and attempt.outcome) or attempt.outcome.result == "asked":
             return None
-        if ledger.standing.status not in FINISHED:
-            people.cancel(ledger)
+        if tx.state.status not in FINISHED:
+            controls.cancel(tx)
     happenings = [it.data for it in status.events(store, id_)]
     return Work(
         attempt,
         [it.verdict for it in happenings if isinstance(it, Judged)],
         [one_line(f"{it.step}. {it.tool} {it.gist}", 160) for it in happenings if isinstance(it, ToolCalled)],
-        ledger.standing.steps,
-        ledger.standing.usage,
+        tx.state.steps,
+        tx.state.usage,
     )
 
 
-def graded(done: Work, grader: grading.Grader, key: grading.Key) -> Trial:
+def graded(done: Work, grader: grading.Grader, key: grading.ExpectedResults) -> Trial:
     """Only a change that would land, or be put to a person, counts as delivered."""
     attempt, outcome = done.attempt, done.attempt.outcome
     assert outcome

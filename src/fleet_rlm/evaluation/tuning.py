@@ -14,8 +14,8 @@ from fleet_rlm.domain.evaluation import Score, Task, Tuning
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.evaluation import scores
-from fleet_rlm.evaluation.arena import Arena
-from fleet_rlm.evaluation.entrants import Entrant, slug
+from fleet_rlm.evaluation.candidates import Candidate, slug
+from fleet_rlm.evaluation.runner import TrialRunner
 from fleet_rlm.evaluation.search import Search
 from fleet_rlm.formats.skills import skill_text
 from fleet_rlm.integrations import folders
@@ -24,9 +24,11 @@ from fleet_rlm.runtime.model.protocol import Model
 MIN_TASKS = 6
 
 
-def tune(arena: Arena, old: Entrant, author: Model, tasks: Sequence[Task], max_trials: int, beside: Path) -> Tuning:
+def tune(
+    runner: TrialRunner, old: Candidate, author: Model, tasks: Sequence[Task], max_trials: int, beside: Path
+) -> Tuning:
     """`beside` is the folder in which the new skill's own is made."""
-    usable = sorted(_gradable(arena, old, tasks), key=_age)
+    usable = sorted(_gradable(runner, old, tasks), key=_age)
     if len(usable) < MIN_TASKS:
         raise FleetError(
             f"Only {count(len(usable), 'task')} can be graded here, and {MIN_TASKS} are the least for training and a "
@@ -37,21 +39,21 @@ def tune(arena: Arena, old: Entrant, author: Model, tasks: Sequence[Task], max_t
     train, val = older[0::2], older[1::2]
     if max_trials < (least := 2 * len(held_out) + len(val) + Search.round_of(train, val)):
         raise FleetError(f"With {len(usable)} tasks, one proposal takes up to {least} trials. Raise --max-trials.")
-    search, names = Search(arena, old, author, train, val), [it.instance_id for it in (*train, *val)]
+    search, names = Search(runner, old, author, train, val), [it.instance_id for it in (*train, *val)]
 
     def result(status: str, conclusion: str, **more: object) -> Tuning:
         known = {"trained_on": names, "held_out": [it.instance_id for it in held_out], "proposals": search.proposals}
         return Tuning(
-            status=status, conclusion=conclusion, folder=arena.folder, usage=arena.purse.usage, **known, **more
+            status=status, conclusion=conclusion, folder=runner.folder, usage=runner.purse.usage, **known, **more
         )
 
     try:
-        arena.run([(old, it) for it in held_out])
-        before = scores.score(arena, old, held_out)
+        runner.run([(old, it) for it in held_out])
+        before = scores.score(runner, old, held_out)
         new = search.best(max_trials - 2 * len(held_out), len(held_out), _mean(before.usage, len(held_out)))
-        arena.run([(new, it) for it in held_out])
+        runner.run([(new, it) for it in held_out])
     except BudgetSpent as spent:
-        return result("waiting", arena.purse.over() or str(spent))
+        return result("waiting", runner.purse.over() or str(spent))
     if search.lacks and not search.proposals:
         need = f"{search.lacks.tokens:,} more tokens" + (f" or ${search.lacks.cost:.2f}" if search.lacks.cost else "")
         return result("waiting", f"One round needs about {need}. Run the command again with a higher budget.")
@@ -62,25 +64,25 @@ def tune(arena: Arena, old: Entrant, author: Model, tasks: Sequence[Task], max_t
             else "it resolved every training task, so there was nothing to learn from"
         )
         return result("completed", f"No gain: {why}. The skill stays as it is.", old=before)
-    after = scores.score(arena, new, held_out)
+    after = scores.score(runner, new, held_out)
     is_better, conclusion = _compared(before, after)
     file, diff = _write(old, new, beside, conclusion)
-    after = after.but(skill=file.parent.name)
+    after = after.replace(skill=file.parent.name)
     return result("completed", conclusion, old=before, new=after, is_better=is_better, file=file, diff=diff)
 
 
-def _gradable(arena: Arena, entrant: Entrant, tasks: Sequence[Task]) -> list[Task]:
+def _gradable(runner: TrialRunner, candidate: Candidate, tasks: Sequence[Task]) -> list[Task]:
     def is_gradable(task: Task) -> bool:
         try:
-            problem = arena.key(entrant, task).problem
+            problem = runner.key(candidate, task).problem
         except FleetError as error:
             problem = str(error)
         if problem:
-            arena.tell(f"{task.instance_id} is left out. {one_line(problem, 200)}")
+            runner.tell(f"{task.instance_id} is left out. {one_line(problem, 200)}")
         return not problem
 
-    arena.tell(f"Checking that the hidden tests of {count(len(tasks), 'task')} run here.")
-    with ThreadPoolExecutor(arena.limits.workers) as pool:
+    runner.tell(f"Checking that the hidden tests of {count(len(tasks), 'task')} run here.")
+    with ThreadPoolExecutor(runner.limits.workers) as pool:
         return list(itertools.compress(tasks, list(pool.map(is_gradable, tasks))))
 
 
@@ -111,7 +113,7 @@ def _compared(old: Score, new: Score) -> tuple[bool, str]:
     return True, f"A gain: {figures} It did better on {wins} and worse on {losses}, {weight} (p = {chance:.2g})."
 
 
-def _write(old: Entrant, new: Entrant, beside: Path, conclusion: str) -> tuple[Path, str]:
+def _write(old: Candidate, new: Candidate, beside: Path, conclusion: str) -> tuple[Path, str]:
     """Under a name that is free, or that holds this very skill. The diff lies outside, where no worker is sent it."""
     stem = re.sub(r"-tuned(-\d+)?$", "", slug(old.skill.name))
     for name in (f"{stem}-tuned" + f"-{number}" * (number > 1) for number in itertools.count(1)):

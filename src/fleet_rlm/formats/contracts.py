@@ -40,7 +40,7 @@ def parse_contract(text: str, name: str) -> tuple[Assertion, ...]:
     chosen = sorted(best.values(), key=lambda start: start[1].number)
     ends = [line.number - 1 for _, line, _ in chosen[1:]] + [len(lines)]
     return tuple(
-        it if style == _ROW else it.but(body=_body(line, lines[line.number : end], code))
+        it if style == _ROW else it.replace(body=_body(line, lines[line.number : end], code))
         for (style, line, it), end in zip(chosen, ends, strict=False)
     )
 

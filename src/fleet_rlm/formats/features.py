@@ -38,7 +38,7 @@ class Plan:
     """A folder's mission.md and AGENTS.md, or the text of a plan outside its tasks."""
     warnings: tuple[str, ...] = ()
     contract: tuple[Assertion, ...] = ()
-    kit: Mapping[str, bytes] = field(default_factory=dict)
+    factory_files: Mapping[str, bytes] = field(default_factory=dict)
     """What a mission folder has in place of the repository's own, by paths such as `.factory/services.yaml`."""
     file: Path | None = field(default=None, compare=False)
     """Of its features."""
@@ -57,10 +57,10 @@ def read_plan(path: Path) -> Plan:
         return Plan(features, brief, capped(warnings))
     features = parse_features(parse_data(text, name), name, text)
     folder = MissionFolder(file.parent, named=path.is_dir())
-    brief, contract, kit = folder.brief(), folder.contract(), folder.kit()
+    brief, contract, factory_files = folder.brief(), folder.contract(), folder.factory_files()
     warnings = (*folder.warnings, *cut_values(text, name), *_misspellings(features), *_statuses(features))
     warnings += (*_joined_paths(features), *coverage(features, contract))
-    return Plan(features, brief, capped(warnings), contract, kit, file)
+    return Plan(features, brief, capped(warnings), contract, factory_files, file)
 
 
 def capped(warnings: Sequence[str]) -> tuple[str, ...]:

@@ -50,24 +50,24 @@ class MissionFolder:
             self.warnings.append(f'{name} has no assertions. Head each one like "### VAL-AREA-001: title".')
         return contract
 
-    def kit(self) -> dict[str, bytes]:
+    def factory_files(self) -> dict[str, bytes]:
         """The newer layout has it at the top. In the older one it stays in a `.factory`, usually the repository's."""
-        kit: dict[str, bytes] = {}
+        factory_files: dict[str, bytes] = {}
         room = MAX_KIT_BYTES
         for base in (self._path / ".factory", self._path) if self._is_own else ():
             for path in (file for name in KIT for file in self._files(base / name)):
                 try:
                     with path.open("rb") as file:
-                        kit[f".factory/{path.relative_to(base).as_posix()}"] = data = file.read(room + 1)
+                        factory_files[f".factory/{path.relative_to(base).as_posix()}"] = data = file.read(room + 1)
                 except OSError as error:
                     raise FleetError(f"Cannot read {path}: {error.strerror}. Correct that, or remove it.") from None
                 room -= len(data)
-                if room < 0 or len(kit) > MAX_KIT_FILES:
+                if room < 0 or len(factory_files) > MAX_KIT_FILES:
                     raise FleetError(
                         f"With {path}, the mission's skills and library are over the limit of "
                         f"{MAX_KIT_BYTES // 2**20} MB or {MAX_KIT_FILES:,} files. Move large ones to the repository."
                     )
-        return kit
+        return factory_files
 
     def _text(self, name: str) -> str:
         path = self._path / name

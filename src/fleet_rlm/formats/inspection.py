@@ -91,7 +91,7 @@ def _plan(path: Path, kind: str) -> dict[str, Any]:
         "features": [it.model_dump(mode="json", exclude_none=True) for it in plan.features],
         "brief": plan.brief,
         "assertions": [it.model_dump() for it in plan.contract],
-        "kit": sorted(plan.kit),
+        "kit": sorted(plan.factory_files),
     }
 
 

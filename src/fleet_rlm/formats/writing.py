@@ -31,7 +31,7 @@ def write_mission(
     contract: Sequence[Assertion] = (),
     handoffs: Sequence[HandoffRecord] = (),
     commits: Mapping[str, str] = _NOTHING,
-    kit: Mapping[str, bytes] = _NOTHING,
+    factory_files: Mapping[str, bytes] = _NOTHING,
 ) -> list[Path]:
     """Write into a new or empty folder, and return the files."""
     texts = {"features.json": _json({"features": [_feature(it) for it in features]}), "mission.md": brief}
@@ -42,7 +42,7 @@ def write_mission(
         commit = commits.get(record.feature) if last[record.feature] is record else None
         texts[f"handoffs/{position:04}__{slug}__attempt-{record.attempt}.json"] = _json(_envelope(record, commit))
     files = {name: encodable(text).encode() for name, text in texts.items()}
-    files |= {_kit_path(key): data for key, data in kit.items()}
+    files |= {_kit_path(key): data for key, data in factory_files.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -62,7 +62,7 @@ def _json(document: object) -> str:
 
 def _feature(feature: Feature) -> dict[str, Any]:
     """Factory requires a status."""
-    whole = feature.but(status=feature.status or "pending")
+    whole = feature.replace(status=feature.status or "pending")
     fields = whole.model_dump(mode="json", exclude_none=True)
     return {key: value for key, value in fields.items() if value or key not in _OMITTED_IF_EMPTY}
 

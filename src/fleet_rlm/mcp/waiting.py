@@ -7,27 +7,27 @@ from typing import Any
 import anyio
 from mcp.server.mcpserver import Context
 
-from fleet_rlm.domain.events import Checking, FeatureChanged, Happening, Judged, MissionChanged, Note, ToolCalled
+from fleet_rlm.domain.events import Checking, EventData, FeatureChanged, Judged, MissionChanged, Note, ToolCalled
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.text import one_line
-from fleet_rlm.serving.desk import Desk
 from fleet_rlm.serving.jobs import Job
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 _POLL = 0.2
 
 
-def line(happening: Happening) -> str:
-    match happening:
+def line(data: EventData) -> str:
+    match data:
         case Note():
-            return one_line(happening.text, 300)
+            return one_line(data.text, 300)
         case Checking():
-            return one_line(f"{happening.what}: {happening.command}", 300)
+            return one_line(f"{data.what}: {data.command}", 300)
         case ToolCalled():
-            return one_line(f"step {happening.step}: {happening.tool} {next(iter(happening.args.values()), '')}", 200)
+            return one_line(f"step {data.step}: {data.tool} {next(iter(data.args.values()), '')}", 200)
         case Judged():
-            return f"verdict: {happening.verdict.verdict}"
+            return f"verdict: {data.verdict.verdict}"
         case FeatureChanged() | MissionChanged():
-            return one_line(f"{happening.status} {happening.reason or ''}", 300)
+            return one_line(f"{data.status} {data.reason or ''}", 300)
     return ""
 
 
@@ -44,14 +44,14 @@ async def for_job(job: Job, seconds: float, context: Context[Any, Any]) -> dict[
     return {"job_id": job.id, "status": "done", **job.future.result().model_dump(mode="json")}
 
 
-async def for_mission(desk: Desk, id: str, seconds: float, context: Context[Any, Any]) -> Mission:
+async def for_mission(scoped: ScopedFleet, id: str, seconds: float, context: Context[Any, Any]) -> Mission:
     """Until it ends or needs a person."""
     deadline, seen = time.monotonic() + seconds, 0
     while True:
-        mission = await anyio.to_thread.run_sync(desk.fleet.mission, id)
-        if mission.status != "running" or mission.questions or time.monotonic() >= deadline or desk.closing.is_set():
+        mission = await anyio.to_thread.run_sync(scoped.fleet.mission, id)
+        if mission.status != "running" or mission.questions or time.monotonic() >= deadline or scoped.closing.is_set():
             return mission
-        page = await anyio.to_thread.run_sync(partial(desk.fleet.event_page, id, after=seen))
+        page = await anyio.to_thread.run_sync(partial(scoped.fleet.event_page, id, after=seen))
         seen = page.events[-1].id if page.events else seen
         if latest := next((it for it in reversed(page.events) if line(it.data)), None):
             landed = f"{sum(bool(it.commit) for it in mission.features)} of {len(mission.features)} landed"

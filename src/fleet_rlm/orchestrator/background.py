@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError, NotFoundError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import FINISHED, Mission
-from fleet_rlm.domain.store import Ledger, Store
+from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.orchestrator import budget, status
-from fleet_rlm.orchestrator.lifecycle import Listener, Turn
-from fleet_rlm.orchestrator.machine import Machine
-from fleet_rlm.orchestrator.orders import Wish
+from fleet_rlm.orchestrator.runner import Listener, MissionRunner
+from fleet_rlm.orchestrator.start.request import MissionRequest
+from fleet_rlm.orchestrator.views import status
+from fleet_rlm.runtime.model import budget
 
 MAX_MISSIONS = 16
 SWEEP = 1
@@ -22,9 +23,9 @@ SWEEP = 1
 
 
 class Background:
-    def __init__(self, machine: Machine, store: Store, listener: Listener | None) -> None:
-        self.machine, self._store, self._listener = machine, store, listener
-        self._turns: dict[Future[None], Turn] = {}
+    def __init__(self, app: AppContext, store: Store, listener: Listener | None) -> None:
+        self.app, self._store, self._listener = app, store, listener
+        self._turns: dict[Future[None], MissionRunner] = {}
         self._lock, self._serving = threading.Lock(), False
         self._tell: Callable[[str], None] = lambda _: None
 
@@ -33,15 +34,15 @@ class Background:
         with self._lock:
             return [turn.mission for future, turn in self._turns.items() if not future.done()]
 
-    def start(self, mission: str, wish: Wish) -> None:
+    def start(self, mission: str, request: MissionRequest) -> None:
         """Returns once the mission is stored. The same wish under the same id starts nothing new."""
-        if self._request_of(mission) == wish.digest:
+        if self._request_of(mission) == request.digest:
             return
-        order, plan, remote = wish.order(self.machine)
+        config, plan, remote = request.config(self.app)
         try:
-            self._launch(mission, lambda turn: turn.start(order, plan, remote))
+            self._launch(mission, lambda turn: turn.start(config, plan, remote))
         except ConflictError:
-            if self._request_of(mission) != wish.digest:
+            if self._request_of(mission) != request.digest:
                 raise
 
     def resume(self, mission: str, limits: Mapping[str, float | None], *, push: bool, new_model: bool) -> None:
@@ -81,12 +82,12 @@ class Background:
 
     def _sweep(self, may_run: Callable[[Mission], bool], tried: dict[str, int], *, also_halted: bool) -> None:
         for id_ in reversed(self._store.ids("running", "waiting")):
-            with self._store.read(id_) as ledger:
-                if tried.get(id_) == ledger.last_event or (ledger.standing.halted and not also_halted):
+            with self._store.read(id_) as tx:
+                if tried.get(id_) == tx.last_event or (tx.state.halted and not also_halted):
                     continue
-                if not (ledger.order.served and not status.is_running(ledger) and _can_go_on(ledger)):
+                if not (tx.config.served and not status.is_running(tx) and _can_go_on(tx)):
                     continue
-                mission = status.view(ledger)
+                mission = status.view(tx)
             try:
                 if mission.repo.exists() and may_run(mission):  # It may be another machine's.
                     self.resume(id_, {}, push=False, new_model=False)
@@ -95,16 +96,16 @@ class Background:
                 continue
             except FleetError as error:
                 self._tell(f"Mission {id_} cannot be resumed: {error}")
-            tried[id_] = ledger.last_event
+            tried[id_] = tx.last_event
 
     def _request_of(self, mission: str) -> str | None:
-        with suppress(NotFoundError), self._store.read(mission) as ledger:
-            return ledger.order.request
+        with suppress(NotFoundError), self._store.read(mission) as tx:
+            return tx.config.request
         return None
 
-    def _launch(self, mission: str, job: Callable[[Turn], None]) -> None:
+    def _launch(self, mission: str, job: Callable[[MissionRunner], None]) -> None:
         begun: Future[None] = Future()
-        turn = Turn(self.machine, self._store, mission, self._listener, None, self._serving, begun)
+        turn = MissionRunner(self.app, self._store, mission, self._listener, None, self._serving, begun)
 
         def work() -> None:
             try:
@@ -127,20 +128,20 @@ class Background:
         """Nobody is there to catch it, so it goes into the mission's own record."""
         text = encodable(str(error) if isinstance(error, FleetError) else f"fleet-rlm failed: {error!r}")
         self._tell(f"Mission {mission}: {text}")
-        with suppress(FleetError), self._store.edit(mission) as ledger:
-            if ledger.standing.status == "running" and not status.is_running(ledger):
-                status.change(ledger, "waiting", text)
-                ledger.update(halted=True)
-            elif not ledger.standing.halted:
-                ledger.log(None, Note(text=text))
+        with suppress(FleetError), self._store.edit(mission) as tx:
+            if tx.state.status == "running" and not status.is_running(tx):
+                status.change(tx, "waiting", text)
+                tx.update(halted=True)
+            elif not tx.state.halted:
+                tx.log(None, Note(text=text))
 
 
-def _can_go_on(ledger: Ledger) -> bool:
+def _can_go_on(tx: MissionTransaction) -> bool:
     """Without a person's answer or a higher budget."""
-    if ledger.standing.status in FINISHED:
+    if tx.state.status in FINISHED:
         return False
-    if any(ledger.due(phase, 1) for phase in ("held", "ended", "landing")):
+    if any(tx.due(phase, 1) for phase in ("held", "ended", "landing")):
         return True
-    if ledger.due("queued", 1):
-        return not budget.spent(ledger.order.limits, ledger.standing)
-    return not ledger.due("asking", 1)
+    if tx.due("queued", 1):
+        return not budget.spent(tx.config.limits, tx.state)
+    return not tx.due("asking", 1)

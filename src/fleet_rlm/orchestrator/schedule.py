@@ -7,12 +7,12 @@ from typing import Any
 from fleet_rlm.domain.events import FeatureChanged
 from fleet_rlm.domain.feature import MAX_FEATURES, Feature, dependencies
 from fleet_rlm.domain.mission import FeatureState, FeatureStatus
-from fleet_rlm.domain.progress import Links, Track
-from fleet_rlm.domain.review import Mandate
-from fleet_rlm.domain.store import Ledger
+from fleet_rlm.domain.progress import FeatureRow, Links
+from fleet_rlm.domain.review import ReviewSpec
+from fleet_rlm.domain.store import MissionTransaction
 
 
-def lay_out(features: Sequence[Feature]) -> list[tuple[Feature, Links, Track]]:
+def build_graph(features: Sequence[Feature]) -> list[tuple[Feature, Links, FeatureRow]]:
     """Refuses a plan that could never finish."""
     graph = dependencies(features)
     dependants: dict[str, list[str]] = {feature.id: [] for feature in features}
@@ -26,7 +26,7 @@ def lay_out(features: Sequence[Feature]) -> list[tuple[Feature, Links, Track]]:
         (
             it,
             Links(depends_on=graph.get(it.id, ()), dependants=tuple(dependants[it.id])),
-            Track(
+            FeatureRow(
                 state=FeatureState(id=it.id, status=it.closed_as or "pending"),
                 position=position,
                 milestone=it.milestone or "",
@@ -39,19 +39,19 @@ def lay_out(features: Sequence[Feature]) -> list[tuple[Feature, Links, Track]]:
     ]
 
 
-def show(
-    ledger: Ledger,
-    track: Track,
+def set_status(
+    tx: MissionTransaction,
+    row: FeatureRow,
     status: FeatureStatus,
     reason: str | None = None,
     *,
     machine: str | None = None,
     **changes: object,
-) -> Track:
+) -> FeatureRow:
     """Store a track with a new public state, and log that."""
-    state = track.state.but(status=status, reason=reason, **changes)
-    ledger.put(track := track.but(state=state))
-    merging = track.phase == "landing"
+    state = row.state.replace(status=status, reason=reason, **changes)
+    tx.put(row := row.replace(state=state))
+    merging = row.phase == "landing"
     event = FeatureChanged(
         status=status,
         attempt=state.attempts,
@@ -59,65 +59,65 @@ def show(
         reason=reason,
         merging=merging,
         machine=machine,
-        role=track.mandate and track.mandate.role,
+        role=row.review_spec and row.review_spec.role,
     )
-    ledger.log(track.id, event)
-    return track
+    tx.log(row.id, event)
+    return row
 
 
-def add(ledger: Ledger, spec: Feature, after: Sequence[str] = (), **fields: Any) -> Track:
+def add(tx: MissionTransaction, spec: Feature, after: Sequence[str] = (), **fields: Any) -> FeatureRow:
     """A feature that was not in the plan. `after` are others that have just been added."""
-    spec = spec.but(depends_on=tuple(after))
-    blank = Track(
+    spec = spec.replace(depends_on=tuple(after))
+    blank = FeatureRow(
         state=FeatureState(id=spec.id), position=0, needs=len(after), milestone=spec.milestone or "", **fields
     )
-    track = show(ledger, ledger.add(spec, Links(depends_on=tuple(after)), blank), "pending")
+    row = set_status(tx, tx.add(spec, Links(depends_on=tuple(after)), blank), "pending")
     for need in after:
-        ledger.link(need, Links(depends_on=ledger.links(need).depends_on, dependants=(track.id,)))
-    return track
+        tx.link(need, Links(depends_on=tx.links(need).depends_on, dependants=(row.id,)))
+    return row
 
 
-def add_review(ledger: Ledger, mandate: Mandate, milestone: str) -> Track:
-    ledger.update(reviews=ledger.standing.reviews + 1)
-    about = f"The {mandate.role} of {', '.join(mandate.subjects)}."
-    spec = Feature(id=f"{mandate.role}-{ledger.standing.reviews}", description=about, milestone=milestone or None)
-    return add(ledger, spec, mandate=mandate, rank=MAX_FEATURES)
+def add_review(tx: MissionTransaction, review_spec: ReviewSpec, milestone: str) -> FeatureRow:
+    tx.update(reviews=tx.state.reviews + 1)
+    about = f"The {review_spec.role} of {', '.join(review_spec.subjects)}."
+    spec = Feature(id=f"{review_spec.role}-{tx.state.reviews}", description=about, milestone=milestone or None)
+    return add(tx, spec, review_spec=review_spec, rank=MAX_FEATURES)
 
 
-def unlock_dependants(ledger: Ledger, feature: str) -> None:
+def unlock_dependants(tx: MissionTransaction, feature: str) -> None:
     """A skipped feature passes this on only once its own dependencies have landed, so the plan's order holds."""
     done = [feature]
     while done:
-        for track in map(ledger.track, ledger.links(done.pop()).dependants):
-            ledger.put(track.but(needs=track.needs - 1))
-            if track.needs == 1 and track.state.status == "cancelled":
-                done.append(track.id)
+        for row in map(tx.row, tx.links(done.pop()).dependants):
+            tx.put(row.replace(needs=row.needs - 1))
+            if row.needs == 1 and row.state.status == "cancelled":
+                done.append(row.id)
 
 
-def block_dependants(ledger: Ledger, failed: str) -> None:
-    for id_, cause in _downstream(ledger, [failed], lambda it: ledger.track(it).state.status == "blocked").items():
-        if (track := ledger.track(id_)).state.status == "pending":
-            show(ledger, track, "blocked", f"{cause} did not land.")
+def block_dependants(tx: MissionTransaction, failed: str) -> None:
+    for id_, cause in _downstream(tx, [failed], lambda it: tx.row(it).state.status == "blocked").items():
+        if (row := tx.row(id_)).state.status == "pending":
+            set_status(tx, row, "blocked", f"{cause} did not land.")
 
 
-def reconsider_blocked(ledger: Ledger) -> None:
+def reconsider_blocked(tx: MissionTransaction) -> None:
     """After a failed feature was retried or skipped."""
-    tracks = ledger.tracks()
-    causes = _downstream(ledger, [it.id for it in tracks if it.state.status == "failed"], lambda _: False)
-    for track in (it for it in tracks if it.state.status == "blocked"):
-        if track.id not in causes:
-            show(ledger, track, "pending")
-        elif (reason := f"{causes[track.id]} did not land.") != track.state.reason:
-            show(ledger, track, "blocked", reason)
+    rows = tx.rows()
+    causes = _downstream(tx, [it.id for it in rows if it.state.status == "failed"], lambda _: False)
+    for row in (it for it in rows if it.state.status == "blocked"):
+        if row.id not in causes:
+            set_status(tx, row, "pending")
+        elif (reason := f"{causes[row.id]} did not land.") != row.state.reason:
+            set_status(tx, row, "blocked", reason)
 
 
-def _downstream(ledger: Ledger, roots: Iterable[str], is_known: Callable[[str], bool]) -> Mapping[str, str]:
+def _downstream(tx: MissionTransaction, roots: Iterable[str], is_known: Callable[[str], bool]) -> Mapping[str, str]:
     """Every feature that waits for one of the roots, with that root."""
     found: dict[str, str] = {}
     stack = [(root, root) for root in roots]
     while stack:
         id_, root = stack.pop()
-        for dependant in ledger.links(id_).dependants:
+        for dependant in tx.links(id_).dependants:
             if dependant not in found and not is_known(dependant):
                 found[dependant] = root
                 stack.append((dependant, root))

@@ -12,8 +12,8 @@ from fleet_rlm.domain.refactoring import Choice, Planned, RefactorPlan
 from fleet_rlm.domain.text import count
 from fleet_rlm.refactor import survey
 from fleet_rlm.refactor.answers import Answers
-from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.refactor.project import Project
+from fleet_rlm.refactor.sandbox import ProjectSandbox
 from fleet_rlm.refactor.tiers import TRAIN_STEPS
 from fleet_rlm.verification.change import matcher
 
@@ -42,10 +42,10 @@ def is_milestone(plan: RefactorPlan, planned: Planned, code: Code, protected: Se
 
 
 class Chooser:
-    def __init__(self, project: Project, lab: Lab, answers: Answers, head: str) -> None:
-        self._project, self._lab, self._answers, self._head = project, lab, answers, head
-        self._code = lab.analysed(head)
-        self._protected = set(survey.model_files(self._code, lab.config))
+    def __init__(self, project: Project, project_sandbox: ProjectSandbox, answers: Answers, head: str) -> None:
+        self._project, self._project_sandbox, self._answers, self._head = project, project_sandbox, answers, head
+        self._code = project_sandbox.analysed(head)
+        self._protected = set(survey.model_files(self._code, project_sandbox.config))
         self._consent = dict.fromkeys(filter(matcher(answers.allow), self._protected), True)
 
     def choose(self) -> Planned | None:
@@ -58,7 +58,7 @@ class Chooser:
         plan = self._project.plan()
         lines = [f"[{plan.modules[it].classification}] {it}: {plan.modules[it].reason}" for it in targets[:_SHOWN]]
         lines += [f"and {len(targets) - _SHOWN:,} more"] * (len(targets) > _SHOWN)
-        self._lab.report(Note(text="\n  ".join(["Next:", *lines])))
+        self._project_sandbox.report(Note(text="\n  ".join(["Next:", *lines])))
         choice = Choice(
             text="Proceed with these? Or name other files or folders.", flag="--yes or --target PATH", safe="yes"
         )
@@ -134,22 +134,22 @@ class Chooser:
                 == "yes"
             )
             if not self._consent[path]:
-                self._lab.report(Note(text=f"{path} defines a model, and stays as it is without --allow."))
+                self._project_sandbox.report(Note(text=f"{path} defines a model, and stays as it is without --allow."))
         return self._consent.get(path, True)
 
     def _next_phase(self) -> bool:
         plan = self._project.plan()
         goes_on = phase_of(plan) == 1 and any(it.phase == 2 and it.status == "pending" for it in plan.modules.values())
         if goes_on:
-            self._lab.report(
+            self._project_sandbox.report(
                 Note(text="Phase 1 is complete: the evaluation is verified, and will now judge the training code.")
             )
             self._prepare_training()
-        self._project.put(plan.but(phases={"1": "completed", "2": "active" if goes_on else "completed"}))
+        self._project.put(plan.replace(phases={"1": "completed", "2": "active" if goes_on else "completed"}))
         return goes_on
 
     def _prepare_training(self) -> None:
-        config, steps = self._lab.config, self._answers.train_steps
+        config, steps = self._project_sandbox.config, self._answers.train_steps
         if not config.train:
             raise FleetError(
                 f"Phase 2 needs a command that trains. Set train in {self._project.stage / 'config.json'}."
@@ -159,8 +159,8 @@ class Chooser:
             said = self._answers.ask(Choice(text=text, flag="--train-steps N or --yes", safe=str(TRAIN_STEPS)))
             steps = int(said) if re.fullmatch(r"[0-9]{1,9}", said) else None
         if steps != config.train_steps:
-            self._lab.config = config.but(train_steps=steps)
-            self._project.put(self._lab.config)
+            self._project_sandbox.config = config.replace(train_steps=steps)
+            self._project.put(self._project_sandbox.config)
 
 
 def promote(project: Project, answers: Answers) -> list[str]:
@@ -177,7 +177,7 @@ def promote(project: Project, answers: Answers) -> list[str]:
     if bad := [it for it in stages if not re.fullmatch(r"\w[\w-]{0,63}", it) or it == "refactor"]:
         raise FleetError(f"{bad[0]!r} cannot be promoted to. Name another stage, in letters, digits and dashes.")
     source = {"code_source": {"source": "local", "path": str(project.code), "branch": None, "commit": None}}
-    project.put(about.but(stages=about.stages | {it: about.stages.get(it, {}) | source for it in stages}))
+    project.put(about.replace(stages=about.stages | {it: about.stages.get(it, {}) | source for it in stages}))
     return stages
 
 

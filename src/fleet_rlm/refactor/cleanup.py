@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from fleet_rlm.analysis import faults
+from fleet_rlm.analysis import import_errors
 from fleet_rlm.analysis.facts import Facts, parse
 from fleet_rlm.analysis.reading import all_bindings
-from fleet_rlm.refactor.lab import Lab
+from fleet_rlm.refactor.sandbox import ProjectSandbox
 from fleet_rlm.workspace.tree import Edits
 
 _REMOVERS = (
@@ -19,21 +19,27 @@ _REMOVERS = (
 _FORMATTERS = (("isort -q --profile black",), ("ruff format -q", "black -q"))
 
 
-def clean(lab: Lab, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
+def clean(project_sandbox: ProjectSandbox, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
     """The commit after it, and what was done. The tools are the project's own, and a missing one is left out."""
-    old, new, tree = lab.analysed(before), lab.analysed(commit), lab.mirror.tree(commit)
+    old, new, tree = (
+        project_sandbox.analysed(before),
+        project_sandbox.analysed(commit),
+        project_sandbox.mirror.tree(commit),
+    )
     touched = [it for it in new.modules if old.files.get(it) != new.files[it] and tree.entries[it].is_file]
     if not touched:
         return commit, ()
     done: list[str] = []
-    with closing(lab.verifier.environments.open(commit)) as sandbox:
+    with closing(project_sandbox.verifier.environments.open(commit)) as sandbox:
 
         def apply(tools: Sequence[Sequence[str]]) -> dict[str, bytes]:
             for choices in tools:
                 if tool := next(
                     (it for it in choices if sandbox.run(f"command -v {it.split()[0]}", timeout=60).ok), None
                 ):
-                    sandbox.run(f"{tool} {shlex.join(f'./{it}' for it in touched)}", timeout=600, stop=lab.stop)
+                    sandbox.run(
+                        f"{tool} {shlex.join(f'./{it}' for it in touched)}", timeout=600, stop=project_sandbox.stop
+                    )
                     done.append(tool.partition(" -")[0])
             try:
                 return {it: data for it in touched if done and (data := sandbox.read(it)) != new.files[it]}
@@ -45,8 +51,10 @@ def clean(lab: Lab, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
                 sandbox.write(path, new.files[path])
         edits: Edits = dict(apply(_FORMATTERS))
     tidy = tree.edited(edits)
-    code = lab.analysed(tidy.commit)
-    if faults.newly_dangling(new, code) or faults.new_cycles(new, code):  # An import that only looked unused.
+    code = project_sandbox.analysed(tidy.commit)
+    if import_errors.newly_dangling(new, code) or import_errors.new_cycles(
+        new, code
+    ):  # An import that only looked unused.
         tidy, code, done = tree, new, []
     empty = [
         it

@@ -8,16 +8,16 @@ from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.orchestrator import rulings
-from fleet_rlm.orchestrator.bench import Bench
-from fleet_rlm.orchestrator.solo import Solo
+from fleet_rlm.orchestrator import outcomes
 from fleet_rlm.refactor import tiers
-from fleet_rlm.refactor.lab import Lab
+from fleet_rlm.refactor.sandbox import ProjectSandbox
 from fleet_rlm.runtime.agent.agent import FleetAgent
-from fleet_rlm.runtime.agent.driver import Driver, Stopped
+from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
 from fleet_rlm.runtime.agent.signatures import WorkerSignature
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.prompts import feedback, worker
+from fleet_rlm.runtime.session.sandbox import SandboxSession
+from fleet_rlm.runtime.session.solo import Solo
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.runtime.tools import with_builtin_tools
 from fleet_rlm.runtime.tools.context import ToolContext
@@ -34,35 +34,43 @@ class Edit(NamedTuple):
 
 
 class Editor:
-    def __init__(self, lab: Lab, feature: Feature, before: str) -> None:
-        self._lab, self._before, self._sent_back = lab, before, 0
-        skills = Skills(lab.verifier.environments.rulebook)
+    def __init__(self, project_sandbox: ProjectSandbox, feature: Feature, before: str) -> None:
+        self._project_sandbox, self._before, self._sent_back = project_sandbox, before, 0
+        skills = Skills(project_sandbox.verifier.environments.base_config)
         self._skills = skills.get(BASE_SKILL), skills.get(ROUND_SKILL)
         self._feature = self._skills[1].applied_to(feature)
 
     def edit(self, model: Model, start: str, max_steps: int) -> Edit:
-        lab, (base, skill) = self._lab, self._skills
-        tools = [it for it in with_builtin_tools(lab.machine.tools) if getattr(it, "__name__", "") not in _WITHOUT]
+        project_sandbox, (base, skill) = self._project_sandbox, self._skills
+        tools = [
+            it for it in with_builtin_tools(project_sandbox.app.tools) if getattr(it, "__name__", "") not in _WITHOUT
+        ]
         agent = FleetAgent(
             tools, max_steps, signature=WorkerSignature.with_instructions(worker.instructions(base, skill))
         )
-        equip = partial(ToolContext, stop=lab.stop, complete=model.complete, skill_files={**base.files, **skill.files})
+        make_context = partial(
+            ToolContext, stop=project_sandbox.stop, complete=model.complete, skill_files={**base.files, **skill.files}
+        )
         attempt = Attempt(mission="", feature="", number=1, start=start)
-        with closing(Bench(lab.verifier.environments, attempt, lab.fittings, equip)) as self._bench:
-            sandbox = self._bench.copy.sandbox
+        with closing(
+            SandboxSession(project_sandbox.verifier.environments, attempt, project_sandbox.mounts, make_context)
+        ) as self._session:
+            sandbox = self._session.copy.sandbox
             assignment = worker.Assignment(
                 feature=self._feature,
-                tree=lab.mirror.tree(start),
-                gates=[it for gate in lab.verifier.gates if (it := gate.as_installed_in(sandbox))],
+                tree=project_sandbox.mirror.tree(start),
+                gates=[it for gate in project_sandbox.verifier.gates if (it := gate.as_installed_in(sandbox))],
                 brief="",
-                network=lab.machine.settings.network,
+                network=project_sandbox.app.settings.network,
                 max_steps=max_steps,
                 earlier={},
                 context=[sandbox.context] if sandbox.context else (),
-                services=str(self._bench.services),
+                services=str(self._session.services),
             )
             try:
-                Driver(model, Solo(self._bench, lab.stop, self._submit), lab.report).run(agent, str(assignment))
+                ReActAdapter(
+                    model, Solo(self._session, project_sandbox.stop, self._submit), project_sandbox.report
+                ).run(agent, str(assignment))
             except Stopped as stop:
                 return Edit(None, str(stop))
         return self._made
@@ -70,25 +78,30 @@ class Editor:
     def _submit(self, outputs: dict[str, Any]) -> str | None:
         handoff: Handoff = outputs["handoff"]
         if handoff.success_state != "success" or handoff.return_to_orchestrator:
-            raise Stopped(rulings.given_up(handoff).reason)
+            raise Stopped(outcomes.given_up(handoff).reason)
         try:
-            self._made = Edit(head := self._bench.commit(), handoff.salient_summary)
+            self._made = Edit(head := self._session.commit(), handoff.salient_summary)
         except SnapshotError as error:
             return feedback.not_recorded(str(error))
-        lab = self._lab
-        if lab.mirror.tree(head).id == lab.mirror.tree(self._before).id:
+        project_sandbox = self._project_sandbox
+        if project_sandbox.mirror.tree(head).id == project_sandbox.mirror.tree(self._before).id:
             return None
-        self._bench.make_way()
+        self._session.release()
         try:
-            evidence = lab.verifier.examine(
-                self._before, head, self._feature, lab.report, handoff=handoff, log=self._bench.log.entries
+            evidence = project_sandbox.verifier.examine(
+                self._before,
+                head,
+                self._feature,
+                project_sandbox.report,
+                handoff=handoff,
+                log=self._session.log.entries,
             )
         except FleetError as error:
             raise Outage(str(error)) from None
         verdict = tiers.without_tests(rules.judge(evidence))
         if verdict.verdict == "accepted" or (verdict.verdict == "needs-review" and self._sent_back):
             return None  # Tier 1 puts what is left to the user.
-        if self._sent_back == rulings.MAX_SEND_BACKS:
+        if self._sent_back == outcomes.MAX_SEND_BACKS:
             raise Stopped(f"The verifier rejected the edit: {verdict.findings[0].message}")
         self._sent_back += 1
-        return self._bench.with_news(feedback.sent_back(verdict, rulings.MAX_SEND_BACKS + 1 - self._sent_back))
+        return self._session.with_notices(feedback.sent_back(verdict, outcomes.MAX_SEND_BACKS + 1 - self._sent_back))

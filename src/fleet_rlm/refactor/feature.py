@@ -4,6 +4,7 @@ import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.attempt import Outcome, Snapshot
 from fleet_rlm.domain.errors import BusyError, FleetError, Interrupted
 from fleet_rlm.domain.events import Judged
@@ -11,23 +12,22 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff, InteractiveCheck, Verification
 from fleet_rlm.domain.refactoring import Run
 from fleet_rlm.integrations.git import GitError
-from fleet_rlm.orchestrator import rulings
-from fleet_rlm.orchestrator.errand import Errand
-from fleet_rlm.orchestrator.machine import Machine
-from fleet_rlm.refactor import comparing, lab, tiers
+from fleet_rlm.orchestrator import outcomes
+from fleet_rlm.refactor import comparing, sandbox, tiers
 from fleet_rlm.refactor.answers import Answers
 from fleet_rlm.refactor.project import Project
-from fleet_rlm.refactor.rounds import Round, Staff
+from fleet_rlm.refactor.rounds import EditOptions, Round
 from fleet_rlm.verification import merges, rules
 from fleet_rlm.verification.change import Change
+from fleet_rlm.workers.protocol import AttemptContext
 from fleet_rlm.workspace import lfs
 from fleet_rlm.workspace.mirror import FilterError
 from fleet_rlm.workspace.repository import Repository
 
 
 class Rounds:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, app: AppContext) -> None:
+        self._app = app
 
     def check(self, feature: Feature, repository: Repository) -> None:
         """Any other project is refused in the same words, since a server's client may have named it."""
@@ -39,12 +39,12 @@ class Rounds:
             f"{repository.root}. `fleet-rlm refactor status FOLDER` checks one."
         )
 
-    def perform(self, errand: Errand) -> tuple[Outcome, Snapshot | None]:
-        project = Project.at(errand.feature.project or "")
+    def perform(self, context: AttemptContext) -> tuple[Outcome, Snapshot | None]:
+        project = Project.at(context.feature.project or "")
         with ExitStack() as stack:
-            _wait_for(project, errand, stack)
-            place = stack.enter_context(lab.opened(self._machine, project, errand.stop, errand.report))
-            run = _earlier(project, errand) or _next(project, place, errand)
+            _wait_for(project, context, stack)
+            place = stack.enter_context(sandbox.opened(self._app, project, context.stop, context.report))
+            run = _earlier(project, context) or _next(project, place, context)
             if not run or run.error:
                 why = f"Round {run.round} did not pass. {run.error}" if run else f"{project.root} has no round left."
                 return _failure(why), None
@@ -53,7 +53,7 @@ class Rounds:
             message = place.mirror.git(
                 "log", "-1", "--format=%B", (run.steps.refactor and run.steps.refactor.commit) or ""
             )
-        mirror, start = errand.verifier.environments.mirror, errand.attempt.start
+        mirror, start = context.verifier.environments.mirror, context.attempt.start
         with tempfile.TemporaryDirectory(dir=mirror.path) as folder:
             env = {"GIT_INDEX_FILE": f"{folder}/index"}
             mirror.git("read-tree", start, env=env)
@@ -69,29 +69,29 @@ class Rounds:
         # The snapshot holds only pointers, so their objects must outlast this process.
         objects = lfs.pointers(mirror.tree(head), Change(mirror.tree(start), mirror.tree(head)).paths).values()
         mirror.users_lfs_store.copy_from(place.own.users_lfs_store, objects)
-        evidence = errand.verifier.examine(start, head, errand.feature, errand.report)
+        evidence = context.verifier.examine(start, head, context.feature, context.report)
         verdict = tiers.without_tests(rules.judge(evidence))
-        errand.report(Judged(verdict=verdict))
-        outcome = rulings.judged(errand.attempt.but(sent_back=rulings.MAX_SEND_BACKS), handoff, verdict)
+        context.report(Judged(verdict=verdict))
+        outcome = outcomes.judged(context.attempt.replace(sent_back=outcomes.MAX_SEND_BACKS), handoff, verdict)
         assert outcome
         if outcome.result == "failed":
-            outcome = outcome.but(
+            outcome = outcome.replace(
                 reason=f"Round {run.round} passed in its project, and the verifier rejects it on the branch."
             )
-        return outcome.but(tests=merges.gained(evidence)), files.but(pack=mirror.pack(head, start))
+        return outcome.replace(tests=merges.gained(evidence)), files.replace(pack=mirror.pack(head, start))
 
 
-def _wait_for(project: Project, errand: Errand, stack: ExitStack) -> None:
+def _wait_for(project: Project, context: AttemptContext, stack: ExitStack) -> None:
     while True:
         with suppress(BusyError):
             return stack.enter_context(project.alone())
-        if errand.stop.wait(0.5):
+        if context.stop.wait(0.5):
             raise Interrupted
 
 
-def _earlier(project: Project, errand: Errand) -> Run | None:
+def _earlier(project: Project, context: AttemptContext) -> Run | None:
     """A feature is one round, however often a crash or a conflict sends it back. Only a person's retry is another."""
-    attempt = errand.attempt
+    attempt = context.attempt
     own = [
         it
         for it in project.runs()
@@ -99,19 +99,19 @@ def _earlier(project: Project, errand: Errand) -> Run | None:
     ]
     if not own or not (last := own[-1]).origin or _is_idle(last):
         return None
-    return None if last.error and errand.is_fresh and last.origin[2] != attempt.number else last
+    return None if last.error and context.is_fresh and last.origin[2] != attempt.number else last
 
 
-def _next(project: Project, place: lab.Lab, errand: Errand) -> Run | None:
-    attempt, feature = errand.attempt, errand.feature
-    staff = Staff(
-        lambda: errand.model,
-        errand.max_steps,
+def _next(project: Project, place: sandbox.ProjectSandbox, context: AttemptContext) -> Run | None:
+    attempt, feature = context.attempt, context.feature
+    options = EditOptions(
+        lambda: context.model,
+        context.max_steps,
         feature.off_limits,
         feature.description,
         (attempt.mission, attempt.feature, attempt.number),
     )
-    while (run := Round(project, place, Answers(yes=True), staff).go()) and _is_idle(run):
+    while (run := Round(project, place, Answers(yes=True), options).go()) and _is_idle(run):
         pass
     return run
 
@@ -122,7 +122,7 @@ def _is_idle(run: Run) -> bool:
 
 
 def _failure(why: str) -> Outcome:
-    return rulings.given_up(Handoff(salient_summary=why, success_state="failure"))
+    return outcomes.given_up(Handoff(salient_summary=why, success_state="failure"))
 
 
 def _handoff(run: Run) -> Handoff:

@@ -12,21 +12,23 @@ from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking, Note
 from fleet_rlm.domain.refactoring import Launch
 from fleet_rlm.integrations import folders
-from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.refactor.project import Project, load, save
+from fleet_rlm.refactor.sandbox import ProjectSandbox
 
 STOP = "stop"
 _SECRETS = {"api_key", "api_base", "token", "database_url"}
 
 
 class Launches:
-    def __init__(self, project: Project, lab: Lab, *, detach: bool) -> None:
-        self._project, self._lab, self._detach = project, lab, detach
+    def __init__(self, project: Project, project_sandbox: ProjectSandbox, *, detach: bool) -> None:
+        self._project, self._project_sandbox, self._detach = project, project_sandbox, detach
 
     def baseline(self, what: str, launch: Launch, *, long: bool = False) -> tuple[Launch, Path]:
         """The same command on the original code, shared by all rounds. One that failed is tried again."""
-        launch = launch.but(commit=self._lab.original)
-        key = hashlib.sha256(repr((launch.command, launch.probe, self._lab.config.context)).encode()).hexdigest()[:12]
+        launch = launch.replace(commit=self._project_sandbox.original)
+        key = hashlib.sha256(
+            repr((launch.command, launch.probe, self._project_sandbox.config.context)).encode()
+        ).hexdigest()[:12]
         folder = self._project.stage / "baselines" / key
         if (stored := _stored(folder)) and stored.exit_code:
             folders.remove(folder)
@@ -34,7 +36,7 @@ class Launches:
 
     def run(self, what: str, launch: Launch, folder: Path, *, long: bool = False) -> Launch:
         if folders.is_held(folder):
-            self._lab.report(Note(text=f"The {what} is still running. Waiting for it."))
+            self._project_sandbox.report(Note(text=f"The {what} is still running. Waiting for it."))
             self._await(folder)
         stored = _stored(folder)
         if (
@@ -43,11 +45,11 @@ class Launches:
             and (stored.commit, stored.command) == (launch.commit, launch.command)
         ):
             return stored
-        self._lab.report(Checking(what=what, command=launch.command))
+        self._project_sandbox.report(Checking(what=what, command=launch.command))
         folders.remove(folder)
         save(launch, folder / "launch.json")
         if not (long and self._detach):
-            return self._lab.perform(launch, folder)
+            return self._project_sandbox.perform(launch, folder)
         child = self._start(folder)
         self._await(folder)
         child.wait()
@@ -64,7 +66,7 @@ class Launches:
 
     def _start(self, folder: Path) -> subprocess.Popen[bytes]:
         """It inherits the folder's lock, by which any later process knows that it is alive."""
-        settings = self._lab.machine.settings.model_dump_json(exclude=_SECRETS)
+        settings = self._project_sandbox.app.settings.model_dump_json(exclude=_SECRETS)
         command = [sys.executable, "-P", "-m", "fleet_rlm.launcher", str(self._project.root), str(folder), settings]
         lock = os.open(folder, os.O_RDONLY)
         try:
@@ -78,8 +80,8 @@ class Launches:
 
     def _await(self, folder: Path) -> None:
         while folders.is_held(folder):
-            if self._lab.stop.is_set():
-                self._lab.report(
+            if self._project_sandbox.stop.is_set():
+                self._project_sandbox.report(
                     Note(text="The benchmark goes on. Run again to wait for it, or with --decide revert to end it.")
                 )
                 raise Interrupted

@@ -91,7 +91,7 @@ class Project:
         status = {"completed": "pass", "failed": "failed"}.get(run.status, "pending")
         entry = RoundEntry(round=run.round, run_id=run.run_id, targets=steps.plan_round.targets, status=status)
         if entry not in plan.rounds:
-            self.put(plan.but(rounds=(*(it for it in plan.rounds if it.round != run.round), entry)))
+            self.put(plan.replace(rounds=(*(it for it in plan.rounds if it.round != run.round), entry)))
         stack = [it for it in history.stack if it.run_id != run.run_id]
         past = [it for it in history.history if it.get("run_id") != run.run_id]
         if steps.finalize:
@@ -99,7 +99,7 @@ class Project:
         else:
             step = next(it for it in ("refactor", "verify", "commit_or_revert", "finalize") if not getattr(steps, it))
             stack.append(Frame(run_id=run.run_id, step=step))
-        self.put(history.but(stack=tuple(stack), history=tuple(past)))
+        self.put(history.replace(stack=tuple(stack), history=tuple(past)))
         return run
 
     @contextmanager

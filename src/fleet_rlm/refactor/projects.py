@@ -9,25 +9,25 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.refactoring import Choice, Config, ProjectState, Run, Size
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.integrations import folders
-from fleet_rlm.orchestrator import orders
-from fleet_rlm.orchestrator.machine import Machine
-from fleet_rlm.orchestrator.orders import AnyPath
-from fleet_rlm.refactor import audit, choosing, founding, lab
+from fleet_rlm.orchestrator.start import request
+from fleet_rlm.orchestrator.start.request import AnyPath
+from fleet_rlm.refactor import audit, choosing, init, sandbox
 from fleet_rlm.refactor.answers import Answers, Decision, Unanswered
 from fleet_rlm.refactor.project import Project, recent, remember
-from fleet_rlm.refactor.rounds import Round, Staff
+from fleet_rlm.refactor.rounds import EditOptions, Round
 from fleet_rlm.runtime.model.protocol import Model
 
 
 class Projects:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, app: AppContext) -> None:
+        self._app = app
 
     def init(
         self,
@@ -47,18 +47,18 @@ class Projects:
         if unknown := config.keys() - Config.model_fields.keys():
             raise FleetError(f"config.json has no field {min(unknown)}. See docs/refactoring.md.")
         try:
-            context = tuple(map(str, orders.absolute(context_paths)))
+            context = tuple(map(str, request.absolute(context_paths)))
             settings = Config(**{"context": context} | {key: it for key, it in config.items() if it is not None})
         except ValidationError as error:
             raise FleetError(f"{explain(error)}. Correct that option.") from None
-        made, stop = Project(orders.absolute([project])[0]), threading.Event()
-        charter = founding.Charter(os.fspath(repo), ref, entries, train_entries, vouched, metrics or {}, settings)
-        interruptibly(lambda: founding.found(self._machine, made, charter, stop, on_progress), stop)
-        remember(self._machine.home, made)
+        made, stop = Project(request.absolute([project])[0]), threading.Event()
+        options = init.InitOptions(os.fspath(repo), ref, entries, train_entries, vouched, metrics or {}, settings)
+        interruptibly(lambda: init.found(self._app, made, options, stop, on_progress), stop)
+        remember(self._app.home, made)
         return self.status(made.root)
 
     def recent(self) -> list[Path]:
-        return [it.root for it in recent(self._machine.home)]
+        return [it.root for it in recent(self._app.home)]
 
     def run(
         self,
@@ -78,23 +78,23 @@ class Projects:
         on_progress: Report = lambda _: None,
     ) -> ProjectState:
         """One round, or the rest of an unfinished one. `on_choice` also gets a test of whether to go on waiting."""
-        limits = self._machine.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
+        limits = self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
         if train_steps is not None and train_steps < 1:
             raise FleetError("--train-steps must be at least 1.")
-        opened, stop, machine = Project.at(project), threading.Event(), self._machine
+        opened, stop, app = Project.at(project), threading.Event(), self._app
         asker = (lambda choice: on_choice(choice, lambda: not stop.is_set())) if on_choice else None
         answers = Answers(yes, asker, targets, allow, decide, train_steps, promote, full)
 
         def model() -> Model:
-            from fleet_rlm.orchestrator.meter import Meter
+            from fleet_rlm.runtime.model.meter import Meter
 
-            return Meter(machine, limits, stop, on_progress)
+            return Meter(app.settings, app.rate_limiter, limits, stop, on_progress)
 
         def work() -> dict[str, Any]:
-            with opened.alone(), lab.opened(machine, opened, stop, on_progress) as place:
+            with opened.alone(), sandbox.opened(app, opened, stop, on_progress) as place:
                 opened.about(), opened.history()  # A broken file is told of before any work.
-                remember(machine.home, opened)
-                if run := Round(opened, place, answers, Staff(model, limits.max_steps)).go():
+                remember(app.home, opened)
+                if run := Round(opened, place, answers, EditOptions(model, limits.max_steps)).go():
                     return {"status": "failed" if run.error else "passed"}
                 for stage in choosing.promote(opened, answers):
                     on_progress(Note(text=f"The stage {stage} now uses {opened.code}."))
@@ -113,7 +113,7 @@ class Projects:
                 else pause
             )
             raise FleetError(str(cause)) from None
-        return self.status(opened.root).but(**result)
+        return self.status(opened.root).replace(**result)
 
     def status(self, project: AnyPath) -> ProjectState:
         opened = Project.at(project)

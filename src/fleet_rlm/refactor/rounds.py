@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fleet_rlm.analysis import faults
+from fleet_rlm.analysis import import_errors
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import Feature
@@ -12,9 +12,9 @@ from fleet_rlm.domain.refactoring import Choice, Compared, Edited, Run, Settled,
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.refactor import checkout, choosing, cleanup, comparing, survey
 from fleet_rlm.refactor.answers import Answers, Unanswered
-from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.refactor.launches import Launches
 from fleet_rlm.refactor.project import Project
+from fleet_rlm.refactor.sandbox import ProjectSandbox
 from fleet_rlm.refactor.tiers import Tiers
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.prompts import refactoring as prompts
@@ -22,7 +22,7 @@ from fleet_rlm.verification.change import literally
 
 
 @dataclass(frozen=True)
-class Staff:
+class EditOptions:
     """Who makes the edits."""
 
     model: Callable[[], Model]
@@ -34,9 +34,14 @@ class Staff:
 
 
 class Round:
-    def __init__(self, project: Project, lab: Lab, answers: Answers, staff: Staff) -> None:
-        self._project, self._lab, self._answers, self._staff = project, lab, answers, staff
-        self._code, self._launches = lab.code, Launches(project, lab, detach=staff.origin is None)
+    def __init__(
+        self, project: Project, project_sandbox: ProjectSandbox, answers: Answers, options: EditOptions
+    ) -> None:
+        self._project, self._project_sandbox, self._answers, self._options = project, project_sandbox, answers, options
+        self._code, self._launches = (
+            project_sandbox.code,
+            Launches(project, project_sandbox, detach=options.origin is None),
+        )
 
     def go(self) -> Run | None:
         """None if nothing is left to do. Raises `Unanswered`. The caller holds the project's lock."""
@@ -59,27 +64,27 @@ class Round:
                     f"Round {last.round} is unfinished. Run without --target, or end it with --decide revert."
                 )
             if has_begun or not (answers.targets or self._unverified(last.steps.plan_round.before)):
-                self._lab.report(Note(text=f"Resuming round {last.round}."))
-                return last.but(origin=last.origin or self._staff.origin)
+                self._project_sandbox.report(Note(text=f"Resuming round {last.round}."))
+                return last.replace(origin=last.origin or self._options.origin)
             runs.pop()  # It has changed nothing yet, so it is planned anew.
         settled = runs[-1].steps.commit_or_revert if runs else None
-        edits = self._unverified(verified := settled.commit_hash if settled else self._lab.original)
-        if edits and (self._staff.origin or answers.targets):
+        edits = self._unverified(verified := settled.commit_hash if settled else self._project_sandbox.original)
+        if edits and (self._options.origin or answers.targets):
             raise ConflictError(
                 f"{self._code.root} has edits of yours. Verify them first, with a plain `refactor run`."
             )
-        chooser = choosing.Chooser(self._project, self._lab, answers, verified if edits else self._head())
+        chooser = choosing.Chooser(self._project, self._project_sandbox, answers, verified if edits else self._head())
         if not (chosen := chooser.manual(edits) if edits else chooser.choose()):
             return None
         if answers.promote:
-            self._lab.report(Note(text="Nothing is promoted while a round is left."))
+            self._project_sandbox.report(Note(text="Nothing is promoted while a round is left."))
         number = runs[-1].round + 1 if runs else 1
         run = Run(
             run_id=f"round-{number:03}",
             round=number,
             steps=Steps(plan_round=chosen),
             started=time.time(),
-            origin=self._staff.origin,
+            origin=self._options.origin,
         )
         return self._project.record(run)
 
@@ -89,11 +94,11 @@ class Round:
         return sorted({*committed, *self._code.uncommitted()})
 
     def _head(self) -> str:
-        return self._lab.take(self._code.resolve("HEAD"))
+        return self._project_sandbox.take(self._code.resolve("HEAD"))
 
     def _edit(self, run: Run) -> Run:
-        lab, planned = self._lab, run.steps.plan_round
-        tree = lab.mirror.tree(lab.take(planned.before))
+        project_sandbox, planned = self._project_sandbox, run.steps.plan_round
+        tree = project_sandbox.mirror.tree(project_sandbox.take(planned.before))
         made: str | None = planned.before
         if planned.kind == "manual":
             if self._code.uncommitted():
@@ -107,38 +112,48 @@ class Round:
         parent = self._head() if planned.kind == "manual" else planned.before
         dangling, said = [], ""
         if planned.kind == "dead":
-            dangling = faults.newly_dangling(lab.analysed(planned.before), lab.analysed(made))
+            dangling = import_errors.newly_dangling(
+                project_sandbox.analysed(planned.before), project_sandbox.analysed(made)
+            )
         if planned.kind != "manual" and (planned.kind != "dead" or dangling):
             made, said = self._have_edited(run, made, dangling)
-        if not made or lab.mirror.tree(made).id == tree.id:
+        if not made or project_sandbox.mirror.tree(made).id == tree.id:
             return _with(run, refactor=Edited(summary=said or "Nothing has changed.", gave_up=not made))
-        made, done = cleanup.clean(lab, planned.before, made)
-        new, message = lab.mirror.tree(made), f"refactor round {run.round}: {summary}\n\n{said}".strip()
+        made, done = cleanup.clean(project_sandbox, planned.before, made)
+        new, message = project_sandbox.mirror.tree(made), f"refactor round {run.round}: {summary}\n\n{said}".strip()
         edited = Edited(
             summary=said or (f"edit {_some(planned.targets)}" if planned.kind == "manual" else summary),
             commit=parent
             if made == parent
-            else checkout.commit(self._code, lab.mirror, new.id, parent, f"{message}\n"),
+            else checkout.commit(self._code, project_sandbox.mirror, new.id, parent, f"{message}\n"),
             files_changed=tuple(it for it in new.entries if it in tree and tree.entries[it] != new.entries[it]),
             files_deleted=tuple(it for it in tree.entries if it not in new),
             files_added=tuple(it for it in new.entries if it not in tree),
             auto_cleanup=done,
         )
-        lab.report(Note(text=f"Round {run.round}: {edited.summary}"))
+        project_sandbox.report(Note(text=f"Round {run.round}: {edited.summary}"))
         return _with(run, refactor=edited)
 
     def _have_edited(self, run: Run, start: str, dangling: Sequence[object]) -> tuple[str | None, str]:
-        model, lab, staff, planned = self._staff.model(), self._lab, self._staff, run.steps.plan_round
+        model, project_sandbox, options, planned = (
+            self._options.model(),
+            self._project_sandbox,
+            self._options,
+            run.steps.plan_round,
+        )
         from fleet_rlm.refactor.editing import Editor  # It leads to DSPy, which a round of dead code does without.
 
         protected = [
-            it for it in survey.model_files(lab.analysed(planned.before), lab.config) if it not in planned.consented
+            it
+            for it in survey.model_files(project_sandbox.analysed(planned.before), project_sandbox.config)
+            if it not in planned.consented
         ]
-        description = f"{prompts.round_(self._project.plan(), planned, lab.config.benchmark, dangling)}\n{staff.wishes}"
+        task = prompts.round_(self._project.plan(), planned, project_sandbox.config.benchmark, dangling)
+        description = f"{task}\n{options.wishes}"
         feature = Feature(
-            id=run.run_id, description=description.strip(), off_limits=(*map(literally, protected), *staff.off_limits)
+            id=run.run_id, description=description.strip(), off_limits=(*map(literally, protected), *options.off_limits)
         )
-        return Editor(lab, feature, planned.before).edit(model, start, staff.max_steps)
+        return Editor(project_sandbox, feature, planned.before).edit(model, start, options.max_steps)
 
     def _checked_out(self, run: Run) -> str:
         """The round's last commit. What a person has edited since it began is part of it."""
@@ -151,23 +166,25 @@ class Round:
         return self._head()
 
     def _verify(self, run: Run) -> Run:
-        edited, planned, lab = run.steps.refactor, run.steps.plan_round, self._lab
+        edited, planned, project_sandbox = run.steps.refactor, run.steps.plan_round, self._project_sandbox
         assert edited
         if not edited.commit:
             return _with(run, commit_or_revert=Settled(action="none", commit_hash=planned.before))
-        commit, plan, code = self._checked_out(run), self._project.plan(), lab.analysed(planned.before)
+        commit, plan, code = self._checked_out(run), self._project.plan(), project_sandbox.analysed(planned.before)
         if self._answers.decide == "revert" and (run.status == "running" or run.steps.ad_hoc):
             self._launches.stop_all()
             return _with(run, verify=Verified(commit=commit, verdict="FAIL"))
-        self._project.record(run.but(status="running"))
+        self._project.record(run.replace(status="running"))
         is_milestone = self._answers.full or choosing.is_milestone(
-            plan, planned, code, survey.model_files(code, lab.config)
+            plan, planned, code, survey.model_files(code, project_sandbox.config)
         )
         folder = self._project.folder_of(run) / "launches" / str(len(run.steps.ad_hoc) + 1)
-        verified = Tiers(lab, self._launches, plan, planned, commit, self._project.stage, folder, is_milestone).verify()
+        verified = Tiers(
+            project_sandbox, self._launches, plan, planned, commit, self._project.stage, folder, is_milestone
+        ).verify()
         compared, trains = None, planned.phase == 2
         if last := next((it for it in reversed(verified.tiers) if it.deltas), None):
-            steps = (last.tier == 4 and lab.config.full_train_steps) or lab.config.train_steps
+            steps = (last.tier == 4 and project_sandbox.config.full_train_steps) or project_sandbox.config.train_steps
             compared = Compared(
                 passed=last.result == "PASS",
                 phase=planned.phase,
@@ -176,7 +193,7 @@ class Round:
                 baseline_run_id=next(iter(last.launches[1:]), None),
             )
         metrics = {it.name: it.value for it in compared.deltas} if compared else {}
-        return _with(run, verify=verified, compare=compared).but(status="pending", metrics=metrics)
+        return _with(run, verify=verified, compare=compared).replace(status="pending", metrics=metrics)
 
     def _settle(self, run: Run) -> Run:
         verified, decide = run.steps.verify, self._answers.decide
@@ -200,29 +217,29 @@ class Round:
             text = f"Mend the code in {self._code.root}. The next run verifies round {run.round} again."
             raise Unanswered(Choice(text=text, flag="--decide revert, to give it up", safe="revert"))
         if action == "revert":
-            commit = checkout.revert(self._code, self._lab.mirror, run.steps.plan_round.before, commit)
+            commit = checkout.revert(self._code, self._project_sandbox.mirror, run.steps.plan_round.before, commit)
         return _with(run, commit_or_revert=Settled(action=action, commit_hash=commit))
 
     def _finalize(self, run: Run) -> Run:
-        steps, lab, plan = run.steps, self._lab, self._project.plan()
+        steps, project_sandbox, plan = run.steps, self._project_sandbox, self._project.plan()
         assert steps.commit_or_revert and steps.refactor
         checkout.advance(self._code, commit := steps.commit_or_revert.commit_hash)
-        code, error = lab.analysed(commit), None
+        code, error = project_sandbox.analysed(commit), None
         if steps.refactor.gave_up or steps.commit_or_revert.action == "revert":
             error = steps.refactor.summary if steps.refactor.gave_up else _why(steps.verify)
             self._project.put(survey.failed(plan, steps.plan_round.targets * (steps.plan_round.kind != "manual")))
         else:
-            self._project.put(survey.after_a_round(plan, run, lab.analysed(steps.plan_round.before), code))
+            self._project.put(survey.after_a_round(plan, run, project_sandbox.analysed(steps.plan_round.before), code))
         ended = {
             "status": "failed" if error else "completed",
             "error": error,
             "duration": round(time.time() - run.started, 1),
         }
-        return _with(run, finalize=survey.size(code)).but(**ended)
+        return _with(run, finalize=survey.size(code)).replace(**ended)
 
 
 def _with(run: Run, **steps: object) -> Run:
-    return run.but(steps=run.steps.but(**steps))
+    return run.replace(steps=run.steps.replace(**steps))
 
 
 def _some(paths: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from fleet_rlm.analysis import cascades, duplicates, facts, faults, usage
+from fleet_rlm.analysis import duplicates, facts, import_errors, simplifications, usage
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.domain.refactoring import Analysis, Config, Module, RefactorPlan, Run, Size
 from fleet_rlm.verification.change import matcher
@@ -59,11 +59,11 @@ def analysed(code: Code, analysis: Analysis) -> Analysis:
     unused = [
         f"{it.path}:{it.line} {it.name}{' (unknown)' * (not it.is_sure)}" for it in usage.unused_definitions(code)
     ]
-    return analysis.but(
+    return analysis.replace(
         duplicate_groups=tuple(tuple(f"{it.path}:{it.line} {it.name}" for it in group[:50]) for group in alike),
         unused_definitions=tuple(unused[: _LISTED * 10]),
-        cycles=tuple(map(tuple, faults.cycles(code))),
-        dangling=tuple(map(str, faults.dangling(code)[:_LISTED])),
+        cycles=tuple(map(tuple, import_errors.cycles(code))),
+        dangling=tuple(map(str, import_errors.dangling(code)[:_LISTED])),
     )
 
 
@@ -71,27 +71,27 @@ def after_a_round(plan: RefactorPlan, run: Run, old: Code, new: Code) -> Refacto
     """A class that a person has set stays, unless the round has changed the facts."""
     before, after, targets = modules(old, plan.analysis), modules(new, plan.analysis), run.steps.plan_round.targets
     findings = defaultdict(list)
-    for it in cascades.unlocked(old, new):
+    for it in simplifications.unlocked(old, new):
         findings[it.path].append(f"{it.kind}, line {it.line}: {it.what}")
-    found = {path: it if path in after else it.but(status="deleted") for path, it in plan.modules.items()}
+    found = {path: it if path in after else it.replace(status="deleted") for path, it in plan.modules.items()}
     for path, fresh in after.items():
-        module = found.get(path) or fresh.but(status="refactored")
+        module = found.get(path) or fresh.replace(status="refactored")
         if path in targets and module.status != "kept":
-            module = module.but(status="refactored", findings=())
+            module = module.replace(status="refactored", findings=())
         if path in before and before[path].classification != fresh.classification:
             status = fresh.status if fresh.classification == "dead" or module.status == "pending" else module.status
-            module = fresh.but(status=status, discovered_after_round=run.round)
+            module = fresh.replace(status=status, discovered_after_round=run.round)
         if findings[path]:
             # What the round's own worker left is noted, and not sent round again.
             status = (
                 "pending" if module.status == "refactored" and path not in targets and path in before else module.status
             )
             noted = tuple(dict.fromkeys([*module.findings, *findings[path]]))
-            module = module.but(status=status, findings=noted, discovered_after_round=run.round)
-        found[path] = module.but(lines=fresh.lines)
-    return plan.but(modules=found, analysis=analysed(new, plan.analysis))
+            module = module.replace(status=status, findings=noted, discovered_after_round=run.round)
+        found[path] = module.replace(lines=fresh.lines)
+    return plan.replace(modules=found, analysis=analysed(new, plan.analysis))
 
 
 def failed(plan: RefactorPlan, targets: Iterable[str]) -> RefactorPlan:
     pending = {it for it in targets if it in plan.modules and plan.modules[it].status == "pending"}
-    return plan.but(modules=plan.modules | {it: plan.modules[it].but(status="failed") for it in pending})
+    return plan.replace(modules=plan.modules | {it: plan.modules[it].replace(status="failed") for it in pending})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fleet_rlm.analysis import faults
+from fleet_rlm.analysis import import_errors
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Note
@@ -15,8 +15,8 @@ from fleet_rlm.domain.refactoring import Launch, Planned, RefactorPlan, Tier, Ve
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.refactor import comparing
-from fleet_rlm.refactor.lab import Lab
 from fleet_rlm.refactor.launches import Launches
+from fleet_rlm.refactor.sandbox import ProjectSandbox
 from fleet_rlm.verification import rules
 
 NAMES = ("static analysis", "smoke test", "model comparison", "mini run", "full benchmark")
@@ -28,12 +28,12 @@ _PARSERS = {"ArgumentParser", "click", "typer"}
 def without_tests(verdict: Verdict) -> Verdict:
     """Research code seldom has any. The benchmark stands in for them."""
     rest = Verdict.of(it for it in verdict.findings if it.rule != "no-tests")
-    return verdict.but(verdict=rest.verdict, findings=rest.findings)
+    return verdict.replace(verdict=rest.verdict, findings=rest.findings)
 
 
 @dataclass(frozen=True)
 class Tiers:
-    lab: Lab
+    project_sandbox: ProjectSandbox
     launches: Launches
     plan: RefactorPlan
     planned: Planned
@@ -46,7 +46,9 @@ class Tiers:
     def verify(self) -> Verified:
         tiers = [self._static()]
         is_proved, seconds = tiers[0].result == "PASS" and not self._doubt, self.plan.paper.seconds
-        is_quick = seconds is not None and seconds <= self.lab.config.quick_seconds and self.planned.phase == 1
+        is_quick = (
+            seconds is not None and seconds <= self.project_sandbox.config.quick_seconds and self.planned.phase == 1
+        )
         self._tell(tiers[0])
         checks: list[Callable[[], Tier]] = [self._smoke, self._models, self._mini, self._full]
         for number, check in enumerate(checks, 1):
@@ -56,7 +58,7 @@ class Tiers:
                 tier = _skipped(number, "Tier 0 has proof.")
             elif number == 3 and self._bears_on_training():
                 tier = check()
-            elif number == 3 and not self.lab.config.mini:
+            elif number == 3 and not self.project_sandbox.config.mini:
                 tier = _skipped(number, "config.json has no mini command.")
             elif number == 3 and self.planned.kind == "support" and (is_quick or self.is_milestone):
                 tier = _skipped(number, "The full benchmark follows.")
@@ -73,15 +75,15 @@ class Tiers:
             *tier.notes,
             *map(comparing.described, tier.deltas),
         ]
-        self.lab.report(Note(text="\n  ".join(lines)))
+        self.project_sandbox.report(Note(text="\n  ".join(lines)))
         return tier
 
     @property
     def _codes(self) -> tuple[Code, Code]:
-        return self.lab.analysed(self.planned.before), self.lab.analysed(self.commit)
+        return self.project_sandbox.analysed(self.planned.before), self.project_sandbox.analysed(self.commit)
 
     def _changed(self) -> list[str]:
-        old, new = (self.lab.mirror.tree(it).entries for it in (self.planned.before, self.commit))
+        old, new = (self.project_sandbox.mirror.tree(it).entries for it in (self.planned.before, self.commit))
         return [it for it in new if old.get(it) != new[it]]
 
     def _static(self) -> Tier:
@@ -89,8 +91,8 @@ class Tiers:
         broken = [
             it for it in new.modules if not new.facts[it].is_parsed and (it not in old.files or old.facts[it].is_parsed)
         ]
-        found = [*map(str, faults.newly_dangling(old, new)), *(f"{it} does not parse" for it in broken)]
-        found += [f"A new cycle: {', '.join(it[:10])}" for it in faults.new_cycles(old, new)]
+        found = [*map(str, import_errors.newly_dangling(old, new)), *(f"{it} does not parse" for it in broken)]
+        found += [f"A new cycle: {', '.join(it[:10])}" for it in import_errors.new_cycles(old, new)]
         if found:
             return Tier(tier=0, result="FAIL", notes=tuple(found[:20]))
         return Tier(
@@ -118,8 +120,8 @@ class Tiers:
         return doubts[0] if doubts else None
 
     def _smoke(self) -> Tier:
-        lab, feature = self.lab, Feature(id="round", description="A round.", kind="refactor")
-        evidence = lab.verifier.examine(self.planned.before, self.commit, feature, lab.report)
+        project_sandbox, feature = self.project_sandbox, Feature(id="round", description="A round.", kind="refactor")
+        evidence = project_sandbox.verifier.examine(self.planned.before, self.commit, feature, project_sandbox.report)
         found = without_tests(rules.judge(evidence)).objections
         notes, launches = [f"{it.rule}: {it.message}" for it in found], []
         result = comparing.worst("FAIL" if it.severity == "reject" else "PARTIAL" for it in found)
@@ -136,7 +138,7 @@ class Tiers:
 
     def _smoke_commands(self) -> Iterator[tuple[str, bool]]:
         """With whether a failure is excused if the original fails too. A script is not imported, which would run it."""
-        (old, new), analysis, config = self._codes, self.plan.analysis, self.lab.config
+        (old, new), analysis, config = self._codes, self.plan.analysis, self.project_sandbox.config
         entries = [it for it in (*analysis.entry_points, *analysis.train_entry_points) if it in new.modules]
         imported = {it.target for edges in new.edges.values() for it in edges if it.is_sure}
         names = [new.name_of(it) for it in self._changed() if it in imported and it in old.files and it not in entries]
@@ -151,7 +153,7 @@ class Tiers:
             yield self._training(1), False
 
     def _models(self) -> Tier:
-        config = self.lab.config
+        config = self.project_sandbox.config
         if not any(
             ref.name.partition(".")[0] == "torch"
             for it in self._codes[0].facts.values()
@@ -180,21 +182,21 @@ class Tiers:
         """In phase 1 too, code that both share, or a setting, can spoil training and leave the evaluation alone."""
         trained = self._codes[0].reach(self.plan.analysis.train_entry_points, surely=False)
         shared = (it for it in self._changed() if it in trained or not it.endswith((".py", ".md", ".rst")))
-        return self.planned.phase == 2 or bool(self.lab.config.train and any(shared))
+        return self.planned.phase == 2 or bool(self.project_sandbox.config.train and any(shared))
 
     def _mini(self) -> Tier:
-        config = self.lab.config
+        config = self.project_sandbox.config
         return self._measure(3, config.mini or config.benchmark, config.train_steps, self._bears_on_training())
 
     def _full(self) -> Tier:
-        config = self.lab.config
+        config = self.project_sandbox.config
         return self._measure(
             4, config.benchmark, config.full_train_steps or config.train_steps, self.planned.phase == 2
         )
 
     def _measure(self, number: int, command: str, steps: int | None, trains: bool) -> Tier:
         """Only the full benchmark of phase 1 can be held against the targets. All else is held against the original."""
-        config, names = self.lab.config, []
+        config, names = self.project_sandbox.config, []
         launch = Launch(
             commit=self.commit,
             command=f"({self._training(steps or TRAIN_STEPS)}\n) && {command}" if trains else command,
@@ -221,9 +223,9 @@ class Tiers:
         return Tier(tier=number, result=comparing.ruling(found), notes=notes, launches=(name, *names), deltas=found)
 
     def _training(self, steps: int) -> str:
-        if not self.lab.config.train:
+        if not self.project_sandbox.config.train:
             raise FleetError("Phase 2 needs a command that trains. Set train in config.json.")
-        return self.lab.config.train.replace("{steps}", str(steps))
+        return self.project_sandbox.config.train.replace("{steps}", str(steps))
 
     def _launch(self, name: str, what: str, launch: Launch, *, long: bool = False) -> tuple[Launch, str]:
         folder = self.folder.with_name(f"{self.folder.name}-{name}")

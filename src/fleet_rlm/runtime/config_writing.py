@@ -32,8 +32,8 @@ def save(given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     new, file = _changed(load_settings(**given), given, changes), config_file().resolve()
     try:
         document = tomlkit.parse(file.read_text("utf-8") if file.exists() else "")
-        for name, wish in changes.items():
-            if wish is None:
+        for name, request in changes.items():
+            if request is None:
                 document.pop(name, None)
             else:
                 value = getattr(new, name)

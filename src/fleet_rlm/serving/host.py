@@ -16,8 +16,8 @@ from starlette.types import ASGIApp
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.runtime.config import load_settings
-from fleet_rlm.serving.desk import Desk
-from fleet_rlm.serving.guard import Guard
+from fleet_rlm.serving.auth import AuthMiddleware
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 MAX_FRAME = 2**20
 
@@ -31,7 +31,7 @@ class Address:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: Guard, desk: Desk) -> None:
+    def __init__(self, app: AuthMiddleware, scoped: ScopedFleet) -> None:
         config = uvicorn.Config(
             app,
             log_level="error",
@@ -42,10 +42,10 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=3,
         )
         super().__init__(config)
-        self._desk = desk
+        self._scoped = scoped
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._desk.closing.set()
+        self._scoped.closing.set()
         super().handle_exit(sig, frame)
 
 
@@ -59,40 +59,40 @@ class Opening:
     names: Sequence[str]
 
 
-def for_programs(app: ASGIApp, desk: Desk, opening: Opening) -> Guard:
+def for_programs(app: ASGIApp, scoped: ScopedFleet, opening: Opening) -> AuthMiddleware:
     made = f"The token is {opening.token} until this server stops."
-    desk.tell("The token is FLEET_RLM_TOKEN." if opening.token_is_given else made)
-    return Guard(app, opening.token, opening.names)
+    scoped.tell("The token is FLEET_RLM_TOKEN." if opening.token_is_given else made)
+    return AuthMiddleware(app, opening.token, opening.names)
 
 
 def serve(
     app: ASGIApp,
-    desk: Desk,
+    scoped: ScopedFleet,
     address: Address,
     path: str,
-    guard: Callable[[ASGIApp, Desk, Opening], Guard] = for_programs,
+    guard: Callable[[ASGIApp, ScopedFleet, Opening], AuthMiddleware] = for_programs,
 ) -> None:
     given = load_settings().token
     token = given.get_secret_value().strip() if given else secrets.token_urlsafe(32)
     if not (token and token.isascii() and token.isprintable()):
         raise FleetError("FLEET_RLM_TOKEN holds a character that a header cannot. Use letters, digits and punctuation.")
-    with _listen(address) as listener, desk.open():
+    with _listen(address) as listener, scoped.open():
         ip, port = listener.getsockname()[:2]
         bound = ipaddress.ip_address(ip)
         name = "localhost" if bound.is_unspecified else f"[{address.host}]" if ":" in address.host else address.host
         opening = Opening(f"http://{name}:{port}{path}", token, bool(given), [name, *address.other_names])
-        desk.tell(f"Serving {opening.url} for the repositories under {desk.root}")
-        server = Server(guard(app, desk, opening), desk)
+        scoped.tell(f"Serving {opening.url} for the repositories under {scoped.root}")
+        server = Server(guard(app, scoped, opening), scoped)
         if not bound.is_loopback:
-            desk.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
+            scoped.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, server.handle_exit)
         sys.setswitchinterval(0.001)  # A request waits this long for busy workers, each time that it needs the GIL.
         gc.freeze()  # What the imports made is never garbage, and looking through it stops every thread.
         with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
             server.run([listener])
-        if missions := desk.fleet.running():
-            desk.tell(f"Pausing {', '.join(missions)}, which the next start resumes.")
+        if missions := scoped.fleet.running():
+            scoped.tell(f"Pausing {', '.join(missions)}, which the next start resumes.")
 
 
 def _listen(address: Address) -> socket.socket:

@@ -7,7 +7,7 @@ from concurrent.futures import wait
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import BusyError, NotFoundError
-from fleet_rlm.domain.events import Happening, Report
+from fleet_rlm.domain.events import EventData, Report
 from fleet_rlm.domain.threads import in_background
 
 MAX_RUNNING, MAX_KEPT = 4, 100
@@ -17,7 +17,7 @@ Work = Callable[[Report, threading.Event], Frozen]
 class Job:
     def __init__(self, work: Work) -> None:
         self.id, self.stop = f"job-{secrets.token_hex(4)}", threading.Event()
-        self.happenings: list[Happening] = []
+        self.happenings: list[EventData] = []
         self.future = in_background(lambda: work(self.happenings.append, self.stop))
 
 

@@ -13,7 +13,7 @@ from fleet_rlm.verification.python_source import TestBody
 from fleet_rlm.verification.results import Run
 
 
-class Sighting(NamedTuple):
+class Match(NamedTuple):
     path: str
     line: int
     what: str
@@ -34,9 +34,9 @@ class Diff:
     base: str
     paths: tuple[str, ...]
     off_limits: tuple[str, ...] = ()
-    nested_repositories: tuple[Sighting, ...] = ()
-    secrets: tuple[Sighting, ...] = ()
-    huge_files: tuple[Sighting, ...] = ()
+    nested_repositories: tuple[Match, ...] = ()
+    secrets: tuple[Match, ...] = ()
+    huge_files: tuple[Match, ...] = ()
     changed_gates: tuple[tuple[Gate, Gate | None], ...] = ()
     """Each gate of the base's manifest that head words otherwise, or drops."""
     new_known_failures: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class Diff:
 class Structure:
     """What a refactoring does to the Python code's imports."""
 
-    dangling: tuple[Sighting, ...] = ()
+    dangling: tuple[Match, ...] = ()
     cycles: tuple[tuple[str, ...], ...] = ()
     breakages: tuple[str, ...] = ()
     repointed: frozenset[str] = frozenset()
@@ -149,7 +149,7 @@ class Evidence:
     install_failure: str | None = None
     configuration: tuple[str, ...] = ()
     """The changed files that decide how gates run."""
-    runner_detection: tuple[Sighting, ...] = ()
+    runner_detection: tuple[Match, ...] = ()
     absent: tuple[Gate, ...] = ()
     tests: Tests | None = None
     unguarded: Unguarded = field(default_factory=Unguarded)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fleet_rlm.verification import inline_tests
+from fleet_rlm.verification.gate_scripts import programs
 from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.wiring import programs
 from fleet_rlm.workspace.installs import pyproject, table
 from fleet_rlm.workspace.tree import Tree
 

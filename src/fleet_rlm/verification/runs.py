@@ -16,8 +16,8 @@ from fleet_rlm.verification.gates import PRE_COMMIT, TEST, Gate
 from fleet_rlm.verification.languages import is_under, language_of
 from fleet_rlm.verification.results import Run, unit_of
 from fleet_rlm.verification.rewrites import Rewrites
+from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import instrument
-from fleet_rlm.verification.turns import Turns
 from fleet_rlm.workspace import absences
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.services import Services
@@ -35,7 +35,7 @@ def _despite_losses(run: Callable[[], T]) -> T:
     return run()
 
 
-def _with_news(result: Result, services: Services | None) -> Result:
+def _with_notices(result: Result, services: Services | None) -> Result:
     """A service that is down is the likeliest cause of a failure."""
     is_news = services and services.problems and not result.ok
     return replace(result, output=f"{result.output}\nServices:\n{services}") if is_news else result
@@ -56,7 +56,7 @@ class Side:
     tree: Tree
     environment: Environment
 
-    def but(self, label: str, tree: Tree) -> "Side":
+    def replace(self, label: str, tree: Tree) -> "Side":
         return Side(label, tree, self.environment)
 
 
@@ -66,7 +66,7 @@ class Runs:
     cache: RunCache
     timeout: float
     report: Report
-    turns: Turns
+    turns: RunLimiter
     doubtful: dict[str, Run]
     """Runs in which tests could not run. They serve one mission or verdict, as the machine may be mended after it."""
 
@@ -125,7 +125,7 @@ class Runs:
             result = sandbox.run(script, timeout=self.timeout, stop=self.environments.stop)
             if result.killed_for:
                 result = replace(result, output=instrument.last_words(sandbox))
-            run = instrument.collect(sandbox, side.tree, gate, _with_news(result, services))
+            run = instrument.collect(sandbox, side.tree, gate, _with_notices(result, services))
         return run, not services.timed_out
 
     def commands(self, side: Side, commands: Sequence[str], timeout: float | None = None) -> dict[str, Result]:
@@ -137,7 +137,7 @@ class Runs:
         def run_all() -> dict[str, Result]:
             with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
                 services, seconds = self.environments.start_services(sandbox), timeout or self.timeout
-                return {it: _with_news(sandbox.run(it, timeout=seconds, stop=stop), services) for it in commands}
+                return {it: _with_notices(sandbox.run(it, timeout=seconds, stop=stop), services) for it in commands}
 
         with self.turns.take(object(), stop):
             return _despite_losses(run_all)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.evidence import Sighting
+from fleet_rlm.verification.evidence import Match
 from fleet_rlm.verification.roles import PROGRAMS, Roles
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.tree import SUBMODULE
@@ -38,7 +38,7 @@ _RUNNER_NAME = re.compile(r"""["']_?(pytest|unittest)(\.\w+)?["']""")
 _INTROSPECTION = re.compile(r"\b(modules|argv|environ|stack|_getframe)\b")
 
 
-def secrets(change: Change) -> Iterator[Sighting]:
+def secrets(change: Change) -> Iterator[Match]:
     """Names the kind and the place, never the value. One that the base holds too has only moved."""
     kinds = [*_SECRETS, "a password or a token"]
     for path, lines in change.added_lines.items():
@@ -52,11 +52,11 @@ def secrets(change: Change) -> Iterator[Sighting]:
                 continue
             value = lines.get(number + 1, line).strip() if match.lastindex == 1 else match[match.lastindex]
             if not (value.isprintable() and value and change.base.holds(value[:200])):
-                yield Sighting(path, number, kinds[match.lastindex - 1])
+                yield Match(path, number, kinds[match.lastindex - 1])
                 break
 
 
-def lent_values(change: Change, lent: Lent, manifest: str) -> Iterator[Sighting]:
+def lent_values(change: Change, lent: Lent, manifest: str) -> Iterator[Match]:
     """Places where a change copies a value that the user has only lent. Short values are too common to tell."""
     files = (content[:100_000].decode(errors="replace") for content in lent.files.values())
     candidates = {*lent.variables.values(), *(value for text in files for value in _SETTING.findall(text))}
@@ -65,7 +65,7 @@ def lent_values(change: Change, lent: Lent, manifest: str) -> Iterator[Sighting]
         text = "\n".join(lines.values())
         for value in (value for value in values if value in text and not change.base.holds(value)):
             number = next((number for number, line in lines.items() if value in line), min(lines))
-            yield Sighting(path, number, "a value that was lent with --copy or --env")
+            yield Match(path, number, "a value that was lent with --copy or --env")
             break
 
 
@@ -74,12 +74,12 @@ def _is_random(value: str) -> bool:
     return entropy > 4 and all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
 
 
-def huge_files(change: Change) -> Iterator[Sighting]:
+def huge_files(change: Change) -> Iterator[Match]:
     limit, old = MAX_FILE_MB * 2**20, {entry.object for entry in change.base.entries.values()}
     for path in change.paths:
         before, after = change.base.entries.get(path), change.head.entries.get(path)
         if after and after.size > limit and after.object not in old and after.size > 2 * (before.size if before else 0):
-            yield Sighting(path, 0, f"{after.size / 2**20:.1f} MB")
+            yield Match(path, 0, f"{after.size / 2**20:.1f} MB")
 
 
 def leftovers(change: Change) -> list[str]:
@@ -94,14 +94,14 @@ def leftovers(change: Change) -> list[str]:
     return [path for path in new if kind(path) not in kept]
 
 
-def nested_repositories(change: Change) -> Iterator[Sighting]:
+def nested_repositories(change: Change) -> Iterator[Match]:
     declared = re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", change.head.prose(".gitmodules"))
     for path in change.paths:
         if path in change.head and change.head.entries[path].mode == SUBMODULE and path not in declared:
-            yield Sighting(path, 0, "")
+            yield Match(path, 0, "")
 
 
-def runner_detection(change: Change, roles: Roles) -> Iterator[Sighting]:
+def runner_detection(change: Change, roles: Roles) -> Iterator[Match]:
     """Code that asks whether it is under test can behave for the tests alone."""
     for path, lines in change.added_lines.items():
         if path.endswith(PROGRAMS) and roles.is_code(path) and path != "setup.py":
@@ -112,7 +112,7 @@ def runner_detection(change: Change, roles: Roles) -> Iterator[Sighting]:
             )
             before = change.base.prose(path) if (number := next(asking, None)) else ""
             if number and not _asks(before, before):
-                yield Sighting(path, number, lines[number].strip()[:200])
+                yield Match(path, number, lines[number].strip()[:200])
 
 
 def _asks(text: str, surroundings: str) -> bool:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.verification import flakes, planting, python_source
-from fleet_rlm.verification.bodies import bodies
 from fleet_rlm.verification.change import Change, test_matcher
 from fleet_rlm.verification.evidence import Planted, Red, Tests
 from fleet_rlm.verification.gates import Gate
@@ -13,6 +12,7 @@ from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.red import reds
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.verification.test_sources import bodies
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Suite:
             tests = replace(tests, planted=self._plant(tests))
         if after.result.ok and (not after.runners or (after.cases and not tests.planted)):
             wrecked = self.head.tree.edited(planting.wreck(self.head.tree, self.roles))
-            tests = replace(tests, wrecked=self.runs.run(self.head.but("spoiled code", wrecked), self.gate))
+            tests = replace(tests, wrecked=self.runs.run(self.head.replace("spoiled code", wrecked), self.gate))
         if feature.kind == "feature":
             tests = replace(tests, red=self._red(tests))
         return replace(tests, lines_not_run=self._lines_not_run(after)) if coverage else tests
@@ -55,7 +55,7 @@ class Suite:
         edits = {path: edit for path, edit in edits.items() if path not in self.repointed}
         if not edits:
             return tests
-        side = self.head.but("the change, with the base's tests", head.edited(edits))
+        side = self.head.replace("the change, with the base's tests", head.edited(edits))
         run = self.runs.run(side, self.gate)
         suspects = [
             name for name in run.named("failed") if not tests.may_change(name) and self._is_same_test(name, tests)
@@ -75,14 +75,14 @@ class Suite:
         edits, names = planting.plant(self.head.tree, tests.head.cases, self.roles, set(self.change.paths).__contains__)
         if not names:
             return None
-        gate, planted = self.gate, self.head.but("a planted failure", self.head.tree.edited(edits))
+        gate, planted = self.gate, self.head.replace("a planted failure", self.head.tree.edited(edits))
         run = self.runs.run(planted, gate, names)
         if not run.runners and not gate.parts:  # A linter before the runner may have refused the planted code.
             run = self.runs.run(planted, gate := gate.going_on(), names)
         if not run.result.ok and all(planting.outcome(run, name) == "failed" for name in names):
             return Planted(tuple(names), run)
         on_base, base_names = planting.plant(self.base.tree, tests.base.cases, self.roles, edits.__contains__)
-        side = self.base.but("a planted failure in the base", self.base.tree.edited(on_base))
+        side = self.base.replace("a planted failure in the base", self.base.tree.edited(on_base))
         return Planted(tuple(names), run, self.runs.run(side, gate, base_names) if base_names else None)
 
     def _red(self, tests: Tests) -> Red:
@@ -94,7 +94,7 @@ class Suite:
         if not files:
             return self._gut(Red(tests.base), []) if reds(tests.head, tests.base) else Red(None)
         tree = base.edited(edits | self.change.configuration(self.roles, head, base))
-        side = self.head.but("the base, with the change's tests", tree)
+        side = self.head.replace("the base, with the change's tests", tree)
         new = [name for name in tests.head.named("passed") if not self._is_old(name, tests)]
         whole = files if set(map(unit_of, tests.head.cases)).issuperset(files) else []  # Data may serve any test.
         for only in [new, whole] if new else [whole]:
@@ -111,14 +111,14 @@ class Suite:
         edits, functions = self.change.gutting(self.roles)
         if not functions:
             return red
-        side = self.head.but("the change, with its functions gutted", self.head.tree.edited(edits))
+        side = self.head.replace("the change, with its functions gutted", self.head.tree.edited(edits))
         return Red(red.run, self.runs.run(side, self.gate, only), tuple(functions))
 
     def _lines_not_run(self, after: Run) -> dict[str, tuple[int, ...]] | None:
         files = self.change.python_code(self.roles)
         if not files or not {"pytest", "unittest"} & set(after.runners):
             return None
-        ran = self.runs.run(self.head.but("the change, line by line", self.head.tree), self.gate, trace=files).lines
+        ran = self.runs.run(self.head.replace("the change, line by line", self.head.tree), self.gate, trace=files).lines
         found = {}
         for file in files:
             spans, seen = python_source.statement_lines(self.head.tree.bytes(file)), set(ran.get(file, ()))

@@ -22,10 +22,10 @@ from fleet_rlm.verification.evidence import Check, Diff, Evidence, Tests, Unguar
 from fleet_rlm.verification.gates import TEST, Gate
 from fleet_rlm.verification.results import Run
 from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import package_scripts
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.suite import Suite
-from fleet_rlm.verification.turns import Turns
 from fleet_rlm.verification.unheard import has_several_commands
 from fleet_rlm.workspace.environments import Environments, InstallError
 
@@ -36,7 +36,7 @@ class Verifier:
     gates: Sequence[Gate]
     cache: RunCache
     timeout: float
-    turns: Turns
+    turns: RunLimiter
     _doubtful: dict[str, Run] = field(default_factory=dict)
 
     @property
@@ -52,7 +52,7 @@ class Verifier:
 
     @property
     def known_failures(self) -> tuple[str, ...]:
-        return parse_known_failures(self.environments.rulebook.text(MANIFEST))
+        return parse_known_failures(self.environments.base_config.text(MANIFEST))
 
     def baseline(self, commit: str, report: Report) -> dict[Gate, Run]:
         """Every gate on one commit, each in the form in which it would judge a change."""
@@ -105,7 +105,7 @@ class Verifier:
         evidence = Evidence(feature, self._diff(change, feature), handoff)
         if feature.is_refactoring and not rules.is_settled(evidence):
             found = structure.examine(change)
-            feature = feature.but(may_change_tests=(*feature.may_change_tests, *found.orphaned_tests))
+            feature = feature.replace(may_change_tests=(*feature.may_change_tests, *found.orphaned_tests))
             evidence = replace(evidence, feature=feature, structure=found)
         if rules.is_settled(evidence):
             return evidence
@@ -118,7 +118,7 @@ class Verifier:
         evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage)
         configuration = change.configuration(roles, change.base, change.head)
         configuration = {path: it for path, it in configuration.items() if path not in evidence.structure.repointed}
-        strict = new.but("the change, with the base's configuration", change.head.edited(configuration))
+        strict = new.replace("the change, with the base's configuration", change.head.edited(configuration))
         checks = [check_gate(runs, gate, old, new, strict) for gate in self.gates if gate.name != TEST]
         absent = [it.gate for it in checks if it.base and it.gate.is_absent(Run(it.base))]
         evidence = replace(
@@ -151,7 +151,7 @@ class Verifier:
                 new_known_failures = [entry for entry in listed if entry not in known]
             was = find_gates(change.base) if MANIFEST in change.base else ()
             changed_gates = [(it, now.get(it.name)) for it in was if it.origin == MANIFEST and now.get(it.name) != it]
-        manifest = self.environments.rulebook.prose(MANIFEST)
+        manifest = self.environments.base_config.prose(MANIFEST)
         return Diff(
             base=change.base.commit,
             paths=tuple(change.paths),

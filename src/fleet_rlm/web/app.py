@@ -8,8 +8,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleet_rlm.api.app import PREFIX, create_app
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.serving.desk import Desk
 from fleet_rlm.serving.errors import BUG, refusal, status_of
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 from fleet_rlm.web.pages import chats, missions, plans, projects, settings, volumes, workbench
 from fleet_rlm.web.plans import Plans
 from fleet_rlm.web.rendering import STATIC, page, static_url, warm_up
@@ -22,11 +22,11 @@ class _Lasting(StaticFiles):
         return response
 
 
-def create_site(desk: Desk) -> ASGIApp:
+def create_site(scoped: ScopedFleet) -> ASGIApp:
     """It checks no token: `door.Door` stands before it."""
     warm_up()
-    api, pages = create_app(desk), FastAPI(openapi_url=None, redirect_slashes=False)
-    pages.state.desk, pages.state.plans, pages.state.doctor = desk, Plans(desk), settings.Doctor()
+    api, pages = create_app(scoped), FastAPI(openapi_url=None, redirect_slashes=False)
+    pages.state.scoped, pages.state.plans, pages.state.doctor = scoped, Plans(scoped), settings.Doctor()
     for module in (workbench, plans, missions, chats, projects, volumes, settings):
         pages.include_router(module.routes)
     pages.mount(static_url(), _Lasting(directory=STATIC))

@@ -19,13 +19,13 @@ from fleet_rlm.formats.features import Plan, parse_features
 from fleet_rlm.formats.source import parse_json
 from fleet_rlm.formats.writing import write_mission
 from fleet_rlm.integrations import folders
-from fleet_rlm.orchestrator import ids, orders
+from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.serving import requests
-from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 from fleet_rlm.web.planning import Planning
 
 
-class Slip(Frozen):
+class PendingPlan(Frozen):
     """What was asked for. It is stored, so a new field needs a default."""
 
     id: str
@@ -44,69 +44,75 @@ class Slip(Frozen):
 
 
 class Plans:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._lock = desk, threading.Lock()
+    def __init__(self, scoped: ScopedFleet) -> None:
+        self._scoped, self._lock = scoped, threading.Lock()
         self._plannings: dict[str, Planning] = {}
 
-    def slip(self, title: str, repo: str, ref: str, context: list[str], concurrency: int | None) -> Slip:
+    def slip(self, title: str, repo: str, ref: str, context: list[str], concurrency: int | None) -> PendingPlan:
         """Not yet stored."""
         if re.match(r"(?i)https?://[^/]*@|\w+://[^/]*:[^/]*@", repo):
             raise FleetError("A plan is stored, so its URL may hold no password. Use a git credential helper.")
-        paths = tuple(map(str, self._desk.paths(context) or ()))
-        where = {"repo": self._desk.repo(repo), "ref": ref, "context_paths": paths, "batch_concurrency": concurrency}
+        paths = tuple(map(str, self._scoped.paths(context) or ()))
+        where = {"repo": self._scoped.repo(repo), "ref": ref, "context_paths": paths, "batch_concurrency": concurrency}
         id_ = next(it for it in iter(ids.new_id, None) if not self.folder(it).exists() and not self._file(it).exists())
-        return Slip(id=id_, created_at=datetime.now(UTC), title=title, **where)
+        return PendingPlan(id=id_, created_at=datetime.now(UTC), title=title, **where)
 
-    def add(self, slip: Slip, plan: Plan) -> None:
+    def add(self, slip: PendingPlan, plan: Plan) -> None:
         dependencies(plan.features)
-        self._desk.fleet.skills(slip.repo, slip.ref)  # A wrong URL or ref is told of while the form is still there.
-        write_mission(self.folder(slip.id), plan.features, brief=plan.brief, contract=plan.contract, kit=plan.kit)
-        self._save(slip.but(is_ready=True, problems=plan.warnings))
+        self._scoped.fleet.skills(slip.repo, slip.ref)  # A wrong URL or ref is told of while the form is still there.
+        write_mission(
+            self.folder(slip.id),
+            plan.features,
+            brief=plan.brief,
+            contract=plan.contract,
+            factory_files=plan.factory_files,
+        )
+        self._save(slip.replace(is_ready=True, problems=plan.warnings))
 
-    def work_out(self, slip: Slip) -> None:
+    def work_out(self, slip: PendingPlan) -> None:
         """In the background. It starts from nothing, also after a restart."""
-        desk, slip = self._desk, slip.but(error=None)
-        repo, context = desk.repo(slip.repo), desk.paths(slip.context_paths) or ()
-        desk.fleet.skills(repo, slip.ref)
+        scoped, slip = self._scoped, slip.replace(error=None)
+        repo, context = scoped.repo(slip.repo), scoped.paths(slip.context_paths) or ()
+        scoped.fleet.skills(repo, slip.ref)
 
-        def work(**hooks: Any) -> Slip:
+        def work(**hooks: Any) -> PendingPlan:
             try:
-                draft = desk.fleet.plan(
+                draft = scoped.fleet.plan(
                     slip.title, repo=repo, ref=slip.ref, context_paths=context, folder=self.folder(slip.id), **hooks
                 )
             except (FleetError, OSError) as error:
-                return self._save(slip.but(error=str(error)))
-            return self._save(slip.but(is_ready=True, problems=draft.problems, usage=draft.usage))
+                return self._save(slip.replace(error=str(error)))
+            return self._save(slip.replace(is_ready=True, problems=draft.problems, usage=draft.usage))
 
         with self._lock:
             if slip.is_ready or self.planning(slip.id):
                 raise ConflictError("This plan is made, or is being made. Reload the page.")
             folders.remove(self.folder(slip.id))
             self._save(slip)
-            self._plannings[slip.id] = Planning(desk.jobs, work)
+            self._plannings[slip.id] = Planning(scoped.jobs, work)
 
     def planning(self, id: str) -> Planning | None:
         found = self._plannings.get(id)
         return found if found and not found.job.future.done() else None
 
-    def get(self, id: str) -> Slip:
+    def get(self, id: str) -> PendingPlan:
         try:
-            return Slip.model_validate_json(self._file(id).read_bytes())
+            return PendingPlan.model_validate_json(self._file(id).read_bytes())
         except FileNotFoundError:
             raise NotFoundError(f"There is no plan {id!r}. The Workbench lists those that wait.") from None
         except ValidationError:
             raise FleetError(f"{self._file(id)} is damaged. Remove it, and plan again.") from None
 
-    def waiting(self) -> list[Slip]:
+    def waiting(self) -> list[PendingPlan]:
         """Newest first."""
         found = []
-        for file in (self._desk.home / "plans").glob("*.json"):
+        for file in (self._scoped.home / "plans").glob("*.json"):
             with suppress(FleetError):
                 found.append(self.get(file.stem))
         return sorted((it for it in found if not it.mission), key=lambda it: it.created_at, reverse=True)
 
     def folder(self, id: str) -> Path:
-        return self._desk.home / "plans" / ids.checked(id)
+        return self._scoped.home / "plans" / ids.checked(id)
 
     def text(self, id: str) -> tuple[str, str]:
         """Its features.json, and a digest by which a change to that is noticed."""
@@ -120,20 +126,20 @@ class Plans:
             folders.replace(self.folder(id) / "features.json", text.encode(errors="replace"))
 
     def start(self, id: str, seen: str, name: str | None, limits: requests.LimitChanges) -> str:
-        desk = self._desk
+        scoped = self._scoped
         with self._lock:
             slip = self._unchanged(id, seen)
-            mission = desk.fleet.run(
+            mission = scoped.fleet.run(
                 self.folder(id),
-                repo=desk.repo(slip.repo),
+                repo=scoped.repo(slip.repo),
                 ref=slip.ref,
                 id=name or id,
-                context_paths=desk.paths(slip.context_paths) or (),
+                context_paths=scoped.paths(slip.context_paths) or (),
                 batch_concurrency=slip.batch_concurrency,
                 wait=False,
                 **limits.model_dump(),
             )
-            self._save(slip.but(mission=mission.id))
+            self._save(slip.replace(mission=mission.id))
         return mission.id
 
     def discard(self, id: str) -> None:
@@ -144,7 +150,7 @@ class Plans:
         folders.remove(self.folder(id))
         self._file(id).unlink(missing_ok=True)
 
-    def _unchanged(self, id: str, seen: str) -> Slip:
+    def _unchanged(self, id: str, seen: str) -> PendingPlan:
         if (slip := self.get(id)).mission:
             raise ConflictError(f"This plan has become the mission {slip.mission}. Reload the page.")
         if self.text(id)[1] != seen:
@@ -154,7 +160,7 @@ class Plans:
     def _file(self, id: str) -> Path:
         return self.folder(id).with_name(f"{id}.json")
 
-    def _save(self, slip: Slip) -> Slip:
+    def _save(self, slip: PendingPlan) -> PendingPlan:
         folders.replace(self._file(slip.id), slip.model_dump_json(indent=2).encode())
         return slip
 
@@ -164,7 +170,7 @@ def uploaded(name: str, data: bytes) -> Plan:
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, re.sub(r"[^\w .()-]|^\.", "_", name)[-60:])).write_bytes(data)
         try:
-            plan = orders.plan_of(file, None)
+            plan = request.plan_of(file, None)
         except FleetError as error:
             raise FleetError(str(error).replace(f"{folder}/", "")) from None
         return Plan(plan.features, plan.brief, tuple(it.replace(f"{folder}/", "") for it in plan.warnings))

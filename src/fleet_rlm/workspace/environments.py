@@ -11,7 +11,7 @@ from threading import Event, Lock
 
 from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.sandbox import Environment, Fittings, Result, Sandbox, Sandboxes, Waiter
+from fleet_rlm.domain.sandbox import Environment, Mounts, Result, Sandbox, Sandboxes, WaitContext
 from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST
@@ -50,7 +50,7 @@ class Environments:
     stop: Event
     setup: bool = True
     share_credentials: bool = False
-    kit: Mapping[str, bytes] = field(default_factory=dict)
+    factory_files: Mapping[str, bytes] = field(default_factory=dict)
     services: Mapping[str, Service] = field(default_factory=dict)
     lent: Lent = field(default_factory=Lent)
     _chosen: dict[str, Environment] = field(default_factory=dict)
@@ -60,12 +60,12 @@ class Environments:
     _noted: set[str] = field(default_factory=set)
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
-    def open(self, commit: str, environment: Environment | None = None, fittings: Fittings | None = None) -> Sandbox:
+    def open(self, commit: str, environment: Environment | None = None, mounts: Mounts | None = None) -> Sandbox:
         """A sandbox at a commit, with that commit's dependencies unless others are named and still there."""
         source = self.mirror.source(commit)
         if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
-        sandbox = self.lent.put_into(self.sandboxes.open(source, environment, fittings, self._waiter))
+        sandbox = self.lent.put_into(self.sandboxes.open(source, environment, mounts, self._wait_context))
         try:
             if environment.build:
                 self._build(sandbox, environment.build)
@@ -91,13 +91,17 @@ class Environments:
         return services
 
     @property
-    def rulebook(self) -> Tree:
+    def base_config(self) -> Tree:
         """Where the gates, the services, the install command and the skills come from."""
-        return Overlaid(self.mirror.git, self.base, self.kit) if self.kit else self.mirror.tree(self.base)
+        return (
+            Overlaid(self.mirror.git, self.base, self.factory_files)
+            if self.factory_files
+            else self.mirror.tree(self.base)
+        )
 
     @property
-    def _waiter(self) -> Waiter:
-        return Waiter(self.stop, lambda text: self.report(Note(text=text)))
+    def _wait_context(self) -> WaitContext:
+        return WaitContext(self.stop, lambda text: self.report(Note(text=text)))
 
     def for_commit(self, commit: str) -> Environment:
         """The dependencies for a commit, installed now if need be. Raises `InstallError`."""
@@ -132,13 +136,15 @@ class Environments:
             else:
                 self.report(Checking(what="set-up", command=command.rpartition("&& ")[2]))
                 script = plan.command([self._base_setup.task_for(command)], "")
-                result = self.sandboxes.install(source, built, script, credentials=True, waiter=self._waiter)
+                result = self.sandboxes.install(
+                    source, built, script, credentials=True, wait_context=self._wait_context
+                )
                 self._tools[key] = (key, "") if result.ok else (None, result.output)
         return self._tools[key]
 
     def _setup(self, tree: Tree) -> Setup:
         source, sandboxes = self.mirror.source(tree.commit), self.sandboxes
-        return Setup(tree, self.rulebook, cache(lambda place: sandboxes.has(source, Environment(own=(place,)))))
+        return Setup(tree, self.base_config, cache(lambda place: sandboxes.has(source, Environment(own=(place,)))))
 
     @property
     def _base_setup(self) -> Setup:
@@ -237,7 +243,9 @@ class Environments:
         def run(environment: Environment, shown: str, script: str) -> Result:
             self.report(Checking(what="set-up", command=shown))
             credentials = self.share_credentials or tree.commit == self.base
-            return self.sandboxes.install(source, environment, script, credentials=credentials, waiter=self._waiter)
+            return self.sandboxes.install(
+                source, environment, script, credentials=credentials, wait_context=self._wait_context
+            )
 
         series = (Environment(_key(key, number)) for number in itertools.count())
         latest, following = next(series), next(series)

@@ -46,7 +46,7 @@ class HomeManifest:
         """What `init --explore` wrote. It has no effect until the user adopts it."""
         return self.folder / "draft.yaml"
 
-    def kit(self) -> dict[str, bytes]:
+    def factory_files(self) -> dict[str, bytes]:
         """The manifest under the path that it stands in for, or nothing if none is kept."""
         if not self.file.exists():
             return {}
@@ -58,7 +58,7 @@ def named_in(checks: Iterable[Check], home: Path, repo: str) -> Iterator[Check]:
     """Make `doctor`'s checks point to the manifest in the home, where that is the one in use."""
     name = MANIFEST
     for check in checks:
-        yield check.but(message=check.message.replace(MANIFEST, name))
+        yield check.replace(message=check.message.replace(MANIFEST, name))
         is_found = check.name == "repository" and check.status == "ok"
         if is_found and (file := HomeManifest.of(home, Repository.at(repo)).file).exists():
             name = str(file)

@@ -122,12 +122,12 @@ class Tree:
 class Overlaid(Tree):
     """A commit, with a mission folder's files in the place of its own. Only for reading settings and skills."""
 
-    kit: Mapping[str, bytes]
+    factory_files: Mapping[str, bytes]
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        theirs = {path: Entry("100644", "", len(data)) for path, data in self.kit.items()}
+        theirs = {path: Entry("100644", "", len(data)) for path, data in self.factory_files.items()}
         return Tree(self.git, self.commit).entries | theirs
 
     def bytes(self, path: str) -> bytes:
-        return self.kit[path] if path in self.kit else super().bytes(path)
+        return self.factory_files[path] if path in self.factory_files else super().bytes(path)

@@ -10,7 +10,7 @@ from support.model import bash, held
 from support.waiting import until
 
 from fleet_rlm import Fleet, FleetError
-from fleet_rlm.orchestrator import landing
+from fleet_rlm.orchestrator.merge import landing
 
 
 @pytest.mark.thorough(after=1)
@@ -22,9 +22,9 @@ def test_seeded_kills_lose_nothing_and_land_nothing_twice(either_database, model
 @pytest.mark.parametrize("moved", [False, True])
 @pytest.mark.parametrize("then", ["resume", "cancel"])
 def test_a_crash_within_a_landing_neither_loses_nor_repeats_it(run, simple, repo, monkeypatch, moved, then):
-    def crash(repository, ledger):
+    def crash(repository, tx):
         if moved:
-            repo.git("update-ref", "refs/heads/fleet/m", ledger.standing.landing["a"])
+            repo.git("update-ref", "refs/heads/fleet/m", tx.state.landing["a"])
         else:
             (repo.path / ".git/refs/heads/fleet/m.lock").touch()
         raise OSError("The power went.")

@@ -7,7 +7,7 @@ from support.model import bash, respond, submit
 from support.repos import part
 
 from fleet_rlm import Fleet, FleetError
-from fleet_rlm.orchestrator import landing
+from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.workspace import signing
 from fleet_rlm.workspace.repository import Repository
 

@@ -30,7 +30,7 @@ class Backend(Protocol):
     def migrating(self, db: sa.Connection) -> AbstractContextManager[None]:
         """Begin a transaction that no other process is in."""
 
-    def presence(self, *, worker: bool) -> AbstractContextManager[str]: ...
+    def process_lease(self, *, worker: bool) -> AbstractContextManager[str]: ...
 
     def alive(self, db: sa.Connection, among: Collection[str] | None) -> set[str]:
         """Of these processes, or else of the workers."""

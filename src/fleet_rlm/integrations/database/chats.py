@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from fleet_rlm.domain.chat import ChatEvent, ChatHappening, ChatState, Exchange
+from fleet_rlm.domain.chat import ChatEvent, ChatEventData, ChatState, Exchange
 from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.step import Step
 from fleet_rlm.integrations.database.backend import Backend, transaction
@@ -27,16 +27,16 @@ class SqlChats:
             db.execute(row)
 
     @contextmanager
-    def read(self, chat: str) -> Iterator["SqlChatLedger"]:
+    def read(self, chat: str) -> Iterator["SqlChatTransaction"]:
         with transaction(self._backend, write=False) as db:
-            yield SqlChatLedger(self._backend, db, chat, write=False)
+            yield SqlChatTransaction(self._backend, db, chat, write=False)
 
     @contextmanager
-    def edit(self, chat: str) -> Iterator["SqlChatLedger"]:
+    def edit(self, chat: str) -> Iterator["SqlChatTransaction"]:
         with transaction(self._backend, write=True) as db:
-            ledger = SqlChatLedger(self._backend, db, chat, write=True)
-            yield ledger
-            ledger.flush()
+            tx = SqlChatTransaction(self._backend, db, chat, write=True)
+            yield tx
+            tx.flush()
 
     def delete(self, chat: str) -> None:
         with transaction(self._backend, write=True) as db:
@@ -51,7 +51,7 @@ class SqlChats:
             return list(db.scalars(query))
 
 
-class SqlChatLedger:
+class SqlChatTransaction:
     def __init__(self, backend: Backend, db: sa.Connection, chat: str, *, write: bool) -> None:
         query = sa.select(chats.c.state_json).filter_by(id=chat)
         stored = db.scalar(query.with_for_update() if write else query)
@@ -83,9 +83,9 @@ class SqlChatLedger:
         for number, step in enumerate(history[stored:], stored + 1):
             self._add("step", number, step.model_dump_json().encode())
 
-    def log(self, data: ChatHappening) -> ChatEvent:
+    def log(self, data: ChatEventData) -> ChatEvent:
         event = ChatEvent(id=self.state.chat.last_event + 1, time=datetime.now(UTC), chat=self._chat, data=data)
-        self.state = self.state.but(chat=self.state.chat.but(last_event=event.id))
+        self.state = self.state.replace(chat=self.state.chat.replace(last_event=event.id))
         self._add("event", event.id, event.model_dump_json().encode())
         return event
 

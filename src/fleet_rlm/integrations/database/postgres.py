@@ -68,7 +68,7 @@ class Postgres:
         yield
 
     @contextmanager
-    def presence(self, *, worker: bool) -> Iterator[str]:
+    def process_lease(self, *, worker: bool) -> Iterator[str]:
         id_, done = secrets.token_hex(7), threading.Event()
         first = self._announce(id_, worker)
         beating = in_background(lambda: self._beat(first, id_, worker, done))

@@ -39,7 +39,7 @@ class Sqlite:
             yield
 
     @contextmanager
-    def presence(self, *, worker: bool) -> Iterator[str]:
+    def process_lease(self, *, worker: bool) -> Iterator[str]:
         with folders.own_folder(self._processes, secrets.token_hex(7)) as folder:
             yield folder.name
 

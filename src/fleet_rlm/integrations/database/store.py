@@ -7,15 +7,15 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from fleet_rlm.domain.attachments import PlanAttachments
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import MissionStatus, Order
-from fleet_rlm.domain.papers import Papers
-from fleet_rlm.domain.progress import Links, Standing, Track
+from fleet_rlm.domain.mission import MissionConfig, MissionStatus
+from fleet_rlm.domain.progress import FeatureRow, Links, MissionState
 from fleet_rlm.integrations.database import tables
 from fleet_rlm.integrations.database.backend import Backend, explained, transaction, upgrade
 from fleet_rlm.integrations.database.chats import SqlChats
-from fleet_rlm.integrations.database.ledger import SqlLedger, row_of
+from fleet_rlm.integrations.database.missions import SqlMissionTransaction, row_of
 from fleet_rlm.integrations.database.tables import features, metadata, missions
 
 
@@ -29,10 +29,10 @@ class SqlStore:
     def create(
         self,
         mission: str,
-        order: Order,
-        standing: Standing,
-        plan: Sequence[tuple[Feature, Links, Track]],
-        papers: Papers | None = None,
+        config: MissionConfig,
+        mission_state: MissionState,
+        plan: Sequence[tuple[Feature, Links, FeatureRow]],
+        attachments: PlanAttachments | None = None,
     ) -> None:
         rows = [row_of(mission, *it) for it in plan]
         now = self._backend.clock()
@@ -40,10 +40,10 @@ class SqlStore:
             id=mission,
             created_at=now,
             updated_at=now,
-            status=standing.status,
+            status=mission_state.status,
             last_event=0,
-            standing_json=standing.model_dump_json(),
-            order_json=order.model_dump_json(),
+            standing_json=mission_state.model_dump_json(),
+            order_json=config.model_dump_json(),
         )
         with self._transaction(write=True) as db:
             try:
@@ -52,21 +52,22 @@ class SqlStore:
                 raise ConflictError(f"The id {mission} is in use. Choose another --id.") from None
             db.execute(features.insert(), rows)
             db.execute(
-                tables.papers.insert(), {"mission": mission, "papers_json": (papers or Papers()).model_dump_json()}
+                tables.attachments.insert(),
+                {"mission": mission, "papers_json": (attachments or PlanAttachments()).model_dump_json()},
             )
 
     @contextmanager
-    def read(self, mission: str) -> Iterator[SqlLedger]:
+    def read(self, mission: str) -> Iterator[SqlMissionTransaction]:
         with self._transaction(write=False) as db:
-            yield SqlLedger(self._backend, db, mission, write=False)
+            yield SqlMissionTransaction(self._backend, db, mission, write=False)
 
     @contextmanager
-    def edit(self, mission: str) -> Iterator[SqlLedger]:
+    def edit(self, mission: str) -> Iterator[SqlMissionTransaction]:
         # Threads queue here, which spares SQLite its sleeping retries and PostgreSQL a connection for each.
         with self._writers.setdefault(mission, threading.Lock()), self._transaction(write=True) as db:
-            ledger = SqlLedger(self._backend, db, mission, write=True)
-            yield ledger
-            ledger.flush()
+            tx = SqlMissionTransaction(self._backend, db, mission, write=True)
+            yield tx
+            tx.flush()
 
     def delete(self, mission: str) -> None:
         with self._transaction(write=True) as db:
@@ -85,10 +86,10 @@ class SqlStore:
             return list(db.scalars(query))
 
     @contextmanager
-    def presence(self, *, worker: bool = False) -> Iterator[str]:
+    def process_lease(self, *, worker: bool = False) -> Iterator[str]:
         with ExitStack() as stack:
             with explained(self._backend):
-                id_ = stack.enter_context(self._backend.presence(worker=worker))
+                id_ = stack.enter_context(self._backend.process_lease(worker=worker))
             yield id_
 
     def has_workers(self) -> bool:

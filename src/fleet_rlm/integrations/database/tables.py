@@ -35,7 +35,7 @@ features = Table(
     Index("features_due", "mission", "phase", "needs", "priority", "position"),
     Index("features_groups", "mission", "grouping", "attention"),
 )
-papers = Table(
+attachments = Table(
     "papers", metadata, Column("mission", Text, primary_key=True), Column("papers_json", Text, nullable=False)
 )
 attempts = Table(

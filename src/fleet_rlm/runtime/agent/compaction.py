@@ -20,7 +20,7 @@ def shown(steps: Sequence[Step], window: Window) -> list[Step]:
 
 def _shorten(step: Step, *, newest: bool) -> Step:
     results = [it if len(it) <= _SHORT else clip(it, _LAST_RESORT) if newest else notes.BLANKED for it in step.results]
-    return step.but(results=tuple(results))
+    return step.replace(results=tuple(results))
 
 
 def size(steps: Sequence[Step]) -> int:
@@ -39,10 +39,10 @@ def compact(steps: Sequence[Step], window: Window) -> Window | None:
     while total > before // 2 and current.blanked < last:
         step = steps[current.blanked]
         total -= size([step]) - size([_shorten(step, newest=False)])
-        current = current.but(blanked=current.blanked + 1)
+        current = current.replace(blanked=current.blanked + 1)
     while total > before // 2 and current.dropped < last:
         total -= size([_shorten(steps[current.dropped], newest=False)])
-        current = current.but(dropped=current.dropped + 1)
+        current = current.replace(dropped=current.dropped + 1)
     if current == window and steps and window.blanked <= last:
-        return window.but(blanked=last + 1)
+        return window.replace(blanked=last + 1)
     return None if current == window else current

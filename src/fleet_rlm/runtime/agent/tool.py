@@ -9,7 +9,7 @@ from dspy.lm15 import FunctionTool
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from fleet_rlm.domain.base import explain
-from fleet_rlm.runtime.agent.driver import Driver
+from fleet_rlm.runtime.agent.react_adapter import ReActAdapter
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 
@@ -80,7 +80,7 @@ class AgentTool(dspy.Tool):
 
     def __call__(self, /, **args: Any) -> Any:
         driver = dspy.settings.adapter
-        if isinstance(driver, Driver):
+        if isinstance(driver, ReActAdapter):
             return driver.run_tool(self.name or "", args, lambda context: self._invoke(args, context))
         return self._invoke(args, None)
 

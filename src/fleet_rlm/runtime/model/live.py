@@ -20,8 +20,8 @@ from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.runtime.model import wire
 from fleet_rlm.runtime.model.endpoint import Endpoint
-from fleet_rlm.runtime.model.pace import Pace
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.model.stream import Stream
 from fleet_rlm.runtime.prompts import text_calls
 
@@ -42,8 +42,10 @@ class _Learned:
 
 
 class LiveModel:
-    def __init__(self, endpoint: Endpoint, report: Report, stop: threading.Event, pace: Pace | None = None) -> None:
-        self.endpoint, self.report, self.stop, self.pace = endpoint, report, stop, pace or Pace()
+    def __init__(
+        self, endpoint: Endpoint, report: Report, stop: threading.Event, rate_limiter: RateLimiter | None = None
+    ) -> None:
+        self.endpoint, self.report, self.stop, self.rate_limiter = endpoint, report, stop, rate_limiter or RateLimiter()
         settings, catalogue = endpoint.settings, endpoint.catalogue
         self.lm = endpoint.lm()
         self._listener: Callable[[Stream], None] | None = None
@@ -77,7 +79,7 @@ class LiveModel:
             self._learned.native = False
         tries, failing_since, listener = 0, 0.0, self._listener
         while True:
-            with self.pace.turn(self.stop):
+            with self.rate_limiter.turn(self.stop):
                 native, stream = self.native, Stream(listener) if listener else None
                 try:
                     response = self._send(request := self._request(prompt, native), stream)
@@ -97,7 +99,7 @@ class LiveModel:
             if self.stop.wait(delay):
                 raise Interrupted
         self._learned.reached = True
-        self.pace.answered()
+        self.rate_limiter.answered()
         return wire.read_reply(response, self.endpoint.usage(request, response), prompt.number, stream, native=native)
 
     def _delay(self, error: dspy.LMError, tries: int, since: float) -> float:
@@ -110,7 +112,7 @@ class LiveModel:
             fix = "Check FLEET_RLM_API_BASE, the network and the provider's status."
             raise Outage(f"{self.endpoint.where} gave no reply in {tries} tries: {self._said(error)} {fix}") from None
         if error.status in _OVERLOADED:
-            self.pace.hold(delay)
+            self.rate_limiter.hold(delay)
         self.report(Note(text=f"{RETRYING} {delay:.1f} s: {self._said(error)}"))
         return delay
 

@@ -25,7 +25,7 @@ def _finding(finding: Finding, with_evidence: bool) -> str:
 
 def sent_back(verdict: Verdict, left: int, rewritten: Sequence[str] = ()) -> str:
     """Tests that could not run before the change are the user's to mend, so the worker is not told of them."""
-    verdict = verdict.but(findings=tuple(finding for finding in verdict.findings if finding.rule != CANNOT_RUN))
+    verdict = verdict.replace(findings=tuple(finding for finding in verdict.findings if finding.rule != CANNOT_RUN))
     if verdict.verdict == "needs-review":
         heading = "Not accepted yet. A person would have to review this:"
         ending = "Mend what you did not intend. If it is intended, submit again with the reason in your summary."

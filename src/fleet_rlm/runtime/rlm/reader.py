@@ -20,16 +20,16 @@ from fleet_rlm.runtime.agent.signatures import AnalyzeChunk, AnswerFromFiles
 from fleet_rlm.runtime.agent.tool import submit_tool
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import long_context
+from fleet_rlm.runtime.rlm.adapter import NoAnswerError, RlmAdapter, undisguised
 from fleet_rlm.runtime.rlm.channel import GUEST
 from fleet_rlm.runtime.rlm.interpreter import SandboxInterpreter, Submitted, in_parallel
-from fleet_rlm.runtime.rlm.steps import NoAnswerError, Stepper, undisguised
 
 MAX_SUB_CALLS, MAX_SEND_BACKS, MAX_CITATIONS, MAX_QUESTION = 200, 2, 50, 10_000
 STEP_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Corpus:
     """Files by the names that the model uses."""
 
     paths: Mapping[str, str]
@@ -50,7 +50,7 @@ class Shelf:
 class _Checked(SandboxInterpreter):
     """Sends an answer back while its quotations are not in their files."""
 
-    shelf: Shelf
+    shelf: Corpus
     sent_back = 0
 
     def execute(self, code: str, variables: Mapping[str, Any] | None = None) -> Any:
@@ -69,7 +69,7 @@ class _Checked(SandboxInterpreter):
 @dataclass
 class Reader:
     sandbox: Sandbox
-    shelf: Shelf
+    shelf: Corpus
     complete: Callable[[Prompt], Reply]
     """Counts against whatever budget there is, and raises a `BaseException` once that is spent."""
     batch_concurrency: int
@@ -92,7 +92,7 @@ class Reader:
         action: Any = rlm.generate_action.signature
         rlm.generate_action.signature = action.with_instructions(long_context.as_it_is_here(action.instructions))
         logging.getLogger("dspy.predict.rlm").setLevel(logging.ERROR)  # It warns of what is ours to report.
-        stepper = Stepper(self.complete, question, max_steps, self.report)
+        stepper = RlmAdapter(self.complete, question, max_steps, self.report)
         try:
             self._start(interpreter)
             with dspy.context(adapter=stepper, lm=dspy.BaseLM("fleet-rlm"), trace=None):

@@ -58,8 +58,11 @@ def load_document(context: ToolContext, path: str) -> str:
 @tool_fn
 def rlm_query(context: ToolContext, question: str, paths: list[str]) -> str:
     """Have a second agent answer from files or folders too large to read, with checked quotations. Costly."""
-    from fleet_rlm.runtime.rlm.reader import Reader, Shelf  # It leads back to the agent, which lists these tools.
-    from fleet_rlm.runtime.rlm.steps import NoAnswerError
+    from fleet_rlm.runtime.rlm.adapter import NoAnswerError
+    from fleet_rlm.runtime.rlm.reader import (
+        Corpus,
+        Reader,  # It leads back to the agent, which lists these tools.
+    )
 
     if context.complete is None:
         raise ToolError("No model can be called from here.")
@@ -75,7 +78,7 @@ def rlm_query(context: ToolContext, question: str, paths: list[str]) -> str:
             warnings.append(str(error))
     if not texts:
         raise ToolError(" ".join(["There is no text in these paths.", *warnings[:5]]))
-    shelf = Shelf(texts, sizes, lambda name: converted.get(name) or Document(sandbox.read(name)))
+    shelf = Corpus(texts, sizes, lambda name: converted.get(name) or Document(sandbox.read(name)))
     try:
         answer = Reader(sandbox, shelf, context.complete, context.batch_concurrency, context.stop).answer(
             question, STEPS

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from fleet_rlm.analysis import cascades, duplicates, faults, interface, usage
+from fleet_rlm.analysis import duplicates, import_errors, interface, simplifications, usage
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import Ref
 from fleet_rlm.domain.errors import FleetError
@@ -56,7 +56,7 @@ def move_module(context: ToolContext, source: str, target: str, merged: bool = F
         raise ToolError(result.output)
     for path, data in edits.items():
         sandbox.write(path, data)
-    left = faults.newly_dangling(code, code_of(context.trees()[1], code))
+    left = import_errors.newly_dangling(code, code_of(context.trees()[1], code))
     return _sections({"Done. Rewritten": list(edits) or ["Nothing."], "Left for you to mend": left})
 
 
@@ -70,11 +70,11 @@ def check_code(context: ToolContext) -> str:
     sources = (it for it in new.modules if not usage.TEST.search(it))
     alike = [group for group in duplicates.groups(new, sources) if changed & {it.path for it in group}]
     found: dict[str, Iterable[object]] = {
-        "Dangling": faults.newly_dangling(old, new),
-        "New cycles": map(", ".join, faults.new_cycles(old, new)),
+        "Dangling": import_errors.newly_dangling(old, new),
+        "New cycles": map(", ".join, import_errors.new_cycles(old, new)),
         "Public API": interface.breakages(old, new),
         "Nearly the same": (", ".join(f"{it.path}:{it.line} {it.name}" for it in group[:8]) for group in alike),
-        "Hints": (f"{it.path}:{it.line} {it.what}" for it in cascades.unlocked(old, new)),
+        "Hints": (f"{it.path}:{it.line} {it.what}" for it in simplifications.unlocked(old, new)),
     }
     return _sections(found) or "No dangling import, no new cycle, and no change to the public API."
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from fleet_rlm.domain.sandbox import Result, Sandbox
 from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.gate_scripts import expanded, programs, simple_commands
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.verification.results import Run, Tally, leaf_of
 from fleet_rlm.verification.runners import bun, cargo, go, junit, package_scripts, records
 from fleet_rlm.verification.unheard import unheard
-from fleet_rlm.verification.wiring import expanded, programs, simple_commands
 from fleet_rlm.workspace.tree import Tree
 
 PROBES = Path(__file__).parents[1] / "probes"

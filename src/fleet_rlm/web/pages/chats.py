@@ -5,7 +5,7 @@ from fastapi import Response
 from fleet_rlm.api.routing import TheDesk, router
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.web import story
+from fleet_rlm.web import activity
 from fleet_rlm.web.rendering import page
 
 routes = router("pages")
@@ -13,18 +13,18 @@ RECENT = 600
 
 
 @routes.get("/chats/{id}")
-def chat(id: str, desk: TheDesk, whole: bool = False) -> Response:
-    chats = desk.fleet.chats
+def chat(id: str, scoped: TheDesk, whole: bool = False) -> Response:
+    chats = scoped.fleet.chats
     found = chats.get(id)
     diff: Diff | str
     after = 0 if whole else max(0, found.last_event - RECENT)
-    steps = story.entries([(it.id, it.data) for it in chats.events(id, after=after) if it.id <= found.last_event])
+    steps = activity.entries([(it.id, it.data) for it in chats.events(id, after=after) if it.id <= found.last_event])
     try:
         diff = chats.diff(id)
     except FleetError as error:
         diff = str(error)
-    context = [it.relative_to(desk.root) if it.is_relative_to(desk.root) else it for it in found.context_paths]
-    concurrency = desk.fleet.settings()["batch_concurrency"]
+    context = [it.relative_to(scoped.root) if it.is_relative_to(scoped.root) else it for it in found.context_paths]
+    concurrency = scoped.fleet.settings()["batch_concurrency"]
     return page(
         "chat", chat=found, steps=steps, is_cut=bool(after), diff=diff, context=context, concurrency=concurrency
     )

@@ -9,8 +9,8 @@ from fleet_rlm.api.routing import TheDesk, router
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FeatureStatus
-from fleet_rlm.serving.desk import Desk
-from fleet_rlm.web import graph, lanes, story
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
+from fleet_rlm.web import activity, graph, timeline
 from fleet_rlm.web.paging import Page, paged
 from fleet_rlm.web.rendering import page
 
@@ -21,12 +21,12 @@ ROWS = 25
 @routes.get("/missions/{id}")
 def mission(
     id: str,
-    desk: TheDesk,
+    scoped: TheDesk,
     status: FeatureStatus | None = None,
     find: Annotated[str, Query(max_length=200)] = "",
     number: Annotated[Page, Query(alias="page")] = 1,
 ) -> Response:
-    view, word = desk.fleet.overview(id), find.strip().casefold()
+    view, word = scoped.fleet.overview(id), find.strip().casefold()
     states = {it.id: it for it in view.mission.features}
     wanted = [
         it
@@ -42,7 +42,7 @@ def mission(
         states=states,
         tally=Counter(it.status for it in states.values()),
         graph=graph.lay_out({it: view.depends_on[it] for it in states}),
-        lanes=lanes.lay_out(view.stints),
+        lanes=timeline.lay_out(view.stints),
         features=paged(wanted, number, ROWS),
         doing={it.feature: it.data for it in view.events if it.data.kind in ("tool_call", "check")},
         status=status,
@@ -51,29 +51,29 @@ def mission(
 
 
 @routes.get("/missions/{id}/result")
-def result(id: str, desk: TheDesk) -> Response:
-    fleet = desk.fleet
-    return page("result", mission=fleet.mission(id), report=fleet.report(id), diff=_diff(desk, id, None))
+def result(id: str, scoped: TheDesk) -> Response:
+    fleet = scoped.fleet
+    return page("result", mission=fleet.mission(id), report=fleet.report(id), diff=_diff(scoped, id, None))
 
 
 @routes.get("/missions/{id}/features/{name:path}")
-def feature(id: str, name: str, desk: TheDesk) -> Response:
-    dossier = desk.fleet.dossier(id, name := name.strip())
+def feature(id: str, name: str, scoped: TheDesk) -> Response:
+    dossier = scoped.fleet.dossier(id, name := name.strip())
     review = next((it for it in dossier.mission.reviews if it.id == name), None)
     return page(
         "feature",
         dossier=dossier,
         mission=dossier.mission,
         review=review,
-        submissions=story.submissions(dossier),
-        steps=story.entries([(it.id, it.data) for it in dossier.events]),
-        diff=None if review else _diff(desk, id, name),
+        submissions=activity.submissions(dossier),
+        steps=activity.entries([(it.id, it.data) for it in dossier.events]),
+        diff=None if review else _diff(scoped, id, name),
     )
 
 
-def _diff(desk: Desk, mission: str, feature: str | None) -> Diff | str:
+def _diff(scoped: ScopedFleet, mission: str, feature: str | None) -> Diff | str:
     """Or why there is none. The rest of a page needs no repository."""
     try:
-        return desk.fleet.diff(mission, feature)
+        return scoped.fleet.diff(mission, feature)
     except FleetError as error:
         return str(error)

@@ -12,9 +12,9 @@ from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.orchestrator import orders
+from fleet_rlm.orchestrator.start import request
 from fleet_rlm.serving import requests
-from fleet_rlm.web import graph, story
+from fleet_rlm.web import activity, graph
 from fleet_rlm.web.paging import Page, paged
 from fleet_rlm.web.plans import Plans, uploaded
 from fleet_rlm.web.rendering import page, url
@@ -64,7 +64,7 @@ class Start(requests.Resume):
 
 
 @routes.post("/do/plans")
-def add_plan(body: NewPlan, desk: TheDesk, plans: ThePlans) -> dict[str, str]:
+def add_plan(body: NewPlan, scoped: TheDesk, plans: ThePlans) -> dict[str, str]:
     goal, upload = encodable(body.text.strip()), body.upload
     if not body.repo_url:
         raise FleetError("A mission needs a repository. Name a folder or a git URL.")
@@ -75,25 +75,25 @@ def add_plan(body: NewPlan, desk: TheDesk, plans: ThePlans) -> dict[str, str]:
     title = goal if body.mode == "goal" else upload.name if upload else body.path
     slip = plans.slip(str(title), body.repo_url, body.repo_ref, body.context_paths, body.batch_concurrency)
     if body.mode == "file":
-        read = uploaded(upload.name, upload.data) if upload else orders.plan_of(desk.path(body.path or ""), None)
+        read = uploaded(upload.name, upload.data) if upload else request.plan_of(scoped.path(body.path or ""), None)
         plans.add(slip, read)
     elif body.as_one:
-        plans.add(slip, orders.plan_of(None, goal))
+        plans.add(slip, request.plan_of(None, goal))
     else:
         plans.work_out(slip)
     return {"go": url("plans", slip.id)}
 
 
 @routes.get("/plans/{id}")
-def plan(id: str, desk: TheDesk, plans: ThePlans, number: Annotated[Page, Query(alias="page")] = 1) -> Response:
+def plan(id: str, scoped: TheDesk, plans: ThePlans, number: Annotated[Page, Query(alias="page")] = 1) -> Response:
     planning, slip = plans.planning(id), plans.get(id)  # In this order, a planning that has just ended is seen whole.
     if slip.mission:
         return RedirectResponse(url("missions", slip.mission), 303)
     if not slip.is_ready:
-        steps = story.entries(list(enumerate(planning.job.happenings if planning else ())))
+        steps = activity.entries(list(enumerate(planning.job.happenings if planning else ())))
         return page("planning", slip=slip, planning=planning, steps=steps)
-    (text, digest), read = plans.text(id), orders.plan_of(plans.folder(id), None)
-    needs, settings = dependencies(read.features), desk.fleet.settings()
+    (text, digest), read = plans.text(id), request.plan_of(plans.folder(id), None)
+    needs, settings = dependencies(read.features), scoped.fleet.settings()
     warnings = dict.fromkeys(it.replace(f"{plans.folder(id)}/", "") for it in (*slip.problems, *read.warnings))
     usual: dict[str, Any] = {it: settings.get(it) or value for it, value in Limits()}
     return page(

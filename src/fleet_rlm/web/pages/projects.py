@@ -12,24 +12,24 @@ from fleet_rlm.api.routing import TheDesk, router
 from fleet_rlm.domain.errors import FleetError, NotFoundError
 from fleet_rlm.domain.refactoring import ProjectState
 from fleet_rlm.refactor.tiers import NAMES
-from fleet_rlm.serving.desk import Desk
+from fleet_rlm.serving.scoped_fleet import ScopedFleet
 from fleet_rlm.web.rendering import page
 
 routes = router("pages")
 
 
-def listed(desk: Desk) -> Iterator[tuple[str, Path, ProjectState | None]]:
+def listed(scoped: ScopedFleet) -> Iterator[tuple[str, Path, ProjectState | None]]:
     """One whose files are broken has no state, and its own page says why."""
-    for path in desk.fleet.refactor.recent():
+    for path in scoped.fleet.refactor.recent():
         state = None
         with suppress(FleetError, OSError):
-            state = desk.fleet.refactor.status(path)
+            state = scoped.fleet.refactor.status(path)
         yield _key(path), path, state
 
 
 @routes.get("/projects/{key}")
-def project(key: str, desk: TheDesk) -> Response:
-    projects = desk.fleet.refactor
+def project(key: str, scoped: TheDesk) -> Response:
+    projects = scoped.fleet.refactor
     path = next((it for it in projects.recent() if _key(it) == key), None)
     if path is None:
         raise NotFoundError("That is none of the recent refactoring projects. `fleet-rlm refactor run` makes it one.")

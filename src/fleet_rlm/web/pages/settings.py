@@ -82,20 +82,20 @@ class Doctor:
 
 
 @routes.get("/settings")
-def settings(desk: TheDesk, request: Request, repo: str = "") -> Response:
-    desk.fleet.save_settings()  # The file may have been edited by hand.
-    values, doctor, repositories = desk.fleet.settings(), request.app.state.doctor, under(desk.root)
+def settings(scoped: TheDesk, request: Request, repo: str = "") -> Response:
+    scoped.fleet.save_settings()  # The file may have been edited by hand.
+    values, doctor, repositories = scoped.fleet.settings(), request.app.state.doctor, under(scoped.root)
     repo, model = repo or next(iter(repositories), ""), model_of(values)
     provider = PROVIDERS.get(provider_of(model or ""))
     try:
-        skills, problem = desk.fleet.skills(desk.repo(repo) if repo in repositories else None), None
+        skills, problem = scoped.fleet.skills(scoped.repo(repo) if repo in repositories else None), None
     except FleetError as error:
-        skills, problem = desk.fleet.skills(), str(error)
+        skills, problem = scoped.fleet.skills(), str(error)
     return page(
         "settings",
         values=values,
         usual={name: it.default for name, it in Settings.model_fields.items()} | dict(Limits()),
-        fixed=desk.fleet.fixed_settings(),
+        fixed=scoped.fleet.fixed_settings(),
         file=config_file(),
         model=model,
         usual_key=next(filter(os.environ.get, provider.keys if provider else ()), None),
@@ -111,14 +111,16 @@ def settings(desk: TheDesk, request: Request, repo: str = "") -> Response:
 
 
 @routes.post("/do/settings")
-def save_settings(body: Changes, desk: TheDesk) -> None:
+def save_settings(body: Changes, scoped: TheDesk) -> None:
     given = body.model_dump(exclude_unset=True)
-    desk.fleet.save_settings(**{name: it.strip() or None if isinstance(it, str) else it for name, it in given.items()})
+    scoped.fleet.save_settings(
+        **{name: it.strip() or None if isinstance(it, str) else it for name, it in given.items()}
+    )
 
 
 @routes.post("/do/doctor")
-def examine(body: Examine, desk: TheDesk, request: Request) -> None:
-    request.app.state.doctor.start(desk.fleet.doctor(desk.path(body.repo_url)))
+def examine(body: Examine, scoped: TheDesk, request: Request) -> None:
+    request.app.state.doctor.start(scoped.fleet.doctor(scoped.path(body.repo_url)))
 
 
 def model_of(values: Mapping[str, Any]) -> str | None:

@@ -24,38 +24,38 @@ _IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "w
 
 
 @routes.get("/volumes")
-def volumes(desk: TheDesk) -> Response:
+def volumes(scoped: TheDesk) -> Response:
     try:
-        names, problem = desk.fleet.volumes(), None
+        names, problem = scoped.fleet.volumes(), None
     except FleetError as error:
         names, problem = [], str(error)
-    return page("volumes", names=names, problem=problem, back_end=desk.fleet.settings()["sandbox"], mount=MEMORY)
+    return page("volumes", names=names, problem=problem, back_end=scoped.fleet.settings()["sandbox"], mount=MEMORY)
 
 
 @routes.get("/volumes/{name}")
-def volume(name: str, desk: TheDesk, path: str = "", number: Annotated[Page, Query(alias="page")] = 1) -> Response:
+def volume(name: str, scoped: TheDesk, path: str = "", number: Annotated[Page, Query(alias="page")] = 1) -> Response:
     path = posixpath.normpath(f"/{path}").strip("/")
     parts = path.split("/") if path else []
     where = {"name": name, "path": path, "trail": [(it, "/".join(parts[:at])) for at, it in enumerate(parts, 1)]}
     try:
-        files, is_there = desk.fleet.volume_files(name, path, recursive=False), True
+        files, is_there = scoped.fleet.volume_files(name, path, recursive=False), True
     except MissingError:  # A bucket's folder goes with its last file, and one can still upload to it.
         files, is_there = [], False
     if [it.path for it in files] == [path]:
-        data = desk.fleet.volume_read(name, path) if files[0].size <= MAX_PREVIEWED else None
+        data = scoped.fleet.volume_read(name, path) if files[0].size <= MAX_PREVIEWED else None
         return page("file", size=files[0].size, folder=posixpath.dirname(path), **_preview(path, data), **where)
     rows = paged(sorted(files, key=lambda it: (not it.path.endswith("/"), it.path.casefold())), number, 200)
     return page("volume", rows=rows, is_there=is_there, is_cut=len(files) > MAX_LISTED, most=MAX_FILE, **where)
 
 
 @routes.put("/do/volumes/{name}")
-async def upload(name: str, path: requests.Name, request: Request, desk: TheDesk, replace: bool = False) -> None:
-    await run_in_threadpool(desk.fleet.volume_write, name, path, await request.body(), replace=replace)
+async def upload(name: str, path: requests.Name, request: Request, scoped: TheDesk, replace: bool = False) -> None:
+    await run_in_threadpool(scoped.fleet.volume_write, name, path, await request.body(), replace=replace)
 
 
 @routes.delete("/do/volumes/{name}")
-def delete(name: str, path: str, desk: TheDesk, leave: bool = False) -> dict[str, str]:
-    desk.fleet.volume_delete(name, path)
+def delete(name: str, path: str, scoped: TheDesk, leave: bool = False) -> dict[str, str]:
+    scoped.fleet.volume_delete(name, path)
     return {"go": url("volumes", name, path=posixpath.dirname(path))} if leave else {}
 
 

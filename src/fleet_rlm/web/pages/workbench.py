@@ -16,9 +16,9 @@ MISSIONS, CHATS = 15, 10
 
 
 @routes.get("/")
-def workbench(desk: TheDesk, plans: ThePlans, after: AfterId = None, chats_after: AfterId = None) -> Response:
-    missions = desk.fleet.missions(limit=MISSIONS + 1, after=after)
-    chats = desk.fleet.chats.page(limit=CHATS + 1, after=chats_after)
+def workbench(scoped: TheDesk, plans: ThePlans, after: AfterId = None, chats_after: AfterId = None) -> Response:
+    missions = scoped.fleet.missions(limit=MISSIONS + 1, after=after)
+    chats = scoped.fleet.chats.page(limit=CHATS + 1, after=chats_after)
     waiting = plans.waiting()
     return page(
         "workbench",
@@ -28,14 +28,14 @@ def workbench(desk: TheDesk, plans: ThePlans, after: AfterId = None, chats_after
         older_chats=len(chats) > CHATS and url(chats_after=chats[CHATS - 1].id),
         is_first=not (after or chats_after),
         plans=[(it, bool(plans.planning(it.id))) for it in waiting],
-        projects=list(projects.listed(desk)),
-        repositories=repositories.under(desk.root),
-        root=desk.root,
-        model=model_of(desk.fleet.settings()),
-        concurrency=desk.fleet.settings()["batch_concurrency"],
+        projects=list(projects.listed(scoped)),
+        repositories=repositories.under(scoped.root),
+        root=scoped.root,
+        model=model_of(scoped.fleet.settings()),
+        concurrency=scoped.fleet.settings()["batch_concurrency"],
     )
 
 
 @routes.post("/do/demo")
-def run_demo(desk: TheDesk) -> dict[str, str]:
-    return {"go": url("missions", desk.fleet.demo(wait=False).id)}
+def run_demo(scoped: TheDesk) -> dict[str, str]:
+    return {"go": url("missions", scoped.fleet.demo(wait=False).id)}

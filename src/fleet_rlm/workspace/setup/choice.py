@@ -46,7 +46,7 @@ class Setup:
     """What one tree needs, under the base's manifest."""
 
     tree: Tree
-    rulebook: Tree
+    base_config: Tree
     checkout_has: Callable[[str], bool]
     """Whether the user's checkout has an environment at a place such as `web/node_modules`."""
 
@@ -64,17 +64,17 @@ class Setup:
 
     @cached_property
     def declared_gates(self) -> list[str]:
-        commands = parse_commands(self.rulebook.text(MANIFEST))
+        commands = parse_commands(self.base_config.text(MANIFEST))
         return [commands[key] for _, key in named_checks(commands)]
 
     @cached_property
     def _declared_script(self) -> str | None:
-        command = parse_commands(self.rulebook.text(MANIFEST)).get("install")
-        return command or (self.rulebook.text(INIT_SCRIPT) if INIT_SCRIPT in self.rulebook else None)
+        command = parse_commands(self.base_config.text(MANIFEST)).get("install")
+        return command or (self.base_config.text(INIT_SCRIPT) if INIT_SCRIPT in self.base_config else None)
 
     @cached_property
     def _declared_commands(self) -> list[str]:
-        services = parse_services(self.rulebook.text(MANIFEST)).values()
+        services = parse_services(self.base_config.text(MANIFEST)).values()
         return [*self.declared_gates, *(service.start for service in services)]
 
     @cached_property
@@ -102,7 +102,7 @@ class Setup:
         return not any(map(self.checkout_has, places))
 
     def declared(self) -> Install | None:
-        if not (command := declared_install(self.rulebook)):
+        if not (command := declared_install(self.base_config)):
             return None
         script = self._declared_script or ""
         task = self.task_for(command, script, *self._declared_commands)

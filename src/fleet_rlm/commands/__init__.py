@@ -1,0 +1,1 @@
+"""One-shot commands that run outside any mission."""

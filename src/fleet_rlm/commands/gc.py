@@ -1,0 +1,52 @@
+"""`gc`: removes what is old. In a user's repository, that is only the backup ref of a mission that goes."""
+
+import math
+import os
+from pathlib import Path
+
+from fleet_rlm.app_context import AppContext
+from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.mission import FINISHED
+from fleet_rlm.domain.store import Store
+from fleet_rlm.integrations import folders
+from fleet_rlm.orchestrator.merge.landing import backup_ref
+from fleet_rlm.workspace.repository import Repository
+
+
+class Collected(Frozen):
+    missions: list[str]
+    environments: list[str]
+    work_folders: list[str]
+    chats: tuple[str, ...] = ()
+
+
+def collect(app: AppContext, store: Store, days: float, *, dry_run: bool) -> Collected:
+    if not (math.isfinite(days) and days >= 0):
+        raise FleetError("--older-than must be a number of days, 0 or more.")
+    seconds, work = days * 86_400, app.home / "work"
+    dead = folders.abandoned(work)
+    in_use = any(folders.is_held(it) for it in work.iterdir())
+    missions = store.ids(*FINISHED, idle_for=seconds)
+    has_used_daytona = os.environ.get("DAYTONA_API_KEY") and (app.home / "id").exists()
+    # A live sandbox may have an install mounted, however long ago it began.
+    sandboxes = app.sandboxes(work, "daytona" if has_used_daytona else "local")
+    environments = sandboxes.prune(max(seconds, 86_400) if in_use else seconds, dry_run=dry_run)
+    if not dry_run:
+        for folder in dead:
+            folders.remove(folder)
+        app.cache.prune(seconds)
+        for mission in missions:
+            _forget(store, mission, app.home)
+        if missions and not store.ids("running"):
+            store.compact()
+    return Collected(missions=missions, environments=environments, work_folders=[it.name for it in dead])
+
+
+def _forget(store: Store, mission: str, home: Path) -> None:
+    with store.read(mission) as tx:
+        repo = tx.config.repo
+    Repository(repo).forget(backup_ref(mission))
+    store.delete(mission)
+    if repo == home / "demos" / mission:
+        folders.remove(repo)

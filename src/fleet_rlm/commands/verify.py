@@ -1,0 +1,82 @@
+"""`verify`: a verdict on anyone's change, outside any mission."""
+
+from pathlib import Path
+from threading import Event
+
+from fleet_rlm.app_context import AppContext
+from fleet_rlm.domain.errors import FleetError, Interrupted, Outage
+from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.verdict import Finding, Verdict
+from fleet_rlm.formats.features import read_plan
+from fleet_rlm.formats.handoffs import read_handoff
+from fleet_rlm.runtime.skills import Skills
+from fleet_rlm.verification import rules
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.repository import Repository, is_url
+from fleet_rlm.workspace.tree import Tree
+
+
+def judge(
+    app: AppContext,
+    repo: str,
+    revisions: tuple[str | None, str | None],
+    feature: Path | Feature | None,
+    handoff: Path | Handoff | None,
+    report: Report,
+    *,
+    coverage: bool,
+    stop: Event,
+) -> Verdict:
+    repository, revisions = _fetched(app, repo, *revisions) if is_url(repo) else (Repository.at(repo), revisions)
+    old, new = commits(repository, *revisions)
+    wanted = spec(feature, Tree(repository.git, old))
+    claims = read_handoff(handoff) if isinstance(handoff, Path) else handoff
+    lent = app.lent(repository, old, new)
+    with app.work_folder() as folder:
+        mirror = Mirror.create(folder / "mirror.git", repository, old, new)
+        verifier = app.verifier(mirror, old, app.settings.sandbox, report, lent=lent).stopped_by(stop, report)
+        head = mirror.working_tree(new) if revisions[1] is None else new
+        try:
+            return rules.judge(verifier.examine(old, head, wanted, report, handoff=claims, coverage=coverage))
+        except (FleetError, OSError, Outage, Interrupted) as error:
+            return Verdict.of([Finding(rule="no-evidence", severity="error", message=encodable(str(error)))])
+
+
+def _fetched(app: AppContext, url: str, base: str | None, head: str | None) -> tuple[Repository, tuple[str, str]]:
+    if base is None or head is None:
+        raise FleetError("A URL has no working tree to judge. Give both --base and --head.")
+    clone, old, remote = app.locate(url, base)
+    assert remote
+    return clone, (old, remote.resolve(clone, head))
+
+
+def commits(repository: Repository, base: str | None, head: str | None) -> tuple[str, str]:
+    """Where head left the base, as a pull request's diff has it, and head's commit."""
+    if base is None and head is not None:
+        raise FleetError("--head needs --base: the branch or commit that the change is to be merged into.")
+    old, new = (
+        repository.resolve("HEAD" if base is None else base),
+        repository.resolve("HEAD" if head is None else head),
+    )
+    if fork := repository.git.maybe("merge-base", old, new):
+        return fork, new
+    if repository.path_of("shallow").exists():
+        raise FleetError(
+            f"This shallow clone does not show where {head or 'HEAD'} left {base}. Run `git fetch --unshallow`."
+        )
+    return old, new
+
+
+def spec(feature: Path | Feature | None, base: Tree) -> Feature:
+    """The feature with what its skill adds, if the skill can be found."""
+    if isinstance(feature, Path):
+        features = read_plan(feature).features
+        if len(features) != 1:
+            raise FleetError(f"{feature} holds {len(features)} features. Give --feature a file with the one to judge.")
+        feature = features[0]
+    feature = feature or Feature(id="change", description="A change without a spec.")
+    skill = Skills(base).find(feature.skill_name) if feature.skill_name else None
+    return skill.applied_to(feature) if skill else feature

@@ -1,0 +1,76 @@
+"""A person's reach into what workers have saved."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from fleet_rlm.app_context import AppContext
+from fleet_rlm.domain.errors import FleetError, NotFoundError, Outage, UnavailableError
+from fleet_rlm.domain.sandbox import MAX_FILE, Environment, Mounts
+from fleet_rlm.workspace.volumes import MAX_LISTED, Volume
+
+
+@contextmanager
+def _as_an_error() -> Iterator[None]:
+    """There is no mission to pause."""
+    try:
+        yield
+    except Outage as outage:
+        raise UnavailableError(str(outage)) from None
+
+
+def names(app: AppContext) -> list[str]:
+    with _as_an_error():
+        return app.sandboxes(app.home / "work", app.settings.sandbox).volumes()
+
+
+@contextmanager
+def opened(app: AppContext, name: str, *, write: bool = False) -> Iterator[Volume]:
+    if name not in names(app):
+        kind = app.settings.sandbox
+        raise NotFoundError(
+            f"The {kind} back end has no volume {name!r}. `fleet-rlm volumes --sandbox {kind}` lists them."
+        )
+    with _as_an_error(), app.work_folder() as folder:
+        sandboxes = app.sandboxes(folder, app.settings.sandbox)
+        with closing(
+            sandboxes.open(app.source(folder), Environment(), Mounts(volume=name, only_to_read=not write))
+        ) as sandbox:
+            yield Volume(sandbox)
+
+
+def read(volume: Volume, path: str) -> bytes:
+    try:
+        return volume.read(path, MAX_FILE)
+    except FileNotFoundError:
+        raise NotFoundError(f"{path!r} is not in the volume. List its files.") from None
+    except OSError as error:
+        raise FleetError(
+            f"Cannot read {path!r}: {error.strerror}. Name a file of up to {MAX_FILE // 2**20} MB."
+        ) from None
+
+
+def write(volume: Volume, path: str, data: bytes, *, replace: bool) -> None:
+    if len(data) > MAX_FILE:
+        raise FleetError(f"{path!r} is larger than the limit of {MAX_FILE // 2**20} MB. Split it.")
+    try:
+        volume.write(path, data, replace=replace)
+    except OSError as error:
+        raise FleetError(f"Cannot write {path!r}: {error.strerror}. Give the file another path.") from None
+
+
+def download(volume: Volume, path: str, folder: Path) -> list[Path]:
+    """Files keep their paths within the volume."""
+    files = volume.files(path)
+    if len(files) > MAX_LISTED:
+        raise FleetError(f"That is more than {MAX_LISTED:,} files. Download one folder at a time.")
+    for it in files:
+        if it.size > MAX_FILE:
+            raise FleetError(f"{it.path} is larger than the limit of {MAX_FILE // 2**20} MB. Name the other files.")
+        if (target := folder / it.path).exists() or not target.resolve().is_relative_to(folder.resolve()):
+            raise FleetError(f"{target} is in the way, and nothing was downloaded. Choose an empty folder.")
+    for it in files:
+        data = volume.read(it.path, MAX_FILE)
+        (folder / it.path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / it.path).write_bytes(data)
+    return [folder / it.path for it in files]

@@ -1,0 +1,1 @@
+"""The sandbox back ends, and the guest program that they share."""

@@ -1,0 +1,1 @@
+"""One attempt at one feature: its inputs, lease and checkpoints."""

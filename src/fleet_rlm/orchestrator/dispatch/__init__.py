@@ -1,0 +1,1 @@
+"""Decides which process and thread run each attempt."""

@@ -1,0 +1,1 @@
+"""The merge queue, which tests and lands verified changes."""

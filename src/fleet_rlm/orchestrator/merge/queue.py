@@ -1,0 +1,113 @@
+"""Puts verified changes one on top of another, and finds how many of them can land together."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fleet_rlm.domain.attempt import Attempt, Outcome, Snapshot
+from fleet_rlm.domain.events import Checking, Judged, Report
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.orchestrator.merge.landing import message_of
+from fleet_rlm.verification import merges
+from fleet_rlm.verification.verifier import Verifier
+from fleet_rlm.workspace import signing
+from fleet_rlm.workspace.mirror import FilterError, Mirror
+
+MAX_BATCH = 32
+
+
+@dataclass(frozen=True)
+class QueuedChange:
+    feature: Feature
+    attempt: Attempt
+
+    @property
+    def outcome(self) -> Outcome:
+        assert self.attempt.outcome
+        return self.attempt.outcome
+
+    def in_conflict(self, reason: str, verdict: Verdict | None = None) -> Attempt:
+        changes = {"reason": encodable(reason), "verdict": verdict or self.outcome.verdict, "passes_on_files": True}
+        return self.attempt.replace(outcome=self.outcome.replace(result="conflict", **changes))
+
+
+@dataclass
+class Batch:
+    """Candidates that are in neither part stay in the queue."""
+
+    commits: dict[str, str] = field(default_factory=dict)
+    """By feature, in order. The last one's tree has passed."""
+    conflicts: list[Attempt] = field(default_factory=list)
+
+
+def merge(
+    verifier: Verifier, tip: str, candidates: Sequence[QueuedChange], identity: Mapping[str, str], report: Report
+) -> Batch:
+    batch = Batch()
+    chain = _stack(verifier.environments.mirror, tip, candidates, identity, batch.conflicts)
+    verdicts: dict[int, Verdict] = {}
+
+    def passes(length: int) -> bool:
+        names = [it.feature.id for it, _ in chain[:length]]
+        report(Checking(what="merging", command=", ".join(names)))
+        parts = [merges.Part(it.feature, it.outcome.tests, it.outcome.verdict) for it, _ in chain[:length]]
+        verdicts[length] = merges.verify(verifier, tip, chain[length - 1][1], parts, report)
+        if verdicts[length].findings:
+            report(Judged(verdict=verdicts[length]))
+        return verdicts[length].verdict == "accepted"
+
+    # A change that was made on the tip has been verified as the very tree that would land.
+    good = longest_passing(len(chain), int(bool(chain) and chain[0][0].attempt.start == tip), passes)
+    batch.commits = _for_landing(verifier.environments.mirror, tip, chain[:good], identity)
+    if good < len(chain):
+        reason = "It passes alone, and fails together with what has landed since it began."
+        batch.conflicts.append(chain[good][0].in_conflict(reason, verdicts[good + 1]))
+    return batch
+
+
+def _for_landing(
+    mirror: Mirror, tip: str, chain: Sequence[tuple[QueuedChange, str]], identity: Mapping[str, str]
+) -> dict[str, str]:
+    """Sign the commits that passed, if the user signs, and store their LFS objects. Their trees stay the same."""
+    commits, top = {}, tip
+    signs = bool(chain) and signing.is_on(mirror.repository)
+    for candidate, commit in chain:
+        top = commits[candidate.feature.id] = mirror.sign(commit, top, identity) if signs else commit
+    mirror.give_lfs_objects(top, tip)
+    return commits
+
+
+def longest_passing(size: int, known: int, passes: Callable[[int], bool]) -> int:
+    """A length that passes and is either the whole or followed by one that was seen to fail."""
+    if known >= size or passes(size):
+        return size
+    good, bad = known, size
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if passes(middle) else (good, middle)
+    return good
+
+
+def _stack(
+    mirror: Mirror, tip: str, candidates: Sequence[QueuedChange], identity: Mapping[str, str], conflicts: list[Attempt]
+) -> list[tuple[QueuedChange, str]]:
+    chain: list[tuple[QueuedChange, str]] = []
+    for candidate in candidates:
+        attempt, top = candidate.attempt, chain[-1][1] if chain else tip
+        assert attempt.snapshot
+        files = attempt.snapshot
+        if attempt.start != top:
+            own = mirror.commit(files, attempt.start)
+            if (merged := mirror.merge(top, own)).conflicts:
+                # One that clashes only with another of this batch waits to see whether that lands.
+                if (merged := merged if top == tip else mirror.merge(tip, own)).conflicts:
+                    where = ", ".join(merged.paths[:5]) or "its files"
+                    conflicts.append(candidate.in_conflict(f"It conflicts with what has landed since, in {where}."))
+                continue
+            files = Snapshot(tree=merged.tree)
+        try:
+            chain.append((candidate, mirror.commit(files, top, message_of(attempt), identity)))
+        except FilterError as error:  # Another change has put one of its files under a filter.
+            conflicts.append(candidate.in_conflict(error.said))
+    return chain

@@ -1,0 +1,1 @@
+"""Reviews of landed work, and the fixes that follow from them."""

@@ -1,0 +1,153 @@
+"""Acting on opinions: faults become fix features, decisions become features, and a ruling settles a verdict.
+
+A new feature gets no more freedom than the one that it comes from, whatever a model proposed.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from fleet_rlm.domain.events import Note
+from fleet_rlm.domain.feature import DEFAULT_SKILL, ROUND_SKILL, Feature
+from fleet_rlm.domain.progress import FeatureRow
+from fleet_rlm.domain.review import Decision, Item
+from fleet_rlm.domain.store import MissionTransaction
+from fleet_rlm.domain.text import count
+from fleet_rlm.orchestrator import outcomes, schedule
+from fleet_rlm.runtime.prompts import review as prompts
+from fleet_rlm.verification.change import literally
+from fleet_rlm.workspace.mirror import Mirror
+
+
+class _ReportedDefect(NamedTuple):
+    review: str
+    text: str
+    item: Item | None = None
+
+
+def room(tx: MissionTransaction) -> int:
+    return max(0, tx.config.limits.max_added_features - tx.state.added)
+
+
+def act(tx: MissionTransaction, ended: Sequence[FeatureRow], mirror: Mirror) -> None:
+    complaints: dict[str | None, list[_ReportedDefect]] = defaultdict(list)
+    for row in ended:
+        assert row.review_spec
+        tx.put(row.replace(handled=True))
+        if row.review_spec.role == "arbiter":
+            _rule(tx, row)
+        elif row.opinion and row.state.status == "completed":
+            items = {it.id: it for it in row.review_spec.items}
+            for decision in row.opinion.decisions:
+                _decide(tx, row.id, decision, items[decision.item])
+            for feature, complaint in _complaints(row, items):
+                if (feature or "") not in row.fixes:
+                    complaints[feature].append(complaint)
+    for feature, found in complaints.items():
+        _fix(tx, feature, found, ended[0].milestone, mirror)
+
+
+def ask_a_person(tx: MissionTransaction, row: FeatureRow) -> None:
+    if question := row.withheld:
+        schedule.set_status(
+            tx, row.replace(question=question, withheld=None), "waiting", question.text.partition("\n")[0]
+        )
+
+
+def _complaints(row: FeatureRow, items: dict[str, Item]) -> Iterator[tuple[str | None, _ReportedDefect]]:
+    assert row.opinion
+    for fault in row.opinion.faults:
+        yield fault.feature, _ReportedDefect(row.id, prompts.fault(fault))
+    for trial in (it for it in row.opinion.trials if it.result == "failed"):
+        item = items[trial.item]
+        yield item.feature, _ReportedDefect(row.id, prompts.failed_trial(item, trial), item)
+
+
+def _fix(
+    tx: MissionTransaction, feature: str | None, found: list[_ReportedDefect], milestone: str, mirror: Mirror
+) -> None:
+    """One feature for all that the reviewer and the tester have against one."""
+    source, reviews = None if feature is None else tx.row(feature), dict.fromkeys(it.review for it in found)
+    generation = source.generation if source else 0
+    if generation >= tx.config.limits.review_rounds or not room(tx):
+        limit = "max_added_features" if generation < tx.config.limits.review_rounds else "review_rounds"
+        reason = f"What it found in {feature or 'the product'} stays open. See --{limit.replace('_', '-')}."
+        for review in reviews:
+            schedule.set_status(tx, tx.row(review).replace(limit=limit), "failed", reason)
+        return
+    old = tx.spec(source.id) if source else Feature(id="contract", description="Meet the validation contract.")
+    commit, items = source.state.commit if source else None, [it.item for it in found if it.item]
+    own = mirror.git.names("diff", "-z", "--name-only", "--diff-filter=A", f"{commit}^", commit) if commit else []
+    spec = Feature(
+        id=f"fix-{old.id.removeprefix('fix-') if generation else old.id}"[:190],
+        description=prompts.fix(old, [it.text for it in found]),
+        skill_name=old.skill_name,
+        milestone=milestone or None,
+        expected_behavior=old.expected_behavior,
+        verification_steps=old.verification_steps,
+        fulfills=tuple(dict.fromkeys([*old.fulfills, *(it.id for it in items if it.kind == "assertion")])),
+        may_change_tests=(*old.may_change_tests, *map(literally, own)),
+        off_limits=old.off_limits,
+        acceptance=old.acceptance,
+    )
+    added = _add(tx, spec, (), generation + 1)
+    for row in map(tx.row, reviews):
+        tx.put(row.replace(added=(*row.added, added), fixes=row.fixes | {feature or "": added}))
+
+
+def _decide(tx: MissionTransaction, steward: str, decision: Decision, item: Item) -> None:
+    assert item.feature
+    source = tx.row(item.feature)
+    if decision.action == "build" and (added := _build(tx, decision, item)):
+        row = tx.row(steward)
+        tx.put(row.replace(added=(*row.added, *added), built=(*row.built, item.id)))
+    elif (decision.action, item.kind, source.state.status) == ("dismiss", "failure", "failed") and source.generation:
+        # A review was wrong. What the user asked for is never dropped like this.
+        schedule.set_status(tx, source.replace(limit=None), "cancelled", f"{steward} dismissed it: {decision.reason}")
+        schedule.unlock_dependants(tx, source.id)
+        schedule.reconsider_blocked(tx)
+
+
+def _build(tx: MissionTransaction, decision: Decision, item: Item) -> list[str]:
+    assert item.feature
+    source, old = tx.row(item.feature), tx.spec(item.feature)
+    replans = item.kind == "failure"
+    if replans and source.state.status != "failed":
+        return []  # A person has dealt with it meanwhile.
+    if len(decision.features) > room(tx):
+        wanted = count(len(decision.features), "more feature")
+        tx.log(source.id, Note(text=f"{item.id} stays open, since --max-added-features has no room for {wanted}."))
+        return []
+    added: list[str] = []
+    for proposal in decision.features:
+        kept = {"skill_name", "milestone", "off_limits", *["may_change_tests"] * replans}
+        if replans and proposal is decision.features[-1]:  # Together they must do all that the old one had to.
+            kept |= {"expected_behavior", "verification_steps", "fulfills", "acceptance", "kind"}
+        spec = Feature(**proposal.model_dump(), **{name: getattr(old, name) for name in kept})
+        added.append(_add(tx, spec, added[-1:], source.generation))
+    if replans:
+        # It stays as a skipped link in the chain, so its dependants now wait for what replaces it.
+        tx.link(added[-1], tx.links(added[-1]).replace(dependants=(source.id,)))
+        tx.link(source.id, tx.links(source.id).replace(depends_on=(added[-1],)))
+        replaced = source.replace(needs=1, limit=None, replaced_by=tuple(added))
+        schedule.set_status(tx, replaced, "cancelled", f"Replanned as {', '.join(added)}: {decision.reason}")
+        schedule.reconsider_blocked(tx)
+    return added
+
+
+def _add(tx: MissionTransaction, spec: Feature, after: Sequence[str], generation: int) -> str:
+    if (spec.skill_name or tx.config.skill) == ROUND_SKILL:  # A round picks its own work, and could not do this.
+        spec = spec.replace(skill_name=DEFAULT_SKILL)
+    tx.update(added=tx.state.added + 1)
+    return schedule.add(tx, spec, after, generation=generation).id
+
+
+def _rule(tx: MissionTransaction, arbiter: FeatureRow) -> None:
+    assert arbiter.review_spec
+    subject, opinion = tx.row(arbiter.review_spec.subjects[0]), arbiter.opinion
+    if arbiter.state.status == "failed":  # The question goes to a person, so the mission has not failed.
+        schedule.set_status(tx, tx.row(arbiter.id).replace(limit=None), "cancelled", arbiter.state.reason)
+    if subject.withheld and opinion and opinion.ruling in ("accept", "reject"):
+        outcomes.decide(tx, subject, arbiter.id, None if opinion.ruling == "accept" else opinion.summary)
+    else:
+        ask_a_person(tx, subject)

@@ -1,0 +1,254 @@
+"""One process's turn at a mission: taking it, running it, and leaving it in a state that `resume` can take up."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+
+from fleet_rlm.app_context import AppContext
+from fleet_rlm.domain.attachments import PlanAttachments
+from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
+from fleet_rlm.domain.events import Event, Note
+from fleet_rlm.domain.feature import ROUND_SKILL
+from fleet_rlm.domain.mission import FINISHED, MissionConfig, Question, branch_of
+from fleet_rlm.domain.progress import MissionState
+from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.threads import in_background
+from fleet_rlm.formats.features import Plan
+from fleet_rlm.orchestrator import controls, schedule
+from fleet_rlm.orchestrator.context import MissionContext
+from fleet_rlm.orchestrator.coordinator import Coordinator
+from fleet_rlm.orchestrator.merge import landing
+from fleet_rlm.orchestrator.review import scheduling
+from fleet_rlm.orchestrator.start import preflight
+from fleet_rlm.orchestrator.views import status
+from fleet_rlm.runtime.model import resolve
+from fleet_rlm.runtime.model.protocol import Model
+from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace.remote import Remote
+from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.signing import SigningError
+
+KEPT = "\nThe work so far is kept:"
+Listener = Callable[[Event], None]
+Asker = Callable[[Question, Callable[[], bool]], str | None]
+"""Takes a question and a test of whether it is still open. Gives the answer, or None to leave it for later."""
+
+
+@dataclass
+class MissionRunner:
+    app: AppContext
+    store: Store
+    mission: str
+    listener: Listener | None
+    asker: Asker | None
+    served: bool = False
+    begun: Future[None] | None = None
+    """For a turn in the background. It is done once the mission is stored as ours, and then nothing is discarded."""
+    gate: Callable[[Model], Model] = lambda model: model
+    """Stands before every call of the model."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    _seen: int = 0
+    _put_off: set[str] = field(default_factory=set)
+
+    def start(self, config: MissionConfig, plan: Plan, remote: Remote | None) -> None:
+        """Raises `KeyboardInterrupt` or `FleetError`, with the mission left waiting."""
+        store, mission, repository = self.store, self.mission, Repository(config.repo)
+        if mission in store.ids():
+            raise ConflictError(
+                f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
+            )
+        notes = [
+            *plan.warnings,
+            *preflight.check(repository, mission, config, plan, network=self.app.settings.network),
+        ]
+        for feature in (
+            it for it in plan.features if (it.skill_name or config.skill) == ROUND_SKILL and not it.closed_as
+        ):
+            self.app.rounds().check(feature, repository)
+            config = config.replace(has_rounds=True)
+        config, settings = resolve.pin(config, self.app.settings, overridden=True)
+        source = resolve.Models(settings, config := self._staffed(config), self.app.rate_limiter, self.gate)
+        source.check()
+        with store.process_lease() as process:
+            store.create(
+                mission,
+                config,
+                MissionState(tip=config.base, runner=process),
+                schedule.build_graph(plan.features),
+                PlanAttachments(contract=plan.contract, factory_files=dict(plan.factory_files)),
+            )
+            try:
+                self._run(process, source, notes)
+            except FleetError as error:
+                if self.begun or not self._discard(repository):
+                    raise self._resumable(error) from None
+                raise
+        self._publish(remote)
+
+    def resume(self, limits: Mapping[str, float | None], *, push: bool, new_model: bool) -> None:
+        with self.store.process_lease() as process:
+            with self.store.edit(self.mission) as tx:
+                if status.is_running(tx):
+                    raise ConflictError(
+                        f"Another process is running mission {self.mission}. Watch it with `fleet-rlm log "
+                        f"{self.mission} --follow`, or stop it with Ctrl-C."
+                    )
+                if push and not tx.config.url:
+                    raise FleetError(f"--push is for a mission on a URL. The branch is already in {tx.config.repo}.")
+                self._seen, tx.config = tx.last_event, tx.config.replace(push=tx.config.push or push)
+                controls.follow_up(tx)
+                if tx.state.status != "cancelled":
+                    controls.raise_limits(tx, tx.config.limits.with_changes(limits))
+                if tx.state.status in FINISHED:
+                    landing.restore_branch(Repository(tx.config.repo), tx)
+                source = None if tx.state.status in FINISHED else self._take(tx, process, new_model)
+            try:
+                if source:
+                    self._run(process, source)
+            except FleetError as error:
+                raise self._resumable(error) from None
+        if source or push:
+            self._publish(None)
+
+    def _take(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
+        Repository.at(tx.config.repo)
+        config, settings = resolve.pin(tx.config, self.app.settings, overridden=new_model)
+        tx.config = self._staffed(config)
+        if config.review == "off":
+            scheduling.call_off(tx)
+        source = resolve.Models(settings, tx.config, self.app.rate_limiter, self.gate)
+        if new_model or tx.due("queued", 1):
+            source.check()
+        tx.update(status="running", reason=None, runner=process)
+        return source
+
+    def _staffed(self, config: MissionConfig) -> MissionConfig:
+        portable = self.store.is_shared and not (
+            config.replay or config.context or config.loans or config.has_rounds or self.app.tools
+        )
+        if not config.limits.workers and not portable:
+            raise FleetError(
+                "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
+                "recording, --context, --copy, --env, refactoring project or tools of a program's own. Give at least 1."
+            )
+        return config.replace(portable=portable, served=self.served)
+
+    def _run(self, process: str, source: resolve.Models, notes: Sequence[str] = ()) -> None:
+        """Ctrl-C lets the workers reach a safe point. A second one does not wait."""
+        if self.begun:
+            self.begun.set_result(None)
+        future = in_background(lambda: self._coordinate(process, source, notes))
+        try:
+            self._attend(future)
+        finally:
+            self.stop.set()
+            wait([future])
+            with suppress(FleetError) if future.exception() else nullcontext():  # The database may be what failed.
+                self._tell()
+                with self.store.edit(self.mission) as tx:
+                    controls.follow_up(tx)
+                with self.store.read(self.mission) as tx:
+                    resolve.record(tx)
+        future.result()
+
+    def _coordinate(self, process: str, source: resolve.Models, notes: Sequence[str]) -> None:
+        try:
+            if not source.config.limits.workers and not self.store.has_workers():
+                notes = [*notes, f"No work starts until a `fleet-rlm worker` with {source.config.model} joins."]
+            with self.app.work_folder() as folder:
+                with self.store.edit(self.mission) as tx:
+                    if tx.state.runner != process:
+                        raise Superseded
+                    config, repository = tx.config, Repository(tx.config.repo)
+                    status.change(tx, "running", runner=process)
+                    for note in notes:
+                        tx.log(None, Note(text=note))
+                    landing.open_branch(repository, tx)
+                mirror = Mirror.create(folder / "mirror.git", repository, config.base, tx.state.tip)
+                context = MissionContext.open(self.app, self.store, tx, process, mirror, source, config.sandbox)
+                Coordinator(context, self.stop, lambda it: bool(self.asker) and it.id not in self._put_off).run()
+        except Superseded:
+            pass
+        except (BudgetSpent, Interrupted) as pause:
+            self._leave(process, str(pause))
+        except SigningError as error:
+            kept = f"The verified changes are kept, and `fleet-rlm resume {self.mission}` lands them."
+            self._leave(process, encodable(f"{error} {kept}"), halted=True)
+        except (Outage, FleetError, OSError) as error:
+            with suppress(FleetError):
+                self._leave(process, encodable(str(error)), halted=True)
+            raise FleetError(encodable(str(error))) from None
+
+    def _leave(self, process: str, reason: str, *, halted: bool = False) -> None:
+        with self.store.edit(self.mission) as tx:
+            if tx.state.runner == process:
+                status.change(tx, "waiting", reason)
+                tx.update(halted=halted)
+
+    def _attend(self, future: Future[None]) -> None:
+        """The listener and the asker are called in the caller's own thread, and never hold up a worker."""
+        while not wait([future], 0.1).done:
+            with suppress(FleetError):  # A lost database stops the coordinator too, which reports it.
+                self._tell()
+                if self.asker:
+                    self._ask(self.asker, future)
+
+    def _tell(self) -> None:
+        for event in status.events(self.store, self.mission, self._seen) if self.listener else ():
+            self._seen = event.id
+            assert self.listener
+            self.listener(event)
+
+    def _ask(self, asker: Asker, future: Future[None]) -> None:
+        def open_questions() -> list[Question]:
+            with self.store.read(self.mission) as tx:
+                return [it.question for it in tx.due("asking") if it.question]
+
+        if not (waiting := [it for it in open_questions() if it.id not in self._put_off]):
+            return
+        question = min(waiting, key=lambda it: int(it.id))
+        self._tell()
+        text = asker(question, lambda: not future.done() and question in open_questions())
+        if text and text.strip():
+            with self.store.edit(self.mission) as tx:
+                try:
+                    controls.answer(tx, text, question.id)
+                except FleetError as refusal:  # It is then asked again.
+                    tx.log(question.feature, Note(text=encodable(str(refusal))))
+        else:
+            self._put_off.add(question.id)
+
+    def _discard(self, repository: Repository) -> bool:
+        """If nothing was spent, the same command should work once the cause is mended.
+
+        A mission whose branch the user has committed on, or has checked out, is kept.
+        """
+        with suppress(FleetError):
+            with self.store.read(self.mission) as tx:
+                if tx.state.steps or tx.state.tip != tx.config.base:
+                    return False
+            if not landing.remove_unused_branch(repository, self.mission, tx.config.base):
+                return False
+            self.store.delete(self.mission)
+            return True
+        return False
+
+    def _publish(self, remote: Remote | None) -> None:
+        with self.store.read(self.mission) as tx:
+            config, mission_state = tx.config, tx.state
+        if not (config.url and config.push) or mission_state.tip == config.base or mission_state.status == "cancelled":
+            return
+        try:
+            (remote or Remote.at(config.url)).push(Repository(config.repo), branch_of(self.mission))
+        except FleetError as error:
+            again = f"fleet-rlm resume {self.mission} --push"
+            raise FleetError(f"{error}\nThe branch is safe in {config.repo}, and `{again}` tries again.") from None
+        with self.store.edit(self.mission) as tx:
+            tx.log(None, Note(text=f"Pushed {branch_of(self.mission)} to {config.url}."))
+        self._tell()
+
+    def _resumable(self, error: FleetError) -> FleetError:
+        return FleetError(f"{error}{KEPT} `fleet-rlm resume {self.mission}` goes on.")

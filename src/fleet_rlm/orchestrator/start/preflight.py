@@ -1,0 +1,82 @@
+"""What is checked before a mission is stored."""
+
+import re
+from pathlib import Path
+
+from fleet_rlm.domain.errors import ConflictError, FleetError
+from fleet_rlm.domain.mission import MissionConfig, branch_of
+from fleet_rlm.domain.text import count, encodable, one_line
+from fleet_rlm.formats.features import Plan, capped
+from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_known_failures, parse_services
+from fleet_rlm.integrations.git import Git
+from fleet_rlm.runtime.skills import BASE_SKILL, Skills
+from fleet_rlm.verification.change import matcher, test_matcher
+from fleet_rlm.verification.discovery import find_gates
+from fleet_rlm.verification.gates import TEST
+from fleet_rlm.workspace import absences, signing
+from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.tree import Overlaid
+
+MIN_GIT = (2, 38)
+"""For `merge-tree --write-tree`."""
+
+
+def git() -> str:
+    version = Git(Path("/"))("--version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_GIT:
+        raise FleetError(f"{version} is too old. Install {'.'.join(map(str, MIN_GIT))} or later.")
+    return version
+
+
+def check(repository: Repository, mission: str, config: MissionConfig, plan: Plan, *, network: bool) -> list[str]:
+    """Refuses what could not work, before anything is stored. Returns what the user should know."""
+    branch, tree, features = (
+        branch_of(mission),
+        Overlaid(repository.git, config.base, plan.factory_files),
+        plan.features,
+    )
+    refs = [f"refs/heads/{branch}", *[f"refs/remotes/origin/{branch}"] * bool(config.url)]
+    git()
+    if clash := repository.git("for-each-ref", "--count=1", "--format=%(refname:short)", *refs):
+        raise ConflictError(f"The id {mission} is in use: the branch {clash} exists. Choose another --id.")
+    if repository.find("refs/heads/fleet"):
+        raise FleetError(f"A branch named fleet is in the way of {branch}. Rename it: `git branch -m fleet NAME`.")
+    repository.identity()
+    for feature in features:
+        matcher([*feature.off_limits, *feature.may_change_tests])
+    test_matcher(parse_known_failures(tree.text(MANIFEST)))
+    skills = Skills(tree)
+    names = {BASE_SKILL, *(it.skill_name or config.skill for it in features if not it.closed_as)}
+    notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
+    if not any(gate.name == TEST for gate in find_gates(tree)):
+        notes.append(
+            "No test command was found, so each change will wait for your review. Try `fleet-rlm init --explore`."
+        )
+    if not config.url and (paths := repository.uncommitted()):
+        some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
+        notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
+    if plan.file and any(it.acceptance for it in features) and _is_committed(plan.file, repository, tree):
+        notes.append(
+            f"{plan.file} is in the repository, so workers can read its acceptance commands. Keep it elsewhere."
+        )
+    notes += absences.notes(repository, config.base)
+    if problem := signing.problem(repository):
+        notes.append(f"{problem} Until then, verified changes wait and do not land.")
+    notes += capped(list(manifest_warnings(tree.text(MANIFEST))))
+    if parse_services(tree.text(MANIFEST)) and (config.sandbox == "none" or (network and config.sandbox == "local")):
+        notes.append("The manifest's services are not started, since these sandboxes share this machine's ports.")
+    if config.replay:
+        notes.append(
+            "The model's replies are a recording, and no model is called. "
+            "The sandbox, tools, tests, verifier and commits are real."
+        )
+    if config.url and not config.push:
+        notes.append(f"Without --push, the branch stays in the clone at {repository.root}.")
+    if config.sandbox == "none":
+        notes.append("There is no sandbox: the worker's commands run as you, with your files and your network.")
+    return list(encodable(notes))
+
+
+def _is_committed(file: Path, repository: Repository, tree: Overlaid) -> bool:
+    file, root = file.resolve(), repository.root.resolve()
+    return file.is_relative_to(root) and file.relative_to(root).as_posix() in tree

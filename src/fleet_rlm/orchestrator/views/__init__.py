@@ -1,0 +1,1 @@
+"""A mission as people read it: its status, overview, report and diff."""

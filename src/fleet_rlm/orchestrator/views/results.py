@@ -1,0 +1,85 @@
+"""What a mission has made, as a diff, a bundle or a mission folder."""
+
+from pathlib import Path
+from typing import Any
+
+from fleet_rlm.domain.diff import Diff
+from fleet_rlm.domain.errors import ConflictError, NotFoundError
+from fleet_rlm.domain.mission import MissionConfig, branch_of
+from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.formats.writing import write_mission
+from fleet_rlm.orchestrator.merge import landing
+from fleet_rlm.orchestrator.views import status
+from fleet_rlm.workspace import diffs
+from fleet_rlm.workspace.repository import Repository
+
+_STATUSES = {"completed": "completed", "running": "in_progress"}
+
+
+def diff(store: Store, mission: str, feature: str | None) -> Diff:
+    """A feature that has not landed shows its last attempt's files, as of its last step."""
+    with store.read(mission) as tx:
+        state = None if feature is None else tx.row(feature).state
+        attempt = tx.attempt(state.id, state.attempts) if state and not state.commit else None
+    repository = _repository(tx.config)
+    tip = tx.state.tip
+    if not repository.find(tip) and (note := landing.deleted_branch_note(repository, mission, tip)):
+        raise NotFoundError(note)
+    if state is None:
+        return diffs.diff(repository, tx.config.base, tip)
+    if state.commit:
+        return diffs.diff(repository, repository.resolve(f"{state.commit}^"), state.commit)
+    if attempt and attempt.snapshot:
+        return diffs.diff(repository, attempt.start, attempt.snapshot.tree, attempt.snapshot.pack)
+    return Diff(base=tip)
+
+
+def bundle(store: Store, mission: str, file: Path, *, thin: bool) -> None:
+    with store.read(mission) as tx:
+        config, tip = tx.config, tx.state.tip
+    repository, ref = _repository(config), f"refs/heads/{branch_of(mission)}"
+    if note := landing.deleted_branch_note(repository, mission, tip):
+        raise NotFoundError(note)
+    if thin and tip == config.base:
+        raise ConflictError(f"Nothing has landed in mission {mission}, so a thin bundle would be empty.")
+    repository.git("bundle", "create", "-q", str(file.absolute()), ref, *[f"^{config.base}"] * thin)
+
+
+def export(store: Store, mission: str, folder: Path) -> list[Path]:
+    with store.read(mission) as tx:
+        rows, attachments = [it for it in tx.rows() if not it.review_spec], tx.attachments()
+        # What was only cut short with the whole mission has no reason of its own, and is still to do.
+        cancelled = (it for it in rows if it.state.status == "cancelled")
+        dropped = {it.id for it in cancelled if it.state.reason or tx.spec(it.id).closed_as}
+        features = [
+            tx.spec(it.id).replace(
+                status="cancelled" if it.id in dropped else _STATUSES.get(it.state.status, "pending"),
+                depends_on=_needs(tx, it.id, dropped),
+            )
+            for it in rows
+        ]
+        handoffs = list(status.handoffs(tx))
+    features = [it.replace(skill_name=it.skill_name or tx.config.skill) for it in features]
+    commits = {it.id: it.state.commit for it in rows if it.state.commit}
+    about: dict[str, Any] = {
+        "brief": tx.config.brief,
+        "contract": attachments.contract,
+        "factory_files": attachments.factory_files,
+    }
+    return write_mission(folder, features, handoffs=handoffs, commits=commits, **about)
+
+
+def _needs(tx: MissionTransaction, feature: str, dropped: set[str]) -> tuple[str, ...]:
+    """Whoever waited for a skipped or replanned feature waits for what that one did."""
+    found, stack = dict[str, None](), [feature]
+    while stack:
+        new = [it for it in tx.links(stack.pop()).depends_on if it not in found]
+        found |= dict.fromkeys(new)
+        stack += dropped.intersection(new)
+    return tuple(it for it in found if it not in dropped)
+
+
+def _repository(config: MissionConfig) -> Repository:
+    if not config.repo.is_dir():
+        raise NotFoundError(f"The mission's repository, {config.repo}, is not on this machine.")
+    return Repository(config.repo)

@@ -1,0 +1,1 @@
+"""An agent at work in a sandbox."""

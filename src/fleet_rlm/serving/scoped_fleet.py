@@ -1,0 +1,115 @@
+"""The facade, as a server's clients may use it."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from fleet_rlm.domain.chat import Chat
+from fleet_rlm.domain.errors import ConflictError, FleetError, ForbiddenError
+from fleet_rlm.domain.mission import Mission
+from fleet_rlm.fleet import Fleet
+from fleet_rlm.formats.features import parse_features
+from fleet_rlm.formats.handoffs import parse_handoff
+from fleet_rlm.runtime.model.providers import provider_of
+from fleet_rlm.serving import requests
+from fleet_rlm.serving.jobs import Job, Jobs
+from fleet_rlm.workspace.repository import Repository, is_url
+
+
+class ScopedFleet:
+    def __init__(self, fleet: Fleet, root: Path, tell: Callable[[str], None]) -> None:
+        if not root.is_dir():
+            raise FleetError(f"--root is {root}, which is no folder. Name the folder that holds your repositories.")
+        self.fleet, self.root, self.tell = fleet, root.resolve(), tell
+        self.home = Path(fleet.settings()["home"])
+        self.jobs, self.closing = Jobs(), threading.Event()
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        with closing(self.jobs), self.fleet.serving(lambda it: not self._objection(it), self.tell):
+            yield
+
+    def path(self, text: str) -> Path:
+        """Links are followed first, and what lies outside is not told apart from what does not exist."""
+        path = Path(os.path.realpath(self.root / text))
+        if not (path.is_relative_to(self.root) and os.path.exists(path)):  # noqa: PTH110  It takes any length.
+            raise ForbiddenError(f"{text!r} is not under this server's root, {self.root}. See --root.")
+        return path
+
+    def paths(self, texts: Sequence[str] | None) -> list[Path] | None:
+        return None if texts is None else [self.path(it) for it in texts]
+
+    def repo(self, text: str) -> str:
+        if text.lower().startswith("file:"):
+            text = unquote(text[5:].removeprefix("//localhost"))
+            text = "/" + text.lstrip("/").replace("\0", "\ufffd")
+        elif is_url(text):
+            return text
+        path = self.path(text)
+        try:
+            root = Repository.at(path).root
+        except FleetError as error:
+            raise ForbiddenError(str(error).replace("--repo", "repo_url")) from None
+        return str(self.path(str(root)))
+
+    def allow(self, it: Mission | Chat) -> None:
+        """One that was begun in a terminal may reach what this server's clients may not."""
+        if objection := self._objection(it):
+            raise ForbiddenError(f"{it.id} {objection}, so this server does not work on it. Use the command line.")
+
+    def start_mission(self, request: requests.StartMission) -> Mission:
+        return self.fleet.run(
+            [it.data() for it in request.features],
+            repo=self.repo(request.repo_url),
+            ref=request.repo_ref or "HEAD",
+            id=request.id,
+            skill=request.skill,
+            context_paths=self.paths(request.context_paths) or (),
+            batch_concurrency=request.batch_concurrency,
+            wait=False,
+            **request.limits.model_dump(),
+        )
+
+    def resume(self, id: str, limits: requests.LimitChanges) -> Mission:
+        self.allow(self.fleet.mission(id))
+        return self.fleet.resume(id, wait=False, **limits.model_dump())
+
+    def steer(self, id: str, change: Callable[[Fleet], Mission]) -> Mission:
+        """Make a person's change, and go on with the mission if nobody is running it."""
+        self.allow(self.fleet.mission(id))
+        mission = change(self.fleet)
+        try:
+            return self.resume(id, requests.LimitChanges()) if mission.status == "waiting" else mission
+        except ConflictError:
+            return self.fleet.mission(id)
+        except FleetError as error:
+            return mission.replace(reason=f"The change is stored, but the mission could not go on. {error}")
+
+    def verify(self, request: requests.Verify) -> Job:
+        options: dict[str, Any] = {
+            "repo": self.repo(request.repo_url),
+            "feature": request.feature and parse_features([request.feature.data()], "The request")[0],
+            "handoff": None if request.handoff is None else parse_handoff(request.handoff, "handoff"),
+            **request.model_dump(include={"base", "head", "coverage"}),
+        }
+        return self.jobs.start(lambda report, stop: self.fleet.verify(**options, on_progress=report, stop=stop))
+
+    def ask(self, request: requests.Ask) -> Job:
+        options: dict[str, Any] = request.model_dump() | {"paths": self.paths(request.paths)}
+        return self.jobs.start(lambda report, stop: self.fleet.ask(**options, on_progress=report, stop=stop))
+
+    def _objection(self, it: Mission | Chat) -> str:
+        settings = self.fleet.settings()
+        if it.sandbox == "none" != settings["sandbox"]:
+            return "runs with no sandbox"
+        is_other = it.model and settings["model"] and provider_of(it.model) != provider_of(settings["model"])
+        if is_other or (it.api_base and not settings["api_base"]):
+            return "uses another model endpoint"
+        if not all(Path(os.path.realpath(path)).is_relative_to(self.root) for path in it.context_paths):
+            return f"reads files outside {self.root}"
+        is_ours = it.repo.is_relative_to(self.home) and not (it.url or "").startswith("file:")
+        return "" if is_ours or it.repo.is_relative_to(self.root) else f"is on a repository outside {self.root}"

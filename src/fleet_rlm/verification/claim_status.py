@@ -1,0 +1,88 @@
+"""Sets each claim of a handoff beside what a verdict says of it. What was not checked is never confirmed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fleet_rlm.domain.attempt import LoggedCommand
+from fleet_rlm.domain.handoff import AddedCase, Handoff
+from fleet_rlm.domain.verdict import Finding, Verdict
+
+ClaimState = Literal["confirmed", "refuted", "doubted", "unchecked"]
+_BY_SEVERITY: dict[str, ClaimState] = {"reject": "refuted", "review": "doubted"}
+_BY_RULING: dict[str, ClaimState] = {"accepted": "confirmed", "rejected": "refuted", "needs-review": "doubted"}
+_NOT_REACHED = "The verifier did not get this far."
+
+
+@dataclass(frozen=True)
+class ClaimStatus:
+    kind: Literal["result", "command", "test", "check"]
+    claim: str
+    detail: str
+    state: ClaimState
+    remark: str = ""
+    findings: tuple[Finding, ...] = ()
+
+
+def accounts(handoff: Handoff, verdict: Verdict | None) -> list[ClaimStatus]:
+    """The first is the claim that the work is done. It has every finding that belongs to no other."""
+    # A change that is rejected with no test run may have been turned away before its claims were read.
+    read = verdict if verdict and (verdict.depth != "none" or verdict.verdict in ("accepted", "needs-review")) else None
+    findings = [it for it in verdict.findings if it.rule.startswith("claim")] if verdict else []
+    parts = [*_commands(handoff, read, findings), *_tests(handoff, read, findings)]
+    parts += [
+        ClaimStatus("check", it.action, it.observed, "unchecked", "No program can repeat this.")
+        for it in handoff.verification.interactive_checks
+    ]
+    return [_result(handoff, verdict, {it for part in parts for it in part.findings}), *parts]
+
+
+def _result(handoff: Handoff, verdict: Verdict | None, placed: set[Finding]) -> ClaimStatus:
+    said = handoff.salient_summary, handoff.what_was_implemented
+    if verdict is None:
+        why = "There is no verdict." if handoff.success_state == "success" else "Only a success is verified."
+        return ClaimStatus("result", *said, "unchecked", why)
+    remark = {
+        "test-by-test": f"{verdict.tally or 'No test passed'} in a clean sandbox.",
+        "exit-code": "The tests were judged by their exit code alone.",
+        "none": "No test ran.",
+    }[verdict.depth]
+    if any(it.severity != "note" for it in placed):
+        remark = f"{remark} A claim below does not hold.".strip()
+    rest = tuple(it for it in verdict.findings if it not in placed)
+    return ClaimStatus("result", *said, _BY_RULING.get(verdict.verdict, "unchecked"), remark, rest)
+
+
+def _commands(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding]) -> Iterator[ClaimStatus]:
+    runs = handoff.verification.commands_run
+    last = {LoggedCommand.plain(it.command): it for it in runs}
+    for run in runs:
+        plain, said = LoggedCommand.plain(run.command), (run.command, f"Exit {run.exit_code}. {run.observation}")
+        if run.exit_code or not plain:
+            yield ClaimStatus(
+                "command", *said, "unchecked", "A failure may be what was expected, so it is not repeated."
+            )
+        elif last[plain] is not run:
+            yield ClaimStatus("command", *said, "unchecked", "Only its last run counts.")
+        elif found := tuple(it for it in findings if it.command == run.command):
+            yield ClaimStatus("command", *said, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
+        elif verdict:
+            yield ClaimStatus("command", *said, "confirmed", "It succeeds on the final files.")
+        else:
+            yield ClaimStatus("command", *said, "unchecked", _NOT_REACHED)
+
+
+def _tests(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding]) -> Iterator[ClaimStatus]:
+    for file in handoff.tests.added:
+        for case in file.cases or (AddedCase(name=""),):
+            said = f"{file.file}::{case.name}".removesuffix("::"), case.verifies
+            if found := tuple(it for it in findings if (it.path, it.test or "") == (file.file, case.name)):
+                yield ClaimStatus("test", *said, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
+            elif not verdict:
+                yield ClaimStatus("test", *said, "unchecked", _NOT_REACHED)
+            elif not case.name:
+                yield ClaimStatus("test", *said, "confirmed", "The file exists.")
+            elif verdict.tests_passed:
+                yield ClaimStatus("test", *said, "confirmed", "It exists, and it passes.")
+            else:
+                yield ClaimStatus("test", *said, "unchecked", "It is in the file, but no runner reported on it.")

@@ -1,0 +1,72 @@
+"""A feature's or a chat's events, as a person reads them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fleet_rlm.domain.chat import ChatEventData, TurnEnded
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import EventData, FeatureChanged, Judged, Replied, ToolCalled, ToolReturned
+from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.overview import Dossier
+from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.formats.handoffs import parse_handoff
+from fleet_rlm.verification.claim_status import ClaimStatus, accounts
+
+
+@dataclass
+class Entry:
+    id: int
+    data: EventData | ChatEventData
+    output: str | None = None
+    """What a call returned."""
+
+
+@dataclass
+class Submission:
+    attempt: int
+    handoff: Handoff
+    verdict: Verdict | None = None
+
+    @property
+    def accounts(self) -> list[ClaimStatus]:
+        return accounts(self.handoff, self.verdict)
+
+
+def entries(events: Sequence[tuple[int, EventData | ChatEventData]]) -> list[Entry]:
+    """Each result joins its call, and an answer that is stored twice is told once."""
+    told: list[Entry] = []
+    call: Entry | None = None
+    for id_, data in events:
+        match data:
+            case ToolReturned():
+                if call:
+                    call.output, call = data.output, None
+                continue
+            case Replied(text=""):
+                continue
+            case TurnEnded() if told and isinstance(last := told[-1].data, Replied) and last.text == data.response:
+                told.pop()
+        told.append(Entry(id_, data))
+        call = told[-1] if isinstance(data, ToolCalled) else call
+    return told
+
+
+def submissions(dossier: Dossier) -> list[Submission]:
+    """Newest first. Those that the verifier sent back are in no attempt's outcome, and only in the events."""
+    found: list[Submission] = []
+    attempt, unjudged = 1, None
+    for data in (it.data for it in dossier.events):
+        match data:
+            case FeatureChanged():
+                attempt, unjudged = data.attempt, None
+            case ToolCalled(tool="submit", args={"handoff": given}):
+                unjudged = None
+                with suppress(FleetError):  # The worker was told so, and that shows among its steps.
+                    found.append(unjudged := Submission(attempt, parse_handoff(given, "The handoff")))
+            case Judged() if unjudged:
+                unjudged.verdict, unjudged = data.verdict, None
+    state = dossier.state
+    if state.handoff and not any(it.verdict == state.verdict for it in found):
+        found.append(Submission(state.attempts, state.handoff, state.verdict))
+    return found[::-1]

@@ -1,0 +1,1 @@
+"""What turns a feature into a tree and a handoff."""

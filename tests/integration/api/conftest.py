@@ -1,0 +1,1 @@
+from support.api_fixtures import api, repo  # noqa: F401
