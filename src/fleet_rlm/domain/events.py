@@ -92,6 +92,9 @@ class Event(Frozen):
     data: Annotated[EventData, Field(discriminator="kind")]
 
 
+Listener = Callable[[Event], None]
+
+
 class EventPage(Frozen):
     events: tuple[Event, ...]
     is_current: bool

@@ -1,13 +1,14 @@
 """A mission: what was asked for, and how far it has come."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from fleet_rlm.domain.base import Frozen, explain
+from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import DEFAULT_SKILL
 from fleet_rlm.domain.handoff import Handoff
@@ -104,6 +105,16 @@ class MissionConfig(Frozen):
     """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
 
 
+class PlanAttachments(Frozen):
+    """What comes with a plan, beside its features."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    contract: tuple[Assertion, ...] = ()
+    factory_files: dict[str, bytes] = Field(default_factory=dict, alias="kit")
+    """Files that stand in for the repository's own under `.factory/`."""
+
+
 class Question(Frozen):
     id: str
     feature: str
@@ -112,6 +123,10 @@ class Question(Frozen):
     findings: tuple[Finding, ...] = ()
     diff: str = ""
     """The start of the change that is to be reviewed."""
+
+
+Asker = Callable[[Question, Callable[[], bool]], str | None]
+"""Takes a question and a test of whether it is still open. Returns the answer, or None to leave it for later."""
 
 
 class FeatureState(Frozen):

@@ -12,6 +12,7 @@ from fleet_rlm.domain.mission import FINISHED, Mission
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
+from fleet_rlm.orchestrator import schedule
 from fleet_rlm.orchestrator.runner import Listener, MissionRunner
 from fleet_rlm.orchestrator.start.request import MissionRequest
 from fleet_rlm.orchestrator.views import status
@@ -130,7 +131,7 @@ class Background:
         self._tell(f"Mission {mission}: {text}")
         with suppress(FleetError), self._store.edit(mission) as tx:
             if tx.state.status == "running" and not status.is_running(tx):
-                status.change(tx, "waiting", text)
+                schedule.set_mission_status(tx, "waiting", text)
                 tx.update(halted=True)
             elif not tx.state.halted:
                 tx.log(None, Note(text=text))

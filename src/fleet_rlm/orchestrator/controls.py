@@ -79,7 +79,7 @@ def cancel(tx: MissionTransaction) -> None:
     landing.call_off(Repository(tx.config.repo), tx)
     for row in (it for it in tx.rows() if it.phase != "closed"):
         _close(tx, row, None)
-    status.change(tx, "cancelled")
+    schedule.set_mission_status(tx, "cancelled")
 
 
 def follow_up(tx: MissionTransaction) -> None:
@@ -151,10 +151,12 @@ def _close(tx: MissionTransaction, row: FeatureRow, reason: str | None) -> None:
 
 def _keep(tx: MissionTransaction, row: FeatureRow) -> str | None:
     attempt = tx.attempt(row.id, row.state.attempts) if row.state.attempts and not row.review_spec else None
-    return landing.keep(Repository(tx.config.repo), attempt, row.position) if attempt else None
+    return landing.save_unlanded(Repository(tx.config.repo), attempt, row.position) if attempt else None
 
 
 def _wake(tx: MissionTransaction) -> None:
     if not status.is_running(tx):
         left = len(tx.due("asking"))
-        status.change(tx, "waiting", f"{count(left, 'question')} for you." if left else "It is ready to go on.")
+        schedule.set_mission_status(
+            tx, "waiting", f"{count(left, 'question')} for you." if left else "It is ready to go on."
+        )

@@ -17,7 +17,7 @@ MAX_CONFLICTS = 10
 ACCEPT = "accept"
 
 
-def given_up(handoff: Handoff) -> Outcome:
+def from_handoff(handoff: Handoff) -> Outcome:
     said = " ".join(filter(None, (handoff.salient_summary, handoff.what_was_left_undone)))
     if handoff.return_to_orchestrator:
         reason = f"The worker needs a decision: {said}"
@@ -25,7 +25,7 @@ def given_up(handoff: Handoff) -> Outcome:
     return Outcome(result="failed", reason=f"The worker handed off {handoff.success_state}: {said}", handoff=handoff)
 
 
-def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | None:
+def from_verdict(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | None:
     """None if the findings go back to the worker."""
     is_last, ending = attempt.sent_back >= MAX_SEND_BACKS, Outcome(result="failed", handoff=handoff, verdict=verdict)
     insists = (attempt.verdict and attempt.verdict.verdict == "needs-review") or _is_owned(handoff, verdict)
@@ -40,6 +40,9 @@ def judged(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | No
     if is_last:
         return ending.replace(reason=f"Its handoff was sent back {count(MAX_SEND_BACKS, 'time')}, and then rejected.")
     return None
+
+
+given_up, judged = from_handoff, from_verdict
 
 
 def _is_owned(handoff: Handoff, verdict: Verdict) -> bool:

@@ -7,11 +7,12 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 from fleet_rlm.app_context import AppContext
-from fleet_rlm.domain.attachments import PlanAttachments
 from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
-from fleet_rlm.domain.events import Event, Note
+from fleet_rlm.domain.events import Listener as Listener
+from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import ROUND_SKILL
-from fleet_rlm.domain.mission import FINISHED, MissionConfig, Question, branch_of
+from fleet_rlm.domain.mission import FINISHED, MissionConfig, PlanAttachments, Question, branch_of
+from fleet_rlm.domain.mission import Asker as Asker
 from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
@@ -32,9 +33,6 @@ from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.signing import SigningError
 
 KEPT = "\nThe work so far is kept:"
-Listener = Callable[[Event], None]
-Asker = Callable[[Question, Callable[[], bool]], str | None]
-"""Takes a question and a test of whether it is still open. Gives the answer, or None to leave it for later."""
 
 
 @dataclass
@@ -163,7 +161,7 @@ class MissionRunner:
                     if tx.state.runner != process:
                         raise Superseded
                     config, repository = tx.config, Repository(tx.config.repo)
-                    status.change(tx, "running", runner=process)
+                    schedule.set_mission_status(tx, "running", runner=process)
                     for note in notes:
                         tx.log(None, Note(text=note))
                     landing.open_branch(repository, tx)
@@ -185,7 +183,7 @@ class MissionRunner:
     def _leave(self, process: str, reason: str, *, halted: bool = False) -> None:
         with self.store.edit(self.mission) as tx:
             if tx.state.runner == process:
-                status.change(tx, "waiting", reason)
+                schedule.set_mission_status(tx, "waiting", reason)
                 tx.update(halted=halted)
 
     def _attend(self, future: Future[None]) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 from typing import Any
 
-from fleet_rlm.domain.events import FeatureChanged
+from fleet_rlm.domain.events import FeatureChanged, MissionChanged
 from fleet_rlm.domain.feature import MAX_FEATURES, Feature, dependencies
-from fleet_rlm.domain.mission import FeatureState, FeatureStatus
+from fleet_rlm.domain.mission import FeatureState, FeatureStatus, MissionStatus
 from fleet_rlm.domain.progress import FeatureRow, Links
 from fleet_rlm.domain.review import ReviewSpec
 from fleet_rlm.domain.store import MissionTransaction
@@ -63,6 +63,14 @@ def set_status(
     )
     tx.log(row.id, event)
     return row
+
+
+def set_mission_status(
+    tx: MissionTransaction, status: MissionStatus, reason: str | None = None, runner: str | None = None
+) -> None:
+    """Store and log the mission's status. Without a `runner`, whoever ran the mission can no longer write to it."""
+    tx.update(status=status, reason=reason, runner=runner, halted=False)
+    tx.log(None, MissionChanged(status=status, reason=reason, usage=tx.state.usage))
 
 
 def add(tx: MissionTransaction, spec: Feature, after: Sequence[str] = (), **fields: Any) -> FeatureRow:

@@ -40,7 +40,7 @@ def message_of(attempt: Attempt) -> str:
     return commit_message(attempt.feature, written, handoff.salient_summary if handoff else "")
 
 
-def keep(repository: Repository, attempt: Attempt, position: int) -> str | None:
+def save_unlanded(repository: Repository, attempt: Attempt, position: int) -> str | None:
     """Leave a change that did not land under a ref that is no branch, for the user to look at."""
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", attempt.feature)[:40].strip("-")
     ref, git = f"refs/fleet/{attempt.mission}/{position}-{slug}", repository.git
@@ -55,6 +55,9 @@ def keep(repository: Repository, attempt: Attempt, position: int) -> str | None:
     except FleetError:
         return None
     return ref
+
+
+keep = save_unlanded
 
 
 def open_branch(repository: Repository, tx: MissionTransaction) -> None:

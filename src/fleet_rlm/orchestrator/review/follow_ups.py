@@ -25,8 +25,11 @@ class _ReportedDefect(NamedTuple):
     item: Item | None = None
 
 
-def room(tx: MissionTransaction) -> int:
+def additions_left(tx: MissionTransaction) -> int:
     return max(0, tx.config.limits.max_added_features - tx.state.added)
+
+
+room = additions_left
 
 
 def act(tx: MissionTransaction, ended: Sequence[FeatureRow], mirror: Mirror) -> None:
@@ -69,7 +72,7 @@ def _fix(
     """One feature for all that the reviewer and the tester have against one."""
     source, reviews = None if feature is None else tx.row(feature), dict.fromkeys(it.review for it in found)
     generation = source.generation if source else 0
-    if generation >= tx.config.limits.review_rounds or not room(tx):
+    if generation >= tx.config.limits.review_rounds or not additions_left(tx):
         limit = "max_added_features" if generation < tx.config.limits.review_rounds else "review_rounds"
         reason = f"What it found in {feature or 'the product'} stays open. See --{limit.replace('_', '-')}."
         for review in reviews:
@@ -114,7 +117,7 @@ def _build(tx: MissionTransaction, decision: Decision, item: Item) -> list[str]:
     replans = item.kind == "failure"
     if replans and source.state.status != "failed":
         return []  # A person has dealt with it meanwhile.
-    if len(decision.features) > room(tx):
+    if len(decision.features) > additions_left(tx):
         wanted = count(len(decision.features), "more feature")
         tx.log(source.id, Note(text=f"{item.id} stays open, since --max-added-features has no room for {wanted}."))
         return []

@@ -4,19 +4,17 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from fleet_rlm.domain.events import Event, EventPage, MissionChanged
-from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, MissionStatus, Review, branch_of
+from fleet_rlm.domain.events import Event, EventPage
+from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, Review, branch_of
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.transcript import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
+from fleet_rlm.orchestrator import schedule
 from fleet_rlm.runtime.model import budget
 
 GONE = "The process that ran it is gone."
 
 
-def change(tx: MissionTransaction, status: MissionStatus, reason: str | None = None, runner: str | None = None) -> None:
-    """Without a `runner`, whoever ran the mission can no longer write to it."""
-    tx.update(status=status, reason=reason, runner=runner, halted=False)
-    tx.log(None, MissionChanged(status=status, reason=reason, usage=tx.state.usage))
+change = schedule.set_mission_status
 
 
 def is_running(tx: MissionTransaction) -> bool:
