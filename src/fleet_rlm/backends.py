@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fleet_rlm.app_context import AppContext
-from fleet_rlm.domain.sandbox import Sandboxes
+from fleet_rlm.domain.sandbox import SandboxProvider
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.sandbox.client import Resources
-from fleet_rlm.integrations.sandbox.local.provider import LocalSandboxes
+from fleet_rlm.integrations.sandbox.local.provider import LocalProvider
 from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.grants import Grant
 from fleet_rlm.workers.protocol import Worker
@@ -27,14 +27,14 @@ def _rounds(app: AppContext) -> Worker:
     return Rounds(app)
 
 
-def _sandboxes(settings: Settings, folder: Path, kind: str) -> Sandboxes:
+def _sandboxes(settings: Settings, folder: Path, kind: str) -> SandboxProvider:
     resources = Resources(settings.memory_mb, settings.processes)
     if kind != "daytona":
-        return LocalSandboxes(settings.home, folder / "sandboxes", kind != "none", settings.network, resources)
-    from fleet_rlm.integrations.sandbox.daytona.provider import DaytonaSandboxes, Hardware
+        return LocalProvider(settings.home, folder / "sandboxes", kind != "none", settings.network, resources)
+    from fleet_rlm.integrations.sandbox.daytona.provider import DaytonaProvider, Hardware
 
     hardware = Hardware(settings.daytona_image, settings.daytona_cpu, settings.daytona_disk_mb)
-    return DaytonaSandboxes(settings.home, folder, hardware, settings.network, resources, settings.setup_credentials)
+    return DaytonaProvider(settings.home, folder, hardware, settings.network, resources, settings.setup_credentials)
 
 
 def store(app: AppContext) -> Store:

@@ -11,7 +11,7 @@ from dspy.primitives.code_interpreter import CodeInterpreterError
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
-from fleet_rlm.domain.sandbox import Environment, Mounts, Sandbox, Sandboxes, Source, WaitContext
+from fleet_rlm.domain.sandbox import Environment, Mounts, Sandbox, SandboxProvider, Source, WaitContext
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.runtime.rlm.interpreter import SandboxInterpreter
 from fleet_rlm.workspace.volumes import Volume
@@ -51,7 +51,7 @@ class _SmokeTest:
         self._app, self._folder, self._stack, self._repo, self._ref = app, folder, stack, repo, ref
 
     @cached_property
-    def _sandboxes(self) -> Sandboxes:
+    def _sandboxes(self) -> SandboxProvider:
         return self._app.sandboxes(self._folder, "daytona")
 
     def _open(self, source: Source, volume: str | None = None) -> Sandbox:

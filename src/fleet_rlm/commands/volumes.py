@@ -34,7 +34,7 @@ def opened(app: AppContext, name: str, *, write: bool = False) -> Iterator[Volum
     with _as_an_error(), app.work_folder() as folder:
         sandboxes = app.sandboxes(folder, app.settings.sandbox)
         with closing(
-            sandboxes.open(app.source(folder), Environment(), Mounts(volume=name, only_to_read=not write))
+            sandboxes.open(app.source(folder), Environment(), Mounts(volume=name, read_only=not write))
         ) as sandbox:
             yield Volume(sandbox)
 

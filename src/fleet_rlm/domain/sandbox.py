@@ -33,8 +33,10 @@ class Result:
         return self.exit_code == 0 and self.killed_for is None
 
     @property
-    def fate(self) -> str:
+    def ending(self) -> str:
         return f"was killed at its {self.killed_for} limit" if self.killed_for else f"exited {self.exit_code}"
+
+    fate = ending  # Old name.
 
 
 class Process(Protocol):
@@ -130,7 +132,7 @@ class Mounts:
     volume: str | None = None
     context: Path | None = None
     """A folder of ours."""
-    only_to_read: bool = False
+    read_only: bool = False
     """The volume is only looked at. It may be anyone's, and nothing is to be added to it."""
 
 
@@ -142,7 +144,7 @@ class WaitContext:
     tell: Callable[[str], None] = lambda _: None
 
 
-class Sandboxes(Protocol):
+class SandboxProvider(Protocol):
     """A back end."""
 
     @property
@@ -150,8 +152,11 @@ class Sandboxes(Protocol):
         """Whether there is a quota. Then nobody may hold one sandbox while waiting for another."""
 
     @property
-    def have_own_ports(self) -> bool:
+    def has_own_ports(self) -> bool:
         """Whether a server in one sandbox is apart from those in others and on the host."""
+
+    @property
+    def have_own_ports(self) -> bool: ...  # Old name.
 
     def open(
         self,
@@ -182,3 +187,6 @@ class Sandboxes(Protocol):
 
     def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
         """Remove the installs that no sandbox has used for so many seconds, and name them."""
+
+
+Sandboxes = SandboxProvider  # Old name.

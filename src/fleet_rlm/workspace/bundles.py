@@ -27,10 +27,13 @@ def export(mirror: Mirror, commit: str, since: str | None) -> Iterator[bytes]:
             yield from iter(lambda: pack.read(PART), b"")
 
 
-def take(mirror: Mirror, number: int, parts: Iterator[bytes]) -> None:
+def unpack(mirror: Mirror, number: int, parts: Iterator[bytes]) -> None:
     files, pack = json.loads(next(parts)), mirror.path / f"objects/pack/pack-{number}.pack"
     with pack.open("wb") as file:
         file.writelines(parts)
     mirror.git("index-pack", str(pack))
     for name in filter(files.__contains__, _FILES):
         (mirror.path / name).write_bytes(base64.b64decode(files[name]))
+
+
+take = unpack  # Old name.

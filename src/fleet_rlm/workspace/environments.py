@@ -11,7 +11,7 @@ from threading import Event, Lock
 
 from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.sandbox import Environment, Mounts, Result, Sandbox, Sandboxes, WaitContext
+from fleet_rlm.domain.sandbox import Environment, Mounts, Result, Sandbox, SandboxProvider, WaitContext
 from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST
@@ -20,7 +20,7 @@ from fleet_rlm.workspace.inference.project import TEST
 from fleet_rlm.workspace.installs import compiling_folders, unchanged_locks
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.mirror import Mirror
-from fleet_rlm.workspace.services import Services
+from fleet_rlm.workspace.services import ServiceSupervisor
 from fleet_rlm.workspace.setup import plan
 from fleet_rlm.workspace.setup.choice import INIT_SCRIPT as INIT_SCRIPT
 from fleet_rlm.workspace.setup.choice import Install, Setup
@@ -34,7 +34,7 @@ class InstallError(FleetError):
     def __init__(self, result: Result) -> None:
         self.output = clip(printable(result.output).strip(), 3000)
         super().__init__(
-            f"Installing the project's dependencies {result.fate}:\n{self.output}\n"
+            f"Installing the project's dependencies {result.ending}:\n{self.output}\n"
             f"Set a working `commands.install` in {MANIFEST} and commit it, or install into the checkout's own .venv."
         )
 
@@ -43,7 +43,7 @@ class InstallError(FleetError):
 class Environments:
     """For one base commit, whose install command is the only one that ever runs."""
 
-    sandboxes: Sandboxes
+    sandboxes: SandboxProvider
     mirror: Mirror
     base: str
     report: Report
@@ -79,10 +79,10 @@ class Environments:
         result = sandbox.run(script, timeout=BUILD_TIMEOUT, stop=self.stop)
         sandbox.run("git ls-files -mz | git checkout-index -fz --stdin", timeout=600, stop=self.stop)
         if not result.ok:
-            self._note(f"The project's build {result.fate}:\n{clip(printable(result.output).strip(), 1000)}")
+            self._note(f"The project's build {result.ending}:\n{clip(printable(result.output).strip(), 1000)}")
 
-    def start_services(self, sandbox: Sandbox) -> Services:
-        services = Services(sandbox, self.services, self.stop)
+    def start_services(self, sandbox: Sandbox) -> ServiceSupervisor:
+        services = ServiceSupervisor(sandbox, self.services, self.stop)
         try:
             services.start()
         except BaseException:

@@ -23,7 +23,7 @@ def check_manifest(text: str, name: str) -> None:
         check_variable(variable, value, f"{name}, under `env`")
 
 
-def in_use(file: Path) -> str:
+def usage_note(file: Path) -> str:
     """Tell the user that a manifest in the home takes the place of the repository's."""
     return f"The manifest is {file}. It is used in the place of {MANIFEST}, so make any change there."
 
@@ -54,7 +54,7 @@ class HomeManifest:
         return {MANIFEST: text.encode()}
 
 
-def named_in(checks: Iterable[Check], home: Path, repo: str) -> Iterator[Check]:
+def with_manifest_path(checks: Iterable[Check], home: Path, repo: str) -> Iterator[Check]:
     """Make `doctor`'s checks point to the manifest in the home, where that is the one in use."""
     name = MANIFEST
     for check in checks:
@@ -62,4 +62,7 @@ def named_in(checks: Iterable[Check], home: Path, repo: str) -> Iterator[Check]:
         is_found = check.name == "repository" and check.status == "ok"
         if is_found and (file := HomeManifest.of(home, Repository.at(repo)).file).exists():
             name = str(file)
-            yield Check(name="manifest", status="ok", message=in_use(file))
+            yield Check(name="manifest", status="ok", message=usage_note(file))
+
+
+in_use, named_in = usage_note, with_manifest_path  # Old name.

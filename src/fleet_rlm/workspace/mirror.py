@@ -91,7 +91,7 @@ class Mirror:
             "for-each-ref", f"--merged={commits[0]}", "--format=%(objectname) %(refname)", "refs/tags"
         )
         wanted = [*(commit.encode() for commit in commits), *(line.split()[0] for line in tags.splitlines())]
-        mirror.take(b"\n".join(wanted))
+        mirror.copy_from_user(b"\n".join(wanted))
         if repository.git.maybe("config", "--get-regexp", r"remote\..*\.promisor") and not mirror._is_whole(commits):
             raise FleetError(
                 f"{repository.root} is a partial clone that lacks files of the commit. Fetch them, with "
@@ -104,7 +104,7 @@ class Mirror:
     def _is_whole(self, commits: Iterable[str]) -> bool:
         return "\n?" not in self.git("rev-list", "--objects", "--no-walk", "--missing=print", *commits)
 
-    def take(self, revisions: bytes) -> None:
+    def copy_from_user(self, revisions: bytes) -> None:
         """From the user's repository."""
         command = ("pack-objects", "-q", "--revs", "--window=0", "--missing=allow-any", "objects/pack/pack")
         self.git(*command, stdin=revisions + b"\n", env=self.users_objects)
@@ -124,7 +124,7 @@ class Mirror:
         user(*settings, "add", "--all", env=env)
         tree = user(*settings, "write-tree", env=env)
         commit = self.git("commit-tree", "-p", head, "-m", "Working tree", tree, env=NOBODY | self.users_objects)
-        self.take(f"{commit}\n^{head}".encode())
+        self.copy_from_user(f"{commit}\n^{head}".encode())
         return commit
 
     @property
@@ -202,7 +202,7 @@ class Mirror:
                 paths = self.git.names("diff-tree", "-r", "-z", "--name-only", f"{step}^", step)
                 self.users_lfs_store.copy_from(self.lfs_store, lfs.pointers(self.tree(step), paths).values())
 
-    def give(self, commit: str, since: str) -> None:
+    def copy_to_user(self, commit: str, since: str) -> None:
         """Put the commits after `since` into the user's repository, with their LFS objects."""
         self.give_lfs_objects(commit, since)
         self.repository.receive(self.pack(commit, since))
@@ -213,7 +213,7 @@ class Mirror:
         commit = self.commit(snapshot, parent, message, identity)
         if signing.is_on(self.repository):
             commit = self.sign(commit, parent, identity)
-        self.give(commit, parent)
+        self.copy_to_user(commit, parent)
         return commit
 
     def has(self, commit: str) -> bool:
@@ -230,3 +230,6 @@ class Mirror:
 
     def pack(self, commit: str, since: str) -> bytes:
         return self.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n^{since}\n".encode())
+
+    take = copy_from_user  # Old name.
+    give = copy_to_user  # Old name.

@@ -90,7 +90,7 @@ class Repository:
         """It may come from a sandbox, so git checks every object in it."""
         self.git("unpack-objects", "-q", "--strict", stdin=pack)
 
-    def point(self, ref: str, commit: str, *, expected: str | None = None) -> None:
+    def update_ref(self, ref: str, commit: str, *, expected: str | None = None) -> None:
         """Move a ref, provided that it is at `expected`; an empty `expected` means that it must be new."""
         if self.is_checked_out(ref):
             raise FleetError(
@@ -104,9 +104,12 @@ class Repository:
             "worktree", "list", "--porcelain", "-z"
         )
 
-    def forget(self, ref: str, *, expected: str | None = None) -> bool:
+    def delete_ref(self, ref: str, *, expected: str | None = None) -> bool:
         """Delete a ref, provided that it is at `expected`. Returns whether that worked."""
         return self.git.maybe("update-ref", "-d", ref, *([expected] if expected else [])) is not None
+
+    point = update_ref  # Old name.
+    forget = delete_ref  # Old name.
 
 
 def _content(file: Path) -> bytes:

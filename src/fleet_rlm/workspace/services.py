@@ -24,7 +24,7 @@ done
 """
 
 
-class Services:
+class ServiceSupervisor:
     def __init__(self, sandbox: Sandbox, services: Mapping[str, Service], stop: Event) -> None:
         """`services` are in the order of their dependencies."""
         self._sandbox, self._services, self._stop = sandbox, services, stop
@@ -79,3 +79,6 @@ class Services:
         why = f"It was not healthy within {service.timeout:g} s." if result.killed_for else result.output
         said = sandbox.run('tail -qc 1500 "$S/log" "$S/check" 2> /dev/null', timeout=60, env=env).output
         return clip(printable(f"{why.strip()}\n{said}").strip(), 2000)
+
+
+Services = ServiceSupervisor  # Old name.

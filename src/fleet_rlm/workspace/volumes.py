@@ -52,7 +52,7 @@ class VolumeFile(Frozen):
     size: int
 
 
-def checked(name: str) -> str:
+def checked_name(name: str) -> str:
     if not re.fullmatch(r"(?!vol_|search$)[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
         raise FleetError(
             f"{name!r} cannot name a volume. Use up to 63 letters, digits, dots, dashes and underscores, starting with "
@@ -106,3 +106,6 @@ class Volume:
             kind = MissingError if result.exit_code == 4 else VolumeError
             raise kind(f"{path!r} {problems.get(result.exit_code or 0) or one_line(result.output, 200)}")
         return target
+
+
+checked = checked_name  # Old name.

@@ -146,7 +146,7 @@ def test_a_file_for_another_filter_is_refused_here_and_on_other_machines(open_wo
     assert "secrets/old must" in worker.left_out
 
     other = Mirror.empty(tmp_path / "other", Repository(tmp_path), worker.start)
-    bundles.take(other, 0, bundles.export(worker.mirror, worker.start, None))
+    bundles.unpack(other, 0, bundles.export(worker.mirror, worker.start, None))
     with pytest.raises(FilterError, match="git-crypt"):
         other.commit(Snapshot(tree=other.tree(worker.start).edited({"secrets/new": b"plain"}).id), worker.start)
 

@@ -12,7 +12,7 @@ from support.repos import Repo
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.service import Service
-from fleet_rlm.workspace.services import Services
+from fleet_rlm.workspace.services import ServiceSupervisor
 
 
 def out(box, command):
@@ -69,7 +69,9 @@ def test_postgresql_runs_as_a_service_with_its_default_settings(open_sandbox, mo
         monkeypatch.setenv("PATH", os.defpath)  # Debian keeps initdb out of these folders.
     box = open_sandbox()
     start = 'initdb --no-sync -D "$TMPDIR/db" && postgres -D "$TMPDIR/db"'
-    services = Services(box, {"db": Service(start=start, healthcheck="pg_isready", timeout=120)}, threading.Event())
+    services = ServiceSupervisor(
+        box, {"db": Service(start=start, healthcheck="pg_isready", timeout=120)}, threading.Event()
+    )
     services.start()
     assert services.problems == {}
     assert out(box, "createdb && psql -Atc 'select 6 * 7' && psql -h localhost -Atc 'select 7'") == "42\n7\n"

@@ -54,7 +54,7 @@ class Hardware:
 
 
 @dataclass
-class DaytonaSandboxes:
+class DaytonaProvider:
     home: Path
     folder: Path
     """This process's work folder. Its lock tells other processes that the sandboxes with its name are in use."""
@@ -63,7 +63,8 @@ class DaytonaSandboxes:
     resources: Resources
     share_credentials: bool
     has_quota: bool = True
-    have_own_ports: bool = True
+    has_own_ports: bool = True
+    have_own_ports: bool = True  # Old name.
     _known: dict[str, str | None] = field(default_factory=dict)
     """The ids of images and volumes."""
     _undeleted: set[str] = field(default_factory=set)
@@ -106,7 +107,7 @@ class DaytonaSandboxes:
                 transfer.must(sandbox, 'tar -xf "$TAR" -C "$HOME" && rm "$TAR"', TAR=transfer.upload(sandbox, tools))
             if mounts.volume:
                 sandbox.memory = domain.MEMORY
-            if mounts.volume and not mounts.only_to_read:
+            if mounts.volume and not mounts.read_only:
                 sandbox.run(f"cd {domain.MEMORY} && mkdir -p {' '.join(domain.VOLUME_FOLDERS)}", timeout=60)
             if mounts.context:
                 sandbox.context, archive = domain.CONTEXT, transfer.send(sandbox, mounts.context, self.folder)
@@ -127,7 +128,7 @@ class DaytonaSandboxes:
         volumes = None
         if mounts.volume:
             volume = self._volume(mounts.volume, wait_context)
-            volumes = [VolumeMount(volume_id=volume, mount_path=domain.MEMORY, read_only=mounts.only_to_read)]
+            volumes = [VolumeMount(volume_id=volume, mount_path=domain.MEMORY, read_only=mounts.read_only)]
         create = partial(
             self._service.create,
             image,

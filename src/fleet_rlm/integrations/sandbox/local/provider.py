@@ -36,7 +36,7 @@ INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy", "YARN_EN
 
 
 @dataclass(frozen=True)
-class LocalSandboxes:
+class LocalProvider:
     home: Path
     """Our state: installs are kept here, and a sandbox does not see it."""
     folder: Path
@@ -47,8 +47,10 @@ class LocalSandboxes:
     has_quota: bool = False
 
     @property
-    def have_own_ports(self) -> bool:
+    def has_own_ports(self) -> bool:
         return self.confined and not self.network and sys.platform == "linux"
+
+    have_own_ports = has_own_ports  # Old name.
 
     def open(
         self,
