@@ -15,8 +15,7 @@ from fleet_rlm.domain.sandbox import Environment, Mounts, WaitContext
 from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.formats import documents
-from fleet_rlm.runtime.model import budget
-from fleet_rlm.runtime.model.meter import Meter
+from fleet_rlm.runtime.model import budget, resolve
 from fleet_rlm.runtime.rlm.reader import Corpus, Reader
 from fleet_rlm.workspace import staging
 
@@ -58,7 +57,7 @@ def ask(
     app: AppContext, question: str, paths: Sequence[Path], limits: Limits, report: Report, stop: threading.Event
 ) -> Answer:
     files = staging.gather(paths)
-    meter = Meter(app.settings, app.rate_limiter, limits, stop, report)
+    model = resolve.budgeted(app.settings, app.rate_limiter, limits, stop, report)
     with app.work_folder() as folder:
         sandboxes, texts = app.sandboxes(folder, app.settings.sandbox), _Texts(folder / "context")
         for name, file in files.items():
@@ -72,17 +71,19 @@ def ask(
             wait_context = WaitContext(stop, lambda text: report(Note(text=text)))
             opened = sandboxes.open(app.source(folder), Environment(), Mounts(context=texts.folder), wait_context)
             with closing(opened) as sandbox:
-                shelf = Corpus({name: f"{sandbox.context}/{name}" for name in texts.sizes}, texts.sizes, texts.document)
-                reader = Reader(sandbox, shelf, meter.complete, app.settings.batch_concurrency, stop, report)
+                corpus = Corpus(
+                    {name: f"{sandbox.context}/{name}" for name in texts.sizes}, texts.sizes, texts.document
+                )
+                reader = Reader(sandbox, corpus, model.complete, app.settings.batch_concurrency, stop, report)
                 return reader.answer(question, limits.max_steps)
 
         try:
             answer = interruptibly(read, stop)
         except BudgetSpent:
-            flags = " and ".join(map(budget.flag, budget.reached(limits, meter.state))) or "--max-tokens"
+            flags = " and ".join(map(budget.flag, budget.reached(limits, model.budget.totals))) or "--max-tokens"
             raise FleetError(
                 f"The budget was spent before there was an answer. Ask again with a higher {flags}."
             ) from None
         except (Outage, Interrupted) as error:
             raise FleetError(str(error)) from None
-    return answer.replace(warnings=tuple(encodable(texts.warnings)), usage=meter.state.usage)
+    return answer.replace(warnings=tuple(encodable(texts.warnings)), usage=model.budget.usage)

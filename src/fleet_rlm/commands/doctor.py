@@ -59,7 +59,7 @@ def database(store: Store) -> str:
 
 def model(settings: Settings) -> str:
     """Costs one short call."""
-    endpoint = Endpoint.of(settings.model_copy(update={"model_patience": 5}))
+    endpoint = Endpoint.of(settings.replace(model_patience=5))
     live = LiveModel(endpoint, lambda _: None, Event())
     if not live.complete(Prompt(probe.SYSTEM, probe.REQUEST, (), (probe.tool(),))).calls:
         raise FleetError(

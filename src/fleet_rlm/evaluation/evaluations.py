@@ -83,7 +83,7 @@ class Evaluations:
                 reason=reason,
                 folder=runner.folder,
                 tasks=len(chosen),
-                usage=runner.purse.usage,
+                usage=runner.budget.usage,
                 scores=tuple(scores.score(runner, it, chosen) for it in field),
             )
 
@@ -104,7 +104,7 @@ class Evaluations:
         from fleet_rlm.evaluation import tuning
 
         with self._opened(tasks, [skill], (), repos, out, limit, limits, on_note) as (runner, (old,), chosen):
-            writer = resolve.live(self._settings(author), runner.limits, self._app.rate_limiter)
+            writer = resolve.live(self._settings(author, old.model), runner.limits, self._app.rate_limiter)
             writer = writer.stopped_by(runner.stop, lambda it: on_note(it.text) if isinstance(it, Note) else None)
             beside = (runner.places[chosen[0].instance_id].root / old.skill.place).parent
             if beside.is_relative_to(PACKAGED) or beside.is_relative_to(self._app.home):
@@ -130,7 +130,7 @@ class Evaluations:
         if limits.workers < 1 or (limit is not None and limit < 1):
             raise FleetError("--workers and --limit must be at least 1.")
         tasks, machines = read_tasks(path)[:limit], {}
-        for chosen in map(self._settings, names or [""]):
+        for chosen in [self._settings(name, names[0]) for name in names] or [self._settings(None, None)]:
             machines[resolve.live(chosen, limits, self._app.rate_limiter).endpoint.model] = self._machines(chosen)
         places = self._places(tasks, repos)
         first = places[tasks[0].instance_id]
@@ -147,13 +147,18 @@ class Evaluations:
         usual = f"{candidates.slug(path.stem)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:6]}"
         folder = request.absolute([out or self._app.home / "evaluations" / usual])[0]
         with claimed(folder) as name:
-            store = self._stores(self._machines(settings.model_copy(update={"home": folder, "database_url": None})))
+            store = self._stores(self._machines(settings.replace(home=folder, database_url=None)))
             with closing(TrialRunner(folder, name, store, places, limits, threading.Event(), tell)) as runner:
                 yield runner, field, tasks
 
-    def _settings(self, model: str | None) -> Settings:
-        settings = self._app.settings.model_copy(update={"review": "off", "review_model": None})
-        return resolve.for_another(settings, model) if model else settings
+    def _settings(self, model: str | None, first: str | None) -> Settings:
+        """Return the settings for a model, without reviews. If they name no model, their key is that of `first`."""
+        settings = self._app.settings.replace(review="off", review_model=None, model=self._app.settings.model or first)
+        if not model or model == settings.model:
+            return settings
+        if self._app.settings.model:
+            settings = settings.replace(**resolve.UNKNOWN_FACTS)
+        return resolve.resolve_model(settings, model)
 
     def _places(self, tasks: Sequence[Task], repos: Sequence[AnyPath]) -> dict[str, Repository]:
         """The first repository that has a task's base: those given; else this folder's, then the task's on GitHub."""

@@ -19,8 +19,8 @@ from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.evaluation import grading, trials
+from fleet_rlm.evaluation.budget import RunBudget
 from fleet_rlm.evaluation.candidates import Candidate, slug
-from fleet_rlm.evaluation.purse import Purse
 from fleet_rlm.integrations import folders
 from fleet_rlm.workspace.repository import Repository
 
@@ -65,14 +65,14 @@ class TrialRunner:
     """`workers` and the budgets are the whole run's, and `max_steps` is each trial's."""
     stop: threading.Event
     tell: Callable[[str], None]
-    purse: Purse = field(init=False)
+    budget: RunBudget = field(init=False)
     _locks: dict[str, threading.Lock] = field(default_factory=dict)
     _keys: dict[str, grading.ExpectedResults] = field(default_factory=dict)
     _errors: dict[str, Trial] = field(default_factory=dict)
     _slots: threading.Semaphore = field(init=False)
 
     def __post_init__(self) -> None:
-        self.purse, self._slots = Purse(self.limits, self.stop), threading.Semaphore(self.limits.workers)
+        self.budget, self._slots = RunBudget(self.limits), threading.Semaphore(self.limits.workers)
 
     def close(self) -> None:
         """Waits until every trial is at a point from which it can go on."""
@@ -98,9 +98,9 @@ class TrialRunner:
             found = Trial.model_validate_json(self._file(id_).read_bytes())
         except (FileNotFoundError, ValidationError):  # Its mission is stored, so a damaged file costs no model call.
             with suppress(NotFoundError), self.store.read(id_) as tx:
-                self.purse.count(id_, tx.state.usage)
+                self.budget.record(id_, tx.state.usage)
             return self._errors.get(id_)
-        self.purse.count(id_, found.usage)
+        self.budget.record(id_, found.usage)
         return found
 
     def key(self, candidate: Candidate, task: Task) -> grading.ExpectedResults:
@@ -128,23 +128,23 @@ class TrialRunner:
     def _try(self, id_: str, candidate: Candidate, task: Task) -> Trial:
         if self.stop.is_set():
             raise Interrupted
-        if (why := self.purse.over()) and id_ not in self.store.ids():
+        if (why := self.budget.refusal()) and id_ not in self.store.ids():
             raise BudgetSpent(why)
         try:
             key = self.key(candidate, task)
         except FleetError as error:  # It is not stored, so the next run tries again.
             return self._errors.setdefault(id_, Trial(id=id_, task=task.instance_id, status="error", reason=str(error)))
 
-        repository, watch = self.places[task.instance_id], trials.TrialContext(self.purse, self.stop, self.tell)
+        repository, watch = self.places[task.instance_id], trials.TrialContext(self.budget, self.stop, self.tell)
         try:
             work = trials.work(self.store, id_, candidate, task, repository, self.limits.max_steps, watch)
         finally:
             trials.tidy(repository, id_)
         if work is None:
-            raise BudgetSpent(why) if (why := self.purse.over()) and not self.stop.is_set() else Interrupted()
+            raise BudgetSpent(why) if (why := self.budget.refusal()) and not self.stop.is_set() else Interrupted()
         with self._grader(candidate, task) as grader:
             made = trials.graded(work, grader, key)
-        self.purse.count(id_, made.usage)
+        self.budget.record(id_, made.usage)
         folders.replace(self._file(id_), made.model_dump_json(indent=2).encode())
         return made
 

@@ -69,7 +69,7 @@ class Search:
 
         def is_spent(state: Any) -> bool:
             ahead = sum([each] * (most + reserve), Usage())
-            self.lacks = ahead if self._runner.purse.over(ahead) else None
+            self.lacks = ahead if self._runner.budget.refusal(ahead) else None
             return state.total_num_evals + most > max_trials or bool(self.lacks)
 
         optimizer = dspy.GEPA(
@@ -111,11 +111,11 @@ class Search:
         if reply is None:
             try:
                 prompt = Prompt(tuning.SYSTEM, encodable(request), (), (tuning.tool(),))
-                reply = self._runner.purse.pay(key, self._author, prompt)
+                reply = self._runner.budget.model(key, self._author, self._runner.stop).complete(prompt)
             except TooLongError as error:
                 raise Outage(f"{error} Give --author a model with a larger context.") from None
             folders.replace(file, reply.replace(sealed=None).model_dump_json(indent=2).encode())
-        self._runner.purse.count(key, reply.usage)
+        self._runner.budget.record(key, reply.usage)
         return reply
 
 

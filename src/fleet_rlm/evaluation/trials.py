@@ -7,26 +7,26 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import BudgetSpent, FleetError
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Task, Trial
 from fleet_rlm.domain.events import Event, Judged, Note, ToolCalled
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import FINISHED, Limits, MissionConfig, Question, branch_of
-from fleet_rlm.domain.step import Reply, Usage
+from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, encodable, one_line
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.evaluation import grading
+from fleet_rlm.evaluation.budget import RunBudget
 from fleet_rlm.evaluation.candidates import Candidate, slug
-from fleet_rlm.evaluation.purse import Purse
 from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.runner import KEPT, MissionRunner
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.model.live import RETRYING
-from fleet_rlm.runtime.model.protocol import Model, Prompt
+from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.prompts import feedback, tuning
 from fleet_rlm.workspace.repository import Repository
 
@@ -43,21 +43,9 @@ class Work:
 
 
 class TrialContext(NamedTuple):
-    purse: Purse
+    budget: RunBudget
     stop: threading.Event
     tell: Callable[[str], None]
-
-
-class _Paying:
-    def __init__(self, purse: Purse, turn: MissionRunner, model: Model) -> None:
-        self._purse, self._turn, self._model, self.context_tokens = purse, turn, model, model.context_tokens
-
-    def complete(self, prompt: Prompt) -> Reply:
-        try:
-            return self._purse.pay(self._turn.mission, self._model, prompt)
-        except BudgetSpent:
-            self._turn.stop.set()  # The mission has no budget of its own, and would hire the worker again.
-            raise
 
 
 def work(
@@ -80,9 +68,11 @@ def work(
     def answer(question: Question, _: Callable[[], bool]) -> str | None:
         return tuning.NOBODY if question.kind == "question" else None
 
-    turn: MissionRunner = MissionRunner(
-        candidate.app, store, id_, listen, answer, gate=lambda model: _Paying(watch.purse, turn, model)
-    )
+    def budgeted(model: Model) -> Model:
+        # The mission has no budget of its own, so it would start the worker again unless it is stopped.
+        return watch.budget.model(id_, model, watch.stop, on_spent=turn.stop.set)
+
+    turn = MissionRunner(candidate.app, store, id_, listen, answer, gate=budgeted)
     feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
     config = MissionConfig(
         repo=repository.root,

@@ -44,7 +44,7 @@ def tune(
     def result(status: str, conclusion: str, **more: object) -> Tuning:
         known = {"trained_on": names, "held_out": [it.instance_id for it in held_out], "proposals": search.proposals}
         return Tuning(
-            status=status, conclusion=conclusion, folder=runner.folder, usage=runner.purse.usage, **known, **more
+            status=status, conclusion=conclusion, folder=runner.folder, usage=runner.budget.usage, **known, **more
         )
 
     try:
@@ -53,7 +53,7 @@ def tune(
         new = search.best(max_trials - 2 * len(held_out), len(held_out), _mean(before.usage, len(held_out)))
         runner.run([(new, it) for it in held_out])
     except BudgetSpent as spent:
-        return result("waiting", runner.purse.over() or str(spent))
+        return result("waiting", runner.budget.refusal() or str(spent))
     if search.lacks and not search.proposals:
         need = f"{search.lacks.tokens:,} more tokens" + (f" or ${search.lacks.cost:.2f}" if search.lacks.cost else "")
         return result("waiting", f"One round needs about {need}. Run the command again with a higher budget.")

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
@@ -103,6 +103,12 @@ class Settings(BaseSettings):
     daytona_image: str = "python:3.12"
     daytona_cpu: int = Field(2, ge=1)
     daytona_disk_mb: int = Field(10_240, ge=1024)
+
+    def replace(self, **changes: object) -> Self:
+        """Return a copy with these fields changed. Pydantic checks each name and value."""
+        checked = object.__new__(Settings)
+        BaseModel.__init__(checked, **dict(self) | changes)  # Our own `__init__` would read the sources again.
+        return self.model_copy(update={name: getattr(checked, name) for name in changes})
 
     def limits(self, **given: float | None) -> Limits:
         """Ours stand in for those that are not given."""

@@ -22,7 +22,7 @@ def fixed(given: Mapping[str, Any]) -> dict[str, str]:
 
 
 def reloaded(old: Settings, given: Mapping[str, Any]) -> Settings:
-    return load_settings(**given).model_copy(update={name: getattr(old, name) for name in _AT_THE_START})
+    return load_settings(**given).replace(**{name: getattr(old, name) for name in _AT_THE_START})
 
 
 def save(given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:

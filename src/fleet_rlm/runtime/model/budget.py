@@ -1,39 +1,62 @@
-"""Hard stops on steps, tokens, money and time."""
+"""Limits on steps, tokens, money and time, and the model wrapper that enforces them."""
 
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 from fleet_rlm.domain.attempt import Attempt
+from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import BudgetSpent, Interrupted
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.progress import MissionState
-from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.step import Reply, Usage
+from fleet_rlm.runtime.model.protocol import Model, Prompt
+
+_RESUME = "Resume with a higher one."
+
+
+class Spending(Frozen):
+    """What has been spent outside a mission. A mission stores the same fields in its `MissionState`."""
+
+    usage: Usage = Usage()
+    largest: Usage = Usage()
+    """The usage of the largest call so far."""
+    steps: int = 0
+    seconds: float = 0
+
+
+Totals = Spending | MissionState
+T = TypeVar("T", bound=Totals)
 
 
 def flag(limit: str) -> str:
     return f"--{limit.replace('_', '-')}"
 
 
-def reached(limits: Limits, mission_state: MissionState) -> list[str]:
+def reached(limits: Limits, totals: Totals) -> list[str]:
+    """Return the names of the limits that have been reached."""
     used = {
-        "max_total_steps": mission_state.steps,
-        "max_tokens": mission_state.usage.tokens,
-        "max_cost": mission_state.usage.cost or 0,
-        "max_minutes": mission_state.seconds / 60,
+        "max_total_steps": totals.steps,
+        "max_tokens": totals.usage.tokens,
+        "max_cost": totals.usage.cost or 0,
+        "max_minutes": totals.seconds / 60,
     }
     return [limit for limit, amount in used.items() if (most := getattr(limits, limit)) and amount >= most]
 
 
-def spent(limits: Limits, mission_state: MissionState) -> str | None:
-    """Why the mission may make no further model call."""
-    if limits.max_cost and mission_state.usage.tokens and mission_state.usage.cost is None:
+def spent(limits: Limits, totals: Totals, advice: str = _RESUME) -> str | None:
+    """Return the reason why no further model call may be made, if there is one."""
+    if limits.max_cost and totals.usage.tokens and totals.usage.cost is None:
         return "The cost so far is unknown, so --max-cost cannot be kept. Limit tokens in a new mission."
-    for limit in reached(limits, mission_state):
-        return f"The budget of {flag(limit)} {getattr(limits, limit):.12g} is spent. Resume with a higher one."
+    for limit in reached(limits, totals):
+        return f"The budget of {flag(limit)} {getattr(limits, limit):.12g} is spent. {advice}"
     return None
 
 
 def spent_by(limits: Limits, attempt: Attempt) -> tuple[str, str] | None:
-    """Why the attempt must end, and the limit's name."""
+    """Return the reason why the attempt must end and the limit's name, if it has reached one."""
     for limit, used, what in (
         ("attempt_tokens", attempt.usage.tokens, "{:,} tokens"),
         ("attempt_cost", attempt.usage.cost or 0, "${:g}"),
@@ -44,45 +67,114 @@ def spent_by(limits: Limits, attempt: Attempt) -> tuple[str, str] | None:
     return None
 
 
+def with_call(totals: T, usage: Usage) -> T:
+    """Return the totals with one more model call in them."""
+    largest = max(totals.largest, usage, key=lambda call: call.tokens)
+    return cast(T, totals.replace(usage=totals.usage + usage, steps=totals.steps + 1, largest=largest))
+
+
 class Budget:
-    """Counts the calls in flight, so that many workers overshoot a limit by no more than one would."""
+    """Limits that many threads share. Calls in flight count, so many workers overshoot no more than one would."""
 
-    def __init__(self, limits: Limits, mission_state: MissionState) -> None:
-        self._limits, self._state = limits, mission_state
+    def __init__(self, limits: Limits, totals: Totals | None = None, advice: str = _RESUME) -> None:
+        """`totals` is what was spent earlier. `advice` ends the message that says a limit is reached."""
+        self.limits, self.totals, self._advice = limits, totals or Spending(), advice
         self._changed = threading.Condition()
-        self._flying: set[object] = set()
+        self._in_flight = 0
+        self._flying: set[object] = set()  # OLD
 
-    def observe(self, mission_state: MissionState) -> None:
+    @property
+    def usage(self) -> Usage:
+        return self.totals.usage
+
+    def refusal(self, more: Usage | None = None, calls: int = 0) -> str | None:
+        """Return the reason why no call may be made, now or after `calls` further calls that use `more`."""
+        totals = self.totals
+        expected = totals.replace(usage=totals.usage + (more or Usage()), steps=totals.steps + calls)
+        return spent(self.limits, expected, self._advice)
+
+    def observe(self, stored: MissionState) -> None:
+        """Adopt a mission's stored totals, which include other processes' calls, unless ours are further on."""
         with self._changed:
-            if mission_state.steps >= self._state.steps:
-                self._state = mission_state
+            self.totals = stored if stored.steps >= self.totals.steps else self.totals.replace(seconds=stored.seconds)
 
+    def count(self, usage: Usage) -> None:
+        with self._changed:
+            self.totals = with_call(self.totals, usage)
+
+    @contextmanager
+    def reserved(self, stop: threading.Event) -> Iterator[None]:
+        """Wait until there is room for one call, and hold it. Raises `BudgetSpent` or `Interrupted`."""
+        with self._changed:
+            while not (stop.is_set() or self._has_room()):
+                if reason := self.refusal():
+                    raise BudgetSpent(reason)
+                self._changed.wait(0.1)
+            if stop.is_set():
+                raise Interrupted
+            self._in_flight += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+                self._changed.notify_all()
+
+    def _has_room(self) -> bool:
+        largest, calls = self.totals.largest, self._in_flight
+        if calls and not self.totals.steps and (self.limits.max_cost or self.limits.max_tokens):
+            return False  # The first call shows how large they are.
+        return not self.refusal(Usage(input_tokens=largest.tokens * calls, cost=(largest.cost or 0) * calls), calls)
+
+    # OLD BEGIN
     def reserve(self, call: object, stop: threading.Event) -> None:
         with self._changed:
             while not self._has_room():
                 if stop.is_set():
                     raise Interrupted
-                if reason := spent(self._limits, self._state):
+                if reason := self.refusal():
                     raise BudgetSpent(reason)
                 self._changed.wait(0.1)
+            self._in_flight += call not in self._flying
             self._flying.add(call)
 
     def release(self, call: object) -> None:
-        """After the standing that counts the call has been observed."""
         with self._changed:
+            self._in_flight -= call in self._flying
             self._flying.discard(call)
             self._changed.notify_all()
 
-    def _has_room(self) -> bool:
-        mission_state, each, calls = self._state, self._state.largest, len(self._flying)
-        if calls and not mission_state.steps and (self._limits.max_cost or self._limits.max_tokens):
-            return False  # The first call shows how large they are.
-        more = Usage(input_tokens=each.tokens * calls, cost=(each.cost or 0) * calls)
-        return not spent(
-            self._limits, mission_state.replace(usage=mission_state.usage + more, steps=mission_state.steps + calls)
-        )
+    # OLD END
 
 
-def with_call(mission_state: MissionState, used: Usage) -> MissionState:
-    largest = max(mission_state.largest, used, key=lambda usage: usage.tokens)
-    return mission_state.replace(usage=mission_state.usage + used, steps=mission_state.steps + 1, largest=largest)
+@dataclass
+class BudgetedModel:
+    """Wraps a model so that each call needs room in a budget and is counted there. Any thread may call it."""
+
+    model: Model
+    budget: Budget
+    on_usage: Callable[[Usage], None] = lambda _: None
+    """Gets the usage of each reply, one at a time, after the budget has counted it."""
+    stop: threading.Event = field(default_factory=threading.Event)
+    before_call: Callable[[], None] = lambda: None
+    """May raise to refuse a call, as an attempt does at its own limits."""
+    on_spent: Callable[[], None] = lambda: None
+    """Runs when the budget refuses a call."""
+    _counting: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    @property
+    def context_tokens(self) -> int | None:
+        return self.model.context_tokens
+
+    def complete(self, prompt: Prompt) -> Reply:
+        self.before_call()
+        try:
+            with self.budget.reserved(self.stop):
+                reply = self.model.complete(prompt)
+                with self._counting:
+                    self.budget.count(reply.usage)
+                    self.on_usage(reply.usage)
+                return reply
+        except BudgetSpent:
+            self.on_spent()
+            raise

@@ -13,6 +13,7 @@ import dspy
 from dspy.clients import costs
 from dspy.clients.model_metadata import model_info
 from dspy.lm15 import Request, Response
+from pydantic import SecretStr
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.step import Usage
@@ -20,6 +21,8 @@ from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, is_http_url
 
 REQUEST_TIMEOUT = 900
+NO_KEY = SecretStr("withheld")
+"""As `api_key`, this sends no key at all, not even the provider's usual one."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Endpoint:
             raise FleetError("FLEET_RLM_API_BASE is not a URL. Write it like http://localhost:8000/v1.")
         if (settings.input_price is None) != (settings.output_price is None):
             raise FleetError("Only one of FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE is set. Set both.")
+        if settings.api_key is NO_KEY:
+            return cls(settings, provider, name, "", "that FLEET_RLM_API_BASE names this server: no other gets a key")
         usual = PROVIDERS[provider].keys
         own = "FLEET_RLM_API_KEY" if "FLEET_RLM_API_KEY" in os.environ else "the api_key of your settings"
         keys = {own: settings.api_key and settings.api_key.get_secret_value()}

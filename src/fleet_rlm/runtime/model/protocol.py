@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
-
-from dspy.lm15 import FunctionTool
+from typing import TYPE_CHECKING, Protocol
 
 from fleet_rlm.domain.step import Reply, Step
+
+if TYPE_CHECKING:  # Commands that call no model start without DSPy.
+    from dspy.lm15 import FunctionTool
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Prompt:
     opening: str
     """The first user message."""
     steps: Sequence[Step]
-    tools: tuple[FunctionTool, ...]
+    tools: "tuple[FunctionTool, ...]"
     number: int = 0
     """How many steps came before this one, shown or not."""
 
@@ -25,13 +26,13 @@ class TooLongError(Exception):
 
 
 class NoReplyError(Exception):
-    """There is nothing more to be had in this attempt."""
+    """The model has no further reply for this attempt, as at the end of a recording."""
 
 
 class Model(Protocol):
     @property
     def context_tokens(self) -> int | None:
-        """How much it can read, if that is known."""
+        """The size of its context window, if that is known."""
 
     def complete(self, prompt: Prompt) -> Reply:
-        """Raises `TooLongError`, `NoReplyError` or a `Pause`."""
+        """Return the model's next reply. Raises `TooLongError`, `NoReplyError` or a `Pause`."""

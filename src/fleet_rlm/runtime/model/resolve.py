@@ -7,53 +7,58 @@ from threading import Event
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.events import Report
+from fleet_rlm.domain.events import Replied, Report
 from fleet_rlm.domain.mission import Limits, MissionConfig
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.runtime.config import Settings
-from fleet_rlm.runtime.model.endpoint import Endpoint
+from fleet_rlm.runtime.model.budget import Budget, BudgetedModel
+from fleet_rlm.runtime.model.endpoint import NO_KEY, Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, is_recording, write_recording
 
+UNKNOWN_FACTS = dict.fromkeys(("input_price", "output_price", "context_tokens"))
+"""The settings that describe one model, as changes that unset them."""
+
+
+def resolve_model(settings: Settings, model: str, stored_base: str | None = None) -> Settings:
+    """Return the settings with which to call `model`, which need not be the one that they name.
+
+    Their base, key, prices and context size hold only for the provider that they name. `stored_base` is where a mission
+    or a chat called this model before. It stands in for a missing base, but gets no key that is meant for elsewhere.
+    """
+    if settings.model and provider_of(settings.model) != provider_of(model):
+        settings = settings.replace(api_base=None, api_key=None, **UNKNOWN_FACTS)
+    if stored_base and not settings.api_base:
+        settings = settings.replace(api_base=stored_base, api_key=(not settings.model and settings.api_key) or NO_KEY)
+    return settings.replace(model=model)
+
 
 def pin(config: MissionConfig, settings: Settings, *, overridden: bool) -> tuple[MissionConfig, Settings]:
-    """A mission keeps its model unless told otherwise, so that `resume` sends no code to another provider."""
+    """Fix a mission's models. It keeps them unless `overridden`, so that `resume` sends no code to another provider."""
     if config.replay:
         return config.replace(review=Recording(config.replay).review), settings
     if not config.model or "review" in settings.model_fields_set:
         config = config.replace(review=settings.review)
     config = config.replace(review_model=settings.review_model or config.review_model)
     if config.model and not overridden:
-        return config, as_before(settings, config.model, config.api_base)
+        return config, resolve_model(settings, config.model, config.api_base)
     return config.replace(model=Endpoint.of(settings).model, api_base=storable(settings.api_base)), settings
 
 
-def as_before(settings: Settings, model: str, api_base: str | None) -> Settings:
-    """A base and a key that are set for another provider are not this model's."""
-    is_other = settings.model and provider_of(settings.model) != provider_of(model)
-    kept = {"api_base": api_base, "api_key": None} if is_other else {"api_base": settings.api_base or api_base}
-    return settings.model_copy(update={"model": model, **kept})
-
-
-def for_another(settings: Settings, model: str) -> Settings:
-    """Beside the model that is set. Prices and a context size are that one's, and a base and a key its provider's."""
-    if settings.model in (None, model):
-        return settings.model_copy(update={"model": model})
-    unknown = dict.fromkeys(("input_price", "output_price", "context_tokens"))
-    return as_before(settings, model, None).model_copy(update=unknown)
+as_before = resolve_model
 
 
 def storable(api_base: str | None) -> str | None:
-    """Not one that could hold a password."""
+    """Return the base, unless it could hold a password."""
     return None if re.search("[@?]", api_base or "") else api_base
 
 
 class Models:
-    """Nothing is set up until a worker needs it, so a mission that has only merges left needs no model."""
+    """A mission's models. Each is set up at its first use, so a mission that has only merges left needs none."""
 
     def __init__(
         self,
@@ -65,7 +70,7 @@ class Models:
         self._settings, self.config, self.rate_limiter, self._gate = settings, config, rate_limiter, gate
 
     def check(self) -> None:
-        """Refuses a model that is not set up. Calls nothing."""
+        """Raise `FleetError` if a model or the recording is not set up. No model is called."""
         record = self.config.record
         if record and (record.is_dir() or not record.parent.is_dir()):
             raise FleetError(f"Cannot write the recording {record}. Name a file in a folder that exists.")
@@ -80,29 +85,25 @@ class Models:
 
     @cached_property
     def _source(self) -> Recording | LiveModel:
-        return (
-            Recording(self.config.replay)
-            if self.config.replay
-            else live(self._settings, self.config.limits, self.rate_limiter)
-        )
+        if self.config.replay:
+            return Recording(self.config.replay)
+        return live(self._settings, self.config.limits, self.rate_limiter)
 
     @cached_property
     def _judge(self) -> LiveModel | None:
-        """The workers' endpoint and key are kept only for a model of the same provider."""
-        name, own = self.config.review_model, self.config.model or ""
+        """The reviewers' model, if it is not the workers'."""
+        name, own = self.config.review_model, self.config.model
         if self.config.replay or not name or name == own:
             return None
-        same = provider_of(name) == provider_of(own)
-        other = dict.fromkeys(() if same else ("api_base", "api_key", "input_price", "output_price", "context_tokens"))
         try:
-            return live(
-                self._settings.model_copy(update={"model": name, **other}), self.config.limits, self.rate_limiter
-            )
+            settings = resolve_model(self._settings.replace(model=self._settings.model or own), name)
+            return live(settings, self.config.limits, self.rate_limiter)
         except FleetError as error:
             raise FleetError(f"FLEET_RLM_REVIEW_MODEL cannot be used. {error}") from None
 
 
 def live(settings: Settings, limits: Limits, rate_limiter: RateLimiter) -> LiveModel:
+    """Return the model that the settings name. Raises `FleetError` if it is not set up, or lacks a needed price."""
     endpoint = Endpoint.of(settings)
     if (limits.max_cost or limits.attempt_cost) and not endpoint.priced:
         raise FleetError(
@@ -112,17 +113,27 @@ def live(settings: Settings, limits: Limits, rate_limiter: RateLimiter) -> LiveM
     return LiveModel(endpoint, lambda _: None, Event(), rate_limiter)
 
 
+def budgeted(
+    settings: Settings, rate_limiter: RateLimiter, limits: Limits, stop: Event, report: Report
+) -> BudgetedModel:
+    """Return the settings' model with a budget of its own, for work outside any mission."""
+    model, budget = live(settings, limits, rate_limiter).stopped_by(stop, report), Budget(limits)
+    return BudgetedModel(
+        model, budget, lambda usage: report(Replied(step=budget.totals.steps, text="", usage=usage)), stop
+    )
+
+
 def record(tx: MissionTransaction) -> None:
-    """Made from the stored steps, so it is whole even if the mission was resumed."""
+    """Write the mission's recording from its stored steps, so that it is whole even after a resume."""
 
     def lines() -> Iterator[Line]:
-        for track in tx.rows():
-            for number in range(1, track.state.attempts + 1):
-                attempt = tx.attempt(track.id, number)
-                replies = [*(step.reply for step in tx.steps(track.id, number)), attempt and attempt.pending]
+        for row in tx.rows():
+            for number in range(1, row.state.attempts + 1):
+                attempt = tx.attempt(row.id, number)
+                replies = [*(step.reply for step in tx.steps(row.id, number)), attempt and attempt.pending]
                 for step, reply in enumerate(filter(None, replies), 1):
                     yield Line(
-                        feature=track.id, attempt=number, step=step, reply=reply.replace(sealed=None, usage=Usage())
+                        feature=row.id, attempt=number, step=step, reply=reply.replace(sealed=None, usage=Usage())
                     )
 
     if tx.config.record and tx.state.steps:
