@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from fleet_rlm.domain.text import decode, is_binary
+
 MAX_PYTHON, MAX_OTHER = 20 * 2**20, 2**19
 """Bytes of a file that is read."""
 Kind = Literal["import", "member", "use", "dynamic", "prefix", "opaque", "pickle", "string", "config", "doc"]
@@ -80,10 +82,9 @@ def parse(source: bytes) -> ast.Module | None:
 
 def of_text(path: str, source: bytes) -> Facts:
     """For configuration, documents, and Python that does not parse."""
-    is_wide = source.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = source.decode("utf-16" if is_wide else "utf-8", "replace")
+    text = "" if is_binary(source) else decode(source).text
     text = re.sub(r"[A-Za-z0-9+/=]{300,}+", "", text) if path.endswith(".ipynb") else text  # Its pictures.
-    text = "" if "\0" in text else text.replace("\\n", " ").replace("\\", "/")
+    text = text.replace("\\n", " ").replace("\\", "/")
     kind: Kind = "doc" if _DOC.search(path) and not is_python(path, source) else "config"
     found: dict[str, Ref] = {}
     for number, line in enumerate(text.split("\n"), 1):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import decode_source
 from pathlib import Path
 
 from fleet_rlm.analysis import usage
@@ -12,7 +13,7 @@ def breakages(old: Code, new: Code) -> Iterator[str]:
     import griffe  # Slow to import, and seldom needed.
 
     def read(code: Code, path: str) -> griffe.Module:
-        text = code.files[path].decode("utf-8-sig", "replace")
+        text = decode_source(code.files[path])
         return griffe.visit(old.name_of(path), Path(path), text, modules_collection=griffe.ModulesCollection())
 
     for path in (it for it in old.modules if old.files[it] != new.files.get(it) and not usage.TEST.search(it)):

@@ -1,21 +1,62 @@
-"""Makes text from models, commands and files safe to store, send and print."""
+"""Turns bytes into text, and makes text from models, commands and files safe to store, send and print."""
 
+import codecs
+import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
+WESTERN = "cp1252"
+_UNICODE = ("utf_8", "utf_16", "utf_32")
+_CODE_PAGES = (WESTERN, "cp1250", "cp1251", "cp1253", "cp1256", "cp932", "cp949", "cp950", "gb18030", "latin_1")
+"""Those that Windows saves in, and Latin-1, in which any bytes are valid."""
+_MAX_CHAOS = 0.1
+"""Below this score, charset-normalizer finds nothing odd in a reading."""
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SURROGATES = re.compile(r"[\ud800-\udfff]")
 
 
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+    def warning(self, name: str) -> str:
+        """Says that the file's encoding was guessed. Empty for Unicode."""
+        if self.encoding in _UNICODE:
+            return ""
+        return f"{name} is not UTF-8, and was read as {self.encoding}. If its letters look wrong, save it as UTF-8."
+
+
+def decode(data: bytes) -> Decoded:
+    """Reads any bytes as text with Unix line ends. UTF-16 and UTF-32 need their byte order mark.
+
+    Of the library's readings we take UTF-8 whenever it is valid, then cp1252 if it looks clean, then the library's
+    favourite. On a short file the scores tie, and its favourite for "café" is Cyrillic.
+    """
+    from charset_normalizer import from_bytes  # Commands that read no file start faster without it.
+
+    # The library must keep every valid reading. With a threshold, a `charset=` in the text, or "ascii" among the
+    # candidates, it drops some or stops before it has tried them.
+    readings = from_bytes(data, cp_isolation=[*_UNICODE, *_CODE_PAGES], threshold=math.inf, preemptive_behaviour=False)
+    by_encoding = {name: reading for reading in readings for name in reading.could_be_from_charset}
+    clean = [name for name, reading in by_encoding.items() if name == WESTERN and reading.chaos < _MAX_CHAOS]
+    encoding = next(name for name in (*_UNICODE, *clean, *by_encoding) if name in by_encoding)
+    return Decoded(str(by_encoding[encoding]).replace("\r\n", "\n").replace("\r", "\n"), encoding)
+
+
+def is_binary(data: bytes) -> bool:
+    """Says, as git does, whether a file has a zero byte near its start. UTF-16 and UTF-32 with their mark are text."""
+    return b"\0" in data[:8000] and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+
+
 def printable(text: str) -> str:
-    """Without colours, cursor movements or anything else that a terminal would act on."""
+    """Removes colours, cursor movements and anything else that a terminal would act on."""
     lines = _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _UNPRINTABLE.sub("\ufffd", lines)
 
 
 def encodable(value: Any) -> Any:
-    """A JSON value without lone surrogates, which neither a provider nor a database takes."""
+    """Replaces the lone surrogates in a JSON value, which neither a provider nor a database takes."""
     match value:
         case str():
             return _SURROGATES.sub("\ufffd", value)
@@ -27,7 +68,7 @@ def encodable(value: Any) -> Any:
 
 
 def clip(text: str, limit: int) -> str:
-    """The start and the end of a long text; errors tend to be at the end, so it gets more."""
+    """Keeps the start and the end of a long text. Errors tend to be at the end, so that gets more."""
     if len(text) <= limit:
         return text
     head = limit // 3

@@ -1,6 +1,5 @@
 """PDF, DOCX, HTML and text in any usual encoding, as UTF-8 lines that know where they came from."""
 
-import codecs
 import json
 import re
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import PurePath
 from typing import Literal
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.formats.source import MARKS
+from fleet_rlm.domain.text import decode, is_binary
 
 MAX_TEXT, MAX_CONVERTED = 256 * 2**20, 100 * 2**20
 """Bytes of a text file; of a PDF, DOCX or HTML file."""
@@ -94,7 +93,7 @@ def read_document(data: bytes, name: str) -> Document:
     # In a process of its own, which a hostile or broken file can crash, hang or fill without harm.
     command = [sys.executable, "-I", str(PurePath(__file__).with_name("extraction.py")), kind]
     try:
-        given, guessed = as_utf8(data, name, declared=_declared(data)) if kind == "html" else (data, "")
+        given, guessed = as_utf8(data, name) if kind == "html" else (data, "")
         done = subprocess.run(command, input=given, capture_output=True, timeout=SECONDS, env={})
         result = json.loads(done.stdout)
     except subprocess.TimeoutExpired:
@@ -108,68 +107,15 @@ def read_document(data: bytes, name: str) -> Document:
     return Document(text, _UNITS[kind], tuple(place for place, _ in result["lines"]), warning)
 
 
-def check_text(start: bytes, name: str) -> str | None:
-    """Refuses a binary file. Returns the encoding, if it is UTF-16 or UTF-32."""
-    encoding = next((it for mark, it in MARKS if start.startswith(mark)), None) or _wide(start)
-    if not encoding and b"\0" in start:
-        kind = UnreadableError if name.lower().endswith(_OTHER_DOCUMENTS) else BinaryError
-        raise kind(f"{name} is binary, and no PDF or DOCX. Convert it to text.")
-    return encoding
+def check_text(start: bytes, name: str) -> None:
+    """Refuses a binary file, given at least its first 8,000 bytes."""
+    if is_binary(start):
+        error = UnreadableError if name.lower().endswith(_OTHER_DOCUMENTS) else BinaryError
+        raise error(f"{name} is binary and no PDF or DOCX, or UTF-16 without a byte order mark. Convert it to text.")
 
 
-def as_utf8(data: bytes, name: str, declared: str | None = None) -> tuple[bytes, str]:
-    """With Unix line ends, and a warning if the encoding had to be guessed."""
-    encoding, warning = check_text(data[:8000], name), ""
-    if encoding or not _is_utf8(data):
-        if not (encoding := encoding or declared):
-            encoding = _guess(data)
-            warning = f"{name} is not UTF-8, and was read as {encoding}. If its letters look wrong, save it as UTF-8."
-        data = data.decode(encoding, errors="replace").encode(errors="replace")
-    data = data.removeprefix(codecs.BOM_UTF8)
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data, warning
-
-
-def _is_utf8(data: bytes) -> bool:
-    """A few bad bytes among many good characters are damage, not another encoding."""
-    decoder, good, bad = codecs.getincrementaldecoder("utf-8")("replace"), 0, 0
-    for start in range(0, 0 if data.isascii() else len(data), 2**20):
-        text = decoder.decode(data[start : start + 2**20], start + 2**20 >= len(data))
-        bad += text.count("\ufffd")
-        good += len(text) - len(text.encode("ascii", "ignore")) - text.count("\ufffd")
-    return good >= bad * 4 or bad == data.count("\ufffd".encode())
-
-
-def _wide(data: bytes) -> str | None:
-    """UTF-16 without a byte order mark, by the zeros in every other byte."""
-    even, odd = data[:2000:2], data[1:2000:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if high and high.count(0) > len(high) / 2 and not low.count(0):
-            return encoding
-    return None
-
-
-def _guess(data: bytes) -> str:
-    """Accents that stand singly among ASCII letters are Western European far more often than statistics can tell."""
-    from charset_normalizer import from_bytes
-
-    first = re.search(rb"[\x80-\xff]", data)
-    start = data.rfind(b"\n", 0, first.start() if first else 0) + 1
-    sample = data[start : start + 200_000]
-    sample = sample[: sample.rfind(b"\n") + 1 or None]
-    runs, best = re.findall(rb"[\x80-\xff]+", sample), from_bytes(sample).best()
-    is_sparse = sum(map(len, runs)) < min(1.5 * len(runs), len(sample) / 4)
-    is_sure = best and best.coherence > 0.3 and len(sample) > 1000 and "cp1252" not in best.could_be_from_charset
-    return best.encoding if best and (not is_sparse or (is_sure and best.encoding in _LATIN)) else "cp1252"
-
-
-_LATIN = ("cp1250", "iso8859_2", "cp1254", "iso8859_9", "cp1257")
-
-
-def _declared(html: bytes) -> str | None:
-    match = re.search(rb"<meta[^>]+charset=[\"']?([\w-]+)", html[:2000], re.IGNORECASE)
-    try:
-        name = match[1].decode() if match else ""
-        b"a".decode(name, "replace")
-    except LookupError:
-        return None
-    return "cp1252" if codecs.lookup(name).name == "iso8859-1" else name
+def as_utf8(data: bytes, name: str) -> tuple[bytes, str]:
+    """Returns a text file as UTF-8 with Unix line ends, and a warning if its encoding had to be guessed."""
+    check_text(data, name)
+    decoded = decode(data)
+    return decoded.text.encode(), decoded.warning(name)

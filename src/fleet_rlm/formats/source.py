@@ -1,15 +1,17 @@
-"""Bytes to text, and text to data, with errors that name the file and the line."""
+"""Reads files as text, and text as JSON or YAML, with errors that name the file and the line."""
 
-import codecs
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from fleet_rlm.domain import text as texts
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import encodable
 
@@ -26,35 +28,35 @@ _DATA = re.compile(
     r"(?:\s++|#.*+|---)*+(?:\{|\[\s*+[{\]]|- ++(?:id|description) *:|(?:features|commands|services|handoff) *:)"
 )
 
-MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return decode(file.read(MAX_BYTES + 1), str(path))
+            return checked_text(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
         raise FleetError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def decode(data: bytes, name: str) -> str:
-    """UTF-8, or what a byte order mark says, with Unix line ends."""
+def checked_text(data: bytes, name: str) -> str:
+    """Decodes a file whose meaning must be exact. One that is huge, binary or in a doubtful encoding is an error."""
     if len(data) > MAX_BYTES:
         raise FleetError(f"{name} is larger than the limit of {MAX_BYTES // 2**20} MB. Split it.")
-    encoding = next((encoding for mark, encoding in MARKS if data.startswith(mark)), "utf-8-sig")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise FleetError(f"{name}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
-    if "\0" in text:
+    decoded = texts.decode(data)
+    if "\0" in decoded.text:
         raise FleetError(f"{name} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text.")
-    return re.sub(r"\r\n?", "\n", text)
+    if warning := decoded.warning(name):
+        if decoded.encoding != texts.WESTERN:
+            raise FleetError(f"{name} is not UTF-8, and its encoding is not certain. Save the file as UTF-8.")
+        _warn_once(warning)
+    return decoded.text
+
+
+decode = checked_text
+
+
+@lru_cache
+def _warn_once(warning: str) -> None:
+    logging.getLogger(__name__).warning(warning)
 
 
 def parse_json(text: str, name: str) -> Any:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from fleet_rlm.formats.source import decode
+from fleet_rlm.domain.text import decode
+from fleet_rlm.formats.source import checked_text
 from fleet_rlm.integrations.git import Git, GitError
 
 SUBMODULE = "160000"
@@ -56,14 +57,12 @@ class Tree:
         return path in self.entries
 
     def text(self, path: str) -> str:
-        """For a file whose meaning must be exact: an unknown encoding is an error."""
-        return decode(self.bytes(path), path)
+        """Reads a file whose meaning must be exact, so that a doubtful encoding is an error."""
+        return checked_text(self.bytes(path), path)
 
     def prose(self, path: str) -> str:
-        """For a file that is only shown or searched."""
-        data = self.bytes(path)
-        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+        """Reads a file that is only shown or searched, whatever its bytes are."""
+        return decode(self.bytes(path)).text
 
     def holds(self, text: str) -> bool:
         return bool(self.files_with(text))

@@ -15,7 +15,7 @@ JAPANESE = "これは日本語の文章です。\n二行目には、もう少し
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((WESTERN, it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "cp1252")),
+        *((WESTERN, it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")),
         (RUSSIAN, "cp1251"),
         (JAPANESE, "shift_jis"),
     ],
@@ -25,8 +25,9 @@ def test_text_reads_the_same_however_it_was_saved(text, encoding, ending):
     assert read_document(text.replace("\n", ending).encode(encoding), "a.txt").text.decode() == text
 
 
-def test_one_damaged_byte_does_not_change_the_encoding():
-    assert read_document(WESTERN.encode() + b"\xff", "a.txt").text.startswith(WESTERN.encode())
+def test_a_damaged_file_is_read_with_a_warning():
+    document = read_document(WESTERN.encode() + b"\xff", "a.txt")
+    assert b"second" in document.text and "a.txt is not UTF-8" in document.warning
 
 
 def test_a_pdf_knows_its_pages_and_names_those_that_are_scans():
@@ -84,8 +85,8 @@ def test_a_docx_keeps_its_paragraphs_and_rows():
 
 
 def test_html_loses_its_markup_and_keeps_its_line_numbers():
-    page = '<meta charset="iso-8859-15">\n<script>hidden()</script>\n<p>It <b>costs</b>\n5 €&nbsp;now</p><p>Next'
-    document = read_document(page.encode("iso-8859-15"), "a.html")
+    page = '<meta charset="cp1252">\n<script>hidden()</script>\n<p>It <b>costs</b>\n5 €&nbsp;now</p><p>Next'
+    document = read_document(page.encode("cp1252"), "a.html")
     assert document.text.decode() == "It costs\n5 € now\nNext\n"
     assert [document.find(it) for it in ("costs 5 €", "Next", "hidden")] == [3, 4, None]
 
@@ -99,6 +100,7 @@ def test_html_loses_its_markup_and_keeps_its_line_numbers():
         ("a.pdf", b"", "is corrupt"),
         ("a.docx", docx("Cut off")[:90], "is corrupt"),
         ("a.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "is encrypted"),
+        ("a.txt", WESTERN.encode("utf-16-le"), "UTF-16 without a byte order mark"),
         ("a.png", b"\x89PNG\0\0\0\rIHDR", "is binary"),
         ("a.txt", b"x" * 2001, "larger than the limit"),
     ],

@@ -63,7 +63,7 @@ def test_yaml_scalars_stay_as_they_were_typed(tmp_path):
         ('[{"id": "a"}]', r"feature 1 \('a'\): description"),
         ('[{"id": "a\\nb", "description": "d"}]', "one line"),
         ('[{"id": "a", "id": "b"}]', "twice"),
-        (b'\n["caf\xe9"]', "line 2.*UTF-8"),
+        ('["Добавить вход"]'.encode("cp1251"), "not UTF-8"),
         ('{"tasks": []}', "no list of features"),
         ("", "not a features file"),
         ("[" * 100_000, "nested"),
