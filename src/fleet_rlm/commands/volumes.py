@@ -1,4 +1,4 @@
-"""A person's reach into what workers have saved."""
+"""Lists, reads and changes the files that workers have saved in volumes."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -7,12 +7,12 @@ from pathlib import Path
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError, NotFoundError, Outage, UnavailableError
 from fleet_rlm.domain.sandbox import MAX_FILE, Environment, Mounts
-from fleet_rlm.workspace.volumes import MAX_LISTED, Volume
+from fleet_rlm.workspace.volumes import MAX_LISTED, Volume, VolumeFile
 
 
 @contextmanager
-def _as_an_error() -> Iterator[None]:
-    """There is no mission to pause."""
+def _outage_as_error() -> Iterator[None]:
+    """Turns an outage into an error, since there is no mission to pause."""
     try:
         yield
     except Outage as outage:
@@ -20,7 +20,7 @@ def _as_an_error() -> Iterator[None]:
 
 
 def names(app: AppContext) -> list[str]:
-    with _as_an_error():
+    with _outage_as_error():
         return app.sandboxes(app.home / "work", app.settings.sandbox).volumes()
 
 
@@ -31,12 +31,37 @@ def opened(app: AppContext, name: str, *, write: bool = False) -> Iterator[Volum
         raise NotFoundError(
             f"The {kind} back end has no volume {name!r}. `fleet-rlm volumes --sandbox {kind}` lists them."
         )
-    with _as_an_error(), app.work_folder() as folder:
+    with _outage_as_error(), app.work_folder() as folder:
         sandboxes = app.sandboxes(folder, app.settings.sandbox)
         with closing(
             sandboxes.open(app.source(folder), Environment(), Mounts(volume=name, read_only=not write))
         ) as sandbox:
             yield Volume(sandbox)
+
+
+def list_files(app: AppContext, name: str, path: str, *, recursive: bool) -> list[VolumeFile]:
+    with opened(app, name) as volume:
+        return volume.files(path, recursive=recursive)
+
+
+def read_file(app: AppContext, name: str, path: str) -> bytes:
+    with opened(app, name) as volume:
+        return read(volume, path)
+
+
+def write_file(app: AppContext, name: str, path: str, data: bytes, *, replace: bool) -> None:
+    with opened(app, name, write=True) as volume:
+        write(volume, path, data, replace=replace)
+
+
+def delete_file(app: AppContext, name: str, path: str) -> None:
+    with opened(app, name, write=True) as volume:
+        volume.delete(path)
+
+
+def download_files(app: AppContext, name: str, path: str, folder: Path) -> list[Path]:
+    with opened(app, name) as volume:
+        return download(volume, path, folder)
 
 
 def read(volume: Volume, path: str) -> bytes:
