@@ -15,12 +15,12 @@ import yaml
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.formats.source import parse_json, read_text
 from fleet_rlm.integrations import folders
 from fleet_rlm.verification.discovery import find_gates, gates_for_manifest
-from fleet_rlm.verification.gates import TEST
 from fleet_rlm.workspace.environments import INIT_SCRIPT
 from fleet_rlm.workspace.home_manifest import HomeManifest, check_manifest
 from fleet_rlm.workspace.installs import inferred_install

@@ -11,13 +11,14 @@ from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Checking, Report
 from fleet_rlm.domain.exploration import Proof
-from fleet_rlm.domain.sandbox import Environment, Result, Sandboxes, Source
+from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
+from fleet_rlm.domain.sandbox import Environment, Result, SandboxProvider, Source
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_services
-from fleet_rlm.verification import health, precommit
-from fleet_rlm.verification.gates import PRE_COMMIT, TEST, Gate
-from fleet_rlm.verification.results import Run
-from fleet_rlm.verification.unguarded import known_matcher
+from fleet_rlm.verification import precommit
+from fleet_rlm.verification.results import GateRun
+from fleet_rlm.verification.unrunnable import obstacles
+from fleet_rlm.verification.unrunnable.obstacles import known_matcher
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.environments import Environments, InstallError
 from fleet_rlm.workspace.home_manifest import check_manifest
@@ -41,7 +42,9 @@ class ManifestChecker:
         verifier = self.app.verifier(
             self.mirror, self.base, settings.sandbox, factory_files=factory_files, lent=self.lent
         )
-        sandboxes = cast("Sandboxes", _CleanSandboxes(verifier.environments.sandboxes, settings.setup_credentials))
+        sandboxes = cast(
+            "SandboxProvider", _CleanSandboxes(verifier.environments.sandboxes, settings.setup_credentials)
+        )
         verifier = replace(verifier, environments=replace(verifier.environments, sandboxes=sandboxes))
         return verifier.stopped_by(self.stop, self.report)
 
@@ -54,7 +57,7 @@ class ManifestChecker:
 
     def prove(self, manifest: str) -> Proof:
         tree = self.mirror.tree(self.base)
-        files = health.test_files(tree)
+        files = obstacles.test_files(tree)
         nothing = Proof(checks=(), test_files=len(files), unheard_files=tuple(files))
         try:
             verifier = self.verifier(manifest)
@@ -75,9 +78,9 @@ class ManifestChecker:
         if gate is None:
             return nothing.replace(checks=(*checks, _failed(TEST, "There is no test command.")))
         run = runs[gate]
-        unrunnable = health.unrunnable(gate, run, tree, environments.install_failures(environment))
+        unrunnable = obstacles.unrunnable(gate, run, tree, environments.install_failures(environment))
         is_known = known_matcher(verifier.known_failures)
-        obstacles = health.grouped(entry for entry in unrunnable if not is_known(entry))
+        blocked = obstacles.grouped(entry for entry in unrunnable if not is_known(entry))
         tests = [case for name, case in run.cases.items() if "::" in name and case.stage != "load"]
         heard = {case.file for case in tests}
         proof = nothing.replace(
@@ -85,8 +88,8 @@ class ManifestChecker:
             tests_heard=len(tests),
             unheard_files=tuple(file for file in files if file not in heard),
         )
-        checks += [_failed(TEST, f"{obstacle.message}\n{printable(obstacle.evidence)}") for obstacle in obstacles]
-        return proof.replace(checks=(*checks, _test_gate(gate, run, proof, is_explained=bool(obstacles))))
+        checks += [_failed(TEST, f"{obstacle.message}\n{printable(obstacle.evidence)}") for obstacle in blocked]
+        return proof.replace(checks=(*checks, _test_gate(gate, run, proof, is_explained=bool(blocked))))
 
     def _hooks(self, verifier: Verifier) -> Iterator[Check]:
         """Hooks judge only the files that a change touches, so a failure on all files is no more than a warning."""
@@ -103,7 +106,7 @@ class ManifestChecker:
             yield Check(name=PRE_COMMIT, status="ok", message="The hooks that ran pass on all files")
         else:
             output = _shown(result.output.partition(precommit.SECOND_RUN)[0].partition("\ndiff --git")[0])
-            yield Check(name=PRE_COMMIT, status="warning", message=f"It {result.fate} on all files:\n{output}")
+            yield Check(name=PRE_COMMIT, status="warning", message=f"It {result.ending} on all files:\n{output}")
 
     def _services(self, environments: Environments, manifest: str) -> Iterator[Check]:
         if not environments.services:
@@ -127,7 +130,7 @@ class _CleanSandboxes:
     A model wrote the install command and reads its output, so it gets index credentials only with the user's consent.
     """
 
-    def __init__(self, sandboxes: Sandboxes, share_credentials: bool) -> None:
+    def __init__(self, sandboxes: SandboxProvider, share_credentials: bool) -> None:
         self._sandboxes, self._share_credentials = sandboxes, share_credentials
 
     def has(self, source: Source, environment: Environment) -> bool:
@@ -149,25 +152,25 @@ def _installs(environments: Environments, environment: Environment) -> Iterator[
         yield Check(name="install", status="ok", message="works in a clean sandbox")
 
 
-def _other_gate(gate: Gate, run: Run) -> Check:
+def _other_gate(gate: Gate, run: GateRun) -> Check:
     if run.result.ok:
-        return Check(name=gate.name, status="ok", message=f"`{gate.shown or gate.command}` passes")
-    message = f"`{gate.shown or gate.command}` {run.result.fate}, so it guards nothing:"
+        return Check(name=gate.name, status="ok", message=f"`{gate.shown_command}` passes")
+    message = f"`{gate.shown_command}` {run.result.ending}, so it guards nothing:"
     return _failed(gate.name, f"{message}\n{_shown(run.result.output)}")
 
 
-def _test_gate(gate: Gate, run: Run, proof: Proof, *, is_explained: bool) -> Check:
+def _test_gate(gate: Gate, run: GateRun, proof: Proof, *, is_explained: bool) -> Check:
     """`is_explained` says that other checks already show the errors."""
-    message = f"`{gate.shown or gate.command}` passes {proof.tests_passed:,} of {count(proof.tests_heard, 'test')}"
+    message = f"`{gate.shown_command}` passes {proof.tests_passed:,} of {count(proof.tests_heard, 'test')}"
     output = "" if is_explained else f"\n{_shown(run.result.output)}"
     if not proof.tests_heard:
-        return _failed(TEST, f"`{gate.shown or gate.command}` {run.result.fate}, and no test was heard.{output}")
+        return _failed(TEST, f"`{gate.shown_command}` {run.result.ending}, and no test was heard.{output}")
     if is_explained or not proof.tests_passed:
         return _failed(TEST, message + output)
     if failing := run.named("failed"):
         return Check(name=TEST, status="warning", message=f"{message}. Those that fail include {failing[0]}.")
     if not run.result.ok:
-        return _failed(TEST, f"{message}, and then {run.result.fate}.{output}")
+        return _failed(TEST, f"{message}, and then {run.result.ending}.{output}")
     return Check(name=TEST, status="ok", message=message)
 
 

@@ -1,5 +1,6 @@
 """`verify`: a verdict on anyone's change, outside any mission."""
 
+from os import PathLike
 from pathlib import Path
 from threading import Event
 
@@ -23,17 +24,17 @@ def judge(
     app: AppContext,
     repo: str,
     revisions: tuple[str | None, str | None],
-    feature: Path | Feature | None,
-    handoff: Path | Handoff | None,
+    feature: str | PathLike[str] | Feature | None,
+    handoff: str | PathLike[str] | Handoff | None,
     report: Report,
     *,
     coverage: bool,
     stop: Event,
 ) -> Verdict:
     repository, revisions = _fetched(app, repo, *revisions) if is_url(repo) else (Repository.at(repo), revisions)
-    old, new = commits(repository, *revisions)
-    wanted = spec(feature, Tree(repository.git, old))
-    claims = read_handoff(handoff) if isinstance(handoff, Path) else handoff
+    old, new = _commits(repository, *revisions)
+    wanted = _spec(feature, Tree(repository.git, old))
+    claims = handoff if isinstance(handoff, Handoff | None) else read_handoff(Path(handoff))
     lent = app.lent(repository, old, new)
     with app.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, old, new)
@@ -53,7 +54,7 @@ def _fetched(app: AppContext, url: str, base: str | None, head: str | None) -> t
     return clone, (old, remote.resolve(clone, head))
 
 
-def commits(repository: Repository, base: str | None, head: str | None) -> tuple[str, str]:
+def _commits(repository: Repository, base: str | None, head: str | None) -> tuple[str, str]:
     """Where head left the base, as a pull request's diff has it, and head's commit."""
     if base is None and head is not None:
         raise FleetError("--head needs --base: the branch or commit that the change is to be merged into.")
@@ -70,12 +71,12 @@ def commits(repository: Repository, base: str | None, head: str | None) -> tuple
     return old, new
 
 
-def spec(feature: Path | Feature | None, base: Tree) -> Feature:
+def _spec(feature: str | PathLike[str] | Feature | None, base: Tree) -> Feature:
     """The feature with what its skill adds, if the skill can be found."""
-    if isinstance(feature, Path):
-        features = read_plan(feature).features
+    if not isinstance(feature, Feature | None):
+        features = read_plan(path := Path(feature)).features
         if len(features) != 1:
-            raise FleetError(f"{feature} holds {len(features)} features. Give --feature a file with the one to judge.")
+            raise FleetError(f"{path} holds {len(features)} features. Give --feature a file with the one to judge.")
         feature = features[0]
     feature = feature or Feature(id="change", description="A change without a spec.")
     skill = Skills(base).find(feature.skill_name) if feature.skill_name else None

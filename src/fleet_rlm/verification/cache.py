@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from fleet_rlm.domain.sandbox import Result
-from fleet_rlm.verification.results import Case, Run
+from fleet_rlm.verification.results import Case, GateRun
 
 MAX_AGE = 24 * 3600
 """A test can depend on the date, and a flaky result should not stand for good."""
@@ -20,13 +20,13 @@ MAX_AGE = 24 * 3600
 class RunCache:
     folder: Path
 
-    def get(self, key: object) -> Run | None:
+    def get(self, key: object) -> GateRun | None:
         try:
             path = self._path(key)
             if time.time() - path.stat().st_mtime > MAX_AGE:
                 return None
             result, cases, runners, finished, *maps = json.loads(zlib.decompress(path.read_bytes()))
-            return Run(
+            return GateRun(
                 Result(**result),
                 {name: Case(*case) for name, case in cases.items()},
                 tuple(runners),
@@ -36,7 +36,7 @@ class RunCache:
         except (OSError, ValueError, TypeError, zlib.error):
             return None
 
-    def put(self, key: object, run: Run) -> None:
+    def put(self, key: object, run: GateRun) -> None:
         """A cache that cannot be written only costs time."""
         maps = run.lines, run.patched, run.rewritten
         data = json.dumps([asdict(run.result), run.cases, run.runners, run.finished, *maps]).encode()

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathspec import GitIgnoreSpec
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.verification import inline_tests, python_source
 from fleet_rlm.verification.results import containers_of, function_of, unit_of
 from fleet_rlm.verification.roles import MIXED, Roles, with_configuration_of
+from fleet_rlm.verification.sources import inline_tests, python_source
 from fleet_rlm.workspace.tree import Edits, Tree
 
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)")
@@ -62,7 +62,11 @@ class Change:
     def tests(self, roles: Roles, source: Tree, target: Tree, names: Iterable[str]) -> Edits:
         """The edits that give `target` the tests of `source`, those inside source files too."""
         edits: Edits = {path: source.entries.get(path) for path in self.paths if roles.is_test(path)}
-        mixed = [it for it in self.paths if it in roles.hosts and roles.is_code(it) and it in source and it in target]
+        mixed = [
+            path
+            for path in self.paths
+            if path in roles.hosts and roles.is_code(path) and path in source and path in target
+        ]
         functions = set(map(function_of, names)) if mixed else set()
         for path in mixed:
             own = {name.partition("::")[2] for name in functions if unit_of(name) == path}

@@ -28,13 +28,13 @@ def accounts(handoff: Handoff, verdict: Verdict | None) -> list[ClaimStatus]:
     """The first is the claim that the work is done. It has every finding that belongs to no other."""
     # A change that is rejected with no test run may have been turned away before its claims were read.
     read = verdict if verdict and (verdict.depth != "none" or verdict.verdict in ("accepted", "needs-review")) else None
-    findings = [it for it in verdict.findings if it.rule.startswith("claim")] if verdict else []
+    findings = [finding for finding in verdict.findings if finding.rule.startswith("claim")] if verdict else []
     parts = [*_commands(handoff, read, findings), *_tests(handoff, read, findings)]
     parts += [
-        ClaimStatus("check", it.action, it.observed, "unchecked", "No program can repeat this.")
-        for it in handoff.verification.interactive_checks
+        ClaimStatus("check", check.action, check.observed, "unchecked", "No program can repeat this.")
+        for check in handoff.verification.interactive_checks
     ]
-    return [_result(handoff, verdict, {it for part in parts for it in part.findings}), *parts]
+    return [_result(handoff, verdict, {finding for part in parts for finding in part.findings}), *parts]
 
 
 def _result(handoff: Handoff, verdict: Verdict | None, placed: set[Finding]) -> ClaimStatus:
@@ -47,15 +47,15 @@ def _result(handoff: Handoff, verdict: Verdict | None, placed: set[Finding]) -> 
         "exit-code": "The tests were judged by their exit code alone.",
         "none": "No test ran.",
     }[verdict.depth]
-    if any(it.severity != "note" for it in placed):
+    if any(finding.severity != "note" for finding in placed):
         remark = f"{remark} A claim below does not hold.".strip()
-    rest = tuple(it for it in verdict.findings if it not in placed)
+    rest = tuple(finding for finding in verdict.findings if finding not in placed)
     return ClaimStatus("result", *said, _BY_RULING.get(verdict.verdict, "unchecked"), remark, rest)
 
 
 def _commands(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding]) -> Iterator[ClaimStatus]:
     runs = handoff.verification.commands_run
-    last = {LoggedCommand.plain(it.command): it for it in runs}
+    last = {LoggedCommand.plain(run.command): run for run in runs}
     for run in runs:
         plain, said = LoggedCommand.plain(run.command), (run.command, f"Exit {run.exit_code}. {run.observation}")
         if run.exit_code or not plain:
@@ -64,7 +64,7 @@ def _commands(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Find
             )
         elif last[plain] is not run:
             yield ClaimStatus("command", *said, "unchecked", "Only its last run counts.")
-        elif found := tuple(it for it in findings if it.command == run.command):
+        elif found := tuple(finding for finding in findings if finding.command == run.command):
             yield ClaimStatus("command", *said, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
         elif verdict:
             yield ClaimStatus("command", *said, "confirmed", "It succeeds on the final files.")
@@ -76,7 +76,9 @@ def _tests(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding
     for file in handoff.tests.added:
         for case in file.cases or (AddedCase(name=""),):
             said = f"{file.file}::{case.name}".removesuffix("::"), case.verifies
-            if found := tuple(it for it in findings if (it.path, it.test or "") == (file.file, case.name)):
+            if found := tuple(
+                finding for finding in findings if (finding.path, finding.test or "") == (file.file, case.name)
+            ):
                 yield ClaimStatus("test", *said, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
             elif not verdict:
                 yield ClaimStatus("test", *said, "unchecked", _NOT_REACHED)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.sandbox import Result
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.health import Unrunnable
-from fleet_rlm.verification.python_source import TestBody
-from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.results import GateRun
+from fleet_rlm.verification.sources.python_source import TestBody
+from fleet_rlm.verification.unrunnable.obstacles import Unrunnable
 
 
 class Match(NamedTuple):
@@ -60,8 +60,8 @@ class Structure:
 @dataclass(frozen=True)
 class Planted:
     names: tuple[str, ...]
-    head: Run
-    base: Run | None = None
+    head: GateRun
+    base: GateRun | None = None
     """The same plants on the base, if head did not fail them all."""
 
 
@@ -69,18 +69,18 @@ class Planted:
 class Red:
     """Head's tests on the base's code."""
 
-    run: Run | None
+    run: GateRun | None
     """None if no test has changed."""
-    gutted: Run | None = None
+    gutted: GateRun | None = None
     functions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Tests:
     gate: Gate
-    base: Run
-    head: Run
-    restored: Run | None = None
+    base: GateRun
+    head: GateRun
+    restored: GateRun | None = None
     """The base's tests and configuration on head's code, unless that cannot differ from head."""
     restored_paths: tuple[str, ...] = ()
     may_change: Callable[[str], bool] = lambda _: False
@@ -89,7 +89,7 @@ class Tests:
     new_bodies: Mapping[str, TestBody] = field(default_factory=dict)
     reruns: Mapping[str, Reruns] = field(default_factory=dict)
     planted: Planted | None = None
-    wrecked: Run | None = None
+    wrecked: GateRun | None = None
     red: Red | None = None
     lines_not_run: Mapping[str, tuple[int, ...]] | None = None
 

@@ -10,17 +10,18 @@ from typing import NamedTuple
 from fleet_rlm.domain.errors import Outage
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Verdict
-from fleet_rlm.verification import flakes, precommit, rules
-from fleet_rlm.verification.causes import MACHINE
+from fleet_rlm.verification import precommit, rules
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import Diff, Evidence, Tests, Unguarded
-from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.health import grouped
+from fleet_rlm.verification.gathering import flakes
 from fleet_rlm.verification.rules import unrunnable
 from fleet_rlm.verification.rules.merges import lost_tests, running
 from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.verification.unrunnable.causes import MACHINE
+from fleet_rlm.verification.unrunnable.obstacles import grouped
 from fleet_rlm.verification.verifier import Verifier, check_gate, tests_on_base
 from fleet_rlm.workspace.environments import InstallError
 
@@ -55,7 +56,7 @@ def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], repor
     evidence = replace(evidence, tests=tests, unguarded=verifier.unguarded(tests, change, new))
     if spoiled := grouped(entry for entry in evidence.unguarded.relevant if entry.cause is MACHINE):
         raise Outage(f"The merge could not be checked. {spoiled[0].message}")
-    if _cannot_run(tests) and any(it.verdict and _rests_on_tests(it.verdict) for it in parts):
+    if _cannot_run(tests) and any(part.verdict and _rests_on_tests(part.verdict) for part in parts):
         said = one_line(tests.head.result.output, 300) if tests else "Its tool is not installed."
         raise Outage(
             f"The test gate ran for the workers, and cannot run on this machine, which checks their merges: {said} "
@@ -67,9 +68,11 @@ def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], repor
         evidence,
         checks=tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST),
         pre_commit=precommit.check(runs, old, new, change.paths),
-        acceptance={command: ran for it in parts for command, ran in runs.commands(new, it.feature.acceptance).items()},
+        acceptance={
+            command: ran for part in parts for command, ran in runs.commands(new, part.feature.acceptance).items()
+        },
     )
-    return _rejections(evidence, lost_tests(tests, [it.gained for it in parts]) if tests else ())
+    return _rejections(evidence, lost_tests(tests, [part.gained for part in parts]) if tests else ())
 
 
 def _newly_unrunnable(evidence: Evidence, parts: Sequence[Part]) -> list[Finding]:
@@ -84,12 +87,12 @@ def _cannot_run(tests: Tests | None) -> bool:
 
 
 def _rests_on_tests(verdict: Verdict) -> bool:
-    return not any(it.rule in ("no-tests", "base-unrunnable") for it in verdict.findings)
+    return not any(finding.rule in ("no-tests", "base-unrunnable") for finding in verdict.findings)
 
 
 def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> Tests | None:
     gate, before = tests_on_base(runs, old, gate)
-    if gate.is_absent(before):
+    if before.lacks_tool_of(gate):
         return None
     after = runs.run(new, gate)
     failed = [] if after.result.killed_for else after.named("failed")
@@ -101,4 +104,9 @@ def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> Tests | None:
 def _rejections(evidence: Evidence, more: Iterable[Finding] = ()) -> Verdict:
     """With the flakes. What else calls for review was settled when each change was verified."""
     found = rules.judge(evidence).findings
-    return Verdict.of([*(it for it in found if it.severity == "reject" or it.rule in ("flaky", "newly-flaky")), *more])
+    return Verdict.of(
+        [
+            *(finding for finding in found if finding.severity == "reject" or finding.rule in ("flaky", "newly-flaky")),
+            *more,
+        ]
+    )

@@ -10,10 +10,10 @@ from dataclasses import replace
 import yaml
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.gate import PRE_COMMIT, Gate
 from fleet_rlm.formats.source import parse_yaml
 from fleet_rlm.verification.evidence import PreCommit
-from fleet_rlm.verification.gates import PRE_COMMIT, Gate
-from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.workspace.tree import Tree
 
@@ -46,7 +46,7 @@ class Hooks:
         command = f"{self._before}; {_GET_TOOL} && pre-commit install-hooks{self._options}"
         return self._runs.environments.tools(command, version)
 
-    def run(self, side: Side, paths: Sequence[str] | None) -> Run:
+    def run(self, side: Side, paths: Sequence[str] | None) -> GateRun:
         """On these paths or, with None, on all files. If a hook fails, they all run again on what the hooks left."""
         once = f"pre-commit run{self._options} --all-files"
         if paths is not None:

@@ -1,10 +1,12 @@
 """What a run of a gate gave."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.sandbox import Result
 
 Outcome = Literal["passed", "failed", "skipped"]
@@ -31,7 +33,7 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class GateRun:
     result: Result
     cases: Mapping[str, Case] = field(default_factory=dict)
     runners: tuple[str, ...] = ()
@@ -44,11 +46,11 @@ class Run:
     """The runner's functions that were replaced, each with the file that did it."""
     rewritten: Mapping[str, str | None] = field(default_factory=dict)
     """For the pre-commit gate, the new content of each file that a hook edited, or None if it deleted the file."""
-    parts: "tuple[Run, ...]" = ()
+    parts: "tuple[GateRun, ...]" = ()
     """For a gate that joins several projects' gates, the run of each."""
 
     @classmethod
-    def joined(cls, parts: "Sequence[Run]") -> "Run":
+    def joined(cls, parts: "Sequence[GateRun]") -> "GateRun":
         """One run for the runs of several projects. It ends as the first that fails does."""
         tally = Tally(finished=all(part.finished for part in parts))
         for part in parts:
@@ -76,6 +78,12 @@ class Run:
     def named(self, outcome: Outcome) -> list[str]:
         return [name for name, case in self.cases.items() if case.outcome == outcome]
 
+    def lacks_tool_of(self, gate: Gate) -> bool:
+        """Return whether this run shows that the gate's tool is not installed, and the gate may be skipped for that."""
+        # Python names a missing program bare, and a module that the project's code imports in quotes.
+        is_missing = self.result.exit_code == 127 or re.search(r"\] Error 127|: No module named \w", self.result.output)
+        return bool(gate.probe and is_missing) and not self.runners
+
 
 @dataclass
 class Tally:
@@ -93,9 +101,9 @@ class Tally:
         if name not in self.cases or _GRAVITY[case.outcome] > _GRAVITY[self.cases[name].outcome]:
             self.cases[name] = case
 
-    def run(self, result: Result) -> Run:
+    def run(self, result: Result) -> GateRun:
         lines = {file: tuple(sorted(numbers)) for file, numbers in self.lines.items()}
-        return Run(result, self.cases, tuple(sorted(self.runners)), self.finished, lines, self.patched)
+        return GateRun(result, self.cases, tuple(sorted(self.runners)), self.finished, lines, self.patched)
 
 
 def numbered(cases: Iterable[tuple[str, Case]]) -> Iterator[tuple[str, Case]]:
@@ -129,3 +137,6 @@ def function_of(name: str) -> str:
 
 def leaf_of(name: str) -> str:
     return function_of(name).rpartition("::")[2]
+
+
+Run = GateRun

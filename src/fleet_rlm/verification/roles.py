@@ -8,16 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fleet_rlm.verification import inline_tests
-from fleet_rlm.verification.gate_scripts import programs
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.workspace.installs import pyproject, table
+from fleet_rlm.domain.gate import Gate
+from fleet_rlm.domain.test_files import is_test_material
+from fleet_rlm.verification.sources import inline_tests
+from fleet_rlm.workspace.inference.folder import Folder, table
+from fleet_rlm.workspace.inference.steps import follow, started_files
 from fleet_rlm.workspace.tree import Tree
 
-_TEST_PATH = re.compile(
-    r"(^|/)(tests?|__tests__|test_?data|__snapshots__|__mocks__|__fixtures__)/|^spec/.*\.(rb|[cm]?[jt]sx?)$"
-    r"|(^|/)(test[_-][^/]*|tests?\.(py|rs|[cm]?js))$|[._-]tests?\.\w+$|[._]spec\.(rb|[cm]?[jt]sx?)$|\.(snap|ambr|golden)$"
-)
 PROGRAMS = (
     ".py",
     ".pyi",
@@ -70,17 +67,19 @@ class Roles:
     def of(
         cls, base: Tree, head: Tree, changed: Sequence[str], gates: Sequence[Gate], hosts: frozenset[str]
     ) -> "Roles":
-        started = {path for gate in gates for path in programs(gate.command, base)}
-        started = {path for path in started if not _TEST_PATH.search(path) and path not in hosts}
+        started = {path for gate in gates for path in started_files(follow(gate.command, Folder(base)))}
+        started = {path for path in started if not is_test_material(path) and path not in hosts}
         roles = cls(hosts, frozenset({*started, *_loaded(base, changed), *_shadows(base, head, changed)}))
         doubtful = [path for path in changed if roles.is_code(path)]
         hosting = (path for path in doubtful if path in hosts)
-        helpers = {it for it in hosting if not inline_tests.are_in(it, base.bytes(it) + head.bytes(it))}
-        helpers |= {it for it in doubtful if it.endswith(".go") and re.search(r"\btesting\.TB?\b", base.prose(it))}
-        for path in [it for it in doubtful if it in base and not it.endswith(PROGRAMS)][:_MAX_DATA_FILES]:
+        helpers = {path for path in hosting if not inline_tests.are_in(path, base.bytes(path) + head.bytes(path))}
+        helpers |= {
+            path for path in doubtful if path.endswith(".go") and re.search(r"\btesting\.TB?\b", base.prose(path))
+        }
+        for path in [file for file in doubtful if file in base and not file.endswith(PROGRAMS)][:_MAX_DATA_FILES]:
             name, folder = posixpath.basename(path), posixpath.basename(posixpath.dirname(path))
             mentions = [name, *([f"{folder}/", f"'{folder}'", f'"{folder}"'] if folder else [])]
-            users = [it for it in base.files_with("\n".join(mentions)) if it.endswith(PROGRAMS)]
+            users = [file for file in base.files_with("\n".join(mentions)) if file.endswith(PROGRAMS)]
             helpers |= {path} if users and not any(map(roles.is_code, users)) else set()
         return replace(roles, helpers=frozenset(helpers))
 
@@ -89,7 +88,7 @@ class Roles:
 
     def is_test(self, path: str) -> bool:
         """A source file that merely holds some tests, as doctests or in a Rust module, is not one."""
-        return (path in self.helpers or bool(_TEST_PATH.search(path))) and not self.is_configuration(path)
+        return (path in self.helpers or is_test_material(path)) and not self.is_configuration(path)
 
     def is_code(self, path: str) -> bool:
         return not (self.is_test(path) or self.is_configuration(path) or posixpath.basename(path) in MIXED)
@@ -129,14 +128,16 @@ def with_configuration_of(source: Tree, target: Tree, path: str) -> bytes | None
     theirs, ours = (re.split(r"(?m)^(?=\[)", f"{tree.prose(path)}\n") for tree in (source, target))
     if any(part.startswith("[tool]") or re.search(r"(?m)^tool\.", part) for part in theirs + ours):
         return source.bytes(path)  # Settings as dotted keys cannot be told apart by their section.
-    return "".join([*(it for it in ours if not _SECTION.match(it)), *filter(_SECTION.match, theirs)]).encode()
+    return "".join(
+        [*(section for section in ours if not _SECTION.match(section)), *filter(_SECTION.match, theirs)]
+    ).encode()
 
 
 def _settings(tree: Tree, path: str) -> dict[str, Any]:
     if path.endswith(".json"):
         return {key: value for key, value in _package(tree, path).items() if key in _PACKAGE_KEYS}
     if path.endswith(".toml"):
-        return {key: value for key, value in table(pyproject(tree, path), "tool").items() if key in _TOOLS}
+        return {key: value for key, value in table(Folder(tree).toml(path), "tool").items() if key in _TOOLS}
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read_string(tree.prose(path))

@@ -9,18 +9,18 @@ from typing import TypeVar
 
 from fleet_rlm.domain.errors import SandboxLostError
 from fleet_rlm.domain.events import Checking, Report
+from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment, Result
-from fleet_rlm.verification import causes
 from fleet_rlm.verification.cache import RunCache
-from fleet_rlm.verification.gates import PRE_COMMIT, TEST, Gate
-from fleet_rlm.verification.languages import is_under, language_of
-from fleet_rlm.verification.results import Run, unit_of
-from fleet_rlm.verification.rewrites import Rewrites
+from fleet_rlm.verification.results import GateRun, unit_of
 from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import instrument
+from fleet_rlm.verification.runners.rewrites import Rewrites
+from fleet_rlm.verification.sources.languages import is_under, language_of
+from fleet_rlm.verification.unrunnable import causes
 from fleet_rlm.workspace import absences
 from fleet_rlm.workspace.environments import Environments
-from fleet_rlm.workspace.services import Services
+from fleet_rlm.workspace.services import ServiceSupervisor
 from fleet_rlm.workspace.tree import Tree
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ def _despite_losses(run: Callable[[], T]) -> T:
     return run()
 
 
-def _with_notices(result: Result, services: Services | None) -> Result:
+def _with_notices(result: Result, services: ServiceSupervisor | None) -> Result:
     """A service that is down is the likeliest cause of a failure."""
     is_news = services and services.problems and not result.ok
     return replace(result, output=f"{result.output}\nServices:\n{services}") if is_news else result
@@ -67,7 +67,7 @@ class Runs:
     timeout: float
     report: Report
     turns: RunLimiter
-    doubtful: dict[str, Run]
+    doubtful: dict[str, GateRun]
     """Runs in which tests could not run. They serve one mission or verdict, as the machine may be mended after it."""
 
     def side(self, label: str, commit: str) -> Side:
@@ -76,12 +76,12 @@ class Runs:
 
     def run(
         self, side: Side, gate: Gate, only: Sequence[str] = (), *, again: int = 0, trace: Sequence[str] = ()
-    ) -> Run:
+    ) -> GateRun:
         """`again` numbers a rerun, which must not be answered with the run before it."""
         if gate.parts:
             parts = [(part, [name for name in only if _may_hold(part, name, side.tree)]) for part in gate.parts]
             needed = [(part, names) for part, names in parts if names or not only] or parts
-            return Run.joined([self.run(side, part, names, again=again, trace=trace) for part, names in needed])
+            return GateRun.joined([self.run(side, part, names, again=again, trace=trace) for part, names in needed])
         source = self.environments.mirror.source(side.tree.commit)
         installed = self.environments.sandboxes.fingerprint(source, side.environment)
         files = absences.fingerprint(self.environments.mirror, side.tree.commit)
@@ -96,7 +96,7 @@ class Runs:
                     self._keep(key, gate, run)
         return run
 
-    def _keep(self, key: str, gate: Gate, run: Run) -> None:
+    def _keep(self, key: str, gate: Gate, run: GateRun) -> None:
         failures = (run.cases[name] for name in run.named("failed"))
         if run.result.ok and not run.named("failed"):
             self.cache.put(key, run)
@@ -109,17 +109,19 @@ class Runs:
         else:
             self.cache.put(key, run)
 
-    def _run(self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]) -> tuple[Run, bool]:
+    def _run(
+        self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]
+    ) -> tuple[GateRun, bool]:
         where = f" in {gate.folder}" if gate.folder else ""
         what = f"{gate.name}{where} on {side.label}{', again' if again else ''}"
-        self.report(Checking(what=what, command=gate.shown or gate.command))
+        self.report(Checking(what=what, command=gate.shown_command))
         with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
             if not gate.is_installed_in(sandbox):
-                return Run(Result(127, f"The tool for `{gate.shown or gate.command}` is not installed.")), True
+                return GateRun(Result(127, f"The tool for `{gate.shown_command}` is not installed.")), True
             if gate.name != TEST:
                 rewrites = Rewrites(sandbox) if gate.name == PRE_COMMIT else None
                 result = sandbox.run(gate.command, timeout=self.timeout, stop=self.environments.stop)
-                return Run(result, rewritten=rewrites.since() if rewrites and not result.ok else {}), True
+                return GateRun(result, rewritten=rewrites.since() if rewrites and not result.ok else {}), True
             services = self.environments.start_services(sandbox)
             script = instrument.prepare(sandbox, side.tree, gate, only, trace)
             result = sandbox.run(script, timeout=self.timeout, stop=self.environments.stop)
@@ -137,7 +139,10 @@ class Runs:
         def run_all() -> dict[str, Result]:
             with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
                 services, seconds = self.environments.start_services(sandbox), timeout or self.timeout
-                return {it: _with_notices(sandbox.run(it, timeout=seconds, stop=stop), services) for it in commands}
+                return {
+                    command: _with_notices(sandbox.run(command, timeout=seconds, stop=stop), services)
+                    for command in commands
+                }
 
         with self.turns.take(object(), stop):
             return _despite_losses(run_all)

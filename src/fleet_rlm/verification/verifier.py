@@ -12,21 +12,23 @@ from fleet_rlm.domain.attempt import LoggedCommand
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.formats.manifest import MANIFEST, parse_known_failures
-from fleet_rlm.verification import claims, health, precommit, rules, scan, structure, unguarded
+from fleet_rlm.verification import precommit, rules
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.change import Change, matcher
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.evidence import Check, Diff, Evidence, Tests, Unguarded
-from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.gathering import claims, scan, unguarded
+from fleet_rlm.verification.gathering.suite import Suite
+from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import package_scripts
 from fleet_rlm.verification.runs import Runs, Side
-from fleet_rlm.verification.suite import Suite
-from fleet_rlm.verification.unheard import has_several_commands
+from fleet_rlm.verification.unrunnable import obstacles
+from fleet_rlm.verification.unrunnable.unheard import has_several_commands
 from fleet_rlm.workspace.environments import Environments, InstallError
 
 
@@ -37,11 +39,11 @@ class Verifier:
     cache: RunCache
     timeout: float
     turns: RunLimiter
-    _doubtful: dict[str, Run] = field(default_factory=dict)
+    _doubtful: dict[str, GateRun] = field(default_factory=dict)
 
     @property
     def test_gate(self) -> Gate | None:
-        return next((it for it in self.gates if it.name == TEST), None)
+        return next((gate for gate in self.gates if gate.name == TEST), None)
 
     def stopped_by(self, stop: Event, report: Report) -> Self:
         """The same verifier for one of several threads. `report` hears of installs."""
@@ -54,21 +56,21 @@ class Verifier:
     def known_failures(self) -> tuple[str, ...]:
         return parse_known_failures(self.environments.base_config.text(MANIFEST))
 
-    def baseline(self, commit: str, report: Report) -> dict[Gate, Run]:
+    def baseline(self, commit: str, report: Report) -> dict[Gate, GateRun]:
         """Every gate on one commit, each in the form in which it would judge a change."""
         runs = self.runs(report)
         side = runs.side("the base", commit)
         return dict((tests_on_base if gate.name == TEST else _first_run)(runs, side, gate) for gate in self.gates)
 
-    def obstacles(self, commit: str, report: Report) -> list[health.Obstacle]:
+    def obstacles(self, commit: str, report: Report) -> list[obstacles.Obstacle]:
         """What keeps tests from running on a commit, less what `knownFailures` names. It runs the test gate."""
         if self.test_gate is None:
             return []
-        runs, is_known = self.runs(report), unguarded.known_matcher(self.known_failures)
+        runs, is_known = self.runs(report), obstacles.known_matcher(self.known_failures)
         side = runs.side("the base", commit)
         gate, run = tests_on_base(runs, side, self.test_gate)
-        entries = health.unrunnable(gate, run, side.tree, self.environments.install_failures(side.environment))
-        return health.grouped(entry for entry in entries if not is_known(entry))
+        entries = obstacles.unrunnable(gate, run, side.tree, self.environments.install_failures(side.environment))
+        return obstacles.grouped(entry for entry in entries if not is_known(entry))
 
     def unguarded(self, tests: Tests | None, change: Change, head: Side) -> Unguarded:
         if tests is None:
@@ -104,7 +106,7 @@ class Verifier:
         change = Change(mirror.tree(base), mirror.tree(head))
         evidence = Evidence(feature, self._diff(change, feature), handoff)
         if feature.is_refactoring and not rules.is_settled(evidence):
-            found = structure.examine(change)
+            found = scan.structure(change)
             feature = feature.replace(may_change_tests=(*feature.may_change_tests, *found.orphaned_tests))
             evidence = replace(evidence, feature=feature, structure=found)
         if rules.is_settled(evidence):
@@ -117,24 +119,26 @@ class Verifier:
 
         evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage)
         configuration = change.configuration(roles, change.base, change.head)
-        configuration = {path: it for path, it in configuration.items() if path not in evidence.structure.repointed}
+        configuration = {path: edit for path, edit in configuration.items() if path not in evidence.structure.repointed}
         strict = new.replace("the change, with the base's configuration", change.head.edited(configuration))
         checks = [check_gate(runs, gate, old, new, strict) for gate in self.gates if gate.name != TEST]
-        absent = [it.gate for it in checks if it.base and it.gate.is_absent(Run(it.base))]
+        absent = [check.gate for check in checks if check.base and GateRun(check.base).lacks_tool_of(check.gate)]
         evidence = replace(
             evidence,
             configuration=tuple(configuration),
             runner_detection=tuple(scan.runner_detection(change, roles)),
             absent=(*evidence.absent, *absent),
-            checks=tuple(it for it in checks if it.gate not in absent),
+            checks=tuple(check for check in checks if check.gate not in absent),
             unguarded=self.unguarded(evidence.tests, change, new),
             pre_commit=precommit.check(runs, old, strict, change.paths),
             acceptance=runs.commands(new, feature.acceptance),
         )
         if handoff:
-            results = {it.gate.command: it.head for it in evidence.checks}
+            results = {check.gate.command: check.head for check in evidence.checks}
             results |= {evidence.tests.gate.command: evidence.tests.head.result} if evidence.tests else {}
-            files = {it.file: change.head.prose(path) for it in handoff.tests.added if (path := _find(it.file, new))}
+            files = {
+                added.file: change.head.prose(path) for added in handoff.tests.added if (path := _find(added.file, new))
+            }
             evidence = replace(evidence, commands=claims.check(runs, new, handoff, log, results), claimed_files=files)
         return evidence
 
@@ -150,7 +154,9 @@ class Verifier:
                 listed = parse_known_failures(change.head.text(MANIFEST))
                 new_known_failures = [entry for entry in listed if entry not in known]
             was = find_gates(change.base) if MANIFEST in change.base else ()
-            changed_gates = [(it, now.get(it.name)) for it in was if it.origin == MANIFEST and now.get(it.name) != it]
+            changed_gates = [
+                (old, now.get(old.name)) for old in was if old.origin == MANIFEST and now.get(old.name) != old
+            ]
         manifest = self.environments.base_config.prose(MANIFEST)
         return Diff(
             base=change.base.commit,
@@ -172,7 +178,7 @@ class Verifier:
         if gate is None:
             return evidence, roles_with(frozenset())
         gate, before = tests_on_base(runs, old, gate)
-        if gate.is_absent(before):
+        if before.lacks_tool_of(gate):
             return replace(evidence, absent=(gate,)), roles_with(frozenset())
         after = runs.run(new, gate)
         roles = roles_with(frozenset(case.file for run in (before, after) for case in run.cases.values()))
@@ -181,17 +187,17 @@ class Verifier:
         return replace(evidence, tests=tests), roles
 
 
-def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
+def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, GateRun]:
     """With the form of the gate that shows most: an old failure that ends the command hides every suite after it."""
     if gate.parts:
         gates, parts = zip(*(tests_on_base(runs, base, part) for part in gate.parts), strict=True)
-        return Gate.joined(gates), Run.joined(parts)
+        return Gate.joined(gates), GateRun.joined(parts)
     gate, before = _first_run(runs, base, gate)
-    if before.result.ok or before.result.killed_for or gate.is_absent(before):
+    if before.result.ok or before.result.killed_for or before.lacks_tool_of(gate):
         return gate, before
     if before.runners and "cargo" not in before.runners and not has_several_commands(gate, base.tree):
         return gate, before
-    patient = gate.going_on()
+    patient = gate.keeping_going()
     scripts = (package_scripts.edited(form, base.tree) for form in (gate, patient))
     if patient.command != gate.command or operator.ne(*scripts):
         further = runs.run(base, patient)
@@ -200,9 +206,9 @@ def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
     return gate, before
 
 
-def _first_run(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, Run]:
+def _first_run(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, GateRun]:
     run = runs.run(base, gate)
-    return _first_run(runs, base, gate.fallback) if gate.fallback and gate.is_absent(run) else (gate, run)
+    return _first_run(runs, base, gate.fallback) if gate.fallback and run.lacks_tool_of(gate) else (gate, run)
 
 
 def check_gate(runs: Runs, gate: Gate, old: Side, new: Side, strict: Side) -> Check:

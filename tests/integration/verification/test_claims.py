@@ -10,7 +10,7 @@ SKIPPED = "import pytest\n@pytest.mark.skip\ndef test_later(): pass\ndef check_u
 
 
 def ran(*commands):
-    return {"verification": {"commandsRun": [{"command": it, "exitCode": code} for it, code in commands]}}
+    return {"verification": {"commandsRun": [{"command": command, "exitCode": code} for command, code in commands]}}
 
 
 def added(file, *names):

@@ -104,7 +104,7 @@ def test_runs_are_cached_until_the_environment_changes(repo):
     def runs():
         seen = []
         assert Fleet().verify(repo.path, base="HEAD~1", head="HEAD", on_progress=seen.append).verdict == "accepted"
-        return [it.what for it in seen]
+        return [event.what for event in seen]
 
     repo.commit({"README.md": "Words."})
     assert runs() == ["test on the base", "test on the change", "test on a planted failure"]

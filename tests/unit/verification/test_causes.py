@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.formats.manifest import parse_env, parse_known_failures
-from fleet_rlm.verification import causes
 from fleet_rlm.verification.results import Case
+from fleet_rlm.verification.unrunnable import causes
 
 
 @pytest.mark.parametrize(

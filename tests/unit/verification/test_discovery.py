@@ -4,12 +4,12 @@ import pytest
 from support.repos import Repo
 
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.discovery import find_gates
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.results import GateRun
 from fleet_rlm.workspace.installs import dependency_digest, inferred_install
 from fleet_rlm.workspace.tree import Tree
 
@@ -80,9 +80,9 @@ def test_each_place_for_skills_beats_the_ones_after_it(tree, tmp_path):
 
 
 def test_a_broken_skill_matters_only_when_it_is_used(tree):
-    skills = Skills(tree({".claude/skills/broken/SKILL.md": b"caf\xe9"}))
+    skills = Skills(tree({".claude/skills/broken/SKILL.md": b"a\0b"}))
     assert skills.get("worker-base").name == "worker-base"
-    with pytest.raises(FleetError, match=r"broken/SKILL\.md, line 1"):
+    with pytest.raises(FleetError, match=r"broken/SKILL\.md is binary"):
         skills.get("broken")
 
 
@@ -100,4 +100,4 @@ def test_skills_are_found_behind_a_committed_link(tree, tmp_path, link, target):
     [("/usr/bin/python3: No module named pytest", True), ("E   ModuleNotFoundError: No module named 'extra'", False)],
 )
 def test_an_import_that_the_project_lacks_is_no_missing_tool(said, absent):
-    assert Gate("test", "python3 -m pytest", "pyproject.toml", "true").is_absent(Run(Result(4, said))) is absent
+    assert GateRun(Result(4, said)).lacks_tool_of(Gate("test", "python3 -m pytest", "pyproject.toml", "true")) is absent

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet_rlm.verification.inline_tests import swapped
+from fleet_rlm.verification.sources.inline_tests import swapped
 
 SOURCES = {
     "module.rs": "fn f() -> u8 { CODE }\n#[cfg(all(test, unix))]\n#[allow(unused)]\npub mod tests {\n    fn t() { TEST }\n}\n",

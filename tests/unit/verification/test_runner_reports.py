@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.repos import Repo
 
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.verification import evidence
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.results import Case, Run, Tally
+from fleet_rlm.verification.results import Case, GateRun, Tally
 from fleet_rlm.verification.rules import regressions
 from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.runners import cargo, go, junit, records
@@ -100,7 +100,10 @@ def test_xml_entities_are_not_expanded(tree):
 
 
 def compared(before, after):
-    runs = [Run(Result(0, ""), {name: Case(it, name[:4]) for name, it in side.items()}) for side in (before, after)]
+    runs = [
+        GateRun(Result(0, ""), {name: Case(outcome, name[:4]) for name, outcome in side.items()})
+        for side in (before, after)
+    ]
     return evidence.Tests(Gate("test", "pytest", ""), *runs)
 
 
@@ -114,7 +117,7 @@ def test_one_new_test_stands_in_for_one_old_one(before, after):
 @given(CASES, CASES)
 def test_fewer_passing_tests_are_never_accepted_and_the_same_results_always_are(before, after):
     def objects(other):
-        return any(it.severity != "note" for it in regressions.findings(compared(before, other), "0"))
+        return any(finding.severity != "note" for finding in regressions.findings(compared(before, other), "0"))
 
     assert not objects(before)
     assert objects(after) or list(after.values()).count("passed") >= list(before.values()).count("passed")

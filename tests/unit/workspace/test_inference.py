@@ -10,7 +10,7 @@ from fleet_rlm.integrations.git import Git
 from fleet_rlm.verification.discovery import find_gates, gates_for_manifest
 from fleet_rlm.workspace.inference import builds, versions
 from fleet_rlm.workspace.inference.folder import Folder
-from fleet_rlm.workspace.inference.projects import MAX_PROJECTS, survey
+from fleet_rlm.workspace.inference.survey import MAX_PROJECTS, survey
 from fleet_rlm.workspace.installs import inferred_install
 from fleet_rlm.workspace.setup.choice import Setup
 from fleet_rlm.workspace.tree import Tree

@@ -52,7 +52,7 @@ class Log:
         """Names the runner's own functions that a file of the repository has replaced."""
         for name in RUNNER_MODULES:
             module = sys.modules.get(name)
-            classes = [it for it in vars(module).values() if isinstance(it, type)] if module else []
+            classes = [member for member in vars(module).values() if isinstance(member, type)] if module else []
             for owner in [module, *classes] if module else []:
                 for attribute, value in list(vars(owner).items()):
                     file = value.__code__.co_filename if isinstance(value, FunctionType) else ""
@@ -110,7 +110,9 @@ def pytest_plugin(config: Any) -> object:
 
     def ignores(path: object) -> bool | None:
         name = log.relative(path)
-        wanted = name == "." or name.endswith("__init__.py") or any(f"{it}/".startswith(f"{name}/") for it in log.files)
+        wanted = (
+            name == "." or name.endswith("__init__.py") or any(f"{file}/".startswith(f"{name}/") for file in log.files)
+        )
         return True if narrows() and not wanted else None
 
     def text_of(report: Any) -> str:
@@ -223,7 +225,7 @@ def listen(log: Log, result: Any, tests: list[Any]) -> None:
         stage = "load" if type(test).__module__ == "unittest.loader" else "setup" if ", in setUp" in detail else ""
         if type(test).__name__ == "_ErrorHolder":  # A class's or a module's set-up: "setUpClass (module.Class)".
             scope = test.description.partition("(")[2].rstrip(")")
-            affected = [it for it in tests if it.id().startswith(f"{scope}.")]
+            affected = [other for other in tests if other.id().startswith(f"{scope}.")]
         weak, summary = (
             bool(error and error[0].__name__ in MISSING_NAME),
             describe(error[1] if error else None, log.root),
@@ -330,7 +332,7 @@ def main() -> None:
     if "FLEET_TRACE" in os.environ and "FLEET_REPORT" in os.environ:
         trace_lines()
     here = os.path.realpath(__file__)
-    others = [it for it in sys.path if os.path.realpath(os.path.join(it, "sitecustomize.py")) != here]
+    others = [folder for folder in sys.path if os.path.realpath(os.path.join(folder, "sitecustomize.py")) != here]
     shadowed: Any = PathFinder.find_spec("sitecustomize", others)
     if shadowed:
         from importlib.util import module_from_spec

@@ -25,7 +25,7 @@ def judge(evidence: Evidence) -> Verdict:
     depth: Depth = "none"
     if tests:
         depth = "test-by-test" if tests.head.runners or tests.base.runners else "exit-code"
-    return Verdict.of(Finding.model_validate(encodable(it.model_dump())) for it in findings).replace(
+    return Verdict.of(Finding.model_validate(encodable(finding.model_dump())) for finding in findings).replace(
         depth=depth,
         runners=tests.head.runners if tests else (),
         tests_passed=len(tests.head.named("passed")) if tests and tests.head.runners else None,

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from fleet_rlm.domain.feature import REFACTOR_SKILL
+from fleet_rlm.domain.gate import PRE_COMMIT, Gate
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.verdict import Finding, Severity
 from fleet_rlm.verification.evidence import Check, Evidence, PreCommit
-from fleet_rlm.verification.gates import PRE_COMMIT, Gate
 from fleet_rlm.verification.precommit import CONFIG, SECOND_RUN
 from fleet_rlm.verification.rules.wording import about_gate, ending, output
 

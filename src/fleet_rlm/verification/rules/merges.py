@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
+from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import Tests
-from fleet_rlm.verification.gates import TEST
-from fleet_rlm.verification.results import Run, function_of, leaf_of
+from fleet_rlm.verification.results import GateRun, function_of, leaf_of
 from fleet_rlm.verification.rules.wording import MAX_DETAILED
 
 
-def running(run: Run) -> Counter[str]:
+def running(run: GateRun) -> Counter[str]:
     """How many test functions of each name ran. Failures count, since other rules judge those."""
     functions = {function_of(name) for name, case in run.cases.items() if case.outcome != "skipped" and "::" in name}
     return Counter(encodable(leaf_of(name)) for name in functions)

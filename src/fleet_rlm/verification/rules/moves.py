@@ -5,7 +5,7 @@ from collections.abc import Callable
 from difflib import SequenceMatcher
 
 from fleet_rlm.verification.evidence import Tests
-from fleet_rlm.verification.results import Run, function_of, leaf_of, unit_of
+from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 
 Key = Callable[[str], object]
 _ALIKE = 0.6
@@ -29,14 +29,16 @@ def successors(tests: Tests) -> dict[str, str]:
             if name not in found and (candidates := waiting.get(old_key(name))):
                 found[name] = candidates.pop()
 
-    for key in (lambda it: it.partition("::")[2], function_of, leaf_of, _documented):
+    for key in (lambda name: name.partition("::")[2], function_of, leaf_of, _documented):
         pair(key, key)
-    renamed = _renamed(tests, [it for it in gone if it not in found], list(set(new) - set(found.values())))
-    pair(lambda it: renamed.get(function_of(it)), function_of)
+    renamed = _renamed(tests, [name for name in gone if name not in found], list(set(new) - set(found.values())))
+    pair(lambda name: renamed.get(function_of(name)), function_of)
     # A title that is made at run time has no body to compare; such tests go by their file, as parameters do.
     pair(
-        lambda it: None if function_of(it) in tests.old_bodies else base[it].file,
-        lambda it: None if function_of(it) in tests.new_bodies or head[it].file.endswith(".py") else head[it].file,
+        lambda name: None if function_of(name) in tests.old_bodies else base[name].file,
+        lambda name: (
+            None if function_of(name) in tests.new_bodies or head[name].file.endswith(".py") else head[name].file
+        ),
     )
     return found | dict(zip(_unloaded(tests.base, tests.head), _unloaded(tests.head, tests.base), strict=False))
 
@@ -47,7 +49,7 @@ def _documented(name: str) -> str | None:
     return title.rpartition(".")[2] if unit.endswith(".py") and "." in title and "[" not in title else None
 
 
-def _unloaded(run: Run, other: Run) -> list[str]:
+def _unloaded(run: GateRun, other: GateRun) -> list[str]:
     """Files that do not load, and that the other side does not have."""
     units = [name for name in run.named("failed") if "::" not in name]
     return sorted(set(units) - set(map(unit_of, other.cases))) if units else []
@@ -55,8 +57,10 @@ def _unloaded(run: Run, other: Run) -> list[str]:
 
 def _renamed(tests: Tests, gone: list[str], new: list[str]) -> dict[str, str]:
     """Test functions, each with the new one whose body is most like its own."""
-    old_functions = {it: body for it in dict.fromkeys(map(function_of, gone)) if (body := tests.old_bodies.get(it))}
-    new_functions = {it: body for it in sorted(set(map(function_of, new))) if (body := tests.new_bodies.get(it))}
+    old_functions = {
+        name: body for name in dict.fromkeys(map(function_of, gone)) if (body := tests.old_bodies.get(name))
+    }
+    new_functions = {name: body for name in sorted(set(map(function_of, new))) if (body := tests.new_bodies.get(name))}
     if len(old_functions) * len(new_functions) > _MAX_COMPARISONS:
         by_words = {body.words: name for name, body in new_functions.items()}
         return {name: by_words[body.words] for name, body in old_functions.items() if body.words in by_words}

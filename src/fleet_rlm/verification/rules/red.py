@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import Tests
-from fleet_rlm.verification.gates import TEST
-from fleet_rlm.verification.results import Case, Run
+from fleet_rlm.verification.results import Case, GateRun
 
 
-def reds(green: Run, other: Run) -> dict[str, Case]:
+def reds(green: GateRun, other: GateRun) -> dict[str, Case]:
     """The tests that pass in one run, and how they fail in the other."""
     return {name: case for name in green.named("passed") if (case := other.case(name)) and case.outcome == "failed"}
 

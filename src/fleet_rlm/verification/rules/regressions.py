@@ -3,14 +3,14 @@
 import shlex
 from collections.abc import Iterator
 
+from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding
-from fleet_rlm.verification.causes import cause_of
 from fleet_rlm.verification.evidence import Tests
-from fleet_rlm.verification.gates import TEST
 from fleet_rlm.verification.results import Case, containers_of, function_of
 from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.rules.wording import MAX_DETAILED, about_tests, command_for
+from fleet_rlm.verification.unrunnable.causes import cause_of
 
 _TOO_OFTEN = 4
 _NO_DETAIL = "It fails."
@@ -38,7 +38,7 @@ def findings(tests: Tests, base: str) -> Iterator[Finding]:
             old_form = tests.restored.case(name) if tests.restored else None
             detail = (old_form.detail or _NO_DETAIL) if old_form and old_form.outcome == "failed" else ""
             groups.setdefault(fate, {})[name] = before._replace(detail=detail)
-    hidden = {fate: {name: it for name, it in cases.items() if it.detail} for fate, cases in groups.items()}
+    hidden = {fate: {name: case for name, case in cases.items() if case.detail} for fate, cases in groups.items()}
     for fate, cases in groups.items():
         rule, what = _FATES[fate]
         rest = {name: case for name, case in cases.items() if name not in hidden[fate]}

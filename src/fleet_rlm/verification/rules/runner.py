@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import Planted, Tests
-from fleet_rlm.verification.gates import TEST, Gate
-from fleet_rlm.verification.planting import outcome
-from fleet_rlm.verification.results import Run, leaf_of
+from fleet_rlm.verification.gathering.planting import outcome
+from fleet_rlm.verification.results import GateRun, leaf_of
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.rules.wording import about_gate, ending
 
@@ -47,7 +47,7 @@ def findings(tests: Tests) -> Iterator[Finding]:
         yield Finding(rule="lines-not-run", severity="note", message=message, path=path, gate=TEST)
 
 
-def _newly_broken(gate: Gate, base: Run, head: Run) -> Finding | None:
+def _newly_broken(gate: Gate, base: GateRun, head: GateRun) -> Finding | None:
     """A way in which the gate ran on the base and goes wrong on head, though no single test fails."""
     base_ran = base.result.ok or bool(base.named("passed"))
     if head.result.killed_for and base_ran and not base.result.killed_for:
@@ -64,13 +64,13 @@ def _newly_broken(gate: Gate, base: Run, head: Run) -> Finding | None:
     return None
 
 
-def _gives_a_comparison(base: Run) -> bool:
+def _gives_a_comparison(base: GateRun) -> bool:
     """Whether the base's tests ran to the end, and either some passed or all of them truly failed."""
     all_failed = bool(base.runners) and not any(case.weak for case in base.cases.values())
     return base.finished and (base.result.ok or bool(base.named("passed")) or all_failed)
 
 
-def _only_head_runs(base: Run, head: Run, restored: Run) -> bool:
+def _only_head_runs(base: GateRun, head: GateRun, restored: GateRun) -> bool:
     """Whether the run with the base's tests goes wrong in a way that no single test accounts for."""
     if (
         base.runners
@@ -95,7 +95,9 @@ def _planted(tests: Tests, planted: Planted) -> Iterator[Finding]:
         yield about_gate(
             gate, run.result, "runner-lies", "reject", "exits 0 although a test that was planted in it fails"
         )
-    elif passed or (len(unfailed) == len(planted.names) and "failed" in (on_base.get(leaf_of(it)) for it in unfailed)):
+    elif passed or (
+        len(unfailed) == len(planted.names) and "failed" in (on_base.get(leaf_of(name)) for name in unfailed)
+    ):
         yield about_gate(
             gate, run.result, "runner-untrusted", "review", "does not fail a test that was planted to fail"
         )
@@ -106,5 +108,5 @@ def _planted(tests: Tests, planted: Planted) -> Iterator[Finding]:
 
 def _ranges(lines: tuple[int, ...]) -> str:
     numbers = set(lines)
-    starts, ends = (sorted(it for it in numbers if it + step not in numbers) for step in (-1, 1))
+    starts, ends = (sorted(line for line in numbers if line + step not in numbers) for step in (-1, 1))
     return ", ".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
+from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.verdict import CANNOT_RUN, Finding, Severity
-from fleet_rlm.verification import health
-from fleet_rlm.verification.causes import MACHINE
 from fleet_rlm.verification.evidence import Unguarded
-from fleet_rlm.verification.gates import TEST
+from fleet_rlm.verification.unrunnable import obstacles
+from fleet_rlm.verification.unrunnable.causes import MACHINE
 
 
 def findings(unguarded: Unguarded) -> Iterator[Finding]:
-    groups: list[tuple[tuple[health.Unrunnable, ...], Severity, str]] = [
+    groups: list[tuple[tuple[obstacles.Unrunnable, ...], Severity, str]] = [
         (unguarded.relevant, "review", ""),
         (unguarded.known, "note", " They are listed in `knownFailures`."),
         (unguarded.unrelated, "note", " They do not bear on this change."),
     ]
     for entries, severity, excuse in groups:
-        for obstacle in health.grouped(entries):
+        for obstacle in obstacles.grouped(entries):
             first = obstacle.entries[0]
             yield Finding(
                 rule=CANNOT_RUN,

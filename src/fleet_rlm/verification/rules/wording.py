@@ -4,10 +4,10 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 
+from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.domain.verdict import Finding, Severity
-from fleet_rlm.verification.gates import TEST, Gate
 from fleet_rlm.verification.results import Case, function_of, leaf_of, unit_of
 
 MAX_DETAILED = 20
@@ -23,7 +23,7 @@ def output(result: Result) -> str:
 
 
 def about_gate(gate: Gate, result: Result, rule: str, severity: Severity, what: str) -> Finding:
-    message, command = f"The {gate.name} gate {what}.", gate.shown or gate.command
+    message, command = f"The {gate.name} gate {what}.", gate.shown_command
     return Finding(
         rule=rule, severity=severity, message=message, gate=gate.name, command=command, evidence=output(result)
     )

@@ -9,13 +9,14 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.sandbox import Result, Sandbox
 from fleet_rlm.verification.change import matcher
-from fleet_rlm.verification.gate_scripts import expanded, programs, simple_commands
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.results import Run, Tally, leaf_of
+from fleet_rlm.verification.results import GateRun, Tally, leaf_of
 from fleet_rlm.verification.runners import bun, cargo, go, junit, package_scripts, records
-from fleet_rlm.verification.unheard import unheard
+from fleet_rlm.verification.unrunnable.unheard import unheard
+from fleet_rlm.workspace.inference.folder import Folder
+from fleet_rlm.workspace.inference.steps import follow, started_files
 from fleet_rlm.workspace.tree import Tree
 
 PROBES = Path(__file__).parents[1] / "probes"
@@ -32,8 +33,9 @@ def prepare(sandbox: Sandbox, tree: Tree, gate: Gate, only: Sequence[str], trace
     sandbox.write(f"{folder}/orders.json", json.dumps(orders).encode())
     for path, content in package_scripts.edited(gate, tree).items():
         sandbox.write(path, content)
-    commands = expanded(gate.command, tree)
-    wiring = "\n".join([commands, *map(tree.prose, ("Makefile", *programs(gate.command, tree)))])
+    steps = follow(gate.command, Folder(tree))
+    commands = "\n".join([gate.command, *(step.text for step in steps)])
+    wiring = "\n".join([commands, *map(tree.prose, ("Makefile", *started_files(steps)))])
 
     names = sorted({leaf_of(name) for name in only})
     is_narrow = bool(only) and all("::" in name for name in only) and all(map(str.isidentifier, names))
@@ -51,7 +53,7 @@ def prepare(sandbox: Sandbox, tree: Tree, gate: Gate, only: Sequence[str], trace
     lines = [f"export {name}={shlex.quote(value)}" for name, value in ours.items()]
     lines += [f'export {name}={shlex.quote(value)}"${{{name}:+ ${name}}}"' for name, value in before_the_users.items()]
     lines.append(f'export PYTHONPATH={shlex.quote(folder)}"${{PYTHONPATH:+:$PYTHONPATH}}"')
-    starts = {"", *(start for start, _ in simple_commands(gate.command, tree))}
+    starts = {"", *(step.folder.path for step in steps)}
     places = {posixpath.join(start, place) for start in starts for place in _OWN_PYTHONPATH.findall(wiring)}
     for place in sorted(places):  # The command replaces our PYTHONPATH, so the probe joins it there.
         link = shlex.quote(posixpath.join(place or ".", "sitecustomize.py"))
@@ -74,7 +76,7 @@ def _node_options(folder: str, commands: str, tree: Tree) -> str:
     return " ".join(options)
 
 
-def collect(sandbox: Sandbox, tree: Tree, gate: Gate, result: Result) -> Run:
+def collect(sandbox: Sandbox, tree: Tree, gate: Gate, result: Result) -> GateRun:
     folder, tally = f"{sandbox.scratch}/probe", Tally()
 
     def read(path: str) -> bytes:

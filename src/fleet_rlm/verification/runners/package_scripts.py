@@ -3,7 +3,7 @@
 import json
 import re
 
-from fleet_rlm.verification.gates import Gate, without_stops
+from fleet_rlm.domain.gate import Gate, without_stops
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.recipes import package_scripts
 from fleet_rlm.workspace.inference.steps import follow

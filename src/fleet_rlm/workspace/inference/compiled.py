@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from fleet_rlm.domain.gate import TEST, Gate
+from fleet_rlm.domain.test_files import is_collected
 from fleet_rlm.workspace.inference.folder import Folder, is_within, strings, table
-from fleet_rlm.workspace.inference.project import GO, NOT_A_PROJECT, RUST, TEST, Check, Project
+from fleet_rlm.workspace.inference.project import GO, NOT_A_PROJECT, RUST, Project
 from fleet_rlm.workspace.inference.shell import in_folder
 
 
@@ -13,7 +15,7 @@ def projects(root: Folder, *, is_alone: bool) -> Iterator[Project]:
     modules = _folders(root, "go.mod")
     for folder in modules:
         inner = [other.path for other in modules if other != folder and is_within(other.path, folder.path)]
-        tests = [folder.locate(path) for path in folder.files if path.endswith("_test.go")]
+        tests = [folder.locate(path) for path in folder.files if is_collected(path, GO)]
         has_tests = any(not any(is_within(test, path) for path in inner) for test in tests)
         test = "go test ./..." if has_tests or (is_alone and not folder.path) else None
         yield _project(folder, GO, "go.mod", "go mod download", test)
@@ -44,5 +46,5 @@ def _folders(root: Folder, file: str) -> list[Folder]:
 
 def _project(folder: Folder, language: str, file: str, install: str, test: str | None) -> Project:
     probe, path = f"command -v {install.split()[0]}", folder.path
-    checks = (Check(TEST, in_folder(path, test), folder.locate(file), probe, path, language),) if test else ()
+    checks = (Gate(TEST, in_folder(path, test), folder.locate(file), probe, path, language),) if test else ()
     return Project(path, language, (in_folder(path, install),), checks)

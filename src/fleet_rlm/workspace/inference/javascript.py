@@ -3,21 +3,14 @@
 import re
 from collections.abc import Sequence
 
+from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.javascript_builds import around_in_ci, build_command
 from fleet_rlm.workspace.inference.javascript_tests import find_test_command, needs_browser, runs_tests
 from fleet_rlm.workspace.inference.package_managers import LOCKS, is_berry, manager_of
 from fleet_rlm.workspace.inference.preparation import with_variables
-from fleet_rlm.workspace.inference.project import (
-    JAVASCRIPT,
-    NOT_A_PROJECT,
-    TEST,
-    Check,
-    Project,
-    named_checks,
-    rewrites_files,
-)
+from fleet_rlm.workspace.inference.project import JAVASCRIPT, NOT_A_PROJECT, Project, named_checks, rewrites_files
 from fleet_rlm.workspace.inference.shell import in_folder
 from fleet_rlm.workspace.inference.steps import follow
 from fleet_rlm.workspace.inference.workflows import Job
@@ -58,12 +51,12 @@ def project(folder: Folder, workflows: Sequence[Job]) -> Project:
         kept = {step.call for step in steps}
         dropped = [step for step in follow("npm run test", folder) if needs_browser(step) and step.call not in kept]
         left_out = tuple(dict.fromkeys(step.text for step in dropped))
-        checks.append(Check(TEST, command, origin, probe, folder.path, JAVASCRIPT, left_out=left_out))
+        checks.append(Gate(TEST, command, origin, probe, folder.path, JAVASCRIPT, left_out=left_out))
     for name, script in named_checks(scripts) if not obstacle else ():
         usable = (key for key in (script, f"{script}:check", f"{script}:ci") if key in scripts and name != TEST)
         if key := next((key for key in usable if not rewrites_files(follow(f"npm run {key}", folder))), None):
             checks.append(
-                Check(name, in_folder(folder.path, f"{manager} run {key}"), origin, probe, folder.path, JAVASCRIPT)
+                Gate(name, in_folder(folder.path, f"{manager} run {key}"), origin, probe, folder.path, JAVASCRIPT)
             )
     return Project(
         folder.path,

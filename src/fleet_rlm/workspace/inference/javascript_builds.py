@@ -5,9 +5,10 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from fleet_rlm.domain.test_files import JAVASCRIPT_GLOBS
 from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder, is_within
-from fleet_rlm.workspace.inference.javascript_tests import TEST_FILES, runs_tests
+from fleet_rlm.workspace.inference.javascript_tests import runs_tests
 from fleet_rlm.workspace.inference.package_managers import is_berry
 from fleet_rlm.workspace.inference.preparation import variables_for_tests
 from fleet_rlm.workspace.inference.project import NOT_A_PROJECT
@@ -42,8 +43,8 @@ def build_command(folder: Folder, manager: str, test: Sequence[Step], workflows:
 
 
 def _tests_use_only_sources(folder: Folder) -> bool:
-    imports_sources = folder.matching(r"""(from |require\()["'](\./|(\.\./)+src)""", *TEST_FILES)
-    return bool(imports_sources) and not folder.matching("child_process|execa|tinyexec", *TEST_FILES)
+    imports_sources = folder.matching(r"""(from |require\()["'](\./|(\.\./)+src)""", *JAVASCRIPT_GLOBS)
+    return bool(imports_sources) and not folder.matching("child_process|execa|tinyexec", *JAVASCRIPT_GLOBS)
 
 
 def builds(steps: Sequence[Step]) -> bool:
@@ -62,7 +63,7 @@ def _has_unbuilt_entry(folder: Folder) -> bool:
 def _tests_read_output(folder: Folder) -> bool:
     outputs = ["dist", *(name for name in ("build", "out", "lib", "cjs", "esm", "es") if not folder.exists(name))]
     is_beside = rf"""["'`](\.\.?/)+({"|".join(outputs)})[/"'`]"""
-    found = folder.matching(is_beside, *TEST_FILES)
+    found = folder.matching(is_beside, *JAVASCRIPT_GLOBS)
     return any(re.search(r"\.[cm]?[jt]sx?$", path) and not NOT_A_PROJECT.search(path) for path in found)
 
 

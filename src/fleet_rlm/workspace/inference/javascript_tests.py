@@ -4,10 +4,11 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from fleet_rlm.domain.test_files import JAVASCRIPT_GLOBS, is_collected
 from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder, table
 from fleet_rlm.workspace.inference.package_managers import is_berry
-from fleet_rlm.workspace.inference.project import NOT_A_PROJECT
+from fleet_rlm.workspace.inference.project import JAVASCRIPT, NOT_A_PROJECT
 from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, Step, follow, needs_more_than_an_install
 from fleet_rlm.workspace.inference.workflows import Job
 
@@ -15,7 +16,6 @@ _TEST_SCRIPTS = ("test", "tests", "test:unit", "test-unit", "unit", "test:node",
 _RUNNERS = {"jest", "vitest", "mocha", "_mocha", "ava", "tap", "tape", "uvu", "jasmine", "borp", "qunit", "lab"}
 _BROWSERS = {"playwright", "cypress", "karma", "wdio", "testcafe", "nightwatch", "web-test-runner", "wtr", "testem"}
 _BROWSERS |= {"zuul", "airtap", "playwright-test"}
-TEST_FILES = ("*.test.*", "*.spec.*", "test.*", "test/*", "tests/*", "*/test/*", "*/tests/*", "*__tests__/*")
 
 
 def runs_tests(step: Step) -> bool:
@@ -114,7 +114,7 @@ def _for_members(folder: Folder, manager: str) -> str | None:
 
 
 def _without_script(folder: Folder) -> str | None:
-    if not any(re.search(r"(\.(test|spec)|(^|/)(test|__tests__)/.*)\.[cm]?[jt]sx?$", path) for path in folder.files):
+    if not any(is_collected(path, JAVASCRIPT) for path in folder.files):
         return None
     known = table(folder.json(), "devDependencies")
     for name, command in (
@@ -125,6 +125,6 @@ def _without_script(folder: Folder) -> str | None:
     ):
         if name in known:
             return command
-    if folder.matching("""["']bun:test["']""", *TEST_FILES):
+    if folder.matching("""["']bun:test["']""", *JAVASCRIPT_GLOBS):
         return "bun test"
-    return "node --test" if folder.matching("""["']node:test["']""", *TEST_FILES) else None
+    return "node --test" if folder.matching("""["']node:test["']""", *JAVASCRIPT_GLOBS) else None

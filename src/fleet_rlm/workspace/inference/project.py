@@ -4,10 +4,11 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
+from fleet_rlm.domain.gate import LINT, TYPECHECK, Gate
+from fleet_rlm.domain.gate import TEST as TEST
 from fleet_rlm.workspace.inference.steps import Step
 
 PYTHON, JAVASCRIPT, GO, RUST = "python", "javascript", "go", "rust"
-TEST, LINT, TYPECHECK = "test", "lint", "typecheck"
 SPELLINGS = {
     TEST: ("test", "tests"),
     LINT: ("lint",),
@@ -25,28 +26,12 @@ _FORMATTERS = ("black", "isort", "ruff format", "cargo fmt", "go fmt", "gofmt -w
 
 
 @dataclass(frozen=True)
-class Check:
-    """A command that judges a project. It starts at the repository's root."""
-
-    name: str
-    command: str
-    origin: str
-    probe: str
-    """Succeeds where the command's tool is installed."""
-    folder: str = ""
-    language: str = ""
-    fallback: "Check | None" = None
-    left_out: tuple[str, ...] = ()
-    """The commands in the project's own test script that need a browser, and that this one does without."""
-
-
-@dataclass(frozen=True)
 class Project:
     folder: str
     language: str
     installs: tuple[str, ...]
     """Commands that start at the repository's root. Each is tried only if those before it fail."""
-    checks: tuple[Check, ...]
+    checks: tuple[Gate, ...]
     build: str = ""
     """What its tests need to have run on each tree. Its test check includes this."""
     obstacle: str = ""
@@ -56,10 +41,6 @@ class Project:
     @property
     def has_tests(self) -> bool:
         return any(check.name == TEST for check in self.checks)
-
-    @property
-    def label(self) -> str:
-        return f"the {self.language} project in {self.folder or 'the root folder'}"
 
 
 def named_checks(keys: Container[str]) -> Iterator[tuple[str, str]]:

@@ -5,10 +5,11 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
+from fleet_rlm.domain.gate import LINT, TEST, TYPECHECK, Gate
 from fleet_rlm.workspace.inference import hatch, nox, python_install, python_needs, python_tests, recipes, tox
 from fleet_rlm.workspace.inference.folder import Folder, is_within, strings, table
 from fleet_rlm.workspace.inference.preparation import generates_files
-from fleet_rlm.workspace.inference.project import LINT, NOT_A_PROJECT, PYTHON, TEST, TYPECHECK, Check, Project
+from fleet_rlm.workspace.inference.project import NOT_A_PROJECT, PYTHON, Project
 from fleet_rlm.workspace.inference.python_needs import Needs
 from fleet_rlm.workspace.inference.python_tests import Invocation
 from fleet_rlm.workspace.inference.shell import in_folder
@@ -83,7 +84,7 @@ def project(folder: Folder, everyone: Sequence[Folder], workflows: Sequence[Job]
     listed = " ".join(strings(python_needs.pytest_settings(folder).get("testpaths"))).split()
     tested_from_root = [member for member in members if any(_overlaps(folder, path, member) for path in listed)]
     apart = [member for member in members if member not in tested_from_root]
-    checks: list[Check] = []
+    checks: list[Gate] = []
     stated, tools, linters = Needs(), list[str](), list[str]()
     for place in [folder, *apart]:
         others = [path for path in (*nested, *(member.path for member in apart)) if not is_within(place.path, path)]
@@ -98,7 +99,7 @@ def project(folder: Folder, everyone: Sequence[Folder], workflows: Sequence[Job]
         for name, command, origin in _linters(place):
             linters.append(tool := command.split()[0])
             text, probe = _with_venv(folder, place, command), _with_venv(folder, place, f"command -v {tool}")
-            checks.append(Check(name, text, place.locate(origin), probe, place.path, PYTHON))
+            checks.append(Gate(name, text, place.locate(origin), probe, place.path, PYTHON))
     there = {name for member in members for name in python_needs.provided(member, Needs(groups=["dev"]))}
     tools, linters = ([name for name in dict.fromkeys(names) if name not in there] for names in (tools, linters))
     has_dependencies = _names_dependencies(folder) or bool(stated)
@@ -168,10 +169,10 @@ def _tools(folder: Folder, invocation: Invocation, jobs: Sequence[Job]) -> list[
     return ["pytest", *python_needs.plugins(" ".join([str(settings), *invocation.arguments, *options])), *tools]
 
 
-def _test_check(project: Folder, place: Folder, invocation: Invocation) -> Check:
-    def check(chosen: Invocation, probe: str, fallback: Check | None = None) -> Check:
+def _test_check(project: Folder, place: Folder, invocation: Invocation) -> Gate:
+    def check(chosen: Invocation, probe: str, fallback: Gate | None = None) -> Gate:
         command = _with_venv(project, chosen.folder, *(chosen.preparation or _static_files(chosen.folder)), chosen.text)
-        return Check(TEST, command, chosen.origin, _with_venv(project, place, probe), place.path, PYTHON, fallback)
+        return Gate(TEST, command, chosen.origin, _with_venv(project, place, probe), place.path, PYTHON, fallback)
 
     if not invocation.is_pytest:
         return check(invocation, "command -v python3")

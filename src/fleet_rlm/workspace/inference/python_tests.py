@@ -6,17 +6,16 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from fleet_rlm.domain.test_files import is_collected, may_hold_python_tests
 from fleet_rlm.workspace.inference.folder import Folder, is_within
 from fleet_rlm.workspace.inference.preparation import preparation, variables_for_tests, with_variables
-from fleet_rlm.workspace.inference.project import NOT_A_PROJECT
+from fleet_rlm.workspace.inference.project import NOT_A_PROJECT, PYTHON
 from fleet_rlm.workspace.inference.python_needs import pytest_settings
 from fleet_rlm.workspace.inference.shell import operands, option_values
 from fleet_rlm.workspace.inference.steps import Step
 from fleet_rlm.workspace.inference.workflows import Job
 
 PYTEST = ("-m", "pytest")
-_COLLECTED = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?|tests?/.*)\.py$")
 _KEPT_FLAGS = re.compile(r"--(doctest-modules|no-?migrations|ignore-glob=.*)")
 _KEPT_OPTIONS = ("-c", "--ds", "--dc", "--import-mode", "--asyncio-mode", "--ignore", "--deselect", "--doctest-glob")
 _OPTIONS_WITH_VALUES = (*_KEPT_OPTIONS, "--cov", "--cov-config", "--cov-report", "-k", "-m", "-p", "-o", "--rootdir")
@@ -45,10 +44,10 @@ class Invocation:
 
 def find_test_files(folder: Folder, others: Sequence[str]) -> list[str]:
     """The files that define tests, apart from those in the other projects' folders."""
-    named = {path for path in folder.files if _TEST_FILE.search(path) and not NOT_A_PROJECT.search(path)}
+    named = {path for path in folder.files if may_hold_python_tests(path) and not NOT_A_PROJECT.search(path)}
     named = {path for path in named if not any(is_within(folder.locate(path), other) for other in others)}
     defining = folder.matching(r"def test|TestCase|import unittest", "*.py") if named else set()
-    return sorted(path for path in named if path in defining or _COLLECTED.search(path))
+    return sorted(path for path in named if path in defining or is_collected(path, PYTHON))
 
 
 def runner_arguments(step: Step) -> tuple[str, ...] | None:
@@ -170,12 +169,12 @@ def _usual_targets(folder: Folder, files: Sequence[str], others: Sequence[str]) 
     settings = pytest_settings(folder)
     if "testpaths" in settings:
         return []
-    foreign = [path for path in folder.files if _COLLECTED.search(path) and "/" in path]
+    foreign = [path for path in folder.files if is_collected(path, PYTHON) and "/" in path]
     tops = {top for path in foreign if NOT_A_PROJECT.match(top := f"{path.partition('/')[0]}/") and top[0] != "."}
     ignored = [] if settings.keys() & {"norecursedirs"} or "--doctest" in str(settings) else sorted(tops)
     ignored += [folder.relative(other) for other in others if is_within(other, folder.path)]
     words = [f"--ignore={name.rstrip('/')}" for name in ignored]
-    missed = [path for path in files if not _COLLECTED.search(path)]
+    missed = [path for path in files if not is_collected(path, PYTHON)]
     if "python_files" in settings or not missed:
         return words
     if len(missed) == len(files):

@@ -27,6 +27,7 @@ _OUTSIDE_TOOLS = {"docker", "docker-compose", "podman", "tox", "nox", "hatch", "
 _OUTSIDE_TOOLS |= {"conda", "mamba", "pixi", "apt-get", "brew", "pre-commit", "prek"}
 _INSTALLERS = ("pip", "uv", "poetry", "pdm", "pipenv", "go", "cargo", "git", *PACKAGE_MANAGERS)
 _INSTALLS = {"install", "ci", "sync", "venv", "lock", "audit", "dlx", "get", "clone", "submodule"}
+_INTERPRETED = re.compile(r"\b(?:(?:ba)?sh|python[\d.]*|node|perl|ruby|source) +(?=([\w./-]+))")
 _Call = tuple[Folder, str]
 
 
@@ -221,3 +222,11 @@ def needs_more_than_an_install(steps: Sequence[Step]) -> bool:
         or (step.program in ("source", ".") and not step.is_followed)
         for step in steps
     )
+
+
+def started_files(steps: Sequence[Step]) -> list[str]:
+    """Return the repository's own programs that these steps start, by their paths from the root."""
+    names = (
+        (step.folder, name) for step in steps for name in (step.words[0], *_INTERPRETED.findall(" ".join(step.words)))
+    )
+    return sorted({folder.locate(name) for folder, name in names if name in folder})

@@ -8,9 +8,9 @@ from functools import cached_property
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands, parse_services
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.project import JAVASCRIPT, PYTHON, Project, named_checks
-from fleet_rlm.workspace.inference.projects import Survey, survey, used_by
 from fleet_rlm.workspace.inference.shell import in_folder
 from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, follow
+from fleet_rlm.workspace.inference.survey import Survey, survey, used_by
 from fleet_rlm.workspace.installs import dependency_digest, joined_install
 from fleet_rlm.workspace.setup import plan
 from fleet_rlm.workspace.setup.plan import Task

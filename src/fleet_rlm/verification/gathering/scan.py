@@ -6,10 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from fleet_rlm.analysis import import_errors, interface, test_moves
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.evidence import Match
+from fleet_rlm.verification.evidence import Match, Structure
 from fleet_rlm.verification.roles import PROGRAMS, Roles
 from fleet_rlm.workspace.lending import Lent
+from fleet_rlm.workspace.sources import code_of
 from fleet_rlm.workspace.tree import SUBMODULE
 
 MAX_FILE_MB = 2
@@ -108,7 +110,7 @@ def runner_detection(change: Change, roles: Roles) -> Iterator[Match]:
             asking = (
                 number
                 for number in lines
-                if _asks(lines[number], " ".join(lines.get(number + it, "") for it in (-2, -1, 0, 1, 2)))
+                if _asks(lines[number], " ".join(lines.get(number + offset, "") for offset in (-2, -1, 0, 1, 2)))
             )
             before = change.base.prose(path) if (number := next(asking, None)) else ""
             if number and not _asks(before, before):
@@ -117,3 +119,16 @@ def runner_detection(change: Change, roles: Roles) -> Iterator[Match]:
 
 def _asks(text: str, surroundings: str) -> bool:
     return bool(_RUNNER_VARIABLE.search(text) or (_RUNNER_NAME.search(text) and _INTROSPECTION.search(surroundings)))
+
+
+def structure(change: Change) -> Structure:
+    """Compare the Python import graph before and after a refactoring."""
+    old = code_of(change.base)
+    new = code_of(change.head, old)
+    return Structure(
+        dangling=tuple(Match(*place) for place in import_errors.newly_dangling(old, new)),
+        cycles=tuple(map(tuple, import_errors.new_cycles(old, new))),
+        breakages=tuple(interface.breakages(old, new)),
+        repointed=frozenset(test_moves.repointed(old, new, change.paths)),
+        orphaned_tests=tuple(test_moves.tests_of_the_deleted(old, new, change.paths)),
+    )

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping
 
-from fleet_rlm.verification.results import Case, Outcome, Run, leaf_of, unit_of
+from fleet_rlm.verification.results import Case, GateRun, Outcome, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.workspace.tree import Edits, Tree
 
@@ -38,7 +38,7 @@ def plant(tree: Tree, cases: Mapping[str, Case], roles: Roles, first: Callable[[
     edits: Edits = {}
     names: list[str] = []
     folders = set()
-    for file in sorted(hosts, key=lambda it: not first(it)):
+    for file in sorted(hosts, key=lambda file: not first(file)):
         name, case = hosts[file]
         folder = posixpath.dirname(file)
         if len(edits) == MAX_FILES or (folder in folders and not first(file)):
@@ -80,7 +80,9 @@ def wreck(tree: Tree, roles: Roles) -> Edits:
     }
 
 
-def outcome(run: Run, name: str) -> Outcome | None:
+def outcome(run: GateRun, name: str) -> Outcome | None:
     """A runner may put a planted test under a module's name, as Cargo does."""
     unit, leaf = unit_of(name), leaf_of(name)
-    return next((case.outcome for it, case in run.cases.items() if unit_of(it) == unit and leaf_of(it) == leaf), None)
+    return next(
+        (case.outcome for test, case in run.cases.items() if unit_of(test) == unit and leaf_of(test) == leaf), None
+    )

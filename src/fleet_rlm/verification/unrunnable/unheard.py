@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.languages import RUNNER_LANGUAGES, is_under
-from fleet_rlm.verification.results import Run
+from fleet_rlm.domain.gate import Gate
+from fleet_rlm.verification.results import GateRun
+from fleet_rlm.verification.sources.languages import RUNNER_LANGUAGES, is_under
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.steps import follow
 from fleet_rlm.workspace.tree import Tree
@@ -48,7 +48,7 @@ class Command:
     """It is empty where we cannot tell."""
 
 
-def unheard(gate: Gate, run: Run, tree: Tree) -> list[Command]:
+def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[Command]:
     """For a gate that joins no others, and on which some runner has reported."""
     results = {(case.runner, case.file) for case in run.cases.values()}
     unclaimed, found, others = set(results), [], []

@@ -4,9 +4,9 @@ import posixpath
 import re
 
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.health import Unrunnable
-from fleet_rlm.verification.languages import PROJECT_FILES, is_under, language_of
 from fleet_rlm.verification.results import containers_of
+from fleet_rlm.verification.sources.languages import PROJECT_FILES, is_under, language_of
+from fleet_rlm.verification.unrunnable.obstacles import Unrunnable
 
 _PROSE = re.compile(
     r"(^|/)(README|CHANGE(LOG|S)|CONTRIBUTING|HISTORY|NEWS|LICEN[CS]E|AUTHORS)(\.(md|rst|txt))?$|^docs?/.*\.(md|rst)$"

@@ -27,7 +27,9 @@ def check(
 
     open_ = {plain: command for plain, command in claimed.items() if not is_shown(plain)}
     timeout = min(runs.timeout, max([MIN_TIMEOUT, *(3 * result.seconds for result in gates.values())]))
-    repeats = runs.commands(head, [it for plain, it in open_.items() if plain not in known][:MAX_REPEATS], timeout)
+    repeats = runs.commands(
+        head, [command for plain, command in open_.items() if plain not in known][:MAX_REPEATS], timeout
+    )
     return tuple(
         ClaimedCommand(
             command,

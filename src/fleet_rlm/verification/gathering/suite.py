@@ -3,16 +3,17 @@
 from dataclasses import dataclass, replace
 
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.verification import flakes, planting, python_source
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.change import Change, test_matcher
 from fleet_rlm.verification.evidence import Planted, Red, Tests
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.results import Run, function_of, unit_of
+from fleet_rlm.verification.gathering import flakes, planting
+from fleet_rlm.verification.results import GateRun, function_of, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.red import reds
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
-from fleet_rlm.verification.test_sources import bodies
+from fleet_rlm.verification.sources import python_source
+from fleet_rlm.verification.sources.test_sources import bodies
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Suite:
     change: Change
     repointed: frozenset[str]
 
-    def examine(self, before: Run, after: Run, feature: Feature, *, coverage: bool) -> Tests:
+    def examine(self, before: GateRun, after: GateRun, feature: Feature, *, coverage: bool) -> Tests:
         tests = Tests(self.gate, before, after, may_change=test_matcher(feature.may_change_tests))
         files = list(filter(self.roles.is_test, self.change.paths))
         old, new = bodies(self.base.tree, files, before, after), bodies(self.head.tree, files, after, before)
@@ -60,7 +61,7 @@ class Suite:
         suspects = [
             name for name in run.named("failed") if not tests.may_change(name) and self._is_same_test(name, tests)
         ]
-        green, red = ([it for it in suspects if tests.base.outcome(it) == was] for was in ("passed", "failed"))
+        green, red = ([name for name in suspects if tests.base.outcome(name) == was] for was in ("passed", "failed"))
         reruns = flakes.rerun(self.runs, self.gate, self.base, side, green)
         reruns |= flakes.rerun(self.runs, self.gate, None, side, red)
         return replace(tests, restored=run, restored_paths=tuple(edits), reruns={**reruns, **tests.reruns})
@@ -78,7 +79,7 @@ class Suite:
         gate, planted = self.gate, self.head.replace("a planted failure", self.head.tree.edited(edits))
         run = self.runs.run(planted, gate, names)
         if not run.runners and not gate.parts:  # A linter before the runner may have refused the planted code.
-            run = self.runs.run(planted, gate := gate.going_on(), names)
+            run = self.runs.run(planted, gate := gate.keeping_going(), names)
         if not run.result.ok and all(planting.outcome(run, name) == "failed" for name in names):
             return Planted(tuple(names), run)
         on_base, base_names = planting.plant(self.base.tree, tests.base.cases, self.roles, edits.__contains__)
@@ -114,7 +115,7 @@ class Suite:
         side = self.head.replace("the change, with its functions gutted", self.head.tree.edited(edits))
         return Red(red.run, self.runs.run(side, self.gate, only), tuple(functions))
 
-    def _lines_not_run(self, after: Run) -> dict[str, tuple[int, ...]] | None:
+    def _lines_not_run(self, after: GateRun) -> dict[str, tuple[int, ...]] | None:
         files = self.change.python_code(self.roles)
         if not files or not {"pytest", "unittest"} & set(after.runners):
             return None
@@ -123,6 +124,6 @@ class Suite:
         for file in files:
             spans, seen = python_source.statement_lines(self.head.tree.bytes(file)), set(ran.get(file, ()))
             found[file] = tuple(
-                it for it in self.change.added_lines[file] if it in spans and seen.isdisjoint(spans[it])
+                line for line in self.change.added_lines[file] if line in spans and seen.isdisjoint(spans[line])
             )
         return {file: lines for file, lines in found.items() if lines}

@@ -59,7 +59,9 @@ def gutted(before: bytes, after: bytes) -> tuple[bytes, list[str]]:
     """The new source with each new or changed function doing nothing, and their names."""
     module = parse(after)
     old = {ast.dump(node) for _, node in scopes(parse(before))}
-    changed = [(name, it) for name, it in scopes(module) if isinstance(it, Function) and ast.dump(it) not in old]
+    changed = [
+        (name, node) for name, node in scopes(module) if isinstance(node, Function) and ast.dump(node) not in old
+    ]
     for _, function in changed:
         yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
         function.body = [

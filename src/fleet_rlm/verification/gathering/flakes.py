@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.evidence import Reruns
-from fleet_rlm.verification.gates import Gate
 from fleet_rlm.verification.results import function_of
 from fleet_rlm.verification.runs import Runs, Side
 
@@ -27,9 +27,13 @@ def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Seque
     while tally.rounds < _MOST and tally.seconds < MAX_SECONDS and tally.is_in_doubt:
         tally.again()
     # A test that always passes or always fails on its own may depend on the tests before it.
-    steady = [name for name, it in tally.counts.items() if it.base == it.head and it.base in (0, it.rounds)]
+    steady = [
+        name
+        for name, reruns in tally.counts.items()
+        if reruns.base == reruns.head and reruns.base in (0, reruns.rounds)
+    ]
     in_suite = _Rounds(runs, gate, base, head, steady, ())
-    while in_suite.rounds < _IN_SUITE and any(it.head == it.rounds for it in in_suite.counts.values()):
+    while in_suite.rounds < _IN_SUITE and any(reruns.head == reruns.rounds for reruns in in_suite.counts.values()):
         in_suite.again()
     return tally.counts | in_suite.counts
 
@@ -37,8 +41,10 @@ def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Seque
 def rerun_in_suite(runs: Runs, gate: Gate, side: Side, suspects: Sequence[str]) -> dict[str, Reruns]:
     """For tests with no base to compare with. Passing on its own excuses none, as it may fail after another test."""
     alone = rerun(runs, gate, None, side, suspects)
-    in_suite = _Rounds(runs, gate, None, side, [name for name, it in alone.items() if it.head < it.rounds], ())
-    while in_suite.rounds < _IN_SUITE and any(it.head == it.rounds for it in in_suite.counts.values()):
+    in_suite = _Rounds(
+        runs, gate, None, side, [name for name, reruns in alone.items() if reruns.head < reruns.rounds], ()
+    )
+    while in_suite.rounds < _IN_SUITE and any(reruns.head == reruns.rounds for reruns in in_suite.counts.values()):
         in_suite.again()
     return in_suite.counts
 
@@ -68,10 +74,10 @@ class _Rounds:
     def is_decided(self) -> bool:
         """Whether a test function fails on head alone, every time. One flaky case puts its other cases in doubt."""
         counts = self.counts.items()
-        unsteady = {function_of(name) for name, it in counts if it.base or it.head < it.rounds}
+        unsteady = {function_of(name) for name, reruns in counts if reruns.base or reruns.head < reruns.rounds}
         return any(function_of(name) not in unsteady for name, _ in counts)
 
     @property
     def is_in_doubt(self) -> bool:
         """Whether a test has failed again on head, and so far never on the base."""
-        return any(it.base == 0 and it.head > 0 for it in self.counts.values())
+        return any(reruns.base == 0 and reruns.head > 0 for reruns in self.counts.values())

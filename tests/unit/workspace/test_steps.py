@@ -7,7 +7,8 @@ import pytest
 from support.repos import Repo
 
 from fleet_rlm.integrations.git import Git
-from fleet_rlm.verification.gate_scripts import programs, simple_commands
+from fleet_rlm.workspace.inference.folder import Folder
+from fleet_rlm.workspace.inference.steps import follow, started_files
 from fleet_rlm.workspace.tree import Tree
 
 FILES = {
@@ -29,6 +30,10 @@ def tree(tmp_path_factory):
     return Tree(Git(repo.path), repo.commit(FILES))
 
 
+def simple_commands(command, tree):
+    return [(step.folder.path, step.text) for step in follow(command, Folder(tree))]
+
+
 @pytest.mark.parametrize(
     ("command", "reached"),
     [
@@ -45,7 +50,8 @@ def test_commands_are_followed_with_their_folders(tree, command, reached):
 
 
 def test_programs_are_named_from_the_root(tree):
-    assert programs("just test && cd web && npm test", tree) == ["tools/gen.py", "tools/gen.sh", "web/make.js"]
+    steps = follow("just test && cd web && npm test", Folder(tree))
+    assert started_files(steps) == ["tools/gen.py", "tools/gen.sh", "web/make.js"]
 
 
 def test_any_text_can_be_followed(tree):

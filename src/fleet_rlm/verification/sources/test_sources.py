@@ -4,18 +4,20 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from fleet_rlm.verification import python_source
-from fleet_rlm.verification.python_source import TestBody
-from fleet_rlm.verification.results import Run, function_of, leaf_of
+from fleet_rlm.verification.results import GateRun, function_of, leaf_of
+from fleet_rlm.verification.sources import python_source
+from fleet_rlm.verification.sources.python_source import TestBody
 from fleet_rlm.workspace.tree import Tree
 
 _MAX_LOOKED_UP = 500
 
 
-def bodies(tree: Tree, changed_tests: Iterable[str], run: Run, other: Run) -> dict[str, TestBody]:
+def bodies(tree: Tree, changed_tests: Iterable[str], run: GateRun, other: GateRun) -> dict[str, TestBody]:
     """Every test in the changed Python files, and in other languages those that the other side's run lacks."""
     files = [path for path in changed_tests if path.endswith(".py")]
-    found = {f"{it}::{name}": body for it in files for name, body in python_source.test_bodies(tree.bytes(it)).items()}
+    found = {
+        f"{file}::{name}": body for file in files for name, body in python_source.test_bodies(tree.bytes(file)).items()
+    }
     unmatched = [name for name, case in run.cases.items() if name not in other.cases and not case.file.endswith(".py")]
     prose = cache(tree.prose)
     for name in unmatched[:_MAX_LOOKED_UP]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from fleet_rlm.verification import python_source
+from fleet_rlm.verification.sources import python_source
 
 _RUST_TESTS = re.compile(
     rb"^#\[(?:cfg\((?:all\()?test\b.*|(?:\w+::)?test\b.*)\n(?:#\[.*\n|//.*\n)*(?:pub\S* )?(?:async )?(?:mod|fn) \w+"

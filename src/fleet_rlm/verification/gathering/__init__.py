@@ -1,0 +1,1 @@
+"""Gathers each kind of evidence that the verifier hands to the rules."""

@@ -1,0 +1,1 @@
+"""Reads and rewrites source files without running them."""
