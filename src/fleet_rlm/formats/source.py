@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -17,12 +17,11 @@ from fleet_rlm.domain.text import encodable
 
 MAX_BYTES = 32 * 2**20
 MAX_YAML_CHARACTERS = 2_000_000
+MAX_JSON5_CHARACTERS = 1_000_000
+"""json5 reads about 100,000 characters a second."""
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 _MAX_SEARCHED = 300_000
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_COMMENT = re.compile(rf"({_STRING}|/\*(?:[^*]++|\*(?!/))*+\Z)|//.*+|/\*(?s:.*?)\*/")
-_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _CUT = re.compile(r" (#[^\s#].{0,40})")
 _DATA = re.compile(
     r"(?:\s++|#.*+|---)*+(?:\{|\[\s*+[{\]]|- ++(?:id|description) *:|(?:features|commands|services|handoff) *:)"
@@ -59,8 +58,10 @@ def _warn_once(warning: str) -> None:
     logging.getLogger(__name__).warning(warning)
 
 
-def parse_json(text: str, name: str) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def parse_json(text: str, name: str, *, allow_comments: bool = False) -> Any:
+    """Parses JSON, in which no key may appear twice. `allow_comments` also allows trailing commas."""
+
+    def unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if found.setdefault(key, value) is not value:
@@ -70,7 +71,12 @@ def parse_json(text: str, name: str) -> Any:
     try:
         value = json.loads(text, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        raise FleetError(f"{name}, line {error.lineno}: {error.msg}. Correct the JSON there.") from None
+        if not (allow_comments and text.startswith(("/", ",", "]", "}"), error.pos)):
+            raise FleetError(f"{name}, line {error.lineno}: {error.msg}. Correct the JSON there.") from None
+        if len(text) > MAX_JSON5_CHARACTERS:
+            limit = f"A file of over {MAX_JSON5_CHARACTERS:,} characters can have no comments or trailing commas"
+            raise FleetError(f"{name}, line {error.lineno}: {error.msg}. {limit}. Correct the JSON there.") from None
+        value = _parse_json5(text, name, unique)
     except RecursionError:
         raise _too_deep(name) from None
     except ValueError:
@@ -79,12 +85,32 @@ def parse_json(text: str, name: str) -> Any:
     return encodable(value)
 
 
+def _parse_json5(text: str, name: str, make_object: Callable[[Iterable[tuple[str, Any]]], Any]) -> Any:
+    import json5  # Few files need it.
+
+    # JSON5 would drop the backslash of "\d+" in silence. An escape that it forbids makes that an error, as in JSON.
+    guarded = re.sub(r"\\(.)", lambda escape: escape[0] if escape[1] in "\"'\\/bfnrtu" else r"\1", text)
+    try:
+        value, error, position = json5.parse(guarded, object_pairs_hook=make_object)
+    except RecursionError:
+        raise FleetError(f"{name} is nested too deeply for JSON with comments. Flatten it.") from None
+    if error:
+        line, found = text.count("\n", 0, position) + 1, text[position : position + 1]
+        unexpected = f"Unexpected {found!r}" if found else "Unexpected end"
+        cause = "Invalid \\escape" if text.endswith("\\", 0, position) else unexpected
+        raise FleetError(f"{name}, line {line}: {cause}. Correct the JSON there.")
+    return json.loads(json.dumps(value))  # This joins the two halves of an escaped emoji, which json5 leaves apart.
+
+
 def _tags(kinds: str) -> list[str]:
     return [f"tag:yaml.org,2002:{kind}" for kind in kinds.split()]
 
 
 class _Loader(yaml.SafeLoader):
-    """Keeps scalars as they were typed: `test: true` is a command and `id: 1.10` is not 1.1."""
+    """Keeps scalars as they were typed: `test: true` is a command and `id: 1.10` is not 1.1.
+
+    It also refuses deep nesting and repeated keys. These two methods are all that we override of PyYAML's insides.
+    """
 
     yaml_constructors = (
         yaml.SafeLoader.yaml_constructors
@@ -129,7 +155,7 @@ def parse_yaml(text: str, name: str) -> Any:
 
 
 def cut_values(text: str, name: str) -> Iterator[str]:
-    """Warnings for YAML such as `description: Fix #12`, whose end is a comment."""
+    """Yields a warning for each line of YAML such as `description: Fix #12`, whose end is a comment."""
     if len(text) > _MAX_SEARCHED or not re.search(r"\S +#[^\s#]", text):
         return
     with suppress(yaml.YAMLError, RecursionError, ValueError, OverflowError):
@@ -140,9 +166,11 @@ def cut_values(text: str, name: str) -> Iterator[str]:
 
 
 def place(text: str, name: str, *path: str | int) -> str:
-    """The file and the line of a value in JSON or YAML, or of a repeated key. Large files go without the line."""
-    try:
-        node = yaml.compose(text.replace("\t", " "), _Loader) if len(text) <= _MAX_SEARCHED else None
+    """Names the file and the line of a value, or of a repeated key, in JSON or YAML. A large file gets no line."""
+    if len(text) > _MAX_SEARCHED:
+        return name
+    try:  # JSON is YAML too, once its tabs are spaces and its comments start with #.
+        node = yaml.compose(re.sub(r"(?<![^\s,])//", " #", text.replace("\t", " ")), _Loader)
     except yaml.MarkedYAMLError as error:
         repeated = error.problem_mark if (error.problem or "").endswith("twice") else None
         return f"{name}, line {repeated.line + 1}" if repeated else name
@@ -162,16 +190,16 @@ def place(text: str, name: str, *path: str | int) -> str:
 
 
 def parse_data(text: str, name: str) -> Any:
-    """JSON or YAML, by the name and else by the first character."""
+    """Parses JSON or YAML, as the file's name says, or else its first character."""
     suffix = Path(name).suffix.lower()
     if not text.strip():
         raise FleetError(f"{name} is empty. Check that it was saved.")
     is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip().startswith(("{", "[")))
-    return parse_json(_strict_json(_unfenced(text)), name) if is_json else parse_yaml(tidy_yaml(text), name)
+    return parse_json(_unfenced(text), name, allow_comments=True) if is_json else parse_yaml(tidy_yaml(text), name)
 
 
 def tidy_yaml(text: str) -> str:
-    """The same lines, without what pasting and editors add: a fence, no-break spaces, and tabs for indentation."""
+    """Removes what pasting and editors add: a fence, no-break spaces, and tabs for indentation. No line moves."""
     text = re.sub(r"(?m)^[ \xa0]++", lambda indent: " " * len(indent[0]), _unfenced(text))
     text = re.sub(r"(?m)^([ \t]*+(?:-|(?:- )?[\w.-]++:))\xa0", r"\1 ", text)
     if re.search(r"(?m)^ ++[^\s#]", text):
@@ -184,14 +212,8 @@ def _unfenced(text: str) -> str:
     return opener[1] + rest[opener.end() : -3] if opener and rest.endswith("\n```") else text
 
 
-def _strict_json(text: str) -> str:
-    """The same lines, without comments and trailing commas."""
-    text = _COMMENT.sub(lambda it: it[1] or " " + "\n" * it[0].count("\n"), text)
-    return _LAST_COMMA.sub(lambda it: it[1] or " ", text)
-
-
 def is_data(text: str, name: str) -> bool:
-    """JSON or YAML, as opposed to prose."""
+    """Says whether a file is JSON or YAML, as opposed to prose."""
     suffix = Path(name).suffix.lower()
     return suffix in (".json", ".yaml", ".yml") or (suffix not in (".md", ".markdown") and bool(_DATA.match(text)))
 

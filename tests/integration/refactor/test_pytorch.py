@@ -1,13 +1,18 @@
 """Both phases on a small PyTorch project. It needs the `torch` extra. The replies are model-written."""
 
 import importlib.util
+import json
 import shutil
 import subprocess
+import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 from support.model import bash, submit
 from support.repos import Repo
+
+from fleet_rlm import refactor
 
 pytestmark = [pytest.mark.pytorch, pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")]
 FILES = {
@@ -18,6 +23,15 @@ FILES = {
     "fit.py": "import sys, torch\nfrom data import batch\nfrom net import Net\ntorch.manual_seed(0)\nnet = Net()\nsgd = torch.optim.SGD(net.parameters(), lr=0.2)\nfor step in range(int(sys.argv[1])):\n    x, y = batch(step + 1, 64)\n    sgd.zero_grad()\n    torch.nn.functional.cross_entropy(net(x), y).backward()\n    sgd.step()\ntorch.save(net.state_dict(), 'net.pt')\n",
     "ablation.py": "import net\n",
 }
+
+
+def test_the_probe_still_sees_operations_through_the_private_dispatch_mode_of_torch(tmp_path):
+    env = {"PYTHONPATH": str(Path(refactor.__file__).with_name("probe")), "FLEET_REFACTOR_PROBE": "forwards"}
+    program = "import torch; torch.nn.Linear(2, 3).eval()(torch.ones(1, 2))"
+    subprocess.run([sys.executable, "-c", program], env=env | {"FLEET_REFACTOR_REPORT": str(tmp_path)}, check=True)
+    call = json.loads((tmp_path / "forwards").read_text())
+    assert call["graph"][-1].startswith("aten.") and call["graph"][-1].endswith("[(1, 3)]")
+    assert call["parameters"] == ["weight (3, 2)", "bias (3,)"]
 
 
 def test_both_phases_keep_what_is_harmless_and_revert_what_is_not(cli, model, tmp_path):
