@@ -1,19 +1,21 @@
-"""A patch from git as files of numbered, highlighted rows."""
+"""Turns a patch from git into files of numbered, highlighted rows. The patch may be cut at any place."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from markupsafe import Markup
+from unidiff.constants import RE_HUNK_HEADER
+from unidiff.patch import PatchSet
 
 from fleet_rlm.web import markup
 
 MAX_ROWS, MAX_ROWS_OF_A_FILE, MAX_FILES, MAX_WIDTH = 4000, 1500, 300, 2000
-_HUNK = re.compile(r"@@ -(\d{1,9})\S* \+(\d{1,9})")
 _NAMED = re.compile(r"^(?:\+\+\+|---) (\"?)[ab]/(.*?)\t?$|^rename to (\"?)(.*)$", re.MULTILINE)
-_FATES = {"new file": "new", "deleted file": "deleted", "rename from": "renamed", "Binary files": "binary"}
+_NOTES = {"new file": "new", "deleted file": "deleted", "rename from": "renamed", "Binary files": "binary"}
+_KINDS = {"+": "added", "-": "removed", " ": "same", "\\": "hunk"}
 
 
 class Row(NamedTuple):
@@ -35,31 +37,32 @@ class File:
 
 @lru_cache(16)
 def files(patch: str) -> tuple[list[File], int]:
-    """And how many more there are."""
-    found, room, parts = [], MAX_ROWS, re.split(r"(?m)^diff --git ", patch)[1:]
+    """Return the files that fit on a page, and the number of those that do not."""
+    shown, rows_left, parts = [], MAX_ROWS, re.split(r"(?m)^diff --git ", patch)[1:]
     for part in parts[:MAX_FILES]:
-        head, *hunks = re.split(r"\n(?=@@ -)", part.removesuffix("\n"))
-        path, rows, lines = _path(head), list[Row](), [it for hunk in hunks for it in hunk.split("\n")]
-        most = min(room, MAX_ROWS_OF_A_FILE)
+        header, *hunks = re.split(r"\n(?=@@ -)", part.removesuffix("\n"))
+        path, rows, lines = _path(header), list[Row](), [line for hunk in hunks for line in hunk.split("\n")]
+        limit = min(rows_left, MAX_ROWS_OF_A_FILE)
         for hunk in hunks:
-            rows += _rows(hunk.split("\n")[: most - len(rows)], path) if len(rows) < most else ()
-        room -= len(rows)
-        notes = [word for start, word in _FATES.items() if f"\n{start}" in head]
-        notes += [f"mode {it}" for it in re.findall(r"\nnew mode (\d+)", head)]
-        added, removed = (sum(it.startswith(sign) for it in lines) for sign in "+-")
-        found.append(File(path, tuple(notes), added, removed, tuple(rows), len(lines) - len(rows)))
-    return found, len(parts) - len(found)
+            rows += _rows(hunk.split("\n")[: limit - len(rows)], path) if len(rows) < limit else ()
+        rows_left -= len(rows)
+        notes = [word for start, word in _NOTES.items() if f"\n{start}" in header]
+        notes += [f"mode {mode}" for mode in re.findall(r"\nnew mode (\d+)", header)]
+        added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+        shown.append(File(path, tuple(notes), added, removed, tuple(rows), len(lines) - len(rows)))
+    return shown, len(parts) - len(shown)
 
 
-def _path(head: str) -> str:
+def _path(header: str) -> str:
+    """Read a file's name. unidiff leaves git's quoting in it, and refuses a name that contains " b/"."""
     name: str
-    if named := _NAMED.findall(head):
-        quote, name = named[-1][0] + named[-1][2], named[-1][1] + named[-1][3]
-    else:  # The line has the same name twice.
-        both = head.partition("\n")[0]
+    if named := _NAMED.findall(header):
+        is_quoted, name = bool(named[-1][0] or named[-1][2]), named[-1][1] + named[-1][3]
+    else:  # The first line has the same name twice.
+        both = header.partition("\n")[0]
         half = both[len(both) // 2 + 1 :]
-        quote, name = '"' * half.startswith('"'), half.removeprefix('"')[2:]
-    if not quote:
+        is_quoted, name = half.startswith('"'), half.removeprefix('"')[2:]
+    if not is_quoted:
         return name
     try:
         return name.removesuffix('"').encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
@@ -67,14 +70,18 @@ def _path(head: str) -> str:
         return name
 
 
-def _rows(lines: list[str], path: str) -> Iterator[Row]:
-    head, *body = lines
-    old, new = map(int, start.groups()) if (start := _HUNK.match(head)) else (0, 0)
-    yield Row("hunk", None, None, markup.code(head))
-    texts = ("" if it.startswith("\\") else it[1:MAX_WIDTH] + " […]" * (len(it) > MAX_WIDTH) for it in body)
-    painted = markup.lines("\n".join(it.removesuffix("\r") for it in texts), path) if body else []
-    for line, text in zip(body, painted, strict=True):
-        kind = {"+": "added", "-": "removed", "\\": "hunk"}.get(line[:1], "same")
-        in_old, in_new = kind in ("same", "removed"), kind in ("same", "added")
-        yield Row(kind, old if in_old else None, new if in_new else None, markup.code(line) if kind == "hunk" else text)
-        old, new = old + in_old, new + in_new
+def _rows(lines: Sequence[str], path: str) -> Iterator[Row]:
+    """Parse one hunk. unidiff refuses one that is cut, so it gets a header with the sizes of what is left."""
+    header, body = lines[0], [line if line[:1] in _KINDS else f" {line}" for line in lines[1:]]
+    yield Row("hunk", None, None, markup.code(header))
+    old_start, new_start = match.group(1, 3) if (match := RE_HUNK_HEADER.match(header)) else (0, 0)
+    old_size, new_size = (sum(line[0] in (" ", sign) for line in body) for sign in "-+")
+    # A line of context is added, or unidiff would end the hunk before a last "No newline" marker.
+    sizes = f"@@ -{old_start},{old_size + 1} +{new_start},{new_size + 1} @@"
+    parsed = PatchSet(["--- a", "+++ b", sizes, *body, " "])[0][0][:-1]
+    code = ["" if line.line_type == "\\" else line.value.removesuffix("\r") for line in parsed]
+    code = [text if len(text) < MAX_WIDTH else f"{text[: MAX_WIDTH - 1]} […]" for text in code]
+    painted = markup.lines("\n".join(code), path) if parsed else []
+    for line, text in zip(parsed, painted, strict=True):
+        kind = _KINDS[line.line_type]
+        yield Row(kind, line.source_line_no, line.target_line_no, markup.code(str(line)) if kind == "hunk" else text)

@@ -11,6 +11,7 @@ from support.repos import Repo
 
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.overview import Stint
+from fleet_rlm.domain.text import clip
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.verification.claim_status import accounts
 from fleet_rlm.web import graph, markup, patches, timeline
@@ -102,7 +103,17 @@ def test_a_patch_is_read_as_git_writes_it_wherever_it_is_cut(tmp_path):
         ("same", 2, 2, "kept"),
         ("added", None, 3, "diff --git a b <U+202E>"),
     ]
-    assert all(len(patches.files(patch[:end])[0]) <= 4 for end in range(len(patch)))
+    for end in range(len(patch)):
+        assert len(patches.files(patch[:end])[0]) <= 4 and len(patches.files(clip(patch, end))[0]) <= 4
+
+
+def test_a_large_patch_is_counted_whole_and_shown_in_part():
+    added = f"diff --git a/f b/f\nold mode 100644\nnew mode 100755\n@@ -0,0 +1,9000 @@\n+{'x' * 3000}\n" + "+y\n" * 1999
+    files, more = patches.files(added * (patches.MAX_FILES + 2))
+    assert more == 2 and [len(file.rows) for file in files[:4]] == [1500, 1500, 1000, 0]
+    first = files[0]
+    assert (first.notes, first.added, first.left_out, first.rows[-1].new) == (("mode 100755",), 2000, 501, 1499)
+    assert first.rows[1].text == "x" * 1999 + " […]"
 
 
 def test_a_claim_is_confirmed_only_where_the_verifier_has_checked_it():
