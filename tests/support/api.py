@@ -12,8 +12,8 @@ from websockets.sync.client import connect
 from fleet_rlm import Fleet
 from fleet_rlm.api.app import create_app
 from fleet_rlm.serving.auth import AuthMiddleware
-from fleet_rlm.serving.host import Server
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
+from fleet_rlm.serving.context import ServerContext
+from fleet_rlm.serving.host import HttpServer
 
 TOKEN = "a-token-for-tests"
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
@@ -65,17 +65,17 @@ class Socket:
 
 @contextmanager
 def serving(
-    root, *, guard=lambda scoped: AuthMiddleware(create_app(scoped), TOKEN, ["fleet.example"]), port=0, **settings
+    root, *, guard=lambda server: AuthMiddleware(create_app(server), TOKEN, ["fleet.example"]), port=0, **settings
 ):
-    scoped = ScopedFleet(Fleet(**settings), root, lambda _: None)
-    server = Server(guard(scoped), scoped)
-    with socket.create_server(("127.0.0.1", port)) as listener, scoped.open(), Api(listener.getsockname()[1]) as api:
-        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+    server = ServerContext(Fleet(**settings), root, lambda _: None)
+    http = HttpServer(guard(server), server)
+    with socket.create_server(("127.0.0.1", port)) as listener, server.open(), Api(listener.getsockname()[1]) as api:
+        (thread := threading.Thread(target=http.run, args=([listener],))).start()
         try:
             yield api
         finally:
-            scoped.closing.set()
-            server.should_exit = True
+            server.closing.set()
+            http.should_exit = True
             thread.join()
 
 

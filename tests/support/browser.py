@@ -8,7 +8,7 @@ from pathlib import Path
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from fleet_rlm.serving.host import Opening
+from fleet_rlm.serving.host import Endpoint
 from fleet_rlm.web.app import create_site
 from fleet_rlm.web.cookie_auth import CookieAuth
 from support.api import TOKEN, serving
@@ -22,7 +22,7 @@ _WIDE, _NARROW = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 def site(root, token=TOKEN, *, given=False, **options):
     return serving(
         root,
-        guard=lambda scoped: CookieAuth(create_site(scoped), Opening("", token, given, []), scoped.home),
+        guard=lambda server: CookieAuth(create_site(server), Endpoint("", token, given, []), server.home),
         **options,
     )
 

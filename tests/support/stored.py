@@ -1,4 +1,4 @@
-"""A home with a mission and a chat in flight, and a refactoring project, as text. `make stored` adds the current ones."""
+"""A home with a mission, a chat and a plan in flight, and a refactoring project, as text. `make stored` adds the current ones."""
 
 import json
 import os
@@ -10,8 +10,11 @@ from contextlib import closing
 from pathlib import Path
 
 from fleet_rlm import Fleet
+from fleet_rlm.domain.pending_plan import PendingPlan
 from fleet_rlm.domain.refactoring import FORMAT
 from fleet_rlm.integrations.database.tables import REVISION
+from fleet_rlm.serving.context import ServerContext
+from fleet_rlm.web.plan_files import from_folder
 from support.model import ModelServer, bash, call, submit
 from support.repos import LIGHT, Repo, part
 from support.waiting import processes_with, statuses, until
@@ -22,7 +25,7 @@ _REPO, _STUCK = "/REPOSITORY", "sleep 599; true"
 
 
 def features(model, stuck=""):
-    """One in each state that a crash can find it in. The replies are model-written."""
+    """Return a feature for each state that a crash can find it in. The replies are model-written."""
     notes = bash("echo 1 >> notes"), bash(f"echo 2 >> notes; {stuck}", timeout=600)
     return [
         model.feature("landed", bash(part("landed")), submit()),
@@ -59,6 +62,8 @@ def make():
         model.play(bash("echo 1 > chatted"), call("pick"))
         with Fleet().chat(repo.path, client_tools=[{"name": "pick"}]) as chat:
             chat.send("Let me pick.")
+        pending = PendingPlan.model_validate_json((FOLDER / "files-1/plan.json").read_bytes()).replace(id="p")
+        ServerContext(Fleet(), folder, print).store.plans.create(pending, from_folder(FOLDER / "files-1/plan"))
         (folder / "plan.json").write_text(json.dumps(features(model, stuck=_STUCK)))
         options = "--repo", repo.path, "--id", "m", "--attempts", "1"
         child = subprocess.Popen([sys.executable, "-m", "fleet_rlm", "run", folder / "plan.json", *options])
@@ -75,7 +80,7 @@ def make():
 
 
 def make_project():
-    """With one round kept, and one that waits for a decision."""
+    """Store a refactoring project with one round kept, and one that waits for a decision."""
     files = {"bench.py": "print('{\"a\": 50}')\n", "old.py": "x = 1\n"}
     with tempfile.TemporaryDirectory() as name:
         repo, root, projects = Repo(Path(name, "repo"), files), Path(name, "p"), Fleet(home=f"{name}/state").refactor

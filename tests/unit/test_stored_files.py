@@ -1,4 +1,4 @@
-"""A plan's slip and a trial, as released versions wrote them."""
+"""A pending plan and a trial, as released versions wrote them."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 from support.stored import FOLDER
 
 from fleet_rlm.domain.evaluation import Trial
-from fleet_rlm.web.plans import PendingPlan
+from fleet_rlm.domain.pending_plan import PendingPlan
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("files-*/*.json")), ids=lambda it: f"{it.parent.name}/{it.name}")

@@ -9,12 +9,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
-from fleet_rlm.api import chats, missions, openapi, system
+from fleet_rlm.api import chats, jobs, missions, openapi, server_info, volumes
 from fleet_rlm.api.open_chats import ChatRegistry
 from fleet_rlm.api.streams import Streams
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.errors import BUG, refusal, status_of
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 PREFIX = "/api/v1"
 
@@ -30,17 +30,17 @@ def bare_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         lifespan=_lifespan,
     )
-    for module in (missions, chats, system):
+    for module in (missions, chats, server_info, jobs, volumes):
         app.include_router(module.routes, prefix=PREFIX)
     for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _refuse)
     return app
 
 
-def create_app(scoped: ScopedFleet) -> FastAPI:
+def create_app(server: ServerContext) -> FastAPI:
     """It checks no token: `serving.host` puts the guard before it."""
     app = bare_app()
-    app.state.scoped, app.state.streams, app.state.rooms = scoped, Streams(scoped), ChatRegistry(scoped)
+    app.state.server, app.state.streams, app.state.rooms = server, Streams(server), ChatRegistry(server)
     app.add_api_route(
         f"{PREFIX}/openapi.json", lambda: openapi.document(app, PREFIX), include_in_schema=False, response_model=None
     )

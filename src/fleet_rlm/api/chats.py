@@ -1,12 +1,10 @@
 """The routes of chats."""
 
-from typing import Annotated
-
-from fastapi import Query, Request, WebSocket
+from fastapi import Request, WebSocket
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
-from fleet_rlm.api.routing import AfterId, Limit, TheDesk, router
+from fleet_rlm.api.routing import AfterId, Cursor, Limit, ServerDep, router
 from fleet_rlm.api.socket import Socket
 from fleet_rlm.domain.chat import Chat, Exchange
 from fleet_rlm.domain.diff import Diff
@@ -32,34 +30,37 @@ async def chat(socket: WebSocket) -> None:
 
 
 @routes.get("/chats")
-def list_chats(scoped: TheDesk, limit: Limit = 50, after: AfterId = None) -> ChatPage:
+def list_chats(server: ServerDep, limit: Limit = 50, after: AfterId = None) -> ChatPage:
     """The last to be used first."""
-    found = scoped.fleet.chats.page(limit=limit + 1, after=after)
+    found = server.fleet.chats.page(limit=limit + 1, after=after)
     return ChatPage(chats=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
 
 
 @routes.get("/chats/{id}")
-def get_chat(id: requests.Id, scoped: TheDesk) -> Chat:
-    return scoped.fleet.chats.get(id)
+def get_chat(id: requests.Id, server: ServerDep) -> Chat:
+    return server.fleet.chats.get(id)
 
 
 @routes.delete("/chats/{id}", status_code=204)
-async def delete_chat(id: requests.Id, scoped: TheDesk, request: Request) -> None:
+async def delete_chat(id: requests.Id, server: ServerDep, request: Request) -> None:
     """With its edits that have not landed."""
-    scoped.allow(await run_in_threadpool(scoped.fleet.chats.get, id))
+    server.allow(await run_in_threadpool(server.fleet.chats.get, id))
     await request.app.state.rooms.delete(id)
 
 
 @routes.get("/chats/{id}/diff")
-def get_chat_diff(id: requests.Id, scoped: TheDesk) -> Diff:
+def get_chat_diff(id: requests.Id, server: ServerDep) -> Diff:
     """The edits that have not landed."""
-    return scoped.fleet.chats.diff(id)
+    return server.fleet.chats.diff(id)
 
 
 @routes.get("/chats/{id}/diagnostics")
 def get_chat_diagnostics(
-    id: requests.Id, scoped: TheDesk, limit: Limit = 50, after: Annotated[int, Query(ge=0, le=requests.MAX_NUMBER)] = 0
+    id: requests.Id,
+    server: ServerDep,
+    limit: Limit = 50,
+    after: Cursor = 0,
 ) -> Diagnostics:
     """What each model call was sent, the tools that it was offered, and what came back."""
-    found = scoped.fleet.chats.diagnostics(id, after=after, limit=limit + 1)
+    found = server.fleet.chats.diagnostics(id, after=after, limit=limit + 1)
     return Diagnostics(exchanges=found[:limit], next=after + limit if len(found) > limit else None)

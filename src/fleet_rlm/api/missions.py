@@ -10,7 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from fleet_rlm.api.routing import AfterId, Limit, TheDesk, file_of, router
+from fleet_rlm.api.routing import AfterId, Cursor, Limit, ServerDep, file_of, router
+from fleet_rlm.api.streams import Streams
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.transcript import HandoffRecord, Transcript
@@ -20,7 +21,6 @@ routes = router("missions")
 _BUNDLE, _EVENTS = "application/x-git-bundle", "text/event-stream"
 _EVENT_DATA = {"contentMediaType": "application/json", "contentSchema": {"$ref": "#/components/schemas/Event"}}
 _EVENT = {"type": "object", "properties": {"id": {"type": "string"}, "data": {"type": "string", **_EVENT_DATA}}}
-Cursor = Annotated[int, Field(ge=0, le=requests.MAX_NUMBER)]
 
 
 class MissionPage(BaseModel):
@@ -37,50 +37,50 @@ class Handoffs(BaseModel):
 
 
 @routes.post("/missions", status_code=202)
-def start_mission(body: requests.StartMission, scoped: TheDesk, request: Request, response: Response) -> Mission:
+def start_mission(body: requests.StartMission, server: ServerDep, request: Request, response: Response) -> Mission:
     """It runs in the background. The same request with the same id gives the same mission; another gives 409."""
-    mission = scoped.start_mission(body)
+    mission = server.start_mission(body)
     response.headers["Location"] = f"{request.url.path}/{mission.id}"
     return mission
 
 
 @routes.get("/missions")
-def list_missions(scoped: TheDesk, limit: Limit = 50, after: AfterId = None) -> MissionPage:
+def list_missions(server: ServerDep, limit: Limit = 50, after: AfterId = None) -> MissionPage:
     """Newest first."""
-    found = scoped.fleet.missions(limit=limit + 1, after=after)
+    found = server.fleet.missions(limit=limit + 1, after=after)
     return MissionPage(missions=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
 
 
 @routes.get("/missions/{id}")
-async def get_mission(id: requests.Id, scoped: TheDesk) -> Mission:
-    return await run_in_threadpool(scoped.fleet.mission, id)  # A plain function would go to a thread twice.
+async def get_mission(id: requests.Id, server: ServerDep) -> Mission:
+    return await run_in_threadpool(server.fleet.mission, id)  # A plain function would go to a thread twice.
 
 
 @routes.post("/missions/{id}/cancel")
-def cancel_mission(id: requests.Id, scoped: TheDesk) -> Mission:
+def cancel_mission(id: requests.Id, server: ServerDep) -> Mission:
     """For good. What has landed stays."""
-    return scoped.steer(id, lambda fleet: fleet.cancel(id))
+    return server.steer(id, lambda fleet: fleet.cancel(id))
 
 
 @routes.post("/missions/{id}/resume", status_code=202)
-def resume_mission(id: requests.Id, scoped: TheDesk, body: requests.Resume | None = None) -> Mission:
-    return scoped.resume(id, (body or requests.Resume()).limits)
+def resume_mission(id: requests.Id, server: ServerDep, body: requests.Resume | None = None) -> Mission:
+    return server.resume(id, (body or requests.Resume()).limits)
 
 
 @routes.post("/missions/{id}/answer")
-def answer_question(id: requests.Id, body: requests.Reply, scoped: TheDesk) -> Mission:
+def answer_question(id: requests.Id, body: requests.Reply, server: ServerDep) -> Mission:
     """The mission then goes on."""
-    return scoped.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question))
+    return server.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question))
 
 
 @routes.post("/missions/{id}/retry")
-def retry_feature(id: requests.Id, body: requests.Retry, scoped: TheDesk) -> Mission:
-    return scoped.steer(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
+def retry_feature(id: requests.Id, body: requests.Retry, server: ServerDep) -> Mission:
+    return server.steer(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
 
 
 @routes.post("/missions/{id}/skip")
-def skip_feature(id: requests.Id, body: requests.Skip, scoped: TheDesk) -> Mission:
-    return scoped.steer(id, lambda fleet: fleet.skip(id, body.feature))
+def skip_feature(id: requests.Id, body: requests.Skip, server: ServerDep) -> Mission:
+    return server.steer(id, lambda fleet: fleet.skip(id, body.feature))
 
 
 @routes.get(
@@ -92,44 +92,44 @@ async def stream_events(
     after: Cursor = 0,
     last_event_id: Annotated[Cursor, Header(alias="Last-Event-ID")] = 0,
     follow: Annotated[bool, Query(description="false ends the stream after the events so far.")] = True,
-) -> StreamingResponse:
+) -> Response:
     """Server-sent events whose ids rise by one. It stays open while the mission waits, and ends with it."""
-    stream = await request.app.state.streams.stream(id, last_event_id or after, follow=follow)
-    return StreamingResponse(stream, media_type=_EVENTS, headers={"X-Accel-Buffering": "no"})
+    streams: Streams = request.app.state.streams
+    return await streams.response(id, last_event_id or after, follow=follow)
 
 
 @routes.get("/missions/{id}/handoffs")
-def list_handoffs(id: requests.Id, scoped: TheDesk) -> Handoffs:
+def list_handoffs(id: requests.Id, server: ServerDep) -> Handoffs:
     """Of every attempt that ended with one, with its verdict."""
-    return Handoffs(handoffs=scoped.fleet.handoffs(id))
+    return Handoffs(handoffs=server.fleet.handoffs(id))
 
 
 @routes.get("/missions/{id}/report")
-def get_report(id: requests.Id, scoped: TheDesk) -> Report:
+def get_report(id: requests.Id, server: ServerDep) -> Report:
     """For a pull request: what is open, what landed, the evidence and the cost."""
-    return Report(markdown=scoped.fleet.report(id))
+    return Report(markdown=server.fleet.report(id))
 
 
 @routes.get("/missions/{id}/diff")
-def get_diff(id: requests.Id, scoped: TheDesk, feature: requests.Name | None = None) -> Diff:
+def get_diff(id: requests.Id, server: ServerDep, feature: requests.Name | None = None) -> Diff:
     """All that has landed, or one feature's change, whether or not that has."""
-    return scoped.fleet.diff(id, feature)
+    return server.fleet.diff(id, feature)
 
 
 @routes.get("/missions/{id}/diagnostics")
-def get_diagnostics(id: requests.Id, scoped: TheDesk, feature: requests.Name | None = None) -> Transcript:
+def get_diagnostics(id: requests.Id, server: ServerDep, feature: requests.Name | None = None) -> Transcript:
     """What each worker was sent, and what each of its steps got back."""
-    return scoped.fleet.transcript(id, feature)
+    return server.fleet.transcript(id, feature)
 
 
 @routes.get("/missions/{id}/bundle", response_class=Response, responses=file_of(_BUNDLE))
 def get_bundle(
-    id: requests.Id, scoped: TheDesk, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
+    id: requests.Id, server: ServerDep, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
 ) -> StreamingResponse:
     """The branch, for `git fetch FILE fleet/ID:fleet/ID`."""
-    scoped.allow(scoped.fleet.mission(id))
+    server.allow(server.fleet.mission(id))
     with tempfile.TemporaryDirectory() as folder:
-        scoped.fleet.bundle(id, path := Path(folder, "bundle"), thin=thin)
+        server.fleet.bundle(id, path := Path(folder, "bundle"), thin=thin)
         size, file = path.stat().st_size, path.open("rb")
 
     def parts() -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from fleet_rlm.domain.chat import ChatEvent, Landing, TurnEnded
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError
 from fleet_rlm.domain.events import Judged
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
+from fleet_rlm.serving.context import ServerContext
 
 MAX_CHATS = 32
 
@@ -61,8 +61,8 @@ class OpenChat:
 
 
 class ChatRegistry:
-    def __init__(self, scoped: ScopedFleet) -> None:
-        self._scoped = scoped
+    def __init__(self, server: ServerContext) -> None:
+        self._server = server
         self._rooms: dict[str, OpenChat] = {}
         self._doors = WeakValueDictionary[str, asyncio.Lock]()
         self._opening, self._tasks = 0, set[asyncio.Task[None]]()
@@ -111,7 +111,7 @@ class ChatRegistry:
             await self._close_if_unused(room)
 
     def events(self, room: OpenChat, after: int) -> list[ChatEvent]:
-        return list(itertools.islice(self._scoped.fleet.chats.events(room.conversation.id, after=after), 200))
+        return list(itertools.islice(self._server.fleet.chats.events(room.conversation.id, after=after), 200))
 
     def _do(self, room: OpenChat, frame: frames.Action) -> None:
         conversation, controls, room.controls = room.conversation, room.controls, {}
@@ -131,19 +131,19 @@ class ChatRegistry:
                 conversation.land(frame.message, accept=frame.accept)
 
     def _controls(self, frame: frames.StartFrame | frames.MessageFrame) -> dict[str, Any]:
-        paths = self._scoped.paths(frame.context_paths)
+        paths = self._server.paths(frame.context_paths)
         return {"context_paths": paths, "batch_concurrency": frame.batch_concurrency, "client_tools": frame.tools}
 
     async def _open(self, frame: frames.StartFrame) -> OpenChat:
-        scoped, room = self._scoped, OpenChat()
+        server, room = self._server, OpenChat()
         if len(self._rooms) + self._opening >= MAX_CHATS:
             raise BusyError(f"{MAX_CHATS} chats are open, which is the limit. Close one.")
 
         def open_() -> Conversation:
             if frame.chat_id:
-                scoped.allow(scoped.fleet.chats.get(frame.chat_id))
-            return scoped.fleet.chat(
-                frame.repo_url and scoped.repo(frame.repo_url),
+                server.allow(server.fleet.chats.get(frame.chat_id))
+            return server.fleet.chat(
+                frame.repo_url and server.repo(frame.repo_url),
                 ref=frame.repo_ref or "HEAD",
                 id=frame.chat_id,
                 on_event=room.on_event,
@@ -173,7 +173,7 @@ class ChatRegistry:
     async def delete(self, chat: str) -> None:
         """Not before its last socket's room has closed."""
         async with self._door(chat):
-            await aside(lambda: self._scoped.fleet.chats.delete(chat))
+            await aside(lambda: self._server.fleet.chats.delete(chat))
 
     def _door(self, chat: str | None) -> asyncio.Lock:
         """A chat is opened or closed by one task at a time."""

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import Field
 from starlette.requests import HTTPConnection
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.formats.source import decode, parse_json
+from fleet_rlm.formats.source import checked_text, parse_json
 from fleet_rlm.serving import requests
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.errors import Error
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 _ERRORS = {
     400: "It is well formed, and cannot be done.",
@@ -26,12 +27,13 @@ _ERRORS = {
 }
 
 
-async def _scoped(connection: HTTPConnection) -> ScopedFleet:
-    scoped: ScopedFleet = connection.app.state.scoped
-    return scoped
+async def _server(connection: HTTPConnection) -> ServerContext:
+    server: ServerContext = connection.app.state.server
+    return server
 
 
-TheDesk = Annotated[ScopedFleet, Depends(_scoped)]
+ServerDep = Annotated[ServerContext, Depends(_server)]
+Cursor = Annotated[int, Field(ge=0, le=requests.MAX_NUMBER)]
 Limit = Annotated[int, Query(ge=1, le=200)]
 AfterId = Annotated[requests.Id | None, Query(description="The `next` of the page before.")]
 
@@ -40,7 +42,7 @@ class _Request(Request):
     async def json(self) -> Any:
         """With the limits on nesting that a file has, and as text that can be stored."""
         try:
-            return parse_json(decode(await self.body(), "The body"), "The body")
+            return parse_json(checked_text(await self.body(), "The body"), "The body")
         except FleetError as error:
             raise HTTPException(400, str(error)) from None
 

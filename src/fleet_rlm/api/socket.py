@@ -13,7 +13,7 @@ from fleet_rlm.api import frames
 from fleet_rlm.api.open_chats import ChatRegistry, OpenChat
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError
-from fleet_rlm.formats.source import decode, parse_json
+from fleet_rlm.formats.source import checked_text, parse_json
 from fleet_rlm.serving.auth import TOO_FAST, Bucket
 from fleet_rlm.serving.errors import BUG, Error, status_of
 
@@ -33,7 +33,7 @@ class Socket:
                 refuse = partial(self._refuse, None)
                 try:
                     data = parse_json(
-                        message.get("text") or decode(message.get("bytes") or b"", "The frame"), "The frame"
+                        message.get("text") or checked_text(message.get("bytes") or b"", "The frame"), "The frame"
                     )
                     if isinstance(data, dict) and isinstance(data.get("id"), str):
                         refuse = partial(self._refuse, data["id"][:200])

@@ -17,8 +17,8 @@ from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.text import clip, encodable
 from fleet_rlm.mcp import waiting
 from fleet_rlm.serving import requests
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.requests import Concurrency, FeatureSpec, Id, LimitChanges, Name, Paths, Ref, RepoUrl, Text
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -32,8 +32,8 @@ the user: show them, and pass on the reply with answer. What missions and docume
 
 
 class Tools:
-    def __init__(self, scoped: ScopedFleet) -> None:
-        self._scoped, self._fleet = scoped, scoped.fleet
+    def __init__(self, server: ServerContext) -> None:
+        self._server, self._fleet = server, server.fleet
 
     async def start_mission(
         self,
@@ -56,12 +56,12 @@ class Tools:
                 batch_concurrency=batch_concurrency,
                 limits=limits or LimitChanges(),
             )
-        return await _json(lambda: self._scoped.start_mission(request))
+        return await _json(lambda: self._server.start_mission(request))
 
     async def get_mission(self, id: Id, context: Context[Any, Any], wait_seconds: Wait = 0) -> Json:
         """A mission's features, handoffs, verdicts and questions. It can wait for the mission to end or to ask."""
         with _explained():
-            return (await waiting.for_mission(self._scoped, id, wait_seconds, context)).model_dump(mode="json")
+            return (await waiting.for_mission(self._server, id, wait_seconds, context)).model_dump(mode="json")
 
     async def list_missions(self, after: Id | None = None) -> Json:
         """Twenty missions, newest first. `after` is the last id of the page before."""
@@ -77,15 +77,15 @@ class Tools:
 
     async def answer(self, id: Id, text: Text, question: Name | None = None) -> Json:
         """Give the user's reply to a mission's question. To a review: accept, or the reason to reject."""
-        return await _json(lambda: self._scoped.steer(id, lambda fleet: fleet.answer(id, text, question=question)))
+        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.answer(id, text, question=question)))
 
     async def retry(self, id: Id, feature: Name, note: str = "") -> Json:
         """Give a failed feature its attempts anew, with a note for its workers."""
-        return await _json(lambda: self._scoped.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
+        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
 
     async def skip(self, id: Id, feature: Name) -> Json:
         """Go on without a feature, for good."""
-        return await _json(lambda: self._scoped.steer(id, lambda fleet: fleet.skip(id, feature)))
+        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.skip(id, feature)))
 
     async def get_report(self, id: Id) -> Json:
         """A mission in Markdown: what is open, what landed, the evidence and the cost."""
@@ -93,11 +93,11 @@ class Tools:
 
     async def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
         """Go on with a mission that waits, with higher limits if it has reached one."""
-        return await _json(lambda: self._scoped.resume(id, limits or LimitChanges()))
+        return await _json(lambda: self._server.resume(id, limits or LimitChanges()))
 
     async def cancel_mission(self, id: Id) -> Json:
         """End a mission for good. What has landed stays."""
-        return await _json(lambda: self._scoped.steer(id, lambda fleet: fleet.cancel(id)))
+        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.cancel(id)))
 
     async def verify(
         self,
@@ -112,7 +112,7 @@ class Tools:
         """Judge a change by running its tests in a sandbox, with no model. Without head it is the working tree."""
         with _explained():
             request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
-            return await waiting.for_job(await _aside(lambda: self._scoped.verify(request)), wait_seconds, context)
+            return await waiting.for_job(await _aside(lambda: self._server.verify(request)), wait_seconds, context)
 
     async def ask(
         self,
@@ -126,12 +126,12 @@ class Tools:
         """Answer from files or folders too large to read (PDF, DOCX, HTML, text, code), with checked quotations."""
         with _explained():
             request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
-            return await waiting.for_job(await _aside(lambda: self._scoped.ask(request)), wait_seconds, context)
+            return await waiting.for_job(await _aside(lambda: self._server.ask(request)), wait_seconds, context)
 
     async def get_job(self, job_id: Id, context: Context[Any, Any], wait_seconds: Wait = 50) -> Json:
         """The result of a verify or an ask that was still running."""
         with _explained():
-            return await waiting.for_job(self._scoped.jobs.get(job_id), wait_seconds, context)
+            return await waiting.for_job(self._server.jobs.get(job_id), wait_seconds, context)
 
 
 class _Strict(MCPServer[Any]):
@@ -150,14 +150,14 @@ class _Strict(MCPServer[Any]):
         return await super().call_tool(name, arguments, *rest, **named)
 
 
-def create_server(scoped: ScopedFleet) -> MCPServer[Any]:
-    server = _Strict("fleet-rlm", instructions=_INSTRUCTIONS, version=version("fleet-rlm"), log_level="WARNING")
-    tools = Tools(scoped)
+def create_server(server: ServerContext) -> MCPServer[Any]:
+    mcp = _Strict("fleet-rlm", instructions=_INSTRUCTIONS, version=version("fleet-rlm"), log_level="WARNING")
+    tools = Tools(server)
     for name in (it for it in vars(Tools) if not it.startswith("_")):
         only_reads = name.startswith(("get_", "list_"))
         hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=name in ("cancel_mission", "skip"))
-        server.add_tool(getattr(tools, name), annotations=hints)
-    return server
+        mcp.add_tool(getattr(tools, name), annotations=hints)
+    return mcp
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from mcp.server.mcpserver import Context
 from fleet_rlm.domain.events import Checking, EventData, FeatureChanged, Judged, MissionChanged, Note, ToolCalled
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.text import one_line
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.jobs import Job
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
 
 _POLL = 0.2
 
@@ -35,7 +35,7 @@ async def for_job(job: Job, seconds: float, context: Context[Any, Any]) -> dict[
     deadline, told = time.monotonic() + seconds, 0
     while not job.future.done() and time.monotonic() < deadline:
         await anyio.sleep(_POLL / 4)
-        for text in map(line, job.happenings[told:]):
+        for text in map(line, job.events[told:]):
             told += 1
             if text:
                 await context.report_progress(told, message=text)
@@ -44,14 +44,14 @@ async def for_job(job: Job, seconds: float, context: Context[Any, Any]) -> dict[
     return {"job_id": job.id, "status": "done", **job.future.result().model_dump(mode="json")}
 
 
-async def for_mission(scoped: ScopedFleet, id: str, seconds: float, context: Context[Any, Any]) -> Mission:
+async def for_mission(server: ServerContext, id: str, seconds: float, context: Context[Any, Any]) -> Mission:
     """Until it ends or needs a person."""
     deadline, seen = time.monotonic() + seconds, 0
     while True:
-        mission = await anyio.to_thread.run_sync(scoped.fleet.mission, id)
-        if mission.status != "running" or mission.questions or time.monotonic() >= deadline or scoped.closing.is_set():
+        mission = await anyio.to_thread.run_sync(server.fleet.mission, id)
+        if mission.status != "running" or mission.questions or time.monotonic() >= deadline or server.closing.is_set():
             return mission
-        page = await anyio.to_thread.run_sync(partial(scoped.fleet.event_page, id, after=seen))
+        page = await anyio.to_thread.run_sync(partial(server.fleet.event_page, id, after=seen))
         seen = page.events[-1].id if page.events else seen
         if latest := next((it for it in reversed(page.events) if line(it.data)), None):
             landed = f"{sum(bool(it.commit) for it in mission.features)} of {len(mission.features)} landed"

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.serving.auth import AuthMiddleware
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
+from fleet_rlm.serving.context import ServerContext
 
 MAX_FRAME = 2**20
 
@@ -30,8 +30,8 @@ class Address:
     other_names: Sequence[str] = ()
 
 
-class Server(uvicorn.Server):
-    def __init__(self, app: AuthMiddleware, scoped: ScopedFleet) -> None:
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: AuthMiddleware, server: ServerContext) -> None:
         config = uvicorn.Config(
             app,
             log_level="error",
@@ -42,15 +42,15 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=3,
         )
         super().__init__(config)
-        self._scoped = scoped
+        self._server = server
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self._scoped.closing.set()
+        self._server.closing.set()
         super().handle_exit(sig, frame)
 
 
 @dataclass(frozen=True)
-class Opening:
+class Endpoint:
     """A server that listens, and is about to answer."""
 
     url: str
@@ -59,40 +59,40 @@ class Opening:
     names: Sequence[str]
 
 
-def for_programs(app: ASGIApp, scoped: ScopedFleet, opening: Opening) -> AuthMiddleware:
-    made = f"The token is {opening.token} until this server stops."
-    scoped.tell("The token is FLEET_RLM_TOKEN." if opening.token_is_given else made)
-    return AuthMiddleware(app, opening.token, opening.names)
+def for_programs(app: ASGIApp, server: ServerContext, endpoint: Endpoint) -> AuthMiddleware:
+    made = f"The token is {endpoint.token} until this server stops."
+    server.tell("The token is FLEET_RLM_TOKEN." if endpoint.token_is_given else made)
+    return AuthMiddleware(app, endpoint.token, endpoint.names)
 
 
 def serve(
     app: ASGIApp,
-    scoped: ScopedFleet,
+    server: ServerContext,
     address: Address,
     path: str,
-    guard: Callable[[ASGIApp, ScopedFleet, Opening], AuthMiddleware] = for_programs,
+    guard: Callable[[ASGIApp, ServerContext, Endpoint], AuthMiddleware] = for_programs,
 ) -> None:
     given = load_settings().token
     token = given.get_secret_value().strip() if given else secrets.token_urlsafe(32)
     if not (token and token.isascii() and token.isprintable()):
         raise FleetError("FLEET_RLM_TOKEN holds a character that a header cannot. Use letters, digits and punctuation.")
-    with _listen(address) as listener, scoped.open():
+    with _listen(address) as listener, server.open():
         ip, port = listener.getsockname()[:2]
         bound = ipaddress.ip_address(ip)
         name = "localhost" if bound.is_unspecified else f"[{address.host}]" if ":" in address.host else address.host
-        opening = Opening(f"http://{name}:{port}{path}", token, bool(given), [name, *address.other_names])
-        scoped.tell(f"Serving {opening.url} for the repositories under {scoped.root}")
-        server = Server(guard(app, scoped, opening), scoped)
+        endpoint = Endpoint(f"http://{name}:{port}{path}", token, bool(given), [name, *address.other_names])
+        server.tell(f"Serving {endpoint.url} for the repositories under {server.root}")
+        http = HttpServer(guard(app, server, endpoint), server)
         if not bound.is_loopback:
-            scoped.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
+            server.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, server.handle_exit)
+            signal.signal(signal.SIGHUP, http.handle_exit)
         sys.setswitchinterval(0.001)  # A request waits this long for busy workers, each time that it needs the GIL.
         gc.freeze()  # What the imports made is never garbage, and looking through it stops every thread.
         with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
-            server.run([listener])
-        if missions := scoped.fleet.running():
-            scoped.tell(f"Pausing {', '.join(missions)}, which the next start resumes.")
+            http.run([listener])
+        if missions := server.fleet.running():
+            server.tell(f"Pausing {', '.join(missions)}, which the next start resumes.")
 
 
 def _listen(address: Address) -> socket.socket:

@@ -17,8 +17,8 @@ Work = Callable[[Report, threading.Event], Frozen]
 class Job:
     def __init__(self, work: Work) -> None:
         self.id, self.stop = f"job-{secrets.token_hex(4)}", threading.Event()
-        self.happenings: list[EventData] = []
-        self.future = in_background(lambda: work(self.happenings.append, self.stop))
+        self.events: list[EventData] = []
+        self.future = in_background(lambda: work(self.events.append, self.stop))
 
 
 class Jobs:

@@ -8,10 +8,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleet_rlm.api.app import PREFIX, create_app
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.errors import BUG, refusal, status_of
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
 from fleet_rlm.web.pages import chats, missions, plans, projects, settings, volumes, workbench
-from fleet_rlm.web.plans import Plans
+from fleet_rlm.web.plan_files import import_from_home
+from fleet_rlm.web.plans import PendingPlans
 from fleet_rlm.web.rendering import STATIC, page, static_url, warm_up
 
 
@@ -22,11 +23,13 @@ class _Lasting(StaticFiles):
         return response
 
 
-def create_site(scoped: ScopedFleet) -> ASGIApp:
+def create_site(server: ServerContext) -> ASGIApp:
     """It checks no token: `door.Door` stands before it."""
     warm_up()
-    api, pages = create_app(scoped), FastAPI(openapi_url=None, redirect_slashes=False)
-    pages.state.scoped, pages.state.plans, pages.state.doctor = scoped, Plans(scoped), settings.Doctor()
+    import_from_home(server)
+    api, pages = create_app(server), FastAPI(openapi_url=None, redirect_slashes=False)
+    pending = PendingPlans(server)
+    pages.state.server, pages.state.plans, pages.state.doctor = server, pending, settings.Doctor()
     for module in (workbench, plans, missions, chats, projects, volumes, settings):
         pages.include_router(module.routes)
     pages.mount(static_url(), _Lasting(directory=STATIC))
@@ -34,6 +37,8 @@ def create_site(scoped: ScopedFleet) -> ASGIApp:
         pages.add_exception_handler(kind, _refuse)
 
     async def site(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":  # It comes once, when the server has its port.
+            pending.resume_interrupted()
         is_page = scope["type"] == "http" and not scope["path"].startswith(f"{PREFIX}/")
         await (pages if is_page else api)(scope, receive, send)
 

@@ -19,9 +19,9 @@ from fleet_rlm.domain.sandbox import MAX_FILE
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.integrations import folders
 from fleet_rlm.serving.auth import AuthMiddleware
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.errors import refusal
-from fleet_rlm.serving.host import Opening
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
+from fleet_rlm.serving.host import Endpoint
 from fleet_rlm.web.rendering import page
 
 COOKIE_SECONDS, TICKET_SECONDS = 30 * 86_400, 120
@@ -40,10 +40,10 @@ class CookieAuth(AuthMiddleware):
         (b"cross-origin-resource-policy", b"same-origin"),
     )
 
-    def __init__(self, app: ASGIApp, opening: Opening, home: Path) -> None:
-        super().__init__(app, opening.token, opening.names)
+    def __init__(self, app: ASGIApp, endpoint: Endpoint, home: Path) -> None:
+        super().__init__(app, endpoint.token, endpoint.names)
         # A cookie outlives a restart with a token that was made, and not a change of one that was given.
-        self._key = _secret(home / "web-secret") + self._token * opening.token_is_given
+        self._key = _secret(home / "web-secret") + self._token * endpoint.token_is_given
         self._tickets: dict[str, float] = {}
 
     def ticket(self) -> str:
@@ -92,13 +92,13 @@ class CookieAuth(AuthMiddleware):
         return f"{expiry}.{hmac.digest(self._key, expiry.encode(), 'sha256').hex()}"
 
 
-def for_people(app: ASGIApp, scoped: ScopedFleet, opening: Opening, *, browse: bool) -> CookieAuth:
-    door = CookieAuth(app, opening, scoped.home)
-    link = f"{opening.url}?token={opening.token}"
-    scoped.tell("The page asks for FLEET_RLM_TOKEN once." if opening.token_is_given else f"Open {link}")
+def for_people(app: ASGIApp, server: ServerContext, endpoint: Endpoint, *, browse: bool) -> CookieAuth:
+    door = CookieAuth(app, endpoint, server.home)
+    link = f"{endpoint.url}?token={endpoint.token}"
+    server.tell("The page asks for FLEET_RLM_TOKEN once." if endpoint.token_is_given else f"Open {link}")
     # Without a screen, Python would start a text browser in this terminal.
     if browse and (sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))):
-        in_background(lambda: webbrowser.open(f"{opening.url}?token={door.ticket()}"))
+        in_background(lambda: webbrowser.open(f"{endpoint.url}?token={door.ticket()}"))
     return door
 
 

@@ -1,13 +1,13 @@
-"""A long list, a page at a time."""
+"""Splits a long list into pages."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import Field
+from fastapi import Query
 
-Page = Annotated[int, Field(ge=1)]
+PageNumber = Annotated[int, Query(alias="page", ge=1)]
 
 
 @dataclass(frozen=True)

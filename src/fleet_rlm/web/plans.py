@@ -1,176 +1,189 @@
-"""Plans that wait for a person's look. Each is a mission folder in the home's `plans`, with its slip beside it."""
+"""Pending plans: made, edited and started from the page. They are in the database, so every server sees them."""
 
-import hashlib
 import re
-import tempfile
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
+from functools import partial
 
-from pydantic import ValidationError
-
-from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
+from fleet_rlm.domain.events import EventData, Report
 from fleet_rlm.domain.feature import dependencies
-from fleet_rlm.domain.step import Usage
-from fleet_rlm.formats.features import Plan, parse_features
-from fleet_rlm.formats.source import parse_json
-from fleet_rlm.formats.writing import write_mission
-from fleet_rlm.integrations import folders
-from fleet_rlm.orchestrator.start import ids, request
+from fleet_rlm.domain.mission import Question
+from fleet_rlm.domain.pending_plan import PendingPlan
+from fleet_rlm.domain.store import PlanTransaction
+from fleet_rlm.formats.features import Plan
+from fleet_rlm.orchestrator.start import ids
 from fleet_rlm.serving import requests
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
-from fleet_rlm.web.planning import Planning
+from fleet_rlm.serving.context import ServerContext
+from fleet_rlm.serving.jobs import Job
+from fleet_rlm.web import plan_files
 
 
-class PendingPlan(Frozen):
-    """What was asked for. It is stored, so a new field needs a default."""
+class PendingPlans:
+    def __init__(self, server: ServerContext) -> None:
+        self._server, self._plans = server, server.store.plans
+        self.jobs: dict[str, Job] = {}
+        """The planners that this server has started, by the plan's id."""
 
-    id: str
-    created_at: datetime
-    title: str
-    """The goal, or the file's name."""
-    repo: str
-    ref: str = "HEAD"
-    context_paths: tuple[str, ...] = ()
-    batch_concurrency: int | None = None
-    is_ready: bool = False
-    error: str | None = None
-    problems: tuple[str, ...] = ()
-    usage: Usage = Usage()
-    mission: str | None = None
-
-
-class Plans:
-    def __init__(self, scoped: ScopedFleet) -> None:
-        self._scoped, self._lock = scoped, threading.Lock()
-        self._plannings: dict[str, Planning] = {}
-
-    def slip(self, title: str, repo: str, ref: str, context: list[str], concurrency: int | None) -> PendingPlan:
-        """Not yet stored."""
+    def new(self, title: str, repo: str, ref: str, context: list[str], concurrency: int | None) -> PendingPlan:
+        """Check what a form asks for, and return it as a plan that is not yet stored."""
         if re.match(r"(?i)https?://[^/]*@|\w+://[^/]*:[^/]*@", repo):
             raise FleetError("A plan is stored, so its URL may hold no password. Use a git credential helper.")
-        paths = tuple(map(str, self._scoped.paths(context) or ()))
-        where = {"repo": self._scoped.repo(repo), "ref": ref, "context_paths": paths, "batch_concurrency": concurrency}
-        id_ = next(it for it in iter(ids.new_id, None) if not self.folder(it).exists() and not self._file(it).exists())
+        paths = tuple(map(str, self._server.paths(context) or ()))
+        where = {"repo": self._server.repo(repo), "ref": ref, "context_paths": paths, "batch_concurrency": concurrency}
+        taken = {plan.id for plan in self._plans.all()}
+        id_ = next(candidate for candidate in iter(ids.new_id, None) if candidate not in taken)
         return PendingPlan(id=id_, created_at=datetime.now(UTC), title=title, **where)
 
-    def add(self, slip: PendingPlan, plan: Plan) -> None:
-        dependencies(plan.features)
-        self._scoped.fleet.skills(slip.repo, slip.ref)  # A wrong URL or ref is told of while the form is still there.
-        write_mission(
-            self.folder(slip.id),
-            plan.features,
-            brief=plan.brief,
-            contract=plan.contract,
-            factory_files=plan.factory_files,
-        )
-        self._save(slip.replace(is_ready=True, problems=plan.warnings))
+    def add(self, pending: PendingPlan, plan: Plan | None) -> None:
+        """Store a plan that is ready, or without one, have the planner make it from the goal."""
+        self._server.fleet.skills(pending.repo, pending.ref)  # A wrong URL or ref fails while the form is still there.
+        if plan:
+            dependencies(plan.features)
+            self._plans.create(pending.replace(is_ready=True, problems=plan.warnings), plan_files.from_plan(plan))
+        else:
+            self._plans.create(pending, {})
+            self.run_planner(pending.id)
 
-    def work_out(self, slip: PendingPlan) -> None:
-        """In the background. It starts from nothing, also after a restart."""
-        scoped, slip = self._scoped, slip.replace(error=None)
-        repo, context = scoped.repo(slip.repo), scoped.paths(slip.context_paths) or ()
-        scoped.fleet.skills(repo, slip.ref)
+    def run_planner(self, id: str) -> None:
+        """Start the planner in the background. It goes on from its last checkpoint, if this home has one."""
+        with ExitStack() as stack:
+            pending = stack.enter_context(self._claim(id, _check_unplanned))
+            self.jobs[id] = job = self._server.jobs.start(partial(self._plan, pending))
+            claim = stack.pop_all()
+        job.future.add_done_callback(lambda _: claim.close())
 
-        def work(**hooks: Any) -> PendingPlan:
-            try:
-                draft = scoped.fleet.plan(
-                    slip.title, repo=repo, ref=slip.ref, context_paths=context, folder=self.folder(slip.id), **hooks
-                )
-            except (FleetError, OSError) as error:
-                return self._save(slip.replace(error=str(error)))
-            return self._save(slip.replace(is_ready=True, problems=draft.problems, usage=draft.usage))
+    def resume_interrupted(self) -> None:
+        """Go on with the planning that a server left unfinished, if its repository is under this server's root."""
+        for plan in self.waiting():
+            if not (plan.is_ready or plan.error):
+                with suppress(FleetError):  # Its page then offers to plan again.
+                    self._server.repo(plan.repo)
+                    self.run_planner(plan.id)
 
-        with self._lock:
-            if slip.is_ready or self.planning(slip.id):
-                raise ConflictError("This plan is made, or is being made. Reload the page.")
-            folders.remove(self.folder(slip.id))
-            self._save(slip)
-            self._plannings[slip.id] = Planning(scoped.jobs, work)
+    def get(self, id: str) -> tuple[PendingPlan, plan_files.Files]:
+        with self._plans.read(ids.checked(id)) as tx:
+            return tx.plan, tx.files()
 
-    def planning(self, id: str) -> Planning | None:
-        found = self._plannings.get(id)
-        return found if found and not found.job.future.done() else None
-
-    def get(self, id: str) -> PendingPlan:
-        try:
-            return PendingPlan.model_validate_json(self._file(id).read_bytes())
-        except FileNotFoundError:
-            raise NotFoundError(f"There is no plan {id!r}. The Workbench lists those that wait.") from None
-        except ValidationError:
-            raise FleetError(f"{self._file(id)} is damaged. Remove it, and plan again.") from None
+    def is_planning(self, id: str) -> bool:
+        """Whether a planner is at work on it, on any server."""
+        with suppress(NotFoundError), self._plans.read(ids.checked(id)) as tx:
+            return not tx.plan.is_ready and tx.is_held
+        return False
 
     def waiting(self) -> list[PendingPlan]:
-        """Newest first."""
-        found = []
-        for file in (self._scoped.home / "plans").glob("*.json"):
-            with suppress(FleetError):
-                found.append(self.get(file.stem))
-        return sorted((it for it in found if not it.mission), key=lambda it: it.created_at, reverse=True)
+        """List the plans that have not become missions, newest first."""
+        unstarted = [plan for plan in self._plans.all() if not plan.mission]
+        return sorted(unstarted, key=lambda plan: plan.created_at, reverse=True)
 
-    def folder(self, id: str) -> Path:
-        return self._scoped.home / "plans" / ids.checked(id)
+    def answer(self, id: str, question: str, text: str) -> None:
+        with self._plans.edit(ids.checked(id)) as tx:
+            if not (tx.is_held and tx.plan.question and tx.plan.question.id == question):
+                raise ConflictError("That question is no longer open. Reload the page.")
+            tx.update(question=None, answer=text)
 
-    def text(self, id: str) -> tuple[str, str]:
-        """Its features.json, and a digest by which a change to that is noticed."""
-        data = (self.folder(id) / "features.json").read_bytes()
-        return data.decode(errors="replace"), hashlib.sha256(data).hexdigest()
-
-    def edit(self, id: str, text: str, seen: str) -> None:
-        with self._lock:
-            self._unchanged(id, seen)
-            dependencies(parse_features(parse_json(text, "features.json"), "features.json", text))
-            folders.replace(self.folder(id) / "features.json", text.encode(errors="replace"))
+    def edit(self, id: str, texts: Mapping[str, str], seen: str) -> None:
+        """Replace the named files. `seen` is the digest of what the page showed."""
+        with self._plans.read(ids.checked(id)) as tx:
+            _check_unchanged(seen, tx)
+            files = tx.files() | {name: text.encode(errors="replace") for name, text in texts.items()}
+        dependencies(plan_files.parse(files).features)
+        with self._plans.edit(id) as tx:
+            _check_unchanged(seen, tx)
+            tx.set_files(files)
 
     def start(self, id: str, seen: str, name: str | None, limits: requests.LimitChanges) -> str:
-        scoped = self._scoped
-        with self._lock:
-            slip = self._unchanged(id, seen)
-            mission = scoped.fleet.run(
-                self.folder(id),
-                repo=scoped.repo(slip.repo),
-                ref=slip.ref,
+        """Run the plan as a mission, and return the mission's id."""
+        server = self._server
+        with (
+            self._claim(id, partial(_check_unchanged, seen)) as pending,
+            plan_files.temporary_folder(self.get(id)[1]) as folder,
+        ):
+            mission = server.fleet.run(
+                folder,
+                repo=server.repo(pending.repo),
+                ref=pending.ref,
                 id=name or id,
-                context_paths=scoped.paths(slip.context_paths) or (),
-                batch_concurrency=slip.batch_concurrency,
+                context_paths=server.paths(pending.context_paths) or (),
+                batch_concurrency=pending.batch_concurrency,
                 wait=False,
                 **limits.model_dump(),
             )
-            self._save(slip.replace(mission=mission.id))
+            self._save(id, {}, mission=mission.id)
         return mission.id
 
     def discard(self, id: str) -> None:
+        """Delete a plan. A planner on another server stops at its next step."""
         self.get(id)
-        if planning := self.planning(id):
-            planning.job.stop.set()
-            planning.job.future.exception()
-        folders.remove(self.folder(id))
-        self._file(id).unlink(missing_ok=True)
+        if job := self.jobs.pop(id, None):
+            job.stop.set()
+            job.future.exception()
+        self._plans.delete(id)
 
-    def _unchanged(self, id: str, seen: str) -> PendingPlan:
-        if (slip := self.get(id)).mission:
-            raise ConflictError(f"This plan has become the mission {slip.mission}. Reload the page.")
-        if self.text(id)[1] != seen:
-            raise ConflictError("The plan has changed since this page showed it. Copy any edit of yours, and reload.")
-        return slip
+    @contextmanager
+    def _claim(self, id: str, check: Callable[[PlanTransaction], None]) -> Iterator[PendingPlan]:
+        """Own a plan until the block or this process ends, unless `check` raises."""
+        with self._server.store.process_lease() as process:
+            with self._plans.edit(ids.checked(id)) as tx:
+                check(tx)
+                tx.update(owner=process, error=None, question=None)
+            yield tx.plan
 
-    def _file(self, id: str) -> Path:
-        return self.folder(id).with_name(f"{id}.json")
+    def _save(self, id: str, files: plan_files.Files, **changes: object) -> PendingPlan:
+        """Store the result of the owner's work, and give up the plan."""
+        with self._plans.edit(id) as tx:
+            tx.update(owner=None, question=None, answer=None, **changes)
+            tx.set_files(files)
+        return tx.plan
 
-    def _save(self, slip: PendingPlan) -> PendingPlan:
-        folders.replace(self._file(slip.id), slip.model_dump_json(indent=2).encode())
-        return slip
+    def _plan(self, pending: PendingPlan, report: Report, stop: threading.Event) -> PendingPlan:
+        def on_progress(data: EventData) -> None:
+            report(data)
+            if not self.is_planning(pending.id):
+                stop.set()
 
-
-def uploaded(name: str, data: bytes) -> Plan:
-    """Its messages name the file as the user knows it."""
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, re.sub(r"[^\w .()-]|^\.", "_", name)[-60:])).write_bytes(data)
+        server = self._server
         try:
-            plan = request.plan_of(file, None)
-        except FleetError as error:
-            raise FleetError(str(error).replace(f"{folder}/", "")) from None
-        return Plan(plan.features, plan.brief, tuple(it.replace(f"{folder}/", "") for it in plan.warnings))
+            with plan_files.temporary_folder({}) as folder:
+                draft = server.fleet.plan(
+                    pending.title,
+                    repo=server.repo(pending.repo),
+                    ref=pending.ref,
+                    context_paths=server.paths(pending.context_paths) or (),
+                    folder=folder,
+                    on_progress=on_progress,
+                    on_question=partial(self._ask, pending.id),
+                    stop=stop,
+                )
+                files = plan_files.from_folder(folder)
+        except (FleetError, OSError) as error:
+            return self._save(pending.id, {}, error=None if server.closing.is_set() else str(error))
+        return self._save(pending.id, files, is_ready=True, problems=draft.problems, usage=draft.usage)
+
+    def _ask(self, id: str, question: Question, is_open: Callable[[], bool]) -> str | None:
+        """Store the planner's question, and wait until a page of any server has answered it."""
+        with suppress(NotFoundError):  # The plan has been discarded.
+            with self._plans.edit(id) as tx:
+                tx.update(question=question, answer=None)
+            while is_open():
+                time.sleep(0.2)
+                if (answer := self.get(id)[0].answer) is not None:
+                    return answer
+        return None
+
+
+def _check_unplanned(tx: PlanTransaction) -> None:
+    if tx.plan.is_ready or tx.is_held:
+        raise ConflictError("This plan is made, or is being made. Reload the page.")
+
+
+def _check_unchanged(seen: str, tx: PlanTransaction) -> None:
+    if tx.plan.mission:
+        raise ConflictError(f"This plan has become the mission {tx.plan.mission}. Reload the page.")
+    if tx.is_held or not tx.plan.is_ready:
+        raise ConflictError("This plan is being made or started. Reload the page.")
+    if plan_files.digest(tx.files()) != seen:
+        raise ConflictError("The plan has changed since this page showed it. Copy any edit of yours, and reload.")

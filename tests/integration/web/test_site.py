@@ -7,8 +7,7 @@ import httpx
 import pytest
 from support.api import TOKEN, port_of
 from support.browser import site
-from support.model import KEY, Fail, bash, held, respond, submit
-from support.repos import part
+from support.model import KEY, Fail, respond, submit
 from support.waiting import until
 from websockets.exceptions import InvalidStatus
 
@@ -31,7 +30,7 @@ def test_the_token_becomes_a_cookie_that_only_our_own_pages_write_with(server):
             401,
             200,
         ]
-        assert browser.get(f"{static_url()}/%2e%2e/door.py").status_code == 404
+        assert browser.get(f"{static_url()}/%2e%2e/app.py").status_code == 404
         assert browser.get(f"/api/v1/missions?token={TOKEN}").status_code == 401
         away = browser.get(f"{browser.base_url}//elsewhere.invalid/%5Ca?token={TOKEN}&b=%26")
         assert away.headers["location"] == "/elsewhere.invalid/%5Ca?b=%26"
@@ -112,32 +111,6 @@ def test_bad_settings_change_nothing_and_limits_reach_new_missions(model, server
     assert (limits["attempts"], limits["max_tokens"]) == (3, 50_000)
 
 
-def test_a_plan_outlives_the_server_and_runs_only_as_it_was_seen(model, repo):
-    model.play(gate := held())
-    goal = {"mode": "goal", "text": "Add a.", "repo_url": repo.path.name}
-    with site(repo.path.parent) as api:
-        cut, ready = (
-            api.post(f"http://127.0.0.1:{api.port}/do/plans", json=goal | {"as_one": it}).json()["go"]
-            for it in (False, True)
-        )
-        until(lambda: model.seen)
-    gate.hold.set()
-    with site(repo.path.parent) as api:
-        api.base_url = f"http://127.0.0.1:{api.port}"
-        assert all(it in api.get(cut).text for it in ("Add a.", "Plan again")) and cut in api.get("/").text
-        api.post(f"/do{cut}/discard").raise_for_status()
-        assert api.get(cut).status_code == 404
-        seen = re.search(r'name="seen" value="(\w+)"', api.get(ready).text)[1]
-        text = '[{"id": "..", "description": "Add b."}]'
-        api.post(f"/do{ready}/edit", json={"text": text, "seen": seen}).raise_for_status()
-        assert api.post(f"/do{ready}/start", json={"seen": seen}).status_code == 409
-        model.play(bash(part("b")), submit())
-        seen = re.search(r'name="seen" value="(\w+)"', api.get(ready).text)[1]
-        mission = api.post(f"/do{ready}/start", json={"seen": seen}).json()["go"]
-        assert api.get(ready).headers["location"] == mission
-        assert "Add b." in api.get(re.search(r'href="([^"]*/features/[^"]*)"', api.get(mission).text)[1]).text
-
-
 def test_bad_plans_and_paths_are_refused_with_their_cause(server, repo, tmp_path):
     def file(name, data):
         return {"mode": "file", "upload": {"name": name, "data": base64.b64encode(data).decode()}}
@@ -152,7 +125,7 @@ def test_bad_plans_and_paths_are_refused_with_their_cause(server, repo, tmp_path
     ]:
         error = server.post("/do/plans", json={"repo_url": repo.path.name} | body).json()["error"]
         assert said in error and "/tmp/tmp" not in error
-    assert not list((tmp_path / "state/plans").glob("*"))
+    assert "Plans to look over" not in server.get("/").text
     (volume := tmp_path / "state/volumes/v").mkdir(parents=True)
     (volume / "out").symlink_to("/usr")
     for method, path in [("PUT", "../x"), ("PUT", "out/x"), ("PUT", "memory"), ("DELETE", "memory"), ("DELETE", "\0")]:

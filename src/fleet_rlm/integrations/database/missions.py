@@ -9,13 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fleet_rlm.domain.attachments import PlanAttachments
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.events import Event, EventData
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import MissionConfig
+from fleet_rlm.domain.mission import MissionConfig, PlanAttachments
 from fleet_rlm.domain.progress import DUE, FeatureRow, Links, MissionState, Phase
 from fleet_rlm.domain.step import Step
 from fleet_rlm.integrations.database.backend import Backend

@@ -7,15 +7,15 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from fleet_rlm.domain.attachments import PlanAttachments
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import MissionConfig, MissionStatus
+from fleet_rlm.domain.mission import MissionConfig, MissionStatus, PlanAttachments
 from fleet_rlm.domain.progress import FeatureRow, Links, MissionState
 from fleet_rlm.integrations.database import tables
 from fleet_rlm.integrations.database.backend import Backend, explained, transaction, upgrade
 from fleet_rlm.integrations.database.chats import SqlChats
 from fleet_rlm.integrations.database.missions import SqlMissionTransaction, row_of
+from fleet_rlm.integrations.database.plans import SqlPlans
 from fleet_rlm.integrations.database.tables import features, metadata, missions
 
 
@@ -23,7 +23,7 @@ class SqlStore:
     def __init__(self, backend: Backend) -> None:
         upgrade(backend)
         self._backend, self.is_shared = backend, backend.is_shared
-        self._transaction, self.chats = partial(transaction, backend), SqlChats(backend)
+        self._transaction, self.chats, self.plans = partial(transaction, backend), SqlChats(backend), SqlPlans(backend)
         self._writers: dict[str, threading.Lock] = {}
 
     def create(
@@ -34,7 +34,7 @@ class SqlStore:
         plan: Sequence[tuple[Feature, Links, FeatureRow]],
         attachments: PlanAttachments | None = None,
     ) -> None:
-        rows = [row_of(mission, *it) for it in plan]
+        rows = [row_of(mission, spec, links, row) for spec, links, row in plan]
         now = self._backend.clock()
         row = missions.insert().values(
             id=mission,

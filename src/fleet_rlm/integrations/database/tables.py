@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
-REVISION = "0002"
+REVISION = "0003"
 KIND = "substr(data_json, 10, 4)"
 """The first four letters of an event's kind, which is its first field."""
 metadata = MetaData()
@@ -46,7 +46,7 @@ attempts = Table(
     Column("number", Integer, primary_key=True),
     Column("state_json", Text, nullable=False),
 )
-# Apart from the attempts, since SQLite writes a whole row anew when any column changes.
+# Packs are kept apart from the attempts, since SQLite writes a whole row anew when any column changes.
 packs = Table(
     "packs",
     metadata,
@@ -106,6 +106,14 @@ chat_rows = Table(
     Column("chat", Text, primary_key=True),
     Column("kind", Text, primary_key=True),
     Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+plans = Table("plans", metadata, Column("id", Text, primary_key=True), Column("state_json", Text, nullable=False))
+plan_files = Table(
+    "plan_files",
+    metadata,
+    Column("plan", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )
 processes = Table(

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from fleet_rlm.api.routing import TheDesk, router
+from fleet_rlm.api.routing import ServerDep, router
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.web import activity
@@ -13,8 +13,8 @@ RECENT = 600
 
 
 @routes.get("/chats/{id}")
-def chat(id: str, scoped: TheDesk, whole: bool = False) -> Response:
-    chats = scoped.fleet.chats
+def chat(id: str, server: ServerDep, whole: bool = False) -> Response:
+    chats = server.fleet.chats
     found = chats.get(id)
     diff: Diff | str
     after = 0 if whole else max(0, found.last_event - RECENT)
@@ -23,8 +23,8 @@ def chat(id: str, scoped: TheDesk, whole: bool = False) -> Response:
         diff = chats.diff(id)
     except FleetError as error:
         diff = str(error)
-    context = [it.relative_to(scoped.root) if it.is_relative_to(scoped.root) else it for it in found.context_paths]
-    concurrency = scoped.fleet.settings()["batch_concurrency"]
+    context = [it.relative_to(server.root) if it.is_relative_to(server.root) else it for it in found.context_paths]
+    concurrency = server.fleet.settings()["batch_concurrency"]
     return page(
         "chat", chat=found, steps=steps, is_cut=bool(after), diff=diff, context=context, concurrency=concurrency
     )

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from fleet_rlm.api.routing import TheDesk, router
+from fleet_rlm.api.routing import ServerDep, router
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FeatureStatus
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.web import activity, graph, timeline
-from fleet_rlm.web.paging import Page, paged
+from fleet_rlm.web.paging import PageNumber, paged
 from fleet_rlm.web.rendering import page
 
 routes = router("pages")
@@ -21,12 +21,12 @@ ROWS = 25
 @routes.get("/missions/{id}")
 def mission(
     id: str,
-    scoped: TheDesk,
+    server: ServerDep,
     status: FeatureStatus | None = None,
     find: Annotated[str, Query(max_length=200)] = "",
-    number: Annotated[Page, Query(alias="page")] = 1,
+    number: PageNumber = 1,
 ) -> Response:
-    view, word = scoped.fleet.overview(id), find.strip().casefold()
+    view, word = server.fleet.overview(id), find.strip().casefold()
     states = {it.id: it for it in view.mission.features}
     wanted = [
         it
@@ -51,14 +51,14 @@ def mission(
 
 
 @routes.get("/missions/{id}/result")
-def result(id: str, scoped: TheDesk) -> Response:
-    fleet = scoped.fleet
-    return page("result", mission=fleet.mission(id), report=fleet.report(id), diff=_diff(scoped, id, None))
+def result(id: str, server: ServerDep) -> Response:
+    fleet = server.fleet
+    return page("result", mission=fleet.mission(id), report=fleet.report(id), diff=_diff(server, id, None))
 
 
 @routes.get("/missions/{id}/features/{name:path}")
-def feature(id: str, name: str, scoped: TheDesk) -> Response:
-    dossier = scoped.fleet.dossier(id, name := name.strip())
+def feature(id: str, name: str, server: ServerDep) -> Response:
+    dossier = server.fleet.dossier(id, name := name.strip())
     review = next((it for it in dossier.mission.reviews if it.id == name), None)
     return page(
         "feature",
@@ -67,13 +67,13 @@ def feature(id: str, name: str, scoped: TheDesk) -> Response:
         review=review,
         submissions=activity.submissions(dossier),
         steps=activity.entries([(it.id, it.data) for it in dossier.events]),
-        diff=None if review else _diff(scoped, id, name),
+        diff=None if review else _diff(server, id, name),
     )
 
 
-def _diff(scoped: ScopedFleet, mission: str, feature: str | None) -> Diff | str:
+def _diff(server: ServerContext, mission: str, feature: str | None) -> Diff | str:
     """Or why there is none. The rest of a page needs no repository."""
     try:
-        return scoped.fleet.diff(mission, feature)
+        return server.fleet.diff(mission, feature)
     except FleetError as error:
         return str(error)

@@ -1,34 +1,33 @@
-"""From a goal or a file to a plan, and from the plan to a mission."""
+"""The pages that turn a goal or a file into a plan, and the plan into a mission."""
 
-from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import Base64Bytes, Field
 
-from fleet_rlm.api.routing import TheDesk, router
-from fleet_rlm.domain.errors import ConflictError, FleetError
+from fleet_rlm.api.routing import ServerDep, router
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.domain.mission import Limits
-from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.text import decode, encodable
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.serving import requests
-from fleet_rlm.web import activity, graph
-from fleet_rlm.web.paging import Page, paged
-from fleet_rlm.web.plans import Plans, uploaded
+from fleet_rlm.web import activity, graph, plan_files
+from fleet_rlm.web.paging import PageNumber, paged
+from fleet_rlm.web.plans import PendingPlans
 from fleet_rlm.web.rendering import page, url
 
 routes = router("pages")
 MAX_EDITED = 500_000
 
 
-async def _plans(request: Request) -> Plans:
-    plans: Plans = request.app.state.plans
+async def _plans(request: Request) -> PendingPlans:
+    plans: PendingPlans = request.app.state.plans
     return plans
 
 
-ThePlans = Annotated[Plans, Depends(_plans)]
+PlansDep = Annotated[PendingPlans, Depends(_plans)]
 
 
 class Upload(requests.Request):
@@ -55,6 +54,8 @@ class Answer(requests.Request):
 
 class Edit(requests.Request):
     text: str
+    brief: str = ""
+    contract: str = ""
     seen: str
 
 
@@ -64,7 +65,7 @@ class Start(requests.Resume):
 
 
 @routes.post("/do/plans")
-def add_plan(body: NewPlan, scoped: TheDesk, plans: ThePlans) -> dict[str, str]:
+def add_plan(body: NewPlan, server: ServerDep, plans: PlansDep) -> dict[str, str]:
     goal, upload = encodable(body.text.strip()), body.upload
     if not body.repo_url:
         raise FleetError("A mission needs a repository. Name a folder or a git URL.")
@@ -73,65 +74,64 @@ def add_plan(body: NewPlan, scoped: TheDesk, plans: ThePlans) -> dict[str, str]:
     if body.mode == "file" and bool(upload) == bool(body.path):
         raise FleetError("Either choose a file, or give the path of one.")
     title = goal if body.mode == "goal" else upload.name if upload else body.path
-    slip = plans.slip(str(title), body.repo_url, body.repo_ref, body.context_paths, body.batch_concurrency)
-    if body.mode == "file":
-        read = uploaded(upload.name, upload.data) if upload else request.plan_of(scoped.path(body.path or ""), None)
-        plans.add(slip, read)
-    elif body.as_one:
-        plans.add(slip, request.plan_of(None, goal))
+    pending = plans.new(str(title), body.repo_url, body.repo_ref, body.context_paths, body.batch_concurrency)
+    if body.mode == "goal":
+        plans.add(pending, request.plan_of(None, goal) if body.as_one else None)
+    elif upload:
+        plans.add(pending, plan_files.parse_upload(upload.name, upload.data))
     else:
-        plans.work_out(slip)
-    return {"go": url("plans", slip.id)}
+        plans.add(pending, request.plan_of(server.path(body.path or ""), None))
+    return {"go": url("plans", pending.id)}
 
 
 @routes.get("/plans/{id}")
-def plan(id: str, scoped: TheDesk, plans: ThePlans, number: Annotated[Page, Query(alias="page")] = 1) -> Response:
-    planning, slip = plans.planning(id), plans.get(id)  # In this order, a planning that has just ended is seen whole.
-    if slip.mission:
-        return RedirectResponse(url("missions", slip.mission), 303)
-    if not slip.is_ready:
-        steps = activity.entries(list(enumerate(planning.job.happenings if planning else ())))
-        return page("planning", slip=slip, planning=planning, steps=steps)
-    (text, digest), read = plans.text(id), request.plan_of(plans.folder(id), None)
-    needs, settings = dependencies(read.features), scoped.fleet.settings()
-    warnings = dict.fromkeys(it.replace(f"{plans.folder(id)}/", "") for it in (*slip.problems, *read.warnings))
-    usual: dict[str, Any] = {it: settings.get(it) or value for it, value in Limits()}
+def plan(id: str, server: ServerDep, plans: PlansDep, number: PageNumber = 1) -> Response:
+    is_planning = plans.is_planning(id)  # Asked first, or a planner that has just finished would look stopped.
+    pending, files = plans.get(id)
+    if pending.mission:
+        return RedirectResponse(url("missions", pending.mission), 303)
+    if not pending.is_ready:
+        job = plans.jobs.get(id)
+        steps = activity.entries(list(enumerate(job.events))) if job and not job.future.done() else None
+        return page("planning", pending=pending, is_planning=is_planning, steps=steps)
+    parsed, settings = plan_files.parse(files), server.fleet.settings()
+    needs = dependencies(parsed.features)
+    texts = {field: (name, decode(files.get(name, b"")).text) for field, name in plan_files.EDITABLE.items()}
     return page(
         "plan",
-        slip=slip,
-        plan=replace(read, warnings=tuple(warnings)),
-        features=paged(read.features, number, 50),
+        pending=pending,
+        plan=parsed,
+        warnings=dict.fromkeys((*pending.problems, *parsed.warnings)),
+        features=paged(parsed.features, number, 50),
         needs=needs,
         graph=graph.lay_out(needs),
-        folder=plans.folder(id),
-        text=text if len(text) <= MAX_EDITED else None,
-        digest=digest,
-        usual=usual,
+        texts=texts if all(len(text) <= MAX_EDITED for _, text in texts.values()) else None,
+        digest=plan_files.digest(files),
+        defaults={name: settings.get(name) or default for name, default in Limits()},
     )
 
 
 @routes.post("/do/plans/{id}/again")
-def plan_again(id: str, plans: ThePlans) -> None:
-    plans.work_out(plans.get(id))
+def plan_again(id: str, plans: PlansDep) -> None:
+    plans.run_planner(id)
 
 
 @routes.post("/do/plans/{id}/answer")
-def answer_planner(id: str, body: Answer, plans: ThePlans) -> None:
-    if not ((planning := plans.planning(id)) and planning.answer(body.question, body.text)):
-        raise ConflictError("That question is no longer open. Reload the page.")
+def answer_planner(id: str, body: Answer, plans: PlansDep) -> None:
+    plans.answer(id, body.question, body.text)
 
 
 @routes.post("/do/plans/{id}/edit")
-def edit_plan(id: str, body: Edit, plans: ThePlans) -> None:
-    plans.edit(id, body.text, body.seen)
+def edit_plan(id: str, body: Edit, plans: PlansDep) -> None:
+    plans.edit(id, {name: getattr(body, field) for field, name in plan_files.EDITABLE.items()}, body.seen)
 
 
 @routes.post("/do/plans/{id}/start")
-def start_plan(id: str, body: Start, plans: ThePlans) -> dict[str, str]:
+def start_plan(id: str, body: Start, plans: PlansDep) -> dict[str, str]:
     return {"go": url("missions", plans.start(id, body.seen, body.id, body.limits))}
 
 
 @routes.post("/do/plans/{id}/discard")
-def discard_plan(id: str, plans: ThePlans) -> dict[str, str]:
+def discard_plan(id: str, plans: PlansDep) -> dict[str, str]:
     plans.discard(id)
     return {"go": "/"}

@@ -8,28 +8,28 @@ from pathlib import Path
 
 from fastapi import Response
 
-from fleet_rlm.api.routing import TheDesk, router
+from fleet_rlm.api.routing import ServerDep, router
 from fleet_rlm.domain.errors import FleetError, NotFoundError
 from fleet_rlm.domain.refactoring import ProjectState
 from fleet_rlm.refactor.tiers import NAMES
-from fleet_rlm.serving.scoped_fleet import ScopedFleet
+from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.web.rendering import page
 
 routes = router("pages")
 
 
-def listed(scoped: ScopedFleet) -> Iterator[tuple[str, Path, ProjectState | None]]:
+def listed(server: ServerContext) -> Iterator[tuple[str, Path, ProjectState | None]]:
     """One whose files are broken has no state, and its own page says why."""
-    for path in scoped.fleet.refactor.recent():
+    for path in server.fleet.refactor.recent():
         state = None
         with suppress(FleetError, OSError):
-            state = scoped.fleet.refactor.status(path)
+            state = server.fleet.refactor.status(path)
         yield _key(path), path, state
 
 
 @routes.get("/projects/{key}")
-def project(key: str, scoped: TheDesk) -> Response:
-    projects = scoped.fleet.refactor
+def project(key: str, server: ServerDep) -> Response:
+    projects = server.fleet.refactor
     path = next((it for it in projects.recent() if _key(it) == key), None)
     if path is None:
         raise NotFoundError("That is none of the recent refactoring projects. `fleet-rlm refactor run` makes it one.")

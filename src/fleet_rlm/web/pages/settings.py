@@ -9,7 +9,7 @@ from typing import Any, Literal
 from fastapi import Request, Response
 from pydantic import Field
 
-from fleet_rlm.api.routing import TheDesk, router
+from fleet_rlm.api.routing import ServerDep, router
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import Limits
@@ -82,20 +82,20 @@ class Doctor:
 
 
 @routes.get("/settings")
-def settings(scoped: TheDesk, request: Request, repo: str = "") -> Response:
-    scoped.fleet.save_settings()  # The file may have been edited by hand.
-    values, doctor, repositories = scoped.fleet.settings(), request.app.state.doctor, under(scoped.root)
+def settings(server: ServerDep, request: Request, repo: str = "") -> Response:
+    server.fleet.save_settings()  # The file may have been edited by hand.
+    values, doctor, repositories = server.fleet.settings(), request.app.state.doctor, under(server.root)
     repo, model = repo or next(iter(repositories), ""), model_of(values)
     provider = PROVIDERS.get(provider_of(model or ""))
     try:
-        skills, problem = scoped.fleet.skills(scoped.repo(repo) if repo in repositories else None), None
+        skills, problem = server.fleet.skills(server.repo(repo) if repo in repositories else None), None
     except FleetError as error:
-        skills, problem = scoped.fleet.skills(), str(error)
+        skills, problem = server.fleet.skills(), str(error)
     return page(
         "settings",
         values=values,
         usual={name: it.default for name, it in Settings.model_fields.items()} | dict(Limits()),
-        fixed=scoped.fleet.fixed_settings(),
+        fixed=server.fleet.fixed_settings(),
         file=config_file(),
         model=model,
         usual_key=next(filter(os.environ.get, provider.keys if provider else ()), None),
@@ -111,16 +111,16 @@ def settings(scoped: TheDesk, request: Request, repo: str = "") -> Response:
 
 
 @routes.post("/do/settings")
-def save_settings(body: Changes, scoped: TheDesk) -> None:
+def save_settings(body: Changes, server: ServerDep) -> None:
     given = body.model_dump(exclude_unset=True)
-    scoped.fleet.save_settings(
+    server.fleet.save_settings(
         **{name: it.strip() or None if isinstance(it, str) else it for name, it in given.items()}
     )
 
 
 @routes.post("/do/doctor")
-def examine(body: Examine, scoped: TheDesk, request: Request) -> None:
-    request.app.state.doctor.start(scoped.fleet.doctor(scoped.path(body.repo_url)))
+def examine(body: Examine, server: ServerDep, request: Request) -> None:
+    request.app.state.doctor.start(server.fleet.doctor(server.path(body.repo_url)))
 
 
 def model_of(values: Mapping[str, Any]) -> str | None:

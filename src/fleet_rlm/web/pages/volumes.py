@@ -1,19 +1,18 @@
 """Volumes: their folders, previews that can run nothing, and changes to their files."""
 
 import base64
-import codecs
 import posixpath
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from fleet_rlm.api.routing import TheDesk, router
+from fleet_rlm.api.routing import ServerDep, router
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import MAX_FILE, MEMORY
-from fleet_rlm.formats.source import decode
+from fleet_rlm.domain.text import decode, is_binary
 from fleet_rlm.serving import requests
-from fleet_rlm.web.paging import Page, paged
+from fleet_rlm.web.paging import PageNumber, paged
 from fleet_rlm.web.rendering import page, url
 from fleet_rlm.workspace.volumes import MAX_LISTED, MissingError
 
@@ -24,38 +23,38 @@ _IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "w
 
 
 @routes.get("/volumes")
-def volumes(scoped: TheDesk) -> Response:
+def volumes(server: ServerDep) -> Response:
     try:
-        names, problem = scoped.fleet.volumes(), None
+        names, problem = server.fleet.volumes(), None
     except FleetError as error:
         names, problem = [], str(error)
-    return page("volumes", names=names, problem=problem, back_end=scoped.fleet.settings()["sandbox"], mount=MEMORY)
+    return page("volumes", names=names, problem=problem, back_end=server.fleet.settings()["sandbox"], mount=MEMORY)
 
 
 @routes.get("/volumes/{name}")
-def volume(name: str, scoped: TheDesk, path: str = "", number: Annotated[Page, Query(alias="page")] = 1) -> Response:
+def volume(name: str, server: ServerDep, path: str = "", number: PageNumber = 1) -> Response:
     path = posixpath.normpath(f"/{path}").strip("/")
     parts = path.split("/") if path else []
     where = {"name": name, "path": path, "trail": [(it, "/".join(parts[:at])) for at, it in enumerate(parts, 1)]}
     try:
-        files, is_there = scoped.fleet.volume_files(name, path, recursive=False), True
+        files, is_there = server.fleet.volume_files(name, path, recursive=False), True
     except MissingError:  # A bucket's folder goes with its last file, and one can still upload to it.
         files, is_there = [], False
     if [it.path for it in files] == [path]:
-        data = scoped.fleet.volume_read(name, path) if files[0].size <= MAX_PREVIEWED else None
+        data = server.fleet.volume_read(name, path) if files[0].size <= MAX_PREVIEWED else None
         return page("file", size=files[0].size, folder=posixpath.dirname(path), **_preview(path, data), **where)
     rows = paged(sorted(files, key=lambda it: (not it.path.endswith("/"), it.path.casefold())), number, 200)
     return page("volume", rows=rows, is_there=is_there, is_cut=len(files) > MAX_LISTED, most=MAX_FILE, **where)
 
 
 @routes.put("/do/volumes/{name}")
-async def upload(name: str, path: requests.Name, request: Request, scoped: TheDesk, replace: bool = False) -> None:
-    await run_in_threadpool(scoped.fleet.volume_write, name, path, await request.body(), replace=replace)
+async def upload(name: str, path: requests.Name, request: Request, server: ServerDep, replace: bool = False) -> None:
+    await run_in_threadpool(server.fleet.volume_write, name, path, await request.body(), replace=replace)
 
 
 @routes.delete("/do/volumes/{name}")
-def delete(name: str, path: str, scoped: TheDesk, leave: bool = False) -> dict[str, str]:
-    scoped.fleet.volume_delete(name, path)
+def delete(name: str, path: str, server: ServerDep, leave: bool = False) -> dict[str, str]:
+    server.fleet.volume_delete(name, path)
     return {"go": url("volumes", name, path=posixpath.dirname(path))} if leave else {}
 
 
@@ -65,11 +64,8 @@ def _preview(path: str, data: bytes | None) -> dict[str, Any]:
         return {"kind": "large" if data is None else "empty"}
     if ending in _IMAGES:
         return {"kind": "image", "source": f"data:image/{_IMAGES[ending]};base64,{base64.b64encode(data).decode()}"}
-    if b"\0" in data[:8000] and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if is_binary(data):
         return {"kind": "binary"}
-    try:
-        text = decode(data, path)
-    except FleetError:
-        return {"kind": "binary"}
+    text = decode(data).text
     kind = "markdown" if ending in ("md", "markdown") else "text"
     return {"kind": kind, "text": text[:MAX_SHOWN].removesuffix("\n"), "is_cut": len(text) > MAX_SHOWN}

@@ -4,10 +4,10 @@ from collections import Counter
 
 from fastapi import Response
 
-from fleet_rlm.api.routing import AfterId, TheDesk, router
+from fleet_rlm.api.routing import AfterId, ServerDep, router
 from fleet_rlm.web import repositories
 from fleet_rlm.web.pages import projects
-from fleet_rlm.web.pages.plans import ThePlans
+from fleet_rlm.web.pages.plans import PlansDep
 from fleet_rlm.web.pages.settings import model_of
 from fleet_rlm.web.rendering import page, url
 
@@ -16,10 +16,9 @@ MISSIONS, CHATS = 15, 10
 
 
 @routes.get("/")
-def workbench(scoped: TheDesk, plans: ThePlans, after: AfterId = None, chats_after: AfterId = None) -> Response:
-    missions = scoped.fleet.missions(limit=MISSIONS + 1, after=after)
-    chats = scoped.fleet.chats.page(limit=CHATS + 1, after=chats_after)
-    waiting = plans.waiting()
+def workbench(server: ServerDep, plans: PlansDep, after: AfterId = None, chats_after: AfterId = None) -> Response:
+    missions = server.fleet.missions(limit=MISSIONS + 1, after=after)
+    chats = server.fleet.chats.page(limit=CHATS + 1, after=chats_after)
     return page(
         "workbench",
         missions=[(it, Counter(state.status for state in it.features)) for it in missions[:MISSIONS]],
@@ -27,15 +26,15 @@ def workbench(scoped: TheDesk, plans: ThePlans, after: AfterId = None, chats_aft
         chats=chats[:CHATS],
         older_chats=len(chats) > CHATS and url(chats_after=chats[CHATS - 1].id),
         is_first=not (after or chats_after),
-        plans=[(it, bool(plans.planning(it.id))) for it in waiting],
-        projects=list(projects.listed(scoped)),
-        repositories=repositories.under(scoped.root),
-        root=scoped.root,
-        model=model_of(scoped.fleet.settings()),
-        concurrency=scoped.fleet.settings()["batch_concurrency"],
+        plans=[(plan, plans.is_planning(plan.id)) for plan in plans.waiting()],
+        projects=list(projects.listed(server)),
+        repositories=repositories.under(server.root),
+        root=server.root,
+        model=model_of(server.fleet.settings()),
+        concurrency=server.fleet.settings()["batch_concurrency"],
     )
 
 
 @routes.post("/do/demo")
-def run_demo(scoped: TheDesk) -> dict[str, str]:
-    return {"go": url("missions", scoped.fleet.demo(wait=False).id)}
+def run_demo(server: ServerDep) -> dict[str, str]:
+    return {"go": url("missions", server.fleet.demo(wait=False).id)}

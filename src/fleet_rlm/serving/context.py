@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import ConflictError, FleetError, ForbiddenError
 from fleet_rlm.domain.mission import Mission
+from fleet_rlm.domain.store import Store
 from fleet_rlm.fleet import Fleet
 from fleet_rlm.formats.features import parse_features
 from fleet_rlm.formats.handoffs import parse_handoff
@@ -20,13 +21,18 @@ from fleet_rlm.serving.jobs import Job, Jobs
 from fleet_rlm.workspace.repository import Repository, is_url
 
 
-class ScopedFleet:
+class ServerContext:
     def __init__(self, fleet: Fleet, root: Path, tell: Callable[[str], None]) -> None:
         if not root.is_dir():
             raise FleetError(f"--root is {root}, which is no folder. Name the folder that holds your repositories.")
         self.fleet, self.root, self.tell = fleet, root.resolve(), tell
         self.home = Path(fleet.settings()["home"])
         self.jobs, self.closing = Jobs(), threading.Event()
+
+    @property
+    def store(self) -> Store:
+        """The facade's database. `Fleet` has no public name for it, since every public name is promised for good."""
+        return self.fleet._store
 
     @contextmanager
     def open(self) -> Iterator[None]:
