@@ -293,6 +293,7 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
 @click.option("--volume", metavar="NAME", help="Where it saves files. Default: the repository's own.")
 @batch_flag()
 @click.option("--max-steps", type=int, default=50, metavar="N", help="Model replies in each turn. Default: 50.")
+@click.option("--max-cost", type=float, metavar="USD", help="Stop once the chat has cost this many dollars.")
 @json_flag()
 def chat(listing: bool, as_json: bool, **options: Any) -> None:
     """Talk with an agent that works on a sandboxed copy of a repository.
