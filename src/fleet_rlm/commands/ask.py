@@ -26,10 +26,10 @@ class _Texts:
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
         self.folder, self.sizes, self.warnings = folder, dict[str, int](), list[str]()
-        self._forms: dict[str, documents.Document] = {}
+        self._metadata: dict[str, documents.Document] = {}
 
     def add(self, name: str, file: Path, *, was_named: bool) -> None:
-        """A file that the user named must be readable. Of those in a folder, the rest are left out."""
+        """Convert one file. One that cannot be read is an error if the user named it, and is otherwise left out."""
         try:
             with file.open("rb") as stream:
                 start = stream.read(8000)
@@ -42,15 +42,16 @@ class _Texts:
         except (documents.UnreadableError, OSError) as error:
             if was_named:
                 raise FleetError(str(error)) from None
-            self.warnings += [] if isinstance(error, documents.BinaryError) else [str(error)]
+            if not isinstance(error, documents.BinaryError):
+                self.warnings.append(str(error))
             return
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_bytes(document.text)
-        self.sizes[name], self._forms[name] = len(document.text), replace(document, text=b"")
+        self.sizes[name], self._metadata[name] = len(document.text), replace(document, text=b"")
         self.warnings += filter(None, [document.warning])
 
     def document(self, name: str) -> documents.Document:
-        return replace(self._forms[name], text=(self.folder / name).read_bytes())
+        return replace(self._metadata[name], text=(self.folder / name).read_bytes())
 
 
 def ask(

@@ -15,25 +15,30 @@ from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import count
 from fleet_rlm.orchestrator.start import preflight
-from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import probe
-from fleet_rlm.workspace import absences, signing
+from fleet_rlm.runtime.settings import Settings
+from fleet_rlm.workspace import absences, home_manifest, signing
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
+
+
+def run(app: AppContext, repo: str, get_store: Callable[[], Store]) -> Iterator[Check]:
+    """Yield the result of each check as it ends."""
+    return home_manifest.with_manifest_path(examine(app, repo, lambda: database(get_store())), app.settings.home, repo)
 
 
 def examine(app: AppContext, repo: str, database: Callable[[], str]) -> Iterator[Check]:
     with app.work_folder() as folder:
         kind = app.settings.sandbox
-        yield attempt("git", preflight.git)
+        yield _check("git", preflight.git)
         if app.settings.database_url:
-            yield attempt("database", database)
-        yield attempt("model", partial(model, app.settings))
-        yield (box := attempt("sandbox", partial(sandbox, app, folder)))
-        yield (found := attempt("repository", partial(repository, repo)))
+            yield _check("database", database)
+        yield _check("model", partial(model, app.settings))
+        yield (box := _check("sandbox", partial(sandbox, app, folder)))
+        yield (found := _check("repository", partial(repository, repo)))
         if box.status == found.status == "ok":
             checkout = Repository.at(repo)
             head = checkout.resolve("HEAD")
@@ -45,7 +50,7 @@ def examine(app: AppContext, repo: str, database: Callable[[], str]) -> Iterator
             )
 
 
-def attempt(name: str, action: Callable[[], str]) -> Check:
+def _check(name: str, action: Callable[[], str]) -> Check:
     try:
         return Check(name=name, status="ok", message=action())
     except (FleetError, Outage, TooLongError) as error:
@@ -58,7 +63,7 @@ def database(store: Store) -> str:
 
 
 def model(settings: Settings) -> str:
-    """Costs one short call."""
+    """Check that the model answers with a tool call. It costs one short call."""
     endpoint = Endpoint.of(settings.replace(model_patience=5))
     live = LiveModel(endpoint, lambda _: None, Event())
     if not live.complete(Prompt(probe.SYSTEM, probe.REQUEST, (), (probe.tool(),))).calls:
@@ -70,7 +75,7 @@ def model(settings: Settings) -> str:
 
 
 def sandbox(app: AppContext, folder: Path) -> str:
-    """On an empty repository, so that it tells the sandbox's faults from a project's."""
+    """Check the sandbox on an empty repository, so that a project's faults are not taken for its own."""
     kind = app.settings.sandbox
     with closing(app.sandboxes(folder, kind).open(app.source(folder), Environment())) as box:
         if not (result := box.run("git status", timeout=30)).ok:

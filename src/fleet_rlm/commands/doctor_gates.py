@@ -65,7 +65,7 @@ def _tests(gate: Gate, run: Run, unrunnable: list[health.Unrunnable], verifier: 
         message = f"{what}: {tally}. Those that fail, such as {failed[0]}, are not held against a worker."
         return Check(name=TEST, status="warning", message=message)
     if not run.result.ok:
-        message = f"{what}: {tally}, but the command {run.result.fate}:\n{_tail(run.result.output)}"
+        message = f"{what}: {tally}, but the command {run.result.ending}:\n{_tail(run.result.output)}"
         return Check(name=TEST, status="warning", message=message)
     return Check(name=TEST, status="ok", message=f"{what}: {tally}")
 
@@ -83,7 +83,7 @@ def _by_exit_code(gate: Gate, run: Run) -> Check:
 
 
 def _hooks(seen: PreCommit) -> Check:
-    """The hooks judge only the files that a change touches, so a fault in others is no more than a warning."""
+    """Report on the hooks. A failure is only a warning, since they judge only the files that a change touches."""
     findings = list(pre_commit(seen))
     if not findings:
         return Check(name=PRE_COMMIT, status="ok", message=f"The hooks in {precommit.CONFIG} pass on all files")

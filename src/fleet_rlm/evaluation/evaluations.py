@@ -21,8 +21,8 @@ from fleet_rlm.evaluation.runner import TrialRunner, claimed
 from fleet_rlm.formats.tasks import read_tasks
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.orchestrator.start.request import AnyPath
-from fleet_rlm.runtime.config import Settings, config_folder
 from fleet_rlm.runtime.model import resolve
+from fleet_rlm.runtime.settings import Settings, config_folder
 from fleet_rlm.runtime.skills import PACKAGED, Skills
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Tree

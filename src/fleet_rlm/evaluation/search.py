@@ -81,7 +81,7 @@ class Search:
             num_threads=self._runner.limits.workers,
             gepa_kwargs={"stop_callbacks": [is_spent]},
         )
-        with _quiet():
+        with _without_progress_output():
             student = _Worker(self._old.skill.body, attempt)
             tuned = optimizer.compile(student, trainset=_examples(self._train), valset=_examples(self._val))
         return self._candidate(tuned.procedure.signature.instructions)
@@ -132,8 +132,11 @@ def _examples(tasks: Sequence[Task]) -> list[dspy.Example]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """DSPy has no setting for GEPA's progress bars, and draws some of them on stdout."""
+def _without_progress_output() -> Iterator[None]:
+    """Silence GEPA's log and its progress bars, some of which go to stdout. DSPy has no setting for the bars.
+
+    test_dspy_internals.py fails once this patch of tqdm is no longer needed, or no longer works.
+    """
     logger, make = logging.getLogger("dspy"), tqdm.tqdm.__init__
     level = logger.level
     logger.setLevel(logging.ERROR)

@@ -144,4 +144,4 @@ def tidy(repository: Repository, id_: str) -> None:
     """A trial leaves no ref in the user's repository. One that goes on makes its branch anew."""
     kept = repository.git("for-each-ref", "--format=%(refname)", f"refs/fleet/{id_}/").split()
     for ref in (f"refs/heads/{branch_of(id_)}", landing.backup_ref(id_), *kept):
-        repository.forget(ref)
+        repository.delete_ref(ref)

@@ -9,31 +9,33 @@ from pydantic import SecretStr, ValidationError
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.integrations import folders
-from fleet_rlm.runtime.config import MASK, Settings, config_file, load_settings
 from fleet_rlm.runtime.model.providers import PROVIDERS, is_http_url, provider_of
+from fleet_rlm.runtime.settings import MASK, Settings, config_file, config_text, load_settings
 
-_AT_THE_START = ("home", "database_url", "lease_seconds", "token")
+_READ_ONCE = ("home", "database_url", "lease_seconds", "token")
+"""The settings that cannot change while a process runs."""
 
 
 def fixed(given: Mapping[str, Any]) -> dict[str, str]:
+    """Return the settings that the config file cannot change, each with the variable or the flag that sets it."""
     variables = {name.upper() for name, value in os.environ.items() if value}
-    found = {it: name for it in Settings.model_fields if (name := f"FLEET_RLM_{it.upper()}") in variables}
+    found = {name: upper for name in Settings.model_fields if (upper := f"FLEET_RLM_{name.upper()}") in variables}
     return found | {name: f"--{name.replace('_', '-')}" for name, value in given.items() if value is not None}
 
 
 def reloaded(old: Settings, given: Mapping[str, Any]) -> Settings:
-    return load_settings(**given).replace(**{name: getattr(old, name) for name in _AT_THE_START})
+    return load_settings(**given).replace(**{name: getattr(old, name) for name in _READ_ONCE})
 
 
 def save(given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
-    """All or nothing. Only its owner can read the file afterwards, since it may hold a key."""
+    """Write all of the changes or none. Only its owner can read the file afterwards, since it may hold a key."""
     import tomlkit
 
     new, file = _changed(load_settings(**given), given, changes), config_file().resolve()
     try:
-        document = tomlkit.parse(file.read_text("utf-8") if file.exists() else "")
-        for name, request in changes.items():
-            if request is None:
+        document = tomlkit.parse(config_text())
+        for name, change in changes.items():
+            if change is None:
                 document.pop(name, None)
             else:
                 value = getattr(new, name)
@@ -48,13 +50,13 @@ def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]
     for name in changes:
         if name == "repositories":
             raise FleetError(f"Only you can change what is lent to a repository. Edit {config_file()}.")
-        if name not in Settings.model_fields or name in _AT_THE_START:
+        if name not in Settings.model_fields or name in _READ_ONCE:
             raise FleetError(f"{name!r} is no setting that can change while fleet-rlm runs. See docs/settings.md.")
         if name in overruled:
             raise FleetError(f"{name} is set by {overruled[name]}, which the config file cannot overrule. Unset that.")
-    values = {name: Settings.model_fields[name].default if it is None else it for name, it in changes.items()}
+    values = {name: Settings.model_fields[name].default if value is None else value for name, value in changes.items()}
     try:
-        new = Settings(**dict(old) | values)
+        new = old.replace(**values)
     except ValidationError as error:
         raise FleetError(f"Bad setting {explain(error)}. Nothing was saved.") from None
     for name in ("model", "review_model"):
@@ -64,18 +66,18 @@ def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]
         raise FleetError("The API base is not a URL. Write it like http://localhost:8000/v1.")
     if MASK in (changes.get("api_base") or ""):
         raise FleetError("The API base still has asterisks in the place of its hidden parts. Enter it whole.")
-    if not changes.get("api_key") and (strays := _deliveries(new) - _deliveries(old)):
+    if not changes.get("api_key") and (new_routes := _key_routes(new) - _key_routes(old)):
         raise FleetError(
-            f"That would send {min(strays)[0]} to another server. Enter the key for the new one with this change; "
+            f"That would send {min(new_routes)[0]} to another server. Enter the key for the new one with this change; "
             "if it needs none, any word will do."
         )
     return new
 
 
-def _deliveries(settings: Settings) -> set[tuple[str, str, str]]:
-    """Which key could go where. A provider's usual key may always go to that provider."""
+def _key_routes(settings: Settings) -> set[tuple[str, str, str]]:
+    """Return which key could go to which provider and base. A provider's usual key may always go to that provider."""
     provider, base = provider_of(settings.model or ""), settings.api_base or ""
     if settings.api_key:
         return {("the present key", provider, base)}
-    known = [it for name, it in PROVIDERS.items() if provider in (name, "")]
-    return {(key, "", base) for it in known for key in it.keys if base and os.environ.get(key)}
+    usual = [key for name, known in PROVIDERS.items() if provider in (name, "") for key in known.keys]
+    return {(key, "", base) for key in usual if base and os.environ.get(key)}

@@ -14,8 +14,8 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import Loan
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations.folders import expanded
-from fleet_rlm.runtime.config import Settings, config_file
 from fleet_rlm.runtime.model.providers import PROVIDERS, provider_of
+from fleet_rlm.runtime.settings import Settings, config_file
 from fleet_rlm.workspace.ignored_files import IgnoredFiles
 from fleet_rlm.workspace.lending import SEARCH_PATHS, Lent, check_variable
 from fleet_rlm.workspace.repository import Repository, is_url
@@ -48,7 +48,7 @@ def from_flags(copy: Paths, env: Variables) -> tuple[Grant, ...]:
 
 
 def from_config(settings: Settings, repository: Repository, url: str | None) -> Iterator[Grant]:
-    """The grants for a checkout, by its path, or for a repository that was given by URL, by that URL."""
+    """Yield the config file's grants for a repository, which it names by its path or by its URL."""
     for key, entry in settings.repositories.items():
         is_same = _bare(key) == _bare(url or "") if is_url(key) else expanded(key).resolve() == repository.root
         if is_same:
@@ -62,7 +62,7 @@ def from_config(settings: Settings, repository: Repository, url: str | None) -> 
 
 
 def combine(granted: Sequence[Grant], earlier: Sequence[Loan], url: str | None) -> tuple[Grant, ...]:
-    """The last grant of each name, with all that a mission was lent before. Raises if one of those is gone."""
+    """Return the last grant of each name, with all that a mission was lent before. Raises if one of those is gone."""
     grants = {(loan.kind, loan.name): Grant(loan) for loan in earlier if loan.is_repeatable}
     for grant in granted:
         key = (grant.loan.kind, grant.loan.name)
@@ -99,7 +99,7 @@ def read(grants: Sequence[Grant], root: Path, trees: Sequence[Tree], keys: Mappi
 
 
 def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
-    """The secrets that fleet-rlm itself uses, by their variables. Another provider's key may be the project's."""
+    """Return the secrets that fleet-rlm itself uses, by variable. Another provider's key may be the project's."""
     keys = {"DAYTONA_API_KEY": os.environ.get("DAYTONA_API_KEY", "")}
     for name, secret in (("FLEET_RLM_API_KEY", settings.api_key), ("FLEET_RLM_TOKEN", settings.token)):
         keys[name] = secret.get_secret_value() if secret else ""

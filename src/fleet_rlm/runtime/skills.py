@@ -11,8 +11,8 @@ from pathlib import Path
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.skill import Skill
 from fleet_rlm.formats.skills import parse_skill
-from fleet_rlm.formats.source import decode
-from fleet_rlm.runtime.config import config_folder
+from fleet_rlm.formats.source import checked_text
+from fleet_rlm.runtime.settings import config_folder
 from fleet_rlm.workspace.tree import LINK, Tree
 
 BASE_SKILL, SETUP_SKILL = "worker-base", "setup-worker"
@@ -24,11 +24,8 @@ Files = dict[str, Callable[[], bytes]]
 class Skills:
     def __init__(self, tree: Tree | None = None) -> None:
         self._found: dict[str, Skill | FleetError] = {}
-        on_disk = (config_folder() / "skills", PACKAGED)
-        for place, files in [
-            *(_in_tree(tree) if tree else ()),
-            *(found for folder in on_disk for found in _in_folder(folder)),
-        ]:
+        places = [*(_in_tree(tree) if tree else ()), *_in_folder(config_folder() / "skills"), *_in_folder(PACKAGED)]
+        for place, files in places:
             skill: Skill | FleetError
             try:
                 skill = _read(place, files)
@@ -38,9 +35,9 @@ class Skills:
             self._found.setdefault(Path(place).name, skill)
 
     def all(self) -> list[Skill]:
-        """Those that can be read and that a feature can name."""
-        found = {it.name: it for name, it in self._found.items() if isinstance(it, Skill) and name == it.name}
-        return [found[name] for name in sorted(found.keys() - {BASE_SKILL, SETUP_SKILL})]
+        """Return the skills that can be read and that a feature can name."""
+        usable = sorted(self._found.keys() - {BASE_SKILL, SETUP_SKILL})
+        return [skill for name in usable if isinstance(skill := self._found[name], Skill) and skill.name == name]
 
     def find(self, name: str) -> Skill | None:
         return self.get(name) if name in self._found else None
@@ -50,7 +47,7 @@ class Skills:
         if isinstance(skill, Skill):
             return skill
         known = sorted(self._found.keys() - {BASE_SKILL, SETUP_SKILL})
-        guess = "".join(f" Did you mean {it!r}?" for it in difflib.get_close_matches(name, known, n=1))
+        guess = "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(name, known, n=1))
         raise skill or FleetError(
             f"There is no skill {name!r}.{guess} Use one of {', '.join(known[:30])}, "
             f"or commit your own as {IN_REPOSITORY[0]}/NAME/SKILL.md."
@@ -58,7 +55,7 @@ class Skills:
 
 
 def skill_at(path: Path) -> Skill:
-    """From its folder or its file. A file of another name than SKILL.md stands alone."""
+    """Read a skill from its folder or its file. A file of another name than SKILL.md has no other files."""
     file = path / "SKILL.md" if path.is_dir() else path
     if not file.is_file():
         raise FleetError(f"There is no file {file}. Give a skill's name, or the path of its SKILL.md.")
@@ -69,7 +66,7 @@ def skill_at(path: Path) -> Skill:
 
 def _read(place: str, files: Files) -> Skill:
     file = f"{place}/SKILL.md"
-    skill = parse_skill(decode(files.pop("SKILL.md")(), file), Path(place).name, file)
+    skill = parse_skill(checked_text(files.pop("SKILL.md")(), file), Path(place).name, file)
     return replace(skill, files=files, place=place)
 
 
@@ -79,12 +76,11 @@ def _in_tree(tree: Tree) -> Iterator[tuple[str, Files]]:
         for path in tree.entries:
             if path.startswith(root) and (match := re.fullmatch(rf"({re.escape(root)}/[^/]+)/(.+)", path)):
                 folders.setdefault(match[1], {})[match[2]] = partial(tree.bytes, path)
-        for link in (
-            path for path in tree.entries if posixpath.dirname(path) == root and not tree.entries[path].is_file
-        ):
+        links = [path for path, entry in tree.entries.items() if posixpath.dirname(path) == root and not entry.is_file]
+        for link in links:
             inside = f"{_followed(tree, link)}/"
             folders[link] = {
-                it.removeprefix(inside): partial(tree.bytes, it) for it in tree.entries if it.startswith(inside)
+                path.removeprefix(inside): partial(tree.bytes, path) for path in tree.entries if path.startswith(inside)
             }
         yield from ((place, files) for place, files in folders.items() if "SKILL.md" in files)
 

@@ -6,10 +6,10 @@ from fleet_rlm.domain.events import Replied, Report
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.step import Reply
-from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model import budget, resolve
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
+from fleet_rlm.runtime.settings import Settings
 
 
 class Meter:

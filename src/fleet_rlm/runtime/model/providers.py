@@ -1,4 +1,7 @@
-"""The providers that we know, and where their keys are."""
+"""The providers that we know, their keys' variables and their default models.
+
+DSPy has no public list of these, and commands that need one should not have to import DSPy.
+"""
 
 import os
 from dataclasses import dataclass

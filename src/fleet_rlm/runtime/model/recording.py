@@ -64,7 +64,7 @@ class Recording:
 
 @dataclass(frozen=True)
 class ReplayedModel:
-    """Replies by position, whatever the prompt holds: times and paths differ from run to run."""
+    """Gives recorded replies by position and ignores the prompt, whose times and paths differ from run to run."""
 
     recording: Recording
     feature: str

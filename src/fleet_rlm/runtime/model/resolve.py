@@ -11,7 +11,6 @@ from fleet_rlm.domain.events import Replied, Report
 from fleet_rlm.domain.mission import Limits, MissionConfig
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import MissionTransaction
-from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.model.budget import Budget, BudgetedModel
 from fleet_rlm.runtime.model.endpoint import NO_KEY, Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
@@ -19,6 +18,7 @@ from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, is_recording, write_recording
+from fleet_rlm.runtime.settings import Settings
 
 UNKNOWN_FACTS = dict.fromkeys(("input_price", "output_price", "context_tokens"))
 """The settings that describe one model, as changes that unset them."""

@@ -1,12 +1,14 @@
-"""A reply that is read as it is written."""
+"""Collects a streamed reply, and tells a listener of each chunk."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import anyio
 import dspy
 from dspy.lm15 import Request, Response
+
+from fleet_rlm.runtime.model import dspy_internals
 
 
 @dataclass
@@ -15,16 +17,12 @@ class Stream:
     text: str = ""
     names: dict[int, str] = field(default_factory=dict)
     arguments: dict[int, str] = field(default_factory=dict)
-    """Of each call, as they were sent."""
+    """The arguments of each tool call, as they were sent."""
     was_cut: bool = False
     is_abandoned: bool = False
 
     def read(self, lm: dspy.LM, request: Request) -> Response:
-        def call() -> Response:
-            with dspy.context(disable_history=True, send_stream=self):
-                return cast(Response, lm(request))
-
-        return anyio.run(anyio.to_thread.run_sync, call)  # DSPy streams only from a thread of anyio's.
+        return anyio.run(anyio.to_thread.run_sync, dspy_internals.call, lm, request, self)
 
     async def send(self, chunk: Any) -> None:
         if self.is_abandoned:

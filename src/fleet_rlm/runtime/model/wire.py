@@ -1,20 +1,21 @@
-"""Steps to a provider's messages, and its response to a reply, with tool calls native or as text."""
+"""Turns steps into a provider's messages and its response into a reply, with tool calls native or as text."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dspy._vendor.lm15.serde import message_from_dict, message_to_dict
 from dspy.lm15 import Message, Response, TextPart, ThinkingPart, ToolCallPart, tool_result
 
 from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage
 from fleet_rlm.domain.text import encodable
+from fleet_rlm.runtime.model import raw_message
 from fleet_rlm.runtime.model.stream import Stream
 from fleet_rlm.runtime.prompts import text_calls
 
 _OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?")
 _TEXT_ID = "as_text_"
+_CUT_REASONS = ("length", "max_tokens", "model_context_window_exceeded", "incomplete", "MAX_TOKENS")
 _JSON = json.JSONDecoder(strict=False)
 
 
@@ -24,13 +25,10 @@ def messages(step: Step, *, native: bool) -> list[Message]:
         return [Message.user("\n".join(filter(None, [step.message, step.note])))]
     if not native:
         said = "\n".join(filter(None, [reply.text, *map(text_calls.call, reply.calls)]))
-        heard = [*map(text_calls.result, reply.calls, step.results), step.note]
-        return [
-            Message.assistant(said or "..."),
-            *([Message.user("\n".join(filter(None, heard)))] if any(heard) else []),
-        ]
+        results = "\n".join(filter(None, [*map(text_calls.result, reply.calls, step.results), step.note]))
+        return [Message.assistant(said or "..."), *([Message.user(results)] if results else [])]
     if reply.sealed:
-        found.append(message_from_dict(reply.sealed))
+        found.append(raw_message.load(reply.sealed))
     elif reply.text or reply.calls:
         calls = [ToolCallPart(id=call.id, name=call.name, input=call.args) for call in reply.calls]
         found.append(Message.assistant([*([TextPart(reply.text)] if reply.text else []), *calls]))
@@ -43,7 +41,7 @@ def messages(step: Step, *, native: bool) -> list[Message]:
 
 
 def in_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
-    """Some chat templates refuse two messages of the user's in a row."""
+    """Join the user's consecutive messages, since some chat templates refuse two in a row."""
     merged: list[Message] = []
     for message in messages:
         if merged and merged[-1].role == message.role == "user":
@@ -54,7 +52,8 @@ def in_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
 
 
 def read_reply(response: Response, usage: Usage, number: int, stream: Stream | None = None, *, native: bool) -> Reply:
-    parts, raw = response.message.parts, response.provider_data or {}
+    message = response.message
+    parts, raw = message.parts, response.provider_data or {}
     text = encodable("".join(part.text for part in parts if isinstance(part, TextPart))).strip()
     if _was_cut(raw) or (stream and stream.was_cut):
         return Reply(text=text[:2000], fault="truncated", usage=usage)
@@ -68,13 +67,13 @@ def read_reply(response: Response, usage: Usage, number: int, stream: Stream | N
     except (ValueError, RecursionError):
         return Reply(text=text[:2000], fault="garbled", usage=usage)
     calls = tuple(ToolCall(id=call.id, name=call.name, args=encodable(call.input)) for call in response.tool_calls)
-    signed = response.message.continuation or any(isinstance(it, ThinkingPart) or it.continuation for it in parts)
-    sealed = encodable(message_to_dict(response.message)) if signed and calls else None
-    return Reply(text=text, calls=calls, usage=usage, sealed=sealed)
+    is_signed = message.continuation or any(isinstance(part, ThinkingPart) or part.continuation for part in parts)
+    stored = encodable(raw_message.dump(message)) if is_signed and calls else None
+    return Reply(text=text, calls=calls, usage=usage, sealed=stored)
 
 
 def calls_in_text(text: str, number: int) -> tuple[str, tuple[ToolCall, ...]]:
-    """The prose before the first call, and the calls. Raises `ValueError` for one that is malformed."""
+    """Return the prose before the first call, and the calls. Raises `ValueError` for one that is malformed."""
     calls: list[ToolCall] = []
     position, first = 0, _OPENING.search(text)
     while match := _OPENING.search(text, position):
@@ -94,17 +93,15 @@ def was_text(step: Step) -> bool:
 
 
 def _was_cut(raw: dict[str, Any]) -> bool:
-    """DSPy reports a call that the token limit cut off as complete, so ask the provider's own body."""
+    """Tell from the provider's own body whether the token limit cut the reply. DSPy reports a cut call as complete."""
     reasons = [raw.get("stop_reason"), raw.get("status")]
     reasons += [choice.get("finish_reason") for choice in raw.get("choices") or ()]
     reasons += [candidate.get("finishReason") for candidate in raw.get("candidates") or ()]
-    return any(
-        it in ("length", "max_tokens", "model_context_window_exceeded", "incomplete", "MAX_TOKENS") for it in reasons
-    )
+    return any(reason in _CUT_REASONS for reason in reasons)
 
 
 def _raw_arguments(raw: dict[str, Any]) -> Iterator[str]:
-    """As they were sent. DSPy repairs broken JSON, and a repaired command is another command."""
+    """Yield each call's arguments as they were sent. DSPy repairs broken JSON, which can change a command."""
     calls = [
         call for choice in raw.get("choices") or () for call in (choice.get("message") or {}).get("tool_calls") or ()
     ]

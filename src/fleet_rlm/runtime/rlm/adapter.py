@@ -1,4 +1,4 @@
-"""Goes around RLM's loop as `Driver` does around ReAct's: its turns go through our model, as tool calls."""
+"""Answers each turn of `dspy.RLM` from our own model, which sends its code as a tool call."""
 
 import json
 from collections.abc import Callable
@@ -11,20 +11,20 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Report, ToolCalled
 from fleet_rlm.domain.step import Reply, Step
 from fleet_rlm.domain.text import clip, count, encodable
+from fleet_rlm.runtime.model.dspy_internals import hide_fences
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import long_context, notes
 
 MAX_SHOWN = 6000
-"""Characters of what a step prints."""
+"""How many characters of a step's output the model sees."""
 MAX_PROMPT = 45_000
-"""Bytes, as JSON."""
+"""The size of a whole prompt, in bytes of JSON."""
 MAX_FAULTS = 4
-_FENCE = "\ue000fence\ue000"
 _SCHEMA = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 
 
 class NoAnswerError(FleetError):
-    pass
+    """The question could not be answered."""
 
 
 class RlmAdapter(dspy.Adapter):
@@ -48,14 +48,11 @@ class RlmAdapter(dspy.Adapter):
         opening = long_context.opening(self._question, inputs["variables_info"], self._max_steps)
         for _ in range(MAX_FAULTS):
             reply = self._ask(signature.instructions, str(encodable(opening)))
-            if (
-                reply.calls
-                and reply.calls[0].name == "python"
-                and isinstance(code := reply.calls[0].args.get("code"), str)
-            ):
+            code = reply.calls[0].args.get("code") if reply.calls and reply.calls[0].name == "python" else None
+            if isinstance(code, str):
                 self._pending = reply
                 self._report(ToolCalled(step=len(self._steps) + 1, tool="python", args={"code": code}))
-                return [{"reasoning": reply.text, "code": _disguised(code)}]
+                return [{"reasoning": reply.text, "code": hide_fences(code)}]
             results = (long_context.NO_CODE,) * len(reply.calls)
             self._steps.append(Step(reply=reply, results=results, note="" if results else long_context.NO_CODE))
         raise NoAnswerError(f"The model sent {MAX_FAULTS} replies in a row with no code to run. Try another model.")
@@ -72,24 +69,15 @@ class RlmAdapter(dspy.Adapter):
                 self._room //= 2
 
     def _fitting(self, room: int) -> list[Step]:
-        """The latest steps. Older ones lose their output first, and then go; their variables are still there."""
+        """Return the latest steps that fit. Older ones lose their output first, and then go; their variables stay."""
         shown: list[Step] = []
         for step in reversed(self._steps):
             forms = (step, step.replace(results=(notes.BLANKED,) * len(step.results)))
-            if not (form := next((it for it in forms if _size(it) <= room), None)):
+            if not (form := next((form for form in forms if _size(form) <= room), None)):
                 break
             shown.insert(0, form)
             room -= _size(form)
         return shown
-
-
-def _disguised(code: str) -> str:
-    """RLM takes what follows any fence for the code, even a fence within a string."""
-    return code if code.lstrip().startswith("```") else code.replace("```", _FENCE)
-
-
-def undisguised(code: str) -> str:
-    return code.replace(_FENCE, "```")
 
 
 def _size(step: Step) -> int:

@@ -1,6 +1,5 @@
 """Answers a question from files in a sandbox with `dspy.RLM`, and checks what it quotes."""
 
-import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,13 +15,13 @@ from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.step import Reply
 from fleet_rlm.formats.documents import Document
-from fleet_rlm.runtime.agent.signatures import AnalyzeChunk, AnswerFromFiles
-from fleet_rlm.runtime.agent.tool import submit_tool
+from fleet_rlm.runtime.model import dspy_internals, tool_schema
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import long_context
-from fleet_rlm.runtime.rlm.adapter import NoAnswerError, RlmAdapter, undisguised
+from fleet_rlm.runtime.rlm.adapter import NoAnswerError, RlmAdapter
 from fleet_rlm.runtime.rlm.channel import GUEST
 from fleet_rlm.runtime.rlm.interpreter import SandboxInterpreter, Submitted, in_parallel
+from fleet_rlm.runtime.rlm.signatures import AnalyzeChunk, AnswerFromFiles
 
 MAX_SUB_CALLS, MAX_SEND_BACKS, MAX_CITATIONS, MAX_QUESTION = 200, 2, 50, 10_000
 STEP_SECONDS = 300
@@ -30,7 +29,7 @@ STEP_SECONDS = 300
 
 @dataclass(frozen=True)
 class Corpus:
-    """Files by the names that the model uses."""
+    """The files that a question is about, by the names that the model uses."""
 
     paths: Mapping[str, str]
     """Where their text is in the sandbox."""
@@ -38,30 +37,36 @@ class Corpus:
     document: Callable[[str], Document]
 
     def cite(self, quotations: Sequence[Quotation]) -> list[Citation]:
-        places: dict[Quotation, dict[str, int | None]] = {}
-        for path in self.paths.keys() & {it.path for it in quotations}:
+        """Look for each quotation in its file, and return where it was found."""
+        places: dict[Quotation, dict[str, int | None]] = {quotation: {} for quotation in quotations}
+        for path in self.paths.keys() & {quotation.path for quotation in quotations}:
             document = self.document(path)
-            for it in (it for it in quotations if it.path == path):
-                places[it] = {document.unit: document.find(it.quote, it.line)}
-        found = ((it, places.get(it, {})) for it in dict.fromkeys(quotations))
-        return [Citation(path=it.path, quote=it.quote, verified=any(place.values()), **place) for it, place in found]
+            for quotation in (quotation for quotation in quotations if quotation.path == path):
+                places[quotation] = {document.unit: document.find(quotation.quote, quotation.line)}
+        return [
+            Citation(path=quotation.path, quote=quotation.quote, verified=any(place.values()), **place)
+            for quotation, place in places.items()
+        ]
 
 
-class _Checked(SandboxInterpreter):
+class _CitingInterpreter(SandboxInterpreter):
     """Sends an answer back while its quotations are not in their files."""
 
-    shelf: Corpus
-    sent_back = 0
+    def __init__(self, sandbox: Sandbox, corpus: Corpus, concurrency: int, stop: threading.Event) -> None:
+        setup = (GUEST / "corpus.py").read_text(), {"_paths": corpus.paths}
+        super().__init__(lambda: sandbox, STEP_SECONDS, concurrency, stop, setup)
+        self._corpus, self._sent_back = corpus, 0
 
     def execute(self, code: str, variables: Mapping[str, Any] | None = None) -> Any:
-        result = super().execute(undisguised(code), variables)
-        if isinstance(result, Submitted) and self.sent_back < MAX_SEND_BACKS:
+        result = super().execute(dspy_internals.restore_fences(code), variables)
+        if isinstance(result, Submitted) and self._sent_back < MAX_SEND_BACKS:
             try:
                 quotations = TypeAdapter(list[Quotation]).validate_python(result.output.get("citations"))
             except ValidationError:
                 return result  # RLM says what is wrong with it.
-            if wrong := [(it.path, it.quote) for it in self.shelf.cite(quotations[:MAX_CITATIONS]) if not it.verified]:
-                self.sent_back += 1
+            citations = self._corpus.cite(quotations[:MAX_CITATIONS])
+            if wrong := [(citation.path, citation.quote) for citation in citations if not citation.verified]:
+                self._sent_back += 1
                 raise CodeExecutionError(long_context.not_found(wrong))
         return result
 
@@ -69,9 +74,9 @@ class _Checked(SandboxInterpreter):
 @dataclass
 class Reader:
     sandbox: Sandbox
-    shelf: Corpus
+    corpus: Corpus
     complete: Callable[[Prompt], Reply]
-    """Counts against whatever budget there is, and raises a `BaseException` once that is spent."""
+    """Calls the model within the caller's budget, and raises a `BaseException` once that is spent."""
     batch_concurrency: int
     stop: threading.Event
     report: Report = lambda _: None
@@ -79,31 +84,29 @@ class Reader:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def answer(self, question: str, max_steps: int) -> Answer:
-        """Raises `NoAnswerError` or `SandboxLostError`."""
+        """Answer a question about the corpus. Raises `NoAnswerError` or `SandboxLostError`."""
         if not question.strip() or len(question.encode(errors="replace")) > MAX_QUESTION:
             raise NoAnswerError(f"A question must have 1 to {MAX_QUESTION:,} bytes. Put long text in a file.")
-        setup = (GUEST / "shelf.py").read_text(), {"_paths": self.shelf.paths}
-        interpreter = _Checked(lambda: self.sandbox, STEP_SECONDS, self.batch_concurrency, self.stop, setup)
-        interpreter.shelf, interpreter.tools["analyze"] = self.shelf, self._analyze
+        interpreter = _CitingInterpreter(self.sandbox, self.corpus, self.batch_concurrency, self.stop)
+        interpreter.tools["analyze"] = self._analyze
         plain_function: Any = self._query  # RLM takes one for an LM.
         rlm = dspy.RLM(
             AnswerFromFiles, max_steps, MAX_SUB_CALLS, sub_lm=plain_function, interpreter_factory=lambda: interpreter
         )
         action: Any = rlm.generate_action.signature
         rlm.generate_action.signature = action.with_instructions(long_context.as_it_is_here(action.instructions))
-        logging.getLogger("dspy.predict.rlm").setLevel(logging.ERROR)  # It warns of what is ours to report.
-        stepper = RlmAdapter(self.complete, question, max_steps, self.report)
+        adapter = RlmAdapter(self.complete, question, max_steps, self.report)
         try:
             self._start(interpreter)
-            with dspy.context(adapter=stepper, lm=dspy.BaseLM("fleet-rlm"), trace=None):
-                result = rlm(files=dict(self.shelf.sizes))
+            with dspy_internals.driven_by(adapter), dspy_internals.muted("dspy.predict.rlm"):
+                result = rlm(files=dict(self.corpus.sizes))
         except CodeInterpreterError as error:
             raise SandboxLostError(str(error)) from None
-        return Answer(answer=result.answer, citations=tuple(self.shelf.cite(result.citations[:MAX_CITATIONS])))
+        return Answer(answer=result.answer, citations=tuple(self.corpus.cite(result.citations[:MAX_CITATIONS])))
 
     @staticmethod
     def _start(interpreter: SandboxInterpreter) -> None:
-        """Before any model call. An answer can only come from code that ran, through `SUBMIT`."""
+        """Check, before any model call, that code runs. An answer can only come from code that calls `SUBMIT`."""
         try:
             interpreter.execute("pass")
         except (CodeExecutionError, SyntaxError) as error:
@@ -130,18 +133,18 @@ class Reader:
             raise ValueError(
                 f"`chunks` must be a dict of at most {MAX_SUB_CALLS - self._calls} texts. Narrow it with grep."
             )
-        submit, failed = submit_tool(AnalyzeChunk), []
+        arguments = tool_schema.arguments_model("submit", tool_schema.output_fields(AnalyzeChunk))
+        submit, failed = tool_schema.function_tool("submit", tool_schema.SUBMIT_DESCRIPTION, arguments), []
 
-        def one(chunk_id: str) -> dict[str, Any]:
+        def analyze_chunk(chunk_id: str) -> dict[str, Any]:
             text = long_context.chunk(chunk_id, query, chunks[chunk_id])
             try:
-                reply = self._sub_call(Prompt(long_context.ANALYZE, text, (), (submit.as_function_tool(),)))
-                found = submit.arguments.model_validate(reply.calls[0].args if reply.calls else None)
+                reply = self._sub_call(Prompt(long_context.ANALYZE, text, (), (submit,)))
+                found = arguments.model_validate(reply.calls[0].args if reply.calls else None)
             except ValueError as error:
                 failed.append(f"{chunk_id}: {str(error)[:100]}")
                 return {}
             return {"chunk_id": chunk_id, **dict(found)}
 
-        return merge_findings(in_parallel(one, list(chunks), self.batch_concurrency)) | (
-            {"not_read": failed} if failed else {}
-        )
+        findings = merge_findings(in_parallel(analyze_chunk, list(chunks), self.batch_concurrency))
+        return findings | {"not_read": failed} if failed else findings

@@ -41,7 +41,7 @@ def chunks(name: str, size: int = 20_000) -> dict[str, str]:
         step = size if line.isascii() else max(1, size // 4)  # The size is in bytes, as the limit on a prompt is.
         for at in range(0, len(line), step):
             if (length := len((piece := line[at : at + step]).encode())) > room:
-                room, parts = size, found.setdefault(f"{name}:{number}" + f"+{at}" * bool(at), [])
+                room, parts = size, found.setdefault(f"{name}:{number}+{at}" if at else f"{name}:{number}", [])
             parts.append(piece)
             room -= length
     return {key: "".join(parts) for key, parts in found.items()}

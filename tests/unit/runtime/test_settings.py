@@ -1,9 +1,12 @@
 import pytest
+from pydantic import ValidationError
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.integrations.sandbox.local import indexes
-from fleet_rlm.runtime.config import load_settings
+from fleet_rlm.integrations.sandbox import indexes
+from fleet_rlm.runtime import config_writing
 from fleet_rlm.runtime.model.endpoint import Endpoint
+from fleet_rlm.runtime.model.resolve import resolve_model
+from fleet_rlm.runtime.settings import load_settings
 
 
 @pytest.fixture
@@ -17,6 +20,56 @@ def test_an_argument_beats_a_variable_which_beats_the_file(config, monkeypatch):
     assert load_settings().model == "a/file"
     monkeypatch.setenv("FLEET_RLM_MODEL", "a/variable")
     assert (load_settings(model=None).model, load_settings(model="a/flag").model) == ("a/variable", "a/flag")
+
+
+WINDOWS = '# Für das Café\r\nmodel = "ollama/x"\r\n[repositories."~/Bücher"]\r\ncopy = ["größe.env"]\r\n'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_saved_on_windows_is_read_and_changed_like_a_clean_one(config, encoding):
+    config.write_bytes(WINDOWS.encode(encoding))
+    assert load_settings().repositories["~/Bücher"].files == ("größe.env",)
+    config_writing.save({}, {"workers": 2})
+    assert (load_settings().model, load_settings().workers) == ("ollama/x", 2)
+    assert "Für das Café" in config.read_text("utf-8")
+
+
+def test_a_file_in_an_unclear_encoding_is_refused_with_the_cause(config):
+    config.write_bytes(WINDOWS.encode("utf-16-le"))
+    with pytest.raises(FleetError, match=r"config\.toml .*UTF-16 without a byte order mark"):
+        load_settings()
+
+
+def test_a_changed_copy_is_checked_and_reads_no_source_again(config):
+    settings = load_settings(model="a/b")
+    config.write_text("not TOML")
+    changed = settings.replace(review="no")
+    assert (changed.model, changed.review) == ("a/b", "off") and "workers" not in changed.model_fields_set
+    for change in ({"netwrk": True}, {"workers": 0}):
+        with pytest.raises(ValidationError):
+            settings.replace(**change)
+
+
+OURS, STORED = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
+
+
+@pytest.mark.parametrize(
+    ("given", "model", "stored_base", "expected"),
+    [
+        ({"model": "openai/a", "api_key": "own", "api_base": OURS}, "openai/b", None, ("own", OURS)),
+        ({"model": "openai/a", "api_key": "own", "api_base": OURS}, "openai/b", STORED, ("own", OURS)),
+        ({"model": "openai/a", "api_key": "own", "api_base": OURS}, "anthropic/b", None, ("anthropic's", None)),
+        ({"model": "openai/a", "api_key": "own"}, "anthropic/b", None, ("anthropic's", None)),
+        ({"model": "openai/a", "api_key": "own"}, "anthropic/b", STORED, ("", STORED)),
+        ({"model": "openai/a", "api_key": "own"}, "openai/b", STORED, ("", STORED)),
+        ({}, "anthropic/b", STORED, ("", STORED)),
+        ({"api_key": "own"}, "openai/b", STORED, ("own", STORED)),
+    ],
+)
+def test_a_key_goes_only_to_the_server_that_it_was_given_for(monkeypatch, given, model, stored_base, expected):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "anthropic's")
+    endpoint = Endpoint.of(resolve_model(load_settings(**given), model, stored_base))
+    assert (endpoint.model, endpoint.key, endpoint.settings.api_base) == (model, *expected)
 
 
 def test_a_repositorys_files_choose_nothing(tmp_path, monkeypatch):
