@@ -1,5 +1,6 @@
-"""What this machine offers to missions and verdicts: its home, its settings, its sandboxes and its cores."""
+"""What every command works with: the settings, the home folder, sandboxes, and the limits that a process shares."""
 
+import os
 import secrets
 import tempfile
 import threading
@@ -13,13 +14,14 @@ from typing import Any
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.mission import Loan, MissionConfig
-from fleet_rlm.domain.sandbox import Mounts, Sandboxes, Source
+from fleet_rlm.domain.sandbox import Mounts, SandboxProvider, Source
 from fleet_rlm.formats.manifest import MANIFEST, parse_env, parse_services
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
-from fleet_rlm.runtime import grants
-from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime import config_writing, grants
+from fleet_rlm.runtime.config import Settings, load_settings
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
+from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.run_limiter import RunLimiter, cores
@@ -27,7 +29,7 @@ from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workers.protocol import Worker
 from fleet_rlm.workspace import staging, volumes
 from fleet_rlm.workspace.environments import Environments
-from fleet_rlm.workspace.home_manifest import HomeManifest, in_use
+from fleet_rlm.workspace.home_manifest import HomeManifest, usage_note
 from fleet_rlm.workspace.lending import Lent, check_variable
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
@@ -38,7 +40,7 @@ _REMOTE_RUNS = 16
 
 
 def empty_repository(folder: Path) -> tuple[Repository, str]:
-    """A new one, and its only commit."""
+    """Create a repository with one empty commit, and return both."""
     folder.mkdir(parents=True)
     git = Git(folder)
     git("init", "-q", "--template=")
@@ -51,19 +53,16 @@ class AppContext:
         self,
         settings: Settings,
         tools: Sequence[Callable[..., Any]],
-        sandboxes: Callable[[Path, str], Sandboxes],
+        sandboxes: Callable[[Path, str], SandboxProvider],
         rounds: "Callable[[AppContext], Worker]",
         flags: Sequence[grants.Grant] = (),
     ) -> None:
         """`sandboxes` takes a folder to work in and the name of a back end. `flags` are `--copy` and `--env`."""
-        self.flags = flags
-        self.settings, self.tools, self.sandboxes = settings, tools, sandboxes
+        self.settings, self.tools, self.sandboxes, self.flags = settings, tools, sandboxes, flags
         self.rounds = partial(rounds, self)
         self.cache, self.rate_limiter = RunCache(settings.home / "cache"), RateLimiter()
-        self._turns, self._remote_turns = (
-            RunLimiter(settings.verifiers or cores()),
-            RunLimiter(settings.verifiers or _REMOTE_RUNS),
-        )
+        self._local_runs = RunLimiter(settings.verifiers or cores())
+        self._remote_runs = RunLimiter(settings.verifiers or _REMOTE_RUNS)
 
     @cached_property
     def home(self) -> Path:
@@ -78,40 +77,40 @@ class AppContext:
         return home
 
     def work_folder(self) -> AbstractContextManager[Path]:
-        """For a mirror and its sandboxes. Those of dead processes are removed first."""
+        """Make a temporary folder for a mirror and its sandboxes. The folders of dead processes are removed first."""
         return folders.own_folder(self.home / "work", secrets.token_hex(6))
 
     def mounts(self, folder: Path, volume: str | None, context: Sequence[Path]) -> Mounts:
-        return Mounts(
-            volume and volumes.checked(volume), staging.stage(context, folder / "context") if context else None
-        )
+        name = volume and volumes.checked_name(volume)
+        return Mounts(name, staging.stage(context, folder / "context") if context else None)
 
     def source(self, folder: Path, repository: Repository | None = None, commit: str = "") -> Source:
-        """What a sandbox outside any mission is a copy of. Without a repository, an empty one."""
+        """Mirror a commit for a sandbox outside any mission. Without a repository, the sandbox starts empty."""
         if repository is None:
             repository, commit = empty_repository(folder / "empty")
         return Mirror.create(folder / f"{commit}.git", repository, commit).source(commit)
 
     def volume_for(self, repository: Repository, remote: Remote | None) -> str:
-        return volumes.checked(
-            self.settings.volume or volumes.default_name(remote.url if remote else str(repository.root))
-        )
+        place = remote.url if remote else str(repository.root)
+        return volumes.checked_name(self.settings.volume or volumes.default_name(place))
 
     def locate(self, repo: str, ref: str) -> tuple[Repository, str, Remote | None]:
-        """A path or a URL, and the commit that a ref names there."""
+        """Open a path or fetch a URL, and resolve a ref there."""
         if not is_url(repo):
             return (repository := Repository.at(repo)), repository.resolve(ref), None
         clone = (remote := Remote.at(repo)).fetch(self.home / "clones")
         return clone, remote.resolve(clone, ref), remote
 
-    def url_of(self, repository: Repository) -> str | None:
-        """The URL by which the user gave a repository, or None for a checkout."""
-        is_clone = repository.root.is_relative_to(self.settings.home / "clones")
-        return repository.git.maybe("config", "--local", "remote.origin.url") if is_clone else None
+    def skills(self, repo: str | os.PathLike[str] | None, ref: str) -> Skills:
+        if repo is None:
+            return Skills()
+        repository, commit, _ = self.locate(os.fspath(repo), ref)
+        return Skills(Tree(repository.git, commit))
 
     def granted(self, repository: Repository, earlier: Sequence[Loan] = ()) -> tuple[grants.Grant, ...]:
-        """What the user lends to a repository. `earlier` is what a mission was lent before."""
-        url = self.url_of(repository)
+        """Name what the user lends to a repository. `earlier` is what a mission was lent before."""
+        is_clone = repository.root.is_relative_to(self.settings.home / "clones")
+        url = repository.git.maybe("config", "--local", "remote.origin.url") if is_clone else None
         return grants.combine([*grants.from_config(self.settings, repository, url), *self.flags], earlier, url)
 
     def lent(self, repository: Repository, *commits: str, config: MissionConfig | None = None) -> Lent:
@@ -130,21 +129,20 @@ class AppContext:
         factory_files: Mapping[str, bytes] | None = None,
         lent: Lent | None = None,
     ) -> Verifier:
-        """Its sandboxes lie beside the mirror. Without `lent`, they get what the user lends to the repository.
+        """Build a verifier. Without `lent`, its sandboxes get what the user lends to the repository.
 
-        The manifest is the kit's, else the one that is kept in the home, else the base's.
+        The manifest is the one in `factory_files`, else the one that is kept in the home, else the base's.
         """
         factory_files, kept = self.with_home_manifest(mirror.repository, factory_files or {})
         if kept:
-            report(Note(text=in_use(kept)))
-        return self.verifier_with(
-            mirror, base, sandbox, report, factory_files, lent or self.lent(mirror.repository, base), kept
-        )
+            report(Note(text=usage_note(kept)))
+        lent = lent or self.lent(mirror.repository, base)
+        return self.verifier_with(mirror, base, sandbox, report, factory_files, lent, kept)
 
     def with_home_manifest(
         self, repository: Repository, factory_files: Mapping[str, bytes]
     ) -> tuple[Mapping[str, bytes], Path | None]:
-        """Add the manifest that is kept in the home to a kit that has none. Also returns its file, if it was added."""
+        """Add the manifest that is kept in the home, unless the files have one. Also returns its path, if added."""
         kept = HomeManifest.of(self.settings.home, repository)
         added = {} if MANIFEST in factory_files else kept.factory_files()
         return {**factory_files, **added}, kept.file if added else None
@@ -159,28 +157,43 @@ class AppContext:
         lent: Lent,
         kept: Path | None,
     ) -> Verifier:
-        settings, sandboxes = self.settings, self.sandboxes(mirror.path.parent, sandbox)
+        """Build a verifier from exactly these files. `kept` is where in the home their manifest was copied from."""
+        settings, sandboxes, stop = self.settings, self.sandboxes(mirror.path.parent, sandbox), threading.Event()
         environments = Environments(
-            sandboxes,
-            mirror,
-            base,
-            report,
-            threading.Event(),
-            settings.setup,
-            settings.setup_credentials,
-            factory_files,
+            sandboxes, mirror, base, report, stop, settings.setup, settings.setup_credentials, factory_files
         )
         base_config = environments.base_config
         plain = parse_env(base_config.text(MANIFEST))
         for name, value in plain.items():
             check_variable(name, value, f"{MANIFEST}, under `env`")
         environments.lent = replace(lent, variables={**plain, **lent.variables})
-        if sandboxes.have_own_ports:
+        if sandboxes.has_own_ports:
             environments.services = parse_services(base_config.text(MANIFEST))
         self.cache.prune()
-        turns = self._remote_turns if sandboxes.has_quota else self._turns
+        limiter = self._remote_runs if sandboxes.has_quota else self._local_runs
         gates = [
             replace(gate, origin=str(kept)) if kept and gate.origin == MANIFEST else gate
             for gate in find_gates(base_config)
         ]
-        return Verifier(environments, gates, self.cache, settings.gate_timeout, turns)
+        return Verifier(environments, gates, self.cache, settings.gate_timeout, limiter)
+
+
+class ReloadableApp:
+    """Holds the `AppContext` of the present settings, and builds a new one when they change."""
+
+    def __init__(self, given: Mapping[str, Any], build: Callable[[Settings], AppContext]) -> None:
+        """`given` are the settings from flags or arguments, which overrule the config file."""
+        self.given, self._build, self._lock = given, build, threading.Lock()
+        self.current = build(load_settings(**given))
+
+    @property
+    def given_model(self) -> str | None:
+        """The model, if it was given. It then replaces the model of a stored mission or chat."""
+        return self.current.settings.model if self.given.get("model") else None
+
+    def save(self, changes: Mapping[str, Any]) -> None:
+        with self._lock:
+            if changes:
+                config_writing.save(self.given, changes)
+            if (settings := config_writing.reloaded(self.current.settings, self.given)) != self.current.settings:
+                self.current = self._build(settings)

@@ -2,7 +2,9 @@
 
 import math
 import os
+import time
 from pathlib import Path
+from typing import Protocol
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.base import Frozen
@@ -21,13 +23,19 @@ class Collected(Frozen):
     chats: tuple[str, ...] = ()
 
 
-def collect(app: AppContext, store: Store, days: float, *, dry_run: bool) -> Collected:
+class StoredChats(Protocol):
+    def idle(self, seconds: float) -> tuple[str, ...]: ...
+
+    def delete(self, id: str) -> None: ...
+
+
+def collect(app: AppContext, store: Store, chats: StoredChats, days: float, *, dry_run: bool) -> Collected:
     if not (math.isfinite(days) and days >= 0):
         raise FleetError("--older-than must be a number of days, 0 or more.")
     seconds, work = days * 86_400, app.home / "work"
     dead = folders.abandoned(work)
-    in_use = any(folders.is_held(it) for it in work.iterdir())
-    missions = store.ids(*FINISHED, idle_for=seconds)
+    in_use = any(folders.is_held(folder) for folder in work.iterdir())
+    missions, idle_chats = store.ids(*FINISHED, idle_for=seconds), chats.idle(seconds)
     has_used_daytona = os.environ.get("DAYTONA_API_KEY") and (app.home / "id").exists()
     # A live sandbox may have an install mounted, however long ago it began.
     sandboxes = app.sandboxes(work, "daytona" if has_used_daytona else "local")
@@ -37,16 +45,22 @@ def collect(app: AppContext, store: Store, days: float, *, dry_run: bool) -> Col
             folders.remove(folder)
         app.cache.prune(seconds)
         for mission in missions:
-            _forget(store, mission, app.home)
+            _delete(store, mission, app.home)
         if missions and not store.ids("running"):
             store.compact()
-    return Collected(missions=missions, environments=environments, work_folders=[it.name for it in dead])
+        for checkpoint in app.home.glob("planning/*.json"):  # Of plans that were interrupted, and never resumed.
+            if time.time() - checkpoint.stat().st_mtime >= seconds:
+                checkpoint.unlink(missing_ok=True)
+        for chat in idle_chats:
+            chats.delete(chat)
+    work_folders = [folder.name for folder in dead]
+    return Collected(missions=missions, environments=environments, work_folders=work_folders, chats=idle_chats)
 
 
-def _forget(store: Store, mission: str, home: Path) -> None:
+def _delete(store: Store, mission: str, home: Path) -> None:
     with store.read(mission) as tx:
         repo = tx.config.repo
-    Repository(repo).forget(backup_ref(mission))
+    Repository(repo).delete_ref(backup_ref(mission))
     store.delete(mission)
     if repo == home / "demos" / mission:
         folders.remove(repo)

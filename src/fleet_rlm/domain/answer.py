@@ -45,19 +45,20 @@ class Point(Frozen):
 
 
 def merge_findings(results: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Each point once, with its chunks, the surest first and none of low confidence; and each gap and query once."""
+    """Merge the analyses of chunks, without repeats. High confidence comes first, and low is dropped."""
     points: dict[str, dict[str, Any]] = {}
     rest: dict[str, dict[str, str]] = {"missing": {}, "suggested_queries": {}}
     for result in results:
-        for it in (Point.model_validate(item) for item in result.get("relevant", ())):
-            if it.confidence != "low":
-                merged = points.setdefault(_key(it.point), it.model_dump() | {"chunk_ids": []})
-                merged |= it.model_dump() if it.confidence == "high" != merged["confidence"] else {}
+        for point in map(Point.model_validate, result.get("relevant", ())):
+            if point.confidence != "low":
+                merged = points.setdefault(_key(point.point), point.model_dump() | {"chunk_ids": []})
+                if point.confidence == "high" and merged["confidence"] != "high":
+                    merged |= point.model_dump()
                 merged["chunk_ids"] += {result.get("chunk_id")} - {None, *merged["chunk_ids"]}
         for name, texts in rest.items():
             for text in result.get(name, ()):
                 texts.setdefault(_key(text), text)
-    relevant = sorted(points.values(), key=lambda it: it["confidence"] != "high")
+    relevant = sorted(points.values(), key=lambda point: point["confidence"] != "high")
     return {"relevant": relevant, **{name: list(texts.values()) for name, texts in rest.items()}}
 
 

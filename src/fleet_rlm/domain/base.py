@@ -51,7 +51,7 @@ Prose = Annotated[str, BeforeValidator(_as_text)]
 
 
 def explain(error: ValidationError) -> str:
-    """The first few faults on one line, each with its field and without its value, which may be a secret."""
+    """Put the first few faults on one line, each with its field and without its value, which may be a secret."""
     faults = [
         (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()[:5]
     ]

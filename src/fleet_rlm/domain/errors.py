@@ -1,4 +1,4 @@
-"""What can go wrong, by who can mend it."""
+"""Errors that the user can mend, and pauses after which the work can go on."""
 
 
 class FleetError(Exception):
@@ -22,7 +22,7 @@ class BusyError(FleetError):
 
 
 class UnavailableError(FleetError):
-    """The database, or a service that we stand on, has failed."""
+    """The database, or a service that we depend on, has failed."""
 
 
 class SandboxLostError(FleetError):
@@ -48,8 +48,17 @@ class Superseded(Pause):
 
 
 class Outage(Pause):
-    """Something that the mission stands on, such as the model or the disk, has failed."""
+    """Something that the mission depends on, such as the model or the disk, has failed."""
 
 
 class BudgetSpent(Pause):
     """The mission has reached a limit that only the user can raise."""
+
+
+class Unanswered(Pause):
+    """The work waits for a person's answer, or for the result of a tool that a chat's client runs."""
+
+    def __init__(self, question: object) -> None:
+        """`question` is its text, or a refactoring round's `Choice`."""
+        super().__init__(question)
+        self.question = question

@@ -12,7 +12,7 @@ from fleet_rlm.domain.step import Usage
 
 
 def _listed(value: object) -> object:
-    """SWE-bench keeps each list as JSON in a string."""
+    """Parse a list that SWE-bench keeps as JSON in a string."""
     try:
         return json.loads(value or "[]") if isinstance(value, str) else value or ()
     except (ValueError, RecursionError):
@@ -26,7 +26,7 @@ Text = Annotated[str, BeforeValidator(lambda value: value or "")]
 class Task(Frozen):
     """One line of a SWE-bench file. A worker is shown its id and its statement, and nothing else."""
 
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     instance_id: str = Field(pattern=r"^[\w.@+-]+$", max_length=MAX_ID_LENGTH)
     repo: Text = ""
@@ -50,7 +50,7 @@ class Trial(Frozen):
     """One worker on one task. It is stored, so a new field needs a default."""
 
     id: str
-    """Also that of its mission."""
+    """It is also the id of its mission."""
     task: str
     status: Literal["resolved", "unresolved", "ungraded", "error"]
     """`ungraded` if the hidden tests cannot judge it here, and `error` if no worker could start."""
@@ -76,13 +76,13 @@ class Score(Frozen):
     resolved: int
     share: float | None
     interval: tuple[float, float] | None
-    """Wilson's, at 95%."""
+    """The Wilson interval of `share`, at 95%."""
     score: float | None
     false_claims_caught: int
     wrongly_accepted: int
-    """The verifier accepted it, and the hidden tests did not."""
+    """How many changes the verifier accepted, and the hidden tests did not."""
     steps: float | None
-    """The mean."""
+    """The mean for a trial."""
     usage: Usage
     predictions: Path
     trials: tuple[Trial, ...]
@@ -94,7 +94,7 @@ class Evaluation(Frozen):
     folder: Path
     tasks: int
     usage: Usage
-    """Also of the trials that have not ended."""
+    """It includes the trials that have not ended."""
     scores: tuple[Score, ...]
 
 

@@ -22,7 +22,7 @@ class MissionChanged(Frozen):
     kind: Literal["mission"] = "mission"
     status: MissionStatus
     usage: Usage = Usage()
-    """So far."""
+    """What the mission has used so far."""
     reason: str | None = None
 
 
@@ -33,7 +33,7 @@ class FeatureChanged(Frozen):
     commit: str | None = None
     reason: str | None = None
     merging: bool = False
-    """It is verified, and in the merge queue."""
+    """Whether it is verified, and in the merge queue."""
     machine: str | None = None
     """Where its worker is, if not in the process that runs the mission."""
     role: Role | None = None
@@ -57,7 +57,7 @@ class ToolCalled(Frozen):
     def gist(self) -> str:
         """The argument that says most about the call."""
         names = ("command", "pattern", "path", "id", "question", "code")
-        return str(next((self.args[it] for it in names if it in self.args), ""))
+        return str(next((self.args[name] for name in names if name in self.args), ""))
 
 
 class ToolReturned(Frozen):
@@ -98,6 +98,6 @@ Listener = Callable[[Event], None]
 class EventPage(Frozen):
     events: tuple[Event, ...]
     is_current: bool
-    """No later event exists yet."""
+    """Whether no later event exists yet."""
     is_last: bool
-    """And the mission has ended."""
+    """Whether none will come either, since the mission has ended."""

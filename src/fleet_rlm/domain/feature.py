@@ -79,12 +79,12 @@ class Feature(FactoryModel):
 
     @property
     def closed_as(self) -> Literal["completed", "cancelled"] | None:
-        """Set where the plan says that no work is left."""
+        """The final status, if the plan says that no work is left."""
         return _CLOSED.get((self.status or "").strip().lower())
 
 
 def dependencies(features: Sequence[Feature]) -> dict[str, tuple[str, ...]]:
-    """What each open feature waits for. Refuses a plan that could never finish."""
+    """Map each open feature to those that it waits for. Refuses a plan that could never finish."""
     if not features:
         raise FleetError("The plan has no features. Add one with an id and a description.")
     if len(features) > MAX_FEATURES:

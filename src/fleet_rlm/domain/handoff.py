@@ -42,7 +42,7 @@ class AddedFile(FactoryModel):
 class ClaimedTests(FactoryModel):
     added: tuple[AddedFile, ...] = ()
     changed_on_purpose: Lines = Field(
-        (), description="Names of existing tests that had to change or go.", exclude_if=lambda it: not it
+        (), description="Names of existing tests that had to change or go.", exclude_if=lambda names: not names
     )
 
 
@@ -71,7 +71,6 @@ class Handoff(FactoryModel):
 
 
 def schema_text() -> str:
-    """What `make schema` publishes as docs/handoff.schema.json."""
-    return json.dumps(
-        {"$schema": "https://json-schema.org/draft/2020-12/schema", **Handoff.model_json_schema()}, indent=2
-    )
+    """Render the JSON Schema that `make schema` publishes as docs/handoff.schema.json."""
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Handoff.model_json_schema()}
+    return json.dumps(schema, indent=2)

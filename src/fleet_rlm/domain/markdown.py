@@ -1,4 +1,4 @@
-"""Text from models and repositories inside code marks, where no link, mention or HTML takes effect."""
+"""Puts text from models and repositories inside code marks, where no link, mention or HTML takes effect."""
 
 import re
 
@@ -15,7 +15,7 @@ def span(text: str, limit: int = 1000) -> str:
 
 
 def folded(title: str, text: str, limit: int = 3000) -> str:
-    """`title` must be ours."""
+    """Put text in a block that opens on a click. `title` is not escaped, so it must be ours."""
     body = clip(printable(text), limit)
     fence = _ticks(body, 3)
     return f"<details><summary>{title}</summary>\n\n{fence}text\n{body}\n{fence}\n\n</details>"

@@ -20,14 +20,14 @@ MissionStatus = Literal["running", "waiting", "completed", "failed", "cancelled"
 FeatureStatus = Literal["pending", "running", "waiting", "completed", "failed", "blocked", "cancelled"]
 FINISHED: tuple[MissionStatus, ...] = ("completed", "failed", "cancelled")
 MAX_WORKERS = 100
-"""In one process: DSPy keeps no more connections to a provider."""
+"""The most in one process, since DSPy keeps no more connections to a provider."""
 
 
 class Limits(Frozen):
     workers: int = Field(4, ge=0, le=MAX_WORKERS)
-    """In the process that runs the mission."""
+    """How many work at once in the process that runs the mission."""
     attempts: int = Field(2, ge=1)
-    """For each feature."""
+    """How many each feature gets."""
 
     # For each attempt.
     max_steps: int = Field(100, ge=1)
@@ -46,7 +46,7 @@ class Limits(Frozen):
     max_added_features: int = Field(10, ge=0)
 
     def with_changes(self, changes: Mapping[str, float | None]) -> Self:
-        """A change to None counts as not given."""
+        """Return checked limits with these changes. A change to None counts as not given."""
         if unknown := changes.keys() - type(self).model_fields.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         given = {name: value for name, value in changes.items() if value is not None}
@@ -96,11 +96,11 @@ class MissionConfig(Frozen):
     served: bool = False
     """Whether a server ran it last. A server then resumes it."""
     has_rounds: bool = False
-    """A feature needs a refactoring project, which is on this machine alone."""
+    """Whether a feature needs a refactoring project, which is on this machine alone."""
     manifest: Path | None = None
     """The file in the home from which its manifest was copied at the start."""
     loans: tuple[Loan, ...] = ()
-    """No other machine has these, so none joins a mission with any."""
+    """What is lent to its sandboxes. No other machine has these, so none joins a mission with any."""
     portable: bool = False
     """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
 

@@ -1,4 +1,4 @@
-"""All that one look at a mission, or at one of its features, needs."""
+"""What the web pages show of a mission (`Overview`) and of one feature (`Dossier`)."""
 
 from datetime import datetime
 
@@ -23,15 +23,15 @@ class Overview(Frozen):
     mission: Mission
     brief: str
     specs: dict[str, Feature]
-    """Of the features and the reviews, in the plan's order."""
+    """The specs of the features and the reviews, in the plan's order."""
     depends_on: dict[str, tuple[str, ...]]
     merging: tuple[str, ...]
     """The features in the merge queue."""
     stints: tuple[Stint, ...]
     events: tuple[Event, ...]
-    """The last 200."""
+    """The last 200 events."""
     notes: tuple[Event, ...]
-    """The last 20 on the mission as a whole."""
+    """The last 20 notes on the mission as a whole."""
     steps: int
     seconds: float
 
@@ -43,6 +43,6 @@ class Dossier(Frozen):
     depends_on: tuple[str, ...]
     dependants: tuple[str, ...]
     events: tuple[Event, ...]
-    """Its last 3,000."""
+    """Its last 3,000 events."""
     last_event: int
-    """Of the mission."""
+    """The id of the whole mission's last event."""

@@ -10,8 +10,9 @@ from fleet_rlm.domain.review import Item, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
 
 Phase = Literal["queued", "held", "ended", "landing", "asking", "closed"]
-"""Who has the next move: any worker, one worker, the coordinator, the merge queue, a person, or nobody."""
+"""Who acts next, in that order: any worker, one worker, the coordinator, the merge queue, a person, or nobody."""
 IDLE, DUE, AT_WORK = range(3)
+"""A row's `attention`. A group is reviewed when the highest among its rows is `DUE`."""
 
 
 class Links(Frozen):
@@ -20,7 +21,7 @@ class Links(Frozen):
 
 
 class FeatureRow(Frozen):
-    """Where one feature is."""
+    """The stored progress of one feature or review."""
 
     state: FeatureState
     position: int
@@ -32,31 +33,32 @@ class FeatureRow(Frozen):
     owner: str | None = Field(default=None, alias="holder")
     """The process that works on it."""
     fencing_token: int = Field(default=0, alias="turn")
-    """Rises with each claim, and so fences out every earlier holder."""
+    """Rises with each lease, and so fences out every earlier owner."""
     failures: int = 0
     conflicts: int = 0
     limit: str | None = None
-    """The one that it failed on."""
+    """The field of `Limits` that it failed on."""
     guidance: tuple[str, ...] = ()
     """What people have said, for all its later workers."""
     question: Question | None = None
 
     milestone: str = ""
     review_spec: ReviewSpec | None = Field(default=None, alias="mandate")
-    """Set where it is no feature, but a look at some. It is scheduled, stored and resumed as they are."""
+    """Set if the row is a review. A review is scheduled, stored and resumed as a feature is."""
     opinion: Opinion | None = None
     added: tuple[str, ...] = ()
+    """The features that this review has added."""
     fixes: dict[str, str] = Field(default_factory=dict)
     """The fix that it has added for each feature at fault. The key of the product as a whole is empty."""
     built: tuple[str, ...] = ()
     """The items for which it has added features."""
     replaced_by: tuple[str, ...] = ()
     withheld: Question | None = None
-    """It is put to a person only if an arbiter does not settle it."""
+    """A question about its verdict that is held back from the user, unless the arbiter fails to settle it."""
     generation: int = 0
     """0 for a feature of the plan, 1 for its fix, 2 for the fix of that."""
     handled: bool = False
-    """A landed feature has gone to review, or an opinion has been acted on."""
+    """Whether a landed feature has gone to review, or a review's result has been acted on."""
     triaged: int = 0
     """The last attempt whose handoff has gone to a steward."""
     noticed: tuple[str, ...] = ()
@@ -70,41 +72,38 @@ class FeatureRow(Frozen):
 
     @property
     def group(self) -> str:
-        """Those of one group are looked at once none of them is at work."""
-        return (
-            f"arbiter {self.id}"
-            if self.review_spec and self.review_spec.role == "arbiter"
-            else f"milestone {self.milestone}"
-        )
+        """The rows of a group are reviewed together, once none is at work. An arbiter waits for no other row."""
+        is_arbiter = self.review_spec and self.review_spec.role == "arbiter"
+        return f"arbiter {self.id}" if is_arbiter else f"milestone {self.milestone}"
 
     @property
-    def loose_ends(self) -> list[Item]:
+    def untriaged_items(self) -> list[Item]:
+        """What a closed feature left open, and no steward has seen: issues, work left undone, or its failure."""
         state, handoff = self.state, self.state.handoff
         if self.phase != "closed":
             return []
         items = [
-            Item(id=f"{self.id}/issue-{n}", feature=self.id, text=it, kind="issue")
-            for n, it in enumerate(self.noticed[self.raised :], self.raised + 1)
+            Item(id=f"{self.id}/issue-{number}", feature=self.id, text=text, kind="issue")
+            for number, text in enumerate(self.noticed[self.raised :], self.raised + 1)
         ]
         if handoff is None or self.triaged == state.attempts or state.status == "cancelled":
             return items
-        if state.commit and handoff.what_was_left_undone.strip():
-            items.append(
-                Item(id=f"{self.id}/undone", feature=self.id, text=handoff.what_was_left_undone, kind="undone")
-            )
+        if state.commit and (undone := handoff.what_was_left_undone).strip():
+            items.append(Item(id=f"{self.id}/undone", feature=self.id, text=undone, kind="undone"))
         if handoff.success_state != "success":
             items.append(Item(id=f"{self.id}/failure", feature=self.id, text=state.reason or "", kind="failure"))
         return items
 
     @property
     def attention(self) -> int:
+        """Whether the row holds up its group's review (`AT_WORK`), calls for one (`DUE`), or does neither."""
         if self.phase != "closed":
             return IDLE if self.state.status == "blocked" else AT_WORK
-        return DUE if self.loose_ends or (not self.handled and (self.review_spec or self.state.commit)) else IDLE
+        return DUE if self.untriaged_items or (not self.handled and (self.review_spec or self.state.commit)) else IDLE
 
 
 class MissionState(Frozen):
-    """Where a mission is."""
+    """The stored progress of a mission."""
 
     status: MissionStatus = "running"
     reason: str | None = None
@@ -120,14 +119,14 @@ class MissionState(Frozen):
     bundles: int = 0
     usage: Usage = Usage()
     largest: Usage = Usage()
-    """Of the model calls so far."""
+    """The highest usage of a single model call so far."""
     steps: int = 0
     seconds: float = 0
     questions: int = 0
     reviews: int = 0
     added: int = 0
-    """Features that were not in the plan."""
+    """How many features were not in the plan."""
     accepted_unrunnable: tuple[str, ...] = ()
     """The tests that cannot run, and that a person has accepted for the rest of the mission."""
     hold_until: float = 0
-    """By the database's clock. The provider has asked for no calls before it."""
+    """The provider has asked for no calls before this time, which is by the database's clock."""

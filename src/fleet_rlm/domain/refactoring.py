@@ -22,7 +22,7 @@ def _known(version: int) -> int:
 
 
 class Record(Frozen):
-    model_config = ConfigDict(extra="allow", validate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(extra="allow")
 
 
 class File(Record):
@@ -53,7 +53,7 @@ class Config(File):
     """A benchmark that took no longer runs after every round."""
     timeout: Number = Field(86_400, gt=0, le=2_000_000)
     model_files: tuple[str, ...] = ()
-    """Patterns, beside the files that are recognised."""
+    """Patterns for files that define a model, beside those that are recognised."""
 
 
 class Module(Record):
@@ -166,7 +166,7 @@ class Tier(Record):
     result: Ruling | Literal["skipped"]
     notes: tuple[str, ...] = ()
     launches: tuple[str, ...] = ()
-    """Folders, from the stage's."""
+    """The folders of its launches, relative to the stage's."""
     deltas: tuple[Delta, ...] = ()
 
 
@@ -261,7 +261,7 @@ class ProjectState(Frozen):
     phase: int
     rounds: int
     modules: dict[str, dict[str, int]]
-    """By class and by status, how many."""
+    """How many modules there are, by class and by status."""
     targets: dict[str, Number]
     run: Run | None = None
     question: Choice | None = None

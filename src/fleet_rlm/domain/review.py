@@ -1,4 +1,4 @@
-"""What those who build nothing are asked, and what they say. The field descriptions reach the model."""
+"""What a review is asked, and what it reports. The field descriptions reach the model."""
 
 from typing import Literal
 
@@ -8,7 +8,9 @@ from pydantic.json_schema import SkipJsonSchema
 from fleet_rlm.domain.base import Frozen
 
 Role = Literal["reviewer", "tester", "steward", "arbiter"]
-"""They read diffs, use the product, decide on what handoffs leave open, and settle a `needs-review` verdict."""
+"""A reviewer reads landed diffs, and a tester uses the running product. A steward does triage: it decides what becomes
+of the issues, undone work and failures that handoffs leave open. An arbiter settles a `needs-review` verdict in the
+place of a person, when the mode is `unattended`."""
 Mode = Literal["on", "off", "unattended"]
 
 
@@ -24,7 +26,7 @@ class Item(Frozen):
 class ReviewSpec(Frozen):
     role: Role
     subjects: tuple[str, ...]
-    """Features."""
+    """The ids of the features under review."""
     items: tuple[Item, ...] = ()
 
 

@@ -19,7 +19,7 @@ class Skill:
     text: str = field(default="", repr=False)
     """The whole of SKILL.md."""
     place: str = ""
-    """Its folder: from the root, if that is in a repository."""
+    """Its folder. Within a repository, the path is relative to the root."""
 
     def applied_to(self, feature: Feature) -> Feature:
         kind = feature.kind or (None if self.kind == "any" else self.kind)

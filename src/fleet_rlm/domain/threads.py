@@ -1,4 +1,4 @@
-"""Calls in threads of their own."""
+"""Runs functions in threads of their own."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's thread, this one is not waited for at exit."""
+    """Call a function in a new thread. Unlike an executor's thread, this one is not waited for at exit."""
     future: Future[T] = Future()
 
     def call() -> None:
@@ -23,7 +23,7 @@ def in_background(function: Callable[[], T]) -> Future[T]:
 
 
 def interruptibly(function: Callable[[], T], stop: threading.Event) -> T:
-    """Ctrl-C sets `stop` and lets the function reach a safe point. A second Ctrl-C does not wait."""
+    """Call a function so that Ctrl-C sets `stop` and lets it reach a safe point. A second Ctrl-C does not wait."""
     future = in_background(function)
     try:
         while not wait([future], 0.2).done:  # A signal that another thread took would never end a wait with no limit.

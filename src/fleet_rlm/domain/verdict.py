@@ -40,11 +40,11 @@ class Verdict(Frozen):
     runners: tuple[str, ...] = ()
     tests_passed: int | None = None
     tests_total: int | None = None
-    """With those that failed, were skipped or could not run."""
+    """It includes those that failed, were skipped or could not run."""
 
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> Self:
-        """The gravest finding decides, and comes first."""
+        """Make a verdict in which the gravest finding decides, and comes first."""
         ordered = tuple(sorted(findings, key=lambda finding: list(_RULINGS).index(finding.severity)))
         return cls(verdict=_RULINGS[ordered[0].severity] if ordered else "accepted", findings=ordered)
 
@@ -67,7 +67,7 @@ class Verdict(Frozen):
         return tuple(test for finding in self.objections if finding.rule == CANNOT_RUN for test in finding.tests)
 
     def excusing(self, accepted: Collection[str]) -> Self:
-        """The verdict once a person has accepted that these tests cannot run."""
+        """Return the verdict as it is once a person has accepted that these tests cannot run."""
         known, findings = set(accepted), []
         for finding in self.findings:
             if finding.severity == "review" and finding.tests and known.issuperset(finding.tests):

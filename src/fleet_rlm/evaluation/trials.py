@@ -72,7 +72,7 @@ def work(
         # The mission has no budget of its own, so it would start the worker again unless it is stopped.
         return watch.budget.model(id_, model, watch.stop, on_spent=turn.stop.set)
 
-    turn = MissionRunner(candidate.app, store, id_, listen, answer, gate=budgeted)
+    turn = MissionRunner(candidate.app, store, id_, listen, answer, wrap_model=budgeted)
     feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
     config = MissionConfig(
         repo=repository.root,

@@ -18,6 +18,7 @@ ACCEPT = "accept"
 
 
 def from_handoff(handoff: Handoff) -> Outcome:
+    """End an attempt whose worker does not claim success."""
     said = " ".join(filter(None, (handoff.salient_summary, handoff.what_was_left_undone)))
     if handoff.return_to_orchestrator:
         reason = f"The worker needs a decision: {said}"
@@ -26,15 +27,14 @@ def from_handoff(handoff: Handoff) -> Outcome:
 
 
 def from_verdict(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcome | None:
-    """None if the findings go back to the worker."""
+    """End an attempt by its verdict, or return None if the findings go back to the worker."""
     is_last, ending = attempt.sent_back >= MAX_SEND_BACKS, Outcome(result="failed", handoff=handoff, verdict=verdict)
-    insists = (attempt.verdict and attempt.verdict.verdict == "needs-review") or _is_owned(handoff, verdict)
+    insists = (attempt.verdict and attempt.verdict.verdict == "needs-review") or _is_all_declared(handoff, verdict)
     if verdict.verdict == "accepted" and not handoff.return_to_orchestrator:
         return ending.replace(result="accepted")
     if verdict.verdict == "accepted":
-        return ending.replace(
-            result="needs-review", reason=f"The worker asks for a decision: {handoff.salient_summary}"
-        )
+        reason = f"The worker asks for a decision: {handoff.salient_summary}"
+        return ending.replace(result="needs-review", reason=reason)
     if verdict.verdict == "needs-review" and (is_last or insists):
         return ending.replace(result="needs-review", reason="The verifier wants a person to look at the change.")
     if is_last:
@@ -45,16 +45,17 @@ def from_verdict(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcom
 given_up, judged = from_handoff, from_verdict
 
 
-def _is_owned(handoff: Handoff, verdict: Verdict) -> bool:
-    """Whether the findings are only of what the worker has declared, or of tests that could not run before either.
+def _is_all_declared(handoff: Handoff, verdict: Verdict) -> bool:
+    """Say whether the findings are only of what the worker has declared, or of tests that could not run before either.
 
     To tell the worker of those would only cost a step. A person looks at them all the same.
     """
-    declared = [it for it in handoff.tests.changed_on_purpose if it.strip()]
+    declared = [name for name in handoff.tests.changed_on_purpose if name.strip()]
     return all(
-        it.rule in ("test-rewritten", "test-vanished") and any(is_named(it.test or "", name) for name in declared)
-        for it in verdict.objections
-        if it.rule != CANNOT_RUN
+        finding.rule in ("test-rewritten", "test-vanished")
+        and any(is_named(finding.test or "", name) for name in declared)
+        for finding in verdict.objections
+        if finding.rule != CANNOT_RUN
     )
 
 
@@ -63,7 +64,7 @@ def settle(tx: MissionTransaction, row: FeatureRow, outcome: Outcome, diff: str 
     outcome = _excused(tx, row, outcome)
     state = row.state.replace(handoff=outcome.handoff, verdict=outcome.verdict)
     issues = outcome.handoff.discovered_issues if outcome.handoff else ()
-    texts = (f"({it.severity}) {it.description} {it.suggested_fix}".strip() for it in issues)
+    texts = (f"({issue.severity}) {issue.description} {issue.suggested_fix}".strip() for issue in issues)
     noticed = tuple(dict.fromkeys([*row.noticed, *texts]))
     row = row.replace(state=state, question=None, withheld=None, limit=outcome.limit, noticed=noticed)
     if outcome.result == "accepted":
@@ -75,7 +76,7 @@ def settle(tx: MissionTransaction, row: FeatureRow, outcome: Outcome, diff: str 
         tx.update(questions=tx.state.questions + 1)
         question = _question(str(tx.state.questions), row.id, outcome, diff)
         if tx.config.review == "unattended" and question.findings and not _asks_for_a_person(outcome):
-            _call_arbiter(tx, row.replace(phase="asking", withheld=question))
+            _add_arbiter(tx, row.replace(phase="asking", withheld=question))
         else:
             schedule.set_status(tx, row.replace(phase="asking", question=question), "waiting", outcome.reason)
     elif outcome.result == "conflict" and row.conflicts < MAX_CONFLICTS:
@@ -83,15 +84,14 @@ def settle(tx: MissionTransaction, row: FeatureRow, outcome: Outcome, diff: str 
     elif outcome.result == "failed" and row.failures + 1 < tx.config.limits.attempts:
         schedule.set_status(tx, row.replace(phase="queued", failures=row.failures + 1), "pending", outcome.reason)
     else:
-        often = f" It had gone back {count(row.conflicts, 'time')} already." * (outcome.result == "conflict")
-        schedule.set_status(
-            tx, row.replace(phase="closed", failures=row.failures + 1), "failed", outcome.reason + often
-        )
+        often = f" It had gone back {count(row.conflicts, 'time')} already." if outcome.result == "conflict" else ""
+        closed = row.replace(phase="closed", failures=row.failures + 1)
+        schedule.set_status(tx, closed, "failed", outcome.reason + often)
         schedule.block_dependants(tx, row.id)
 
 
 def decide(tx: MissionTransaction, row: FeatureRow, who: str, objection: str | None) -> None:
-    """On a change that needs review."""
+    """Accept a change that needs review, or reject it if there is an objection."""
     attempt = tx.attempt(row.id, row.state.attempts)
     assert attempt and attempt.outcome
     if objection is None:
@@ -104,7 +104,7 @@ def decide(tx: MissionTransaction, row: FeatureRow, who: str, objection: str | N
 
 
 def accept_unrunnable(tx: MissionTransaction, verdict: Verdict | None) -> None:
-    """Keeps a person's word that a verdict's tests cannot run, and lets other changes that wait for the same go on."""
+    """Store a person's word that a verdict's tests cannot run, and let other changes that wait for the same go on."""
     if not (verdict and verdict.unrunnable):
         return
     tx.update(accepted_unrunnable=tuple(dict.fromkeys([*tx.state.accepted_unrunnable, *verdict.unrunnable])))
@@ -117,7 +117,7 @@ def accept_unrunnable(tx: MissionTransaction, verdict: Verdict | None) -> None:
 
 
 def _excused(tx: MissionTransaction, row: FeatureRow, outcome: Outcome) -> Outcome:
-    """An outcome in the light of what a person has accepted since its verdict. A changed one is stored."""
+    """Excuse the tests that a person has accepted since the verdict, and store the outcome if that changes it."""
     if outcome.result != "needs-review" or not outcome.verdict:
         return outcome
     verdict = outcome.verdict.excusing(tx.state.accepted_unrunnable)
@@ -135,23 +135,15 @@ def _asks_for_a_person(outcome: Outcome) -> bool:
     return bool(outcome.handoff and outcome.handoff.return_to_orchestrator)
 
 
-def _call_arbiter(tx: MissionTransaction, row: FeatureRow) -> None:
-    """Its first attempt is made here, so that it starts on the change's own files."""
+def _add_arbiter(tx: MissionTransaction, row: FeatureRow) -> None:
+    """Add a review of the verdict. Its first attempt is made here, so that it starts on the change's own files."""
     schedule.set_status(tx, row, "waiting", "A reviewer is looking at the verifier's findings.")
-    theirs = tx.attempt(row.id, row.state.attempts)
-    assert theirs
+    judged = tx.attempt(row.id, row.state.attempts)
+    assert judged
     arbiter = schedule.add_review(tx, ReviewSpec(role="arbiter", subjects=(row.id,)), row.milestone)
     tx.put(arbiter.replace(state=arbiter.state.replace(attempts=1), failures=tx.config.limits.attempts))
-    tx.checkpoint(
-        Attempt(
-            mission=tx.mission,
-            feature=arbiter.id,
-            number=1,
-            start=theirs.start,
-            snapshot=theirs.snapshot,
-            environment=theirs.environment,
-        )
-    )
+    first = Attempt(mission=tx.mission, feature=arbiter.id, number=1, start=judged.start)
+    tx.checkpoint(first.replace(snapshot=judged.snapshot, environment=judged.environment))
 
 
 def _question(id_: str, feature: str, outcome: Outcome, diff: str) -> Question:

@@ -1,4 +1,4 @@
-"""One process's turn at a mission: taking it, running it, and leaving it in a state that `resume` can take up."""
+"""Runs one mission in this process, and leaves it ended or in a state from which `resume` goes on."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
-from fleet_rlm.domain.events import Listener as Listener
-from fleet_rlm.domain.events import Note
+from fleet_rlm.domain.events import Listener, Note
 from fleet_rlm.domain.feature import ROUND_SKILL
-from fleet_rlm.domain.mission import FINISHED, MissionConfig, PlanAttachments, Question, branch_of
 from fleet_rlm.domain.mission import Asker as Asker
+from fleet_rlm.domain.mission import FINISHED, MissionConfig, PlanAttachments, Question, branch_of
 from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
@@ -43,33 +42,31 @@ class MissionRunner:
     listener: Listener | None
     asker: Asker | None
     served: bool = False
-    begun: Future[None] | None = None
-    """For a turn in the background. It is done once the mission is stored as ours, and then nothing is discarded."""
-    gate: Callable[[Model], Model] = lambda model: model
-    """Stands before every call of the model."""
+    started: Future[None] | None = None
+    """For a run in the background. It is done once the mission is stored as ours, and then nothing is discarded."""
+    wrap_model: Callable[[Model], Model] = lambda model: model
+    """Wraps the model, and so sees every call of it."""
     stop: threading.Event = field(default_factory=threading.Event)
-    _seen: int = 0
-    _put_off: set[str] = field(default_factory=set)
+    _last_event: int = 0
+    _postponed: set[str] = field(default_factory=set)
 
     def start(self, config: MissionConfig, plan: Plan, remote: Remote | None) -> None:
-        """Raises `KeyboardInterrupt` or `FleetError`, with the mission left waiting."""
+        """Store a new mission and run it. On `KeyboardInterrupt` or `FleetError`, it is left waiting."""
         store, mission, repository = self.store, self.mission, Repository(config.repo)
         if mission in store.ids():
             raise ConflictError(
                 f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
             )
-        notes = [
-            *plan.warnings,
-            *preflight.check(repository, mission, config, plan, network=self.app.settings.network),
-        ]
-        for feature in (
-            it for it in plan.features if (it.skill_name or config.skill) == ROUND_SKILL and not it.closed_as
-        ):
-            self.app.rounds().check(feature, repository)
-            config = config.replace(has_rounds=True)
+        notes = preflight.check(repository, mission, config, plan, network=self.app.settings.network)
+        for feature in plan.features:
+            if (feature.skill_name or config.skill) == ROUND_SKILL and not feature.closed_as:
+                self.app.rounds().check(feature, repository)
+                config = config.replace(has_rounds=True)
         config, settings = resolve.pin(config, self.app.settings, overridden=True)
-        source = resolve.Models(settings, config := self._staffed(config), self.app.rate_limiter, self.gate)
-        source.check()
+        models = resolve.Models(
+            settings, config := self._with_placement(config), self.app.rate_limiter, self.wrap_model
+        )
+        models.check()
         with store.process_lease() as process:
             store.create(
                 mission,
@@ -79,12 +76,12 @@ class MissionRunner:
                 PlanAttachments(contract=plan.contract, factory_files=dict(plan.factory_files)),
             )
             try:
-                self._run(process, source, notes)
+                self._run(process, models, [*plan.warnings, *notes])
             except FleetError as error:
-                if self.begun or not self._discard(repository):
+                if self.started or not self._discard(repository):
                     raise self._resumable(error) from None
                 raise
-        self._publish(remote)
+        self._push(remote)
 
     def resume(self, limits: Mapping[str, float | None], *, push: bool, new_model: bool) -> None:
         with self.store.process_lease() as process:
@@ -96,34 +93,35 @@ class MissionRunner:
                     )
                 if push and not tx.config.url:
                     raise FleetError(f"--push is for a mission on a URL. The branch is already in {tx.config.repo}.")
-                self._seen, tx.config = tx.last_event, tx.config.replace(push=tx.config.push or push)
-                controls.follow_up(tx)
+                self._last_event, tx.config = tx.last_event, tx.config.replace(push=tx.config.push or push)
+                controls.finish_cancellations(tx)
                 if tx.state.status != "cancelled":
                     controls.raise_limits(tx, tx.config.limits.with_changes(limits))
                 if tx.state.status in FINISHED:
                     landing.restore_branch(Repository(tx.config.repo), tx)
-                source = None if tx.state.status in FINISHED else self._take(tx, process, new_model)
+                models = None if tx.state.status in FINISHED else self._take_over(tx, process, new_model)
             try:
-                if source:
-                    self._run(process, source)
+                if models:
+                    self._run(process, models)
             except FleetError as error:
                 raise self._resumable(error) from None
-        if source or push:
-            self._publish(None)
+        if models or push:
+            self._push(None)
 
-    def _take(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
+    def _take_over(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
         Repository.at(tx.config.repo)
         config, settings = resolve.pin(tx.config, self.app.settings, overridden=new_model)
-        tx.config = self._staffed(config)
+        tx.config = self._with_placement(config)
         if config.review == "off":
-            scheduling.call_off(tx)
-        source = resolve.Models(settings, tx.config, self.app.rate_limiter, self.gate)
+            scheduling.cancel_reviews(tx)
+        models = resolve.Models(settings, tx.config, self.app.rate_limiter, self.wrap_model)
         if new_model or tx.due("queued", 1):
-            source.check()
+            models.check()
         tx.update(status="running", reason=None, runner=process)
-        return source
+        return models
 
-    def _staffed(self, config: MissionConfig) -> MissionConfig:
+    def _with_placement(self, config: MissionConfig) -> MissionConfig:
+        """Note in the config whether other machines can work on the mission, and whether a server runs it."""
         portable = self.store.is_shared and not (
             config.replay or config.context or config.loans or config.has_rounds or self.app.tools
         )
@@ -134,28 +132,35 @@ class MissionRunner:
             )
         return config.replace(portable=portable, served=self.served)
 
-    def _run(self, process: str, source: resolve.Models, notes: Sequence[str] = ()) -> None:
-        """Ctrl-C lets the workers reach a safe point. A second one does not wait."""
-        if self.begun:
-            self.begun.set_result(None)
-        future = in_background(lambda: self._coordinate(process, source, notes))
+    def _run(self, process: str, models: resolve.Models, notes: Sequence[str] = ()) -> None:
+        """Coordinate in a new thread, and call the listener and the asker in this one, so that they hold up no worker.
+
+        Ctrl-C lets the workers reach a safe point. A second one does not wait.
+        """
+        if self.started:
+            self.started.set_result(None)
+        future = in_background(lambda: self._coordinate(process, models, notes))
         try:
-            self._attend(future)
+            while not wait([future], 0.1).done:
+                with suppress(FleetError):  # A lost database stops the coordinator too, which reports it.
+                    self._deliver_events()
+                    if self.asker:
+                        self._ask(self.asker, future)
         finally:
             self.stop.set()
             wait([future])
             with suppress(FleetError) if future.exception() else nullcontext():  # The database may be what failed.
-                self._tell()
+                self._deliver_events()
                 with self.store.edit(self.mission) as tx:
-                    controls.follow_up(tx)
+                    controls.finish_cancellations(tx)
                 with self.store.read(self.mission) as tx:
                     resolve.record(tx)
         future.result()
 
-    def _coordinate(self, process: str, source: resolve.Models, notes: Sequence[str]) -> None:
+    def _coordinate(self, process: str, models: resolve.Models, notes: Sequence[str]) -> None:
         try:
-            if not source.config.limits.workers and not self.store.has_workers():
-                notes = [*notes, f"No work starts until a `fleet-rlm worker` with {source.config.model} joins."]
+            if not models.config.limits.workers and not self.store.has_workers():
+                notes = [*notes, f"No work starts until a `fleet-rlm worker` with {models.config.model} joins."]
             with self.app.work_folder() as folder:
                 with self.store.edit(self.mission) as tx:
                     if tx.state.runner != process:
@@ -166,49 +171,44 @@ class MissionRunner:
                         tx.log(None, Note(text=note))
                     landing.open_branch(repository, tx)
                 mirror = Mirror.create(folder / "mirror.git", repository, config.base, tx.state.tip)
-                context = MissionContext.open(self.app, self.store, tx, process, mirror, source, config.sandbox)
-                Coordinator(context, self.stop, lambda it: bool(self.asker) and it.id not in self._put_off).run()
+                context = MissionContext.open(self.app, self.store, tx, process, mirror, models, config.sandbox)
+                Coordinator(context, self.stop, self._will_ask).run()
         except Superseded:
             pass
         except (BudgetSpent, Interrupted) as pause:
-            self._leave(process, str(pause))
+            self._pause(process, str(pause))
         except SigningError as error:
             kept = f"The verified changes are kept, and `fleet-rlm resume {self.mission}` lands them."
-            self._leave(process, encodable(f"{error} {kept}"), halted=True)
+            self._pause(process, encodable(f"{error} {kept}"), halted=True)
         except (Outage, FleetError, OSError) as error:
             with suppress(FleetError):
-                self._leave(process, encodable(str(error)), halted=True)
+                self._pause(process, encodable(str(error)), halted=True)
             raise FleetError(encodable(str(error))) from None
 
-    def _leave(self, process: str, reason: str, *, halted: bool = False) -> None:
+    def _pause(self, process: str, reason: str, *, halted: bool = False) -> None:
         with self.store.edit(self.mission) as tx:
             if tx.state.runner == process:
                 schedule.set_mission_status(tx, "waiting", reason)
                 tx.update(halted=halted)
 
-    def _attend(self, future: Future[None]) -> None:
-        """The listener and the asker are called in the caller's own thread, and never hold up a worker."""
-        while not wait([future], 0.1).done:
-            with suppress(FleetError):  # A lost database stops the coordinator too, which reports it.
-                self._tell()
-                if self.asker:
-                    self._ask(self.asker, future)
+    def _deliver_events(self) -> None:
+        if self.listener:
+            for event in status.events(self.store, self.mission, self._last_event):
+                self._last_event = event.id
+                self.listener(event)
 
-    def _tell(self) -> None:
-        for event in status.events(self.store, self.mission, self._seen) if self.listener else ():
-            self._seen = event.id
-            assert self.listener
-            self.listener(event)
+    def _will_ask(self, question: Question) -> bool:
+        return bool(self.asker) and question.id not in self._postponed
 
     def _ask(self, asker: Asker, future: Future[None]) -> None:
         def open_questions() -> list[Question]:
             with self.store.read(self.mission) as tx:
-                return [it.question for it in tx.due("asking") if it.question]
+                return [row.question for row in tx.due("asking") if row.question]
 
-        if not (waiting := [it for it in open_questions() if it.id not in self._put_off]):
+        if not (waiting := list(filter(self._will_ask, open_questions()))):
             return
-        question = min(waiting, key=lambda it: int(it.id))
-        self._tell()
+        question = min(waiting, key=lambda question: int(question.id))
+        self._deliver_events()
         text = asker(question, lambda: not future.done() and question in open_questions())
         if text and text.strip():
             with self.store.edit(self.mission) as tx:
@@ -217,12 +217,12 @@ class MissionRunner:
                 except FleetError as refusal:  # It is then asked again.
                     tx.log(question.feature, Note(text=encodable(str(refusal))))
         else:
-            self._put_off.add(question.id)
+            self._postponed.add(question.id)
 
     def _discard(self, repository: Repository) -> bool:
-        """If nothing was spent, the same command should work once the cause is mended.
+        """Delete a mission that has spent nothing, so that the same command works once the cause is mended.
 
-        A mission whose branch the user has committed on, or has checked out, is kept.
+        A mission whose branch the user has committed on, or has checked out, is kept. Returns whether it is gone.
         """
         with suppress(FleetError):
             with self.store.read(self.mission) as tx:
@@ -234,10 +234,10 @@ class MissionRunner:
             return True
         return False
 
-    def _publish(self, remote: Remote | None) -> None:
+    def _push(self, remote: Remote | None) -> None:
         with self.store.read(self.mission) as tx:
-            config, mission_state = tx.config, tx.state
-        if not (config.url and config.push) or mission_state.tip == config.base or mission_state.status == "cancelled":
+            config, state = tx.config, tx.state
+        if not (config.url and config.push) or state.tip == config.base or state.status == "cancelled":
             return
         try:
             (remote or Remote.at(config.url)).push(Repository(config.repo), branch_of(self.mission))
@@ -246,7 +246,7 @@ class MissionRunner:
             raise FleetError(f"{error}\nThe branch is safe in {config.repo}, and `{again}` tries again.") from None
         with self.store.edit(self.mission) as tx:
             tx.log(None, Note(text=f"Pushed {branch_of(self.mission)} to {config.url}."))
-        self._tell()
+        self._deliver_events()
 
     def _resumable(self, error: FleetError) -> FleetError:
         return FleetError(f"{error}{KEPT} `fleet-rlm resume {self.mission}` goes on.")

@@ -1,4 +1,4 @@
-"""Which feature is next, and what one's fate means for those that depend on it."""
+"""Keeps the graph of features and their statuses: what is ready, and what a failure blocks."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
@@ -13,7 +13,7 @@ from fleet_rlm.domain.store import MissionTransaction
 
 
 def build_graph(features: Sequence[Feature]) -> list[tuple[Feature, Links, FeatureRow]]:
-    """Refuses a plan that could never finish."""
+    """Make each feature's links and first row. Refuses a plan that could never finish."""
     graph = dependencies(features)
     dependants: dict[str, list[str]] = {feature.id: [] for feature in features}
     for id_, needs in graph.items():
@@ -21,21 +21,21 @@ def build_graph(features: Sequence[Feature]) -> list[tuple[Feature, Links, Featu
             dependants[need].append(id_)
     ranks: dict[str, int] = {}
     for id_ in TopologicalSorter(dependants).static_order():
-        ranks[id_] = 1 + max((ranks[it] for it in dependants[id_]), default=0)
+        ranks[id_] = 1 + max((ranks[dependant] for dependant in dependants[id_]), default=0)
     return [
         (
-            it,
-            Links(depends_on=graph.get(it.id, ()), dependants=tuple(dependants[it.id])),
+            feature,
+            Links(depends_on=graph.get(feature.id, ()), dependants=tuple(dependants[feature.id])),
             FeatureRow(
-                state=FeatureState(id=it.id, status=it.closed_as or "pending"),
+                state=FeatureState(id=feature.id, status=feature.closed_as or "pending"),
                 position=position,
-                milestone=it.milestone or "",
-                rank=ranks[it.id],
-                needs=len(graph.get(it.id, ())),
-                phase="closed" if it.closed_as else "queued",
+                milestone=feature.milestone or "",
+                rank=ranks[feature.id],
+                needs=len(graph.get(feature.id, ())),
+                phase="closed" if feature.closed_as else "queued",
             ),
         )
-        for position, it in enumerate(features, 1)
+        for position, feature in enumerate(features, 1)
     ]
 
 
@@ -48,16 +48,15 @@ def set_status(
     machine: str | None = None,
     **changes: object,
 ) -> FeatureRow:
-    """Store a track with a new public state, and log that."""
+    """Store a row with a new status, and log that. `changes` are to other fields of its `FeatureState`."""
     state = row.state.replace(status=status, reason=reason, **changes)
     tx.put(row := row.replace(state=state))
-    merging = row.phase == "landing"
     event = FeatureChanged(
         status=status,
         attempt=state.attempts,
         commit=state.commit,
         reason=reason,
-        merging=merging,
+        merging=row.phase == "landing",
         machine=machine,
         role=row.review_spec and row.review_spec.role,
     )
@@ -74,7 +73,7 @@ def set_mission_status(
 
 
 def add(tx: MissionTransaction, spec: Feature, after: Sequence[str] = (), **fields: Any) -> FeatureRow:
-    """A feature that was not in the plan. `after` are others that have just been added."""
+    """Add a feature that was not in the plan. It waits for `after`, which have just been added too."""
     spec = spec.replace(depends_on=tuple(after))
     blank = FeatureRow(
         state=FeatureState(id=spec.id), position=0, needs=len(after), milestone=spec.milestone or "", **fields
@@ -93,7 +92,10 @@ def add_review(tx: MissionTransaction, review_spec: ReviewSpec, milestone: str) 
 
 
 def unlock_dependants(tx: MissionTransaction, feature: str) -> None:
-    """A skipped feature passes this on only once its own dependencies have landed, so the plan's order holds."""
+    """Count a feature as done for those that wait for it.
+
+    A skipped feature passes this on only once its own dependencies have landed, so the plan's order holds.
+    """
     done = [feature]
     while done:
         for row in map(tx.row, tx.links(done.pop()).dependants):
@@ -103,16 +105,16 @@ def unlock_dependants(tx: MissionTransaction, feature: str) -> None:
 
 
 def block_dependants(tx: MissionTransaction, failed: str) -> None:
-    for id_, cause in _downstream(tx, [failed], lambda it: tx.row(it).state.status == "blocked").items():
+    for id_, cause in _downstream(tx, [failed], lambda dependant: tx.row(dependant).state.status == "blocked").items():
         if (row := tx.row(id_)).state.status == "pending":
             set_status(tx, row, "blocked", f"{cause} did not land.")
 
 
 def reconsider_blocked(tx: MissionTransaction) -> None:
-    """After a failed feature was retried or skipped."""
+    """Unblock what no failure holds up any more, after a failed feature was retried or skipped."""
     rows = tx.rows()
-    causes = _downstream(tx, [it.id for it in rows if it.state.status == "failed"], lambda _: False)
-    for row in (it for it in rows if it.state.status == "blocked"):
+    causes = _downstream(tx, [row.id for row in rows if row.state.status == "failed"], lambda _: False)
+    for row in (row for row in rows if row.state.status == "blocked"):
         if row.id not in causes:
             set_status(tx, row, "pending")
         elif (reason := f"{causes[row.id]} did not land.") != row.state.reason:
@@ -120,7 +122,7 @@ def reconsider_blocked(tx: MissionTransaction) -> None:
 
 
 def _downstream(tx: MissionTransaction, roots: Iterable[str], is_known: Callable[[str], bool]) -> Mapping[str, str]:
-    """Every feature that waits for one of the roots, with that root."""
+    """Map every feature that waits for one of the roots to that root."""
     found: dict[str, str] = {}
     stack = [(root, root) for root in roots]
     while stack:

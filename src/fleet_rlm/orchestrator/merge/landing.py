@@ -23,7 +23,7 @@ _SUBJECT = 72
 
 
 def commit_message(feature: str, written: str, summary: str) -> str:
-    """The worker's own message, else its summary. Only we may write the trailer."""
+    """Add our trailer to the worker's own message, or else to its summary. Only we may write the trailer."""
     message = re.sub(rf"(?im)^[ \t]*{TRAILER}\s*:.*\n?", "", printable(written)).strip()
     if not message:
         message = " ".join(printable(summary).split()) or feature
@@ -31,7 +31,7 @@ def commit_message(feature: str, written: str, summary: str) -> str:
             subject = one_line(re.split(r"(?<=[.!?])\s", message)[0].removesuffix("."), _SUBJECT)
             message = f"{subject}\n\n{textwrap.fill(message, _SUBJECT, break_long_words=False, break_on_hyphens=False)}"
     has_trailers = re.search(r"\n\n([\w-]+: .+\n?)+\Z", message) and not re.search(rf"(?im)^{TRAILER}", message)
-    return f"{message}{chr(10) * (1 if has_trailers else 2)}{TRAILER}: {feature}\n"
+    return message + ("\n" if has_trailers else "\n\n") + f"{TRAILER}: {feature}\n"
 
 
 def message_of(attempt: Attempt) -> str:
@@ -50,8 +50,8 @@ def save_unlanded(repository: Repository, attempt: Attempt, position: int) -> st
         with tempfile.TemporaryDirectory() as folder:
             mirror = Mirror.borrowing(Path(folder, "git"), repository, attempt.start)
             commit = mirror.commit(attempt.snapshot, attempt.start, message_of(attempt), repository.identity())
-            mirror.give(commit, attempt.start)
-        repository.point(ref, commit)
+            mirror.copy_to_user(commit, attempt.start)
+        repository.update_ref(ref, commit)
     except FleetError:
         return None
     return ref
@@ -61,18 +61,18 @@ keep = save_unlanded
 
 
 def open_branch(repository: Repository, tx: MissionTransaction) -> None:
-    """Bring the branch and the ledger into step, after whatever ended the last process."""
-    ref, mission_state = _ref(tx), tx.state
+    """Bring the branch and the database into step, after whatever ended the last process."""
+    ref, state = _ref(tx), tx.state
     # Only a mission's runner writes these refs, so a lock on one is that of a runner that died.
     for name in (ref, backup_ref(tx.mission)):
         repository.path_of(f"{name}.lock").unlink(missing_ok=True)
-    if not repository.find(ref) and mission_state.tip == tx.config.base:
-        repository.point(ref, mission_state.tip, expected="")
+    if not repository.find(ref) and state.tip == tx.config.base:
+        repository.update_ref(ref, state.tip, expected="")
     restore_branch(repository, tx)
-    if mission_state.landing and repository.find(_target(tx)):
+    if state.landing and repository.find(_target(tx)):
         move(repository, tx)
     tx.update(landing={})
-    repository.point(backup_ref(tx.mission), _expect(repository, tx, tx.state.tip))
+    repository.update_ref(backup_ref(tx.mission), _checked_tip(repository, tx, tx.state.tip))
 
 
 def backup_ref(id_: str) -> str:
@@ -84,7 +84,7 @@ def restore_branch(repository: Repository, tx: MissionTransaction) -> None:
     """Make a deleted branch again, at the last commit that landed."""
     tip = tx.state.tip
     if tip != tx.config.base and not repository.find(_ref(tx)) and repository.find(tip):
-        repository.point(_ref(tx), tip, expected="")
+        repository.update_ref(_ref(tx), tip, expected="")
         tx.log(None, Note(text=f"{branch_of(tx.mission)} had been deleted, and is back at {tip[:12]}."))
 
 
@@ -104,39 +104,40 @@ def deleted_branch_note(repository: Repository, mission: str, tip: str) -> str |
 def remove_unused_branch(repository: Repository, mission: str, base: str) -> bool:
     """Delete a mission's refs, unless its branch has moved or is checked out. Returns whether they are gone."""
     ref = f"refs/heads/{branch_of(mission)}"
-    if repository.find(ref) and (repository.is_checked_out(ref) or not repository.forget(ref, expected=base)):
+    if repository.find(ref) and (repository.is_checked_out(ref) or not repository.delete_ref(ref, expected=base)):
         return False
-    repository.forget(backup_ref(mission))
+    repository.delete_ref(backup_ref(mission))
     return True
 
 
 def move(repository: Repository, tx: MissionTransaction) -> None:
-    """Make the move that is decided. The ledger's lock is held meanwhile, so none can follow a cancel."""
-    repository.point(backup_ref(tx.mission), _target(tx))
-    if _expect(repository, tx, tx.state.tip, _target(tx)) != _target(tx):
-        repository.point(_ref(tx), _target(tx), expected=tx.state.tip)
-    _record(repository, tx)
+    """Make the move that is decided. The mission's lock is held meanwhile, so none can follow a cancel."""
+    repository.update_ref(backup_ref(tx.mission), _target(tx))
+    if _checked_tip(repository, tx, tx.state.tip, _target(tx)) != _target(tx):
+        repository.update_ref(_ref(tx), _target(tx), expected=tx.state.tip)
+    _record_move(repository, tx)
 
 
-def call_off(repository: Repository, tx: MissionTransaction) -> None:
+def cancel_move(repository: Repository, tx: MissionTransaction) -> None:
     """Drop a decided move, unless the branch has made it already. Only the machine with the repository can tell."""
     if tx.state.landing and (tip := repository.find(_ref(tx))):
         if tip == _target(tx):
-            _record(repository, tx)
+            _record_move(repository, tx)
         tx.update(landing={})
 
 
-def _record(repository: Repository, tx: MissionTransaction) -> None:
+def _record_move(repository: Repository, tx: MissionTransaction) -> None:
     for feature, commit in tx.state.landing.items():
         row = tx.row(feature)
         if row.state.unlanded:
-            repository.forget(row.state.unlanded)
+            repository.delete_ref(row.state.unlanded)
         schedule.set_status(tx, row.replace(phase="closed"), "completed", commit=commit, unlanded=None)
         schedule.unlock_dependants(tx, feature)
     tx.update(tip=_target(tx), landing={})
 
 
-def _expect(repository: Repository, tx: MissionTransaction, *commits: str) -> str:
+def _checked_tip(repository: Repository, tx: MissionTransaction, *commits: str) -> str:
+    """Return the branch's commit, which must be one of these."""
     if (found := repository.git.maybe("rev-parse", "-q", "--verify", _ref(tx))) and found in commits:
         return found
     branch = branch_of(tx.mission)

@@ -28,13 +28,13 @@ class QueuedChange:
         return self.attempt.outcome
 
     def in_conflict(self, reason: str, verdict: Verdict | None = None) -> Attempt:
-        changes = {"reason": encodable(reason), "verdict": verdict or self.outcome.verdict, "passes_on_files": True}
-        return self.attempt.replace(outcome=self.outcome.replace(result="conflict", **changes))
+        outcome = self.outcome.replace(result="conflict", reason=encodable(reason), passes_on_files=True)
+        return self.attempt.replace(outcome=outcome.replace(verdict=verdict or outcome.verdict))
 
 
 @dataclass
 class Batch:
-    """Candidates that are in neither part stay in the queue."""
+    """What lands, and what goes back to a worker. Candidates that are in neither part stay in the queue."""
 
     commits: dict[str, str] = field(default_factory=dict)
     """By feature, in order. The last one's tree has passed."""
@@ -49,16 +49,19 @@ def merge(
     verdicts: dict[int, Verdict] = {}
 
     def passes(length: int) -> bool:
-        names = [it.feature.id for it, _ in chain[:length]]
+        names = [change.feature.id for change, _ in chain[:length]]
         report(Checking(what="merging", command=", ".join(names)))
-        parts = [merges.Part(it.feature, it.outcome.tests, it.outcome.verdict) for it, _ in chain[:length]]
+        parts = [
+            merges.Part(change.feature, change.outcome.tests, change.outcome.verdict) for change, _ in chain[:length]
+        ]
         verdicts[length] = merges.verify(verifier, tip, chain[length - 1][1], parts, report)
         if verdicts[length].findings:
             report(Judged(verdict=verdicts[length]))
         return verdicts[length].verdict == "accepted"
 
     # A change that was made on the tip has been verified as the very tree that would land.
-    good = longest_passing(len(chain), int(bool(chain) and chain[0][0].attempt.start == tip), passes)
+    known = 1 if chain and chain[0][0].attempt.start == tip else 0
+    good = longest_passing(len(chain), known, passes)
     batch.commits = _for_landing(verifier.environments.mirror, tip, chain[:good], identity)
     if good < len(chain):
         reason = "It passes alone, and fails together with what has landed since it began."
@@ -79,7 +82,7 @@ def _for_landing(
 
 
 def longest_passing(size: int, known: int, passes: Callable[[int], bool]) -> int:
-    """A length that passes and is either the whole or followed by one that was seen to fail."""
+    """Bisect for a length that passes, and is either the whole or followed by one that was seen to fail."""
     if known >= size or passes(size):
         return size
     good, bad = known, size
@@ -92,6 +95,7 @@ def longest_passing(size: int, known: int, passes: Callable[[int], bool]) -> int
 def _stack(
     mirror: Mirror, tip: str, candidates: Sequence[QueuedChange], identity: Mapping[str, str], conflicts: list[Attempt]
 ) -> list[tuple[QueuedChange, str]]:
+    """Commit each change on top of the one before. Those that clash with the tip are added to `conflicts`."""
     chain: list[tuple[QueuedChange, str]] = []
     for candidate in candidates:
         attempt, top = candidate.attempt, chain[-1][1] if chain else tip

@@ -1,4 +1,4 @@
-"""Acting on opinions: faults become fix features, decisions become features, and a ruling settles a verdict.
+"""Acts on ended reviews: faults become fix features, decisions become features, and a ruling settles a verdict.
 
 A new feature gets no more freedom than the one that it comes from, whatever a model proposed.
 """
@@ -26,6 +26,7 @@ class _ReportedDefect(NamedTuple):
 
 
 def additions_left(tx: MissionTransaction) -> int:
+    """Count the features that reviews may still add."""
     return max(0, tx.config.limits.max_added_features - tx.state.added)
 
 
@@ -33,44 +34,43 @@ room = additions_left
 
 
 def act(tx: MissionTransaction, ended: Sequence[FeatureRow], mirror: Mirror) -> None:
-    complaints: dict[str | None, list[_ReportedDefect]] = defaultdict(list)
+    defects: dict[str | None, list[_ReportedDefect]] = defaultdict(list)
     for row in ended:
         assert row.review_spec
         tx.put(row.replace(handled=True))
         if row.review_spec.role == "arbiter":
-            _rule(tx, row)
+            _apply_ruling(tx, row)
         elif row.opinion and row.state.status == "completed":
-            items = {it.id: it for it in row.review_spec.items}
+            items = {item.id: item for item in row.review_spec.items}
             for decision in row.opinion.decisions:
-                _decide(tx, row.id, decision, items[decision.item])
-            for feature, complaint in _complaints(row, items):
+                _apply_decision(tx, row.id, decision, items[decision.item])
+            for feature, defect in _defects(row, items):
                 if (feature or "") not in row.fixes:
-                    complaints[feature].append(complaint)
-    for feature, found in complaints.items():
-        _fix(tx, feature, found, ended[0].milestone, mirror)
+                    defects[feature].append(defect)
+    for feature, found in defects.items():
+        _add_fix(tx, feature, found, ended[0].milestone, mirror)
 
 
 def ask_a_person(tx: MissionTransaction, row: FeatureRow) -> None:
     if question := row.withheld:
-        schedule.set_status(
-            tx, row.replace(question=question, withheld=None), "waiting", question.text.partition("\n")[0]
-        )
+        reason = question.text.partition("\n")[0]
+        schedule.set_status(tx, row.replace(question=question, withheld=None), "waiting", reason)
 
 
-def _complaints(row: FeatureRow, items: dict[str, Item]) -> Iterator[tuple[str | None, _ReportedDefect]]:
+def _defects(row: FeatureRow, items: dict[str, Item]) -> Iterator[tuple[str | None, _ReportedDefect]]:
     assert row.opinion
     for fault in row.opinion.faults:
         yield fault.feature, _ReportedDefect(row.id, prompts.fault(fault))
-    for trial in (it for it in row.opinion.trials if it.result == "failed"):
+    for trial in (trial for trial in row.opinion.trials if trial.result == "failed"):
         item = items[trial.item]
         yield item.feature, _ReportedDefect(row.id, prompts.failed_trial(item, trial), item)
 
 
-def _fix(
+def _add_fix(
     tx: MissionTransaction, feature: str | None, found: list[_ReportedDefect], milestone: str, mirror: Mirror
 ) -> None:
-    """One feature for all that the reviewer and the tester have against one."""
-    source, reviews = None if feature is None else tx.row(feature), dict.fromkeys(it.review for it in found)
+    """Add one fix for all that the reviewer and the tester found in a feature, or in the product if that is None."""
+    source, reviews = None if feature is None else tx.row(feature), dict.fromkeys(defect.review for defect in found)
     generation = source.generation if source else 0
     if generation >= tx.config.limits.review_rounds or not additions_left(tx):
         limit = "max_added_features" if generation < tx.config.limits.review_rounds else "review_rounds"
@@ -79,17 +79,17 @@ def _fix(
             schedule.set_status(tx, tx.row(review).replace(limit=limit), "failed", reason)
         return
     old = tx.spec(source.id) if source else Feature(id="contract", description="Meet the validation contract.")
-    commit, items = source.state.commit if source else None, [it.item for it in found if it.item]
-    own = mirror.git.names("diff", "-z", "--name-only", "--diff-filter=A", f"{commit}^", commit) if commit else []
+    commit, items = source.state.commit if source else None, [defect.item for defect in found if defect.item]
+    created = mirror.git.names("diff", "-z", "--name-only", "--diff-filter=A", f"{commit}^", commit) if commit else []
     spec = Feature(
         id=f"fix-{old.id.removeprefix('fix-') if generation else old.id}"[:190],
-        description=prompts.fix(old, [it.text for it in found]),
+        description=prompts.fix(old, [defect.text for defect in found]),
         skill_name=old.skill_name,
         milestone=milestone or None,
         expected_behavior=old.expected_behavior,
         verification_steps=old.verification_steps,
-        fulfills=tuple(dict.fromkeys([*old.fulfills, *(it.id for it in items if it.kind == "assertion")])),
-        may_change_tests=(*old.may_change_tests, *map(literally, own)),
+        fulfills=tuple(dict.fromkeys([*old.fulfills, *(item.id for item in items if item.kind == "assertion")])),
+        may_change_tests=(*old.may_change_tests, *map(literally, created)),
         off_limits=old.off_limits,
         acceptance=old.acceptance,
     )
@@ -98,10 +98,10 @@ def _fix(
         tx.put(row.replace(added=(*row.added, added), fixes=row.fixes | {feature or "": added}))
 
 
-def _decide(tx: MissionTransaction, steward: str, decision: Decision, item: Item) -> None:
+def _apply_decision(tx: MissionTransaction, steward: str, decision: Decision, item: Item) -> None:
     assert item.feature
     source = tx.row(item.feature)
-    if decision.action == "build" and (added := _build(tx, decision, item)):
+    if decision.action == "build" and (added := _add_proposals(tx, decision, item)):
         row = tx.row(steward)
         tx.put(row.replace(added=(*row.added, *added), built=(*row.built, item.id)))
     elif (decision.action, item.kind, source.state.status) == ("dismiss", "failure", "failed") and source.generation:
@@ -111,7 +111,7 @@ def _decide(tx: MissionTransaction, steward: str, decision: Decision, item: Item
         schedule.reconsider_blocked(tx)
 
 
-def _build(tx: MissionTransaction, decision: Decision, item: Item) -> list[str]:
+def _add_proposals(tx: MissionTransaction, decision: Decision, item: Item) -> list[str]:
     assert item.feature
     source, old = tx.row(item.feature), tx.spec(item.feature)
     replans = item.kind == "failure"
@@ -123,7 +123,7 @@ def _build(tx: MissionTransaction, decision: Decision, item: Item) -> list[str]:
         return []
     added: list[str] = []
     for proposal in decision.features:
-        kept = {"skill_name", "milestone", "off_limits", *["may_change_tests"] * replans}
+        kept = {"skill_name", "milestone", "off_limits", *(["may_change_tests"] if replans else [])}
         if replans and proposal is decision.features[-1]:  # Together they must do all that the old one had to.
             kept |= {"expected_behavior", "verification_steps", "fulfills", "acceptance", "kind"}
         spec = Feature(**proposal.model_dump(), **{name: getattr(old, name) for name in kept})
@@ -145,7 +145,7 @@ def _add(tx: MissionTransaction, spec: Feature, after: Sequence[str], generation
     return schedule.add(tx, spec, after, generation=generation).id
 
 
-def _rule(tx: MissionTransaction, arbiter: FeatureRow) -> None:
+def _apply_ruling(tx: MissionTransaction, arbiter: FeatureRow) -> None:
     assert arbiter.review_spec
     subject, opinion = tx.row(arbiter.review_spec.subjects[0]), arbiter.opinion
     if arbiter.state.status == "failed":  # The question goes to a person, so the mission has not failed.

@@ -1,4 +1,4 @@
-"""What happens when a milestone falls quiet: its handoffs go to a steward, and its commits to review."""
+"""Adds reviews once nothing in a milestone is at work: a steward for its handoffs, and others for its commits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,39 +10,37 @@ from fleet_rlm.orchestrator import schedule
 from fleet_rlm.orchestrator.review import follow_ups
 from fleet_rlm.workspace.mirror import Mirror
 
-AT_ONCE = 8
-"""Features for one reviewer, tester or steward."""
+BATCH_SIZE = 8
+"""The most features for one reviewer, tester or steward."""
 
 
 def advance(tx: MissionTransaction, group: str, mirror: Mirror) -> None:
-    """One move: acting on opinions, else deciding on handoffs, which may add work, else reviewing."""
+    """Do the first that is due: act on ended reviews, triage what handoffs left open, or review landed commits."""
     rows = tx.rows(group)
-    if any(it.attention == AT_WORK for it in rows):
+    if any(row.attention == AT_WORK for row in rows):
         return
-    if ended := [it for it in rows if it.review_spec and not it.handled]:
+    if ended := [row for row in rows if row.review_spec and not row.handled]:
         follow_ups.act(tx, ended, mirror)
-    elif untriaged := [it for it in rows if it.loose_ends]:
+    elif untriaged := [row for row in rows if row.untriaged_items]:
         for batch in _batches(untriaged):
             for row in batch:
                 tx.put(row.replace(triaged=row.state.attempts, raised=len(row.noticed)))
-            items = tuple(item for it in batch for item in it.loose_ends)
+            items = tuple(item for row in batch for item in row.untriaged_items)
             schedule.add_review(tx, ReviewSpec(role="steward", subjects=_ids(batch), items=items), batch[0].milestone)
     else:
-        contract = {it.id: it for it in tx.attachments().contract}
+        contract = {assertion.id: assertion for assertion in tx.attachments().contract}
         unclaimed = _unclaimed(tx, contract)
-        for batch in _batches([it for it in rows if it.state.commit and not it.handled]):
+        for batch in _batches([row for row in rows if row.state.commit and not row.handled]):
             for row in batch:
                 tx.put(row.replace(handled=True))
-            items = tuple({it.id: it for it in (*_trials(tx, batch, contract), *unclaimed)}.values())
-            for review_spec in (
-                ReviewSpec(role="reviewer", subjects=_ids(batch)),
-                ReviewSpec(role="tester", subjects=_ids(batch), items=items),
-            ):
-                schedule.add_review(tx, review_spec, batch[0].milestone)
+            items = tuple({item.id: item for item in (*_test_items(tx, batch, contract), *unclaimed)}.values())
+            subjects, milestone = _ids(batch), batch[0].milestone
+            schedule.add_review(tx, ReviewSpec(role="reviewer", subjects=subjects), milestone)
+            schedule.add_review(tx, ReviewSpec(role="tester", subjects=subjects, items=items), milestone)
             unclaimed = []
 
 
-def call_off(tx: MissionTransaction) -> None:
+def cancel_reviews(tx: MissionTransaction) -> None:
     for row in tx.rows():
         if row.review_spec and row.phase != "closed":
             closed = row.replace(phase="closed", owner=None, question=None, handled=True)
@@ -50,22 +48,23 @@ def call_off(tx: MissionTransaction) -> None:
         follow_ups.ask_a_person(tx, row)
 
 
-def _trials(tx: MissionTransaction, batch: Sequence[FeatureRow], contract: dict[str, Assertion]) -> Iterator[Item]:
-    for spec in (tx.spec(it.id) for it in batch):
-        claimed = [contract[it] for it in spec.fulfills if it in contract]
-        yield from (_item(it, spec.id) for it in claimed)
+def _test_items(tx: MissionTransaction, batch: Sequence[FeatureRow], contract: dict[str, Assertion]) -> Iterator[Item]:
+    for spec in (tx.spec(row.id) for row in batch):
+        claimed = [contract[id_] for id_ in spec.fulfills if id_ in contract]
+        yield from (_item(assertion, spec.id) for assertion in claimed)
         steps = spec.verification_steps or (() if claimed else spec.expected_behavior or (spec.description,))
-        yield from (Item(id=f"{spec.id}/{n}", feature=spec.id, text=it, kind="step") for n, it in enumerate(steps, 1))
+        for number, step in enumerate(steps, 1):
+            yield Item(id=f"{spec.id}/{number}", feature=spec.id, text=step, kind="step")
 
 
 def _unclaimed(tx: MissionTransaction, contract: dict[str, Assertion]) -> list[Item]:
-    """The assertions that no feature fulfills are tried once, when all else is built."""
+    """List the assertions that no feature fulfills. They are tried once, when all else is built."""
     rows = tx.rows() if contract else []
-    if any(not it.review_spec and it.attention == AT_WORK for it in rows):
+    if any(not row.review_spec and row.attention == AT_WORK for row in rows):
         return []
-    taken = {id_ for it in rows for id_ in tx.spec(it.id).fulfills}
-    taken |= {item.id for it in rows if it.review_spec for item in it.review_spec.items}
-    return [_item(it, None) for it in contract.values() if it.id not in taken]
+    taken = {id_ for row in rows for id_ in tx.spec(row.id).fulfills}
+    taken |= {item.id for row in rows if row.review_spec for item in row.review_spec.items}
+    return [_item(assertion, None) for assertion in contract.values() if assertion.id not in taken]
 
 
 def _item(assertion: Assertion, feature: str | None) -> Item:
@@ -73,8 +72,8 @@ def _item(assertion: Assertion, feature: str | None) -> Item:
 
 
 def _batches(rows: list[FeatureRow]) -> list[list[FeatureRow]]:
-    return [rows[at : at + AT_ONCE] for at in range(0, len(rows), AT_ONCE)]
+    return [rows[start : start + BATCH_SIZE] for start in range(0, len(rows), BATCH_SIZE)]
 
 
 def _ids(rows: Sequence[FeatureRow]) -> tuple[str, ...]:
-    return tuple(it.id for it in rows)
+    return tuple(row.id for row in rows)

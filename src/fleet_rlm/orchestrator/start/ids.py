@@ -1,4 +1,4 @@
-"""Mission ids."""
+"""Makes, checks and pages through the ids of missions and chats."""
 
 import re
 import secrets

@@ -22,6 +22,7 @@ MIN_GIT = (2, 38)
 
 
 def git() -> str:
+    """Return git's version, or refuse one that is too old."""
     version = Git(Path("/"))("--version")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_GIT:
         raise FleetError(f"{version} is too old. Install {'.'.join(map(str, MIN_GIT))} or later.")
@@ -29,13 +30,10 @@ def git() -> str:
 
 
 def check(repository: Repository, mission: str, config: MissionConfig, plan: Plan, *, network: bool) -> list[str]:
-    """Refuses what could not work, before anything is stored. Returns what the user should know."""
-    branch, tree, features = (
-        branch_of(mission),
-        Overlaid(repository.git, config.base, plan.factory_files),
-        plan.features,
-    )
-    refs = [f"refs/heads/{branch}", *[f"refs/remotes/origin/{branch}"] * bool(config.url)]
+    """Refuse what could not work, and return notes on what the user should know."""
+    branch, features = branch_of(mission), plan.features
+    tree = Overlaid(repository.git, config.base, plan.factory_files)
+    refs = [f"refs/heads/{branch}", *([f"refs/remotes/origin/{branch}"] if config.url else [])]
     git()
     if clash := repository.git("for-each-ref", "--count=1", "--format=%(refname:short)", *refs):
         raise ConflictError(f"The id {mission} is in use: the branch {clash} exists. Choose another --id.")
@@ -46,7 +44,7 @@ def check(repository: Repository, mission: str, config: MissionConfig, plan: Pla
         matcher([*feature.off_limits, *feature.may_change_tests])
     test_matcher(parse_known_failures(tree.text(MANIFEST)))
     skills = Skills(tree)
-    names = {BASE_SKILL, *(it.skill_name or config.skill for it in features if not it.closed_as)}
+    names = {BASE_SKILL, *(feature.skill_name or config.skill for feature in features if not feature.closed_as)}
     notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
     if not any(gate.name == TEST for gate in find_gates(tree)):
         notes.append(
@@ -55,7 +53,7 @@ def check(repository: Repository, mission: str, config: MissionConfig, plan: Pla
     if not config.url and (paths := repository.uncommitted()):
         some = one_line(", ".join(paths[:5]), 120) + (", …" if len(paths) > 5 else "")
         notes.append(f"The mission does not see your uncommitted changes to {count(len(paths), 'path')}: {some}")
-    if plan.file and any(it.acceptance for it in features) and _is_committed(plan.file, repository, tree):
+    if plan.file and any(feature.acceptance for feature in features) and _is_committed(plan.file, repository, tree):
         notes.append(
             f"{plan.file} is in the repository, so workers can read its acceptance commands. Keep it elsewhere."
         )

@@ -1,4 +1,4 @@
-"""From what a caller asks for to a mission's order."""
+"""Turns a caller's arguments into a plan and a mission's config."""
 
 import hashlib
 import os
@@ -11,14 +11,12 @@ from typing import Any
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature, dependencies
-from fleet_rlm.domain.mission import FINISHED, Limits, MissionConfig
-from fleet_rlm.domain.store import Store
+from fleet_rlm.domain.mission import Limits, MissionConfig
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.features import Plan, parse_features, read_plan
 from fleet_rlm.integrations.folders import expanded
-from fleet_rlm.orchestrator.views import status
 from fleet_rlm.workspace import staging
-from fleet_rlm.workspace.home_manifest import in_use
+from fleet_rlm.workspace.home_manifest import usage_note
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository, is_url
 
@@ -40,31 +38,34 @@ def plan_of(features: Features | None, task: str | None) -> Plan:
 
 
 def _with_projects(plan: Plan) -> Plan:
-    """A relative `project` counts from this folder, else from the plan's."""
+    """Make each `project` absolute. A relative one counts from the current folder, else from the plan's."""
 
-    def found(project: str) -> str:
+    def located(feature: Feature) -> Feature:
+        if not (project := feature.project) or feature.skill_name not in (None, ROUND_SKILL):
+            return feature
         beside = plan.file.parent / project if plan.file else expanded(project)
-        return str((beside if os.path.isdir(beside) and not os.path.isdir(project) else expanded(project)).absolute())  # noqa: PTH112
+        folder = beside if os.path.isdir(beside) and not os.path.isdir(project) else expanded(project)  # noqa: PTH112
+        return feature.replace(project=str(folder.absolute()))
 
-    features = (
-        it.replace(project=found(it.project)) if it.project and it.skill_name in (None, ROUND_SKILL) else it
-        for it in plan.features
-    )
-    return replace(plan, features=tuple(features))
+    return replace(plan, features=tuple(map(located, plan.features)))
 
 
 def _without_validators(plan: Plan) -> Plan:
-    """Factory lists its own reviews among the features. They build nothing, and ours take their place."""
-    theirs = [it.id for it in plan.features if it.skill_name in _VALIDATORS and not it.closed_as]
-    if not theirs:
+    """Cancel the reviews that Factory lists among the features. They build nothing, and ours take their place."""
+    validators = [
+        feature.id for feature in plan.features if feature.skill_name in _VALIDATORS and not feature.closed_as
+    ]
+    if not validators:
         return plan
-    features = tuple(it.replace(status="cancelled") if it.id in theirs else it for it in plan.features)
-    said = f"Factory's validators are left out, since each milestone is reviewed anyway: {', '.join(theirs[:10])}"
-    return replace(plan, features=features, warnings=(*plan.warnings, said))
+    features = tuple(
+        feature.replace(status="cancelled") if feature.id in validators else feature for feature in plan.features
+    )
+    note = f"Factory's validators are left out, since each milestone is reviewed anyway: {', '.join(validators[:10])}"
+    return replace(plan, features=features, warnings=(*plan.warnings, note))
 
 
 def absolute(paths: Sequence[AnyPath]) -> tuple[Path, ...]:
-    return tuple(expanded(it).absolute() for it in ([paths] if isinstance(paths, str | os.PathLike) else paths))
+    return tuple(expanded(path).absolute() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
 def checked_concurrency(number: int | None) -> int | None:
@@ -73,14 +74,8 @@ def checked_concurrency(number: int | None) -> int | None:
     return number
 
 
-def renew_loans(app: AppContext, store: Store, mission: str, limits: Mapping[str, float | None]) -> None:
-    """Before a resume, check that all that was lent is still there, and store the names of what is lent anew."""
-    with store.edit(mission) as tx:
-        if tx.state.status not in FINISHED and not status.is_running(tx):
-            tx.config = _with_loans(app, tx.config, tx.config.limits.with_changes(limits))
-
-
-def _with_loans(app: AppContext, config: MissionConfig, limits: Limits) -> MissionConfig:
+def with_loans(app: AppContext, config: MissionConfig, limits: Limits) -> MissionConfig:
+    """Check that all that is lent can be read, and add its names to the config."""
     repository = Repository.at(config.repo)
     app.lent(repository, config.base, config=config)
     loans = tuple(grant.loan for grant in app.granted(repository, config.loans))
@@ -94,36 +89,35 @@ def _with_loans(app: AppContext, config: MissionConfig, limits: Limits) -> Missi
 @dataclass(frozen=True)
 class MissionRequest:
     plan: Plan
-    repo: str
+    repo: AnyPath
     ref: str
     skill: str
     limits: Limits
     push: bool = False
-    context: tuple[Path, ...] = ()
+    context_paths: Sequence[AnyPath] = ()
     batch_concurrency: int | None = None
     record: AnyPath | None = None
     replay: AnyPath | None = None
 
     @cached_property
     def digest(self) -> str:
-        repo = Remote.at(self.repo).url if is_url(self.repo) else os.path.realpath(self.repo)
-        parts = [*(it.model_dump_json(exclude_defaults=True) for it in (*self.plan.features, self.limits)), repo]
-        parts += [self.plan.brief, self.ref, self.skill, *map(str, (self.push, self.batch_concurrency, *self.context))]
+        repo, context = os.fspath(self.repo), absolute(self.context_paths)
+        parts = [part.model_dump_json(exclude_defaults=True) for part in (*self.plan.features, self.limits)]
+        parts.append(Remote.at(repo).url if is_url(repo) else os.path.realpath(repo))
+        parts += [self.plan.brief, self.ref, self.skill, *map(str, (self.push, self.batch_concurrency, *context))]
         return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()
 
-    def config(self, app: AppContext) -> tuple[MissionConfig, Plan, Remote | None]:
-        """Fetches a URL. The plan gets a copy of any manifest in the home, so that later edits do not reach it."""
-        dependencies(self.plan.features)
-        staging.gather(self.context)
-        if self.push and not is_url(self.repo):
+    def resolve(self, app: AppContext) -> tuple[MissionConfig, Plan, Remote | None]:
+        """Check the request, fetch a URL, and copy any manifest in the home into the plan, safe from later edits."""
+        plan, repo, context = self.plan, os.fspath(self.repo), absolute(self.context_paths)
+        dependencies(plan.features)
+        staging.gather(context)
+        if self.push and not is_url(repo):
             raise FleetError("--push is for a --repo that is a URL. From a checkout of yours, `git push` the branch.")
-        repository, base, remote = app.locate(self.repo, self.ref)
-        factory_files, kept = app.with_home_manifest(repository, self.plan.factory_files)
-        plan = (
-            replace(self.plan, factory_files=factory_files, warnings=(*self.plan.warnings, in_use(kept)))
-            if kept
-            else self.plan
-        )
+        repository, base, remote = app.locate(repo, self.ref)
+        factory_files, kept = app.with_home_manifest(repository, plan.factory_files)
+        if kept:
+            plan = replace(plan, factory_files=factory_files, warnings=(*plan.warnings, usage_note(kept)))
         config = MissionConfig(
             manifest=kept,
             repo=repository.root,
@@ -131,14 +125,14 @@ class MissionRequest:
             push=self.push,
             base=base,
             volume=app.volume_for(repository, remote),
-            context=self.context,
+            context=context,
             batch_concurrency=checked_concurrency(self.batch_concurrency),
             request=self.digest,
             sandbox=app.settings.sandbox,
             skill=self.skill,
             limits=self.limits,
-            brief=self.plan.brief,
+            brief=plan.brief,
             record=Path(self.record).resolve() if self.record else None,
             replay=Path(self.replay).resolve() if self.replay else None,
         )
-        return _with_loans(app, config, self.limits), plan, remote
+        return with_loans(app, config, self.limits), plan, remote

@@ -1,7 +1,6 @@
 """What a mission has made, as a diff, a bundle or a mission folder."""
 
 from pathlib import Path
-from typing import Any
 
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
@@ -17,7 +16,7 @@ _STATUSES = {"completed": "completed", "running": "in_progress"}
 
 
 def diff(store: Store, mission: str, feature: str | None) -> Diff:
-    """A feature that has not landed shows its last attempt's files, as of its last step."""
+    """Diff the mission or one feature. A feature that has not landed shows its files as of its last step."""
     with store.read(mission) as tx:
         state = None if feature is None else tx.row(feature).state
         attempt = tx.attempt(state.id, state.attempts) if state and not state.commit else None
@@ -42,41 +41,39 @@ def bundle(store: Store, mission: str, file: Path, *, thin: bool) -> None:
         raise NotFoundError(note)
     if thin and tip == config.base:
         raise ConflictError(f"Nothing has landed in mission {mission}, so a thin bundle would be empty.")
-    repository.git("bundle", "create", "-q", str(file.absolute()), ref, *[f"^{config.base}"] * thin)
+    repository.git("bundle", "create", "-q", str(file.absolute()), ref, *([f"^{config.base}"] if thin else []))
 
 
 def export(store: Store, mission: str, folder: Path) -> list[Path]:
     with store.read(mission) as tx:
-        rows, attachments = [it for it in tx.rows() if not it.review_spec], tx.attachments()
+        rows, attachments = [row for row in tx.rows() if not row.review_spec], tx.attachments()
         # What was only cut short with the whole mission has no reason of its own, and is still to do.
-        cancelled = (it for it in rows if it.state.status == "cancelled")
-        dropped = {it.id for it in cancelled if it.state.reason or tx.spec(it.id).closed_as}
+        cancelled = (row for row in rows if row.state.status == "cancelled")
+        dropped = {row.id for row in cancelled if row.state.reason or tx.spec(row.id).closed_as}
         features = [
-            tx.spec(it.id).replace(
-                status="cancelled" if it.id in dropped else _STATUSES.get(it.state.status, "pending"),
-                depends_on=_needs(tx, it.id, dropped),
+            tx.spec(row.id).replace(
+                status="cancelled" if row.id in dropped else _STATUSES.get(row.state.status, "pending"),
+                depends_on=_needs(tx, row.id, dropped),
             )
-            for it in rows
+            for row in rows
         ]
-        handoffs = list(status.handoffs(tx))
-    features = [it.replace(skill_name=it.skill_name or tx.config.skill) for it in features]
-    commits = {it.id: it.state.commit for it in rows if it.state.commit}
-    about: dict[str, Any] = {
-        "brief": tx.config.brief,
-        "contract": attachments.contract,
-        "factory_files": attachments.factory_files,
-    }
-    return write_mission(folder, features, handoffs=handoffs, commits=commits, **about)
+        handoffs = status.handoffs(tx)
+    features = [feature.replace(skill_name=feature.skill_name or tx.config.skill) for feature in features]
+    commits = {row.id: row.state.commit for row in rows if row.state.commit}
+    brief, contract, files = tx.config.brief, attachments.contract, attachments.factory_files
+    return write_mission(
+        folder, features, brief=brief, contract=contract, factory_files=files, handoffs=handoffs, commits=commits
+    )
 
 
 def _needs(tx: MissionTransaction, feature: str, dropped: set[str]) -> tuple[str, ...]:
-    """Whoever waited for a skipped or replanned feature waits for what that one did."""
+    """List a feature's dependencies, with each skipped or replanned one replaced by its own."""
     found, stack = dict[str, None](), [feature]
     while stack:
-        new = [it for it in tx.links(stack.pop()).depends_on if it not in found]
+        new = [need for need in tx.links(stack.pop()).depends_on if need not in found]
         found |= dict.fromkeys(new)
         stack += dropped.intersection(new)
-    return tuple(it for it in found if it not in dropped)
+    return tuple(need for need in found if need not in dropped)
 
 
 def _repository(config: MissionConfig) -> Repository:

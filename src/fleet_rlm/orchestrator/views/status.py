@@ -1,11 +1,13 @@
-"""A mission's status: changing it, and showing it."""
+"""Reads a mission's status, events, handoffs and transcript."""
 
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.events import Event, EventPage
 from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, Review, branch_of
+from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.transcript import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
 from fleet_rlm.orchestrator import schedule
@@ -22,7 +24,7 @@ def is_running(tx: MissionTransaction) -> bool:
 
 
 def shown(state: FeatureState, *, is_live: bool) -> FeatureState:
-    """Nothing runs without a process."""
+    """Show a running feature as pending if no process runs its mission."""
     return state if is_live or state.status != "running" else state.replace(status="pending")
 
 
@@ -30,15 +32,16 @@ def view(tx: MissionTransaction) -> Mission:
     mission_state, config, rows, live = tx.state, tx.config, tx.rows(), is_running(tx)
     if mission_state.status == "running" and not live:
         mission_state = mission_state.replace(status="waiting", reason=GONE)
-    states = [shown(it.state, is_live=live) for it in rows]
-    reviews = [
-        Review(
-            **dict(it.review_spec), **dict(state), milestone=it.milestone or None, opinion=it.opinion, added=it.added
-        )
-        for it, state in zip(rows, states, strict=True)
-        if it.review_spec
-    ]
-    reached = [it.limit for it in rows if it.state.status == "failed"]
+    features, reviews = [], []
+    for row in rows:
+        state = shown(row.state, is_live=live)
+        if row.review_spec:
+            known = dict(row.review_spec) | dict(state)
+            reviews.append(Review(**known, milestone=row.milestone or None, opinion=row.opinion, added=row.added))
+        else:
+            features.append(state)
+    questions = sorted((row.question for row in rows if row.question), key=lambda question: int(question.id))
+    reached = [row.limit for row in rows if row.state.status == "failed"]
     reached += budget.reached(config.limits, mission_state) if mission_state.status == "waiting" else []
     return Mission(
         id=tx.mission,
@@ -49,9 +52,9 @@ def view(tx: MissionTransaction) -> Mission:
         url=config.url,
         base=config.base,
         created_at=datetime.fromtimestamp(tx.created_at, UTC),
-        features=tuple(state for it, state in zip(rows, states, strict=True) if not it.review_spec),
+        features=tuple(features),
         reviews=tuple(reviews),
-        questions=tuple(sorted((it.question for it in rows if it.question), key=lambda it: int(it.id))),
+        questions=tuple(questions),
         usage=mission_state.usage,
         limits=config.limits,
         sandbox=config.sandbox,
@@ -69,7 +72,7 @@ def event_page(tx: MissionTransaction, after: int) -> EventPage:
 
 
 def events(store: Store, mission: str, after: int = 0, *, follow: bool = False) -> Iterator[Event]:
-    """With `follow`, new ones too, for as long as a process runs the mission."""
+    """Yield the events after an id; with `follow`, new ones too, for as long as a process runs the mission."""
     while True:
         with store.read(mission) as tx:
             page, live = tx.events(after), follow and is_running(tx)
@@ -81,24 +84,27 @@ def events(store: Store, mission: str, after: int = 0, *, follow: bool = False) 
             time.sleep(0.1)
 
 
-def handoffs(tx: MissionTransaction) -> Iterator[HandoffRecord]:
-    for row in tx.rows():
-        for attempt in (tx.attempt(row.id, number) for number in range(1, row.state.attempts + 1)):
-            if attempt and attempt.outcome and attempt.outcome.handoff:
-                yield HandoffRecord(**dict(attempt.outcome), feature=row.id, attempt=attempt.number)
+def handoffs(tx: MissionTransaction) -> list[HandoffRecord]:
+    return [
+        HandoffRecord(**dict(attempt.outcome), feature=row.id, attempt=attempt.number)
+        for row in tx.rows()
+        for attempt in _attempts(tx, row)
+        if attempt.outcome and attempt.outcome.handoff
+    ]
 
 
 def transcript(tx: MissionTransaction, feature: str | None) -> Transcript:
-    def attempts(id_: str, last: int) -> Iterator[AttemptRecord]:
-        for attempt in filter(None, (tx.attempt(id_, number) for number in range(1, last + 1))):
-            instructions, assignment = tx.prompt(id_, attempt.number)
-            steps = [
-                StepRecord(**dict(step.reply), results=step.results, note=step.note)
-                for step in tx.steps(id_, attempt.number)
-            ]
-            known = dict(attempt) | dict(attempt.outcome or ())
-            yield AttemptRecord(**known, instructions=instructions, assignment=assignment, steps=tuple(steps))
+    def record(attempt: Attempt) -> AttemptRecord:
+        instructions, assignment = tx.prompt(attempt.feature, attempt.number)
+        stored = tx.steps(attempt.feature, attempt.number)
+        steps = tuple(StepRecord(**dict(step.reply), results=step.results, note=step.note) for step in stored)
+        known = dict(attempt) | dict(attempt.outcome or ())
+        return AttemptRecord(**known, instructions=instructions, assignment=assignment, steps=steps)
 
     rows = tx.rows() if feature is None else [tx.row(feature)]
-    features = (FeatureRecord(id=it.id, attempts=tuple(attempts(it.id, it.state.attempts))) for it in rows)
+    features = (FeatureRecord(id=row.id, attempts=tuple(map(record, _attempts(tx, row)))) for row in rows)
     return Transcript(mission=tx.mission, features=tuple(features))
+
+
+def _attempts(tx: MissionTransaction, row: FeatureRow) -> Iterator[Attempt]:
+    return filter(None, (tx.attempt(row.id, number) for number in range(1, row.state.attempts + 1)))

@@ -7,7 +7,7 @@ from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.runtime.prompts.feedback import findings
-from fleet_rlm.runtime.prompts.worker import house_rules, outline
+from fleet_rlm.runtime.prompts.worker import agent_rules, outline
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.workspace.tree import Tree
 
@@ -34,34 +34,31 @@ does not see tool results, so quote what matters."""
 
 STOPPED = "The turn was stopped before this call finished."
 MOVED_ON = "No result came: the user sent a new message instead."
-_MOST = 30
+_LISTED = 30
 
 
 def opening(tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], *, network: bool) -> str:
     repository = [
         f"Files: {outline(tree) or 'none'}",
         f"Gates: {'; '.join(f'{gate.name}: `{gate.command}`' for gate in gates) or 'none were found'}",
-        f"Skills for missions: {', '.join(skill.name for skill in skills[:_MOST])}",
+        f"Skills for missions: {', '.join(skill.name for skill in skills[:_LISTED])}",
         f"The sandbox has {'a' if network else 'no'} network.",
     ]
-    sections = {
-        "AGENTS.md": house_rules(tree),
-        "Repository": "\n".join(repository),
-    }
+    sections = {"AGENTS.md": agent_rules(tree), "Repository": "\n".join(repository)}
     body = "\n\n".join(f"# {title}\n{text.strip()}" for title, text in sections.items() if text)
     return str(encodable(f"{body}\n\n# Conversation"))
 
 
 def message(news: Sequence[str], text: str) -> str:
-    return str(encodable("\n\n".join([*(f"[From fleet-rlm: {it}]" for it in news), text])))
+    return str(encodable("\n\n".join([*(f"[From fleet-rlm: {notice}]" for notice in news), text])))
 
 
 def staged(folder: str, names: Sequence[str]) -> str:
-    return f"The user gave you these to read, in {folder}: {', '.join(names[:_MOST]) or 'nothing any more'}."
+    return f"The user gave you these to read, in {folder}: {', '.join(names[:_LISTED]) or 'nothing any more'}."
 
 
 def procedure(skill: Skill) -> str:
-    files = f"\n`skill_file` opens its own files: {', '.join(list(skill.files)[:_MOST])}" * bool(skill.files)
+    files = f"\n`skill_file` opens its own files: {', '.join(list(skill.files)[:_LISTED])}" if skill.files else ""
     return f'The user chose this procedure.\n<procedure name="{skill.name}">\n{skill.body}\n</procedure>{files}'
 
 
@@ -73,11 +70,13 @@ def landed(branch: str) -> str:
     return f"Your edits landed on {branch}, and a fresh sandbox starts from that commit."
 
 
-def mission(it: Mission) -> str:
-    lines = [f"Mission {it.id} is {it.status}, on the branch {it.branch}. {it.reason or ''}".strip()]
-    for state in it.features[: _MOST * 3]:
+def mission(mission: Mission) -> str:
+    lines = [
+        f"Mission {mission.id} is {mission.status}, on the branch {mission.branch}. {mission.reason or ''}".strip()
+    ]
+    for state in mission.features[: _LISTED * 3]:
         about = state.reason or (state.handoff.salient_summary if state.handoff else "")
         lines.append(f"- {state.id}: {state.status}. {one_line(about, 300)}".strip())
-    for question in it.questions[:5]:
-        lines.append(f"It waits for the user to type `/answer {it.id} TEXT`: {one_line(question.text, 1000)}")
+    for question in mission.questions[:5]:
+        lines.append(f"It waits for the user to type `/answer {mission.id} TEXT`: {one_line(question.text, 1000)}")
     return "\n".join(lines)

@@ -12,7 +12,9 @@ _HIDDEN = (
 
 
 def findings(verdict: Verdict) -> str:
-    return "\n".join(_finding(it, position < _WITH_EVIDENCE) for position, it in enumerate(verdict.objections))
+    return "\n".join(
+        _finding(finding, position < _WITH_EVIDENCE) for position, finding in enumerate(verdict.objections)
+    )
 
 
 def _finding(finding: Finding, with_evidence: bool) -> str:
@@ -24,7 +26,7 @@ def _finding(finding: Finding, with_evidence: bool) -> str:
 
 
 def sent_back(verdict: Verdict, left: int, rewritten: Sequence[str] = ()) -> str:
-    """Tests that could not run before the change are the user's to mend, so the worker is not told of them."""
+    """Word a verdict for the worker, without tests that could not run before either: those are the user's to mend."""
     verdict = verdict.replace(findings=tuple(finding for finding in verdict.findings if finding.rule != CANNOT_RUN))
     if verdict.verdict == "needs-review":
         heading = "Not accepted yet. A person would have to review this:"

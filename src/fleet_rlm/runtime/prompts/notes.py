@@ -46,8 +46,8 @@ def digest(steps: Sequence[Step]) -> str:
         "`git status` and `git diff` show your work. The latest of them:"
     )
     said = [step.message for step in steps if step.message][-_DIGEST_MESSAGES:]
-    messages = [*(one_line(it, 300) for it in said[:-1]), *(clip(it, 4000) for it in said[-1:])]
-    return "\n".join([heading, *lines[-_DIGEST_LINES:], *(f"The user said: {it}" for it in messages)])
+    messages = [*(one_line(text, 300) for text in said[:-1]), *(clip(text, 4000) for text in said[-1:])]
+    return "\n".join([heading, *lines[-_DIGEST_LINES:], *(f"The user said: {message}" for message in messages)])
 
 
 def installed(locks: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, one_line
 from fleet_rlm.runtime.prompts import review
-from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, house_rules, outline
+from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, agent_rules, outline
 from fleet_rlm.verification.gates import Gate
 from fleet_rlm.workspace.tree import Tree
 
@@ -45,6 +45,9 @@ FROM_A_PLAN = _INSTRUCTIONS.format(
     context="A feature depends on one whose result it uses, or whose lines it edits. If in doubt, keep the order.",
 )
 NOBODY = "Nobody can answer now. Take the likeliest choice, and say in the mission's text that you assumed it."
+RESUMED = (
+    "Planning was interrupted, and goes on in a new sandbox. Files that you wrote and background processes are gone."
+)
 
 
 def staged(folder: str) -> str:
@@ -55,17 +58,19 @@ def assignment(
     goal: str, features: Sequence[Feature], tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], services: str
 ) -> str:
     room = max(300, 100_000 // max(1, len(features)))
-    listed = (
-        f"{clip(review.spec(it), room)}\nIt depends on: {'?' if it.depends_on is None else list(it.depends_on)}"
-        for it in features
+    commands = "; ".join(f"`{gate.command}`" for gate in gates)
+    specs = (
+        f"{clip(review.spec(feature), room)}\n"
+        f"It depends on: {'?' if feature.depends_on is None else list(feature.depends_on)}"
+        for feature in features
     )
     return review.assignment(
         {
             "Goal": clip(goal, MAX_DOCUMENT * 2),
-            "Features": "\n\n".join(listed),
-            "AGENTS.md": house_rules(tree),
-            "Repository": f"Files: {outline(tree)}\nGates: {'; '.join(f'`{it.command}`' for it in gates) or 'none'}",
+            "Features": "\n\n".join(specs),
+            "AGENTS.md": agent_rules(tree),
+            "Repository": f"Files: {outline(tree)}\nGates: {commands or 'none'}",
             "Services": services,
-            "Skills": "\n".join(f"- {it.name}: {one_line(it.description, 200)}" for it in skills[:30]),
+            "Skills": "\n".join(f"- {skill.name}: {one_line(skill.description, 200)}" for skill in skills[:30]),
         }
     )

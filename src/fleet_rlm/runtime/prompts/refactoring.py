@@ -7,7 +7,7 @@ from fleet_rlm.domain.text import clip
 
 
 def round_(plan: RefactorPlan, planned: Planned, benchmark: str, dangling: Sequence[object]) -> str:
-    analysis, starts = plan.analysis, tuple(f"{it}:" for it in planned.targets)
+    analysis, starts = plan.analysis, tuple(f"{path}:" for path in planned.targets)
     if planned.kind == "dead":
         lines = [
             "Dead files have been deleted. Remove what still refers to them, and nothing else:",
@@ -17,9 +17,12 @@ def round_(plan: RefactorPlan, planned: Planned, benchmark: str, dangling: Seque
         lines = ["Simplify these targets. Change other files only as far as that needs."]
         for path in planned.targets[:50]:
             module = plan.modules[path]
-            lines += [f"{path} ({module.classification}): {module.reason}", *(f"  {it}" for it in module.findings[:20])]
-        lines += [f"Unused: {it}" for it in analysis.unused_definitions if it.startswith(starts)][:40]
-        alike = [group for group in analysis.duplicate_groups if any(it.startswith(starts) for it in group)]
+            lines += [
+                f"{path} ({module.classification}): {module.reason}",
+                *(f"  {finding}" for finding in module.findings[:20]),
+            ]
+        lines += [f"Unused: {unused}" for unused in analysis.unused_definitions if unused.startswith(starts)][:40]
+        alike = [group for group in analysis.duplicate_groups if any(place.startswith(starts) for place in group)]
         lines += [f"Nearly the same: {', '.join(group[:6])}" for group in alike[:10]]
     entries = ", ".join([*analysis.entry_points, *analysis.train_entry_points])
     took = "" if plan.paper.seconds is None else f", and takes {plan.paper.seconds:.0f} s"

@@ -79,7 +79,7 @@ def spec(feature: Feature) -> str:
 
 
 def items(listed: Sequence[Item]) -> str:
-    return "\n".join(f"- `{it.id}` ({it.kind}): {clip(it.text, 3000)}" for it in listed)
+    return "\n".join(f"- `{item.id}` ({item.kind}): {clip(item.text, 3000)}" for item in listed)
 
 
 def room(features: int) -> str:
@@ -87,11 +87,13 @@ def room(features: int) -> str:
 
 
 def not_submitted(problems: Sequence[str]) -> str:
-    return "\n".join(["Not submitted:", *(f"- {it}" for it in problems[:20]), "Mend that, and submit all of it again."])
+    return "\n".join(
+        ["Not submitted:", *(f"- {problem}" for problem in problems[:20]), "Mend that, and submit all of it again."]
+    )
 
 
-def fault(it: Fault) -> str:
-    return f"{it.problem} Evidence: {it.evidence}"
+def fault(fault: Fault) -> str:
+    return f"{fault.problem} Evidence: {fault.evidence}"
 
 
 def failed_trial(item: Item, trial: Trial) -> str:
@@ -99,7 +101,9 @@ def failed_trial(item: Item, trial: Trial) -> str:
 
 
 def fix(feature: Feature, complaints: Sequence[str]) -> str:
-    listed = "\n".join(f"- {clip(it, min(3000, max(200, 60_000 // len(complaints))))}" for it in complaints)
+    listed = "\n".join(
+        f"- {clip(complaint, min(3000, max(200, 60_000 // len(complaints))))}" for complaint in complaints
+    )
     return (
         f"A review found faults in {feature.id}, which has landed. Confirm each, mend its cause, and add a test that "
         f"would have caught it. If you can confirm none, change nothing, and hand off `failure` with what you tried."

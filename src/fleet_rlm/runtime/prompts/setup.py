@@ -9,7 +9,7 @@ from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.runtime.prompts import review
-from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, house_rules, outline
+from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, agent_rules, listed, outline
 from fleet_rlm.workspace.tree import Tree
 
 _INSTRUCTIONS = """\
@@ -47,13 +47,12 @@ MEND = "Mend what failed."
 HOOKS_FAIL = "If a hook lacks a tool or a variable, provide it. If it finds faults in the code, leave those."
 FILES_UNHEARD = "Have the test command run the files that were not heard, or say in `whatWasLeftUndone` why it cannot."
 _NO_SERVICES = "On this machine no service is started, in a proof or in a mission. Write them for others all the same."
-_TELLING = re.compile(
+_SETUP_FILES = re.compile(
     r"^(\.github/workflows/|\.circleci/|\.devcontainer/|\.gitlab-ci|\.travis|azure-pipelines|\.pre-commit-config)"
     r"|(^|/)(contributing|develop(ment|ing)|hacking|(docker-)?compose[.\w-]*\.ya?ml$|dockerfile|\.env|makefile|justfile"
     r"|tox\.ini|noxfile\.py|\.python-version|\.node-version|\.nvmrc|pyproject\.toml|package\.json|go\.mod|cargo\.toml)",
     re.IGNORECASE,
 )
-_LISTED = 60
 
 
 def instructions(skill: Skill) -> str:
@@ -63,15 +62,15 @@ def instructions(skill: Skill) -> str:
 def assignment(
     tree: Tree, manifest: str, proof: Proof, lent: Sequence[str], *, is_inferred: bool, has_services: bool
 ) -> str:
-    telling = sorted(filter(_TELLING.search, tree.entries), key=lambda path: path.count("/"))
+    setup_files = sorted(filter(_SETUP_FILES.search, tree.entries), key=lambda path: path.count("/"))
     title = "What inference found, which is in no file yet" if is_inferred else f"The present {MANIFEST}"
     return review.assignment(
         {
-            "Repository": f"Files: {outline(tree)}\nThese may say how it is set up: {_some(telling) or 'none'}",
-            "AGENTS.md": house_rules(tree),
+            "Repository": f"Files: {outline(tree)}\nThese may say how it is set up: {listed(setup_files) or 'none'}",
+            "AGENTS.md": agent_rules(tree),
             title: f"```yaml\n{clip(manifest.strip(), MAX_DOCUMENT)}\n```",
             "How that fared": _findings(proof),
-            "Lent by the user, to every sandbox but the install's": _some(lent),
+            "Lent by the user, to every sandbox but the install's": listed(lent),
             "Services": "" if has_services else _NO_SERVICES,
         }
     )
@@ -94,7 +93,7 @@ def install_failed(output: str) -> str:
 
 
 def ran(result: Result, services: str) -> str:
-    output = f"{printable(result.output).rstrip()}\n[It {result.fate}.]".lstrip("\n")
+    output = f"{printable(result.output).rstrip()}\n[It {result.ending}.]".lstrip("\n")
     return f"{output}\nServices:\n{services}" if services else output
 
 
@@ -103,9 +102,5 @@ def _findings(proof: Proof) -> str:
     lines = [f"- {check.name}, {check.status}: {clip(check.message, room)}" for check in proof.checks]
     lines.append(f"Heard {proof.test_files - len(proof.unheard_files):,} of {count(proof.test_files, 'test file')}.")
     if proof.unheard_files:
-        lines.append(f"Not heard: {_some(proof.unheard_files)}")
+        lines.append(f"Not heard: {listed(proof.unheard_files)}")
     return "\n".join(lines)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")

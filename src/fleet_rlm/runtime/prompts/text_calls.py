@@ -15,7 +15,10 @@ To call a tool, end your reply with one JSON object in these tags, and wait for 
 
 
 def system(instructions: str, tools: Sequence[FunctionTool]) -> str:
-    listed = (json.dumps({"name": it.name, "description": it.description, "parameters": it.parameters}) for it in tools)
+    listed = (
+        json.dumps({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
+        for tool in tools
+    )
     return "\n".join([instructions, "", "<tools>", *listed, "</tools>", _FORMAT])
 
 

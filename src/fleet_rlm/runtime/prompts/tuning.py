@@ -1,4 +1,4 @@
-"""What a worker hears in a trial, and what a model is asked when it is to improve a skill."""
+"""What a worker is told in a trial, and what a model is asked when it is to improve a skill."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -39,15 +39,15 @@ def tool() -> FunctionTool:
 
 
 def request(procedure: str, runs: Sequence[Mapping[str, Any]]) -> str:
-    """`runs` are GEPA's reflective examples."""
+    """Ask for a better procedure. `runs` are GEPA's reflective examples."""
     told = (
-        f"<run>\n## Task\n{clip(it['Inputs']['task'], 4000)}\n\n"
-        f"## Calls\n{clip(it['Generated Outputs']['calls'], 6000)}\n\n## Result\n{it['Feedback']}\n</run>"
-        for it in runs
+        f"<run>\n## Task\n{clip(run['Inputs']['task'], 4000)}\n\n"
+        f"## Calls\n{clip(run['Generated Outputs']['calls'], 6000)}\n\n## Result\n{run['Feedback']}\n</run>"
+        for run in runs
     )
     return "\n\n".join([f"<procedure>\n{procedure}\n</procedure>", *told])
 
 
 def feedback(findings: Sequence[str], failures: str) -> str:
-    said = [f"The verifier objected:\n{it}" for it in dict.fromkeys(findings)]
+    said = [f"The verifier objected:\n{finding}" for finding in dict.fromkeys(findings)]
     return "\n".join([*said, f"Not resolved. {failures}" if failures else "Resolved."])

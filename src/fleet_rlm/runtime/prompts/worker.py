@@ -86,14 +86,16 @@ class Assignment:
         spec = self.feature.model_dump(mode="json", exclude={"acceptance", "status"}, exclude_defaults=True)
         sections = {
             "Feature": json.dumps(spec, indent=1, ensure_ascii=False),
-            "The assertions that it fulfills": "\n\n".join(f"{it.id}: {it.title}\n{it.body}" for it in self.assertions),
+            "The assertions that it fulfills": "\n\n".join(
+                f"{assertion.id}: {assertion.title}\n{assertion.body}" for assertion in self.assertions
+            ),
             "mission.md": clip(self.brief or self.tree.prose(".factory/mission.md"), MAX_DOCUMENT),
-            "AGENTS.md": house_rules(self.tree),
+            "AGENTS.md": agent_rules(self.tree),
             "Repository": self._repository(),
             "Services": self.services,
             "Features that landed before this one": "\n".join(map(_landed, self.earlier, self.earlier.values())),
             "The last attempt": self._last_attempt(),
-            "What the user has said about this feature": "\n".join(f"- {it}" for it in self.guidance),
+            "What the user has said about this feature": "\n".join(f"- {text}" for text in self.guidance),
         }
         return str(encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body)))
 
@@ -103,15 +105,15 @@ class Assignment:
         recent = " | ".join(self.tree.git("log", "-3", "--format=%s", self.tree.commit, "--").splitlines())
         lines = [
             f"Files: {outline(self.tree)}",
-            *[f"Notes for workers: {_some(notes)}"] * bool(notes),
-            *[f"The user gave you these to read: {_some(self.context)}"] * bool(self.context),
-            *[f"Earlier workers saved these, which recall_memory reads: {_some(self.saved)}"] * bool(self.saved),
+            f"Notes for workers: {listed(notes)}" if notes else "",
+            f"The user gave you these to read: {listed(self.context)}" if self.context else "",
+            f"Earlier workers saved these, which recall_memory reads: {listed(self.saved)}" if self.saved else "",
             f"Recent commits: {clip(recent, 400)}",
             f"Gates: {gates}" if gates else "No gates were found, so a person will have to review the change.",
-            *([_PRE_COMMIT] if precommit.CONFIG in self.tree else []),
+            _PRE_COMMIT if precommit.CONFIG in self.tree else "",
             f"The sandbox has {'a' if self.network else 'no'} network. You have {self.max_steps} steps (replies).",
         ]
-        return "\n".join(lines)
+        return "\n".join(filter(None, lines))
 
     def _last_attempt(self) -> str:
         if not (outcome := self.last_attempt):
@@ -129,18 +131,21 @@ class Assignment:
         return "\n".join(lines)
 
 
-def house_rules(tree: Tree) -> str:
+def agent_rules(tree: Tree) -> str:
     return clip(tree.prose("AGENTS.md") or tree.prose("CLAUDE.md"), MAX_DOCUMENT)
 
 
+house_rules = agent_rules
+
+
 def outline(tree: Tree) -> str:
-    paths = list(tree.entries)
-    return _some(
-        paths if len(paths) <= _LISTED else list(dict.fromkeys("".join(it.partition("/")[:2]) for it in paths))
-    )
+    """List all files, or if they are many, only the top level."""
+    if len(paths := list(tree.entries)) > _LISTED:
+        paths = list(dict.fromkeys("".join(path.partition("/")[:2]) for path in paths))
+    return listed(paths)
 
 
-def _some(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
 
 
