@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from fleet_rlm.domain.errors import ConflictError, FleetError
+from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.mission import MissionConfig, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
 from fleet_rlm.formats.features import Plan, capped
@@ -12,7 +13,6 @@ from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.verification.change import matcher, test_matcher
 from fleet_rlm.verification.discovery import find_gates
-from fleet_rlm.verification.gates import TEST
 from fleet_rlm.workspace import absences, signing
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Overlaid
