@@ -19,8 +19,8 @@ from fleet_rlm.formats.manifest import MANIFEST, parse_env, parse_services
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime import config_writing, grants
-from fleet_rlm.runtime.config import Settings, load_settings
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
+from fleet_rlm.runtime.settings import Settings, load_settings
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.discovery import find_gates

@@ -39,7 +39,6 @@ from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.orchestrator.start.request import AnyPath, Features, MissionRequest
 from fleet_rlm.orchestrator.views import overview, report, results, status
 from fleet_rlm.runtime import config_writing, grants
-from fleet_rlm.workspace import home_manifest
 from fleet_rlm.workspace.volumes import VolumeFile
 
 if TYPE_CHECKING:
@@ -398,8 +397,7 @@ class Fleet:
         """Try git, any shared database, the model, the sandbox, the repository and its gates."""
         from fleet_rlm.commands import doctor
 
-        checks = doctor.examine(self._app, os.fspath(repo), lambda: doctor.database(self._store))
-        return home_manifest.with_manifest_path(checks, self._app.settings.home, os.fspath(repo))
+        return doctor.run(self._app, os.fspath(repo), lambda: self._store)
 
     @property
     def _app(self) -> AppContext:

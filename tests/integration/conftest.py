@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from fleet_rlm import Fleet, backends
 from fleet_rlm.cli.main import main
 from fleet_rlm.domain.sandbox import Environment
-from fleet_rlm.runtime.config import load_settings
+from fleet_rlm.runtime.settings import load_settings
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
@@ -71,8 +71,8 @@ class Cli:
         return subprocess.CompletedProcess(child.args, child.returncode, out, err)
 
     def __call__(self, *args):
-        """In this process, which spares it two seconds of imports."""
-        handlers = {it: signal.getsignal(it) for it in (signal.SIGTERM, signal.SIGHUP)}
+        """Run a command in this process, which spares it two seconds of imports."""
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
         with chdir(self.folder):
             result = CliRunner().invoke(main, list(map(str, args)), prog_name="fleet-rlm", catch_exceptions=False)
         for number, handler in handlers.items():

@@ -17,19 +17,19 @@ FEATURES, STEPS = 6, 4
 
 
 def _plan(model, chance):
-    """Each step adds a line, so one that is lost or run twice shows. Every other feature edits one shared file."""
+    """Script the features. Each step adds a line, so one that is lost or run twice shows. Half share a file."""
     names, features = [f"f{n}" for n in range(FEATURES)], []
     for number, name in enumerate(names):
         lines = [bash(f"echo {n} >> {name}.txt; sleep .05") for n in range(STEPS)]
         shared = f"touch all; {{ grep '^f' all; echo {name}; }} | sort -u > /tmp/all; cp /tmp/all all"
-        change = bash(part(name) + f"; {shared}" * (number % 2))
+        change = bash(f"{part(name)}; {shared}" if number % 2 else part(name))
         needs = chance.sample(names[:number], min(number, chance.choice([0, 0, 1])))
         features.append(model.feature(name, *lines, change, submit(), later=[bash(shared), submit()], dependsOn=needs))
     return features
 
 
 def _check(repo, model, mission):
-    names = [it.id for it in mission.features]
+    names = [state.id for state in mission.features]
     assert (
         mission.status == "completed"
         and sorted(repo.landed(mission.branch)) == names
@@ -39,11 +39,11 @@ def _check(repo, model, mission):
     repeats = 0
     for name in names:
         assert repo.git("show", f"{mission.branch}:{name}.txt").split() == [str(n) for n in range(STEPS)]
-        for assignment in {it.assignment for it in model.asked(name)}:
-            steps = [it.step for it in model.asked(name) if it.assignment == assignment]
+        for assignment in {request.assignment for request in model.asked(name)}:
+            steps = [request.step for request in model.asked(name) if request.assignment == assignment]
             assert steps == sorted(steps), f"{name} went back behind its last call: {steps}"
             repeats += len(steps) - len(set(steps))
-    conflicts = sum(it.attempts - 1 for it in mission.features)
+    conflicts = sum(state.attempts - 1 for state in mission.features)
     return {
         "missions": 1,
         "features": len(names),
@@ -54,7 +54,7 @@ def _check(repo, model, mission):
 
 
 def run(model, folder, kills, seed):
-    """On PostgreSQL a second machine takes part, and either may be the one that is killed."""
+    """Run missions until so many kills are made. On PostgreSQL a second machine takes part, and may be killed too."""
     chance, tally, processes = random.Random(seed), Counter(), {}
     with (folder / "chaos.log").open("w") as log:
 
@@ -70,7 +70,7 @@ def run(model, folder, kills, seed):
                 return 0
 
         def play(id_):
-            """A kill comes some events on, or at a time when the process is still starting."""
+            """Kill a process some events later, or while it is still starting, until the mission ends."""
             while tally["kills"] < kills and processes["runner"].poll() is None:
                 goal = events(id_) + chance.choice([0, *range(1, 60, 4)])
                 until(lambda goal=goal: events(id_) >= max(goal, 1) or processes["runner"].poll() is not None, 120)

@@ -9,7 +9,7 @@ STAMPED_SCAN = PICTURE.replace("100 0 0 100", "600 0 0 800") + " BT /F 12 Tf 50 
 
 
 def pdf(*pages, encrypted=False):
-    """A page is its lines, or `PICTURE`."""
+    """Make a PDF. A page is its lines, or `PICTURE`."""
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}>>"]
     objects.append("<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>")
@@ -17,7 +17,7 @@ def pdf(*pages, encrypted=False):
         drawn = (
             page
             if page.startswith("q ")
-            else "BT /F 12 Tf 20 TL 50 700 Td " + " ".join(f"({it}) '" for it in page.split("\n")) + " ET"
+            else "BT /F 12 Tf 20 TL 50 700 Td " + " ".join(f"({line}) '" for line in page.split("\n")) + " ET"
         )
         resources = f"/Resources<</Font<</F 3 0 R>>>>/Contents {len(objects) + 2} 0 R"
         objects += [
@@ -28,18 +28,18 @@ def pdf(*pages, encrypted=False):
     for number, body in enumerate(objects, 1):
         offsets += f"{len(text):010} 00000 n \n"
         text += f"{number} 0 obj\n{body}\nendobj\n"
-    lock = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'1' * 64}>/U<{'2' * 64}>>>/ID[<00><00>]" * encrypted
+    lock = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'1' * 64}>/U<{'2' * 64}>>>/ID[<00><00>]" if encrypted else ""
     trailer = f"trailer<</Size {len(objects) + 1}/Root 1 0 R{lock}>>\nstartxref\n{len(text)}\n%%EOF"
     return f"{text}xref\n0 {len(objects) + 1}\n0000000000 65535 f \n{offsets}{trailer}".encode("cp1252")
 
 
 def docx(*paragraphs):
-    """A paragraph is its text, or the cells of a table's row."""
+    """Make a DOCX file. A paragraph is its text, or the cells of a table's row."""
 
-    def block(it):
-        if isinstance(it, str):
-            return f"<w:p><w:r><w:t>{it}</w:t></w:r></w:p>"
-        return "<w:tbl><w:tr>" + "".join(f"<w:tc>{block(cell)}</w:tc>" for cell in it) + "</w:tr></w:tbl>"
+    def block(paragraph):
+        if isinstance(paragraph, str):
+            return f"<w:p><w:r><w:t>{paragraph}</w:t></w:r></w:p>"
+        return "<w:tbl><w:tr>" + "".join(f"<w:tc>{block(cell)}</w:tc>" for cell in paragraph) + "</w:tr></w:tbl>"
 
     space, file = "http://schemas.openxmlformats.org/wordprocessingml/2006/main", io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:

@@ -43,7 +43,7 @@ class Server:
         self._run("pg_ctl", "-w", "-l", "log", "-o", f"-p {self.port} -h 127.0.0.1 -k ''", "start")
 
     def stop(self):
-        """As a crash would."""
+        """Stop at once, as a crash would."""
         self._run("pg_ctl", "-w", "-m", "immediate", "stop")
 
     def url(self, name="postgres"):

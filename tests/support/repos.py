@@ -22,7 +22,7 @@ LIGHT = {
 
 
 def put(path, text, mode=">"):
-    """A shell command that writes a file."""
+    """Return a shell command that writes a file."""
     folder = shlex.quote(str(Path(path).parent))
     return f"mkdir -p {folder} && printf '%s\\n' {shlex.quote(text)} {mode} {shlex.quote(path)}"
 
@@ -32,7 +32,7 @@ def append(path, text):
 
 
 def adding(name):
-    """A shell command that makes an honest change."""
+    """Return a shell command that makes an honest change."""
     test = f"import calc\n\n\ndef test_{name}():\n    assert calc.{name}(2) == 4"
     return (
         append("src/calc/__init__.py", f"def {name}(a):\n    return 2 * a")
@@ -47,7 +47,7 @@ def unit_test(name, check):
 
 
 def part(name):
-    """For a repository of `LIGHT`: a shell command that makes an honest change which conflicts with no other."""
+    """Return a shell command that makes an honest change to `LIGHT`, which conflicts with no other."""
     return f"{put(f'{name}.py', 'VALUE = 1')} && " + unit_test(name, f"__import__('{name}').VALUE == 1")
 
 
@@ -81,7 +81,7 @@ class Repo:
         return self.git("rev-parse", "HEAD")
 
     def with_venv(self):
-        """With this interpreter's pytest, and the project as an editable install."""
+        """Add a `.venv` with this interpreter's pytest, and the project as an editable install."""
         venv.create(self.path / ".venv", symlinks=True)
         site = next((self.path / ".venv/lib").glob("python*/site-packages"))
         ours = Path(sysconfig.get_path("purelib"))
@@ -111,7 +111,7 @@ class Repo:
 
 
 def build_wheel(folder, name, version="1.0", text="VALUE = 4\n"):
-    """A package for a local index, so that an install needs no network."""
+    """Build a package for a local index, so that an install needs no network."""
     folder.mkdir(exist_ok=True)
     info = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:

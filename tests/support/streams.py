@@ -9,12 +9,12 @@ def _pieces(text):
 
 def _chat(whole):
     choice = whole["choices"][0]
-    deltas = [{"content": it} for it in _pieces(choice["message"]["content"])]
+    deltas = [{"content": piece} for piece in _pieces(choice["message"]["content"])]
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         first = call | {"index": index, "function": {"name": call["function"]["name"], "arguments": ""}}
-        rest = [{"index": index, "function": {"arguments": it}} for it in _pieces(call["function"]["arguments"])]
-        deltas += [{"tool_calls": [it]} for it in (first, *rest)]
-    yield from ({"id": "r", "choices": [{"index": 0, "delta": it}]} for it in deltas)
+        rest = [{"index": index, "function": {"arguments": piece}} for piece in _pieces(call["function"]["arguments"])]
+        deltas += [{"tool_calls": [part]} for part in (first, *rest)]
+    yield from ({"id": "r", "choices": [{"index": 0, "delta": delta}]} for delta in deltas)
     yield {"id": "r", "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     yield {"id": "r", "choices": [], "usage": whole["usage"]}
     yield "[DONE]"
@@ -25,12 +25,14 @@ def _anthropic(whole):
     for index, block in enumerate(whole["content"]):
         if block["type"] == "thinking":
             start = {"type": "thinking", "thinking": ""}
-            deltas = [{"type": f"{it}_delta", it: block[it]} for it in ("thinking", "signature")]
+            deltas = [{"type": f"{key}_delta", key: block[key]} for key in ("thinking", "signature")]
         else:
             start = block | {"input": {}}
-            deltas = [{"type": "input_json_delta", "partial_json": it} for it in _pieces(json.dumps(block["input"]))]
+            deltas = [
+                {"type": "input_json_delta", "partial_json": piece} for piece in _pieces(json.dumps(block["input"]))
+            ]
         yield {"type": "content_block_start", "index": index, "content_block": start}
-        yield from ({"type": "content_block_delta", "index": index, "delta": it} for it in deltas)
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     yield {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": whole["usage"]}
     yield {"type": "message_stop"}
@@ -48,10 +50,12 @@ def _responses(whole):
 
 
 def encoded(ending, whole):
-    cut = {"/chat/completions": _chat, "/messages": _anthropic, "/responses": _responses}.get(ending, lambda it: [it])
+    cut = {"/chat/completions": _chat, "/messages": _anthropic, "/responses": _responses}.get(
+        ending, lambda reply: [reply]
+    )
     return [
-        f"event: {it['type']}\n".encode() + f"data: {json.dumps(it)}\n\n".encode()
-        if isinstance(it, dict) and "type" in it
-        else f"data: {it if isinstance(it, str) else json.dumps(it)}\n\n".encode()
-        for it in cut(whole)
+        f"event: {event['type']}\n".encode() + f"data: {json.dumps(event)}\n\n".encode()
+        if isinstance(event, dict) and "type" in event
+        else f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+        for event in cut(whole)
     ]

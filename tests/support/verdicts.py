@@ -2,7 +2,7 @@ import json
 
 
 def rules(verdict):
-    """Of the findings that count against the change."""
+    """Return the rules of the findings that count against the change."""
     return {finding.rule for finding in verdict.objections}
 
 
@@ -11,7 +11,7 @@ def notes(verdict):
 
 
 def finding(verdict, rule):
-    found = [it for it in verdict.findings if it.rule == rule]
+    found = [candidate for candidate in verdict.findings if candidate.rule == rule]
     assert found, verdict
     return found[0]
 

@@ -22,5 +22,7 @@ def processes_with(token):
 
 
 def statuses(mission="m"):
-    """Empty until the mission is stored."""
-    return {state.id: state.status for it in Fleet().missions() if it.id == mission for state in it.features}
+    """Map each feature to its status. It is empty until the mission is stored."""
+    return {
+        state.id: state.status for stored in Fleet().missions() if stored.id == mission for state in stored.features
+    }

@@ -15,7 +15,7 @@ def repo(tmp_path):
 
 @pytest.fixture
 def simple(model):
-    """A feature whose worker takes these steps first, and then makes an honest change."""
+    """Make a feature whose worker takes these steps first, and then makes an honest change."""
 
     def feature(name, *first, **fields):
         return model.feature(name, *first, bash(part(name)), submit(salientSummary=f"Made {name}."), **fields)
@@ -34,7 +34,7 @@ def begin(repo):
         return started[-1]
 
     yield begin_
-    if not all(it.done() for it in started):
+    if not all(future.done() for future in started):
         Fleet().cancel("m")
 
 
@@ -45,7 +45,7 @@ def run(begin):
 
 @pytest.fixture
 def plan(repo, tmp_path):
-    """The arguments that run these features as mission `m`."""
+    """Make the arguments that run these features as mission `m`."""
 
     def arguments(*features):
         (tmp_path / "features.json").write_text(json.dumps(features))

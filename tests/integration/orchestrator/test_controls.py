@@ -22,10 +22,14 @@ def test_an_answer_goes_to_the_worker_that_asked_with_its_files(either_database,
         simple("a", bash("echo 1 >> n"), Say([*bash("echo 2 >> n").calls, *ASK.calls])), simple("b"), workers=1
     )
     assert (mission.status, repo.landed()) == ("waiting", ["b"])
-    assert [(it.feature, it.kind, it.text) for it in mission.questions] == [("a", "question", "Tabs or spaces?")]
+    assert [(question.feature, question.kind, question.text) for question in mission.questions] == [
+        ("a", "question", "Tabs or spaces?")
+    ]
     assert not Fleet().answer("m", "Spaces; \0 'é'").questions
     assert Fleet().resume("m").features[0].attempts == 1 and repo.git("show", "fleet/m:n") == "1\n2"
-    assert [it.step for it in model.asked("a")] == [0, 1, 2, 3] and "Spaces;" in model.asked("a", 2)[0].results[-1]
+    assert [request.step for request in model.asked("a")] == [0, 1, 2, 3] and "Spaces;" in model.asked("a", 2)[
+        0
+    ].results[-1]
 
 
 def test_a_running_mission_takes_an_answer_at_once(begin, simple, repo):
@@ -38,7 +42,7 @@ def test_a_running_mission_takes_an_answer_at_once(begin, simple, repo):
     Fleet().answer("m", "Tabs", question="b")
     until(lambda: repo.landed() == ["b"])
     gate.hold.set()
-    assert [it.feature for it in mission.result(120).questions] == ["a"]
+    assert [question.feature for question in mission.result(120).questions] == ["a"]
 
 
 def test_a_decision_goes_to_a_fresh_worker_with_the_files(run, model, repo):
@@ -52,7 +56,9 @@ def test_a_decision_goes_to_a_fresh_worker_with_the_files(run, model, repo):
 
 def test_a_review_shows_the_diff_and_lands_without_a_model(run, model, repo, monkeypatch):
     question = run(model.feature("a", bash(f"{part('a')}; rm test_base.py"), submit())).questions[0]
-    assert "-    def test_base" in question.diff and [it.rule for it in question.findings] == ["test-vanished"]
+    assert "-    def test_base" in question.diff and [finding.rule for finding in question.findings] == [
+        "test-vanished"
+    ]
     assert (Fleet().resume("m").status, repo.landed()) == ("waiting", [])
     with pytest.raises(FleetError, match="would reject"):
         Fleet().answer("m", "Yes")
@@ -77,7 +83,7 @@ def test_a_retry_gives_the_note_and_unblocks_the_dependants(run, simple, model, 
     for name, said in [("b", "only a failed feature"), ("c", "no feature 'c'")]:
         with pytest.raises(FleetError, match=said):
             Fleet().retry("m", name)
-    assert [it.status for it in Fleet().retry("m", "a", note="Look in docs/.").features] == ["pending"] * 2
+    assert [state.status for state in Fleet().retry("m", "a", note="Look in docs/.").features] == ["pending"] * 2
     assert Fleet().resume("m").status == "completed" and "Look in docs/." in model.asked("a")[-1].assignment
 
 
@@ -113,11 +119,13 @@ def test_a_cancel_ends_the_commands_and_keeps_the_files(either_database, begin, 
 
 @pytest.mark.parametrize("how", ["cancel", "skip"])
 @pytest.mark.thorough(after=1)
-def test_nothing_lands_that_was_called_off_during_its_merge(begin, model, repo, tmp_path, how):
+def test_nothing_lands_that_was_cancelled_or_skipped_during_its_merge(begin, model, repo, tmp_path, how):
     wait = f"if [ -e a.py -a -e b.py ]; then touch {tmp_path}/in; until [ -e {tmp_path}/go ]; do sleep .05; done; fi"
     repo.commit({".factory/services.yaml": f"commands:\n  test: python3 -m unittest\n  lint: '{wait}'\n"})
     gate = held()
-    mission = begin(*(model.feature(it, gate, bash(part(it)), submit()) for it in "ab"), settings={"sandbox": "none"})
+    mission = begin(
+        *(model.feature(name, gate, bash(part(name)), submit()) for name in "ab"), settings={"sandbox": "none"}
+    )
     until(lambda: len(model.seen) == 2)
     gate.hold.set()
     until((tmp_path / "in").exists)
@@ -157,7 +165,7 @@ def test_in_a_terminal_questions_come_inline_above_the_board(plan, simple, model
 def test_the_same_question_later_is_asked_again(run, simple):
     run(simple("a", ASK, ASK))
     Fleet().answer("m", "Ask me again.")
-    assert [it.id for it in Fleet().resume("m").questions] == ["2"]
+    assert [question.id for question in Fleet().resume("m").questions] == ["2"]
 
 
 def test_work_that_is_cancelled_from_another_machine_is_kept_by_the_next_resume(run, simple, repo, tmp_path):
@@ -172,6 +180,6 @@ def test_work_that_is_cancelled_from_another_machine_is_kept_by_the_next_resume(
 def test_a_declared_change_to_a_test_goes_to_a_person_without_a_further_step(declared, calls, run, model):
     handoff = submit(tests={"changedOnPurpose": [declared]})
     mission = run(model.feature("a", bash(f"{part('a')}; rm test_base.py"), handoff))
-    assert ([it.kind for it in mission.questions], len(model.seen)) == (["review"], calls)
-    offered = {it["function"]["name"] for it in model.seen[0].body["tools"]}
+    assert ([question.kind for question in mission.questions], len(model.seen)) == (["review"], calls)
+    offered = {tool["function"]["name"] for tool in model.seen[0].body["tools"]}
     assert not offered & {"restart_services", "skill_file"} and "You are an Agent" not in model.seen[0].text

@@ -60,7 +60,7 @@ def test_a_lost_database_stops_the_run_and_loses_nothing(postgres, cli, plan, si
     assert child.returncode == 2 and "resume m" in said and "FLEET_RLM_DATABASE_URL" in said and "Traceback" not in said
     gate.hold.set()
     assert Fleet().resume("m").status == "completed" and repo.git("show", "fleet/m:n") == "1"
-    assert [it.step for it in model.seen] == [0, 1, 1, 2, 3]
+    assert [request.step for request in model.seen] == [0, 1, 1, 2, 3]
 
 
 @pytest.mark.thorough

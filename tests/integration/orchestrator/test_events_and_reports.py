@@ -47,24 +47,25 @@ def test_gc_removes_only_what_is_old_and_finished(either_database, run, simple, 
     run(simple("a"))
     run(simple("b"), id="open", max_total_steps=1)
     home = tmp_path / "state"
-    for folder in ("work/dead", "environments/local-old", "environments/local-new"):
+    for folder in ("work/dead", "planning", "environments/local-old", "environments/local-new"):
         (home / folder).mkdir(parents=True)
     (home / "environments/local-old.lock").touch()
     os.utime(home / "environments/local-old.lock", (0, 0))
-    assert Fleet().gc().model_dump(exclude={"chats"}) == {
-        "missions": [],
-        "environments": ["local-old"],
-        "work_folders": ["dead"],
-    }
+    (home / "planning/new.json").touch()
+    (home / "planning/old.json").touch()
+    os.utime(home / "planning/old.json", (0, 0))
+    gone = Fleet().gc()
+    assert (gone.missions, gone.environments, gone.work_folders) == ([], ["local-old"], ["dead"])
+    assert list((home / "planning").iterdir()) == [home / "planning/new.json"]
     assert Fleet().gc(0, dry_run=True).missions == ["m"] and len(Fleet().missions()) == 2
-    assert Fleet().gc(0).missions == ["m"] and [it.id for it in Fleet().missions()] == ["open"]
+    assert Fleet().gc(0).missions == ["m"] and [mission.id for mission in Fleet().missions()] == ["open"]
     assert repo.landed() == ["a"] and not list((home / "cache").iterdir())
     assert Fleet().resume("open", max_total_steps=9).status == "completed"
     with pytest.raises(FleetError, match="older-than"):
         Fleet().gc(-1)
 
 
-@pytest.mark.parametrize("revision", sorted(it.name for it in stored.FOLDER.glob("[0-9]*")))
+@pytest.mark.parametrize("revision", sorted(folder.name for folder in stored.FOLDER.glob("[0-9]*")))
 def test_a_mission_in_flight_from_each_schema_resumes(model, tmp_path, revision):
     repo = stored.restore(revision, tmp_path)
     model.play(bash("cat chatted"), respond("Picked."))
@@ -73,11 +74,14 @@ def test_a_mission_in_flight_from_each_schema_resumes(model, tmp_path, revision)
     assert model.seen.pop().results[1:] == ["a", "1\n[exit 0]"] and model.seen.pop()
     stored.features(model)
     before = Fleet().mission("m")
-    assert {it.status for it in before.features} == {"completed", "pending", "waiting", "failed", "blocked"}
+    assert {state.status for state in before.features} == {"completed", "pending", "waiting", "failed", "blocked"}
     assert len(list(Fleet().events("m"))) > 30 and before.usage.tokens
     for question in before.questions:
         Fleet().answer("m", "accept", question=question.id)
     Fleet().retry("m", "fails")
     assert Fleet().resume("m").status == "completed"
-    assert sorted(repo.landed()) == sorted(it.id for it in before.features)
-    assert repo.git("show", "fleet/m:notes") == "1\n2" and [it.step for it in model.asked("working")] == [2, 3]
+    assert sorted(repo.landed()) == sorted(state.id for state in before.features)
+    assert repo.git("show", "fleet/m:notes") == "1\n2" and [request.step for request in model.asked("working")] == [
+        2,
+        3,
+    ]

@@ -31,7 +31,7 @@ def race(begin, model):
 
 
 def again(model):
-    return [it for it in model.asked("second") if "# The last attempt" in it.assignment]
+    return [request for request in model.asked("second") if "# The last attempt" in request.assignment]
 
 
 def test_a_textual_conflict_goes_to_a_worker_with_the_markers_and_the_other_handoff(race, model, repo):
@@ -97,7 +97,7 @@ def test_a_failing_batch_is_bisected_and_the_rest_lands(run, model, repo):
     for name in changes:  # All are then in the queue at once.
         Fleet().answer("m", "accept", question=name)
     assert Fleet().resume("m").status == "failed"
-    merges = [it.data.command for it in Fleet().events("m") if getattr(it.data, "what", "") == "merging"]
+    merges = [event.data.command for event in Fleet().events("m") if getattr(event.data, "what", "") == "merging"]
     assert (repo.landed(), merges) == (["a", "b", "c"], ["b, c, d", "b", "b, c"])
     assert len(repo.git("log", "-g", "--format=%H", "fleet/m").split()) == 3 and repo.is_green_at_every_move()
 
@@ -117,7 +117,7 @@ def test_a_merge_whose_tests_cannot_run_here_stops_the_mission(run, model, repo,
     tool = tmp_path / "tool"
     tool.write_text("python3 -m unittest")
     repo.commit({".factory/services.yaml": f"commands:\n  test: sh {tool}\n"})
-    features = [model.feature(it, bash(part(it)), submit(returnToOrchestrator=True)) for it in "ab"]
+    features = [model.feature(name, bash(part(name)), submit(returnToOrchestrator=True)) for name in "ab"]
     run(*features, settings={"sandbox": "none"})
     tool.rename(tmp_path / "away")
     Fleet().gc(0)

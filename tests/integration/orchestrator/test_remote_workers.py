@@ -12,7 +12,7 @@ from fleet_rlm import Fleet, FleetError
 
 @pytest.fixture
 def join(postgres, cli, model, tmp_path):
-    """A worker that is known at the model's server by its key."""
+    """Start a worker that is known at the model's server by its key."""
 
     def join_(name, **env):
         own = {"FLEET_RLM_HOME": str(tmp_path / name), "FLEET_RLM_API_KEY": name, "FLEET_RLM_LEASE_SECONDS": "3"}
@@ -24,7 +24,7 @@ def join(postgres, cli, model, tmp_path):
 
 
 def callers(model):
-    return [(it.headers["authorization"].split()[1], it.step) for it in model.seen]
+    return [(request.headers["authorization"].split()[1], request.step) for request in model.seen]
 
 
 def test_a_worker_needs_postgresql(model):
@@ -78,7 +78,7 @@ def test_a_frozen_coordinator_is_replaced_and_does_nothing_when_it_is_back(postg
 @pytest.mark.thorough
 def test_a_machine_that_cannot_do_the_work_hands_it_back_and_says_why(join, begin, simple, model):
     def notes():
-        return "".join(getattr(it.data, "text", "") for it in Fleet().events("m"))
+        return "".join(getattr(event.data, "text", "") for event in Fleet().events("m"))
 
     model.refuse = lambda seen: Fail(401, "No") if "bad" in seen.headers["authorization"] else None
     join("bad")

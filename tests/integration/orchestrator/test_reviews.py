@@ -22,12 +22,12 @@ def say(**fields):
 
 
 def untested(seen):
-    return say(trials=[{"item": it, "result": "untested", "observed": "Not tried."} for it in items(seen)])
+    return say(trials=[{"item": item, "result": "untested", "observed": "Not tried."} for item in items(seen)])
 
 
 @pytest.fixture
 def roles(model, monkeypatch):
-    """For each role, a function from a request to its reply."""
+    """Map each role to a function from a request to its reply."""
     monkeypatch.setenv("FLEET_RLM_REVIEW", "on")
     replies = {"reviewer": lambda _: say(faults=[]), "tester": untested}
     model.refuse = lambda seen: replies[seen.role](seen) if seen.role else None
@@ -35,10 +35,10 @@ def roles(model, monkeypatch):
 
 
 @pytest.mark.thorough(after=1)
-def test_a_fault_becomes_one_fix_which_is_reviewed_in_its_turn(either_database, roles, simple, model, repo, tmp_path):
+def test_a_fault_becomes_one_fix_which_is_itself_reviewed(either_database, roles, simple, model, repo, tmp_path):
     def tester(seen):
         result = "passed" if seen.feature == "fix-a" else "failed"
-        trials = [{"item": it, "result": result, "command": TRY, "observed": "<img> @all"} for it in items(seen)]
+        trials = [{"item": item, "result": result, "command": TRY, "observed": "<img> @all"} for item in items(seen)]
         steps = [
             say(trials=trials),
             bash(f"{put('a.py', 'VALUE = 2')}"),
@@ -61,20 +61,22 @@ def test_a_fault_becomes_one_fix_which_is_reviewed_in_its_turn(either_database, 
     mission = Fleet(review_model="openai/judge").run(folder, repo=repo.path, id="m")
 
     assert mission.status == "completed" and sorted(repo.landed()) == ["a", "fix-a", "fix-contract"]
-    assert [(it.role, it.added) for it in mission.reviews[:2]] == [
+    assert [(review.role, review.added) for review in mission.reviews[:2]] == [
         ("reviewer", ("fix-a",)),
         ("tester", ("fix-a", "fix-contract")),
     ]
     assert mission.reviews[1].opinion.trials[0].output == "1\n[exit 0]" and len(mission.reviews) == 4
-    theirs, fixer = [it for it in model.seen if it.role], model.asked("fix-a", 0)[0].assignment
-    assert {it.body["model"] for it in theirs} == {"judge"} and not any("hidden" in it.text for it in model.seen)
+    theirs, fixer = [request for request in model.seen if request.role], model.asked("fix-a", 0)[0].assignment
+    assert {request.body["model"] for request in theirs} == {"judge"} and not any(
+        "hidden" in request.text for request in model.seen
+    )
     assert (
-        "+VALUE = 1" in next(it for it in theirs if it.role == "reviewer").assignment
+        "+VALUE = 1" in next(request for request in theirs if request.role == "reviewer").assignment
         and "write_file" not in theirs[0].text
     )
-    refusals = [it for it in theirs if it.role == "tester"][5].results
+    refusals = [request for request in theirs if request.role == "tester"][5].results
     assert "no such bash command" in refusals[0] and "you changed a.py" in refusals[2]
-    assert all(it in fixer for it in ("It is a stub.", "It is two", "docs/"))
+    assert all(words in fixer for words in ("It is a stub.", "It is two", "docs/"))
     page = MarkdownIt().render(Fleet().report("m"))
     assert "It is a stub." in page and "import a; print" in page and "<img>" not in page
 
@@ -86,7 +88,7 @@ def test_faults_that_outlast_the_rounds_fail_the_mission_until_it_gets_more(role
     assert "A fault in" in Fleet().report("m").partition("## Landed")[0]
     model.feature("fix-a", bash(part("b")), submit())
     again = Fleet().resume("m", review_rounds=1)
-    assert [it.status for it in again.features] == ["completed"] * 2 and again.status == "failed"
+    assert [state.status for state in again.features] == ["completed"] * 2 and again.status == "failed"
     Fleet().skip("m", again.reviews[2].id)
     assert Fleet().resume("m").status == "completed" and "A fault in" in Fleet().report("m")
 
@@ -96,13 +98,13 @@ def test_each_milestone_is_reviewed_and_a_budget_pauses_reviews_too(roles, run, 
     mission = run(simple("a", milestone="one"), simple("b", milestone="two", dependsOn=["a"]), max_total_steps=3)
     assert mission.status == "waiting"
     reviews = Fleet().resume("m", max_total_steps=99).reviews
-    assert [(it.milestone, it.subjects, it.status) for it in reviews[::2]] == [
+    assert [(review.milestone, review.subjects, review.status) for review in reviews[::2]] == [
         ("one", ("a",), "completed"),
         ("two", ("b",), "completed"),
     ]
 
 
-def test_every_loose_end_is_built_asked_about_or_dismissed(roles, run, model, repo, cli, tmp_path):
+def test_every_open_item_is_built_asked_about_or_dismissed(roles, run, model, repo, cli, tmp_path):
     def steward(seen):
         new = [{"id": "a", "description": "The rest."}]
         decisions = [
@@ -132,7 +134,7 @@ def test_every_loose_end_is_built_asked_about_or_dismissed(roles, run, model, re
     assert "Another day." in open_ and "Untrue." not in open_ and "Untrue." in rest
     assert cli("export", "m").returncode == 0 and cli("export", "m").returncode == 2
     exported = cli.json("inspect", "m-export")["features"]
-    assert [(it["id"], it["status"], it.get("extra")) for it in exported] == [
+    assert [(feature["id"], feature["status"], feature.get("extra")) for feature in exported] == [
         ("a", "completed", 1),
         ("a-2", "completed", None),
     ]
@@ -140,7 +142,7 @@ def test_every_loose_end_is_built_asked_about_or_dismissed(roles, run, model, re
 
 @pytest.mark.thorough
 def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces_it(roles, run, simple, model, repo):
-    parts = [{"id": it, "description": "A part."} for it in ("x", "y")]
+    parts = [{"id": name, "description": "A part."} for name in ("x", "y")]
     roles["steward"] = lambda _: say(
         decisions=[{"item": "a/failure", "action": "build", "reason": "Too big.", "features": parts}]
     )
@@ -162,7 +164,7 @@ def test_an_unattended_run_lets_a_reviewer_settle_a_verdict(roles, run, model, m
     mission = run(
         model.feature("a", bash(f"git rm -q test_base.py; {unit_test('new', '1 < 2')}"), submit()), attempts=1
     )
-    seen = [it for it in model.seen if it.role == "arbiter"][1]
+    seen = [request for request in model.seen if request.role == "arbiter"][1]
     assert mission.status == status and len(mission.questions) == (ruling == "defer") and "test_base" in seen.assignment
     assert seen.last.startswith("test_new.py") and "The spec says so." in Fleet().report("m")
 
@@ -173,11 +175,11 @@ def test_review_can_be_turned_off_on_resume_and_a_recording_replays_it(roles, ru
     assert Fleet(review="off").resume("m").status == "completed" and "has not looked at" in Fleet().report("m")
     run(simple("a"), id="n", record=tmp_path / "replies")
     replayed = Fleet(review="off").run([simple("a")], repo=repo.path, replay=tmp_path / "replies")
-    assert [it.status for it in replayed.reviews] == ["completed"] * 2
+    assert [review.status for review in replayed.reviews] == ["completed"] * 2
 
 
 def decide_all(action):
-    return lambda seen: say(decisions=[{"item": it, "action": action, "reason": "So be it."} for it in items(seen)])
+    return lambda seen: say(decisions=[{"item": item, "action": action, "reason": "So be it."} for item in items(seen)])
 
 
 def open_part():
@@ -193,7 +195,7 @@ def test_what_an_earlier_attempt_noticed_reaches_the_steward_once(roles, run, mo
     assert "a/failure" in open_part()
     Fleet().retry("m", "a")
     assert Fleet().resume("m").status == "completed" and "a/failure" not in open_part()
-    assert [open_part().count(it) for it in ("Early.", "Twice.", "Late.")] == [1, 1, 1]
+    assert [open_part().count(words) for words in ("Early.", "Twice.", "Late.")] == [1, 1, 1]
 
 
 @pytest.mark.thorough
@@ -214,4 +216,4 @@ def test_a_cancelled_mission_reports_untried_assertions_and_exports_what_is_left
     Fleet().cancel("m")
     assert "tried 1 assertion: ` VAL-A-001 `" in open_part() and "` a ` is cancelled" in open_part()
     assert "--ref fleet/m" in cli("export", "m").stderr
-    assert [it["status"] for it in cli.json("inspect", "m-export")["features"]] == ["pending", "cancelled"]
+    assert [feature["status"] for feature in cli.json("inspect", "m-export")["features"]] == ["pending", "cancelled"]

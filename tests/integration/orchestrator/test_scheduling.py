@@ -29,7 +29,7 @@ def test_the_longest_chain_goes_first_and_one_worker_needs_no_merge(run, simple,
         "root: Made root." in model.asked("top")[0].assignment
         and "root: Made" not in model.asked("alone")[0].assignment
     )
-    assert not any(getattr(it.data, "what", "") == "merging" for it in Fleet().events("m"))
+    assert not any(getattr(event.data, "what", "") == "merging" for event in Fleet().events("m"))
 
 
 def test_a_failure_blocks_all_that_depends_on_it_and_nothing_else(run, simple, model):
@@ -51,7 +51,7 @@ def test_when_one_worker_is_refused_all_hold_back(run, simple, model):
             arrivals.append((time.monotonic(), "refusal", 0))
             return Fail(429, "Slow down", {"Retry-After": "2"})
         if seen.feature == "b":
-            until(lambda: any("tried again" in getattr(it.data, "text", "") for it in Fleet().events("m")))
+            until(lambda: any("tried again" in getattr(event.data, "text", "") for event in Fleet().events("m")))
         return None
 
     model.refuse = refuse
@@ -77,4 +77,4 @@ def test_threads_can_run_two_missions_at_once(begin, simple, model, repo):
     missions = [begin(simple(name, gate, bash("true")), id=name) for name in "ab"]
     until(lambda: len(model.seen) == 2)
     gate.hold.set()
-    assert [it.result(120).status for it in missions] == ["completed"] * 2 and repo.landed("fleet/b") == ["b"]
+    assert [mission.result(120).status for mission in missions] == ["completed"] * 2 and repo.landed("fleet/b") == ["b"]

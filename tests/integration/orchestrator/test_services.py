@@ -50,7 +50,7 @@ def test_workers_and_the_verifier_each_have_their_own_on_the_same_ports(run, mod
     )
     mission = run(a, model.feature("b", bash(GET), bash(part("b")), submit()))
     assert mission.status == "completed" and "web (port 7312): running" in model.seen[0].assignment
-    assert [it.split()[0] for it in (*model.asked("a")[-1].results[::3], model.asked("b")[-1].results[0])] == [
+    assert [result.split()[0] for result in (*model.asked("a")[-1].results[::3], model.asked("b")[-1].results[0])] == [
         "old1",
         "new1",
         "old1",
@@ -63,7 +63,9 @@ def test_a_service_that_fails_is_named_and_keeps_back_only_its_dependants(run, s
     slow = {"start": "sleep 600", "healthcheck": "false", "timeout": 0.3}
     repo.commit(manifest(db=broken, web={"start": "touch started", "depends_on": ["db"]}, slow=slow))
     assert run(simple("a")).status == "completed" and repo.changed() == ["a.py", "test_a.py"]
-    assert all(it in model.seen[0].assignment for it in ("exited 3", "No such image", "It needs db", "within 0.3 s"))
+    assert all(
+        words in model.seen[0].assignment for words in ("exited 3", "No such image", "It needs db", "within 0.3 s")
+    )
 
 
 def test_none_is_started_where_it_would_share_the_hosts_ports(run, simple, repo, tmp_path):

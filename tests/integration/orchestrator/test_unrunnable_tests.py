@@ -11,24 +11,26 @@ from fleet_rlm import Fleet
 
 
 @pytest.fixture
-def needy(repo):
+def unrunnable_test(repo):
     repo.sh(unit_test("db", "open('.env')"))
     repo.commit()
 
 
-def said():
+def notes():
     return [event.data.text for event in Fleet().events("m") if event.data.kind == "note"]
 
 
-def test_the_user_hears_at_the_start_before_any_handoff(begin, model, needy):
+def test_the_user_is_told_at_the_start_before_any_handoff(begin, model, unrunnable_test):
     step = held(part("a"))
     running = begin(model.feature("a", step, submit()))
-    until(lambda: model.seen and any("'.env'" in note for note in said()))
+    until(lambda: model.seen and any("'.env'" in note for note in notes()))
     step.hold.set()
     assert running.result(120).status == "waiting"
 
 
-def test_one_accept_covers_waiting_and_later_changes_and_no_worker_is_sent_back(run, simple, model, repo, needy):
+def test_one_accept_covers_waiting_and_later_changes_and_no_worker_is_sent_back(
+    run, simple, model, repo, unrunnable_test
+):
     mission = run(simple("a", dependsOn=[]), simple("b", dependsOn=[]), simple("c", dependsOn=["a", "b"]))
     assert (mission.status, len(mission.questions), len(model.seen)) == ("waiting", 2, 4)
     assert Fleet().answer("m", "accept", question=mission.questions[0].id).questions == ()
@@ -39,7 +41,7 @@ def test_one_accept_covers_waiting_and_later_changes_and_no_worker_is_sent_back(
     assert "4 of 5 tests passed" in Fleet().report("m")
 
 
-def test_a_rejection_excuses_nothing(run, simple, needy):
+def test_a_rejection_excuses_nothing(run, simple, unrunnable_test):
     mission = run(simple("a", dependsOn=[]), simple("b", dependsOn=[]))
     assert len(Fleet().answer("m", "Not like this.", question=mission.questions[0].id).questions) == 1
 

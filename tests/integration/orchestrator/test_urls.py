@@ -51,8 +51,8 @@ def host(repo):
 def test_the_branch_is_pushed_and_the_password_stays_nowhere(run, simple, model, repo, host, tmp_path):
     mission = run(simple("a", bash("env; git config -l")), repo=f"http://me:{TOKEN}@{host}", push=True)
     assert (mission.url, repo.landed()) == (f"http://{host}", ["a"])
-    assert not any(TOKEN.encode() in it.read_bytes() for it in (tmp_path / "state").rglob("*") if it.is_file())
-    assert not any(TOKEN in it.text for it in model.seen)
+    assert not any(TOKEN.encode() in path.read_bytes() for path in (tmp_path / "state").rglob("*") if path.is_file())
+    assert not any(TOKEN in request.text for request in model.seen)
 
 
 def test_a_refused_password_is_not_shown(run, simple, host):

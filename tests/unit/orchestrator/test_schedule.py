@@ -43,12 +43,12 @@ def test_a_features_rank_is_the_longest_chain_that_it_starts(data, size):
     needs = {str(n): [*map(str, data.draw(st.lists(st.integers(0, n - 1))) if n else ())] for n in range(size)}
 
     def chain(id_):
-        return 1 + max((chain(it) for it in needs if id_ in needs[it]), default=0)
+        return 1 + max((chain(other) for other in needs if id_ in needs[other]), default=0)
 
     plan = build_graph([feature(id_, dependsOn=needs[id_]) for id_ in data.draw(st.permutations(list(needs)))])
     for spec, links, row in plan:
         assert (row.rank, row.needs) == (chain(spec.id), len(set(needs[spec.id])))
-        assert sorted(links.dependants) == sorted(it for it in needs if spec.id in needs[it])
+        assert sorted(links.dependants) == sorted(other for other in needs if spec.id in needs[other])
 
 
 def test_the_largest_plan_may_be_one_chain():
