@@ -17,6 +17,7 @@ from pathlib import Path
 from fleet_rlm.analysis import facts, usage
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.domain.refactoring import Analysis
+from fleet_rlm.domain.test_files import serves_python_tests
 from fleet_rlm.refactor import survey
 
 sys.path.insert(0, str(Path(__file__).with_name("verifier")))
@@ -47,8 +48,8 @@ def planted(work):
             shutil.unpack_archive(sdist(Path(work).resolve(), *release.split("==")), name, filter="data")
             (root,) = Path(name).iterdir()
             entry = min(
-                (it for it in root.rglob("__init__.py") if not usage.TEST.search(str(it.relative_to(root)))),
-                key=lambda it: len(it.parts),
+                (path for path in root.rglob("__init__.py") if not serves_python_tests(str(path.relative_to(root)))),
+                key=lambda path: len(path.parts),
             )
             package, before = entry.parent, passing(root)
             plants = {
@@ -63,23 +64,18 @@ def planted(work):
                 path.parent.mkdir(exist_ok=True)
                 path.write_text(text)
             entry.write_text(f"{entry.read_text()}\n\ndef _left_behind(): ...\n\n\nclass _LeftOver: ...\n")
-            paths = [it for it in root.rglob("*") if it.is_file() and not it.parent.name.endswith(".egg-info")]
-            code = Code(
-                {
-                    str(it.relative_to(root)): it.read_bytes()
-                    for it in paths
-                    if facts.is_read(str(it), it.stat().st_size)
-                }
-            )
+            paths = [path for path in root.rglob("*") if path.is_file() and not path.parent.name.endswith(".egg-info")]
+            paths = [path for path in paths if facts.is_read(str(path), path.stat().st_size)]
+            code = Code({str(path.relative_to(root)): path.read_bytes() for path in paths})
             uses = usage.classify(code, [str(entry.relative_to(root))])
-            dead = {root / path for path, it in uses.items() if it.classification == "dead"}
-            unused = {it.name for it in usage.unused_definitions(code)} & {"_left_behind", "_LeftOver"}
+            dead = {root / path for path, use in uses.items() if use.classification == "dead"}
+            unused = {definition.name for definition in usage.unused_definitions(code)} & {"_left_behind", "_LeftOver"}
             for path in dead:
                 path.unlink()
-            others = [str(it.relative_to(root)) for it in dead - plants.keys()]
+            others = [str(path.relative_to(root)) for path in dead - plants.keys()]
             print(f"{release}: {len(dead & plants.keys())} of {len(plants)} modules, {len(unused)} of 2 names")
             print(f"  also dead: {others}; tests before: {before}; after: {passing(root)}")
-            print(*{f"  {uses[str(it.relative_to(root))].reason}" for it in plants.keys() - dead}, sep="\n")
+            print(*{f"  {uses[str(path.relative_to(root))].reason}" for path in plants.keys() - dead}, sep="\n")
 
 
 def passing(root):

@@ -7,7 +7,7 @@ import subprocess
 import time
 from datetime import datetime
 
-from orchestrator import PROGRAM, bench
+from orchestrator import PROGRAM, scripted_model
 
 # isort: split
 from support.api import TOKEN, Api, port_of
@@ -57,7 +57,7 @@ async def measure(port, gate):
 
 
 def main():
-    with bench(FLEET_RLM_TOKEN=TOKEN) as (model, folder):
+    with scripted_model(FLEET_RLM_TOKEN=TOKEN) as (model, folder):
         gate, model.refuse = held(), lambda _: time.sleep(1)
         steps = [bash(f"seq {n} {n + 400}") for n in range(STEPS)]
         features = [model.feature(f"f{n}", gate, *steps, bash(part(f"f{n}")), submit()) for n in range(WORKERS)]
@@ -71,14 +71,15 @@ def main():
                 while len(model.seen) < WORKERS:
                     time.sleep(0.1)
                 began, streams, reads = asyncio.run(measure(api.port, gate))
-                wanted = [it["id"] for it in api.events()]
+                wanted = [event["id"] for event in api.events()]
                 assert api.json("/missions/m")["status"] == "completed"
             finally:
                 server.terminate()
     delays, faulty = [], 0
     for events in (list(arrivals(parts)) for parts in streams):
-        faulty += [it["id"] for _, it in events] != wanted
-        times = ((arrived, datetime.fromisoformat(it["time"]).timestamp()) for arrived, it in events)
+        if [event["id"] for _, event in events] != wanted:
+            faulty += 1
+        times = ((arrived, datetime.fromisoformat(event["time"]).timestamp()) for arrived, event in events)
         delays += [arrived - happened for arrived, happened in times if happened > began]
     print(f"{len(wanted):,} events; streams with one lost or repeated: {faulty} of {STREAMS}")
     for name, seconds in (("delivery", delays), ("GET /missions/m", reads)):

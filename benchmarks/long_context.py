@@ -9,7 +9,7 @@ import time
 
 import dspy
 from dspy.utils import DummyLM
-from orchestrator import PROGRAM, bench
+from orchestrator import PROGRAM, scripted_model
 from support.model import Say, call
 
 from fleet_rlm import Fleet, LocalSandboxInterpreter
@@ -20,12 +20,12 @@ NEEDLE = "The vault opens at dawn."
 
 
 def corpus(files):
-    with bench() as (model, folder):
+    with scripted_model() as (model, folder):
         (folder / "corpus").mkdir()
         for number in range(files):
             with (folder / f"corpus/{number}.txt").open("w") as file:
                 file.writelines(LINE for _ in range(200_000_000 // files // len(LINE.encode())))
-                file.write(NEEDLE * (number == files - 1))
+                file.write(NEEDLE if number == files - 1 else "")
         name = f"corpus/{files - 1}.txt"
         steps = [f"read({name!r}, 1, 5000)"] * 12 + ["grep('vault')"]
         steps.append(f"SUBMIT(answer='At dawn.', citations=[dict(path={name!r}, quote={NEEDLE!r})])")
@@ -36,7 +36,7 @@ def corpus(files):
         )
         _, status, usage = os.wait4(child.pid, 0)
         assert status == 0 and NEEDLE in model.seen[-1].last
-        largest = max(len(json.dumps(it.body)) for it in model.seen)
+        largest = max(len(json.dumps(request.body)) for request in model.seen)
         seconds = time.perf_counter() - started
     return (
         f"200 MB in {files} files: {usage.ru_maxrss / 1024:.0f} MB, largest request {largest:,} bytes, {seconds:.1f} s"
@@ -54,14 +54,14 @@ def iteration(megabytes):
 
     codes = ["print(len(document))"] * 15 + ["SUBMIT(key_points=[], summary='')"]
     lm = DummyLM([{"plan": "Look.", "code": code} for code in codes], adapter=dspy.ChatAdapter())
-    with bench(), dspy.context(lm=lm, adapter=dspy.ChatAdapter()):
+    with scripted_model(), dspy.context(lm=lm, adapter=dspy.ChatAdapter()):
         dspy.RLM(SummarizeLongDocument, interpreter_factory=Timed)(document="hay\n" * 250_000 * megabytes, focus="")
     gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
     return f"An iteration at {megabytes} MB: {statistics.median(gaps) * 1000:.1f} ms; the first, {gaps[0]:.2f} s"
 
 
 def batch():
-    with bench(FLEET_RLM_BATCH_CONCURRENCY="16") as (model, folder):
+    with scripted_model(FLEET_RLM_BATCH_CONCURRENCY="16") as (model, folder):
         (folder / "a.txt").write_text(LINE)
         model.refuse = lambda seen: None if "tools" in seen.body else (time.sleep(1), Say(text="Yes."))[1]
         timed = "import time; t = time.time(); said = llm_query_batched(['Well?'] * 64); t = time.time() - t"

@@ -21,7 +21,8 @@ SLOW = "import time, unittest\n\n\nclass Test(unittest.TestCase):\n    def test_
 
 
 @contextmanager
-def bench(**settings):
+def scripted_model(**settings):
+    """Yield a scripted model's server and an empty folder, with the environment set to use only those."""
     model = ModelServer()
     with tempfile.TemporaryDirectory() as folder:
         env = {name: value for name, value in os.environ.items() if not name.startswith(("FLEET_RLM_", "PYTHON"))}
@@ -32,7 +33,7 @@ def bench(**settings):
 
 
 def mission(folder, features, workers, files=LIGHT):
-    """Seconds from launch to exit, and the orchestrator's peak memory in MB."""
+    """Run a mission, and return the seconds from launch to exit and the orchestrator's peak memory in MB."""
     repo, plan = Repo(folder / "repo", files), folder / "plan.json"
     plan.write_text(json.dumps(features))
     started = time.perf_counter()
@@ -54,13 +55,13 @@ def thirty_steps(model, count):
 
 
 def parallel():
-    with bench() as (model, folder):
+    with scripted_model() as (model, folder):
         seconds, _ = mission(folder, thirty_steps(model, 8), 8, LIGHT | {"test_slow.py": SLOW})
     return f"8 features: {seconds:.1f} s, {seconds / 90:.2f} times the model's 90 s for one"
 
 
 def memory():
-    with bench() as (model, folder):
+    with scripted_model() as (model, folder):
         return f"32 workers: {mission(folder, thirty_steps(model, 32), 32)[1]:.0f} MB"
 
 
@@ -68,10 +69,10 @@ def growth():
     """The files and the suite stay the same size, so that only our own work can grow."""
     each = {}
     for size in (100, 1000):
-        with bench() as (model, folder):
+        with scripted_model() as (model, folder):
             features = [
                 model.feature(
-                    f"f{n}", bash(put(f"{n % 20}.txt", str(n))), submit(), dependsOn=[f"f{n - 20}"] * (n >= 20)
+                    f"f{n}", bash(put(f"{n % 20}.txt", str(n))), submit(), dependsOn=[f"f{n - 20}"] if n >= 20 else []
                 )
                 for n in range(size)
             ]
@@ -80,16 +81,16 @@ def growth():
 
 
 def chaos_sqlite():
-    with bench() as (model, folder):
+    with scripted_model() as (model, folder):
         return f"SQLite: {dict(chaos.run(model, folder, kills=100, seed=2))}"
 
 
 def chaos_postgres():
-    with Server() as server, bench(FLEET_RLM_DATABASE_URL=server.new_database()) as (model, folder):
+    with Server() as server, scripted_model(FLEET_RLM_DATABASE_URL=server.new_database()) as (model, folder):
         return f"PostgreSQL: {dict(chaos.run(model, folder, kills=100, seed=3))}"
 
 
 if __name__ == "__main__":
-    ALL = {it.__name__: it for it in (parallel, memory, growth, chaos_sqlite, chaos_postgres)}
+    ALL = {measure.__name__: measure for measure in (parallel, memory, growth, chaos_sqlite, chaos_postgres)}
     for name in sys.argv[1:] or ALL:
         print(ALL[name](), flush=True)

@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from orchestrator import bench
+from orchestrator import scripted_model
 
 # isort: split
 from support.model import bash, call, submit
@@ -31,15 +31,15 @@ QUIET = {
 
 
 def installed(folder, *wanted):
-    """A new environment with pip's defaults, and its size in MB."""
+    """Install into a new environment with pip's defaults, and return its size in MB."""
     subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
     subprocess.run([folder / "bin/pip", "install", "-q", *wanted], check=True, stderr=subprocess.DEVNULL)
     return int(subprocess.run(["du", "-sm", folder], capture_output=True, check=True).stdout.split()[0])
 
 
 def play(argv, ending, repo, steps=STEPS, edit=""):
-    """Seconds to the first request, the median from a reply to the next request, and the share of repeated prefix."""
-    with bench(**QUIET) as (model, folder):
+    """Return the time to the first request, the median from a reply to the next, and the share of repeated prefix."""
+    with scripted_model(**QUIET) as (model, folder):
         arrivals, departures = [], []
 
         def mind(_):
@@ -50,10 +50,10 @@ def play(argv, ending, repo, steps=STEPS, edit=""):
             return reply
 
         model.mind, env = mind, os.environ | {"MSWEA_GLOBAL_CONFIG_DIR": str(folder), "OPENAI_API_BASE": model.url}
-        argv, began = [str(it).format(url=model.url) for it in argv], time.perf_counter()
+        argv, began = [str(word).format(url=model.url) for word in argv], time.perf_counter()
         subprocess.run(argv, cwd=repo.path, env=env, stdin=subprocess.DEVNULL, capture_output=True)
     assert len(arrivals) == steps + 1 and str(100_584 + 1000 * steps) in model.seen[-1].text, argv
-    prompts = [json.dumps([it.body["tools"], *it.body["messages"]]) for it in model.seen]
+    prompts = [json.dumps([request.body["tools"], *request.body["messages"]]) for request in model.seen]
     repeated = sum(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(prompts))  # noqa: RUF071
     step = statistics.median(after - before for before, after in zip(departures, arrivals[1:], strict=False))
     return arrivals[0] - began, 1000 * step, repeated / sum(map(len, prompts))
@@ -67,19 +67,19 @@ def main(work):
     mini = [work / "mini/bin/mini", "-m", "openai/stand-in", "-t", "Print.", "-y", "-l", 0, "--exit-immediately"]
     mini = mini, bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
     stock = [work / "ours/bin/python", ROOT / "benchmarks/stock_react.py", "{url}"], call("submit", result="Done.")
-    with bench() as (_, folder):
+    with scripted_model() as (_, folder):
         small = Repo(folder / "small", LIGHT)
         large = Repo(folder / "large", LIGHT | {f"p{n % 50}/q{n % 1000}/m{n}.py": f"N = {n}\n" for n in range(FILES)})
         runs = {"fleet-rlm": (*ours, small), "mini-swe-agent": (*mini, small), "stock ReAct": (*stock, small)}
-        for it in runs.values():
-            play(*it, steps=1)  # The first start of each fills the caches of the system.
+        for run in runs.values():
+            play(*run, steps=1)  # The first start of each fills the caches of the system.
         runs["fleet-rlm, 50,000 files"] = (*ours, large)
         runs["fleet-rlm, with an edit in each step"] = (*ours, small, 30, "date +%N > edited; ")
         runs["fleet-rlm, with an edit in each step, 50,000 files"] = (*ours, large, 30, "date +%N > edited; ")
-        rounds = [{name: play(*it) for name, it in runs.items()} for _ in range(ROUNDS)]
+        rounds = [{name: play(*run) for name, run in runs.items()} for _ in range(ROUNDS)]
     print("| Agent | Launch to first request | Reply to next request | Repeated prefix |\n|---|---|---|---|")
     for name in runs:
-        launch, step, prefix = map(statistics.median, zip(*(it[name] for it in rounds), strict=True))
+        launch, step, prefix = map(statistics.median, zip(*(results[name] for results in rounds), strict=True))
         print(f"| {name} | {launch:.2f} s | {step:.1f} ms | {prefix:.1%} |")
     print(f"Installed: fleet-rlm {sizes[0]} MB, mini-swe-agent {sizes[1]} MB")
 

@@ -37,7 +37,8 @@ def main(names):
             print(f"Left out. Clone some projects into {WORK}/checkouts, and give each a .venv.")
             continue
         script, *arguments = ALL[name]
-        failed += [name] * bool(subprocess.run([sys.executable, HERE / script, *arguments]).returncode)
+        if subprocess.run([sys.executable, HERE / script, *arguments]).returncode:
+            failed.append(name)
     sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)
 
 

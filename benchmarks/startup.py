@@ -4,7 +4,7 @@ import statistics
 import subprocess
 import time
 
-from orchestrator import PROGRAM, bench, mission
+from orchestrator import PROGRAM, mission, scripted_model
 
 # isort: split
 from support.model import bash, submit
@@ -14,14 +14,14 @@ RUNS = 7
 
 
 def help_seconds():
-    with bench():
+    with scripted_model():
         started = time.perf_counter()
         subprocess.run([PROGRAM, "--help"], check=True, capture_output=True)
         return time.perf_counter() - started
 
 
 def noisy_megabytes():
-    with bench() as (model, folder):
+    with scripted_model() as (model, folder):
         return mission(folder, [model.feature("f", bash(f"{part('f')}; yes | head -c 200000000"), submit())], 1)[1]
 
 

@@ -12,7 +12,7 @@ import threading
 import time
 from pathlib import Path
 
-from orchestrator import PROGRAM, bench
+from orchestrator import PROGRAM, scripted_model
 
 # isort: split
 from support.api import TOKEN, port_of
@@ -27,14 +27,14 @@ from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator import schedule
-from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.runtime.model.budget import with_call
+from fleet_rlm.runtime.settings import load_settings
 
 FEATURES, DONE, WORKERS, STEPS, SECONDS = 1000, 896, 8, 37, 20
 USED = Usage(input_tokens=9000, output_tokens=300, cost=0.03)
 WATCH = """() => {
   window.seen = { tasks: [], updates: 0 };
-  new PerformanceObserver((it) => seen.tasks.push(...it.getEntries().map((e) => e.duration))).observe({ type: "longtask" });
+  new PerformanceObserver((list) => seen.tasks.push(...list.getEntries().map((e) => e.duration))).observe({ type: "longtask" });
   document.querySelector("main").addEventListener("refreshed", () => seen.updates++);
 }"""  # noqa: E501
 PAINTED = "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
@@ -108,16 +108,13 @@ def measure(person, store):
 
 
 def main():
-    with bench(FLEET_RLM_TOKEN=TOKEN) as (_, folder):
+    with scripted_model(FLEET_RLM_TOKEN=TOKEN) as (_, folder):
         repo, store = Repo(folder / "repo", LIGHT), backends.store(backends.app_context(load_settings()))
         base = repo.git("rev-parse", "HEAD")
         argv = [PROGRAM, "web", "--port", "0", "--no-open", "--root", folder]
         with store.process_lease() as process:
-            order, mission_state = (
-                MissionConfig(repo=repo.path, base=base, sandbox="local"),
-                MissionState(tip=base, runner=process),
-            )
-            store.create("m", order, mission_state, schedule.build_graph(list(plan())))
+            config = MissionConfig(repo=repo.path, base=base, sandbox="local")
+            store.create("m", config, MissionState(tip=base, runner=process), schedule.build_graph(list(plan())))
             list(work(store, 0, DONE))
             with store.read("m") as tx:
                 print(f"{FEATURES:,} features, {tx.last_event:,} events")
