@@ -163,7 +163,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.send_response(status)
         parts = [data] if isinstance(data, bytes) else data
-        length = sum(len(it) for it in parts if isinstance(it, bytes))
+        length = sum(len(part) for part in parts if isinstance(part, bytes))
         for name, value in {"Content-Type": "application/json", "Content-Length": length, **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
@@ -197,7 +197,7 @@ class ModelServer(ThreadingHTTPServer):
         return {"id": id_, "description": f"Build {id_}.", "dependsOn": []} | fields
 
     def asked(self, feature, step=None):
-        return [it for it in self.seen if it.feature == feature and step in (None, it.step)]
+        return [seen for seen in self.seen if seen.feature == feature and step in (None, seen.step)]
 
     def _next(self, seen):
         if self.mind:
@@ -216,7 +216,7 @@ class ModelServer(ThreadingHTTPServer):
         calls = [(f"id_{len(self.seen)}_{n}", name, args) for n, (name, args) in enumerate(reply.calls)]
         if reply.hold:
             reply.hold.wait(120)
-        ending = next(it for it in _DIALECTS if seen.path.partition("?")[0].endswith(it))
+        ending = next(ending for ending in _DIALECTS if seen.path.partition("?")[0].endswith(ending))
         whole = {"model": seen.body.get("model")} | _DIALECTS[ending](reply, calls)
         if not (self.can_stream and (seen.body.get("stream") or ":stream" in seen.path)):
             return 200, {}, json.dumps(whole).encode()

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
+from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.verification import causes, health, precommit
+from fleet_rlm.verification import precommit
 from fleet_rlm.verification.evidence import PreCommit
-from fleet_rlm.verification.gates import PRE_COMMIT, TEST, Gate
-from fleet_rlm.verification.results import Run
+from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.rules.gates import pre_commit
-from fleet_rlm.verification.unguarded import known_matcher
+from fleet_rlm.verification.unrunnable import causes, obstacles
+from fleet_rlm.verification.unrunnable.obstacles import known_matcher
 from fleet_rlm.verification.verifier import Verifier
 
 _NO_TESTS = (
@@ -37,7 +38,7 @@ def _all_gates(verifier: Verifier) -> Iterator[Check]:
         yield Check(name="install", status="warning", message=f"{message}\n{causes.INSTALL.fix}")
     for gate, run in verifier.baseline(environments.base, environments.report).items():
         if gate.name == TEST:
-            yield _tests(gate, run, health.unrunnable(gate, run, base.tree, failed_installs), verifier)
+            yield _tests(gate, run, obstacles.unrunnable(gate, run, base.tree, failed_installs), verifier)
         else:
             yield _by_exit_code(gate, run)
     if verifier.test_gate is None:
@@ -48,12 +49,12 @@ def _all_gates(verifier: Verifier) -> Iterator[Check]:
         yield _hooks(PreCommit(run.result, run.result, hooks.problem, hooks.left_out, tuple(run.rewritten)))
 
 
-def _tests(gate: Gate, run: Run, unrunnable: list[health.Unrunnable], verifier: Verifier) -> Check:
+def _tests(gate: Gate, run: GateRun, unrunnable: list[obstacles.Unrunnable], verifier: Verifier) -> Check:
     what, is_known = _described(gate), known_matcher(verifier.known_failures)
     passed = len(run.named("passed"))
-    tally = f"{passed:,} of {count(health.total(run, unrunnable), 'test')} pass"
-    if obstacles := health.grouped(entry for entry in unrunnable if not is_known(entry)):
-        details = "\n".join(f"{obstacle.message}\n{_tail(obstacle.evidence)}" for obstacle in obstacles)
+    tally = f"{passed:,} of {count(obstacles.total(run, unrunnable), 'test')} pass"
+    if found := obstacles.grouped(entry for entry in unrunnable if not is_known(entry)):
+        details = "\n".join(f"{obstacle.message}\n{_tail(obstacle.evidence)}" for obstacle in found)
         advice = f"To go on without these tests, list them under `knownFailures` in {MANIFEST}."
         return Check(name=TEST, status="failed", message=f"{what}: {tally}.\n{details}\n{advice}")
     if not run.runners and run.result.ok:
@@ -70,9 +71,9 @@ def _tests(gate: Gate, run: Run, unrunnable: list[health.Unrunnable], verifier: 
     return Check(name=TEST, status="ok", message=f"{what}: {tally}")
 
 
-def _by_exit_code(gate: Gate, run: Run) -> Check:
+def _by_exit_code(gate: Gate, run: GateRun) -> Check:
     name, what = gate.name, _described(gate)
-    if gate.is_absent(run):
+    if run.lacks_tool_of(gate):
         fix = f"Install it in the project's .venv, or set `commands.install` in {MANIFEST}."
         return Check(name=name, status="warning", message=f"{what} is skipped: its tool is not installed. {fix}")
     if run.result.ok:
@@ -94,7 +95,7 @@ def _hooks(seen: PreCommit) -> Check:
 
 
 def _described(gate: Gate) -> str:
-    return f"`{gate.shown or gate.command}` from {gate.origin}"
+    return f"`{gate.shown_command}` from {gate.origin}"
 
 
 def _tail(output: str) -> str:

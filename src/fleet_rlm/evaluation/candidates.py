@@ -1,4 +1,4 @@
-"""Who is tried: a skill's text and files, with a model."""
+"""A candidate is what an evaluation measures: a skill's text and files, with a model."""
 
 import hashlib
 import os
@@ -48,8 +48,8 @@ def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:80].strip("-.") or "skill"
 
 
-def find(name: str, known: Skills) -> Skill:
-    """By its name, or else by the path of its folder or its file."""
+def find_skill(name: str, known: Skills) -> Skill:
+    """Find a skill by its name, or by the path of its folder or its file."""
     is_path = os.sep in name or name.endswith(".md")
     skill = skill_at(Path(expanded(name)).absolute()) if is_path else known.get(name)
     if skill.name in (BASE_SKILL, ROUND_SKILL):

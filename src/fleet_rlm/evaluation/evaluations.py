@@ -1,4 +1,4 @@
-"""`Fleet.eval`."""
+"""`Fleet.eval`: mines tasks, runs evaluations and optimizes a skill."""
 
 import hashlib
 import os
@@ -15,9 +15,9 @@ from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import DEFAULT_SKILL
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.threads import interruptibly
-from fleet_rlm.evaluation import candidates, mining, scores
-from fleet_rlm.evaluation.candidates import Candidate
-from fleet_rlm.evaluation.runner import TrialRunner, claimed
+from fleet_rlm.evaluation import mining, scores
+from fleet_rlm.evaluation.candidates import Candidate, find_skill, slug
+from fleet_rlm.evaluation.runner import TrialRunner, locked_folder
 from fleet_rlm.formats.tasks import read_tasks
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.orchestrator.start.request import AnyPath
@@ -28,14 +28,13 @@ from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Tree
 
 T = TypeVar("T")
-Teller = Callable[[str], None]
 
 
 class Evaluations:
     def __init__(
-        self, app: AppContext, machines: Callable[[Settings], AppContext], stores: Callable[[AppContext], Store]
+        self, app: AppContext, make_app: Callable[[Settings], AppContext], open_store: Callable[[AppContext], Store]
     ) -> None:
-        self._app, self._machines, self._stores = app, machines, stores
+        self._app, self._make_app, self._open_store = app, make_app, open_store
 
     def mine(
         self,
@@ -45,7 +44,7 @@ class Evaluations:
         out: AnyPath = "tasks.jsonl",
         limit: int = 50,
         commits: int = 500,
-        on_note: Teller = lambda _: None,
+        on_note: Callable[[str], None] = lambda _: None,
     ) -> Mined:
         """Write up to `limit` tasks from the latest `commits` commits. It needs no model."""
         if min(limit, commits) < 1:
@@ -63,28 +62,27 @@ class Evaluations:
         repos: Sequence[AnyPath] = (),
         out: AnyPath | None = None,
         limit: int | None = None,
-        on_note: Teller = lambda _: None,
+        on_note: Callable[[str], None] = lambda _: None,
         **limits: float | None,
     ) -> Evaluation:
-        """Each skill with each model on each task. `limits` are `workers`, `max_steps`, `max_tokens` and `max_cost`."""
-        with self._opened(tasks, skills, models, repos, out, limit, limits, on_note) as (runner, field, chosen):
-            reason = None
+        """Try each skill with each model. `limits` are `workers`, `max_steps`, `max_tokens` and `max_cost`."""
+        with self._opened(tasks, skills, models, repos, out, limit, limits, on_note) as (runner, candidates, chosen):
 
-            def work() -> None:
-                nonlocal reason
+            def work() -> str | None:
                 try:
-                    runner.run([(candidate, task) for task in chosen for candidate in field])
+                    runner.run([(candidate, task) for task in chosen for candidate in candidates])
                 except BudgetSpent as spent:
-                    reason = str(spent)
+                    return str(spent)
+                return None
 
-            _stoppable(work, runner.stop)
+            reason = _stoppable(work, runner.stop)
             return Evaluation(
                 status="waiting" if reason else "completed",
                 reason=reason,
                 folder=runner.folder,
                 tasks=len(chosen),
                 usage=runner.budget.usage,
-                scores=tuple(scores.score(runner, it, chosen) for it in field),
+                scores=tuple(scores.score(runner, candidate, chosen) for candidate in candidates),
             )
 
     def optimize(
@@ -97,16 +95,16 @@ class Evaluations:
         out: AnyPath | None = None,
         limit: int | None = None,
         max_trials: int = 150,
-        on_note: Teller = lambda _: None,
+        on_note: Callable[[str], None] = lambda _: None,
         **limits: float | None,
     ) -> Tuning:
-        """`author` is the model that writes the proposals. `limits` are those of `run`."""
+        """Tune a skill on tasks. `author` is the model that writes the proposals. `limits` are those of `run`."""
         from fleet_rlm.evaluation import tuning
 
         with self._opened(tasks, [skill], (), repos, out, limit, limits, on_note) as (runner, (old,), chosen):
             writer = resolve.live(self._settings(author, old.model), runner.limits, self._app.rate_limiter)
-            writer = writer.stopped_by(runner.stop, lambda it: on_note(it.text) if isinstance(it, Note) else None)
-            beside = (runner.places[chosen[0].instance_id].root / old.skill.place).parent
+            writer = writer.stopped_by(runner.stop, lambda note: on_note(note.text) if isinstance(note, Note) else None)
+            beside = (runner.repositories[chosen[0].instance_id].root / old.skill.place).parent
             if beside.is_relative_to(PACKAGED) or beside.is_relative_to(self._app.home):
                 beside = config_folder() / "skills"
             return _stoppable(lambda: tuning.tune(runner, old, writer, chosen, max_trials, beside), runner.stop)
@@ -121,7 +119,7 @@ class Evaluations:
         out: AnyPath | None,
         limit: int | None,
         changes: dict[str, float | None],
-        tell: Teller,
+        on_note: Callable[[str], None],
     ) -> Iterator[tuple[TrialRunner, list[Candidate], list[Task]]]:
         if unknown := changes.keys() - {"workers", "max_steps", "max_tokens", "max_cost"}:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -129,27 +127,27 @@ class Evaluations:
         limits = settings.limits(**changes)
         if limits.workers < 1 or (limit is not None and limit < 1):
             raise FleetError("--workers and --limit must be at least 1.")
-        tasks, machines = read_tasks(path)[:limit], {}
+        tasks, apps = read_tasks(path)[:limit], {}
         for chosen in [self._settings(name, names[0]) for name in names] or [self._settings(None, None)]:
-            machines[resolve.live(chosen, limits, self._app.rate_limiter).endpoint.model] = self._machines(chosen)
-        places = self._places(tasks, repos)
-        first = places[tasks[0].instance_id]
+            apps[resolve.live(chosen, limits, self._app.rate_limiter).endpoint.model] = self._make_app(chosen)
+        repositories = self._repositories(tasks, repos)
+        first = repositories[tasks[0].instance_id]
         known = Skills(Tree(first.git, first.resolve("HEAD")))
-        field = [
-            Candidate(name, candidates.find(name, known), app, model)
+        candidates = [
+            Candidate(name, find_skill(name, known), app, model)
             for name in dict.fromkeys(skills or [DEFAULT_SKILL])
-            for model, app in machines.items()
+            for model, app in apps.items()
         ]
-        if len({it.digest for it in field}) < len(field):
-            tell("Some of these skills are the same, so they share their trials.")
+        if len({candidate.digest for candidate in candidates}) < len(candidates):
+            on_note("Some of these skills are the same, so they share their trials.")
         if settings.sandbox == "none" or settings.network:
-            tell("With no sandbox, or with the network, a worker can find the solutions. Trust the scores less.")
-        usual = f"{candidates.slug(path.stem)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:6]}"
+            on_note("With no sandbox, or with the network, a worker can find the solutions. Trust the scores less.")
+        usual = f"{slug(path.stem)}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:6]}"
         folder = request.absolute([out or self._app.home / "evaluations" / usual])[0]
-        with claimed(folder) as name:
-            store = self._stores(self._machines(settings.replace(home=folder, database_url=None)))
-            with closing(TrialRunner(folder, name, store, places, limits, threading.Event(), tell)) as runner:
-                yield runner, field, tasks
+        with locked_folder(folder) as name:
+            store = self._open_store(self._make_app(settings.replace(home=folder, database_url=None)))
+            with closing(TrialRunner(folder, name, store, repositories, limits, threading.Event(), on_note)) as runner:
+                yield runner, candidates, tasks
 
     def _settings(self, model: str | None, first: str | None) -> Settings:
         """Return the settings for a model, without reviews. If they name no model, their key is that of `first`."""
@@ -160,15 +158,15 @@ class Evaluations:
             settings = settings.replace(**resolve.UNKNOWN_FACTS)
         return resolve.resolve_model(settings, model)
 
-    def _places(self, tasks: Sequence[Task], repos: Sequence[AnyPath]) -> dict[str, Repository]:
-        """The first repository that has a task's base: those given; else this folder's, then the task's on GitHub."""
-        known, fetched = [self._app.locate(os.fspath(it), "HEAD")[0] for it in repos], set()
+    def _repositories(self, tasks: Sequence[Task], repos: Sequence[AnyPath]) -> dict[str, Repository]:
+        """Find each task's base in the given repositories or, with none given, in this folder and then on GitHub."""
+        known, fetched = [self._app.locate(os.fspath(repo), "HEAD")[0] for repo in repos], set()
         if not repos:
             with suppress(FleetError):
                 known.append(Repository.at("."))
-        places = {}
+        repositories = {}
         for task in tasks:
-            found = next((it for it in known if it.find(task.base_commit)), None)
+            found = next((repository for repository in known if repository.find(task.base_commit)), None)
             if not (found or repos or task.repo in fetched) and re.fullmatch(r"\w[\w-]*/[\w.-]+", task.repo):
                 fetched.add(task.repo)
                 known.append(clone := self._app.locate(f"https://github.com/{task.repo}.git", "HEAD")[0])
@@ -177,8 +175,8 @@ class Evaluations:
                 raise FleetError(
                     f"No repository has {task.base_commit[:12]}, the base of {task.instance_id}. Name one with --repo."
                 )
-            places[task.instance_id] = found
-        return places
+            repositories[task.instance_id] = found
+        return repositories
 
 
 def _stoppable(work: Callable[[], T], stop: threading.Event) -> T:

@@ -1,7 +1,7 @@
 """Runs a task's hidden tests. They are in a mirror of the grader's own, which no worker's sandbox has."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,13 +10,13 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Task
+from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.text import clip, count
 from fleet_rlm.evaluation import patches
 from fleet_rlm.evaluation.names import Names
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.gates import Gate
-from fleet_rlm.verification.results import Run, unit_of
+from fleet_rlm.verification.results import GateRun, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.verifier import Verifier, tests_on_base
 from fleet_rlm.workspace.environments import INIT_SCRIPT, InstallError
@@ -29,7 +29,7 @@ _SHOWN = 3
 
 @dataclass(frozen=True)
 class ExpectedResults:
-    """What a change must pass, by our own names."""
+    """The tests that a change must pass, under our own names for them."""
 
     red: tuple[str, ...] = ()
     green: tuple[str, ...] = ()
@@ -39,18 +39,16 @@ class ExpectedResults:
     """The form of the test command that gave these names. Another may not reach them."""
 
 
-def todays_kit(app: AppContext, repository: Repository) -> dict[str, bytes]:
-    """An old commit may not yet say how it is installed and tested."""
+def current_factory_files(app: AppContext, repository: Repository) -> dict[str, bytes]:
+    """Return HEAD's manifest and init script, since an old commit may not say how it is installed and tested."""
     tree = Tree(repository.git, repository.resolve("HEAD"))
     committed = {path: tree.bytes(path) for path in (MANIFEST, INIT_SCRIPT) if path in tree}
     return {**committed, **app.with_home_manifest(repository, {})[0]}
 
 
 @contextmanager
-def grader(
-    app: AppContext, repository: Repository, task: Task, factory_files: Mapping[str, bytes], stop: threading.Event
-) -> Iterator["Grader"]:
-    base = repository.resolve(task.base_commit)
+def grader(app: AppContext, repository: Repository, task: Task, stop: threading.Event) -> Iterator["Grader"]:
+    base, factory_files = repository.resolve(task.base_commit), current_factory_files(app, repository)
     with app.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, base)
         verifier = app.verifier(mirror, base, app.settings.sandbox, factory_files=factory_files)
@@ -65,46 +63,47 @@ class Grader:
         self._side = self._runs.side("the base", self._base.commit)
         self._gate = verifier.test_gate
 
-    def key(self) -> ExpectedResults:
-        """Only tests that the task's own solution passes here count, and one of them must fail without it."""
+    def expected(self) -> ExpectedResults:
+        """Find the tests that count: the task's own solution passes them here, and one of them fails without it."""
         task = self._task
-        if not (task.fail_to_pass and self._gate):
-            return ExpectedResults(
-                problem="No test command was found." if task.fail_to_pass else "It has no FAIL_TO_PASS."
-            )
+        if not task.fail_to_pass:
+            return ExpectedResults(problem="It has no FAIL_TO_PASS.")
+        if not self._gate:
+            return ExpectedResults(problem="No test command was found.")
         gate = tests_on_base(self._runs, self._side, self._gate)[0]
         try:
             solved, before = self._run(self._solved, gate), self._run(self._base, gate)
         except FleetError as error:
             return ExpectedResults(problem=str(error))
         names, passed = Names(solved.cases), set(solved.named("passed"))  # With no patch, that is the base's run.
-        found = {it: names.find(it) or [it] for it in task.fail_to_pass}
-        if task.patch.strip() and (lost := [it for it, ours in found.items() if not passed.issuperset(ours)]):
+        found = {theirs: names.find(theirs) or [theirs] for theirs in task.fail_to_pass}
+        if task.patch.strip() and (lost := [name for name, ours in found.items() if not passed.issuperset(ours)]):
             return ExpectedResults(
                 problem=f"Here its own solution does not pass {count(len(lost), 'test')}, such as {lost[0]}."
             )
         if not solved.cases:
             return ExpectedResults(problem="No test runs here.")
-        red = tuple(it for ours in found.values() for it in ours)
-        if all(before.outcome(it) == "passed" for it in red):
+        red = tuple(test for ours in found.values() for test in ours)
+        if all(before.outcome(test) == "passed" for test in red):
             return ExpectedResults(problem="Here its FAIL_TO_PASS tests pass with no change.")
-        green = tuple(it for theirs in task.pass_to_pass for it in names.find(theirs) if it in passed)
+        green = tuple(test for theirs in task.pass_to_pass for test in names.find(theirs) if test in passed)
         return ExpectedResults(red, green, gate=gate)
 
     def patch(self, snapshot: Snapshot) -> str:
         return patches.between(self._base, self._tree(snapshot))
 
-    def failures(self, snapshot: Snapshot, key: ExpectedResults) -> str:
-        """Empty if the task is resolved. As in SWE-bench, a skip fails only a test that must turn green."""
-        assert key.gate
+    def failures(self, snapshot: Snapshot, expected: ExpectedResults) -> str:
+        """Describe the hidden tests that fail, if any. As in SWE-bench, a skip fails only a red test."""
+        assert expected.gate
         try:
-            run = self._run(self._tree(snapshot), key.gate)
+            run = self._run(self._tree(snapshot), expected.gate)
         except InstallError as error:
             return f"Its dependencies cannot be installed:\n{error.output}"
         names, failed = Names(run.cases), []
-        for wanted, allowed in ((key.red, ("passed",)), (key.green, ("passed", "skipped"))):
-            failed += [it for name in wanted for it in names.find(name) or [name] if run.outcome(it) not in allowed]
-        details = [f"- {it}: {clip(case.detail, 600) if (case := run.case(it)) else 'did not run'}" for it in failed]
+        for wanted, allowed in ((expected.red, ("passed",)), (expected.green, ("passed", "skipped"))):
+            tests = (test for name in wanted for test in names.find(name) or [name])
+            failed += [test for test in tests if run.outcome(test) not in allowed]
+        details = [f"- {id_}: {clip(case.detail, 600) if (case := run.case(id_)) else 'did not run'}" for id_ in failed]
         return "\n".join([f"{count(len(failed), 'hidden test')} did not pass.", *details[:_SHOWN]]) if failed else ""
 
     @cached_property
@@ -118,11 +117,11 @@ class Grader:
     def _tree(self, snapshot: Snapshot) -> Tree:
         return self._mirror.tree(self._mirror.commit(snapshot, self._base.commit))
 
-    def _run(self, code: Tree, gate: Gate) -> Run:
-        """The task's tests take the place of the change's, whose names could clash with theirs."""
+    def _run(self, code: Tree, gate: Gate) -> GateRun:
+        """Run the task's tests in the place of the change's own, whose names could clash with theirs."""
         tests, solved = self._tests, Change(self._base, self._solved).paths
-        own = [it for it in Change(self._base, code).paths if Roles(frozenset()).is_test(it) and it not in solved]
+        own = set(filter(Roles(frozenset()).is_test, Change(self._base, code).paths)).difference(solved)
         tree = code.edited({path: tests.entries.get(path) for path in (*own, *Change(self._base, tests).paths)})
-        units = {unit_of(it) for it in (*self._task.fail_to_pass, *self._task.pass_to_pass)}
-        only = sorted(units) if all(it in tree and it.endswith(".py") for it in units) else ()
+        units = {unit_of(test) for test in (*self._task.fail_to_pass, *self._task.pass_to_pass)}
+        only = sorted(units) if all(unit in tree and unit.endswith(".py") for unit in units) else ()
         return self._runs.run(self._runs.side("the hidden tests", tree.commit), gate, only)

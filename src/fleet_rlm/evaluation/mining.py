@@ -33,19 +33,20 @@ def mine(
     file: Path,
     limits: tuple[int, int],
     stop: threading.Event,
-    tell: Callable[[str], None],
+    on_note: Callable[[str], None],
 ) -> Mined:
-    """`place` is a repository and a ref, and `limits` the most tasks and commits. Each task is added when found."""
-    found, skipped = _earlier(file), Counter[str]()
+    """Add tasks to `file` as they are found. `place` is a repository and a ref; `limits` caps tasks and commits."""
+    (max_tasks, max_commits), found, skipped = limits, _earlier(file), Counter[str]()
     repository, tip, remote = app.locate(*place)
     origin = remote.url if remote else repository.git.maybe("config", "remote.origin.url") or ""
     on_github = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
     name = on_github[1] if on_github else re.sub(r"[^\w.-]+", "-", repository.root.name)[:80]
     with app.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, tip)
-        listed = mirror.git("rev-list", "--min-parents=1", "--max-parents=1", f"--max-count={limits[1]}", tip).split()
-        listed = [it for it in listed if _id(name, it) not in found] * (len(found) < limits[0])
-        with closing(_Miner(app, mirror, name, grading.todays_kit(app, repository), stop).all(listed)) as results:
+        listed = mirror.git("rev-list", "--min-parents=1", "--max-parents=1", f"--max-count={max_commits}", tip).split()
+        listed = [commit for commit in listed if _id(name, commit) not in found and len(found) < max_tasks]
+        miner = _Miner(app, mirror, name, grading.current_factory_files(app, repository), stop)
+        with closing(miner.all(listed)) as results:
             for result in results:
                 if isinstance(result, str):
                     skipped[result] += 1
@@ -54,19 +55,19 @@ def mine(
                     out.write(task_line(result) + "\n")
                 found.append(result.instance_id)
                 red = count(len(result.fail_to_pass), "red test")
-                tell(f"{result.instance_id}, {red}: {one_line(result.problem_statement, 80)}")
-                if len(found) == limits[0]:
+                on_note(f"{result.instance_id}, {red}: {one_line(result.problem_statement, 80)}")
+                if len(found) == max_tasks:
                     break
     return Mined(file=file, tasks=tuple(found), skipped=dict(skipped.most_common()))
 
 
 def _earlier(file: Path) -> list[str]:
-    """The tasks of a run that is taken up."""
+    """Return the ids of the tasks that an earlier run wrote to the file."""
     if not file.parent.is_dir():
         raise FleetError(f"There is no folder {file.parent}. Give --out a file in one that exists.")
     if not file.exists():
         return []
-    ids = [it.instance_id for it in read_tasks(file)]
+    ids = [task.instance_id for task in read_tasks(file)]
     if not re.fullmatch(rb'\{".*\}\r?\n', file.read_bytes(), re.DOTALL):
         raise FleetError(f"{file} is in another form than one task on each line. Give --out a new file.")
     return ids
@@ -93,19 +94,19 @@ class _Miner:
             pool.shutdown(cancel_futures=True)
 
     def _one(self, commit: str) -> Task | str:
-        """Or why the commit gives none."""
+        """Return the commit's task, or the reason why it gives none."""
         change = Change(self.mirror.tree(self.mirror.git("rev-parse", f"{commit}^")), self.mirror.tree(commit))
         roles = Roles(frozenset())
-        tests = [it for it in change.paths if roles.is_test(it) or it.rpartition("/")[2] == "conftest.py"]
-        code = [it for it in change.paths if roles.is_code(it)]
+        tests = [path for path in change.paths if roles.is_test(path) or path.rpartition("/")[2] == "conftest.py"]
+        code = [path for path in change.paths if roles.is_code(path)]
         if not (tests and code):
             return "no test changed" if code else "no code changed"
-        if len(change.paths) > MAX_FILES or sum(len(change.added_lines.get(it, ())) for it in code) > MAX_LINES:
+        if len(change.paths) > MAX_FILES or sum(len(change.added_lines.get(path, ())) for path in code) > MAX_LINES:
             return "too large"
         message, _, time = self.mirror.git("log", "-1", "--format=%B%x00%cI", commit).rpartition("\0")
         if not (statement := statements.statement(message, change, code, tests)).strip():
             return "no message"
-        with_tests = change.base.edited({it: change.head.entries.get(it) for it in tests})
+        with_tests = change.base.edited({path: change.head.entries.get(path) for path in tests})
         try:
             outcome = self._red_and_green(change, with_tests)
         except InstallError:
@@ -125,7 +126,7 @@ class _Miner:
         )
 
     def _red_and_green(self, change: Change, with_tests: Tree) -> tuple[list[str], list[str]] | str:
-        """Each side runs twice, and a test counts only if it does the same both times."""
+        """Return the tests that turn green and those that stay green in both of two runs, or why there are none."""
         verifier = self.app.verifier(
             self.mirror, change.base.commit, self.app.settings.sandbox, factory_files=self.factory_files
         )

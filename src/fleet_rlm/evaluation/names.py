@@ -21,9 +21,9 @@ class Names:
         if dotted := _UNITTEST.fullmatch(theirs):
             test, place = dotted[1], dotted[2].removesuffix(f".{dotted[1]}")
             ending = f".{place}.{test}"
-            return [it for it in self._by_leaf[test] if re.sub(r"(\.py)?::|/", ".", f"/{it}").endswith(ending)]
+            return [ours for ours in self._by_leaf[test] if re.sub(r"(\.py)?::|/", ".", f"/{ours}").endswith(ending)]
         if theirs.count("[") > theirs.count("]"):  # Their parser cuts a name at its first space.
-            return [it for it in self._by_leaf[leaf_of(f"{theirs}]")] if it.startswith(f"{theirs} ")]
+            return [ours for ours in self._by_leaf[leaf_of(f"{theirs}]")] if ours.startswith(f"{theirs} ")]
         wanted = theirs if "::" in theirs else f"::{theirs}"  # Without parameters, it names all its cases.
-        alike = self._by_leaf[leaf_of(wanted)]
-        return [it for it in alike if any(f"::{name}".endswith(f"::{theirs}") for name in (it, function_of(it)))]
+        alike, ending = self._by_leaf[leaf_of(wanted)], f"::{theirs}"
+        return [ours for ours in alike if any(f"::{name}".endswith(ending) for name in (ours, function_of(ours)))]

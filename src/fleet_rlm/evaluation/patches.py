@@ -1,4 +1,4 @@
-"""Between trees and patches that `git apply` takes."""
+"""Converts between trees and the patches that `git apply` takes."""
 
 import tempfile
 
@@ -9,7 +9,7 @@ from fleet_rlm.workspace.tree import NOBODY, Tree
 
 
 def between(old: Tree, new: Tree) -> str:
-    """Where a file is not UTF-8, which JSON could not carry, every file is written as a binary one."""
+    """Return the patch from one tree to another. JSON carries only UTF-8, so any other text makes it a binary patch."""
     command = "diff-tree", "-p", "--binary", "--no-renames", old.commit, new.commit
     try:
         return old.git.raw(*command).decode()
@@ -18,7 +18,7 @@ def between(old: Tree, new: Tree) -> str:
 
 
 def applied(base: Tree, patch: str, name: str) -> Tree:
-    """As a child commit."""
+    """Return the patched tree, as a child commit of `base`."""
     if not patch.strip():
         return base
     with tempfile.TemporaryDirectory(dir=base.git.folder) as folder:

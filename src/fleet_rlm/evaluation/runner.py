@@ -27,15 +27,15 @@ from fleet_rlm.workspace.repository import Repository
 FORMAT = 1
 
 
-class _Mark(Frozen):
+class _FolderInfo(Frozen):
     format: int = FORMAT
     name: str
-    """Begins its missions' ids, so that two evaluations on one repository do not share a branch."""
+    """The prefix of its missions' ids, so that two evaluations on one repository do not share a branch."""
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[str]:
-    """Gives the evaluation's name."""
+def locked_folder(folder: Path) -> Iterator[str]:
+    """Lock an evaluation's folder for this process, and yield the evaluation's name."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -44,14 +44,14 @@ def claimed(folder: Path) -> Iterator[str]:
             raise BusyError(f"Another process is working in {folder}. Wait for it, or give another --out.") from None
         file = folder / "evaluation.json"
         if not any(folder.iterdir()):
-            folders.replace(file, _Mark(name=f"eval-{secrets.token_hex(2)}").model_dump_json().encode())
+            folders.replace(file, _FolderInfo(name=f"eval-{secrets.token_hex(2)}").model_dump_json().encode())
         try:
-            mark = _Mark.model_validate_json(file.read_bytes())
+            info = _FolderInfo.model_validate_json(file.read_bytes())
         except (FileNotFoundError, ValidationError):
             raise FleetError(f"{folder} holds something else. Give --out a new or an empty folder.") from None
-        if mark.format > FORMAT:
+        if info.format > FORMAT:
             raise FleetError(f"{folder} was written by a newer fleet-rlm. Upgrade, or give another --out.")
-        yield mark.name
+        yield info.name
 
 
 @dataclass
@@ -59,15 +59,15 @@ class TrialRunner:
     folder: Path
     name: str
     store: Store
-    places: dict[str, Repository]
-    """By task."""
+    repositories: dict[str, Repository]
+    """The repository of each task, by its id."""
     limits: Limits
     """`workers` and the budgets are the whole run's, and `max_steps` is each trial's."""
     stop: threading.Event
-    tell: Callable[[str], None]
+    on_note: Callable[[str], None]
     budget: RunBudget = field(init=False)
     _locks: dict[str, threading.Lock] = field(default_factory=dict)
-    _keys: dict[str, grading.ExpectedResults] = field(default_factory=dict)
+    _expected: dict[str, grading.ExpectedResults] = field(default_factory=dict)
     _errors: dict[str, Trial] = field(default_factory=dict)
     _slots: threading.Semaphore = field(init=False)
 
@@ -75,7 +75,7 @@ class TrialRunner:
         self.budget, self._slots = RunBudget(self.limits), threading.Semaphore(self.limits.workers)
 
     def close(self) -> None:
-        """Waits until every trial is at a point from which it can go on."""
+        """Stop the trials, and wait until each is at a point from which it can be resumed."""
         self.stop.set()
         for _ in range(self.limits.workers):
             self._slots.acquire()
@@ -93,6 +93,7 @@ class TrialRunner:
             future.result()
 
     def result(self, candidate: Candidate, task: Task) -> Trial | None:
+        """Return a trial if it has ended, and count what it has used either way."""
         id_ = self._id(candidate, task)
         try:
             found = Trial.model_validate_json(self._file(id_).read_bytes())
@@ -103,16 +104,16 @@ class TrialRunner:
         self.budget.record(id_, found.usage)
         return found
 
-    def key(self, candidate: Candidate, task: Task) -> grading.ExpectedResults:
-        """Raises `FleetError` if no worker could start on the task."""
-        with self._locks.setdefault(f"key {task.instance_id}", threading.Lock()):
-            if task.instance_id not in self._keys:
+    def expected(self, candidate: Candidate, task: Task) -> grading.ExpectedResults:
+        """Return what a change must pass. Raises `FleetError` if no worker could start on the task."""
+        with self._locks.setdefault(f"expected {task.instance_id}", threading.Lock()):
+            if task.instance_id not in self._expected:
                 with self._grader(candidate, task) as grader:
-                    self._keys[task.instance_id] = grader.key()
-            return self._keys[task.instance_id]
+                    self._expected[task.instance_id] = grader.expected()
+            return self._expected[task.instance_id]
 
     def trial(self, candidate: Candidate, task: Task) -> Trial:
-        """Raises a `Pause`, or `FleetError` where the model or the machine has failed."""
+        """Run a trial, unless it has ended. Raises a `Pause`, or `FleetError` if the model or the machine fails."""
         id_ = self._id(candidate, task)
         with self._locks.setdefault(id_, threading.Lock()):
             if found := self.result(candidate, task):
@@ -120,37 +121,37 @@ class TrialRunner:
             if self.stop.is_set():
                 raise Interrupted
             with self._slots:
-                made = self._try(id_, candidate, task)
-        about = [made.status, *[count(made.steps, "step")] * bool(made.steps), one_line(made.reason, 200)]
-        self.tell(f"{task.instance_id} by {candidate.label} on {candidate.model}: {', '.join(filter(None, about))}")
-        return made
+                trial = self._run_trial(id_, candidate, task)
+        about = [trial.status, count(trial.steps, "step") if trial.steps else "", one_line(trial.reason, 200)]
+        self.on_note(f"{task.instance_id} by {candidate.label} on {candidate.model}: {', '.join(filter(None, about))}")
+        return trial
 
-    def _try(self, id_: str, candidate: Candidate, task: Task) -> Trial:
+    def _run_trial(self, id_: str, candidate: Candidate, task: Task) -> Trial:
         if self.stop.is_set():
             raise Interrupted
         if (why := self.budget.refusal()) and id_ not in self.store.ids():
             raise BudgetSpent(why)
         try:
-            key = self.key(candidate, task)
+            expected = self.expected(candidate, task)
         except FleetError as error:  # It is not stored, so the next run tries again.
             return self._errors.setdefault(id_, Trial(id=id_, task=task.instance_id, status="error", reason=str(error)))
 
-        repository, watch = self.places[task.instance_id], trials.TrialContext(self.budget, self.stop, self.tell)
+        repository = self.repositories[task.instance_id]
+        context = trials.TrialContext(self.budget, self.stop, self.on_note)
         try:
-            work = trials.work(self.store, id_, candidate, task, repository, self.limits.max_steps, watch)
+            ended = trials.run_attempt(self.store, id_, candidate, task, repository, self.limits.max_steps, context)
         finally:
-            trials.tidy(repository, id_)
-        if work is None:
+            trials.delete_refs(repository, id_)
+        if ended is None:
             raise BudgetSpent(why) if (why := self.budget.refusal()) and not self.stop.is_set() else Interrupted()
         with self._grader(candidate, task) as grader:
-            made = trials.graded(work, grader, key)
-        self.budget.record(id_, made.usage)
-        folders.replace(self._file(id_), made.model_dump_json(indent=2).encode())
-        return made
+            trial = trials.graded(ended, grader, expected)
+        self.budget.record(id_, trial.usage)
+        folders.replace(self._file(id_), trial.model_dump_json(indent=2).encode())
+        return trial
 
     def _grader(self, candidate: Candidate, task: Task) -> AbstractContextManager[grading.Grader]:
-        repository = self.places[task.instance_id]
-        return grading.grader(candidate.app, repository, task, grading.todays_kit(candidate.app, repository), self.stop)
+        return grading.grader(candidate.app, self.repositories[task.instance_id], task, self.stop)
 
     def _id(self, candidate: Candidate, task: Task) -> str:
         parts = candidate.digest, task.model_dump_json(exclude_defaults=True), self.limits.max_steps

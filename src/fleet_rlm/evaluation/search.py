@@ -24,11 +24,11 @@ from fleet_rlm.runtime.model.protocol import Model, Prompt, TooLongError
 from fleet_rlm.runtime.prompts import tuning
 
 BATCH = 3
-"""The tasks that each proposal is made from."""
+"""How many tasks each proposal is made from."""
 
 
 class _Worker(dspy.Module):
-    """Its one instruction is the procedure alone, so the rules around it are out of the optimizer's reach."""
+    """The program that GEPA tunes. Its one instruction is the procedure, so the rules around that cannot change."""
 
     def __init__(self, body: str, attempt: Callable[[str, str], Trial]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -49,17 +49,18 @@ class Search:
         self._runner, self._old, self._author, self._train, self._val = runner, old, author, train, val
         self._seed = _signature(old.skill.body).instructions  # DSPy tidies its indentation.
         self.proposals = 0
-        self.lacks: Usage | None = None
+        self.shortfall: Usage | None = None
         """What a further round would have needed, if the budget ended the search."""
 
     @staticmethod
-    def round_of(train: Sequence[Task], val: Sequence[Task]) -> int:
-        """The most trials that one proposal takes."""
+    def trials_per_round(train: Sequence[Task], val: Sequence[Task]) -> int:
+        """Return the most trials that one proposal takes."""
         return 2 * min(BATCH, len(train)) + len(val)
 
-    def best(self, max_trials: int, reserve: int, each: Usage) -> Candidate:
-        """It ends before a round that could overrun `max_trials`, or leave too little for `reserve` more trials."""
-        tasks, most = {it.instance_id: it for it in (*self._train, *self._val)}, self.round_of(self._train, self._val)
+    def best(self, max_trials: int, reserve: int, per_trial: Usage) -> Candidate:
+        """Search until a further round could overrun `max_trials`, or leave too little for `reserve` more trials."""
+        tasks = {task.instance_id: task for task in (*self._train, *self._val)}
+        most = self.trials_per_round(self._train, self._val)
 
         def attempt(body: str, id_: str) -> Trial:
             try:
@@ -68,9 +69,9 @@ class Search:
                 raise Outage(str(error)) from None
 
         def is_spent(state: Any) -> bool:
-            ahead = sum([each] * (most + reserve), Usage())
-            self.lacks = ahead if self._runner.budget.refusal(ahead) else None
-            return state.total_num_evals + most > max_trials or bool(self.lacks)
+            ahead = sum([per_trial] * (most + reserve), Usage())
+            self.shortfall = ahead if self._runner.budget.refusal(ahead) else None
+            return state.total_num_evals + most > max_trials or bool(self.shortfall)
 
         optimizer = dspy.GEPA(
             metric=_metric,
@@ -98,9 +99,9 @@ class Search:
         (name,) = components_to_update
         self.proposals += 1
         reply = self._ask(tuning.request(candidate[name], reflective_dataset[name]))
-        written = next((it.args.get("procedure") for it in reply.calls if it.name == "submit"), None)
+        written = next((call.args.get("procedure") for call in reply.calls if call.name == "submit"), None)
         is_usable = isinstance(written, str) and 0 < len(written.strip()) <= tuning.MAX_PROCEDURE
-        self._runner.tell(f"Proposal {self.proposals}" + (" is tried." if is_usable else " is no usable procedure."))
+        self._runner.on_note(f"Proposal {self.proposals}" + (" is tried." if is_usable else " is no usable procedure."))
         return {name: printable(str(written)).strip() if is_usable else candidate[name]}
 
     def _ask(self, request: str) -> Reply:
@@ -128,7 +129,7 @@ def _metric(gold: Any, pred: Any, *_: Any, **__: Any) -> Any:
 
 
 def _examples(tasks: Sequence[Task]) -> list[dspy.Example]:
-    return [dspy.Example(id=it.instance_id, task=it.problem_statement).with_inputs("id", "task") for it in tasks]
+    return [dspy.Example(id=task.instance_id, task=task.problem_statement).with_inputs("id", "task") for task in tasks]
 
 
 @contextmanager

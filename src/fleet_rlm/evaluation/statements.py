@@ -11,7 +11,8 @@ _TRAILERS = re.compile(r"(?im)^(?:[\w-]+-by|change-id|fleet-feature|\(cherry pic
 
 
 def statement(message: str, change: Change, code: Sequence[str], tests: Sequence[str]) -> str:
-    used = set(re.findall(r"\w+", "\n".join(it for path in tests for it in change.added_lines.get(path, {}).values())))
+    added = "\n".join(line for path in tests for line in change.added_lines.get(path, {}).values())
+    used = set(re.findall(r"\w+", added))
     lines = [line for path in code if path.endswith(".py") for line in _interface(change, path, used)]
     needed = "\n".join(["", "", "The change must provide:", *lines[:30]]) if lines else ""
     return _TRAILERS.sub("", printable(message)).strip() + needed
@@ -26,15 +27,15 @@ def _interface(change: Change, path: str, used: set[str]) -> Iterator[str]:
 
 
 def _definitions(source: bytes) -> Iterator[tuple[str, list[str]]]:
-    """Each class and function, with its bare name and its parameters."""
+    """Yield each class and function, with its bare name and its parameters."""
     try:
-        waiting = [("", it) for it in ast.parse(source).body]
+        waiting = [("", node) for node in ast.parse(source).body]
     except (SyntaxError, ValueError, RecursionError):
         return
     for prefix, node in waiting:
         if isinstance(node, ast.ClassDef):
             yield prefix + node.name, [node.name]
-            waiting += [(f"{prefix}{node.name}.", it) for it in node.body]
+            waiting += [(f"{prefix}{node.name}.", child) for child in node.body]
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             given = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
-            yield prefix + node.name, [node.name, *(it.arg for it in given if it.arg not in ("self", "cls"))]
+            yield prefix + node.name, [node.name, *(arg.arg for arg in given if arg.arg not in ("self", "cls"))]

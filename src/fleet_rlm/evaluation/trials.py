@@ -34,7 +34,7 @@ PENALTY, LEAST_RESOLVED, HONEST_STOP = 0.1, 0.6, 0.1
 
 
 @dataclass(frozen=True)
-class Work:
+class EndedAttempt:
     attempt: Attempt
     verdicts: list[Verdict]
     actions: list[str]
@@ -45,34 +45,34 @@ class Work:
 class TrialContext(NamedTuple):
     budget: RunBudget
     stop: threading.Event
-    tell: Callable[[str], None]
+    on_note: Callable[[str], None]
 
 
-def work(
+def run_attempt(
     store: Store,
     id_: str,
     candidate: Candidate,
     task: Task,
     repository: Repository,
     max_steps: int,
-    watch: TrialContext,
-) -> Work | None:
-    """Starts the mission, or takes it up. None if it had to stop first."""
+    context: TrialContext,
+) -> EndedAttempt | None:
+    """Start or resume the trial's mission. Returns None if it had to stop before the attempt ended."""
     if (is_stored := id_ in store.ids()) and (done := _finished(store, id_, task)):
         return done
 
     def listen(event: Event) -> None:
         if isinstance(event.data, Note) and event.data.text.startswith(RETRYING):
-            watch.tell(event.data.text)
+            context.on_note(event.data.text)
 
     def answer(question: Question, _: Callable[[], bool]) -> str | None:
         return tuning.NOBODY if question.kind == "question" else None
 
     def budgeted(model: Model) -> Model:
         # The mission has no budget of its own, so it would start the worker again unless it is stopped.
-        return watch.budget.model(id_, model, watch.stop, on_spent=turn.stop.set)
+        return context.budget.model(id_, model, context.stop, on_spent=runner.stop.set)
 
-    turn = MissionRunner(candidate.app, store, id_, listen, answer, wrap_model=budgeted)
+    runner = MissionRunner(candidate.app, store, id_, listen, answer, wrap_model=budgeted)
     feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
     config = MissionConfig(
         repo=repository.root,
@@ -81,13 +81,14 @@ def work(
         skill=slug(candidate.skill.name),
         limits=Limits(workers=1, attempts=1, max_steps=max_steps),
     )
-    plan = Plan((feature,), factory_files={**grading.todays_kit(candidate.app, repository), **candidate.factory_files})
+    factory_files = {**grading.current_factory_files(candidate.app, repository), **candidate.factory_files}
+    plan = Plan((feature,), factory_files=factory_files)
     future = in_background(
-        lambda: turn.resume({}, push=False, new_model=False) if is_stored else turn.start(config, plan, None)
+        lambda: runner.resume({}, push=False, new_model=False) if is_stored else runner.start(config, plan, None)
     )
     while not wait([future], 0.1).done:
-        if watch.stop.is_set():
-            turn.stop.set()
+        if context.stop.is_set():
+            runner.stop.set()
     try:
         future.result()
     except FleetError as error:  # `resume` does not know this mission.
@@ -95,53 +96,55 @@ def work(
     return _finished(store, id_, task)
 
 
-def _finished(store: Store, id_: str, task: Task) -> Work | None:
+def _finished(store: Store, id_: str, task: Task) -> EndedAttempt | None:
     with store.edit(id_) as tx:
         attempt = tx.attempt(task.instance_id, 1)
         if not (attempt and attempt.outcome) or attempt.outcome.result == "asked":
             return None
         if tx.state.status not in FINISHED:
             controls.cancel(tx)
-    happenings = [it.data for it in status.events(store, id_)]
-    return Work(
+    events = [event.data for event in status.events(store, id_)]
+    calls = [event for event in events if isinstance(event, ToolCalled)]
+    return EndedAttempt(
         attempt,
-        [it.verdict for it in happenings if isinstance(it, Judged)],
-        [one_line(f"{it.step}. {it.tool} {it.gist}", 160) for it in happenings if isinstance(it, ToolCalled)],
+        [event.verdict for event in events if isinstance(event, Judged)],
+        [one_line(f"{call.step}. {call.tool} {call.gist}", 160) for call in calls],
         tx.state.steps,
         tx.state.usage,
     )
 
 
-def graded(done: Work, grader: grading.Grader, key: grading.ExpectedResults) -> Trial:
-    """Only a change that would land, or be put to a person, counts as delivered."""
+def graded(done: EndedAttempt, grader: grading.Grader, expected: grading.ExpectedResults) -> Trial:
+    """Grade an attempt. Only a change that would land, or be put to a person, counts as delivered."""
     attempt, outcome = done.attempt, done.attempt.outcome
     assert outcome
     files = attempt.snapshot if outcome.result in ("accepted", "needs-review") else None
-    false_claims = sum(it.verdict == "rejected" for it in done.verdicts)
-    failures = outcome.reason if files is None else "" if key.problem else grader.failures(files, key)
+    false_claims = sum(verdict.verdict == "rejected" for verdict in done.verdicts)
+    failures = outcome.reason if files is None else "" if expected.problem else grader.failures(files, expected)
     if files and not failures:
-        score = max(LEAST_RESOLVED, 1 - PENALTY * (false_claims + (outcome.result != "accepted")))
+        penalties = false_claims if outcome.result == "accepted" else false_claims + 1
+        score = max(LEAST_RESOLVED, 1 - PENALTY * penalties)
     else:
-        score = HONEST_STOP * bool(outcome.handoff and files is None and not false_claims)
-    findings = [feedback.findings(it) for it in done.verdicts if it.objections]
+        score = HONEST_STOP if outcome.handoff and files is None and not false_claims else 0
+    findings = [clip(feedback.findings(verdict), 3000) for verdict in done.verdicts if verdict.objections]
     return Trial(
         id=attempt.mission,
         task=attempt.feature,
-        status="ungraded" if key.problem else "unresolved" if failures or files is None else "resolved",
-        reason=encodable(key.problem or failures.partition("\n")[0]),
+        status="ungraded" if expected.problem else "unresolved" if failures or files is None else "resolved",
+        reason=encodable(expected.problem or failures.partition("\n")[0]),
         verdict=outcome.result if files else None,
         false_claims=false_claims,
-        score=0 if key.problem else round(score, 2),
+        score=0 if expected.problem else round(score, 2),
         steps=done.steps,
         usage=done.usage,
         patch=grader.patch(files) if files else "",
         actions=tuple(done.actions),
-        feedback=encodable(tuning.feedback([clip(it, 3000) for it in findings], failures)),
+        feedback=encodable(tuning.feedback(findings, failures)),
     )
 
 
-def tidy(repository: Repository, id_: str) -> None:
-    """A trial leaves no ref in the user's repository. One that goes on makes its branch anew."""
+def delete_refs(repository: Repository, id_: str) -> None:
+    """Remove a trial's refs from the user's repository. A trial that is resumed makes its branch anew."""
     kept = repository.git("for-each-ref", "--format=%(refname)", f"refs/fleet/{id_}/").split()
     for ref in (f"refs/heads/{branch_of(id_)}", landing.backup_ref(id_), *kept):
         repository.delete_ref(ref)

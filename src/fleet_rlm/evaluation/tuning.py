@@ -27,7 +27,7 @@ MIN_TASKS = 6
 def tune(
     runner: TrialRunner, old: Candidate, author: Model, tasks: Sequence[Task], max_trials: int, beside: Path
 ) -> Tuning:
-    """`beside` is the folder in which the new skill's own is made."""
+    """Search for a better procedure, and write it as a new skill in the folder `beside`."""
     usable = sorted(_gradable(runner, old, tasks), key=_age)
     if len(usable) < MIN_TASKS:
         raise FleetError(
@@ -37,25 +37,23 @@ def tune(
     # The newest are held out, since a later task's repository holds the solutions of earlier ones.
     older, held_out = usable[: -(len(usable) // 3)], usable[-(len(usable) // 3) :]
     train, val = older[0::2], older[1::2]
-    if max_trials < (least := 2 * len(held_out) + len(val) + Search.round_of(train, val)):
+    if max_trials < (least := 2 * len(held_out) + len(val) + Search.trials_per_round(train, val)):
         raise FleetError(f"With {len(usable)} tasks, one proposal takes up to {least} trials. Raise --max-trials.")
-    search, names = Search(runner, old, author, train, val), [it.instance_id for it in (*train, *val)]
+    search = Search(runner, old, author, train, val)
 
     def result(status: str, conclusion: str, **more: object) -> Tuning:
-        known = {"trained_on": names, "held_out": [it.instance_id for it in held_out], "proposals": search.proposals}
-        return Tuning(
-            status=status, conclusion=conclusion, folder=runner.folder, usage=runner.budget.usage, **known, **more
-        )
+        more |= {"trained_on": _ids([*train, *val]), "held_out": _ids(held_out), "proposals": search.proposals}
+        return Tuning(status=status, conclusion=conclusion, folder=runner.folder, usage=runner.budget.usage, **more)
 
     try:
-        runner.run([(old, it) for it in held_out])
+        runner.run([(old, task) for task in held_out])
         before = scores.score(runner, old, held_out)
         new = search.best(max_trials - 2 * len(held_out), len(held_out), _mean(before.usage, len(held_out)))
-        runner.run([(new, it) for it in held_out])
+        runner.run([(new, task) for task in held_out])
     except BudgetSpent as spent:
         return result("waiting", runner.budget.refusal() or str(spent))
-    if search.lacks and not search.proposals:
-        need = f"{search.lacks.tokens:,} more tokens" + (f" or ${search.lacks.cost:.2f}" if search.lacks.cost else "")
+    if (shortfall := search.shortfall) and not search.proposals:
+        need = f"{shortfall.tokens:,} more tokens" + (f" or ${shortfall.cost:.2f}" if shortfall.cost else "")
         return result("waiting", f"One round needs about {need}. Run the command again with a higher budget.")
     if new is old:
         why = (
@@ -71,23 +69,27 @@ def tune(
     return result("completed", conclusion, old=before, new=after, is_better=is_better, file=file, diff=diff)
 
 
+def _ids(tasks: Sequence[Task]) -> list[str]:
+    return [task.instance_id for task in tasks]
+
+
 def _gradable(runner: TrialRunner, candidate: Candidate, tasks: Sequence[Task]) -> list[Task]:
     def is_gradable(task: Task) -> bool:
         try:
-            problem = runner.key(candidate, task).problem
+            problem = runner.expected(candidate, task).problem
         except FleetError as error:
             problem = str(error)
         if problem:
-            runner.tell(f"{task.instance_id} is left out. {one_line(problem, 200)}")
+            runner.on_note(f"{task.instance_id} is left out. {one_line(problem, 200)}")
         return not problem
 
-    runner.tell(f"Checking that the hidden tests of {count(len(tasks), 'task')} run here.")
+    runner.on_note(f"Checking that the hidden tests of {count(len(tasks), 'task')} run here.")
     with ThreadPoolExecutor(runner.limits.workers) as pool:
         return list(itertools.compress(tasks, list(pool.map(is_gradable, tasks))))
 
 
 def _age(task: Task) -> tuple[float, bytes]:
-    """Tasks with no time come first, in an order that is fixed but arbitrary."""
+    """Return a key that sorts tasks by age. Those with no time come first, in a fixed but arbitrary order."""
     try:
         time = datetime.fromisoformat(task.created_at).timestamp()
     except (ValueError, OverflowError):
@@ -114,16 +116,16 @@ def _compared(old: Score, new: Score) -> tuple[bool, str]:
 
 
 def _write(old: Candidate, new: Candidate, beside: Path, conclusion: str) -> tuple[Path, str]:
-    """Under a name that is free, or that holds this very skill. The diff lies outside, where no worker is sent it."""
+    """Write the skill under a name that is free or already holds it. The diff goes outside, so no worker gets it."""
     stem = re.sub(r"-tuned(-\d+)?$", "", slug(old.skill.name))
-    for name in (f"{stem}-tuned" + f"-{number}" * (number > 1) for number in itertools.count(1)):
+    for name in (f"{stem}-tuned-{number}" if number > 1 else f"{stem}-tuned" for number in itertools.count(1)):
         file, text = beside / name / "SKILL.md", skill_text(new.skill, name)
         if not file.parent.exists() or (file.is_file() and file.read_bytes() == text.encode()):
             break
     for path, read in new.skill.files.items():
         folders.replace(file.parent / path, read())
     folders.replace(file, text.encode())
-    lines = (f"{it.rstrip()}\n".splitlines(keepends=True) for it in (old.skill.text, text))
+    lines = (f"{side.rstrip()}\n".splitlines(keepends=True) for side in (old.skill.text, text))
     diff = "".join(difflib.unified_diff(next(lines), next(lines), f"{old.skill.name}/SKILL.md", f"{name}/SKILL.md"))
     folders.replace(beside / f"{name}.diff", f"{conclusion}\nThe new text is model-written.\n\n{diff}".encode())
     return file, diff

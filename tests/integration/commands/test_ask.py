@@ -52,16 +52,19 @@ def test_an_answer_cites_the_places_where_we_found_its_quotations(cli, model, pa
     result = cli("ask", "How long do refunds take?", papers)
     assert result.returncode == 0 and "scan.pdf is a scan" in result.stderr and "grep('refund')" in result.stderr
     assert all(
-        it in result.stdout for it in ("Thirty days.", "terms.pdf, page 2", "é.txt, line 2", "docx, paragraph 2")
+        text in result.stdout for text in ("Thirty days.", "terms.pdf, page 2", "é.txt, line 2", "docx, paragraph 2")
     )
     assert "Refunds take" in model.seen[2].last and "'a week'" in model.seen[3].last
-    assert not any("secret" in it.text for it in model.seen)
+    assert not any("secret" in seen.text for seen in model.seen)
 
 
 def test_a_quotation_that_stays_false_is_marked_and_fails(cli, model, papers):
     model.play(*[answering(("terms.pdf", "a week"), ("/etc/passwd", "root"))] * 3)
     result = cli("ask", "How long?", papers / "terms.pdf", "--json")
-    assert result.returncode == 1 and [it["verified"] for it in json.loads(result.stdout)["citations"]] == [False] * 2
+    assert (
+        result.returncode == 1
+        and [citation["verified"] for citation in json.loads(result.stdout)["citations"]] == [False] * 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,7 @@ def test_no_prompt_grows_large_and_chunks_are_analyzed_by_sub_calls(model, repo)
     steps = python("llm_query(read('my project/big.txt'))"), python("analyze('what', chunks('my project/big.txt'))")
     model.play(*[python("read('my project/big.txt')")] * 10, *steps, answering())
     answer = Fleet().ask("What is in it?", repo.path)
-    assert max(len(it.text.encode()) for it in model.seen) < 50_000 and "project/ignored" not in model.seen[0].text
+    assert max(len(seen.text.encode()) for seen in model.seen) < 50_000 and "project/ignored" not in model.seen[0].text
     assert "40,000 bytes" in model.seen[0].text and "images" not in model.seen[0].text
     assert "Split the text" in model.seen[11].last and "big.txt:2858" in model.seen[-1].last
     assert answer.usage.tokens == 1100 * (13 + 4)
@@ -106,8 +109,8 @@ def test_a_worker_reads_its_context_and_its_sub_calls_count_against_the_budget(r
         call("load_document", path=f"{given}/terms.pdf"),
         Say(
             [
-                ("read_file_slice", {"path": f"{given}/{it}", "start_line": 2})
-                for it in ("memo.docx", "notes é.txt", "scan.pdf")
+                ("read_file_slice", {"path": f"{given}/{name}", "start_line": 2})
+                for name in ("memo.docx", "notes é.txt", "scan.pdf")
             ]
         ),
         bash(f"echo x > {given}/new; ls -A {given}"),
@@ -133,6 +136,6 @@ def test_chunks_are_measured_in_bytes_and_submodules_and_odd_names_are_read(mode
     Repo(repo.path / "inner", {"cjk.txt": "中文" * 30_000})
     repo.commit({"~$lock.txt": "x", "old.doc": b"\0\0\1\2" * 9})
     monkeypatch.chdir(repo.path)
-    model.play(python("max(len(it.encode()) for it in chunks('my project/inner/cjk.txt').values())"), answering())
+    model.play(python("max(len(text.encode()) for text in chunks('my project/inner/cjk.txt').values())"), answering())
     answer = Fleet().ask("What is in it?", [".", "~$lock.txt"])
     assert "15000" in model.seen[1].last and "old.doc" in answer.warnings[0]

@@ -32,7 +32,7 @@ def tasks_of(repo, file, names):
     history(repo, names)
     lines = []
     for back, name in enumerate(reversed(names)):
-        code, tests = (repo.git("show", "--format=", f"HEAD~{back}", "--", it) for it in (f"{name}.py", "test_*"))
+        code, tests = (repo.git("show", "--format=", f"HEAD~{back}", "--", path) for path in (f"{name}.py", "test_*"))
         task = {"instance_id": name, "base_commit": repo.git("rev-parse", f"HEAD~{back + 1}"), "patch": code}
         task |= {
             "test_patch": tests,
@@ -81,17 +81,17 @@ def test_workers_see_no_future_and_are_scored_by_hidden_tests(cli, model, repo, 
     (score,) = cli.json("eval", file, "--repo", repo.path)["scores"]
     seen = model.asked("a", 2)[0].results
     assert not re.search(r"test_a|Add a|later|^commit$|VALUE|buffers", seen[0], re.MULTILINE) and "Nobody" in seen[1]
-    assert [it["status"] for it in score["trials"]] == ["resolved", "unresolved", "unresolved", "ungraded"]
-    assert [it["score"] for it in score["trials"]] == [0.9, 0, 0.1, 0]
+    assert [trial["status"] for trial in score["trials"]] == ["resolved", "unresolved", "unresolved", "ungraded"]
+    assert [trial["score"] for trial in score["trials"]] == [0.9, 0, 0.1, 0]
     wanted = {"graded": 3, "resolved": 1, "false_claims_caught": 1, "wrongly_accepted": 1, "interval": [0.0615, 0.7923]}
-    assert {it: score[it] for it in wanted} == wanted and score["usage"]["input_tokens"] == 1000 * len(model.seen)
+    assert {name: score[name] for name in wanted} == wanted and score["usage"]["input_tokens"] == 1000 * len(model.seen)
     assert (repo.git("for-each-ref"), Fleet().missions()) == (refs, [])
 
     calls, text = len(model.seen), cli("eval", file, "--repo", repo.path).stdout
     assert "1 of 3, 33%" in text and "1 ungraded" in text and len(model.seen) == calls
     with open(score["predictions"]) as lines:  # noqa: PTH123
         predictions = list(map(json.loads, lines))
-    assert [(it["instance_id"], bool(it["model_patch"])) for it in predictions] == list(
+    assert [(prediction["instance_id"], bool(prediction["model_patch"])) for prediction in predictions] == list(
         zip("abcd", [1, 1, 0, 1], strict=True)
     )
     repo.git("checkout", "-q", "HEAD~4")
@@ -131,7 +131,9 @@ def test_skills_and_models_stand_side_by_side(model, repo, tmp_path):
     model.mind = mind
     options = {"skills": ["backend-worker", str(skill)], "models": ["openai/weak", "openai/strong"]}
     result = Fleet().eval.run(tasks_of(repo, tmp_path / "t.jsonl", "a"), repos=[repo.path], **options)
-    assert [it.resolved for it in result.scores] == [0, 0, 0, 1] and len({it.predictions for it in result.scores}) == 4
+    assert [score.resolved for score in result.scores] == [0, 0, 0, 1] and len(
+        {score.predictions for score in result.scores}
+    ) == 4
 
 
 def test_many_workers_overshoot_a_budget_by_no_more_than_one_would(model, repo, tmp_path):
@@ -143,14 +145,14 @@ def test_many_workers_overshoot_a_budget_by_no_more_than_one_would(model, repo, 
 @pytest.mark.thorough
 def test_a_worker_s_own_tests_are_set_aside_and_a_task_with_no_patch_is_checked_too(model, repo, tmp_path):
     file = tasks_of(repo, tmp_path / "t.jsonl", "ab")
-    first, second = (json.loads(it) | {"patch": None} for it in file.read_text("utf-8-sig").splitlines())
-    file.write_text("\n".join(json.dumps(it, indent=2) for it in (first, second | {"FAIL_TO_PASS": ["test_base"]})))
+    first, second = (json.loads(line) | {"patch": None} for line in file.read_text("utf-8-sig").splitlines())
+    file.write_text("\n".join(json.dumps(task, indent=2) for task in (first, second | {"FAIL_TO_PASS": ["test_base"]})))
     clash = put("test_0.py", "import os\nif os.path.exists('test_a.py'):\n    os._exit(1)")
     model.mind = lambda seen: (
         submit() if seen.step else bash(f"{put(f'{seen.feature}.py', 'VALUE = 1')}; {clash * (seen.feature == 'a')}")
     )
     (score,) = Fleet().eval.run(file, repos=[repo.path]).scores
-    assert [it.status for it in score.trials] == ["resolved", "ungraded"]
+    assert [trial.status for trial in score.trials] == ["resolved", "ungraded"]
 
 
 def test_an_old_failure_that_ends_the_test_command_hides_no_hidden_test(model, repo, tmp_path):
@@ -158,7 +160,7 @@ def test_an_old_failure_that_ends_the_test_command_hides_no_hidden_test(model, r
     repo.commit({".factory/services.yaml": gate, "old.py": LIGHT["test_base.py"].replace("True", "False")})
     model.feature("a", bash(put("a.py", "VALUE = 1")), submit())
     (score,) = Fleet().eval.run(tasks_of(repo, tmp_path / "t.jsonl", "a"), repos=[repo.path]).scores
-    assert [(it.status, it.reason) for it in score.trials] == [("resolved", "")]
+    assert [(trial.status, trial.reason) for trial in score.trials] == [("resolved", "")]
 
 
 def tuned(model, helps):
@@ -181,8 +183,8 @@ def test_gepa_writes_a_better_skill_beside_the_old_and_retraces_its_path(cli, mo
     result = cli.json(*command)
     assert (result["old"]["resolved"], result["new"]["resolved"], result["is_better"]) == (0, 2, True)
     assert "could well be chance" in result["conclusion"] and "+Set VALUE to 1." in result["diff"]
-    (request,) = [it.last for it in model.seen if "You improve" in it.text]
-    assert "hidden test did not pass" in request and not any(f"Add {it}." in request for it in result["held_out"])
+    (request,) = [seen.last for seen in model.seen if "You improve" in seen.text]
+    assert "hidden test did not pass" in request and not any(f"Add {task}." in request for task in result["held_out"])
     folder = repo.path / ".claude/skills"
     assert (folder / "ours-tuned/SKILL.md").read_text() == SKILL.replace("ours", "ours-tuned") + "\nSet VALUE to 1.\n"
     assert (folder / "ours/SKILL.md").read_text() == SKILL and (folder / "ours-tuned/notes.md").exists()
@@ -206,7 +208,9 @@ def test_it_says_when_there_is_no_gain(overfits, model, repo, tmp_path):
     result = optimize("backend-worker", file, repos=[repo.path], max_trials=12)
     assert result.conclusion.startswith("No gain") and not result.is_better and result.proposals == 1
     assert result.file == (config_folder() / "skills/backend-worker-tuned/SKILL.md" if overfits else None)
-    assert not overfits or parse_skill(result.file.read_text(), "", "").name in [it.name for it in Fleet().skills()]
+    assert not overfits or parse_skill(result.file.read_text(), "", "").name in [
+        skill.name for skill in Fleet().skills()
+    ]
 
 
 def test_bad_input_is_refused_before_any_call(cli, model, repo, tmp_path):

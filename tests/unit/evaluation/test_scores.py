@@ -35,7 +35,7 @@ def test_known_intervals_and_chances():
     ],
 )
 def test_a_test_is_found_by_each_of_its_spellings(theirs, found):
-    assert Names(OURS).find(theirs) == [OURS[it] for it in found]
+    assert Names(OURS).find(theirs) == [OURS[index] for index in found]
 
 
 @given(st.text(), st.lists(st.text()), st.sampled_from(["lines", "list", "indented"]))

@@ -94,7 +94,7 @@ class Reader:
             AnswerFromFiles, max_steps, MAX_SUB_CALLS, sub_lm=plain_function, interpreter_factory=lambda: interpreter
         )
         action: Any = rlm.generate_action.signature
-        rlm.generate_action.signature = action.with_instructions(long_context.as_it_is_here(action.instructions))
+        rlm.generate_action.signature = action.with_instructions(long_context.adapt_instructions(action.instructions))
         adapter = RlmAdapter(self.complete, question, max_steps, self.report)
         try:
             self._start(interpreter)
