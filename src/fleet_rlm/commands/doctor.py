@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from threading import Event
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands import doctor_gates
@@ -18,6 +17,7 @@ from fleet_rlm.orchestrator.start import preflight
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.prompts import probe
 from fleet_rlm.runtime.settings import Settings
 from fleet_rlm.workspace import absences, home_manifest, signing
@@ -27,15 +27,15 @@ from fleet_rlm.workspace.repository import Repository
 
 def run(app: AppContext, repo: str, get_store: Callable[[], Store]) -> Iterator[Check]:
     """Yield the result of each check as it ends."""
-    return home_manifest.with_manifest_path(examine(app, repo, lambda: database(get_store())), app.settings.home, repo)
+    return home_manifest.with_manifest_path(_checks(app, repo, get_store), app.settings.home, repo)
 
 
-def examine(app: AppContext, repo: str, database: Callable[[], str]) -> Iterator[Check]:
+def _checks(app: AppContext, repo: str, get_store: Callable[[], Store]) -> Iterator[Check]:
     with app.work_folder() as folder:
         kind = app.settings.sandbox
         yield _check("git", preflight.git)
         if app.settings.database_url:
-            yield _check("database", database)
+            yield _check("database", lambda: database(get_store()))
         yield _check("model", partial(model, app.settings))
         yield (box := _check("sandbox", partial(sandbox, app, folder)))
         yield (found := _check("repository", partial(repository, repo)))
@@ -65,7 +65,7 @@ def database(store: Store) -> str:
 def model(settings: Settings) -> str:
     """Check that the model answers with a tool call. It costs one short call."""
     endpoint = Endpoint.of(settings.replace(model_patience=5))
-    live = LiveModel(endpoint, lambda _: None, Event())
+    live = LiveModel(endpoint, RateLimiter())
     if not live.complete(Prompt(probe.SYSTEM, probe.REQUEST, (), (probe.tool(),))).calls:
         raise FleetError(
             f"{endpoint.where} answers, but called no tool. Try FLEET_RLM_TOOL_CALLS=text, or another model."

@@ -39,23 +39,20 @@ class _ServerFacts:
     """What the calls so far have shown about the server."""
 
     native: bool
+    """Whether it takes tool calls, or must be offered tools as text."""
     reached: bool = False
     """Whether it has ever replied. Until then, silence is more likely a wrong address than an outage."""
 
 
 class LiveModel:
-    def __init__(
-        self, endpoint: Endpoint, report: Report, stop: threading.Event, rate_limiter: RateLimiter | None = None
-    ) -> None:
-        self.endpoint, self.report, self.stop, self.rate_limiter = endpoint, report, stop, rate_limiter or RateLimiter()
+    def __init__(self, endpoint: Endpoint, rate_limiter: RateLimiter) -> None:
+        self.endpoint, self.rate_limiter, self.lm, self.stop = endpoint, rate_limiter, endpoint.lm(), threading.Event()
+        self.report: Report = lambda _: None
         settings, catalogue = endpoint.settings, endpoint.catalogue
-        self.lm = endpoint.lm()
         self._listener: Callable[[Stream], None] | None = None
         self.context_tokens: int | None = settings.context_tokens or catalogue.get("max_input_tokens")
-        known_without = catalogue.get("supports_function_calling") is False
-        self._server = _ServerFacts(
-            native=settings.tool_calls == "native" or (settings.tool_calls == "auto" and not known_without)
-        )
+        takes_tools = catalogue.get("supports_function_calling") is not False
+        self._server = _ServerFacts(settings.tool_calls == "native" or (settings.tool_calls == "auto" and takes_tools))
         self._config = Config(
             cache=CacheConfig(prefix="history") if "anthropic/" in endpoint.model else None,
             reasoning=Reasoning(effort=settings.reasoning) if settings.reasoning else None,

@@ -1,7 +1,7 @@
 """A model's replies in a file: JSON lines, a header and then one line for each step."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ from fleet_rlm.domain.base import Frozen, explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.review import Mode
 from fleet_rlm.domain.step import Reply
+from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.source import read_text
 from fleet_rlm.integrations import folders
@@ -29,6 +30,20 @@ class Line(Frozen):
     attempt: int
     step: int
     reply: Reply
+
+
+def stored_lines(tx: MissionTransaction) -> Iterator[Line]:
+    for row in tx.rows():
+        for number in range(1, row.state.attempts + 1):
+            attempt = tx.attempt(row.id, number)
+            replies = [*(step.reply for step in tx.steps(row.id, number)), attempt and attempt.pending]
+            for step, reply in enumerate(filter(None, replies), 1):
+                yield Line(feature=row.id, attempt=number, step=step, reply=_replayable(reply))
+
+
+def _replayable(reply: Reply) -> Reply:
+    """Leave out the usage and any signed reasoning, which belong to the call that was made."""
+    return Reply(text=reply.text, calls=reply.calls, fault=reply.fault)
 
 
 def write_recording(path: Path, lines: Iterable[Line], review: Mode = "off") -> None:
@@ -75,4 +90,4 @@ class ReplayedModel:
         reply = self.recording.replies.get((self.feature, self.attempt, prompt.number + 1))
         if reply is None:
             raise NoReplyError(f"The recording has no reply for step {prompt.number + 1} of attempt {self.attempt}.")
-        return Reply(text=reply.text, calls=reply.calls, fault=reply.fault)
+        return _replayable(reply)

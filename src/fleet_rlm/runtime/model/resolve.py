@@ -1,7 +1,8 @@
-"""Chooses where a mission's replies come from, and writes them down when asked to."""
+"""Chooses a model, its key and its base. For a mission, a recording may be replayed in its place, or be written."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from threading import Event
 
@@ -9,7 +10,6 @@ from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Replied, Report
 from fleet_rlm.domain.mission import Limits, MissionConfig
-from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.runtime.model.budget import Budget, BudgetedModel
 from fleet_rlm.runtime.model.endpoint import NO_KEY, Endpoint
@@ -17,7 +17,7 @@ from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
-from fleet_rlm.runtime.model.recording import Line, Recording, ReplayedModel, is_recording, write_recording
+from fleet_rlm.runtime.model.recording import Recording, ReplayedModel, is_recording, stored_lines, write_recording
 from fleet_rlm.runtime.settings import Settings
 
 UNKNOWN_FACTS = dict.fromkeys(("input_price", "output_price", "context_tokens"))
@@ -57,17 +57,14 @@ def storable(api_base: str | None) -> str | None:
     return None if re.search("[@?]", api_base or "") else api_base
 
 
+@dataclass
 class Models:
     """A mission's models. Each is set up at its first use, so a mission that has only merges left needs none."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        config: MissionConfig,
-        rate_limiter: RateLimiter,
-        gate: Callable[[Model], Model] = lambda model: model,
-    ) -> None:
-        self._settings, self.config, self.rate_limiter, self._gate = settings, config, rate_limiter, gate
+    settings: Settings
+    config: MissionConfig
+    rate_limiter: RateLimiter
+    wrap_model: Callable[[Model], Model] = lambda model: model
 
     def check(self) -> None:
         """Raise `FleetError` if a model or the recording is not set up. No model is called."""
@@ -76,18 +73,18 @@ class Models:
             raise FleetError(f"Cannot write the recording {record}. Name a file in a folder that exists.")
         if record and record.exists() and not is_recording(record):
             raise FleetError(f"{record} exists and is no recording. Give --record another name.")
-        _ = self._source, self.config.review != "off" and self._judge
+        _ = self._source, self.config.review != "off" and self._judge  # Reading them sets them up.
 
     def for_attempt(self, attempt: Attempt, stop: Event, report: Report, *, judges: bool = False) -> Model:
         if isinstance(self._source, Recording):
             return ReplayedModel(self._source, attempt.feature, attempt.number)
-        return self._gate(((judges and self._judge) or self._source).stopped_by(stop, report))
+        return self.wrap_model(((judges and self._judge) or self._source).stopped_by(stop, report))
 
     @cached_property
     def _source(self) -> Recording | LiveModel:
         if self.config.replay:
             return Recording(self.config.replay)
-        return live(self._settings, self.config.limits, self.rate_limiter)
+        return live(self.settings, self.config.limits, self.rate_limiter)
 
     @cached_property
     def _judge(self) -> LiveModel | None:
@@ -96,7 +93,7 @@ class Models:
         if self.config.replay or not name or name == own:
             return None
         try:
-            settings = resolve_model(self._settings.replace(model=self._settings.model or own), name)
+            settings = resolve_model(self.settings.replace(model=self.settings.model or own), name)
             return live(settings, self.config.limits, self.rate_limiter)
         except FleetError as error:
             raise FleetError(f"FLEET_RLM_REVIEW_MODEL cannot be used. {error}") from None
@@ -110,7 +107,7 @@ def live(settings: Settings, limits: Limits, rate_limiter: RateLimiter) -> LiveM
             f"The price of {endpoint.model} is unknown, so a limit on cost could never stop it. Set "
             "FLEET_RLM_INPUT_PRICE and FLEET_RLM_OUTPUT_PRICE, in dollars per million tokens, or limit tokens."
         )
-    return LiveModel(endpoint, lambda _: None, Event(), rate_limiter)
+    return LiveModel(endpoint, rate_limiter)
 
 
 def budgeted(
@@ -125,16 +122,5 @@ def budgeted(
 
 def record(tx: MissionTransaction) -> None:
     """Write the mission's recording from its stored steps, so that it is whole even after a resume."""
-
-    def lines() -> Iterator[Line]:
-        for row in tx.rows():
-            for number in range(1, row.state.attempts + 1):
-                attempt = tx.attempt(row.id, number)
-                replies = [*(step.reply for step in tx.steps(row.id, number)), attempt and attempt.pending]
-                for step, reply in enumerate(filter(None, replies), 1):
-                    yield Line(
-                        feature=row.id, attempt=number, step=step, reply=reply.replace(sealed=None, usage=Usage())
-                    )
-
     if tx.config.record and tx.state.steps:
-        write_recording(tx.config.record, lines(), tx.config.review)
+        write_recording(tx.config.record, stored_lines(tx), tx.config.review)

@@ -4,7 +4,6 @@ import logging
 import os
 import subprocess
 import sys
-import threading
 from logging.handlers import BufferingHandler
 from types import SimpleNamespace
 
@@ -21,13 +20,14 @@ from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.model.providers import PROVIDERS
+from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.settings import load_settings
 
 PROMPT = Prompt("Be brief.", "Hello.", (), ())
 
 
 def live(**settings):
-    return LiveModel(Endpoint.of(load_settings(**settings)), lambda _: None, threading.Event())
+    return LiveModel(Endpoint.of(load_settings(**settings)), RateLimiter())
 
 
 def test_the_catalogue_is_not_downloaded_and_the_environment_is_left_as_it_was(model):
