@@ -5,6 +5,7 @@ A sandbox is a folder, and its processes run in our local sandbox with that fold
 
 import base64
 import email
+import itertools
 import json
 import os
 import re
@@ -141,8 +142,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class DaytonaServer(ThreadingHTTPServer):
-    """`before` and `after` may raise a `Refusal` for a route. `fate` says of a log frame: send, cut or lose.
+    """`before` and `after` may raise a `Refusal` for a route.
 
+    `frame_action` says what happens to a log frame: "send" it, "lose" it, or "cut" the connection before it.
     `permissions` are the key's, and `disabled` names the kinds of thing that the account may not make. No Dockerfile is
     really built: it is kept in `dockerfiles`, and its image ends as `builds_end` says.
     """
@@ -155,7 +157,7 @@ class DaytonaServer(ThreadingHTTPServer):
         self.boxes, self.created, self.images, self.volumes, self.faults = {}, [], {}, {}, []
         self.quota, self.lock = 100, threading.RLock()
         self.before = self.after = lambda route: None
-        self.fate = lambda frame: "send"
+        self.frame_action = lambda frame: "send"
         self.permissions, self.disabled = set(_NEEDS.values()), set()
         self.dockerfiles, self.builds_end = {}, "ready"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -163,6 +165,19 @@ class DaytonaServer(ThreadingHTTPServer):
     @property
     def env(self):
         return {"DAYTONA_API_KEY": KEY, "DAYTONA_V2_API_URL": self.url, "DAYTONA_SANDBOX_EVENTS": "0"}
+
+    def become_unreliable(self):
+        """Refuses some requests, drops the connection after others, and cuts and loses parts of the log."""
+        refusals = itertools.cycle([None, None, (429, "RATE_LIMITED"), None, (502, "BAD_GATEWAY"), None, None])
+        drops = itertools.cycle([None, None, (0, "DROPPED"), None, None])
+        actions = itertools.cycle(["cut", "send", "lose", "send", "send", "send", "send"])
+
+        def refuse(faults):
+            if fault := next(faults):
+                raise Refusal(*fault)
+
+        self.before, self.after = lambda _: refuse(refusals), lambda _: refuse(drops)
+        self.frame_action = lambda _: next(actions)
 
     def close(self):
         for id_ in list(self.boxes):
@@ -336,9 +351,9 @@ class DaytonaServer(ThreadingHTTPServer):
                 if len(process.frames) <= position:
                     yield "eof", {"cursor": str(position + 1)}
                     return
-                if (fate := self.fate(frame := process.frames[position])) == "cut":
+                if (action := self.frame_action(frame := process.frames[position])) == "cut":
                     return
-                if fate == "send":
+                if action == "send":
                     yield "log", frame
                 position += 1
 

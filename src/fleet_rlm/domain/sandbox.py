@@ -1,4 +1,4 @@
-"""What every sandbox back end offers. One conformance suite holds them all to it."""
+"""The protocols of a sandbox back end. One conformance suite holds every back end to them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Result:
     exit_code: int | None
     """None while a process still runs; 128 + N after signal N."""
     output: str
-    """Standard output and error, interleaved."""
+    """Standard output and error, interleaved. For a `ProcessStream`, standard error alone."""
     killed_for: Limit | None = None
     seconds: float = 0.0
 
@@ -41,14 +41,37 @@ class Result:
 
 class Process(Protocol):
     def read(self, wait: float = 0, stop: Event | None = None) -> Result:
-        """The output since the last read, after up to `wait` seconds for the process to end."""
+        """Waits up to `wait` seconds for the process to end, and returns its output since the last read."""
 
     def kill(self) -> Result:
-        """End the process and all that it started."""
+        """Ends the process and all that it started."""
+
+
+class ProcessStream(Process, Protocol):
+    """A process whose standard input and output carry exact bytes. One thread may write while another reads.
+
+    Output is never dropped or stored up: the process blocks until it is read, and only `kill` discards what is unread.
+    `read` and `kill` give the exit status and standard error, which never blocks and is cut to `MAX_OUTPUT`.
+    """
+
+    def write_stdin(self, data: bytes, timeout: float, stop: Event | None = None) -> int:
+        """Returns how many bytes were written: all, unless the process takes none for `timeout` seconds.
+
+        Raises `BrokenPipeError` once either side has closed the input, or the process has ended.
+        """
+
+    def close_stdin(self) -> None: ...
+
+    def read_stdout(self, timeout: float, stop: Event | None = None) -> bytes:
+        """Returns the next bytes, or none once the process has closed its output or ended. Raises `TimeoutError`."""
 
 
 class Sandbox(Protocol):
-    """A git checkout in which commands run. Any method raises `SandboxLostError` once the sandbox is gone."""
+    """A git checkout in which commands run. Several threads may use it at once.
+
+    Any method raises `SandboxLostError` once the sandbox is gone. One that takes `stop` closes the sandbox and raises
+    `Interrupted` once that is set.
+    """
 
     @property
     def root(self) -> str:
@@ -66,33 +89,39 @@ class Sandbox(Protocol):
     def context(self) -> str | None:
         """Where its staged files are, read-only: `CONTEXT`, unless the back end cannot mount."""
 
+    def set_variables(self, variables: Mapping[str, str]) -> None:
+        """Sets environment variables for every later command."""
+
     def run(
         self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stop: Event | None = None
     ) -> Result:
-        """Run a bash command with no input, and kill it at the timeout. Raises `Interrupted` once `stop` is set."""
+        """Runs a bash command with no input, and kills it at the timeout."""
 
     def start(self, command: str) -> Process:
-        """Run a bash command in the background."""
+        """Runs a bash command in the background, with no input."""
+
+    def stream(self, command: str, env: Mapping[str, str] | None = None) -> ProcessStream:
+        """Runs a bash command in the background, with its standard input and output connected to the caller."""
 
     def is_touched(self) -> bool:
-        """False only if nothing in the checkout has been written since the last call.
+        """Returns False only if nothing in the checkout has been written since the last call.
 
         A write through a memory map shows when its file is closed.
         """
 
     def read(self, path: str, limit: int = MAX_FILE) -> bytes:
-        """Raises `OSError`, with EFBIG past `limit` bytes and EINVAL for what is no regular file."""
+        """Reads a file. Raises `OSError`, with EFBIG past `limit` bytes and EINVAL for what is no regular file."""
 
     def write(self, path: str, data: bytes) -> None:
-        """Create folders as needed, and keep an existing file's mode. Raises `OSError`."""
+        """Writes a file and any folders that it needs, and keeps an existing file's mode. Raises `OSError`."""
 
     def close(self) -> None:
-        """End every process and delete every file. It may be called twice."""
+        """Ends every process and deletes every file. It may be called twice."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """What a sandbox is a copy of."""
+    """The commit that a sandbox is a copy of."""
 
     checkout: Path
     """The user's working tree."""
@@ -127,25 +156,25 @@ class Installation:
 
 @dataclass(frozen=True)
 class Mounts:
-    """What a worker's sandbox has, and the verifier's never does."""
+    """The extra folders of a worker's sandbox. The verifier's never has any."""
 
     volume: str | None = None
     context: Path | None = None
-    """A folder of ours."""
+    """A folder of staged files on the host."""
     read_only: bool = False
-    """The volume is only looked at. It may be anyone's, and nothing is to be added to it."""
+    """Whether the volume is only read. It may be anyone's, so nothing is added to it."""
 
 
 @dataclass(frozen=True)
 class WaitContext:
-    """Whoever waits for a sandbox."""
+    """How to interrupt the wait for a sandbox, and how to tell the user about it."""
 
     stop: Event = field(default_factory=Event)
     tell: Callable[[str], None] = lambda _: None
 
 
 class SandboxProvider(Protocol):
-    """A back end."""
+    """A back end: it opens sandboxes, and keeps the results of installs."""
 
     @property
     def has_quota(self) -> bool:
@@ -169,24 +198,24 @@ class SandboxProvider(Protocol):
     def volumes(self) -> list[str]: ...
 
     def leftovers(self) -> list[str]:
-        """The sandboxes from `open` that are still there."""
+        """Names the sandboxes from `open` that are still there."""
 
     def has(self, source: Source, environment: Environment) -> bool:
-        """Whether the environment is there to be used. With no key, `own` narrows the question to those folders."""
+        """Tells whether the environment can be used. With no key, `own` narrows the question to those folders."""
 
     def installation(self, environment: Environment) -> Installation:
-        """Empty for the checkout's own."""
+        """Describes what an install made. The result is empty for the checkout's own environment."""
 
     def fingerprint(self, source: Source, environment: Environment) -> str:
-        """Changes whenever the same command on the same files could give another result."""
+        """Returns a text that changes whenever the same command on the same files could give another result."""
 
     def install(
         self, source: Source, environment: Environment, command: str, *, credentials: bool, wait_context: WaitContext
     ) -> Result:
-        """Run a command with the network and the user's index settings; on success, keep what it installed."""
+        """Runs a command with the network and the user's index settings, and on success keeps what it installed."""
 
     def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
-        """Remove the installs that no sandbox has used for so many seconds, and name them."""
+        """Removes the installs that no sandbox has used for so many seconds, and names them."""
 
 
 Sandboxes = SandboxProvider  # Old name.

@@ -19,6 +19,10 @@ _USER_VARIABLES: tuple[str, ...] = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG
 _USER_VARIABLES += ("GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_")
 
 
+def object_format(commit: str) -> str:
+    return "sha1" if len(commit) == 40 else "sha256"
+
+
 class GitError(FleetError):
     def __init__(self, command: str, folder: Path, said: str) -> None:
         super().__init__(f"git {command} failed in {folder}: {said}")
@@ -35,15 +39,18 @@ class Git:
         return os.fsdecode(self.raw(*args, stdin=stdin, env=env)).removesuffix("\n")
 
     def maybe(self, *args: str) -> str | None:
-        """None where git says no."""
+        """Runs a command, and returns None if it fails."""
         try:
             return self(*args)
         except GitError:
             return None
 
     def names(self, *args: str) -> list[str]:
-        """The entries that a command with `-z` prints."""
+        """Runs a command with `-z`, and returns the entries that it prints."""
         return [os.fsdecode(name) for name in self.raw(*args).split(b"\0") if name]
+
+    def files(self, commit: str) -> list[str]:
+        return self.names("ls-tree", "-rz", "--name-only", commit)
 
     def raw(
         self,
@@ -53,8 +60,8 @@ class Git:
         ok: int = 0,
         timeout: float | None = None,
     ) -> bytes:
-        """`ok` is an exit code that is no error either."""
-        command = ["git", "-C", os.fspath(self.folder), *_NO_PROGRAMS, *_DURABLE * self.as_user, *args]
+        """Runs a command, and returns its output as bytes. `ok` is an exit code that counts as success, beside 0."""
+        command = ["git", "-C", os.fspath(self.folder), *_NO_PROGRAMS, *(_DURABLE if self.as_user else ()), *args]
         pipe, variables = subprocess.PIPE, {**self._environment(), **(env or {})}
         try:
             # In a session of its own, so that Ctrl-C cuts short no other thread's write.
@@ -63,7 +70,7 @@ class Git:
             raise FleetError("git is not installed. Install it with your package manager.") from None
         with git:
             try:
-                out, said = git.communicate(stdin, timeout)
+                stdout, stderr = git.communicate(stdin, timeout)
             except BaseException as error:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(git.pid, signal.SIGTERM)
@@ -71,8 +78,8 @@ class Git:
                     raise GitError(args[0], self.folder, f"there was no answer within {timeout:g} s") from None
                 raise
         if git.returncode not in (0, ok):
-            raise GitError(args[0], self.folder, said.decode(errors="replace").strip())
-        return out
+            raise GitError(args[0], self.folder, stderr.decode(errors="replace").strip())
+        return stdout
 
     def _environment(self) -> dict[str, str]:
         kept = _USER_VARIABLES if self.as_user else ("GIT_EXEC_PATH",)

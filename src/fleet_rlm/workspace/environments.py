@@ -65,8 +65,9 @@ class Environments:
         source = self.mirror.source(commit)
         if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
-        sandbox = self.lent.put_into(self.sandboxes.open(source, environment, mounts, self._wait_context))
+        sandbox = self.sandboxes.open(source, environment, mounts, self._wait_context)
         try:
+            self.lent.put_into(sandbox)
             if environment.build:
                 self._build(sandbox, environment.build)
         except BaseException:

@@ -2,19 +2,15 @@
 
 import hashlib
 import io
-import os
 import posixpath
 import re
-import secrets
-import shlex
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from threading import Event
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.sandbox import MAX_FILE, Process, Result, Sandbox
+from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.text import one_line
 
 MAX_VALUE_BYTES = 32_000
@@ -28,7 +24,7 @@ _RESERVED = re.compile(
 
 
 def check_variable(name: str, value: str, origin: str) -> None:
-    """Refuse a variable that a sandbox cannot take. `origin` says where it was given."""
+    """Refuses a variable that a sandbox cannot take. `origin` says where it was given."""
     if _RESERVED.fullmatch(name):
         raise FleetError(
             f"{origin}: the sandbox depends on its own {name}. Leave it out, or set it inside the one command that "
@@ -42,6 +38,8 @@ def check_variable(name: str, value: str, origin: str) -> None:
 
 @dataclass(frozen=True)
 class Lent:
+    """The files and variables that the user lends to sandboxes."""
+
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """By their paths in the repository."""
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -50,24 +48,20 @@ class Lent:
 
     @cached_property
     def digest(self) -> str:
-        """Changes when a file or a value does."""
+        """A hash that changes when a file or a value does."""
         files = sorted((path, hashlib.sha256(data).hexdigest()) for path, data in self.files.items())
         return hashlib.sha256(
             repr((files, sorted(self.executables), sorted(self.variables.items()))).encode()
         ).hexdigest()
 
-    def put_into(self, sandbox: Sandbox) -> Sandbox:
-        """Write the files, and return the sandbox with the variables set for every command. A failure closes it."""
-        try:
-            if self.files:
-                self._unpack(sandbox)
-            return _SandboxWithVariables(sandbox, self._variables_in(sandbox)) if self.variables else sandbox
-        except BaseException:
-            sandbox.close()
-            raise
+    def put_into(self, sandbox: Sandbox) -> None:
+        """Writes the files, and sets the variables for every later command."""
+        if self.files:
+            self._unpack(sandbox)
+        sandbox.set_variables(self._variables_in(sandbox))
 
     def _unpack(self, sandbox: Sandbox) -> None:
-        """One archive carries all the files, since each write to a remote sandbox is a round trip."""
+        """Sends all the files as one archive, since each write to a remote sandbox is a round trip."""
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
             for path, data in self.files.items():
@@ -93,36 +87,3 @@ class Lent:
             first = [folder for folder in own if folder.startswith(f"{sandbox.root}/")]
             variables[name] = ":".join(dict.fromkeys([*first, *added, *own]))
         return variables
-
-
-class _SandboxWithVariables:
-    """A sandbox of any back end, with further variables for every command."""
-
-    def __init__(self, sandbox: Sandbox, variables: Mapping[str, str]) -> None:
-        self._sandbox, self._variables = sandbox, variables
-        self.root, self.scratch = sandbox.root, sandbox.scratch
-        self.memory, self.context = sandbox.memory, sandbox.context
-
-    def run(
-        self, command: str, *, timeout: float, env: Mapping[str, str] | None = None, stop: Event | None = None
-    ) -> Result:
-        return self._sandbox.run(command, timeout=timeout, env={**self._variables, **(env or {})}, stop=stop)
-
-    def start(self, command: str) -> Process:
-        """The values go through a file, since every user of the machine can read a command line."""
-        file = f"{self.scratch}/variables-{secrets.token_hex(4)}"
-        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self._variables.items())
-        self._sandbox.write(file, os.fsencode(exports))
-        return self._sandbox.start(f". {shlex.quote(file)}; {command}")
-
-    def is_touched(self) -> bool:
-        return self._sandbox.is_touched()
-
-    def read(self, path: str, limit: int = MAX_FILE) -> bytes:
-        return self._sandbox.read(path, limit)
-
-    def write(self, path: str, data: bytes) -> None:
-        self._sandbox.write(path, data)
-
-    def close(self) -> None:
-        self._sandbox.close()

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import closing
 
 import pytest
 from support.model import KEY, bash, submit
@@ -75,10 +74,11 @@ def test_every_back_end_gets_the_files_and_keeps_its_own_search_path(request, op
     odd = "a 'b'\n$HOME `c`"
     variables = {"ODD": odd, "PATH": "data/bin:$PATH"}
     lent = Lent({"data/bin/say": b'#!/bin/sh\nprintf %s "$ODD"'}, variables, frozenset({"data/bin/say"}))
-    with closing(lent.put_into(open_sandbox(kind))) as sandbox:
-        assert sandbox.run("git status > /dev/null && cd / && say", timeout=60).output == odd
-        assert sandbox.start("say").read(wait=60).output == odd
-        assert sandbox.run("echo $PATH", timeout=60).output.startswith(f"{sandbox.root}/.venv/bin:")
+    lent.put_into(sandbox := open_sandbox(kind))
+    assert sandbox.run("git status > /dev/null && cd / && say", timeout=60).output == odd
+    assert sandbox.start("say").read(wait=60).output == odd
+    assert sandbox.stream("say").read_stdout(60) == odd.encode()
+    assert sandbox.run("echo $PATH", timeout=60).output.startswith(f"{sandbox.root}/.venv/bin:")
 
 
 def test_a_folder_lends_its_untracked_files(repo):

@@ -1,1 +1,1 @@
-"""The sandbox back ends, and the guest program that they share."""
+"""The sandbox back ends, `local` and `daytona`, and what they share."""

@@ -1,8 +1,9 @@
 """The program inside a sandbox: it runs commands, enforces the limits, and leaves nothing behind.
 
-It speaks JSON lines on standard input and output, and imports only the standard library. Under bubblewrap it is
-process 1, so no command can kill it, and the kernel ends every process when it exits. It exits when its input
-closes, which also covers a host that was killed, and on an error of its own, which it names on standard error.
+It reads requests as JSON lines on standard input, and answers each in a thread of its own, under the request's id. It
+imports only the standard library, and works from Python 3.9. Under bubblewrap it is process 1, so no command can kill
+it, and the kernel ends every process when it exits. It exits when its input closes, which also covers a host that was
+killed, and on an error of its own, which it names on standard error.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ import threading
 import time
 import traceback
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import IO, Any, NamedTuple, NoReturn
 
 Json = dict[str, Any]
 MAX_PRINTED = 2**30
@@ -37,15 +38,15 @@ PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
 WRITES, IN_Q_OVERFLOW, IN_ISDIR = 0xFCE, 0x4000, 0x40000000  # All events of inotify but opening and reading.
 
 
-class Entry(NamedTuple):
+class ProcessInfo(NamedTuple):
     parent: int
     session: int
     memory: int
 
 
-def descendants() -> dict[int, Entry]:
-    """The live processes below this one. Empty where there is no /proc."""
-    table: dict[int, Entry] = {}
+def descendants() -> dict[int, ProcessInfo]:
+    """Returns the live processes below this one, parents first, or none where there is no /proc."""
+    table: dict[int, ProcessInfo] = {}
     children: dict[int, list[int]] = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, IndexError, ValueError):
@@ -53,7 +54,8 @@ def descendants() -> dict[int, Entry]:
             _, resident, shared, *_ = map(int, (folder / "statm").read_bytes().split())
             children.setdefault(int(parent), []).append(int(folder.name))
             if state != b"Z":
-                table[int(folder.name)] = Entry(int(parent), int(session), (resident - shared) * resource.getpagesize())
+                memory = (resident - shared) * resource.getpagesize()
+                table[int(folder.name)] = ProcessInfo(int(parent), int(session), memory)
     below = children.pop(os.getpid(), [])
     for pid in below:
         below.extend(children.pop(pid, ()))
@@ -65,10 +67,25 @@ def kill(pid: int) -> None:
         os.kill(pid, signal.SIGKILL)
 
 
-class Job:
-    """A command, and the start and the end of what it has printed since the last read."""
+def poll(pipe: IO[bytes], event: int, deadline: float) -> bool:
+    """Waits until a pipe is ready, but at most 0.1 s. Returns False if the deadline has already passed."""
+    if (left := deadline - time.monotonic()) <= 0:
+        return False
+    poller = select.poll()
+    with contextlib.suppress(ValueError):  # Another thread has closed it.
+        poller.register(pipe, event)
+        poller.poll(min(left, 0.1) * 1000)
+    return True
 
-    def __init__(self, number: int, argv: list[str], env: dict[str, str], keep: int) -> None:
+
+class Job:
+    """A command, and the start and the end of what it has printed since the last read.
+
+    Of a stream, only standard error is collected. Its other two pipes are used when the host asks, so that the kernel
+    holds back whichever side is too fast.
+    """
+
+    def __init__(self, number: int, argv: list[str], env: dict[str, str], keep: int, is_stream: bool) -> None:
         self.mark = f"FLEET_JOB={number}\0".encode()
         self.keep, self.started = keep, time.monotonic()
         self.head, self.tail, self.unread, self.printed = b"", b"", 0, 0
@@ -82,9 +99,10 @@ class Job:
             self.process = subprocess.Popen(
                 argv,
                 env=env | {"FLEET_JOB": str(number)},
-                stdin=subprocess.DEVNULL,
-                stdout=writer,
+                stdin=subprocess.PIPE if is_stream else subprocess.DEVNULL,
+                stdout=subprocess.PIPE if is_stream else writer,
                 stderr=writer,
+                bufsize=0,
                 start_new_session=True,
             )
         except (OSError, ValueError):
@@ -93,10 +111,12 @@ class Job:
         finally:
             os.close(writer)
         self.pid = self.process.pid
+        for pipe in filter(None, (self.process.stdin, self.process.stdout)):
+            os.set_blocking(pipe.fileno(), False)
         threading.Thread(target=self._follow, args=(self.pipe,), daemon=True).start()
 
     def _follow(self, pipe: int) -> None:
-        """Goes on after the command has ended, since what it left running must not block on a full pipe."""
+        """Collects output, even after the command ends: what it left running must not block on a full pipe."""
         poller = select.poll()
         poller.register(pipe, select.POLLIN)
         while self.pipe >= 0:
@@ -133,8 +153,43 @@ class Job:
             "seconds": time.monotonic() - self.started,
         }
 
-    def members(self, table: dict[int, Entry]) -> set[int]:
-        """Its processes, even those that took a session of their own. `table` lists parents first."""
+    def write_stdin(self, data: bytes, timeout: float) -> int:
+        """Writes as much as the command takes within the timeout, and returns how much that was."""
+        pipe, written, deadline = self.process.stdin, 0, time.monotonic() + timeout
+        assert pipe
+        while True:
+            with self.lock:
+                if pipe.closed:
+                    raise OSError(errno.EPIPE, os.strerror(errno.EPIPE))
+                written += pipe.write(memoryview(data)[written:]) or 0
+            if written == len(data) or not poll(pipe, select.POLLOUT, deadline):
+                return written
+
+    def read_stdout(self, limit: int, timeout: float) -> bytes | None:
+        """Returns up to `limit` bytes, no bytes at the end of the output, or None if none come within the timeout."""
+        pipe, data, deadline = self.process.stdout, b"", time.monotonic() + timeout
+        assert pipe
+        while True:
+            has_ended = self.ended.is_set()  # What the command left running may keep the pipe open.
+            with self.lock:
+                part = b""
+                while not pipe.closed and len(data) < limit and (part := pipe.read(limit - len(data))):
+                    data += part
+            if data:
+                return data
+            if has_ended or part == b"":
+                self.close(pipe)
+                return b""
+            if not poll(pipe, select.POLLIN, deadline):
+                return None
+
+    def close(self, pipe: IO[bytes] | None) -> None:
+        if pipe:
+            with self.lock:
+                pipe.close()
+
+    def members(self, table: dict[int, ProcessInfo]) -> set[int]:
+        """Returns its processes, even those that took a session of their own."""
         found: set[int] = set()
         for pid, entry in table.items():
             with contextlib.suppress(OSError):
@@ -157,43 +212,42 @@ class Job:
 
 
 class Watcher:
-    """Hears from the kernel of writes below a folder. Wherever it cannot be sure, it says that there were some."""
+    """Detects writes below a folder through inotify. Wherever it cannot be sure, it says that there were some."""
 
     def __init__(self, root: str) -> None:
-        self.root, self.libc, self.is_whole = root, ctypes.CDLL(None), False
+        self.root, self.libc, self.is_complete = root, ctypes.CDLL(None), False
         self.queue = self.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
 
     def is_touched(self) -> bool:
         if self.queue < 0:
             return True
-        heard, at = b"", 0
+        events, offset = b"", 0
         with contextlib.suppress(BlockingIOError):
-            heard = os.read(self.queue, 2**22)
-        while at < len(heard):
-            _, mask, _, length = struct.unpack_from("iIII", heard, at)
-            self.is_whole, at = self.is_whole and not mask & (IN_ISDIR | IN_Q_OVERFLOW), at + 16 + length
-        if self.is_whole:
-            return bool(heard)
-        self.is_whole = self._watch_all()
-        if not self.is_whole:
+            events = os.read(self.queue, 2**22)
+        while offset < len(events):
+            _, mask, _, length = struct.unpack_from("iIII", events, offset)
+            self.is_complete &= not mask & (IN_ISDIR | IN_Q_OVERFLOW)
+            offset += 16 + length
+        if self.is_complete:
+            return bool(events)
+        self.is_complete = self._watch_all()
+        if not self.is_complete:
             os.close(self.queue)
             self.queue = -1
         return True
 
     def _watch_all(self) -> bool:
-        """But for mounts, which are the environments that it is lent."""
+        """Watches every folder except mounts, which are read-only environments. Returns whether that worked."""
         try:
-            places = (it.split()[4] for it in Path("/proc/self/mountinfo").read_bytes().splitlines())
-            mounts = {os.fsdecode(it.decode("unicode_escape").encode("latin-1")) for it in places}
-            waiting = [self.root]
-            for folder in waiting:
-                if (
-                    len(waiting) > MAX_WATCHED
-                    or self.libc.inotify_add_watch(self.queue, os.fsencode(folder), WRITES) < 0
-                ):
+            places = (line.split()[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines())
+            mounts = {os.fsdecode(place.decode("unicode_escape").encode("latin-1")) for place in places}
+            found = [self.root]
+            for folder in found:
+                if len(found) > MAX_WATCHED or self.libc.inotify_add_watch(self.queue, os.fsencode(folder), WRITES) < 0:
                     return False
                 with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
-                    waiting += [it.path for it in entries if it.is_dir(follow_symlinks=False) and it.path not in mounts]
+                    inside = (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+                    found += [path for path in inside if path not in mounts]
         except OSError:
             return False
         return True
@@ -209,6 +263,8 @@ def login_variables(shell: str) -> dict[str, str]:
 
 
 class Guest:
+    """Each method from `start` to `write` is an operation that the host may request."""
+
     def __init__(self, config: Json) -> None:
         self.config = config
         self.bash = shutil.which("bash", path=os.defpath) or shutil.which("bash", path=config["env"]["PATH"]) or "bash"
@@ -216,10 +272,10 @@ class Guest:
         self.jobs: dict[int, Job] = {}
         self.running: dict[int, Job] = {}
         self.numbers = itertools.count(1)
-        self.spawned = threading.Condition()
+        self.spawned, self.replying = threading.Condition(), threading.Lock()
         self.watcher: Watcher | None = None
 
-    def start(self, command: str, env: dict[str, str]) -> Json:
+    def start(self, command: str, env: dict[str, str], is_stream: bool = False) -> int:
         number = next(self.numbers)
         argv = [self.bash, "-c", command]
         if len(command.encode()) > MAX_ARGUMENT:
@@ -227,13 +283,13 @@ class Guest:
             script.write_bytes(command.encode())
             argv[1:] = [str(script)]
         with self.spawned:
-            job = self.jobs[number] = Job(number, argv, self.env | env, self.config["max_output"])
+            job = self.jobs[number] = Job(number, argv, self.env | env, self.config["max_output"], is_stream)
             self.running[job.pid] = job
             self.spawned.notify_all()
-        return {"job": number}
+        return number
 
     def run(self, command: str, env: dict[str, str], timeout: float) -> Json:
-        job = self.jobs.pop(self.start(command, env)["job"])
+        job = self.jobs.pop(self.start(command, env))
         if not job.ended.wait(timeout):
             job.kill("time")
             job.ended.wait(5)
@@ -243,42 +299,54 @@ class Guest:
         self.jobs[job].ended.wait(timeout)
         return self.jobs[job].report()
 
-    def stop(self, job: int) -> Json:
+    def kill(self, job: int) -> Json:
         self.jobs[job].kill()
+        self.jobs[job].close(self.jobs[job].process.stdout)
         return self.wait(job, 5)
 
-    def touched(self) -> Json:
+    def write_stdin(self, job: int, data: str, timeout: float) -> int:
+        return self.jobs[job].write_stdin(base64.b64decode(data), timeout)
+
+    def close_stdin(self, job: int) -> None:
+        self.jobs[job].close(self.jobs[job].process.stdin)
+
+    def read_stdout(self, job: int, limit: int, timeout: float) -> str | None:
+        data = self.jobs[job].read_stdout(limit, timeout)
+        return None if data is None else base64.b64encode(data).decode()
+
+    def is_touched(self) -> bool:
         self.watcher = self.watcher or Watcher(self.config["root"])
-        return {"touched": self.watcher.is_touched()}
+        return self.watcher.is_touched()
 
-    def read(self, path: str, limit: int) -> Json:
+    def read(self, path: str, limit: int) -> str:
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            if self._regular(file.fileno()).st_size > limit:
+            if self._stat_regular(file.fileno()).st_size > limit:
                 raise OSError(errno.EFBIG, f"Larger than the limit of {limit:,} bytes")
-            return {"data": base64.b64encode(file.read(limit)).decode()}
+            return base64.b64encode(file.read(limit)).decode()
 
-    def write(self, path: str, data: str) -> Json:
+    def write(self, path: str, data: str) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o666), "wb") as file:
-            self._regular(file.fileno())
+            self._stat_regular(file.fileno())
             file.write(base64.b64decode(data))
-        return {}
 
     @staticmethod
-    def _regular(descriptor: int) -> os.stat_result:
+    def _stat_regular(descriptor: int) -> os.stat_result:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file")
         return status
 
     def answer(self, request: Json) -> None:
+        id_ = request.pop("id")
         try:
-            reply = getattr(self, request.pop("op"))(**request)
+            reply = {"result": getattr(self, request.pop("op"))(**request)}
         except OSError as error:
             reply = {"errno": error.errno, "error": error.strerror}
         except ValueError as error:
             reply = {"errno": errno.EINVAL, "error": str(error)}
-        print(json.dumps(reply), flush=True)
+        with self.replying:
+            print(json.dumps({"id": id_, **reply}), flush=True)
 
     def reap(self) -> None:
         while True:
@@ -292,10 +360,11 @@ class Guest:
                 if job := self.running.pop(pid, None):
                     code = job.process.returncode = os.waitstatus_to_exitcode(status)
                     job.code = code if code >= 0 else 128 - code
+                    job.close(job.process.stdin)
                     job.ended.set()
 
-    def watch(self) -> None:
-        """Limits by polling: rlimits do not bind root, and capping address space breaks Node, Go and Java."""
+    def enforce_limits(self) -> None:
+        """Polls the limits, since rlimits do not bind root and a cap on address space breaks Node, Go and Java."""
         while True:
             time.sleep(0.1 if self.running else 1)
             table = descendants()
@@ -325,8 +394,8 @@ class Guest:
         """Ends the sandbox. After an error in any thread, the host would otherwise wait for a reply in vain."""
         try:
             if error:
-                said = traceback.format_exception_only(type(error), error)[-1].strip()
-                print(f"its Python, {sys.executable}, raised {said}", file=sys.stderr, flush=True)
+                summary = traceback.format_exception_only(type(error), error)[-1].strip()
+                print(f"its Python, {sys.executable}, raised {summary}", file=sys.stderr, flush=True)
             self.kill_all()
         finally:
             os._exit(1 if error else 0)
@@ -359,8 +428,8 @@ def main() -> None:
     guest = Guest(config)
     threading.excepthook = lambda failure: guest.exit(failure.exc_value)
     threading.Thread(target=guest.reap, daemon=True).start()
-    threading.Thread(target=guest.watch, daemon=True).start()
-    print("{}", flush=True)
+    threading.Thread(target=guest.enforce_limits, daemon=True).start()
+    print(json.dumps({"id": config["id"]}), flush=True)
     try:
         for line in sys.stdin:
             threading.Thread(target=guest.answer, args=(json.loads(line),), daemon=True).start()

@@ -1,4 +1,4 @@
-"""The user's package index, proxy and certificate settings, for the set-up phase.
+"""Reads the user's package index, proxy and certificate settings, for the set-up phase.
 
 They travel as variables, so that none is left in the files that an install keeps.
 """
@@ -35,7 +35,7 @@ def variables(*, credentials: bool) -> dict[str, str]:
 
 
 def files(settings: dict[str, str]) -> list[Path]:
-    """The certificates and local indexes that these settings name."""
+    """Returns the certificates and local indexes that these settings name."""
     words = [word for name, value in settings.items() if _FILES.search(name) for word in value.split()]
     paths = [Path(word.removeprefix("file://")) for word in words]
     return [path for path in paths if path.is_absolute() and path.exists() and not Path.home().is_relative_to(path)]

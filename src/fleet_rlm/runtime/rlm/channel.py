@@ -1,27 +1,22 @@
-"""Starts the interpreter's process in any sandbox, and trades messages with it through the `Sandbox` protocol alone."""
+"""Starts the interpreter's process in any sandbox, and exchanges JSON lines with it."""
 
 import json
 import secrets
-import shlex
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from fleet_rlm.domain.errors import SandboxLostError
-from fleet_rlm.domain.sandbox import MAX_OUTPUT, Sandbox
+from fleet_rlm.domain.sandbox import MAX_FILE, Sandbox
 from fleet_rlm.domain.text import one_line
 
 GUEST = Path(__file__).with_name("guest")
-PART = 2 * 2**20
-"""Characters of a large value that travel at once."""
-_DIED, _LARGE = 9, 10
-_WAIT = f"""
-exec 3<> bell
-until read -r -t 0.2 -u 3; do kill -0 "$(< pid)" 2> /dev/null || exit {_DIED}; done
-[ "$(wc -c < reply)" -lt {MAX_OUTPUT} ] || exit {_LARGE}
-cat reply
-"""
+# The messages leave descriptors 0 and 1 before Python starts, since a launcher or a `sitecustomize` may print too.
+_START = 'echo $$ > "$FLEET_REPL/pid"; exec python3 "$FLEET_REPL/repl.py" 3<&0 4>&1 < /dev/null >&2'
 
 
 class DiedError(Exception):
@@ -30,48 +25,45 @@ class DiedError(Exception):
 
 class Channel:
     def __init__(self, sandbox: Sandbox, stop: threading.Event | None) -> None:
-        self._sandbox, self._stop = sandbox, stop
-        self._folder = f"{sandbox.scratch}/repl-{secrets.token_hex(4)}"
-        self._env = {"FOLDER": self._folder}
-        sandbox.write(f"{self._folder}/repl.py", (GUEST / "repl.py").read_bytes())
-        sandbox.run('cd "$FOLDER" && mkfifo knock bell', timeout=60, env=self._env)
-        # The pipe is held open from before `pid` is there, so no knock is lost while Python starts.
-        script = 'exec 4<> "$F/knock"; echo $$ > "$F/pid"; exec python3 "$F/repl.py"'
-        self._process = sandbox.start(f"F={shlex.quote(self._folder)}; {script}")
-        sandbox.run('until [ -s "$FOLDER/pid" ]; do sleep 0.01; done', timeout=60, env=self._env)
+        self._sandbox, self._stop, self._unread = sandbox, stop, bytearray()
+        folder = f"{sandbox.scratch}/repl-{secrets.token_hex(4)}"
+        self._env = {"FLEET_REPL": folder}
+        sandbox.write(f"{folder}/repl.py", (GUEST / "repl.py").read_bytes())
+        self._process = sandbox.stream(_START, self._env)
 
-    def put(self, name: str, text: str) -> int:
-        """A large text, in parts. Returns how many."""
-        starts = range(0, len(text), PART)
-        for number, start in enumerate(starts):
-            part = text[start : start + PART].encode(errors="surrogatepass")
-            self._sandbox.write(f"{self._folder}/{name}.{number}", part)
-        return len(starts)
+    def send(self, message: dict[str, Any]) -> None:
+        line = json.dumps(message, default=to_jsonable_python, ensure_ascii=False).encode(errors="surrogatepass")
+        with suppress(BrokenPipeError):  # `receive` says how it ended.
+            if self._process.write_stdin(line + b"\n", 60, self._stop) <= len(line):
+                raise DiedError("Python has stopped reading its input.")
 
-    def ask(self, message: dict[str, Any], seconds: float) -> tuple[dict[str, Any] | None, float]:
-        """The reply, or None if none came in time, and the seconds that it took."""
-        self._sandbox.write(f"{self._folder}/request", json.dumps(message).encode())
-        return self._wait("echo 1<> knock", seconds)
+    def receive(self, seconds: float) -> dict[str, Any] | None:
+        """Returns the next message, or None if none comes in time."""
+        deadline, data = time.monotonic() + seconds, bytes(self._unread)
+        while b"\n" not in data:
+            if len(self._unread) > MAX_FILE:
+                raise DiedError(f"Its reply could not be read: it is larger than the limit of {MAX_FILE:,} bytes.")
+            try:
+                data = self._process.read_stdout(max(deadline - time.monotonic(), 0.1), self._stop)
+            except TimeoutError:
+                return None
+            if not data:
+                end = self._process.read(1)
+                how = f"was killed at the {end.killed_for} limit" if end.killed_for else f"exited {end.exit_code}"
+                raise DiedError(f"Python {how}. {one_line(end.output, 300)}".strip())
+            self._unread += data
+        line, _, self._unread = self._unread.partition(b"\n")
+        try:
+            return dict(json.loads(line))
+        except (TypeError, ValueError) as error:
+            raise DiedError(f"Its reply could not be read: {one_line(str(error), 200)}.") from None
 
     def interrupt(self) -> dict[str, Any] | None:
-        return self._wait('kill -INT "$(< pid)"', 3)[0]
-
-    def _wait(self, first: str, seconds: float) -> tuple[dict[str, Any] | None, float]:
-        script = f'cd "$FOLDER" || exit {_DIED}\n{first}{_WAIT}'
-        result = self._sandbox.run(script, timeout=max(seconds, 0.1), env=self._env, stop=self._stop)
-        if result.killed_for == "time":
-            return None, result.seconds
-        try:
-            reply = self._sandbox.read(f"{self._folder}/reply") if result.exit_code == _LARGE else result.output
-            if result.exit_code in (0, _LARGE) and isinstance(message := json.loads(reply), dict):
-                return message, result.seconds
-        except (OSError, ValueError) as error:
-            raise DiedError(f"Its reply could not be read: {one_line(str(error), 200)}.") from None
-        ending = self._process.read(1)
-        how = f"was killed at the {ending.killed_for} limit" if ending.killed_for else f"exited {ending.exit_code}"
-        raise DiedError(f"Python {how}. {one_line(ending.output, 300)}".strip())
+        """Raises `KeyboardInterrupt` in the running code, and returns the message that follows."""
+        self._sandbox.run('kill -INT "$(< "$FLEET_REPL/pid")"', timeout=60, env=self._env, stop=self._stop)
+        return self.receive(3)
 
     def close(self) -> None:
         with suppress(SandboxLostError):
             self._process.kill()
-            self._sandbox.run('rm -rf "$FOLDER"', timeout=60, env=self._env)
+            self._sandbox.run('rm -rf "$FLEET_REPL"', timeout=60, env=self._env)

@@ -5,6 +5,7 @@ import copy
 import json
 import keyword
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
@@ -20,7 +21,8 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.runtime.prompts import long_context
 from fleet_rlm.runtime.rlm.channel import Channel, DiedError
 
-_SMALL = 50_000
+_LARGE = 50_000
+"""Characters from which a variable is sent again only if it has changed."""
 
 
 class Submitted(FinalOutput):
@@ -34,7 +36,7 @@ class Submitted(FinalOutput):
 
 
 class SandboxInterpreter:
-    """Python with lasting state in a sandbox that it only borrows."""
+    """Runs Python with lasting state in a sandbox that belongs to the caller."""
 
     execution_instructions = long_context.ENVIRONMENT
 
@@ -56,7 +58,7 @@ class SandboxInterpreter:
         self._lock = threading.RLock()
 
     def provide_dspy(self) -> NoReturn:
-        """So that RLM does not offer the model sub-agents that it could not import."""
+        """Refuses, so that RLM does not offer the model sub-agents that it could not import."""
         raise SandboxBundleError("DSPy is not installed in the sandbox; llm_query works")
 
     def start(self) -> None:
@@ -67,27 +69,27 @@ class SandboxInterpreter:
                     self._execute(self._channel, *self._setup)
 
     def shutdown(self) -> None:
-        self._end()
+        self._close_channel()
 
     def execute(self, code: str, variables: Mapping[str, Any] | None = None) -> Any:
-        """What the code printed, None if nothing, or a `Submitted`. A variable that has not changed is sent once."""
+        """Runs code, and returns what it printed, None if it printed nothing, or a `Submitted`."""
         with self._lock:
             try:
                 self.start()
                 assert self._channel
                 return self._execute(self._channel, code, variables or {})
             except DiedError as error:
-                self._end()
+                self._close_channel()
                 raise CodeExecutionError(f"{error} {long_context.STATE_LOST}") from None
             except SandboxLostError as error:
                 raise CodeInterpreterError(str(error)) from error
             except (CodeExecutionError, SyntaxError, ValueError):
                 raise
             except BaseException:
-                self._end()  # It is in the middle of a call that will get no answer.
+                self._close_channel()  # It is in the middle of a call that will get no answer.
                 raise
 
-    def _end(self) -> None:
+    def _close_channel(self) -> None:
         channel, self._channel = self._channel, None
         if channel:
             channel.close()
@@ -96,11 +98,12 @@ class SandboxInterpreter:
         tools: dict[str, Callable[..., Any]] = {"llm_query": _ask_dspy, **self.tools}
         tools["llm_query_batched"] = lambda prompts: self._batched(tools["llm_query"], prompts)
         fields = [field["name"] for field in self.output_fields or ()]
-        message = {"code": code, "tools": list(tools), "fields": fields, **self._send(channel, variables)}
+        request = {"code": code, "tools": list(tools), "fields": fields, "variables": list(variables)}
+        channel.send(request | {"changed": self._changed(variables)})
         left = self.timeout
         while True:
-            reply, seconds = channel.ask(message, left)
-            left -= seconds
+            began, reply = time.monotonic(), channel.receive(left)
+            left -= time.monotonic() - began
             if reply is None:
                 if "error" not in (reply := channel.interrupt() or {}):
                     raise DiedError(f"The code ran for over {self.timeout:g} s, and was killed.")
@@ -109,37 +112,36 @@ class SandboxInterpreter:
                 )
             if "call" not in reply:
                 return _result(encodable(reply))
-            message = _call(tools, encodable(reply))
+            channel.send(_call_tool(tools, encodable(reply)))
 
-    def _send(self, channel: Channel, variables: Mapping[str, Any]) -> dict[str, Any]:
+    def _changed(self, variables: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the variables that must be sent, and remembers the large ones among them."""
         if bad := [name for name in variables if not name.isidentifier() or keyword.iskeyword(name)]:
             raise ValueError(f"{bad[0]!r} cannot name a variable.")
-        small, sent, copies = {}, {}, {}
+        changed, copies = {}, {}
         for name, value in variables.items():
             if name in self._sent and _is_same(self._sent[name], value):
                 continue
-            text = value if isinstance(value, str) else json.dumps(value, default=to_jsonable_python)
-            if len(text) < _SMALL:
-                small[name] = value if isinstance(value, str) else json.loads(text)
-                self._sent.pop(name, None)
-            else:
+            changed[name] = value
+            self._sent.pop(name, None)
+            if len(value if isinstance(value, str) else json.dumps(value, default=to_jsonable_python)) >= _LARGE:
                 # The copy shares its strings with the value, so it is small, and comparing the two is quick.
-                sent[name], copies[name] = (channel.put(name, text), isinstance(value, str)), copy.deepcopy(value)
+                copies[name] = copy.deepcopy(value)
         self._sent |= copies
-        return {"variables": list(variables), "small": small, "sent": sent}
+        return changed
 
     def _batched(self, query: Callable[[Any], Any], prompts: list[Any]) -> list[Any]:
-        """One that fails costs the others nothing."""
+        """Asks all prompts in parallel. One that fails gets an error text, and the others go on."""
         if not isinstance(prompts, list):
             raise TypeError("llm_query_batched takes a list of prompts.")
 
-        def one(prompt: Any) -> Any:
+        def answer(prompt: Any) -> Any:
             try:
                 return query(prompt)
             except (dspy.LMError, RuntimeError, ValueError) as error:
                 return f"[ERROR] {error}"
 
-        return in_parallel(one, prompts, self.batch_concurrency)
+        return in_parallel(answer, prompts, self.batch_concurrency)
 
 
 def in_parallel(function: Callable[[Any], Any], items: list[Any], most: int) -> list[Any]:
@@ -165,7 +167,7 @@ def _ask_dspy(prompt: str) -> str:
     return str(first["text"] if isinstance(first, dict) else first)
 
 
-def _call(tools: Mapping[str, Callable[..., Any]], request: dict[str, Any]) -> dict[str, Any]:
+def _call_tool(tools: Mapping[str, Callable[..., Any]], request: dict[str, Any]) -> dict[str, Any]:
     try:
         return {"value": to_jsonable_python(tools[request["call"]](*request["args"], **request["named"]), fallback=str)}
     except Exception as error:  # noqa: BLE001  It is raised again in the code that made the call.

@@ -1,6 +1,7 @@
 """What every back end must do. A new one joins `BACK_ENDS`."""
 
 import errno
+import os
 import threading
 import uuid
 from contextlib import closing
@@ -11,6 +12,7 @@ from support.waiting import processes_with, until
 
 from fleet_rlm.domain.errors import Interrupted, SandboxLostError
 from fleet_rlm.domain.sandbox import MAX_OUTPUT, Environment, WaitContext
+from fleet_rlm.domain.threads import in_background
 
 BACK_ENDS = ("local", "none", "daytona")
 
@@ -39,6 +41,10 @@ def token():
 
 def sh(box, command, timeout=60, **options):
     return box.run(command, timeout=timeout, **options)
+
+
+def read_to_end(stream):
+    return b"".join(iter(lambda: stream.read_stdout(60), b""))
 
 
 def test_a_failing_command_is_a_result_with_both_streams(box):
@@ -125,6 +131,82 @@ def test_a_background_process_is_read_in_parts_and_killed(box):
     until(lambda: process.read(0.05).output == "two\n")
     assert process.kill().exit_code == 137
     assert box.start("echo done; exit 3").read(60).exit_code == 3
+
+
+def test_a_stream_carries_exact_bytes_both_ways_at_once(box):
+    stream, data = box.stream("cat"), bytes(range(256)) + b"\r\n\xff" + os.urandom(3_000_000)
+    echoed = in_background(lambda: read_to_end(stream))
+    assert stream.write_stdin(data, 60) == len(data)
+    stream.close_stdin()
+    assert echoed.result(120) == data and stream.read(60).exit_code == 0
+
+
+def test_a_stream_loses_and_repeats_nothing_when_the_connection_drops(daytona, open_sandbox, monkeypatch):
+    monkeypatch.setattr("fleet_rlm.integrations.sandbox.daytona.sandbox.REPEAT_AFTER", 0.3)
+    stream = open_sandbox("daytona").stream("cat; exit 5")
+    daytona.become_unreliable()
+    parts = [os.urandom(size) for size in (1, 100, 5000, 1, 300_000, 7, 2000)]
+    echoed = in_background(lambda: read_to_end(stream))
+    assert [stream.write_stdin(part, 60) for part in parts] == list(map(len, parts))
+    stream.close_stdin()
+    assert echoed.result(120) == b"".join(parts) and stream.read(60).exit_code == 5
+
+
+def test_a_stream_keeps_its_error_output_and_exit_status_apart(box):
+    stream = box.stream('yes | head -c 500000 >&2; echo last >&2; printf "$GIVEN"; exit 7', {"GIVEN": "out"})
+    result = stream.read(60)
+    assert result.exit_code == 7 and result.output.endswith("y\nlast\n") and len(result.output) < MAX_OUTPUT + 100
+    assert read_to_end(stream) == b"out" and stream.read_stdout(0) == b""
+
+
+def test_a_read_of_a_stream_times_out_and_holds_up_no_other_call(box):
+    stream = box.stream("cat")
+    with pytest.raises(TimeoutError):
+        stream.read_stdout(0.2)
+    waiting = in_background(lambda: stream.read_stdout(600))
+    assert sh(box, "sleep 0.2; echo meanwhile").output == "meanwhile\n" and not waiting.done()
+    stream.write_stdin(b"x", 60)
+    assert waiting.result(60) == b"x"
+
+
+def test_a_stream_holds_back_whichever_side_is_too_fast(box):
+    stream, data = box.stream("cat"), os.urandom(2_000_000)
+    written = stream.write_stdin(data, 0.3)
+    assert 0 < written < len(data)  # Nobody reads, so `cat` is blocked.
+    stream.close_stdin()
+    assert stream.read(0.1).exit_code is None and read_to_end(stream) == data[:written]
+
+
+def test_a_stream_refuses_input_once_either_side_has_closed_it(box):
+    ours, theirs = box.stream("sleep 600"), box.stream("exec <&-; echo closed; sleep 600")
+    ours.close_stdin()
+    assert theirs.read_stdout(60) == b"closed\n"
+    for stream in (ours, theirs):
+        with pytest.raises(BrokenPipeError):
+            stream.write_stdin(b"x", 60)
+
+
+def test_a_stream_ends_with_its_process_and_a_kill_ends_what_that_started(box, token):
+    stream = box.stream(f"sh -c 'sleep 600; : {token}' <&0 & echo done")
+    assert read_to_end(stream) == b"done\n" and processes_with(token)
+    with pytest.raises(BrokenPipeError):
+        stream.write_stdin(b"x", 60)
+    assert stream.kill().exit_code == 0
+    until(lambda: not processes_with(token))
+
+
+def test_a_kill_or_a_close_ends_a_read_in_another_thread(box):
+    killed, other = box.stream("cat"), box.stream("cat")
+    first, second = in_background(lambda: killed.read_stdout(600)), in_background(lambda: other.read_stdout(600))
+    assert killed.kill().exit_code == 137 and first.result(60) == b""
+    box.close()
+    assert isinstance(second.exception(60), SandboxLostError) or second.result() == b""  # Its process may end first.
+
+
+def test_stop_interrupts_a_read_of_a_stream(box):
+    threading.Timer(0.2, (stop := threading.Event()).set).start()
+    with pytest.raises(Interrupted):
+        box.stream("cat").read_stdout(600, stop)
 
 
 def test_files_round_trip_and_keep_their_mode(box):

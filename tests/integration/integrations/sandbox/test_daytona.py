@@ -1,6 +1,5 @@
 """Missions on Daytona, through its SDK, with a service that fails in the ways that one does."""
 
-import itertools
 import os
 import re
 import subprocess
@@ -60,25 +59,30 @@ def test_an_environment_is_built_once_and_again_if_daytona_has_dropped_it(dayton
 @pytest.mark.thorough
 def test_refusals_lost_replies_and_dropped_streams_run_nothing_twice(daytona, open_sandbox, monkeypatch):
     monkeypatch.setattr(remote, "REPEAT_AFTER", 0.3)
-    before = itertools.cycle([None, None, (429, "RATE_LIMITED"), None, (502, "BAD_GATEWAY"), None, None])
-    after, fates = (
-        itertools.cycle([None, None, (0, "DROPPED"), None, None]),
-        itertools.cycle(["cut", "send", "lose", "send"]),
-    )
-
-    def refuse(faults):
-        if fault := next(faults):
-            raise Refusal(*fault)
-
-    daytona.before, daytona.after, daytona.fate = (
-        lambda _: refuse(before),
-        lambda _: refuse(after),
-        lambda _: next(fates),
-    )
+    daytona.become_unreliable()
     box = open_sandbox("daytona")
     counts = [box.run("echo x >> n; wc -l < n", timeout=60).output for _ in range(6)]
     box.write("large", data := os.urandom(200_000))
     assert counts == [f"{n}\n" for n in range(1, 7)] and box.read("large") == data and len(daytona.created) == 1
+
+
+def test_a_reply_that_lost_its_middle_is_asked_for_again(daytona, open_sandbox, monkeypatch):
+    monkeypatch.setattr(remote, "REPEAT_AFTER", 0.3)
+    (box := open_sandbox("daytona")).write("file", data := os.urandom(30_000))
+    actions = iter(["send", "send", "lose"])  # What is left of the line is still JSON, and still base64.
+    daytona.frame_action = lambda _: next(actions, "send")
+    assert box.read("file") == data
+
+
+def test_the_relay_keeps_no_message_that_has_been_received(daytona, open_sandbox):
+    (box := open_sandbox("daytona")).write("file", data := os.urandom(200_000))
+    assert box.read("file") == data
+    assert sorted(box.run(f"ls {remote.STATE}", timeout=60).output.split()) == [
+        "guest.py",
+        "home",
+        "relay.py",
+        "scratch",
+    ]
 
 
 @pytest.mark.parametrize("when", ["during a command", "before its files are saved", "during a test run"])
@@ -207,7 +211,8 @@ def test_the_users_own_image_is_left_alone_and_a_missing_program_names_the_setti
     assert "command not found" in output and "FLEET_RLM_DAYTONA_IMAGE" in output and not daytona.dockerfiles
 
 
-def test_an_interpreter_works_in_an_event_loop_and_goes_with_its_program(daytona):
+def test_an_interpreter_works_in_an_event_loop_and_its_sandbox_is_deleted_at_exit(daytona):
+    """Fails if Python drops or reorders the private `threading._register_atexit`."""
     program = (
         "import asyncio\nfrom fleet_rlm.interpreters import DaytonaInterpreter\n"
         "async def main():\n    print((kept := DaytonaInterpreter()).execute('6 * 7'))\n    return kept\n"

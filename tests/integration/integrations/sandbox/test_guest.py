@@ -7,8 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from fleet_rlm.domain.errors import SandboxLostError
-from fleet_rlm.integrations.sandbox.client import Resources
-from fleet_rlm.integrations.sandbox.local.layout import GUEST
+from fleet_rlm.integrations.sandbox.client import GUEST, Resources
 from fleet_rlm.integrations.sandbox.local.sandbox import Launch, LocalSandbox
 
 UNAVAILABLE = "def unavailable(*args, **options): raise NotImplementedError('unavailable on this platform')"
@@ -33,6 +32,13 @@ def test_a_command_leads_its_own_session_where_posix_spawn_cannot_start_one(gues
     box = guest_after("os.posix_spawn = os.posix_spawnp = unavailable")  # As in conda-forge's builds.
     result = box.run(f"exec '{sys.executable}' -c 'import os; print(os.getsid(0) == os.getpid())'", timeout=60)
     assert (result.exit_code, result.output) == (0, "True\n")
+
+
+def test_streams_that_have_ended_hold_no_descriptors(guest_after):
+    box = guest_after("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))")
+    for _ in range(32):
+        assert box.stream("exec cat").kill().exit_code == 137
+        assert box.stream("true").read_stdout(60) == b""
 
 
 @pytest.mark.parametrize("broken", ["os.pipe", "os.waitstatus_to_exitcode"])

@@ -17,6 +17,7 @@ from fleet_rlm.integrations.providers.daytona.interpreter import DaytonaInterpre
 from fleet_rlm.runtime.agent.signatures import SummarizeLongDocument
 from fleet_rlm.runtime.config import configure_planner_from_env
 from fleet_rlm.runtime.rlm.channel import Channel
+from fleet_rlm.runtime.rlm.interpreter import SandboxInterpreter
 
 
 @pytest.fixture
@@ -105,9 +106,41 @@ def test_a_process_that_dies_is_replaced_and_says_so(python):
     assert python.execute("len(text)", large) == "100000\n"
 
 
+def test_nothing_that_the_code_prints_or_reads_touches_the_messages(kind):
+    code = """
+import os, subprocess, sys
+os.write(1, b'{"final": {}}\\n\\xff')
+os.system('echo child; cat; { echo stray >&4; } 2> /dev/null')
+print(repr(sys.stdin.read()), double(2))
+subprocess.Popen('while :; do echo noise; sleep 0.01; done', shell=True).pid and None
+"""
+    with kind() as python:
+        python.tools["double"] = lambda number: 2 * number
+        assert python.execute(code).startswith("{\"final\": {}}\n\ufffdchild\n'' 4\n")
+        assert python.execute("os.close(1); SUBMIT(sum(map(double, range(20))))").output == {"output": 380}
+
+
+def test_what_python_prints_as_it_starts_is_no_message(open_sandbox):
+    (box := open_sandbox()).write("site/sitecustomize.py", b"print('Welcome.')")
+    box.set_variables({"PYTHONPATH": "site"})
+    assert SandboxInterpreter(lambda: box).execute("import sys; 'sitecustomize' in sys.modules") == "True\n"
+
+
+def test_a_forked_child_neither_answers_nor_hides_a_death(python):
+    assert python.execute("import os, time\nif child := os.fork(): os.waitpid(child, 0); print('parent')") == "parent\n"
+    with pytest.raises(CodeExecutionError, match="exited 3"):
+        python.execute("os._exit(3) if os.fork() else time.sleep(600)")
+
+
+def test_a_reply_is_heard_whenever_it_comes(python):
+    """The delays lie around the 0.1 s for which the host and the guest each wait at a time."""
+    for delay in range(90, 111):
+        assert python.execute(f"import time; time.sleep({delay / 1000}); {delay}") == f"{delay}\n"
+
+
 def test_a_large_input_is_sent_again_only_if_it_changes(python, monkeypatch):
-    sent, put = [], Channel.put
-    monkeypatch.setattr(Channel, "put", lambda self, name, text: sent.append(name) or put(self, name, text))
+    sent, send = [], Channel.send
+    monkeypatch.setattr(Channel, "send", lambda self, message: sent.extend(message["changed"]) or send(self, message))
     text, parts = "\ud800" * 100_000, ["y" * 100_000]
     for _ in range(2):
         assert (

@@ -1,4 +1,4 @@
-"""The image that a Daytona sandbox starts from: the configured one, with the toolchains that a repository needs."""
+"""Makes the image that a sandbox starts from: the configured one, with the toolchains that a repository needs."""
 
 import hashlib
 import os
@@ -38,7 +38,7 @@ class BaseImages:
     def __init__(self, client: DaytonaV2Client, image: str) -> None:
         self._client, self._image = client, image
         self._ids: dict[str, str] = {}
-        """By Dockerfile. The configured image itself is under the empty string."""
+        """Image ids by Dockerfile. The configured image itself is under the empty string."""
         self._lock = threading.Lock()
 
     def for_source(self, source: Source, wait_context: WaitContext) -> str:
@@ -55,18 +55,20 @@ class BaseImages:
         name = f"fleet-rlm-{digest(self._image)}"
         pull = partial(self._client.images.pull, self._image, name=name, timeout=READY_WITHIN)
         try:
-            return service.patiently(pull, wait_context, expected=(errors.ImageBuildFailedError,), patience=20).id
+            return service.with_retries(pull, wait_context, expected=(errors.ImageBuildFailedError,), patience=20).id
         except errors.ImageBuildFailedError as error:
-            raise FleetError(f"Daytona cannot pull {self._image}: {service.said(error)} Check {SETTING}.") from None
+            raise FleetError(
+                f"Daytona cannot pull {self._image}: {service.message_of(error)} Check {SETTING}."
+            ) from None
 
     def _build(self, dockerfile: str, names: str, wait_context: WaitContext) -> str | None:
-        """Returns None, after saying why, if the build fails. The repository's tests may not need the toolchains."""
+        """Builds an image. If that fails, says why and returns None, since the tests may not need the toolchains."""
         # With no name, Daytona reuses the image for the same Dockerfile, and removes it once it lies unused.
         build = partial(self._client.images.build, ImageBuilder.from_dockerfile(dockerfile))
         try:
-            id_ = service.patiently(build, wait_context, patience=20).id
+            id_ = service.with_retries(build, wait_context, patience=20).id
             ready = partial(self._client.images.get, id_, wait="ready", timeout=READY_WITHIN)
-            image = service.patiently(ready, wait_context, patience=20)
+            image = service.with_retries(ready, wait_context, patience=20)
         except service.RefusedError as error:
             reason = str(error)
         else:
@@ -83,7 +85,7 @@ class BaseImages:
 def _toolchains(source: Source) -> dict[str, str]:
     """Returns the Dockerfile lines for each toolchain that a project anywhere in the commit needs."""
     git = Git(source.git_dir)
-    files = {PurePosixPath(path).name for path in git.names("ls-tree", "-rz", "--name-only", source.commit)}
+    files = {PurePosixPath(path).name for path in git.files(source.commit)}
     node = _node_version(git, source.commit) if "package.json" in files else _DEFAULT_NODE
     return {name: lines.format(node=node) for marker, (name, lines) in _TOOLCHAINS.items() if marker in files}
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from daytona import DaytonaV2Client
 from daytona.v2 import Resources as Size
 from daytona.v2 import Sandbox, VolumeMount, errors
 
@@ -18,23 +19,12 @@ from fleet_rlm.domain.errors import FleetError, Outage, SandboxLostError
 from fleet_rlm.domain.sandbox import Environment, Installation, Mounts, Result, Source, WaitContext
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
+from fleet_rlm.integrations.sandbox import indexes, untracked, variables
 from fleet_rlm.integrations.sandbox.client import Resources
 from fleet_rlm.integrations.sandbox.daytona import service, transfer
 from fleet_rlm.integrations.sandbox.daytona.images import BaseImages, digest
-from fleet_rlm.integrations.sandbox.daytona.sandbox import (
-    HOME,
-    LIFETIME,
-    OURS,
-    ROOT,
-    SCRATCH,
-    TMP,
-    DaytonaSandbox,
-    delete,
-)
-from fleet_rlm.integrations.sandbox.local import copies, indexes
-from fleet_rlm.integrations.sandbox.local.installed import Installed, survey
-from fleet_rlm.integrations.sandbox.local.layout import Layout
-from fleet_rlm.integrations.sandbox.local.provider import INSTALL_TIMEOUT, INSTALLING, OFFLINE, TOOLS
+from fleet_rlm.integrations.sandbox.daytona.sandbox import HOME, LIFETIME, ROOT, SCRATCH, TMP, DaytonaSandbox, delete
+from fleet_rlm.integrations.sandbox.installed import INSTALL_TIMEOUT, TOOLS, StoredInstall, survey
 
 HOME_LABEL, OWNER_LABEL = "fleet-rlm-home", "fleet-rlm-owner"
 _INDEX = re.compile(r"index|registr|goproxy|token|_auth", re.IGNORECASE)
@@ -43,7 +33,7 @@ for site in {.venv,venv,"$HOME/.local",/usr/local}/lib/python*/site-packages; do
   (cd "$site" && ls -d *.py */__init__.py) 2> /dev/null
 done > "$LIST"; true
 """
-_CLEAR = f'git rm -rqf --ignore-unmatch . ; rm -rf .git {SCRATCH}/* {OURS}/re{{quest,ply}} "$HOME"/{{.cache,.npm}}'
+_CLEAR = f'git rm -rqf --ignore-unmatch . ; rm -rf .git {SCRATCH}/* "$HOME"/{{.cache,.npm}}'
 
 
 @dataclass(frozen=True)
@@ -69,11 +59,13 @@ class DaytonaProvider:
     """The ids of images and volumes."""
     _undeleted: set[str] = field(default_factory=set)
     _stuck: dict[str, Sandbox] = field(default_factory=dict)
-    """Those that could not be deleted when they were closed."""
+    """The sandboxes that could not be deleted when they were closed."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
+    _has_swept: bool = False
+    _service: DaytonaV2Client = field(default_factory=service.client)
+    _bases: BaseImages = field(init=False)
 
     def __post_init__(self) -> None:
-        self._service, self._has_swept = service.client(), False
         self._bases = BaseImages(self._service, self.hardware.image)
 
     def open(
@@ -95,16 +87,18 @@ class DaytonaProvider:
             image, modules = self._record(environment.key)
         else:
             image, modules = self._bases.for_source(source, wait_context), []
-        tracked = Git(source.git_dir).names("ls-tree", "-rz", "--name-only", source.commit) if modules else []
-        env = {"UV_NO_SYNC": "1"} if self.network else OFFLINE
-        layout = Layout(Path(), Path(), env=env, python_path=copies.shadowed_roots(set(modules).__contains__, tracked))
+        tracked = Git(source.git_dir).files(source.commit) if modules else []
+        env = _variables(untracked.shadowed_roots(set(modules).__contains__, tracked))
+        env |= variables.ONLINE if self.network else variables.OFFLINE
         if environment.key:
-            self._installed(environment.key).use()
-        sandbox = self._create(image, layout, wait_context, network=self.network, mounts=mounts)
+            self._stored(environment.key).use()
+        sandbox = self._create(image, env, wait_context, network=self.network, mounts=mounts)
         try:
             transfer.check_out(sandbox, source, self.installation(environment).products, self.folder, whole=False)
-            if environment.tools and (tools := self._installed(environment.tools).use().folder / "tools.tar").exists():
-                transfer.must(sandbox, 'tar -xf "$TAR" -C "$HOME" && rm "$TAR"', TAR=transfer.upload(sandbox, tools))
+            if environment.tools and (tools := self._stored(environment.tools).use() / "tools.tar").exists():
+                transfer.run_checked(
+                    sandbox, 'tar -xf "$TAR" -C "$HOME" && rm "$TAR"', TAR=transfer.upload(sandbox, tools)
+                )
             if mounts.volume:
                 sandbox.memory = domain.MEMORY
             if mounts.volume and not mounts.read_only:
@@ -112,14 +106,14 @@ class DaytonaProvider:
             if mounts.context:
                 sandbox.context, archive = domain.CONTEXT, transfer.send(sandbox, mounts.context, self.folder)
                 script = 'mkdir -p "$TO" && tar -xf "$TAR" -C "$TO" && rm "$TAR" && chmod -R a-w "$TO"'
-                transfer.must(sandbox, script, TAR=archive, TO=domain.CONTEXT)
+                transfer.run_checked(sandbox, script, TAR=archive, TO=domain.CONTEXT)
         except BaseException:
             sandbox.close()
             raise
         return sandbox
 
     def _create(
-        self, image: str, layout: Layout, wait_context: WaitContext, *, network: bool, mounts: Mounts
+        self, image: str, env: dict[str, str], wait_context: WaitContext, *, network: bool, mounts: Mounts
     ) -> DaytonaSandbox:
         with self._lock:
             if not self._has_swept:
@@ -147,18 +141,18 @@ class DaytonaProvider:
             wait_seconds=0,  # Waiting comes once we hold the sandbox, and so can delete it.
         )
         sandbox = DaytonaSandbox(
-            service.patiently(create, wait_context, make_room=self._make_room), wait_context, self._closed
+            service.with_retries(create, wait_context, make_room=self._make_room), wait_context, self._on_closed
         )
         self._undeleted.add(sandbox.remote.id)
         try:
             sandbox.connect()
-            sandbox.greet(layout.environment(Path(ROOT), Path(HOME), Path(TMP), on_host=False), self.resources)
+            sandbox.configure(env, self.resources)
         except BaseException:
             sandbox.close()
             raise
         return sandbox
 
-    def _closed(self, remote: Sandbox, was_deleted: bool) -> None:
+    def _on_closed(self, remote: Sandbox, was_deleted: bool) -> None:
         if was_deleted:
             self._undeleted.discard(remote.id)
         else:
@@ -168,7 +162,7 @@ class DaytonaProvider:
         """Deletes the sandboxes that nobody uses. Returns a sentence for the user if some of ours remain."""
         for id_ in list(self._stuck):
             if remote := self._stuck.pop(id_, None):
-                self._closed(remote, delete(remote, patience=0))
+                self._on_closed(remote, delete(remote, patience=0))
         with suppress(FleetError, Outage):  # What is left goes at the end of its lifetime.
             self.sweep(WaitContext(), patience=2)
         if self._stuck:
@@ -179,15 +173,15 @@ class DaytonaProvider:
         self, source: Source, environment: Environment, command: str, *, credentials: bool, wait_context: WaitContext
     ) -> Result:
         assert environment.key
-        installed = self._installed(environment.key)
-        with installed.held(wait_context.stop):
+        installed = self._stored(environment.key)
+        with installed.locked(wait_context.stop):
             self._known.pop(environment.key, None)
             if self.has(source, environment):
                 return Result(0, "")
             folders.remove(installed.folder)
-            layout = Layout(Path(), Path(), env=INSTALLING | self._indexes())
+            env = _variables(()) | variables.INSTALLING | self._indexes()
             base = self._bases.for_source(source, wait_context)
-            with closing(self._create(base, layout, wait_context, network=True, mounts=Mounts())) as sandbox:
+            with closing(self._create(base, env, wait_context, network=True, mounts=Mounts())) as sandbox:
                 transfer.check_out(sandbox, source, (), self.folder, whole=True)
                 if (result := sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=wait_context.stop)).ok:
                     self._capture(sandbox, installed)
@@ -195,41 +189,43 @@ class DaytonaProvider:
             return result
 
     def _indexes(self) -> dict[str, str]:
-        """Only what another machine can use, and credentials only with consent, since they leave this one."""
+        """Returns the index settings that another machine can use. Credentials leave this one only with consent."""
         settings = indexes.variables(credentials=self.share_credentials)
-        return {name: it for name, it in settings.items() if _INDEX.search(name) and not re.search("file:|^/", it)}
+        return {
+            name: text for name, text in settings.items() if _INDEX.search(name) and not re.search("file:|^/", text)
+        }
 
-    def _capture(self, sandbox: DaytonaSandbox, installed: Installed) -> None:
+    def _capture(self, sandbox: DaytonaSandbox, installed: StoredInstall) -> None:
         made, listing = survey(sandbox), f"{SCRATCH}/modules"
         installed.folder.mkdir()
-        transfer.must(sandbox, _MODULES, LIST=listing)
+        transfer.run_checked(sandbox, _MODULES, LIST=listing)
         modules = os.fsdecode(sandbox.read(listing)).splitlines()
         if sandbox.run(f'tar -cf {SCRATCH}/tools.tar -C "$HOME" {TOOLS}', timeout=1800).ok:
             sandbox.call(
                 lambda: sandbox.remote.fs.download_file(f"{SCRATCH}/tools.tar", installed.folder / "tools.tar")
             )
-        transfer.must(sandbox, _CLEAR)
+        transfer.run_checked(sandbox, _CLEAR)
         image = sandbox.call(sandbox.remote.capture_image)  # With no name, Daytona removes it once it lies unused.
         image = sandbox.call(partial(self._service.images.get, image.id, wait="ready", timeout=1800))
         if image.status != "ready":
             raise FleetError(f"Daytona could not keep the installed environment: {image.error}. Try again.")
         (installed.folder / "image.json").write_text(json.dumps([image.id, modules]))
-        installed.keep(made)
+        installed.save(made)
 
     def has(self, source: Source, environment: Environment) -> bool:
-        """The checkout's own environment stays on this machine."""
-        if not (key := environment.key) or not self._installed(key).record.exists():
+        """Tells whether Daytona still has an install's image. The checkout's own environment is never there."""
+        if not (key := environment.key) or not self._stored(key).record.exists():
             return False
         if key not in self._known:
             try:
                 get = partial(self._service.images.get, self._record(key)[0])
-                self._known[key] = service.patiently(get, WaitContext(), expected=(errors.NotFoundError,)).id
+                self._known[key] = service.with_retries(get, WaitContext(), expected=(errors.NotFoundError,)).id
             except errors.NotFoundError:
                 self._known[key] = None
         return self._known[key] is not None
 
     def installation(self, environment: Environment) -> Installation:
-        return (self._installed(environment.key).load() if environment.key else None) or Installation()
+        return self._stored(environment.key).load() if environment.key else Installation()
 
     def fingerprint(self, source: Source, environment: Environment) -> str:
         image = environment.key and self._record(environment.key)[0]
@@ -239,19 +235,18 @@ class DaytonaProvider:
         return sorted(self._undeleted)
 
     def volumes(self) -> list[str]:
-        return sorted(
-            it.name for it in service.patiently(lambda: list(self._service.volumes.iter()), WaitContext(), patience=5)
-        )
+        found = service.with_retries(lambda: list(self._service.volumes.iter()), WaitContext(), patience=5)
+        return sorted(volume.name for volume in found)
 
     def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
         if not dry_run:
             self.sweep(WaitContext())
-        return Installed.prune(self.home, idle_for, dry_run=dry_run)
+        return StoredInstall.prune(self.home, idle_for, dry_run=dry_run)
 
     def sweep(self, wait_context: WaitContext, patience: float = 20) -> None:
-        """Delete the sandboxes of this home's dead processes."""
+        """Deletes the sandboxes of this home's dead processes."""
         found = partial(self._service.search_iter, labels={HOME_LABEL: self._home_id()})
-        for remote in service.patiently(lambda: list(found()), wait_context, patience=patience):
+        for remote in service.with_retries(lambda: list(found()), wait_context, patience=patience):
             owner = Path((remote.labels or {}).get(OWNER_LABEL, "")).name
             if remote.state not in ("destroying", "destroyed") and not folders.is_held(self.home / "work" / owner):
                 delete(remote)
@@ -266,7 +261,7 @@ class DaytonaProvider:
 
         with self._lock:
             if not (id_ := self._known.get(f"volume {name}")):
-                id_ = self._known[f"volume {name}"] = service.patiently(get_or_create, wait_context)
+                id_ = self._known[f"volume {name}"] = service.with_retries(get_or_create, wait_context)
             return id_
 
     def _home_id(self) -> str:
@@ -275,10 +270,14 @@ class DaytonaProvider:
                 file.write_text(secrets.token_hex(8))
             return file.read_text()
 
-    def _installed(self, key: str) -> Installed:
-        return Installed(self.home / "environments" / f"daytona-{digest(self.hardware.image)}-{key}")
+    def _stored(self, key: str) -> StoredInstall:
+        return StoredInstall(self.home / "environments" / f"daytona-{digest(self.hardware.image)}-{key}")
 
     def _record(self, key: str) -> tuple[str, list[str]]:
-        """An install's image, and the Python modules in it."""
-        image, modules = json.loads((self._installed(key).folder / "image.json").read_text())
+        """Returns an install's image, and the Python modules in it."""
+        image, modules = json.loads((self._stored(key).folder / "image.json").read_text())
         return image, modules
+
+
+def _variables(python_path: tuple[str, ...]) -> dict[str, str]:
+    return variables.common(Path(ROOT), Path(HOME), Path(TMP), python_path)

@@ -1,4 +1,4 @@
-"""The SDK's client, and what to do about each way in which a call can fail."""
+"""Makes the SDK's client, and retries or explains each way in which a call can fail."""
 
 import asyncio
 import os
@@ -23,7 +23,7 @@ PATIENCE = 300
 """Seconds for which a failing call is tried again."""
 GONE = (errors.NotFoundError, errors.GoneError, errors.SandboxNotRunningError, errors.ProcessTerminalError)
 """What a sandbox's own calls raise once it has vanished."""
-PASSING = (
+_TRANSIENT = (
     errors.RateLimitError,
     errors.InternalServerError,
     errors.ServiceUnavailableError,
@@ -43,16 +43,16 @@ def client() -> DaytonaV2Client:
     try:
         return _client(key, os.environ.get("DAYTONA_V2_API_URL"))
     except errors.DaytonaError as error:
-        raise FleetError(f"Daytona's settings are wrong: {said(error)} Check the DAYTONA_ variables.") from None
+        raise FleetError(f"Daytona's settings are wrong: {message_of(error)} Check the DAYTONA_ variables.") from None
 
 
 @cache
 def _client(key: str, _url: str | None) -> DaytonaV2Client:
-    """One for the process, since each has a thread and a pool of connections. The SDK reads the URL itself."""
+    """Returns one client for the process, since each has a thread and connections. The SDK reads the URL itself."""
     return Daytona(DaytonaConfig(api_key=key)).v2
 
 
-def said(error: errors.DaytonaError) -> str:
+def message_of(error: errors.DaytonaError) -> str:
     return one_line(str(error), 300).rstrip(".") + "."
 
 
@@ -60,21 +60,21 @@ def _explain_forbidden(error: errors.ForbiddenError) -> str:
     """Returns the cause and the fix of a 403, which may lie with the account, a file in the sandbox or the key."""
     if isinstance(error, errors.FeatureNotEnabledError) or error.entitlement:
         feature = one_line(error.feature or error.entitlement or "a feature that is needed", 100)
-        return f"Daytona has not enabled {feature} for this account: {said(error)} Ask Daytona to enable it."
+        return f"Daytona has not enabled {feature} for this account: {message_of(error)} Ask Daytona to enable it."
     if isinstance(error, errors.FileAccessDeniedError):
-        return f"The Daytona sandbox refused access to a file: {said(error)} Check FLEET_RLM_DAYTONA_IMAGE."
-    return f"Daytona does not let {KEY} do this: {said(error)} {PERMISSIONS}"
+        return f"The Daytona sandbox refused access to a file: {message_of(error)} Check FLEET_RLM_DAYTONA_IMAGE."
+    return f"Daytona does not let {KEY} do this: {message_of(error)} {PERMISSIONS}"
 
 
 def _in_event_loop() -> bool:
-    """As in a notebook. The SDK refuses to block one."""
+    """Tells whether this thread runs an event loop, as in a notebook. The SDK refuses to block one."""
     try:
         return bool(asyncio.get_running_loop())
     except RuntimeError:
         return False
 
 
-def patiently(
+def with_retries(
     call: Callable[[], T],
     wait_context: WaitContext,
     *,
@@ -82,7 +82,7 @@ def patiently(
     patience: float = PATIENCE,
     make_room: Callable[[], str] | None = None,
 ) -> T:
-    """For a call that is safe to repeat. Of the SDK's errors, only the `expected` ones come out.
+    """Makes a call that is safe to repeat, and retries it. Of the SDK's errors, only the `expected` ones come out.
 
     Only a call with `make_room` waits for the quota, since other limits do not clear by themselves. What
     `make_room` returns is told to the user with the wait.
@@ -95,23 +95,24 @@ def patiently(
             raise
         except errors.LimitExceededError as error:
             if make_room is None:
-                raise RefusedError(
-                    f"A limit of the Daytona account is reached: {said(error)} Delete what is unused, or raise it."
-                ) from None
+                advice = "Delete what is unused, or raise it."
+                raise RefusedError(f"A limit of the Daytona account is reached: {message_of(error)} {advice}") from None
             advice = make_room()
             if not told:
-                wait_context.tell(f"Waiting for room in Daytona's quota: {said(error)} {advice}".strip())
+                wait_context.tell(f"Waiting for room in Daytona's quota: {message_of(error)} {advice}".strip())
             since, told = time.monotonic(), True
         except errors.AuthenticationError as error:
-            raise FleetError(f"Daytona refused the key: {said(error)} Check {KEY}.") from None
+            raise FleetError(f"Daytona refused the key: {message_of(error)} Check {KEY}.") from None
         except errors.ForbiddenError as error:
             raise RefusedError(_explain_forbidden(error)) from None
         except errors.DaytonaError as error:
-            if not isinstance(error, PASSING) and (error.status_code or 0) < 500:
+            if not isinstance(error, _TRANSIENT) and (error.status_code or 0) < 500:
                 advice = "Check the account and settings."
-                raise RefusedError(f"Daytona refused a request: {said(error)} {advice}") from None
+                raise RefusedError(f"Daytona refused a request: {message_of(error)} {advice}") from None
             if time.monotonic() - since > patience:
-                raise Outage(f"Daytona is not answering: {said(error)} Check the network and its status.") from None
+                raise Outage(
+                    f"Daytona is not answering: {message_of(error)} Check the network and its status."
+                ) from None
         tries += 1
         if wait_context.stop.wait(min(0.1 * 2 ** min(tries, 8), 10) * random.uniform(0.8, 1.2)):
             raise Interrupted

@@ -10,9 +10,9 @@ from pathlib import Path
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import Source
 from fleet_rlm.domain.text import one_line
-from fleet_rlm.integrations.git import Git
-from fleet_rlm.integrations.sandbox.daytona.sandbox import OURS, DaytonaSandbox
-from fleet_rlm.integrations.sandbox.local import checkout, copies
+from fleet_rlm.integrations.git import Git, object_format
+from fleet_rlm.integrations.sandbox import checkout, untracked
+from fleet_rlm.integrations.sandbox.daytona.sandbox import STATE, DaytonaSandbox
 
 DEPTH = 50
 """Commits of history that a sandbox gets. An install gets all, with the tags that versions are derived from."""
@@ -32,35 +32,33 @@ def check_out(sandbox: DaytonaSandbox, source: Source, ignored: Iterable[str], f
         if whole and (source.git_dir / "packed-refs").exists():
             shutil.copyfile(source.git_dir / "packed-refs", draft / "packed-refs")
         (draft / "refs/heads/work").write_text(f"{source.commit}\n")
-        with (draft / "info/exclude").open("ab") as exclude:
-            exclude.writelines(b"\n" + copies.pattern_for(it) for it in ignored)
+        untracked.ignore(draft, ignored)
         if whole:
             wanted = git("for-each-ref", "--format=%(objectname)").split()
         else:
-            edge = _edge(git, source.commit)
-            wanted = [f"--shallow {it}" for it in edge]
-            if edge:
+            boundary = _shallow_boundary(git, source.commit)
+            wanted = [f"--shallow {commit}" for commit in boundary]
+            if boundary:
                 with (draft / "shallow").open("a") as shallow:
-                    shallow.writelines(f"{it}\n" for it in edge)
+                    shallow.writelines(f"{commit}\n" for commit in boundary)
         revisions = "\n".join([*wanted, source.commit, ""]).encode()
         git("pack-objects", "-q", "--revs", str(draft / "objects/pack/pack"), stdin=revisions)
         archive = send(sandbox, draft, folder)
-    kind = "sha1" if len(source.commit) == 40 else "sha256"
-    must(sandbox, _CHECK_OUT, ARCHIVE=archive, FORMAT=kind, CONFIG=config)
+    run_checked(sandbox, _CHECK_OUT, ARCHIVE=archive, FORMAT=object_format(source.commit), CONFIG=config)
     with tempfile.TemporaryDirectory(dir=folder) as name:
         checkout.fill_submodules(source, Path(name))
         if any(Path(name).iterdir()):
-            must(sandbox, 'tar -xf "$ARCHIVE" && rm "$ARCHIVE"', ARCHIVE=send(sandbox, Path(name), folder))
+            run_checked(sandbox, 'tar -xf "$ARCHIVE" && rm "$ARCHIVE"', ARCHIVE=send(sandbox, Path(name), folder))
 
 
-def _edge(git: Git, commit: str) -> list[str]:
+def _shallow_boundary(git: Git, commit: str) -> list[str]:
     lines = [line.split() for line in git("rev-list", "--parents", f"--max-count={DEPTH}", commit).splitlines()]
     within = {line[0] for line in lines}
     return [line[0] for line in lines if not within.issuperset(line[1:])]
 
 
 def send(sandbox: DaytonaSandbox, content: Path, folder: Path) -> str:
-    """A folder's content as a tar file. Returns where that is in the sandbox."""
+    """Uploads a folder's content as a tar file, and returns that file's path in the sandbox."""
 
     def as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
@@ -75,14 +73,13 @@ def send(sandbox: DaytonaSandbox, content: Path, folder: Path) -> str:
 
 
 def upload(sandbox: DaytonaSandbox, file: Path) -> str:
-    sandbox.call(lambda: sandbox.remote.fs.upload_file(os.fspath(file), f"{OURS}/upload.tar"))
-    return f"{OURS}/upload.tar"
+    sandbox.call(lambda: sandbox.remote.fs.upload_file(os.fspath(file), f"{STATE}/upload.tar"))
+    return f"{STATE}/upload.tar"
 
 
-def must(sandbox: DaytonaSandbox, script: str, **env: str) -> str:
+def run_checked(sandbox: DaytonaSandbox, script: str, **env: str) -> None:
     if not (result := sandbox.run(script, timeout=1800, env=env)).ok:
         raise FleetError(
             f"The Daytona sandbox could not be set up: {one_line(result.output, 400)} "
             "FLEET_RLM_DAYTONA_IMAGE needs bash, git, tar and Python 3.9 or later."
         )
-    return result.output

@@ -1,4 +1,4 @@
-"""Confinement on Linux."""
+"""Confines a sandbox on Linux, with bubblewrap."""
 
 import os
 import re
@@ -10,8 +10,9 @@ from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import CONTEXT, MEMORY
+from fleet_rlm.integrations.sandbox.client import GUEST
 from fleet_rlm.integrations.sandbox.local import accounts
-from fleet_rlm.integrations.sandbox.local.layout import GUEST, Layout, guest_command
+from fleet_rlm.integrations.sandbox.local.layout import Layout, guest_command
 from fleet_rlm.integrations.sandbox.local.sandbox import Launch
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "opt", "nix/store", "sys/devices/system/cpu")
@@ -41,9 +42,10 @@ def launch(layout: Layout, account: accounts.Account | None = None) -> Launch:
     if account is None:
         account = accounts.ORDINARY if os.getuid() == 0 and has_user_namespaces(program) else accounts.current()
     system = [path for name in _SYSTEM if (path := Path("/", name)).exists()]
-    etc = [path for pattern in (*_ETC, *["resolv.conf"] * layout.network) for path in Path("/etc").glob(pattern)]
+    patterns = (*_ETC, "resolv.conf") if layout.network else _ETC
+    etc = [path for pattern in patterns for path in Path("/etc").glob(pattern)]
     mounts: list[tuple[Path, Sequence[object]]] = [
-        *((path, ["--symlink", path.readlink()] if path.is_symlink() else ["--ro-bind", path]) for path in system),
+        *((path, _link_or_bind(path)) for path in system),
         *((path, ["--ro-bind-try", path]) for path in etc),
         *((path, ["--tmpfs"]) for path in layout.hidden if _within(path, system) and path.is_dir()),
         (Path("/proc"), ["--proc"]),
@@ -61,7 +63,7 @@ def launch(layout: Layout, account: accounts.Account | None = None) -> Launch:
         (_SCRATCH, ["--bind", layout.scratch]),
         (_GUEST, ["--ro-bind", GUEST]),
         (layout.checkout, ["--bind", layout.copy]),
-        *(mount for name, path in layout.in_copy.items() for mount in _lend(program, path, layout.checkout / name)),
+        *(mount for name, path in layout.in_copy.items() for mount in _mounts(program, path, layout.checkout / name)),
         *((_HOME / name, ["--ro-bind", path]) for name, path in layout.in_home.items()),
         *([(Path(MEMORY), ["--bind", layout.volume])] if layout.volume else []),
         *([(Path(CONTEXT), ["--ro-bind", layout.context])] if layout.context else []),
@@ -77,18 +79,12 @@ def launch(layout: Layout, account: accounts.Account | None = None) -> Launch:
         argv += ["--uid", str(account.uid), "--gid", str(account.gid)]
     if layout.network:
         argv.append("--share-net")
-    argv += [str(part) for place, how in mounts for part in (*how, place)]
+    argv += [str(part) for place, options in mounts for part in (*options, place)]
     argv += ["--remount-ro", "/", "--chdir", "/", *guest_command(_GUEST)]
     env = layout.environment(layout.checkout, _HOME, _TMP)
     env["PATH"] = os.pathsep.join([env["PATH"], *_postgresql_folders()])
-    return Launch(
-        argv,
-        str(layout.checkout),
-        str(_SCRATCH),
-        env,
-        MEMORY if layout.volume else None,
-        CONTEXT if layout.context else None,
-    )
+    memory, context = MEMORY if layout.volume else None, CONTEXT if layout.context else None
+    return Launch(argv, str(layout.checkout), str(_SCRATCH), env, memory, context)
 
 
 def _account_files(account: accounts.Account, folder: Path) -> list[tuple[Path, Sequence[object]]]:
@@ -106,26 +102,29 @@ def _postgresql_folders() -> list[str]:
     return [str(folder) for folder in found]
 
 
-def _lend(program: str, folder: Path, place: Path) -> list[tuple[Path, Sequence[object]]]:
-    """Vite and others keep caches in node_modules, so there new entries can be made, which go with the sandbox."""
+def _mounts(program: str, folder: Path, place: Path) -> list[tuple[Path, Sequence[object]]]:
+    """Mounts an environment read-only. node_modules also takes temporary entries, for caches such as Vite's."""
     if folder.name != "node_modules":
         return [(place, ["--ro-bind", folder])]
     if has_overlays(program):
         return [(place, ["--overlay-src", folder, "--tmp-overlay"])]
     entries = [entry for entry in folder.iterdir() if entry.name not in (".cache", ".vite", ".vite-temp")]
-    hows = (["--symlink", entry.readlink()] if entry.is_symlink() else ["--ro-bind", entry] for entry in entries)
-    return [(place, ["--tmpfs"]), *((place / entry.name, how) for entry, how in zip(entries, hows, strict=True))]
+    return [(place, ["--tmpfs"]), *((place / entry.name, _link_or_bind(entry)) for entry in entries)]
+
+
+def _link_or_bind(path: Path) -> Sequence[object]:
+    return ["--symlink", path.readlink()] if path.is_symlink() else ["--ro-bind", path]
 
 
 @cache
 def has_overlays(program: str) -> bool:
-    """From bubblewrap 0.10 and Linux 5.11. Without them a large node_modules takes a second or more to mount."""
+    """Tells whether overlays work, as from bubblewrap 0.10 and Linux 5.11. They mount a large node_modules faster."""
     return _starts(program, "--overlay-src", str(GUEST.parent), "--tmp-overlay", "/tmp")
 
 
 @cache
 def has_user_namespaces(program: str) -> bool:
-    """Whether a sandbox can have another user id. Root can start one where a sysctl forbids that."""
+    """Tells whether a sandbox can have another user id. Root can start one where a sysctl forbids that."""
     return _starts(program, "--uid", str(accounts.ORDINARY.uid))
 
 
@@ -138,9 +137,9 @@ def _within(path: Path, folders: list[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
-def remedy(said: str) -> str:
-    """What to do about a bubblewrap that would not start."""
-    if "uid map" in said or "RTM_NEWADDR" in said:
+def remedy(error: str) -> str:
+    """Returns advice on a bubblewrap that would not start."""
+    if "uid map" in error or "RTM_NEWADDR" in error:
         fix = (
             "On Ubuntu 24.04 and later AppArmor causes this: install apparmor-profiles, then run `sudo apparmor_parser "
             "-r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict`. On a CI runner, "

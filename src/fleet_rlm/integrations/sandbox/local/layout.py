@@ -1,4 +1,4 @@
-"""What a sandbox is given, whichever way it is then confined."""
+"""The folders and variables of a local sandbox, whichever way it is then confined."""
 
 import os
 import sys
@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-GUEST = Path(__file__).parents[1] / "guest.py"
+from fleet_rlm.integrations.sandbox import variables
+from fleet_rlm.integrations.sandbox.client import GUEST
 
 
 @dataclass(frozen=True)
@@ -43,28 +44,15 @@ class Layout:
     def scratch(self) -> Path:
         return self.folder / "scratch"
 
-    def environment(self, root: Path, home: Path, tmp: Path, *, on_host: bool = True) -> dict[str, str]:
-        """All that a command inherits, given where the folders appear inside."""
-        ours = [root / ".venv/bin", root / "venv/bin", root / "node_modules/.bin", home / ".local/bin", home / "go/bin"]
-        hosts = [os.environ.get("PATH", os.defpath), str(_python().parent)] * on_host
-        return {
-            "PATH": os.pathsep.join([*map(str, ours), *hosts]),
-            "HOME": str(home),
-            "TMPDIR": str(tmp),
-            "LANG": "C.UTF-8",
-            "TERM": "dumb",
-            "CI": "true",
-            "PAGER": "cat",
-            "GIT_EDITOR": "true",
-            "GIT_TERMINAL_PROMPT": "0",
-            "PYTHONUNBUFFERED": "1",
-            "PYTHONDONTWRITEBYTECODE": "1",  # Bytecode goes stale when an edit keeps a file's size and second.
-            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-            "POETRY_VIRTUALENVS_IN_PROJECT": "true",
-            "PIPENV_VENV_IN_PROJECT": "1",
-            **({"PYTHONPATH": os.pathsep.join(str(root / it) for it in self.python_path)} if self.python_path else {}),
-            **self.env,
-        }
+    @property
+    def private(self) -> list[Path]:
+        return [*self.hidden, self.checkout]
+
+    def environment(self, root: Path, home: Path, tmp: Path) -> dict[str, str]:
+        """Returns all variables that a command inherits, given the folders' paths inside the sandbox."""
+        env = variables.common(root, home, tmp, self.python_path)
+        env["PATH"] = os.pathsep.join([env["PATH"], os.environ.get("PATH", os.defpath), str(_python().parent)])
+        return {**env, **self.env}
 
 
 def guest_command(guest: Path = GUEST) -> list[str]:

@@ -1,26 +1,27 @@
-"""The host's end of a local sandbox: it starts the guest and talks to it."""
+"""The host's end of a local sandbox: it starts the guest, and talks to it through two pipes."""
 
-import contextlib
 import json
 import os
-import selectors
 import shutil
+import signal
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet_rlm.domain.errors import Interrupted, Outage, SandboxLostError
+from fleet_rlm.domain.errors import Outage, SandboxLostError
+from fleet_rlm.domain.threads import in_background
 from fleet_rlm.integrations.sandbox.client import GRACE, GuestClient, Json, Resources
 
 _FULL_BELOW = 2 * 2**20
+_GONE = "its process is gone"
 
 
 @dataclass(frozen=True)
 class Launch:
-    """How to start the guest, and how things look from inside."""
+    """The command that starts the guest, and the sandbox's paths and variables as seen from inside."""
 
     argv: list[str]
     root: str
@@ -32,69 +33,56 @@ class Launch:
 
 class LocalSandbox(GuestClient):
     def __init__(self, launch: Launch, resources: Resources, folder: Path, on_close: Callable[[], None]) -> None:
-        self.root, self.scratch, self.memory, self.context = launch.root, launch.scratch, launch.memory, launch.context
-        self._folder, self._on_close = folder, on_close
-        self._lock = threading.RLock()
-        self._closed = False
-        pipe = subprocess.PIPE
-        # An empty environment: bwrap's own is readable from inside.
-        self._guest = subprocess.Popen(
-            launch.argv, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True
-        )
-        self.greet(launch.env, resources)
+        super().__init__(launch.root, launch.scratch, launch.memory, launch.context)
+        self._folder, self._on_close, self._stderr = folder, on_close, b""
+        self._sending, self._closing = threading.Lock(), threading.Lock()
+        pipe, (reader, writer) = subprocess.PIPE, os.pipe()
+        in_background(lambda: self._listen(reader))
+        with os.fdopen(writer, "wb") as replies:
+            # The environment is empty, because bwrap's own is readable from inside.
+            self._guest = subprocess.Popen(
+                launch.argv, stdin=pipe, stdout=replies, stderr=pipe, env={}, start_new_session=True
+            )
+        self.configure(launch.env, resources)
 
-    def close(self) -> None:
-        self._end()
+    def _listen(self, reader: int) -> None:
+        try:
+            with os.fdopen(reader, "rb", 2**16) as replies:
+                for line in replies:
+                    self._on_reply(json.loads(line))
+        finally:
+            self._on_disconnect(_GONE)
 
-    def exchange(self, request: Json, stop: threading.Event | None) -> Json:
-        with self._lock:
-            if self._closed:
-                raise SandboxLostError("The sandbox is closed.")
-            assert self._guest.stdin
-            try:
+    def _exchange(self, request: Json, stop: threading.Event | None) -> Json:
+        assert self._guest.stdin
+        try:
+            with self._sending:
                 self._guest.stdin.write(json.dumps(request).encode() + b"\n")
                 self._guest.stdin.flush()
-                reply: Json = json.loads(self._receive(time.monotonic() + request.get("timeout", 0) + GRACE, stop))
-            except TimeoutError:
-                said = self._end() or f"it was {GRACE} s late with an answer"
-                raise SandboxLostError(f"The sandbox stopped: {said}") from None
-            except (OSError, ValueError):
-                raise SandboxLostError(f"The sandbox stopped: {self._end() or 'its process is gone'}") from None
+        except (OSError, ValueError):
+            raise self._lost(_GONE) from None
+        if not (reply := self._await_reply(request["id"], request.get("timeout", 0) + GRACE, stop)):
+            raise self._lost(f"it was {GRACE} s late with an answer")
+        with suppress(FileNotFoundError):  # Another thread has closed the sandbox.
             # What a command did on a full disk says nothing about the worker or the change.
             if shutil.disk_usage(self._folder).free < _FULL_BELOW:
-                self._end()
+                self.close()
                 raise Outage("The disk that holds FLEET_RLM_HOME is full. Make room; `fleet-rlm gc` may help.")
         return reply
 
-    def _receive(self, deadline: float, stop: threading.Event | None) -> bytearray:
-        assert self._guest.stdout
-        line = bytearray()
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._guest.stdout, selectors.EVENT_READ)
-            while not line.endswith(b"\n"):
-                if stop and stop.is_set():
-                    self._end()
-                    raise Interrupted
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-                if selector.select(0.1):
-                    if not (data := os.read(self._guest.stdout.fileno(), 2**20)):
-                        raise BrokenPipeError
-                    line += data
-        return line
+    def _lost(self, why: str) -> SandboxLostError:
+        self.close()
+        return SandboxLostError(f"The sandbox stopped: {self._stderr.decode(errors='replace').strip()[-500:] or why}")
 
-    def _end(self) -> str:
-        """Shut down, and return the guest's last words."""
-        with self._lock:
-            if self._closed:
-                return ""
-            self._closed = True
-            said = b""
+    def close(self) -> None:
+        with self._closing:
+            if self._closed.is_set():
+                return
+            self._closed.set()
             try:
-                said = self._guest.communicate(timeout=5)[1]
+                self._stderr = self._guest.communicate(timeout=5)[1]
             except subprocess.TimeoutExpired:
-                with contextlib.suppress(OSError):
-                    os.killpg(self._guest.pid, 9)
+                with suppress(OSError):
+                    os.killpg(self._guest.pid, signal.SIGKILL)
                 self._guest.wait()
             self._on_close()
-            return said.decode(errors="replace").strip()[-500:]

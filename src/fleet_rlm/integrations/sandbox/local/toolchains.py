@@ -1,4 +1,4 @@
-"""The compilers and interpreters outside the system's folders that a sandbox may read."""
+"""Finds the compilers and interpreters outside the system's folders that a sandbox may read."""
 
 import contextlib
 import os
@@ -46,7 +46,7 @@ _PROGRAMS = ("python3", "node", "go", "java", "ruby", "git")
 
 
 def variables() -> dict[str, str]:
-    """Version managers look under HOME, which is another folder inside."""
+    """Returns the variables that lead version managers to their folders, since a sandbox has another HOME."""
     found = {
         name: str(Path.home() / place) for name, place in _ROOTS.items() if place and (Path.home() / place).is_dir()
     }
@@ -54,7 +54,7 @@ def variables() -> dict[str, str]:
 
 
 def folders(private: Iterable[Path], checkout: Path) -> list[Path]:
-    """Version managers, the installations on PATH, and the interpreter that runs the guest."""
+    """Returns the folders of version managers, of the installations on PATH, and of the Python that runs the guest."""
     found = [Path.home() / place for place in _IN_HOME]
     found += [Path(value) for name, value in variables().items() if name in _ROOTS]
     found += [folder.parent for folder in interpreter_folders()]
@@ -62,11 +62,11 @@ def folders(private: Iterable[Path], checkout: Path) -> list[Path]:
         if entry.name == "bin" and any(os.access(entry / program, os.X_OK) for program in _PROGRAMS):
             found += [*_parts(entry.parent), *_interpreters(entry.parent)]
     found = [path for path in found if not path.is_relative_to(checkout)]
-    return _harmless([*found, Path(sys.base_prefix), Path(sys.executable).resolve().parent.parent], private)
+    return _without_private([*found, Path(sys.base_prefix), Path(sys.executable).resolve().parent.parent], private)
 
 
 def interpreter_folders() -> list[Path]:
-    """The `bin` folders of the Pythons and Nodes that version managers and conda keep off the PATH."""
+    """Returns the `bin` folders of the Pythons and Nodes that version managers and conda keep off the PATH."""
     prefixes = [prefix for pattern in _ELSEWHERE for prefix in Path("/").glob(pattern)]
     for variable, (pattern, *places) in _INSTALLATIONS.items():
         roots = [Path.home() / place for place in filter(None, (os.environ.get(variable), *places))]
@@ -81,20 +81,20 @@ def interpreter_folders() -> list[Path]:
     return [folder for folder in folders if any(os.access(folder / name, os.X_OK) for name in ("python3", "node"))]
 
 
-def behind(environments: Iterable[Path], private: Iterable[Path]) -> list[Path]:
-    """What the links in the user's own environments lead to."""
-    return _harmless([path for it in environments for path in (it.resolve(), *_interpreters(it))], private)
+def link_targets(environments: Iterable[Path], private: Iterable[Path]) -> list[Path]:
+    """Returns the folders that the links in the user's own environments lead to."""
+    return _without_private([path for env in environments for path in (env.resolve(), *_interpreters(env))], private)
 
 
-def _harmless(paths: list[Path], private: Iterable[Path]) -> list[Path]:
-    """Never one of the private folders, nor a folder that holds one."""
+def _without_private(paths: list[Path], private: Iterable[Path]) -> list[Path]:
+    """Returns the usable paths that neither are a private folder nor hold one."""
     closed = [*private, Path.home() / ".local", Path("/tmp")]
     usable = [path for path in paths if path.is_absolute() and os.access(path, os.X_OK)]
     return [path for path in usable if not any(folder.is_relative_to(path) for folder in closed)]
 
 
 def _parts(prefix: Path) -> list[Path]:
-    """An installation whole, where it plainly is one. A folder that merely has a `bin` gives no more than that."""
+    """Returns the whole prefix if it plainly is an installation, and else only its folders of programs."""
     signs = ("pyvenv.cfg", "conda-meta", "lib/python3*", "lib/node_modules", "pkg/tool", "lib/modules", "lib/ruby")
     if any(next(prefix.glob(sign), None) for sign in signs if os.access(prefix, os.R_OK)):
         return [prefix]
@@ -102,7 +102,7 @@ def _parts(prefix: Path) -> list[Path]:
 
 
 def _interpreters(environment: Path) -> Iterator[Path]:
-    """The installation behind a virtual environment, and each link on the way there."""
+    """Yields the installation behind a virtual environment, and each link on the way there."""
     link = environment / "bin/python"
     for _ in range(10):
         if not os.access(link, os.F_OK) or not link.is_symlink():

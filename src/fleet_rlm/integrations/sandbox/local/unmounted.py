@@ -1,4 +1,4 @@
-"""Where nothing can be mounted: Seatbelt on macOS, which has never been run, and no confinement at all."""
+"""Starts a sandbox where nothing can be mounted: unconfined, or under Seatbelt on macOS, which has never been run."""
 
 import os
 import shlex
@@ -6,12 +6,13 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from fleet_rlm.integrations.sandbox.local.layout import GUEST, Layout, guest_command
+from fleet_rlm.integrations.sandbox.client import GUEST
+from fleet_rlm.integrations.sandbox.local.layout import Layout, guest_command
 from fleet_rlm.integrations.sandbox.local.sandbox import Launch
 
 
-def bare(layout: Layout) -> Launch:
-    """Environments are linked into the copy, and PYTHONPATH puts the copy before an editable install."""
+def unconfined(layout: Layout) -> Launch:
+    """Links the environments into the copy, and puts the copy before an editable install on PYTHONPATH."""
     for folder, links in ((layout.copy, layout.in_copy), (layout.home, layout.in_home)):
         for name, target in links.items():
             if not os.path.lexists(folder / name):
@@ -19,7 +20,7 @@ def bare(layout: Layout) -> Launch:
                 (folder / name).symlink_to(target)
     env = layout.environment(layout.copy, layout.home, layout.tmp)
     env["PYTHONPATH"] = os.pathsep.join(str(layout.copy / place) for place in _import_roots(layout))
-    memory, context = (str(it) if it else None for it in (layout.volume, layout.context))
+    memory, context = (str(folder) if folder else None for folder in (layout.volume, layout.context))
     return Launch(guest_command(), str(layout.copy), str(layout.scratch), env, memory, context)
 
 
@@ -28,7 +29,7 @@ def _import_roots(layout: Layout) -> list[Path]:
     for name, folder in layout.in_copy.items():
         origin = Path(str(folder).removesuffix(name))
         for file in folder.glob("lib/python*/site-packages/*.pth"):
-            paths = map(Path, file.read_text(errors="replace").splitlines())
+            paths = map(Path, os.fsdecode(file.read_bytes()).splitlines())
             roots += [path.relative_to(origin) for path in paths if path.is_relative_to(origin)]
     return [*roots, *map(Path, layout.python_path), Path("src"), Path()]
 
@@ -53,8 +54,8 @@ def _without_git_shim(launch: Launch, git: Path, folder: Path) -> Launch:
 
 
 def seatbelt(layout: Layout) -> Launch:
-    """Paths are passed as parameters, so that none can be read as part of the profile."""
-    launch = bare(layout)
+    """Returns the command that starts a sandbox. Paths are parameters, so none can be read as part of the profile."""
+    launch = unconfined(layout)
     hidden = [*layout.hidden, layout.checkout, Path("/Users"), Path("/Volumes"), Path("/tmp"), Path("/var/folders")]
     readable = [*layout.readable, *layout.in_copy.values(), *layout.in_home.values(), GUEST, layout.folder]
     readable += filter(None, (layout.volume, layout.context))
@@ -81,6 +82,7 @@ def seatbelt(layout: Layout) -> Launch:
     ]
     if layout.network:
         services = ("com.apple.dnssd.service", "com.apple.trustd.agent", "com.apple.SystemConfiguration.configd")
-        profile += ["(allow network* system-socket)", *(f'(allow mach-lookup (global-name "{s}"))' for s in services)]
+        profile.append("(allow network* system-socket)")
+        profile += [f'(allow mach-lookup (global-name "{service}"))' for service in services]
     defines = [part for parameter in parameters for part in ("-D", parameter)]
     return replace(launch, argv=["/usr/bin/sandbox-exec", *defines, "-p", "\n".join(profile), *launch.argv])

@@ -1,6 +1,7 @@
 """Runs in a sandbox: Python with lasting state. It imports only the standard library, and works from Python 3.8.
 
-A message is a JSON file in its folder, and a line in a named pipe says that it is there.
+Messages are JSON lines, which come on descriptor 3 and leave on descriptor 4. Descriptors 1 and 2 go to a file, so
+nothing that the code or its child processes print can be taken for a message.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ class Submitted(BaseException):
     pass
 
 
-def plain(value: Any) -> Any:
+def to_json(value: Any) -> Any:
     if isinstance(value, (set, frozenset)) or hasattr(value, "__next__"):
         return list(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)
@@ -32,30 +33,31 @@ def plain(value: Any) -> Any:
 
 class Repl:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.lock, self.runs, self.is_running = folder, threading.Lock(), 0, False
-        self.knock, self.bell = (os.open(folder / name, os.O_RDWR) for name in ("knock", "bell"))
+        self.lock, self.runs, self.is_running, self.pid = threading.Lock(), 0, False, os.getpid()
+        self.requests, self.replies = os.fdopen(3, "rb", 2**16), os.fdopen(4, "wb")
         self.inputs: dict[str, Any] = {}
         self.fields: list[str] = []
         self.names: dict[str, Any] = {"__name__": "__main__", "SUBMIT": self.submit}
         self.printed = os.open(folder / "printed", os.O_RDWR | os.O_CREAT | os.O_APPEND)
 
     def receive(self) -> Any:
-        os.read(self.knock, 1)
-        return json.loads((self.folder / "request").read_bytes())
+        if not (line := self.requests.readline()):
+            os._exit(0)
+        return json.loads(line)
 
     def send(self, message: str) -> None:
-        (self.folder / "reply").write_text(message)
-        os.write(self.bell, b"\n")
+        self.replies.write(message.encode() + b"\n")
+        self.replies.flush()
 
     def submit(self, *values: Any, **named: Any) -> NoReturn:
         fields = self.fields or ["output"]
         if len(values) > len(fields):
             raise TypeError(f"SUBMIT takes {', '.join(fields)}")
-        raise Submitted(json.dumps({"final": {**dict(zip(fields, values)), **named}}, default=plain))
+        raise Submitted(json.dumps({"final": {**dict(zip(fields, values)), **named}}, default=to_json))
 
     def tool(self, name: str) -> Any:
         def call(*args: Any, **named: Any) -> Any:
-            message = json.dumps({"call": name, "args": args, "named": named}, default=plain)
+            message = json.dumps({"call": name, "args": args, "named": named}, default=to_json)
             with self.lock:
                 self.send(message)
                 reply = self.receive()
@@ -65,31 +67,21 @@ class Repl:
 
         return call
 
-    def take(self, name: str, parts: int, is_text: bool) -> None:
-        files = [self.folder / f"{name}.{number}" for number in range(parts)]
-        text = "".join(file.read_bytes().decode(errors="surrogatepass") for file in files)
-        self.inputs[name] = text if is_text else json.loads(text)
-        for file in files:
-            file.unlink()
-
     def run(self, code: str) -> None:
-        """As at a prompt, the value of a last expression is printed."""
+        """Runs code and, as at a prompt, prints the value of a last expression."""
         self.runs += 1
         name = f"<step {self.runs}>"
         linecache.cache[name] = len(code), None, code.splitlines(keepends=True), name
         tree = ast.parse(code, name)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         exec(compile(tree, name, "exec"), self.names)
-        if (
-            isinstance(last, ast.Expr)
-            and (value := eval(compile(ast.Expression(last.value), name, "eval"), self.names)) is not None
-        ):
-            print(value if isinstance(value, str) else repr(value))
+        if isinstance(last, ast.Expr):
+            value = eval(compile(ast.Expression(last.value), name, "eval"), self.names)
+            if value is not None:
+                print(value if isinstance(value, str) else repr(value))
 
     def execute(self, request: Any) -> str:
-        for name, (parts, is_text) in request["sent"].items():
-            self.take(name, parts, is_text)
-        self.inputs.update(request["small"])
+        self.inputs.update(request["changed"])
         self.names.update({name: self.tool(name) for name in request["tools"]})
         self.names.update({name: self.inputs[name] for name in request["variables"]})
         self.fields, error = request["fields"], None
@@ -101,9 +93,9 @@ class Repl:
             return str(submitted)
         except BaseException as raised:  # noqa: BLE001  The code's own faults are its result.
             self.is_running = False
-            frames = [it for it in traceback.extract_tb(raised.__traceback__) if it.filename.startswith("<step")]
-            said = [*traceback.format_list(frames[-3:]), *traceback.format_exception_only(type(raised), raised)]
-            error = {"text": "".join(said)[-MAX_PRINTED:], "syntax": isinstance(raised, SyntaxError) and not frames}
+            frames = [frame for frame in traceback.extract_tb(raised.__traceback__) if frame.filename[:5] == "<step"]
+            lines = [*traceback.format_list(frames[-3:]), *traceback.format_exception_only(type(raised), raised)]
+            error = {"text": "".join(lines)[-MAX_PRINTED:], "syntax": isinstance(raised, SyntaxError) and not frames}
         finally:
             self.is_running = False
         return json.dumps({"printed": self.output(), "error": error})
@@ -126,11 +118,17 @@ class Repl:
 
     def serve(self) -> None:
         signal.signal(signal.SIGINT, self.interrupt)
-        for stream in (1, 2):
-            os.dup2(self.printed, stream)
+        for descriptor in (1, 2):
+            os.dup2(self.printed, descriptor)
+        for descriptor in (3, 4):
+            os.set_inheritable(descriptor, False)
         sys.path.insert(0, str(Path.cwd()))
         while True:
-            reply = self.execute(self.receive())
+            if "code" not in (request := self.receive()):
+                continue  # It answers a tool call that was interrupted.
+            reply = self.execute(request)
+            if os.getpid() != self.pid:  # The code forked, and its child has run to the end.
+                os._exit(0)
             with self.lock:
                 self.send(reply)
 

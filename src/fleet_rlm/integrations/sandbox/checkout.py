@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fleet_rlm.domain.sandbox import Source
-from fleet_rlm.integrations.git import LFS_OBJECTS, Git, GitError
-from fleet_rlm.integrations.sandbox.local import copies
+from fleet_rlm.integrations.git import LFS_OBJECTS, Git, GitError, object_format
+from fleet_rlm.integrations.sandbox import untracked
 from fleet_rlm.integrations.submodules import submodules
 
 _CONFIG = """
@@ -39,11 +39,9 @@ _COPIED = {
 
 
 def check_out(source: Source, copy: Path) -> list[str]:
-    """Make a repository of its own that borrows the history read-only. Returns its files."""
+    """Makes a repository in `copy` that borrows the history read-only, and returns its tracked files."""
     git = Git(copy)
-    git(
-        "init", "-q", "--template=", "-b", "work", f"--object-format={'sha1' if len(source.commit) == 40 else 'sha256'}"
-    )
+    git("init", "-q", "--template=", "-b", "work", f"--object-format={object_format(source.commit)}")
     (copy / ".git/objects/info/alternates").write_bytes(os.fsencode(source.git_dir / "objects") + b"\n")
     (copy / ".git/refs/heads/work").write_text(f"{source.commit}\n")
     if (source.git_dir / "packed-refs").exists():
@@ -58,7 +56,7 @@ def check_out(source: Source, copy: Path) -> list[str]:
 
 
 def copy_settings(source: Source, git_dir: Path, link: Callable[[Path, Path], object]) -> str:
-    """Give a sandbox's git folder the user's rules and LFS objects. Returns the text to add to its configuration."""
+    """Gives a sandbox's git folder the user's rules and LFS objects. Returns the text to add to its configuration."""
     (git_dir / "info").mkdir(exist_ok=True)
     for origin, name in _COPIED.items():
         if (source.git_dir / origin).exists():
@@ -76,9 +74,9 @@ def copy_settings(source: Source, git_dir: Path, link: Callable[[Path, Path], ob
 
 
 def fill_submodules(source: Source, copy: Path) -> None:
-    """Write each submodule's files at its pinned commit, where the user has them. They are no part of a snapshot."""
+    """Writes each submodule's files at its pinned commit, where the user has them. They are no part of a snapshot."""
     for submodule in submodules(Git(source.git_dir), source.commit, source.checkout):
-        if not submodule.is_available or copies.leaves(copy, submodule.path):
+        if not submodule.is_available or untracked.escapes(copy, submodule.path):
             continue
         origin = Git(source.checkout / submodule.path)
         with tempfile.TemporaryDirectory(dir=source.git_dir) as folder, contextlib.suppress(GitError):

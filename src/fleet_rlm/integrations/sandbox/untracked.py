@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
@@ -19,7 +19,7 @@ _BUILD_PRODUCTS = ("_version.py", "version.py", "__version__.py", "*.so", "*.mo"
 
 
 def environments(folder: Path, tracked: list[str], *, trusted: bool) -> dict[str, Path]:
-    """The untracked `.venv` and `node_modules` in a folder: at its root, and beside each package."""
+    """Finds the untracked `.venv` and `node_modules` in a folder: at its root, and beside each package."""
     places = {".venv", "venv", "node_modules"}
     for name in tracked:
         for pattern, names in _PACKAGE.items():
@@ -29,12 +29,12 @@ def environments(folder: Path, tracked: list[str], *, trusted: bool) -> dict[str
     return {
         place: path
         for place, path in found.items()
-        if (trusted or not leaves(folder, place)) and not any(f"{name}/".startswith(f"{place}/") for name in tracked)
+        if (trusted or not escapes(folder, place)) and not any(f"{name}/".startswith(f"{place}/") for name in tracked)
     }
 
 
 def shadowed_roots(is_installed: Callable[[str], bool], tracked: list[str]) -> tuple[str, ...]:
-    """The folders of the repository that hold a package of which an environment has a copy of its own.
+    """Returns the folders of the repository that hold a package of which an environment has a copy of its own.
 
     After `pip install .` without `-e`, tests would run on that copy, whatever a worker did to the source.
     """
@@ -48,15 +48,15 @@ def shadowed_roots(is_installed: Callable[[str], bool], tracked: list[str]) -> t
 
 
 def build_products(checkout: Path) -> list[str]:
-    """Ignored files without which an editable install does not import."""
+    """Lists the ignored files without which an editable install does not import."""
     names = Git(checkout, as_user=True).names("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
-    return [name for name in names if any(fnmatch(PurePosixPath(name).name, it) for it in _BUILD_PRODUCTS)]
+    return [name for name in names if any(fnmatch(PurePosixPath(name).name, glob) for glob in _BUILD_PRODUCTS)]
 
 
-def carry_over(origin: Path, names: list[str], copy: Path) -> None:
-    """Copy what is not yet there. No link is followed on either side."""
+def copy_missing(origin: Path, names: list[str], copy: Path) -> None:
+    """Copies the named paths that are not yet there. No link is followed on either side."""
     for name in names:
-        if leaves(origin, name) or leaves(copy, name) or os.path.lexists(copy / name):
+        if escapes(origin, name) or escapes(copy, name) or os.path.lexists(copy / name):
             continue
         with contextlib.suppress(OSError):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
@@ -67,14 +67,16 @@ def carry_over(origin: Path, names: list[str], copy: Path) -> None:
 
 
 def is_folder_within(folder: Path, name: str) -> bool:
-    return (folder / name).is_dir() and not leaves(folder, name)
+    return (folder / name).is_dir() and not escapes(folder, name)
 
 
-def pattern_for(name: str) -> bytes:
-    """A line of an ignore file that matches this path alone."""
-    return os.fsencode("/" + re.sub(r"([\\*?\[ ])", r"\\\1", name.rstrip("/")).replace("\n", "?"))
+def ignore(git_dir: Path, names: Iterable[str]) -> None:
+    """Makes a repository ignore exactly these paths."""
+    patterns = (re.sub(r"([\\*?\[ ])", r"\\\1", name.rstrip("/")).replace("\n", "?") for name in names)
+    with (git_dir / "info/exclude").open("ab") as exclude:
+        exclude.writelines(os.fsencode(f"\n/{pattern}") for pattern in patterns)
 
 
-def leaves(folder: Path, name: str) -> bool:
-    """Whether the way from a folder to this path goes through a link."""
+def escapes(folder: Path, name: str) -> bool:
+    """Tells whether the way from a folder to this path goes through a link or through `..`."""
     return Path(os.path.realpath(folder / name)) != Path(os.path.realpath(folder), name) or ".." in Path(name).parts
