@@ -10,19 +10,18 @@ from fleet_rlm import backends
 from fleet_rlm.domain.errors import FleetError, Pause
 from fleet_rlm.domain.refactoring import Launch
 from fleet_rlm.domain.threads import in_background
+from fleet_rlm.refactor.context import opened
 from fleet_rlm.refactor.launches import STOP
 from fleet_rlm.refactor.project import Project, load
-from fleet_rlm.refactor.sandbox import opened
 from fleet_rlm.runtime.config import load_settings
 
 
-def main(root: str, place: str, settings: str) -> None:
-    folder, stop = Path(place), threading.Event()
+def main(root: str, launch_folder: str, settings: str) -> None:
+    folder, stop = Path(launch_folder), threading.Event()
     try:
-        with opened(
-            backends.app_context(load_settings(**json.loads(settings))), Project(Path(root)), stop, lambda _: None
-        ) as project_sandbox:
-            job = in_background(lambda: project_sandbox.perform(load(Launch, folder / "launch.json"), folder))
+        app = backends.app_context(load_settings(**json.loads(settings)))
+        with opened(app, Project(Path(root)), stop, lambda _: None) as context:
+            job = in_background(lambda: context.execute(load(Launch, folder / "launch.json"), folder))
             while not wait([job], 0.5).done:
                 if (folder / STOP).exists() or not folder.exists():
                     stop.set()

@@ -19,7 +19,7 @@ _SUFFIXES = {"json", "yaml", "toml", "csv", "pickle", "log", "db", "zip", "html"
 
 class Found(NamedTuple):
     files: tuple[str, ...]
-    """What importing it runs, outermost first."""
+    """The files that importing the name runs, outermost first."""
     place: str
     """The path of the last module or package, without `.py`."""
     rest: tuple[str, ...]
@@ -33,7 +33,7 @@ class Edge(NamedTuple):
     ref: Ref
     is_sure: bool
     is_direct: bool = True
-    """Else the target is a package on the way."""
+    """False if the target is only a package on the way to what is named."""
 
 
 def _join(folder: str, name: str) -> str:
@@ -43,50 +43,54 @@ def _join(folder: str, name: str) -> str:
 class Code:
     def __init__(self, files: Mapping[str, bytes], earlier: Self | None = None) -> None:
         """A file that `facts.is_read` refuses is empty here. What is the same in `earlier` is not read again."""
-        self.files, self.modules = files, sorted(it for it in files if it.endswith(".py"))
+        self.files, self.modules = files, sorted(path for path in files if path.endswith(".py"))
         self.facts: dict[str, Facts] = {
             path: earlier.facts[path] if earlier and earlier.files.get(path) == source else _facts(path, source)
             for path, source in files.items()
         }
         self._file_names = set(map(posixpath.basename, files))
-        self._moves_the_path = any({"sys.path.insert", "sys.path.append"} & it.reads for it in self.facts.values())
+        self._moves_the_path = any(
+            {"sys.path.insert", "sys.path.append"} & file_facts.reads for file_facts in self.facts.values()
+        )
         self._below: dict[str, list[str]] = defaultdict(list)
-        self._homes: dict[str, set[str]] = defaultdict(set)
+        self._folders_with: dict[str, set[str]] = defaultdict(set)
         self._named: dict[str, list[str]] = defaultdict(list)
         for path in self.modules:
             parts = path.removesuffix(".py").split("/")
             self._named[posixpath.basename(path)].append(path)
             for depth, part in enumerate(parts):
                 self._below[folder := "/".join(parts[:depth])].append(path)
-                self._homes[part].add(folder)
+                self._folders_with[part].add(folder)
 
     def name_of(self, path: str) -> str:
-        """The dotted name by which a file or a folder is most likely imported."""
+        """Returns the dotted name by which a file or a folder is most likely imported."""
         parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
         folders = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
-        first = next((at for at, it in enumerate(folders) if f"{it}/__init__.py" in self.files), 0)
-        return ".".join(parts[first or (parts[0] in _ROOTS and len(parts) > 1) :])
+        first = next((at for at, folder in enumerate(folders) if f"{folder}/__init__.py" in self.files), 0)
+        is_under_a_root = not first and parts[0] in _ROOTS and len(parts) > 1
+        return ".".join(parts[1 if is_under_a_root else first :])
 
     def locate(self, source: str, name: str) -> list[Found]:
-        """Every way in which `source` could import the name. Sure ones hide the others."""
+        """Lists every way in which `source` could import the name. Sure ones hide the others."""
         here, parts = posixpath.dirname(source), name.lstrip(".").replace(":", ".").split(".")
         if level := len(name) - len(name.lstrip(".")):
             for _ in range(level - 1):
                 here = posixpath.dirname(here)
-            own = [it for it in [_join(here, "__init__.py")] if it in self.files]
+            own = [path for path in [_join(here, "__init__.py")] if path in self.files]
             return [self._descend(here, list(filter(None, parts)), own, True)]
         is_standard = parts[0] in sys.stdlib_module_names
         ranked: list[tuple[int, str]] = []
-        for home in self._homes.get(parts[0], ()):
+        for home in self._folders_with.get(parts[0], ()):
             if home and _join(home, "__init__.py") in self.files:
-                ranked += [(2, home)] * (home == here or not is_standard)
+                if home == here or not is_standard:
+                    ranked.append((2, home))
             elif home in _ROOTS or home == here or (not is_standard and source.startswith(f"{home}/")):
                 ranked.append((0, home))
             elif not is_standard:
                 ranked.append((1 if _join(home, f"{parts[0]}/__init__.py") in self.files else 2, home))
         found = [(rank, self._descend(home, parts, [], rank < 2)) for rank, home in sorted(ranked)]
-        best = min(((len(it.rest), rank) for rank, it in found if it.files), default=None)
-        return [it for rank, it in found if best is None or (len(it.rest), rank) == best]
+        best = min(((len(way.rest), rank) for rank, way in found if way.files), default=None)
+        return [way for rank, way in found if best is None or (len(way.rest), rank) == best]
 
     def _descend(self, place: str, parts: list[str], files: list[str], is_sure: bool) -> Found:
         for at, part in enumerate(parts):
@@ -101,19 +105,16 @@ class Code:
         return Found(tuple(files), place, (), is_sure)
 
     def holds(self, source: str, ref: Ref, *, strictly: bool = False) -> bool:
-        """Whether it leads to something here. Unless `strictly`, a name that may be made at run time does."""
+        """Says whether a reference leads to something here. Unless `strictly`, so does a name made at run time."""
         if ref.kind == "prefix":
-            return bool(self._under(source, ref.name))
+            return bool(self._with_prefix(source, ref.name))
         if _is_path(ref):
-            return bool(self._at(ref.name))
-        for found in (it for it in self.locate(source, ref.name) if it.is_sure):
+            return bool(self._matching_path(ref.name))
+        for found in (way for way in self.locate(source, ref.name) if way.is_sure):
             if not found.rest or found.rest == ("*",):
                 return bool(found.files) or ref.kind not in TEXTUAL
-            if (
-                ref.kind in TEXTUAL
-                and len(found.rest) == 1
-                and (ref.name in self._file_names or found.rest[0] in _SUFFIXES)
-            ):
+            is_a_file = len(found.rest) == 1 and (ref.name in self._file_names or found.rest[0] in _SUFFIXES)
+            if ref.kind in TEXTUAL and is_a_file:
                 continue  # `config.json` is a file, even where config.py imports json.
             if found.files and ref.kind not in ("import", "dynamic"):
                 last, name = self.facts[found.files[-1]], found.rest[0]
@@ -123,66 +124,61 @@ class Code:
 
     @cached_property
     def edges(self) -> dict[str, list[Edge]]:
-        """By source. One that is not sure rests on a string, a computed name or a changed `sys.path`."""
+        """The edges from each file. One that is not sure rests on a string, a computed name or a changed `sys.path`."""
         return {
-            path: [it for ref in about.refs for it in self.edges_of(path, ref)] for path, about in self.facts.items()
+            path: [edge for ref in self.facts[path].refs for edge in self.edges_of(path, ref)] for path in self.files
         }
 
     def edges_of(self, source: str, ref: Ref) -> Iterator[Edge]:
         if ref.kind == "prefix" or _is_path(ref):
-            targets = self._under(source, ref.name) if ref.kind == "prefix" else self._at(ref.name)
-            yield from (Edge(source, it, ref, False) for it in targets if it != source)
+            targets = self._with_prefix(source, ref.name) if ref.kind == "prefix" else self._matching_path(ref.name)
+            yield from (Edge(source, target, ref, False) for target in targets if target != source)
         elif ref.name:
             for found in self.locate(source, ref.name):
                 if ref.kind in TEXTUAL and not found.is_sure and (len(found.files) < 2 and not found.rest):
                     continue  # A mere word.
-                for path in (it for it in found.files if it != source):
+                for path in (file for file in found.files if file != source):
                     yield Edge(source, path, ref, found.is_sure and ref.kind not in TEXTUAL, path == found.files[-1])
                 if found.rest == ("*",):  # `__all__` may name submodules.
-                    yield from (Edge(source, it, ref, False) for it in self._listed(found))
+                    yield from (Edge(source, target, ref, False) for target in self._star_imported(found))
                 if ref.kind == "string" and "." in ref.name and not found.rest and not source.endswith("setup.py"):
                     # A framework that is given a package's name tends to load all that is in it.
-                    yield from (Edge(source, it, ref, False, False) for it in self._below.get(found.place, ()))
+                    yield from (Edge(source, target, ref, False, False) for target in self._below.get(found.place, ()))
             if self._moves_the_path and ref.kind in ("import", "member") and not ref.name.startswith("."):
                 parts = ref.name.split(".")
                 names = ("/".join(parts[:length]) for length in range(max(1, len(parts) - 1), len(parts) + 1))
-                alike = (it for name in names for it in self._at(name) if it.endswith(f"/{name}.py"))
+                alike = (
+                    module for name in names for module in self._matching_path(name) if module.endswith(f"/{name}.py")
+                )
                 is_standard = parts[0] in sys.stdlib_module_names
-                yield from (Edge(source, it, ref, False, False) for it in alike if not is_standard)
+                yield from (Edge(source, target, ref, False, False) for target in alike if not is_standard)
 
-    def _listed(self, package: Found) -> list[str]:
+    def _star_imported(self, package: Found) -> list[str]:
         words = self.facts[package.files[-1]].words if package.files else set()
-        return [
-            it
-            for it in self._below.get(package.place, ())
-            if it[len(package.place) + 1 :].removesuffix(".py").partition("/")[0] in words
-        ]
+        below, start = self._below.get(package.place, ()), len(package.place) + 1
+        return [path for path in below if path[start:].removesuffix(".py").partition("/")[0] in words]
 
-    def _under(self, source: str, prefix: str) -> list[str]:
+    def _with_prefix(self, source: str, prefix: str) -> list[str]:
         package, _, start = prefix.rpartition(".")
         if not package.strip("."):
             package = prefix[: len(prefix) - len(start)]
         if not package:
-            return [it for it in self.modules if any(part.startswith(start) for part in it.split("/"))]
-        found = [it for it in self.locate(source, package) if not it.rest]
-        return [
-            path for it in found for path in self._below.get(it.place, ()) if path.startswith(_join(it.place, start))
-        ]
+            return [path for path in self.modules if any(part.startswith(start) for part in path.split("/"))]
+        places = [way.place for way in self.locate(source, package) if not way.rest]
+        return [path for place in places for path in self._below.get(place, ()) if path.startswith(_join(place, start))]
 
-    def _at(self, path: str) -> list[str]:
-        path = path if path.endswith(".py") else f"{path}.py"
-        if "*" in (path := re.sub(r"^(\*+/)+", "", path)):
-            return (
-                []
-                if path.startswith("*")
-                else [it for it in self.modules if fnmatch.fnmatchcase(f"/{it}", f"*/{path}")]
-            )
+    def _matching_path(self, path: str) -> list[str]:
+        path = re.sub(r"^(\*+/)+", "", path if path.endswith(".py") else f"{path}.py")
+        if path.startswith("*"):
+            return []
+        if "*" in path:
+            return [module for module in self.modules if fnmatch.fnmatchcase(f"/{module}", f"*/{path}")]
         alike = self._named.get(posixpath.basename(path), ()) if path != "__init__.py" else ()
-        return [it for it in alike if f"/{it}".endswith(f"/{path}") or f"/{path}".endswith(f"/{it}")]
+        return [module for module in alike if f"/{module}".endswith(f"/{path}") or f"/{path}".endswith(f"/{module}")]
 
     def reach(self, starts: Iterable[str], *, surely: bool) -> dict[str, Edge | None]:
-        """Each file that the starts lead to, with the edge by which it was first found."""
-        found: dict[str, Edge | None] = dict.fromkeys(it for it in starts if it in self.files)
+        """Finds each file that the starts lead to, with the edge by which it was first found."""
+        found: dict[str, Edge | None] = dict.fromkeys(start for start in starts if start in self.files)
         queue = list(found)
         for path in queue:
             for edge in (*self.edges[path], *self._packages_of(path)):
@@ -198,17 +194,22 @@ class Code:
 
     def users_of(self, paths: Iterable[str]) -> list[Edge]:
         wanted = set(paths)
-        return [it for edges in self.edges.values() for it in edges if it.target in wanted and it.source not in wanted]
+        return [
+            edge
+            for edges in self.edges.values()
+            for edge in edges
+            if edge.target in wanted and edge.source not in wanted
+        ]
 
     def reach_back(self, paths: Iterable[str]) -> set[str]:
-        """The files that lead to these."""
+        """Finds the files that lead to these, directly or through others."""
         found = set(paths)
-        while more := {it.source for it in self.users_of(found) if it.is_direct}:
+        while more := {edge.source for edge in self.users_of(found) if edge.is_direct}:
             found |= more
         return found
 
     def doubts(self, paths: Iterable[str], kinds: tuple[str, ...] = ("opaque",)) -> list[str]:
-        """The places where these files load code that cannot be named."""
+        """Lists the places where these files load code that cannot be named."""
         return [
             f"{path}:{ref.line} loads {'a pickle' if ref.kind == 'pickle' else 'code by a computed name'}"
             if self.facts[path].is_parsed

@@ -1,4 +1,4 @@
-"""Functions that are nearly the same, in time that grows with the code and not with its square."""
+"""Finds functions that are nearly the same, in time that grows with the code and not with its square."""
 
 import ast
 import zlib
@@ -21,7 +21,7 @@ class Function(NamedTuple):
 
 
 def groups(code: Code, paths: Iterable[str]) -> list[list[Function]]:
-    """Longest first. Names of variables and the values of constants do not count."""
+    """Groups similar functions, longest first. Names of variables and the values of constants do not count."""
     found: list[tuple[frozenset[int], list[Function]]] = []
     index: dict[int, list[int]] = defaultdict(list)
     for path in paths:
@@ -37,7 +37,8 @@ def groups(code: Code, paths: Iterable[str]) -> list[list[Function]]:
             for key in keys:
                 index[key].append(len(found))
             found.append((shape, [function]))
-    return sorted((it for _, it in found if len(it) > 1), key=lambda group: -sum(it.lines for it in group))
+    repeated = [group for _, group in found if len(group) > 1]
+    return sorted(repeated, key=lambda group: -sum(function.lines for function in group))
 
 
 def _functions(tree: ast.AST | None) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
@@ -49,7 +50,8 @@ def _functions(tree: ast.AST | None) -> Iterator[ast.FunctionDef | ast.AsyncFunc
 
 
 def _shape(function: ast.FunctionDef | ast.AsyncFunctionDef) -> frozenset[int]:
-    words, stack = [], list[ast.AST](function.body[bool(ast.get_docstring(function, clean=False)) :])
+    """Hashes each short run of the function's syntax nodes. Empty if it has too few."""
+    words, stack = [], list[ast.AST](function.body[1:] if ast.get_docstring(function, clean=False) else function.body)
     while stack:
         node = stack.pop()
         words.append(node.attr if isinstance(node, ast.Attribute) else type(node).__name__)

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from fleet_rlm.domain.text import decode, is_binary
 
 MAX_PYTHON, MAX_OTHER = 20 * 2**20, 2**19
-"""Bytes of a file that is read."""
+"""The size in bytes of the largest Python file, and of any other file, that is read."""
 Kind = Literal["import", "member", "use", "dynamic", "prefix", "opaque", "pickle", "string", "config", "doc"]
 """`member` is `from a import b`, `use` is `a.b` in code, and `prefix` and `opaque` are imports of a computed name."""
 TEXTUAL = ("string", "config", "doc")
@@ -33,7 +33,7 @@ class Ref(NamedTuple):
     line: int
     kind: Kind
     eager: bool = False
-    """It is imported as the file is."""
+    """It is imported while the file itself loads."""
     optional: bool = False
     """The code expects that it may fail."""
 
@@ -42,9 +42,9 @@ class Ref(NamedTuple):
 class Facts:
     refs: list[Ref] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
-    """Those bound at the top of the module."""
+    """The names that are bound at the top of the module."""
     imported: set[str] = field(default_factory=set)
-    """Those of them that an import binds."""
+    """Those among `names` that an import binds."""
     reads: set[str] = field(default_factory=set)
     """Every name and chain such as `a.b` that it reads."""
     variables: set[str] = field(default_factory=set)
@@ -61,6 +61,9 @@ class Facts:
     defines_a_model: bool = False
     lines: int = 0
 
+    def imports(self, *packages: str) -> bool:
+        return any(ref.name.partition(".")[0] in packages for ref in self.refs if ref.kind in ("import", "member"))
+
 
 def is_read(path: str, size: int) -> bool:
     return size <= MAX_PYTHON if path.endswith((".py", ".ipynb")) else size <= MAX_OTHER and not _DATA.search(path)
@@ -72,7 +75,7 @@ def is_python(path: str, source: bytes) -> bool:
 
 
 def parse(source: bytes) -> ast.Module | None:
-    """None for what this Python cannot read, which may be only newer."""
+    """Returns None for source that this Python cannot parse, which may only be written for a newer one."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
@@ -81,7 +84,7 @@ def parse(source: bytes) -> ast.Module | None:
 
 
 def of_text(path: str, source: bytes) -> Facts:
-    """For configuration, documents, and Python that does not parse."""
+    """Finds the facts of configuration, of a document, or of Python that does not parse."""
     text = "" if is_binary(source) else decode(source).text
     text = re.sub(r"[A-Za-z0-9+/=]{300,}+", "", text) if path.endswith(".ipynb") else text  # Its pictures.
     text = text.replace("\\n", " ").replace("\\", "/")
@@ -97,9 +100,9 @@ def of_text(path: str, source: bytes) -> Facts:
 
 
 def mentions(text: str, line: int, kind: Kind) -> Iterator[Ref]:
-    """Whatever could name a module or a file."""
+    """Yields whatever in the text could name a module or a file."""
     for module, names in _FROM.findall(text) if "import" in text else ():
-        yield from (Ref(f"{module}.{it}", line, kind) for it in re.findall(r"\w+", names))
+        yield from (Ref(f"{module}.{name}", line, kind) for name in re.findall(r"\w+", names))
     for flag, token in _TOKEN.findall(_PLACEHOLDER.sub("*", text) if ".py" in text else text):
         if flag and "/" not in token:
             yield Ref(f"{token}.__main__", line, kind)

@@ -16,42 +16,44 @@ _MENTION = re.compile(r"(?<![\w./-])(?:\./)?[\w-]++(?:[./:][\w-]++)*+")
 
 
 def move(code: Code, source: str, target: str) -> tuple[dict[str, str], dict[str, bytes]]:
-    """The files to rename, and then those to write."""
-    source, target = (posixpath.normpath(it).removesuffix("/__init__.py") for it in (source, target))
-    renames = {it: target + it[len(source) :] for it in code.files if it == source or it.startswith(f"{source}/")}
-    if not any(it.endswith(".py") for it in renames):
+    """Plans a move, and returns the files to rename and then those to write."""
+    source, target = (posixpath.normpath(path).removesuffix("/__init__.py") for path in (source, target))
+    renames = {
+        path: target + path[len(source) :] for path in code.files if path == source or path.startswith(f"{source}/")
+    }
+    if not any(path.endswith(".py") for path in renames):
         raise FleetError(f"{source} is no Python file or package. Give its path from the root of the repository.")
-    after = Code({renames.get(it, it): data for it, data in code.files.items()}, code)
+    after = Code({renames.get(path, path): data for path, data in code.files.items()}, code)
     if source.endswith(".py") != target.endswith(".py") or target.startswith(("/", "..", ".git/", f"{source}/")):
         raise FleetError(f"{source} cannot become {target}. Give a path of the same kind, inside the repository.")
-    if not all(it.isidentifier() for it in after.name_of(target).split(".")):
+    if not all(part.isidentifier() for part in after.name_of(target).split(".")):
         raise FleetError(f"{target} could not be imported. Use letters, digits and underscores.")
     stem = target.removesuffix(".py")
-    if any(it == f"{stem}.py" or it.startswith(f"{stem}/") for it in code.files):
+    if any(path == f"{stem}.py" or path.startswith(f"{stem}/") for path in code.files):
         raise FleetError(f"{target} exists. To merge into it, first copy the code over, and pass merged=true.")
     return renames, rewrite(code, renames, source, target, after.name_of(target))
 
 
 def merge(code: Code, source: str, target: str) -> dict[str, bytes]:
-    """The files to write, so that what referred to `source` refers to `target`."""
+    """Returns the files to write, so that what referred to `source` refers to `target`."""
     source, target = posixpath.normpath(source), posixpath.normpath(target)
     if source == target or not {source, target} <= set(code.modules):
         raise FleetError("To merge, give the paths of two Python files that exist.")
     wanted = {
-        it.rest[0]
+        found.rest[0]
         for edge in code.users_of([source])
         if edge.source != target and edge.is_sure
-        for it in code.locate(edge.source, edge.ref.name)
-        if it.rest and it.files[-1:] == (source,)
+        for found in code.locate(edge.source, edge.ref.name)
+        if found.rest and found.files[-1:] == (source,)
     }
     if missing := sorted((wanted & code.facts[source].names) - code.facts[target].names):
         raise FleetError(f"{target} lacks {', '.join(missing[:20])}, which others use. Copy that over first.")
-    theirs, ours = (_definitions(code.files[it]) for it in (source, target))
-    if clashes := sorted(it for it in theirs.keys() & ours.keys() if ours[it] != theirs[it]):
+    theirs, ours = (_definitions(code.files[path]) for path in (source, target))
+    if clashes := sorted(name for name in theirs.keys() & ours.keys() if ours[name] != theirs[name]):
         raise FleetError(
             f"{', '.join(clashes[:20])}: {target} has another definition, or two. Rename one, or make them agree."
         )
-    if any(it.source == target and it.is_sure for it in code.users_of([source])):
+    if any(edge.source == target and edge.is_sure for edge in code.users_of([source])):
         raise FleetError(f"{target} still imports {source}. Remove that import first.")
     return rewrite(code, {}, source, target, code.name_of(target))
 
@@ -67,7 +69,7 @@ def _definitions(source: bytes) -> dict[str, list[str]]:
 def rewrite(code: Code, renames: dict[str, str], source: str, target: str, name: str) -> dict[str, bytes]:
     moved = list(renames) or [source]
     edits = {}
-    for path in sorted({*renames, *(it.source for it in code.users_of(moved))}):
+    for path in sorted({*renames, *(edge.source for edge in code.users_of(moved))}):
         rewriter, data = _Rewriter(code, path, renames.get(path, path), source, target, name), code.files[path]
         try:
             if code.facts[path].is_parsed:
@@ -96,41 +98,32 @@ class _Rewriter(cst.CSTTransformer):
         self._code, self._path, self._source, self._target, self._name = code, path, source, target, name
         self._package = code.name_of(posixpath.dirname(path)) if "/" in path else ""
         self._has_moved = posixpath.dirname(path) != posixpath.dirname(new_path)
-        self._new_package = (
-            (self._renamed(self._package) if source != path else name.rpartition(".")[0])
-            if self._has_moved
-            else self._package
-        )
+        self._new_package = self._package
+        if self._has_moved:
+            self._new_package = name.rpartition(".")[0] if source == path else self._renamed(self._package)
         facts = code.facts[path]
-        plain = {it.name for it in facts.refs if it.kind == "import"}
+        plain = {ref.name for ref in facts.refs if ref.kind == "import"}
         # Where a mere new spelling could change what a name means, the module is imported under its old one.
-        self._aliased = {
-            it
-            for it in plain
-            if "." not in it
-            and (
-                it in facts.reads | facts.variables
-                or _top(self._renamed(it)) in facts.variables | facts.imported - plain
-            )
-        }
+        used, taken = facts.reads | facts.variables, facts.variables | (facts.imported - plain)
+        bare = (module for module in plain if "." not in module)
+        self._aliased = {module for module in bare if module in used or _top(self._renamed(module)) in taken}
         self._imported = set(map(_top, plain)) - self._aliased
 
     def _renamed(self, name: str, *, as_attribute: bool = False) -> str:
-        """`as_attribute`, a function that a package exports under its module's name is not that module."""
+        """Returns a dotted name as it is after the move.
+
+        With `as_attribute`, a function that a package exports under its module's name is not that module.
+        """
         place, parts = self._source.removesuffix(".py"), name.split(".")
         package, stem = self._code.facts.get(f"{posixpath.dirname(place)}/__init__.py"), posixpath.basename(place)
-        if (
-            as_attribute
-            and package
-            and any(it.kind == "member" and it.name.endswith(f"{stem}.{stem}") for it in package.refs)
-        ):
+        refs = package.refs if package and as_attribute else ()
+        if any(ref.kind == "member" and ref.name.endswith(f"{stem}.{stem}") for ref in refs):
             return name
         for length in range(1, len(parts) + 1):
             found = self._code.locate(self._path, ".".join(parts[:length])) if name else []
-            if any(it.place == place and not it.rest and it.is_sure for it in found):
-                root = place.removesuffix(
-                    "/".join(parts[:length])
-                )  # A script finds its neighbours by their bare names.
+            if any(way.place == place and not way.rest and way.is_sure for way in found):
+                # A script finds its neighbours by their bare names.
+                root = place.removesuffix("/".join(parts[:length]))
                 is_beside = root and self._target.startswith(root) and self._name.startswith(root.replace("/", "."))
                 return ".".join([self._name[len(root) :] if is_beside else self._name, *parts[length:]])
         return name
@@ -143,16 +136,16 @@ class _Rewriter(cst.CSTTransformer):
             module, colon, rest = word.partition(":")
             before, after = text[max(0, match.start() - 5) : match.start()], text[match.end() : match.end() + 8]
             is_a_name = "." in word or colon or before.endswith("-m ") or (before, after) == ("from ", " import ")
-            is_there = (
-                is_a_name and "/" not in word and self._code.holds(self._path, Ref(word, 0, "string"), strictly=True)
-            )
-            return self._renamed(module) + colon + rest if is_there and not word.endswith(".py") else word
+            if not is_a_name or "/" in word or word.endswith(".py"):
+                return word
+            is_there = self._code.holds(self._path, Ref(word, 0, "string"), strictly=True)
+            return self._renamed(module) + colon + rest if is_there else word
 
         return _MENTION.sub(replace, text)
 
     def leave_SimpleString(self, original_node: cst.SimpleString, updated_node: cst.SimpleString) -> cst.BaseExpression:
         inner = updated_node.raw_value
-        if any(it.name == inner and it.kind == "dynamic" for it in self._code.facts[self._path].refs):
+        if any(ref.name == inner and ref.kind == "dynamic" for ref in self._code.facts[self._path].refs):
             level = len(inner) - len(inner.lstrip("."))
             old = self._absolute(level, inner[level:])
             new = self._renamed(old) if self._renamed(old) != old or self._has_moved else inner
@@ -172,7 +165,7 @@ class _Rewriter(cst.CSTTransformer):
         return _expression(self._renamed(name, as_attribute=True))
 
     def leave_Import(self, original_node: cst.Import, updated_node: cst.Import) -> cst.Import:
-        """`import a.b` also binds `a`, so a move to another package may call for one more import."""
+        """Rewrites an import. `import a.b` also binds `a`, so a move to another package may call for one more."""
 
         def follow(alias: cst.ImportAlias) -> cst.ImportAlias:
             old, new = alias.evaluated_name, self._renamed(alias.evaluated_name)
@@ -180,32 +173,26 @@ class _Rewriter(cst.CSTTransformer):
             return alias.with_changes(name=_expression(new), asname=alias.asname or kept)
 
         names = list(map(follow, updated_node.names))
-        refs, bound = (
-            self._code.facts[self._path].refs,
-            {_top(it.evaluated_name) for it in original_node.names if not it.asname},
-        )
-        have = {_top(self._renamed(it.name)) for it in refs if it.kind == "import"}
-        wanted = {
-            _top(self._renamed(it.name, as_attribute=True))
-            for it in refs
-            if it.kind == "use" and _top(it.name) in bound - self._aliased
-        } - have
-        names += [cst.ImportAlias(_expression(self._name if it == _top(self._name) else it)) for it in sorted(wanted)]
+        refs = self._code.facts[self._path].refs
+        bound = {_top(alias.evaluated_name) for alias in original_node.names if not alias.asname} - self._aliased
+        have = {_top(self._renamed(ref.name)) for ref in refs if ref.kind == "import"}
+        uses = (ref.name for ref in refs if ref.kind == "use" and _top(ref.name) in bound)
+        wanted = {_top(self._renamed(name, as_attribute=True)) for name in uses} - have
+        names += [
+            cst.ImportAlias(_expression(self._name if top == _top(self._name) else top)) for top in sorted(wanted)
+        ]
         return updated_node.with_changes(names=names)
 
     def leave_SimpleStatementLine(
         self, original_node: cst.SimpleStatementLine, updated_node: cst.SimpleStatementLine
     ) -> cst.BaseStatement | cst.FlattenSentinel[cst.BaseStatement]:
-        body = [
-            it
-            for node in updated_node.body
-            for it in (self._from(node) if isinstance(node, cst.ImportFrom) else [node])
-        ]
+        body: list[cst.BaseSmallStatement] = []
+        for node in updated_node.body:
+            body += self._from(node) if isinstance(node, cst.ImportFrom) else [node]
         if len(body) == len(updated_node.body):
             return updated_node.with_changes(body=body)
-        return cst.FlattenSentinel(
-            [updated_node.with_changes(body=body[:1]), *(cst.SimpleStatementLine([it]) for it in body[1:])]
-        )
+        added = (cst.SimpleStatementLine([statement]) for statement in body[1:])
+        return cst.FlattenSentinel([updated_node.with_changes(body=body[:1]), *added])
 
     def _absolute(self, level: int, module: str) -> str:
         parts = self._package.split(".")
@@ -214,41 +201,34 @@ class _Rewriter(cst.CSTTransformer):
     def _from(self, node: cst.ImportFrom) -> Sequence[cst.BaseSmallStatement]:
         module = self._absolute(len(node.relative), get_full_name_for_node(node.module) or "" if node.module else "")
         if isinstance(node.names, cst.ImportStar):
-            return [self._at(node, module, self._renamed(module))]
+            return [self._with_module(node, module, self._renamed(module))]
         groups: dict[str, list[cst.ImportAlias]] = {}
         for alias in node.names:
-            home, _, name = self._renamed(
-                f"{module}.{alias.evaluated_name}".lstrip("."), as_attribute=self._renamed(module) == module
-            ).rpartition(".")
-            if name != alias.evaluated_name:
-                alias = alias.with_changes(
-                    name=cst.Name(name), asname=alias.asname or cst.AsName(cst.Name(alias.evaluated_name))
-                )
+            old = alias.evaluated_name
+            new = self._renamed(f"{module}.{old}".lstrip("."), as_attribute=self._renamed(module) == module)
+            home, _, name = new.rpartition(".")
+            if name != old:
+                alias = alias.with_changes(name=cst.Name(name), asname=alias.asname or cst.AsName(cst.Name(old)))
             groups.setdefault(home, []).append(alias)
         made: list[cst.BaseSmallStatement] = []
         for home, names in groups.items():
             if len(groups) > 1 or not home:
-                names = [it.with_changes(comma=cst.MaybeSentinel.DEFAULT) for it in names]
-            plain = (
-                node.with_changes(names=names)
-                if len(groups) == 1
-                else cst.ImportFrom(node.module, names, node.relative)
-            )
-            made.append(self._at(plain, module, home) if home else cst.Import(names))
+                names = [alias.with_changes(comma=cst.MaybeSentinel.DEFAULT) for alias in names]
+            if not home:
+                made.append(cst.Import(names))
+            elif len(groups) == 1:
+                made.append(self._with_module(node.with_changes(names=names), module, home))
+            else:
+                made.append(self._with_module(cst.ImportFrom(node.module, names, node.relative), module, home))
         return made
 
-    def _at(self, node: cst.ImportFrom, old: str, new: str) -> cst.ImportFrom:
-        """A relative import stays one where it can."""
+    def _with_module(self, node: cst.ImportFrom, old: str, new: str) -> cst.ImportFrom:
+        """Points an import at a new module. A relative import stays one where it can."""
         if old == new and not (node.relative and self._has_moved):
             return node
         here, there = self._new_package.split("."), new.split(".")
-        shared = next(
-            (at for at, pair in enumerate(zip(here, there, strict=False)) if pair[0] != pair[1]),
-            min(len(here), len(there)),
-        )
+        shared = max(length for length in range(len(here) + 1) if here[:length] == there[:length])
         if not (node.relative and shared):
             return node.with_changes(module=_expression(new), relative=[])
-        rest = ".".join(there[shared:])
-        return node.with_changes(
-            module=_expression(rest) if rest else None, relative=[cst.Dot()] * (len(here) - shared + 1)
-        )
+        rest, dots = ".".join(there[shared:]), [cst.Dot()] * (len(here) - shared + 1)
+        return node.with_changes(module=_expression(rest) if rest else None, relative=dots)

@@ -1,4 +1,4 @@
-"""The facts of a Python file, in one walk over its syntax tree."""
+"""Finds the facts of a Python file, in one walk over its syntax tree."""
 
 import ast
 import re
@@ -9,9 +9,12 @@ from fleet_rlm.analysis.facts import Facts, Kind, Ref, mentions
 _BY_NAME = {"import_module", "__import__", "find_spec", "resolve_name", "run_module", "import_string", "pydoc.locate"}
 _BY_FILE = {"spec_from_file_location", "SourceFileLoader", "run_path", "load_source", "execfile"}
 _SCANS = {"iter_modules", "walk_packages"}
+_READS_CODE = re.compile(r"'read\w*'|import |'compile'")
 _UNPICKLES = re.compile(r"(pickle|dill|cloudpickle|joblib|torch)\.loads?")
 _MODEL = re.compile(r"(torch|tensorflow|keras|flax|haiku|equinox|(pytorch_)?lightning|transformers|paddle)\..*")
+_FILE_NAME = re.compile(r"(^|/)[A-Za-z0-9.][^%{]*\.py$|/_\w*\.py$|^_+\w+_\.py$|^_version\.py$")
 _HERE = "\0"
+"""Stands for `__name__` or `__package__` in a computed string."""
 
 
 class _Where(NamedTuple):
@@ -21,7 +24,7 @@ class _Where(NamedTuple):
 
 
 def dotted(node: ast.AST) -> str:
-    """`a.b.c`, or nothing if it is any other expression."""
+    """Returns an expression such as `a.b.c` as text, and "" for any other."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -30,32 +33,34 @@ def dotted(node: ast.AST) -> str:
 
 
 def bindings(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
-    """Each name that an import binds, with what it stands for."""
+    """Maps each name that an import binds to what it stands for."""
     if isinstance(node, ast.Import):
-        tops = {it.name.partition(".")[0] for it in node.names if not it.asname}
-        return {it: it for it in tops} | {it.asname: it.name for it in node.names if it.asname}
+        tops = {alias.name.partition(".")[0] for alias in node.names if not alias.asname}
+        return {top: top for top in tops} | {alias.asname: alias.name for alias in node.names if alias.asname}
     start = "." * node.level + (f"{node.module}." if node.module else "")
-    return {it.asname or it.name: start + it.name for it in node.names}
+    return {alias.asname or alias.name: start + alias.name for alias in node.names}
 
 
 def all_bindings(tree: ast.AST | None) -> list[tuple[str, str]]:
-    """Those of every import in it, at any depth."""
-    imports = (it for it in ast.walk(tree or ast.Pass()) if isinstance(it, ast.Import | ast.ImportFrom))
-    return [pair for it in imports for pair in bindings(it).items()]
+    """Lists the bindings of every import in a tree, at any depth."""
+    imports = (node for node in ast.walk(tree or ast.Pass()) if isinstance(node, ast.Import | ast.ImportFrom))
+    return [pair for node in imports for pair in bindings(node).items()]
 
 
 def _pattern(node: ast.JoinedStr) -> str:
-    return "".join(str(it.value) if isinstance(it, ast.Constant) else "*" for it in node.values)
+    return "".join(str(part.value) if isinstance(part, ast.Constant) else "*" for part in node.values)
 
 
 def _names_a_file(node: ast.AST) -> bool:
-    """Whether some string in it is a Python file's name, or enough of one to match files by."""
+    """Says whether some string in the node is a Python file's name, or enough of one to match files by."""
     if isinstance(node, ast.JoinedStr | ast.Constant):
         text = _pattern(node) if isinstance(node, ast.JoinedStr) else str(node.value)
-        return bool(
-            re.search(r"(^|/)[A-Za-z0-9.][^%{]*\.py$|/_\w*\.py$|^_+\w+_\.py$|^_version\.py$", text)
-        ) and not text.endswith("/.py")
+        return bool(_FILE_NAME.search(text)) and not text.endswith("/.py")
     return any(map(_names_a_file, ast.iter_child_nodes(node)))
+
+
+def _catches_import_errors(handler: ast.ExceptHandler) -> bool:
+    return not handler.type or bool(re.search("Import|NotFound|'Exception", ast.dump(handler.type)))
 
 
 def of_module(tree: ast.Module, source: bytes) -> Facts:
@@ -70,10 +75,10 @@ class _Reader:
         self._calls: list[tuple[ast.Call, _Where]] = []
         self._bases: list[str] = []
         self._constants = {
-            it.targets[0].id: it.value
-            for it in tree.body
-            if isinstance(it, ast.Assign) and isinstance(it.targets[0], ast.Name) and it.targets[0].id.isupper()
-            if isinstance(it.value, ast.Constant) and source.count(f"{it.targets[0].id} =".encode()) == 1
+            node.targets[0].id: node.value
+            for node in tree.body
+            if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and node.targets[0].id.isupper()
+            if isinstance(node.value, ast.Constant) and source.count(f"{node.targets[0].id} =".encode()) == 1
         }
         for node in tree.body:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and not node.decorator_list:
@@ -92,12 +97,10 @@ class _Reader:
         if "__all__" in facts.names and {"glob", "listdir", "iterdir", "scandir"} & facts.words:
             self._add(".", 1, "prefix", _Where())
         facts.looks_up |= bool({"globals", "getmembers", "__subclasses__"} & facts.words)
-        facts.defines_a_model |= any(
-            _MODEL.fullmatch(it) and re.search("Module|Model|Layer", it) for it in map(self._full, self._bases)
-        )
-        facts.refs = list({it._replace(line=0): it for it in sorted(facts.refs, key=lambda it: -it.line)}.values())[
-            ::-1
-        ]
+        bases = filter(_MODEL.fullmatch, map(self._full, self._bases))
+        facts.defines_a_model |= any(re.search("Module|Model|Layer", base) for base in bases)
+        last_first = sorted(facts.refs, key=lambda ref: -ref.line)
+        facts.refs = list({ref._replace(line=0): ref for ref in last_first}.values())[::-1]  # Each on its first line.
 
     def _walk(self, tree: ast.Module) -> None:
         facts = self.facts
@@ -119,13 +122,11 @@ class _Reader:
                 facts.refs += mentions(text, node.lineno, "doc")
                 facts.words.update(re.findall(r"\w+", text) if ">>>" in text else ())
             elif isinstance(node, ast.If) and dotted(node.test).endswith("TYPE_CHECKING"):
-                stack += [
-                    *((it, where._replace(eager=False)) for it in node.body),
-                    *((it, where) for it in node.orelse),
-                ]
+                stack += [(child, where._replace(eager=False)) for child in node.body]
+                stack += [(child, where) for child in node.orelse]
             else:
                 inner = self._enter(node, where)
-                stack += [(it, inner) for it in ast.iter_child_nodes(node)]
+                stack += [(child, inner) for child in ast.iter_child_nodes(node)]
 
     def _enter(self, node: ast.AST, where: _Where) -> _Where:
         facts = self.facts
@@ -140,9 +141,8 @@ class _Reader:
             case ast.ClassDef():
                 self._bind(node.name, where)
                 self._bases += map(dotted, node.bases)
-                facts.defines_a_model |= any(getattr(it, "name", "") == "forward" for it in node.body) and bool(
-                    node.bases
-                )
+                has_forward = any(getattr(member, "name", "") == "forward" for member in node.body)
+                facts.defines_a_model |= has_forward and bool(node.bases)
                 return where._replace(is_top=False)
             case ast.arg():
                 facts.variables.add(node.arg)
@@ -152,21 +152,20 @@ class _Reader:
                 facts.names.update(node.names)
             case ast.If() if "__main__" in ast.dump(node.test):
                 return where._replace(eager=False)
-            case ast.Try() if any(
-                not it.type or re.search("Import|NotFound|'Exception", ast.dump(it.type)) for it in node.handlers
-            ):
+            case ast.Try() if any(map(_catches_import_errors, node.handlers)):
                 return where._replace(optional=True)
             case ast.With() if re.search("ImportError|ModuleNotFound|AttributeError", ast.dump(node.items[0])):
                 return where._replace(optional=True)
             case ast.List() | ast.Tuple() if node.elts and dotted(node.elts[0]) == "sys.executable":
-                program = next((it for it in node.elts[1:] if not self._text(it)[0].startswith("-")), None)
+                program = next((word for word in node.elts[1:] if not self._text(word)[0].startswith("-")), None)
                 if program and not self._text(program)[1] and not _names_a_file(program):
                     self._add("", node.lineno, "opaque", where)
         return where
 
     def _bind(self, name: str, where: _Where) -> None:
         self.facts.variables.add(name)
-        self.facts.names.update([name] * where.is_top)
+        if where.is_top:
+            self.facts.names.add(name)
 
     def _add(self, name: str, line: int, kind: Kind, where: _Where) -> None:
         self.facts.refs.append(Ref(name, line, kind, where.eager, where.optional))
@@ -180,13 +179,13 @@ class _Reader:
         self._aliases |= bound
         facts.names.update(bound if where.is_top else ())
         facts.imported.update(bound if where.is_top else ())
-        facts.words.update(it.name for it in node.names)
+        facts.words.update(alias.name for alias in node.names)
         facts.is_open |= "*" in bound
-        for name in (it.name for it in node.names) if isinstance(node, ast.Import) else bound.values():
+        for name in (alias.name for alias in node.names) if isinstance(node, ast.Import) else bound.values():
             self._add(name, node.lineno, "import" if isinstance(node, ast.Import) else "member", where)
 
     def _string(self, text: str, line: int, where: _Where) -> None:
-        """In a sentence, a plain word names nothing."""
+        """Notes what a string may name. In a sentence, a plain word names nothing."""
         self.facts.words.update(re.findall(r"\w+", text))
         for ref in mentions(text, line, "string"):
             if ref.name == text or "." in ref.name or ":" in ref.name or f"import {ref.name}" in text:
@@ -196,33 +195,26 @@ class _Reader:
 
     def _call(self, call: ast.Call, where: _Where) -> None:
         full = self._full(dotted(call.func))
-        name, given = (
-            full.rpartition(".")[2],
-            [*call.args, *(it.value for it in sorted(call.keywords, key=lambda it: it.arg != "name"))],
-        )
+        keywords = sorted(call.keywords, key=lambda keyword: keyword.arg != "name")
+        name, given = full.rpartition(".")[2], [*call.args, *(keyword.value for keyword in keywords)]
         if not given:
             return
         if name in _BY_NAME or full in _BY_NAME:
             self._by_name(call, given, where)
         elif full.startswith("lazy_loader.attach"):
             self._add(".", call.lineno, "prefix", where)
+        elif name in _SCANS and (owner := self._full(dotted(given[0]))).endswith("__path__"):
+            self._add(owner.removesuffix("__path__") or ".", call.lineno, "prefix", where)
         elif name in _SCANS:
-            owner = self._full(dotted(given[0]))
-            start = owner.removesuffix("__path__") or "."
-            self._add(
-                *((start, call.lineno, "prefix") if owner.endswith("__path__") else ("", call.lineno, "opaque")), where
-            )
-        elif name in _BY_FILE or (
-            full in ("exec", "eval") and re.search(r"'read\w*'|import |'compile'", ast.dump(given[0]))
-        ):
+            self._add("", call.lineno, "opaque", where)
+        elif name in _BY_FILE or (full in ("exec", "eval") and _READS_CODE.search(ast.dump(given[0]))):
             if not _names_a_file(call):
                 self._add("", call.lineno, "opaque", where)
         elif _UNPICKLES.fullmatch(full):
             self._add("", call.lineno, "pickle", where)
         elif full in ("getattr", "vars", "dir") and not isinstance(given[:2][-1], ast.Constant):
-            self.facts.looks_up |= dotted(given[0]).partition(".")[0] in self._aliases or "modules" in ast.dump(
-                given[0]
-            )
+            is_imported = dotted(given[0]).partition(".")[0] in self._aliases
+            self.facts.looks_up |= is_imported or "modules" in ast.dump(given[0])
 
     def _by_name(self, call: ast.Call, given: list[ast.expr], where: _Where) -> None:
         name, is_whole = self._text(given[0])
@@ -233,18 +225,13 @@ class _Reader:
         if not name or _HERE in name:
             self._add("", call.lineno, "opaque", where)
         else:
-            is_a_test = dotted(call.func).endswith("find_spec")
-            self._add(
-                name,
-                call.lineno,
-                "dynamic" if is_whole else "prefix",
-                where._replace(optional=where.optional or is_a_test),
-            )
+            optional = where.optional or dotted(call.func).endswith("find_spec")
+            self._add(name, call.lineno, "dynamic" if is_whole else "prefix", where._replace(optional=optional))
             if is_whole and len(given) > 1 and dotted(call.func).endswith("__import__"):  # Its `fromlist`.
                 self._add(f"{name}.", call.lineno, "prefix", where)
 
     def _text(self, node: ast.AST) -> tuple[str, bool]:
-        """How a string is known to start, and whether that is all of it."""
+        """Returns how a string is known to start, and whether that is all of it."""
         match node:
             case ast.Constant(str(text)):
                 return text, True

@@ -6,30 +6,30 @@ from collections.abc import Iterator, Sequence
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import Ref, parse
 from fleet_rlm.analysis.reading import all_bindings, bindings, dotted
-from fleet_rlm.analysis.usage import TEST
+from fleet_rlm.domain.test_files import serves_python_tests
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def repointed(old: Code, new: Code, changed: Sequence[str]) -> set[str]:
-    """Test files whose old tests still say the same, though of other modules or in a new file, which counts too."""
-    tests = [it for it in changed if it.endswith(".py") and TEST.search(it)]
-    before = {it: _Canonical(old, new, it).statements() for it in tests if it in old.files}
-    after = {it: _Canonical(new, old, it).statements() for it in tests if it in new.files}
-    deleted = {it for path, said in before.items() if path not in after for it in said.items()}
+    """Finds the test files that still test the same, though in moved modules. A file that tests moved to counts too."""
+    tests = [path for path in changed if path.endswith(".py") and serves_python_tests(path)]
+    before = {path: _Canonical(old, new, path).statements() for path in tests if path in old.files}
+    after = {path: _Canonical(new, old, path).statements() for path in tests if path in new.files}
+    deleted = {statement for path in before.keys() - after.keys() for statement in before[path].items()}
 
-    def goes_on_in(path: str, host: str) -> bool:
-        was, now = before[path], after[host]
-        known = {*was.items(), *before.get(host, {}).items(), *deleted}
-        adds_only_tests = all(it in known or it[0].startswith("test") for it in now.items())
+    def continues_in(path: str, target: str) -> bool:
+        was, now = before[path], after[target]
+        known = {*was.items(), *before.get(target, {}).items(), *deleted}
+        adds_only_tests = all((key, text) in known or key.startswith("test") for key, text in now.items())
+        old_tests = {key: text for key, text in was.items() if key.startswith("test")}
         # A test that is missing from its own file is the concern of another rule.
-        kept = (
-            now.get(key, text if path == host and key.startswith("test") else None) == text for key, text in was.items()
-        )
-        return adds_only_tests and all(kept) and (path == host or any(it.startswith("test") for it in was))
+        kept = old_tests | now if path == target else now
+        return adds_only_tests and was.items() <= kept.items() and (path == target or bool(old_tests))
 
-    pairs = [(it, host) for it in before for host in ([it] if it in after else after) if goes_on_in(it, host)]
-    return {it for it, _ in pairs} | {host for _, host in pairs if host not in before}
+    candidates = ((path, target) for path in before for target in ([path] if path in after else after))
+    pairs = [(path, target) for path, target in candidates if continues_in(path, target)]
+    return {path for path, _ in pairs} | {target for _, target in pairs if target not in before}
 
 
 class _Canonical(ast.NodeTransformer):
@@ -40,14 +40,14 @@ class _Canonical(ast.NodeTransformer):
         self._aliases = dict(all_bindings(self._tree))
 
     def statements(self) -> dict[str, str]:
-        """By a key that starts with `test` for a test."""
+        """Returns each statement's syntax as text, under a key that starts with `test` for a test."""
         if self._tree is None:
             return {"": repr(self._code.files[self._path])}
         found: dict[str, str] = {}
-        queue = [("", it) for it in self.generic_visit(self._tree).body]  # type: ignore[attr-defined]
+        queue = [("", node) for node in self.generic_visit(self._tree).body]  # type: ignore[attr-defined]
         for owner, node in queue:
             if isinstance(node, ast.ClassDef):
-                queue += [(f"{owner}.{node.name}", it) for it in node.body]
+                queue += [(f"{owner}.{node.name}", member) for member in node.body]
                 node.body = []
             name = node.name.lower() if isinstance(node, _Function | ast.ClassDef) else ""
             key = f"{name}{owner}" if name.startswith("test") else f" {owner}{ast.dump(node)}"
@@ -56,62 +56,63 @@ class _Canonical(ast.NodeTransformer):
         return found
 
     def _meaning(self, name: str) -> str | None:
-        """None for what comes from the tests' own helpers."""
-        found = [it for it in self._code.locate(self._path, name) if it.is_sure and it.files]
-        if any(TEST.search(path) for it in found for path in it.files):
+        """Returns a name's canonical form, or None for what comes from the tests' own helpers."""
+        found = [way for way in self._code.locate(self._path, name) if way.is_sure and way.files]
+        if any(serves_python_tests(path) for way in found for path in way.files):
             return None
         if not found:
             return name
-        home, rest = found[0].files[-1], tuple(it for it in found[0].rest if it != "*")
-        sides = [it.facts.get(home) for it in (self._code, self._other)]
-        stays = all(it and (not rest or rest[0] in it.names - it.imported) for it in sides)
+        home, rest = found[0].files[-1], tuple(part for part in found[0].rest if part != "*")
+        sides = [code.facts.get(home) for code in (self._code, self._other)]
+        stays = all(facts and (not rest or rest[0] in facts.names - facts.imported) for facts in sides)
         return ".".join([home if stays else "<own>", *rest])
 
     def visit(self, node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [it.name for it in node.names] if isinstance(node, ast.Import) else bindings(node).values()
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else bindings(node).values()
             if not all(map(self._meaning, names)):
                 return node
-            stars = [str(self._meaning(it)) for it in names if it.endswith("*")]
+            stars = [str(self._meaning(name)) for name in names if name.endswith("*")]
             return ast.Expr(ast.Name(stars[0], ast.Load())) if stars else None
         first, dot, rest = dotted(node).partition(".")
         if first in self._aliases and isinstance(getattr(node, "ctx", None), ast.Load):
             return ast.Name(self._meaning(full := self._aliases[first] + dot + rest) or full, ast.Load())
-        if (
-            isinstance(node, ast.Constant)
-            and isinstance(text := node.value, str)
-            and text.replace(".", "_").isidentifier()
-        ):
+        text = node.value if isinstance(node, ast.Constant) else None
+        if isinstance(text, str) and text.replace(".", "_").isidentifier():
             is_a_name = text.find(".") > 0 and self._code.holds(self._path, Ref(text, 0, "string"))
             return ast.Constant((is_a_name and self._meaning(text)) or text)
         return self.generic_visit(node)
 
 
 def tests_of_the_deleted(old: Code, new: Code, changed: Sequence[str]) -> Iterator[str]:
-    """As `path::Class::test`. A module whose definition turns up elsewhere has only moved, and keeps its tests."""
+    """Yields the tests of deleted code, as `path::Class::test`. Code that turns up elsewhere has only moved."""
     arrived: set[str] = set()
-    for path in (it for it in changed if it in new.files and not TEST.search(it)):
+    for path in (path for path in changed if path in new.files and not serves_python_tests(path)):
         arrived |= new.facts[path].names - (old.facts[path].names if path in old.files else set())
 
     def is_gone(path: str, name: str) -> bool:
-        found = [it for it in old.locate(path, name) if it.is_sure and it.files and not TEST.search(it.files[-1])]
-        gone = [it for it in found if it.files[-1] not in new.files]
-        return any(arrived.isdisjoint(it.rest[:1] or old.facts[it.files[-1]].definitions) for it in gone)
+        found = [way for way in old.locate(path, name) if way.is_sure and way.files]
+        gone = [way for way in found if way.files[-1] not in new.files and not serves_python_tests(way.files[-1])]
+        return any(arrived.isdisjoint(way.rest[:1] or old.facts[way.files[-1]].definitions) for way in gone)
 
     def uses(path: str, node: ast.AST, aliases: dict[str, str], helpers: set[str]) -> bool:
         nodes = list(ast.walk(node))
-        inner = {id(it.value) for it in nodes if isinstance(it, ast.Attribute)}
-        chains = {it.arg if isinstance(it, ast.arg) else dotted(it) for it in nodes if id(it) not in inner}
-        parts = [it.partition(".") for it in chains | dict(all_bindings(node)).keys()]
-        return bool(chains & helpers) or any(is_gone(path, aliases[a] + b + c) for a, b, c in parts if a in aliases)
+        inner = {id(child.value) for child in nodes if isinstance(child, ast.Attribute)}
+        outer = (child for child in nodes if id(child) not in inner)
+        chains = {child.arg if isinstance(child, ast.arg) else dotted(child) for child in outer}
+        parts = (chain.partition(".") for chain in chains | dict(all_bindings(node)).keys())
+        names = (aliases[first] + dot + rest for first, dot, rest in parts if first in aliases)
+        return bool(chains & helpers) or any(is_gone(path, name) for name in names)
 
-    for path in (it for it in changed if it in old.modules and TEST.search(it)):
+    for path in (path for path in changed if path in old.modules and serves_python_tests(path)):
         tree = parse(old.files[path])
         aliases, helpers = dict(all_bindings(tree)), set[str]()
         for node in tree.body if tree else ():
-            methods = [it for it in node.body if isinstance(it, _Function)] if isinstance(node, ast.ClassDef) else []
-            in_set_up = any(uses(path, it, aliases, helpers) for it in methods if not it.name.startswith("test"))
-            for method in (it for it in methods if in_set_up or uses(path, it, aliases, helpers)):
+            members = node.body if isinstance(node, ast.ClassDef) else []
+            methods = [member for member in members if isinstance(member, _Function)]
+            using = [method for method in methods if uses(path, method, aliases, helpers)]
+            in_set_up = any(not method.name.startswith("test") for method in using)
+            for method in methods if in_set_up else using:
                 yield f"{path}::{getattr(node, 'name', '')}::{method.name}"
             if isinstance(node, _Function) and uses(path, node, aliases, helpers):
                 helpers.add(node.name)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fleet_rlm.analysis.code import Code, Edge
 from fleet_rlm.analysis.facts import is_python
+from fleet_rlm.domain.test_files import serves_python_tests
 
 if TYPE_CHECKING:  # Every mission imports this module, and few need those models.
     from fleet_rlm.domain.refactoring import Classification
@@ -34,43 +35,40 @@ class Use(NamedTuple):
 
 
 def _is_a_test(code: Code, path: str) -> bool:
-    """A runner may be set to collect any file name."""
+    """Tells a test by its path or by its content, since a runner may be set to collect any file name."""
     facts = code.facts[path]
-    uses_a_runner = any(
-        it.name.partition(".")[0] in ("pytest", "unittest") for it in facts.refs if it.kind in ("import", "member")
-    )
-    return bool(TEST.search(path)) or (
-        uses_a_runner and any(it.lower().startswith(("test", "bench")) for it in facts.names)
-    )
+    has_tests = any(name.lower().startswith(("test", "bench")) for name in facts.names)
+    return serves_python_tests(path) or (has_tests and facts.imports("pytest", "unittest"))
 
 
 def classify(
     code: Code, entries: Collection[str], loaded: Collection[str] = (), vouched: Collection[str] = ()
 ) -> dict[str, Use]:
-    """`loaded` are files that a run was seen to import. The user says that `vouched` load no module of the project."""
+    """Classifies each module as core, support, unknown or dead.
+
+    `loaded` are files that a run was seen to import. The user says that `vouched` load no module of the project.
+    """
     run = code.reach([*entries, *loaded], surely=True) | code.reach(entries, surely=True)
-    fixed = {it: "packaging" for it in code.modules if _PACKAGING.search(it)}
-    fixed |= {it: "a test" for it in code.modules if _is_a_test(code, it)}
+    fixed = {path: "packaging" for path in code.modules if _PACKAGING.search(path)}
+    fixed |= {path: "a test" for path in code.modules if _is_a_test(code, path)}
     beside = code.reach(fixed, surely=True)
-    has_django = any(ref.name.startswith(("django.", "celery.")) for it in code.facts.values() for ref in it.refs)
-    called = [it for it in code.modules if _BY_CONVENTION.search(it) or (has_django and _BY_DJANGO.search(it))]
-    others = [it for it in code.files if not it.endswith(".py")]
-    with_data = {posixpath.dirname(it) for it in others if "/" in it}  # An empty package may be there to ship them.
-    called += [it for folder in with_data if (it := f"{folder}/__init__.py") in code.files and not code.facts[it].names]
+    has_django = any(ref.name.startswith(("django.", "celery.")) for facts in code.facts.values() for ref in facts.refs)
+    called = [path for path in code.modules if _BY_CONVENTION.search(path) or (has_django and _BY_DJANGO.search(path))]
+    others = [path for path in code.files if not path.endswith(".py")]
+    with_data = {
+        posixpath.dirname(path) for path in others if "/" in path
+    }  # An empty package may be there to ship them.
+    packages = (f"{folder}/__init__.py" for folder in with_data)
+    called += [path for path in packages if path in code.files and not code.facts[path].names]
     perhaps = code.reach([*run, *called, *others, *beside], surely=False)
-    doubt = next(iter(code.doubts(it for it in perhaps if it not in fixed and it not in vouched)), None)
+    doubt = next(iter(code.doubts(path for path in perhaps if path not in fixed and path not in vouched)), None)
 
     def use(path: str) -> Use:
         if path in fixed and path not in entries:
             return Use("support", f"It is {fixed[path]}.", True)
         if path in run:
-            how = (
-                _how(edge)
-                if (edge := run[path])
-                else "It is an entry point."
-                if path in entries
-                else "A run loaded it."
-            )
+            start = "It is an entry point." if path in entries else "A run loaded it."
+            how = _how(edge) if (edge := run[path]) else start
             return Use("support" if path not in entries and _SUPPORT.search(path) else "core", how)
         if edge := beside.get(path):
             return Use("support", f"No entry point needs it, but {_how(edge)}", True)
@@ -95,17 +93,23 @@ class Unused(NamedTuple):
     line: int
     name: str
     is_sure: bool
-    """Else some code looks up names by a computed string."""
+    """False if some code looks up names by a computed string."""
 
 
 def unused_definitions(code: Code) -> Iterator[Unused]:
-    """Undecorated functions and classes at the top of a module, whose name stands nowhere else."""
-    words = set().union(*(it.words for it in code.facts.values()))
-    lookers = [path for path, it in code.facts.items() if it.looks_up or (is_python(path, b"") and not it.is_parsed)]
-    exposed = {*lookers, *(edge.target for path in lookers for edge in code.edges[path])}
-    exposed |= {it.target for edges in code.edges.values() for it in edges if it.ref.kind in ("dynamic", "prefix")}
-    exposed |= {it.target for edges in code.edges.values() for it in edges if it.ref.name.endswith("*")}
-    for path in (it for it in code.modules if not any(rule.search(it) for rule in (TEST, _PACKAGING, _BY_CONVENTION))):
+    """Yields the undecorated functions and classes at the top of a module whose name stands nowhere else."""
+    words = set().union(*(facts.words for facts in code.facts.values()))
+    unparsed = (path for path, facts in code.facts.items() if is_python(path, b"") and not facts.is_parsed)
+    looking_up = {*unparsed, *(path for path, facts in code.facts.items() if facts.looks_up)}
+    exposed = looking_up | {
+        edge.target
+        for edges in code.edges.values()
+        for edge in edges
+        if edge.source in looking_up or edge.ref.kind in ("dynamic", "prefix") or edge.ref.name.endswith("*")
+    }
+    for path in code.modules:
+        if serves_python_tests(path) or _PACKAGING.search(path) or _BY_CONVENTION.search(path):
+            continue
         for name, line in code.facts[path].definitions.items():
             if name not in words and not name.startswith("__"):
                 yield Unused(path, line, name, path not in exposed)

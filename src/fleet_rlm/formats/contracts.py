@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
@@ -20,51 +21,60 @@ _TRAILING = re.compile(rf"[(\[]`?(?P<id>{_ID})(?<=\d)`?[)\]]$")
 _HEADING, _PARAGRAPH, _ITEM, _ROW = range(4)
 
 
+class _Start(NamedTuple):
+    """A line that may start an assertion. The lowest style wins."""
+
+    style: int
+    line: Line
+    assertion: Assertion
+
+
 def parse_contract(text: str, name: str) -> tuple[Assertion, ...]:
-    """An id may also turn up in a summary. Its heading defines it, else its paragraph, list item or table row."""
+    """Reads the assertions. An id that appears twice is defined by its heading, else its paragraph, item or row."""
     lines = read_lines(text, name)
     code = fenced(lines)
     starts = [start for line in lines if line.number not in code and (start := _start(line))]
-    if any(it.id.startswith("VAL") for _, _, it in starts):
-        starts = [start for start in starts if start[2].id.startswith("VAL") or start[2].id.count("-") > 1]
-    best: dict[str, tuple[int, Line, Assertion]] = {}
-    for style, line, assertion in starts:
-        known = best.setdefault(assertion.id, (style, line, assertion))
-        if style < known[0]:
-            best[assertion.id] = style, line, assertion
-        elif style == known[0] == _HEADING and known[1] is not line:
-            raise FleetError(
-                f"{name}, line {line.number}: {assertion.id} is already on line {known[1].number}. Give it its own id."
-            )
+    if any(start.assertion.id.startswith("VAL") for start in starts):
+        starts = [
+            start for start in starts if start.assertion.id.startswith("VAL") or start.assertion.id.count("-") > 1
+        ]
+    best: dict[str, _Start] = {}
+    for start in starts:
+        known = best.setdefault(id_ := start.assertion.id, start)
+        if start.style < known.style:
+            best[id_] = start
+        elif start.style == known.style == _HEADING and known is not start:
+            where = f"{name}, line {start.line.number}"
+            raise FleetError(f"{where}: {id_} is already on line {known.line.number}. Give it its own id.")
     _check_fences(lines, set(best), name)
-    chosen = sorted(best.values(), key=lambda start: start[1].number)
-    ends = [line.number - 1 for _, line, _ in chosen[1:]] + [len(lines)]
+    chosen = sorted(best.values(), key=lambda start: start.line.number)
+    ends = [start.line.number - 1 for start in chosen[1:]] + [len(lines)]
     return tuple(
-        it if style == _ROW else it.replace(body=_body(line, lines[line.number : end], code))
-        for (style, line, it), end in zip(chosen, ends, strict=False)
+        assertion if style == _ROW else assertion.replace(body=_body(line, lines[line.number : end], code))
+        for (style, line, assertion), end in zip(chosen, ends, strict=False)
     )
 
 
-def _start(line: Line) -> tuple[int, Line, Assertion] | None:
+def _start(line: Line) -> _Start | None:
     if line.label.startswith("|"):
         first, *rest = cells(line.label)
-        if rest and re.fullmatch(_ID, first.strip("`")):
-            return _ROW, line, Assertion(id=first.strip("`"), title=rest[0], body="\n".join(filter(None, rest[1:])))
+        if rest and re.fullmatch(_ID, id_ := first.strip("`")):
+            return _Start(_ROW, line, Assertion(id=id_, title=rest[0], body="\n".join(filter(None, rest[1:]))))
         return None
     match = (_HEADED if line.level else _LISTED).fullmatch(line.label)
     if line.level and not match and (last := _TRAILING.search(line.label)):
-        return _PARAGRAPH, line, Assertion(id=last["id"], title=line.label[: last.start()].strip())
+        return _Start(_PARAGRAPH, line, Assertion(id=last["id"], title=line.label[: last.start()].strip()))
     if not match or not (line.level or match["mark"] or "**VAL" in line.text or line.ticked is not None):
         return None
     style = _HEADING if line.level else _ITEM if line.bullet else _PARAGRAPH
-    return style, line, Assertion(id=match["id"], title=match["title"])
+    return _Start(style, line, Assertion(id=match["id"], title=match["title"]))
 
 
 def _check_fences(lines: Sequence[Line], known: set[str], name: str) -> None:
-    """A fence that never closes, or only after the next one opens, would hide assertions."""
+    """Refuses a fence that hides an assertion because it never closes, or only after the next one opens."""
     fence, opener, hidden = None, 0, None
     for line in lines:
-        if fence and line.level and (start := _start(line)) and start[2].id not in known:
+        if fence and line.level and (start := _start(line)) and start.assertion.id not in known:
             hidden = hidden or line
         after = fence.after(line.fence) if fence else line.fence
         if hidden and fence == after and line.fence and fence and line.fence.mark == fence.mark:
@@ -75,18 +85,18 @@ def _check_fences(lines: Sequence[Line], known: set[str], name: str) -> None:
 
 
 def _body(head: Line, lines: Sequence[Line], code: set[int]) -> str:
-    ends = (at for at, it in enumerate(lines) if 0 < it.level <= (head.level or 6) and it.number not in code)
+    ends = (at for at, line in enumerate(lines) if 0 < line.level <= (head.level or 6) and line.number not in code)
     body = joined(lines[: next(ends, len(lines))])
     quoted = all(line.startswith(">") for line in body.split("\n"))
     return re.sub(r"(?m)^> ?", "", body) if quoted else body
 
 
 def contract_text(contract: Sequence[Assertion]) -> str:
-    """A body that could be taken for headings, fences or assertions is written as a quotation."""
+    """Writes a contract. A body that could be taken for headings, fences or assertions becomes a quotation."""
     parts = ["# Validation contract"]
-    for it in contract:
-        head = " ".join(f"### {it.id}: {it.title}".split())
-        body = "\n".join(line.text for line in read_lines(it.body.strip("\n"), CONTRACT))
+    for assertion in contract:
+        head = " ".join(f"### {assertion.id}: {assertion.title}".split())
+        body = "\n".join(line.text for line in read_lines(assertion.body.strip("\n"), CONTRACT))
         if re.search(r"(?m)^ {0,3}#|^>|```|~~~|(?i:val)[-_.]|^[-*_= \t]{3,}+$", body):
             body = "\n".join(f"> {line}".rstrip() for line in body.split("\n"))
         parts.append(f"{head}\n{body}".rstrip())
@@ -94,7 +104,7 @@ def contract_text(contract: Sequence[Assertion]) -> str:
 
 
 def coverage(features: Sequence[Feature], contract: Sequence[Assertion]) -> Iterator[str]:
-    """Warnings, unless every assertion is claimed by just one feature that is not cancelled."""
+    """Yields warnings, unless every assertion is claimed by just one feature that is not cancelled."""
     claims: defaultdict[str, list[str]] = defaultdict(list)
     for feature in features:
         for id_ in dict.fromkeys(feature.fulfills if feature.closed_as != "cancelled" else ()):
@@ -102,12 +112,13 @@ def coverage(features: Sequence[Feature], contract: Sequence[Assertion]) -> Iter
     if claims and not contract:
         yield f"Features name assertions such as {next(iter(claims))} in fulfills, but no {CONTRACT} has any."
         return
-    known = {it.id for it in contract}
+    known = {assertion.id for assertion in contract}
     for id_, claimants in claims.items():
         if id_ not in known:
             yield f"Feature {claimants[0]!r} fulfills {id_}, which is not in {CONTRACT}. Correct the id, or add it."
-    for it in contract:
-        if not claims[it.id]:
-            yield f"No feature fulfills {it.id}. Add it to the fulfills of the one that completes it."
-        elif len(claims[it.id]) > 1:
-            yield f"{it.id} is claimed by more than one feature: {', '.join(claims[it.id][:5])}. Leave it to the last."
+    for assertion in contract:
+        if not (claimants := claims[assertion.id]):
+            yield f"No feature fulfills {assertion.id}. Add it to the fulfills of the one that completes it."
+        elif len(claimants) > 1:
+            names = ", ".join(claimants[:5])
+            yield f"{assertion.id} is claimed by more than one feature: {names}. Leave it to the last."

@@ -1,4 +1,4 @@
-"""PDF, DOCX, HTML and text in any usual encoding, as UTF-8 lines that know where they came from."""
+"""Reads PDF, DOCX, HTML and text files as UTF-8 lines, each with its place in the original."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import decode, is_binary
 
 MAX_TEXT, MAX_CONVERTED = 256 * 2**20, 100 * 2**20
-"""Bytes of a text file; of a PDF, DOCX or HTML file."""
+"""The size in bytes of the largest text file, and of the largest PDF, DOCX or HTML file."""
 SECONDS = 300
 Unit = Literal["line", "page", "paragraph"]
 _KINDS = {".pdf": "pdf", ".docx": "docx", ".html": "html", ".htm": "html", ".xhtml": "html"}
@@ -43,7 +43,7 @@ class Document:
     warning: str = ""
 
     def find(self, quotation: str, near: int | None = None) -> int | None:
-        """Where the words stand, however they are spaced: the first place, or the closest to a line of the text."""
+        """Finds a quotation, however it is spaced. Returns its first place, or that closest to the line `near`."""
         if not (words := quotation.split()):
             return None
         lines, position = [1], 0
@@ -51,16 +51,16 @@ class Document:
             lines.append(lines[-1] + self.text.count(b"\n", position, position := start))
             if lines[-1] >= (near or 0):
                 break
-        line = min(lines[1:], key=lambda it: abs(it - (near or 0)), default=None)
+        line = min(lines[1:], key=lambda number: abs(number - (near or 0)), default=None)
         return self.places[line - 1] if line and self.places else line
 
 
 def _starts(words: list[str], text: bytes) -> Iterator[int]:
-    """Only whole words and whole numbers count: "5 days" is not in "45 days"."""
+    """Yields where the words occur. Only whole words and numbers count: "5 days" is not in "45 days"."""
 
     def spellings(word: str) -> bytes:
         forms = dict.fromkeys([word, *(unicodedata.normalize(form, word) for form in ("NFC", "NFD"))])
-        return b"(?:%s)" % b"|".join(re.escape(it.encode(errors="replace")) for it in forms)
+        return b"(?:%s)" % b"|".join(re.escape(form.encode(errors="replace")) for form in forms)
 
     def joined_at(position: int) -> bool:
         before = text[max(0, position - 8) : position].decode(errors="ignore")[-2:].rjust(2)

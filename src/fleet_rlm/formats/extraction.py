@@ -1,4 +1,4 @@
-"""A program: a PDF, DOCX or HTML file on its input, and JSON with numbered lines or an error on its output."""
+"""A program that reads a PDF, DOCX or HTML file on its input, and prints its numbered lines or an error as JSON."""
 
 import contextlib
 import io
@@ -14,7 +14,7 @@ _BLOCK = re.compile(
     r"p|div|br|h[1-6r]|li|d[dt]|option|caption|tr|pre|table|blockquote|section|article|title|header|footer|figcaption"
 )
 _MARKS = {"sup": ("^(", ")"), "sub": ("_(", ")"), **dict.fromkeys(("del", "s", "strike"), ("[struck out: ", "]"))}
-_STAMP = 50
+_MIN_PAGE_TEXT = 50
 """A page with a large picture and fewer characters than this is a scan."""
 _ENCRYPTED = "is encrypted. Save a copy without its password."
 
@@ -24,7 +24,7 @@ class UnreadableError(Exception):
 
 
 class _Text(HTMLParser):
-    """A line for each block, and for each line of the source."""
+    """Collects a page's text, starting a new line for each block and for each line of the source."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class _Text(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._edge(tag, opens=True)
         if tag in ("td", "th"):
-            self.handle_data(" | " * (self._cells + self._spanned > 0) + "| " * self._spanned)
+            self.handle_data((" | " if self._cells + self._spanned > 0 else "") + "| " * self._spanned)
             span = dict(attrs).get("colspan") or ""
             self._cells, self._spanned = self._cells + 1, min(int(span[:4]), 100) - 1 if span.isdecimal() else 0
 
@@ -51,7 +51,8 @@ class _Text(HTMLParser):
         if tag == "tr":
             self._cells = self._spanned = 0
         if tag in _MARKS:
-            self.handle_data(_MARKS[tag][not opens])
+            opening, closing = _MARKS[tag]
+            self.handle_data(opening if opens else closing)
         if _BLOCK.fullmatch(tag) and self._in_row and tag != "tr":
             self.handle_data(" ")
         elif _BLOCK.fullmatch(tag):
@@ -64,7 +65,8 @@ class _Text(HTMLParser):
                 self.lines[-1] = self.lines[-1][0], self.lines[-1][1] + part
             else:
                 self._is_open = bool(part.strip())
-                self.lines += [(self.getpos()[0] + offset, part if self._in_pre else part.lstrip())] * self._is_open
+                if self._is_open:
+                    self.lines.append((self.getpos()[0] + offset, part if self._in_pre else part.lstrip()))
 
 
 def html(data: bytes) -> tuple[Lines, str]:
@@ -98,16 +100,17 @@ def pdf(data: bytes) -> tuple[Lines, str]:
     for number, page in enumerate(document, 1):
         # PDFium marks a hyphen at the end of a line.
         text = re.sub("[\x02\ufffe]", "", page.get_textpage().get_text_range()).strip()
-        boxes = (it.get_bounds() for it in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))
+        boxes = (image.get_bounds() for image in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))
+        areas = ((right - left) * (top - low) for left, low, right, top in boxes)
         least = page.get_width() * page.get_height() / 2 if text else -1
-        if len(text) < _STAMP and any((right - left) * (top - low) > least for left, low, right, top in boxes):
+        if len(text) < _MIN_PAGE_TEXT and any(area > least for area in areas):
             pictures.append(str(number))
         has_text |= bool(text)
         lines += [(number, line) for line in (f"[page {number}]", *text.splitlines())]
         page.close()
     if not has_text:
         raise UnreadableError("is a scan, with no text in it. Run OCR on it first." if pictures else "holds no text.")
-    return lines, f"has scanned pages, which were not read: {', '.join(pictures[:20])}." * bool(pictures)
+    return lines, f"has scanned pages, which were not read: {', '.join(pictures[:20])}." if pictures else ""
 
 
 def main() -> None:

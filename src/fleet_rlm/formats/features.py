@@ -1,4 +1,4 @@
-"""A plan from whatever holds one: features in JSON or YAML, tasks in Markdown, or a mission folder."""
+"""Reads a plan from whatever holds one: features in JSON or YAML, tasks in Markdown, or a mission folder."""
 
 import difflib
 import re
@@ -41,11 +41,11 @@ class Plan:
     factory_files: Mapping[str, bytes] = field(default_factory=dict)
     """What a mission folder has in place of the repository's own, by paths such as `.factory/services.yaml`."""
     file: Path | None = field(default=None, compare=False)
-    """Of its features."""
+    """The file that holds its features."""
 
 
 def read_plan(path: Path) -> Plan:
-    """Read a features file, a plan, or a mission folder."""
+    """Reads a features file, a plan, or a mission folder."""
     if path.name == "mission.md" and path.is_file() and path.with_name("features.json").is_file():
         path = path.parent
     file = find_features(path) if path.is_dir() else path
@@ -69,17 +69,18 @@ def capped(warnings: Sequence[str]) -> tuple[str, ...]:
 
 
 def parse_features(data: object, name: str, text: str = "") -> tuple[Feature, ...]:
-    """With the text that the data came from, an error has its line."""
+    """Checks parsed data as features. Given the text that it came from, an error names its line."""
     features = []
     for position, (path, item) in enumerate(_items(data, name), 1):
         try:
             features.append(Feature.model_validate(_respelled(item) if isinstance(item, dict) else item))
         except ValueError as error:
             label = f" ({str(item['id'])[:80]!r})" if isinstance(item, dict) and item.get("id") else ""
-            cause, at = (
-                (explain(error), error.errors()[0]["loc"]) if isinstance(error, ValidationError) else (error, ())
+            at = error.errors()[0]["loc"] if isinstance(error, ValidationError) else ()
+            where, cause = (
+                place(text, name, *path, *at),
+                explain(error) if isinstance(error, ValidationError) else error,
             )
-            where = place(text, name, *path, *at)
             raise FleetError(f"{where}, feature {position}{label}: {cause}. Correct that field.") from None
     return tuple(features)
 
@@ -94,14 +95,9 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
             return [(("features", at), item) for at, item in enumerate(items)]
         case {"features": dict(items)} if all(isinstance(item, dict) for item in items.values()):
             return [(("features", key), {"id": key} | item) for key, item in items.items()]
-        case {"milestones": [_, *_] as groups} if all(
-            isinstance(it, dict) and isinstance(it.get("features"), list) for it in groups
-        ):
+        case {"milestones": [_, *_] as groups} if all(map(_is_milestone, groups)):
             return [
-                (
-                    ("milestones", number, "features", at),
-                    {"milestone": group.get("id") or group.get("name")} | item if isinstance(item, dict) else item,
-                )
+                (("milestones", number, "features", at), _label(group) | item if isinstance(item, dict) else item)
                 for number, group in enumerate(groups)
                 for at, item in enumerate(group["features"])
             ]
@@ -110,20 +106,28 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
     raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
 
 
+def _is_milestone(group: object) -> bool:
+    return isinstance(group, dict) and isinstance(group.get("features"), list)
+
+
+def _label(milestone: dict[str, Any]) -> dict[str, Any]:
+    return {"milestone": milestone.get("id") or milestone.get("name")}
+
+
 def _grouped(items: list[Any], groups: list[Any], name: str) -> list[Any]:
-    """Beside a list of features, a milestone can only name some of them."""
-    ids, milestones = {str(it.get("id")) for it in items if isinstance(it, dict)}, {}
-    for group in (it for it in groups if isinstance(it, dict) and isinstance(it.get("features"), list)):
+    """Gives features their milestones. Beside a list of features, a milestone can only name some of them."""
+    ids, milestones = {str(item.get("id")) for item in items if isinstance(item, dict)}, {}
+    for group in filter(_is_milestone, groups):
         for member in group["features"]:
             id_ = str(member.get("id") if isinstance(member, dict) else member)
             if isinstance(member, dict) and id_ not in ids:
                 raise FleetError(f"{name} has features both at the top and inside milestones. Keep them in one place.")
-            milestones[id_] = {"milestone": group.get("id") or group.get("name")}
-    return [milestones.get(str(it.get("id")), {}) | it if isinstance(it, dict) else it for it in items]
+            milestones[id_] = _label(group)
+    return [milestones.get(str(item.get("id")), {}) | item if isinstance(item, dict) else item for item in items]
 
 
 def _respelled(item: dict[Any, Any]) -> dict[Any, Any]:
-    """Known fields under their own names, in whatever case they came. A title stands in for a missing description."""
+    """Gives known fields their own names, however they were spelled. A title stands in for a missing description."""
     found: dict[Any, Any] = {}
     for key, value in item.items():
         own = _FIELDS.get(_squeezed(str(key)))
@@ -141,20 +145,21 @@ def _squeezed(word: str) -> str:
 
 
 def _statuses(features: Sequence[Feature]) -> Iterator[str]:
-    odd = {it.status: it.id for it in features if not it.closed_as and _squeezed(it.status or "") not in _OPEN}
+    to_run = (feature for feature in features if not feature.closed_as)
+    odd = {feature.status: feature.id for feature in to_run if _squeezed(feature.status or "") not in _OPEN}
     for status, id_ in odd.items():
         yield f"Feature {id_!r} has the unknown status {status!r}, so it will run. To skip it, write 'completed'."
 
 
 def _joined_paths(features: Sequence[Feature]) -> Iterator[str]:
     for feature in features:
-        for pattern in (it for it in (*feature.off_limits, *feature.may_change_tests) if "," in it):
+        for pattern in (path for path in (*feature.off_limits, *feature.may_change_tests) if "," in path):
             yield f"Feature {feature.id!r} has {pattern[:80]!r} as one path. If it is several, write a list."
 
 
 def _misspellings(features: Sequence[Feature]) -> Iterator[str]:
-    """Unknown fields are kept, so a mistyped `offLimits` would otherwise guard nothing in silence."""
-    known = [it.alias or name for name, it in Feature.model_fields.items()]
+    """Warns of fields that look mistyped. Unknown ones are kept, so `offLimit` would guard nothing in silence."""
+    known = [info.alias or name for name, info in Feature.model_fields.items()]
     unknown = {key: feature.id for feature in features for key in feature.model_extra or ()}
     for key, id_ in islice(unknown.items(), 100):
         if close := _SYNONYMS.get(key) or "".join(difflib.get_close_matches(key[:50], known, n=1, cutoff=0.8)):

@@ -1,4 +1,4 @@
-"""A Factory mission folder: what lies around its features."""
+"""Reads the files of a Factory mission folder that go with its features."""
 
 import os
 from collections.abc import Iterator
@@ -9,16 +9,16 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.formats.contracts import CONTRACT, parse_contract
 from fleet_rlm.formats.source import read_text
 
-MAX_KIT_BYTES = 16 * 2**20
-MAX_KIT_FILES = 2_000
-KIT = ("services.yaml", "init.sh", "skills", "library")
+MAX_BYTES = 16 * 2**20
+MAX_FILES = 2_000
+FACTORY_FILES = ("services.yaml", "init.sh", "skills", "library")
 
 _NAMES = ("features.json", "features.yaml", "features.yml")
-_LITTER = (".git", ".DS_Store", "__pycache__", "node_modules", ".venv")
+_IGNORED = (".git", ".DS_Store", "__pycache__", "node_modules", ".venv")
 
 
 def find_features(folder: Path) -> Path:
-    """The features file of a mission folder, or of the one mission that a repository keeps."""
+    """Finds the features file of a mission folder, or of the one mission that a repository keeps."""
     for places in ("", ".factory/", "missions/*/", ".factory/missions/*/"):
         found = [path for name in _NAMES for path in sorted(folder.glob(places + name)) if path.is_file()]
         if len(found) > 1:
@@ -51,21 +51,21 @@ class MissionFolder:
         return contract
 
     def factory_files(self) -> dict[str, bytes]:
-        """The newer layout has it at the top. In the older one it stays in a `.factory`, usually the repository's."""
+        """Reads the manifest, script, skills and library: at the top, or in `.factory` as older missions have them."""
         factory_files: dict[str, bytes] = {}
-        room = MAX_KIT_BYTES
+        room = MAX_BYTES
         for base in (self._path / ".factory", self._path) if self._is_own else ():
-            for path in (file for name in KIT for file in self._files(base / name)):
+            for path in (file for name in FACTORY_FILES for file in self._files(base / name)):
                 try:
                     with path.open("rb") as file:
                         factory_files[f".factory/{path.relative_to(base).as_posix()}"] = data = file.read(room + 1)
                 except OSError as error:
                     raise FleetError(f"Cannot read {path}: {error.strerror}. Correct that, or remove it.") from None
                 room -= len(data)
-                if room < 0 or len(factory_files) > MAX_KIT_FILES:
+                if room < 0 or len(factory_files) > MAX_FILES:
                     raise FleetError(
                         f"With {path}, the mission's skills and library are over the limit of "
-                        f"{MAX_KIT_BYTES // 2**20} MB or {MAX_KIT_FILES:,} files. Move large ones to the repository."
+                        f"{MAX_BYTES // 2**20} MB or {MAX_FILES:,} files. Move large ones to the repository."
                     )
         return factory_files
 
@@ -77,7 +77,7 @@ class MissionFolder:
         waiting = [start]
         while waiting:
             path = waiting.pop()
-            if path.name in _LITTER or not self._is_inside(path):
+            if path.name in _IGNORED or not self._is_inside(path):
                 continue
             if not path.name.isprintable():
                 self.warnings.append(f"{str(path)!r} is left out for its name. Rename it.")

@@ -1,4 +1,4 @@
-"""A handoff in a file: bare, flat, or inside Factory's envelope."""
+"""Reads a handoff from a file: bare, flat, or inside Factory's envelope."""
 
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,13 @@ def read_handoff(path: Path) -> Handoff:
 
 
 def parse_handoff(data: object, name: str, text: str = "") -> Handoff:
-    """With the text that the data came from, an error has its line."""
+    """Checks parsed data as a handoff. Given the text that it came from, an error names its line."""
     if isinstance(data, dict):
         outer = _fields(data)
         inner = _fields(outer["handoff"]) if isinstance(outer.get("handoff"), dict) else outer
         if clash := [key for key in _OUTCOME if key in outer and inner.get(key, outer[key]) != outer[key]]:
             raise FleetError(f"{place(text, name, clash[0])}: {clash[0]} differs inside the handoff. Remove one.")
-        data = _regular({key: outer[key] for key in _OUTCOME if key in outer} | inner)
+        data = _normalized({key: outer[key] for key in _OUTCOME if key in outer} | inner)
     try:
         return Handoff.model_validate(data)
     except ValidationError as error:
@@ -37,13 +37,13 @@ def parse_handoff(data: object, name: str, text: str = "") -> Handoff:
 
 
 def _fields(data: dict[Any, Any]) -> dict[Any, Any]:
-    """Known fields in camelCase and without the empty ones."""
+    """Spells known fields in camelCase, and drops the empty ones."""
     known = {name: to_camel(name) for name in (*Handoff.model_fields, "commands_run", "interactive_checks")}
     fields = {known.get(key, key): value for key, value in data.items()}
     return {key: value for key, value in fields.items() if key not in known.values() or value not in (None, "", [], {})}
 
 
-def _regular(data: dict[Any, Any]) -> dict[Any, Any]:
+def _normalized(data: dict[Any, Any]) -> dict[Any, Any]:
     if summary := data.get("salientSummary") or data.get("summary") or data.get("whatWasImplemented"):
         data["salientSummary"] = summary
     if isinstance(data.get("successState"), str):
@@ -56,7 +56,7 @@ def _regular(data: dict[Any, Any]) -> dict[Any, Any]:
                 key: _listed(value) if key in keys else value for key, value in (flat | _fields(given)).items()
             }
     if isinstance(tests := data["tests"], dict) and isinstance(tests.get("added"), list):
-        tests["added"] = [{"file": it} if isinstance(it, str) else it for it in tests["added"]]
+        tests["added"] = [{"file": test} if isinstance(test, str) else test for test in tests["added"]]
     return data | {"discoveredIssues": _listed(data.get("discoveredIssues"))}
 
 

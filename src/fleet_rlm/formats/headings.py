@@ -1,4 +1,4 @@
-"""Which lines of a plan start a task, and which only quote one."""
+"""Finds which lines of a plan start a task, and which only quote one."""
 
 import re
 import unicodedata
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from fleet_rlm.formats.outline import Fence, Line, fenced
 
+Warn = Callable[[Line, str], None]
 _LOOK_AHEAD = 100
 _NUMBER = r"(?-i:[A-Z]{0,3}[-.]?\d{1,6}(?:[.-]\d{1,6}){0,4}[a-zA-Z]?|[A-Z]\b)"
 _MARK = r"[:\uff1a.)\u3001\u2013\u2014-]"
@@ -41,7 +42,7 @@ class Heading:
         return tuple(int(part) if part.isdecimal() else ord(part) for part in parts if part != " ")
 
     def follows(self, other: "Heading | None") -> bool:
-        """As 2 follows 1, 2.1 follows 1.4, and 1 starts a phase."""
+        """Says whether this number comes next, as 2 follows 1, 2.1 follows 1.4, and 1 starts a phase."""
         old, new = other.place if other else (), self.place
         at = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
         if at is None:
@@ -60,14 +61,14 @@ def heading(line: Line, pattern: re.Pattern[str]) -> Heading | None:
     return Heading(line, (match["number"] or "").strip("-."), title, marked)
 
 
-def find_tasks(lines: Sequence[Line], warn: Callable[[Line, str], None]) -> tuple[list[Heading], set[int]]:
-    """The tasks in the plainest style that the plan uses, and the numbers of the lines that are code."""
-    named = [it for line in lines if (it := heading(line, TASK))]
-    others = ([it for line in lines if line.level and (it := heading(line, pattern))] for pattern in _FALLBACKS)
+def find_tasks(lines: Sequence[Line], warn: Warn) -> tuple[list[Heading], set[int]]:
+    """Returns the tasks in the plainest style that the plan uses, and the numbers of the lines that are code."""
+    named = [head for line in lines if (head := heading(line, TASK))]
+    others = ([head for line in lines if line.level and (head := heading(line, style))] for style in _FALLBACKS)
     for style in (
-        [it for it in named if it.line.level],
-        [it for it in named if not it.line.level and not it.line.bullet and not it.line.text.startswith("    ")],
-        [it for it in named if it.line.bullet and not it.line.text[0].isspace()],
+        [head for head in named if head.line.level],
+        [head for head in named if not (head.line.level or head.line.bullet or head.line.text.startswith("    "))],
+        [head for head in named if head.line.bullet and not head.line.text[0].isspace()],
     ):
         tasks, code = _unquoted(lines, style, warn)
         if tasks:
@@ -79,29 +80,25 @@ def find_tasks(lines: Sequence[Line], warn: Callable[[Line, str], None]) -> tupl
             warn(tasks[0].line, 'nothing is headed "Task 1: title", so headings like this one are the tasks.')
             return tasks, code
     code = fenced(lines)
-    boxes = [it for it in lines if it.ticked is not None and it.label and not it.text[0].isspace()]
-    tasks = [Heading(it, "", it.label, True) for it in boxes if it.number not in code]
+    boxes = [line for line in lines if line.ticked is not None and line.label and not line.text[0].isspace()]
+    tasks = [Heading(box, "", box.label, True) for box in boxes if box.number not in code]
     if tasks:
         warn(tasks[0].line, 'nothing is headed "Task 1: title", so check boxes like this one are the tasks.')
     return tasks, code
 
 
-def _report_strays(
-    named: list[Heading], tasks: list[Heading], code: set[int], warn: Callable[[Line, str], None]
-) -> None:
-    taken = {it.place for it in tasks}
-    for it in named:
-        is_known = any(it.place[:length] in taken for length in range(len(it.place) + 1))
-        if it.marked and not (is_known or it.line.bullet or it.line.number in code):
-            warn(it.line, "this is not read as a task. If it is one, head it like the others.")
+def _report_strays(named: list[Heading], tasks: list[Heading], code: set[int], warn: Warn) -> None:
+    taken = {task.place for task in tasks}
+    for head in named:
+        is_known = any(head.place[:length] in taken for length in range(len(head.place) + 1))
+        if head.marked and not (is_known or head.line.bullet or head.line.number in code):
+            warn(head.line, "this is not read as a task. If it is one, head it like the others.")
 
 
-def _unquoted(
-    lines: Sequence[Line], candidates: list[Heading], warn: Callable[[Line, str], None]
-) -> tuple[list[Heading], set[int]]:
+def _unquoted(lines: Sequence[Line], candidates: list[Heading], warn: Warn) -> tuple[list[Heading], set[int]]:
     if not candidates:
         return [], set()
-    by_line = {it.line.number: it for it in candidates}
+    by_line = {head.line.number: head for head in candidates}
     marks = [line for line in lines if line.fence]
     tasks: list[Heading] = []
     code: set[int] = set()
@@ -110,11 +107,11 @@ def _unquoted(
         found, last = by_line.get(line.number), tasks[-1] if tasks else None
         if found and fence and (last is None or last.line.level == line.level):
             end = _end(fence, line, marks)
-            at = bisect_right(candidates, end or line.number, key=lambda it: it.line.number)
+            at = bisect_right(candidates, end or line.number, key=lambda head: head.line.number)
             if _is_next(found, last, candidates[at] if at < len(candidates) else None, closed=end is not None):
                 warn(opener, f"this fence is not closed before the task on line {line.number}, so it ends there.")
                 inside = lines[opener.number : line.number - 1]
-                code -= {it.number for it in inside if it.level and heading(it, PHASE)}
+                code -= {inner.number for inner in inside if inner.level and heading(inner, PHASE)}
                 fence = None
             elif end is None or (found.follows(last) and last and at == len(candidates)):
                 warn(line, f"this is read as code. If it is a task, close the fence of line {opener.number}.")
@@ -127,8 +124,8 @@ def _unquoted(
 
 
 def _end(fence: Fence, line: Line, marks: list[Line]) -> int | None:
-    """Where the fence closes. None if it does not, or if another one opens first."""
-    start = bisect_right(marks, line.number, key=lambda it: it.number)
+    """Returns the line on which the fence closes, or None if it does not or another one opens first."""
+    start = bisect_right(marks, line.number, key=lambda mark: mark.number)
     for mark in marks[start : start + _LOOK_AHEAD]:
         after = fence.after(mark.fence)
         if after is None:
@@ -140,14 +137,14 @@ def _end(fence: Fence, line: Line, marks: list[Line]) -> int | None:
 
 
 def _is_next(found: Heading, last: Heading | None, later: Heading | None, *, closed: bool) -> bool:
-    """A heading in a fence is a task only if the numbering needs it."""
+    """Says whether a heading inside a fence is a task, which it is only if the numbering needs it."""
     if not found.follows(last) or (later and later.number == found.number):
         return False
     return not closed or bool(later and later.place > found.place and not later.follows(last))
 
 
 def _belongs_to(found: Heading, task: Heading | None) -> bool:
-    """Such as "#### Task 2.1" or "### Task 2 notes" under "### Task 2"."""
+    """Says whether a heading is part of the task, such as "#### Task 2.1" or "### Task 2 notes" under "### Task 2"."""
     if task is None or not task.number:
         return False
     deeper = found.line.level > task.line.level

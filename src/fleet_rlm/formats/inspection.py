@@ -1,4 +1,4 @@
-"""How a file is read, whatever its kind."""
+"""Tells what kind a file is, and shows how it is read."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ _HANDOFF_KEYS = {"handoff", "salientsummary", "whatwasimplemented", "successstat
 
 
 def inspect(path: Path) -> dict[str, Any]:
-    """`kind`, `warnings`, and what that kind holds, ready for JSON."""
+    """Returns the file's `kind`, its `warnings`, and what that kind holds, ready for JSON."""
     if path.is_dir():
         if not (path / "SKILL.md").is_file():
             return _plan(path, "features")
@@ -36,7 +36,7 @@ def inspect(path: Path) -> dict[str, Any]:
         case "handoff":
             return {"kind": kind, "warnings": [], "handoff": read_handoff(path).model_dump(mode="json")}
         case "contract":
-            assertions = [it.model_dump() for it in parse_contract(text, name)]
+            assertions = [assertion.model_dump() for assertion in parse_contract(text, name)]
             none = f'{name} has no assertions. Head each one like "### VAL-AREA-001: title".'
             return {"kind": kind, "warnings": [] if assertions else [none], "assertions": assertions}
     return _plan(path, kind)
@@ -73,7 +73,8 @@ def _prose_kind(text: str, path: Path) -> str:
         return "skill"
     if has_tasks:
         return "plan"
-    if "VAL" in text and any(it.id.upper().startswith("VAL") for it in parse_contract(text, str(path))):
+    assertions = parse_contract(text, str(path)) if "VAL" in text else ()
+    if any(assertion.id.upper().startswith("VAL") for assertion in assertions):
         return "contract"
     return "skill" if "name" in fields or "skills" in path.absolute().parts[-3:-1] else "plan"
 
@@ -88,9 +89,9 @@ def _plan(path: Path, kind: str) -> dict[str, Any]:
     return {
         "kind": kind,
         "warnings": warnings,
-        "features": [it.model_dump(mode="json", exclude_none=True) for it in plan.features],
+        "features": [feature.model_dump(mode="json", exclude_none=True) for feature in plan.features],
         "brief": plan.brief,
-        "assertions": [it.model_dump() for it in plan.contract],
+        "assertions": [assertion.model_dump() for assertion in plan.contract],
         "kit": sorted(plan.factory_files),
     }
 
@@ -113,14 +114,14 @@ def _manifest(text: str, name: str) -> dict[str, Any]:
     commands, services = parse_commands(text, name), parse_services(text, name)
     idle = [
         f"{name}: nothing starts the service {key!r} inside a sandbox. Give it a start command."
-        for key, it in services.items()
-        if it.start == NO_START
+        for key, service in services.items()
+        if service.start == NO_START
     ]
     return {
         "kind": "services",
         "warnings": list(capped([*gate_warnings(commands, name), *idle, *manifest_warnings(text, name)])),
         "commands": commands,
-        "services": {key: it.model_dump(mode="json") for key, it in services.items()},
+        "services": {key: service.model_dump(mode="json") for key, service in services.items()},
     }
 
 

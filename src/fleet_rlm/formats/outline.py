@@ -1,4 +1,4 @@
-"""Markdown line by line, as people write it.
+"""Reads Markdown line by line, as people write it.
 
 A CommonMark parser lets one open or nested fence swallow the headings after it, and finds none in a copied page.
 """
@@ -29,7 +29,7 @@ class Fence:
     depth: int = 1
 
     def after(self, other: Self | None) -> "Fence | None":
-        """What is open after another line. Quoted Markdown may hold fences of its own."""
+        """Returns the fence that is open after another line. Quoted Markdown may hold fences of its own."""
         if other is None or not other.mark.startswith(self.mark):
             return self
         depth = self.depth + (self.language in ("markdown", "md", "mdx") if other.language else -1)
@@ -43,7 +43,7 @@ class Line:
     label: str
     """The text without its heading marks, bullet, check box and bold."""
     level: int = 0
-    """Of a heading; else 0."""
+    """The heading's level, or 0 for any other line."""
     bullet: bool = False
     ticked: bool | None = None
     fence: Fence | None = None
@@ -52,10 +52,8 @@ class Line:
 def read_lines(text: str, name: str) -> list[Line]:
     if len(text) > MAX_CHARACTERS or max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise FleetError(f"{name} is over the limit of {MAX_CHARACTERS:,} characters or {MAX_LINES:,} lines. Split it.")
-    return [
-        _line(number, line)
-        for number, line in enumerate(printable(text.replace("\f", "")).lstrip("\ufeff").split("\n"), 1)
-    ]
+    lines = printable(text.replace("\f", "")).lstrip("\ufeff").split("\n")
+    return [_line(number, line) for number, line in enumerate(lines, 1)]
 
 
 def _line(number: int, text: str) -> Line:
@@ -73,7 +71,7 @@ def _line(number: int, text: str) -> Line:
 
 
 def fenced(lines: Sequence[Line]) -> set[int]:
-    """The numbers of the lines that are code, with their fences."""
+    """Returns the numbers of the lines that are code, with their fences."""
     found: set[int] = set()
     fence = None
     for line in lines:
@@ -84,7 +82,7 @@ def fenced(lines: Sequence[Line]) -> set[int]:
 
 
 def joined(lines: Sequence[Line]) -> str:
-    """Their text, without blank lines and rules around it."""
+    """Joins the lines' text, without blank lines and rules around it."""
     kept = [at for at, line in enumerate(lines) if line.text.strip() and not _RULE.fullmatch(line.text)]
     return "\n".join(line.text.rstrip() for line in lines[kept[0] : kept[-1] + 1]) if kept else ""
 

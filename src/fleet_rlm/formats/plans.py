@@ -1,14 +1,14 @@
-"""A plan in Markdown or plain text: each task is a feature."""
+"""Reads a plan in Markdown or plain text: each task is a feature."""
 
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import MAX_FEATURES, Feature
-from fleet_rlm.formats.headings import PHASE, STEP, TASK, Heading, find_tasks, heading
+from fleet_rlm.formats.headings import PHASE, STEP, TASK, Heading, Warn, find_tasks, heading
 from fleet_rlm.formats.outline import Line, fenced, joined, read_lines
 
 _AFTER_KEY = r"(?: ?\([^)]{0,60}\))? ?[:\uff1a] ?"
@@ -16,8 +16,6 @@ _RUN = re.compile(rf"(?:re-?run|run|command|运行|執行|执行|実行){_AFTER_
 _EXPECTED = re.compile(rf"(?:expect(?:ed)?(?: \w+)?|(?:预期|預期|期望|期待)\w{{0,2}}){_AFTER_KEY}", re.IGNORECASE)
 _INLINE = re.compile(r" (?=Expected:)")
 _DONE = re.compile(r"^✅|✅$|^~~.*~~$|[(\[](?:done|completed?)[)\]]$", re.IGNORECASE)
-
-_Warn = Callable[[Line, str], None]
 
 
 @dataclass
@@ -28,7 +26,7 @@ class _Task:
 
 
 def parse_plan(text: str, name: str) -> tuple[tuple[Feature, ...], str, tuple[str, ...]]:
-    """The features, the text outside them, and warnings."""
+    """Returns the features, the text outside them, and warnings."""
     warnings: dict[str, None] = {}
 
     def warn(line: Line, message: str) -> None:
@@ -51,7 +49,7 @@ def parse_plan(text: str, name: str) -> tuple[tuple[Feature, ...], str, tuple[st
         if (task.milestone, id_) in seen:
             warn(head.line, f"an earlier task is {id_} too. Both are kept; give each its own number.")
         seen.add((task.milestone, id_))
-        boxes = [it.ticked for it in task.lines if it.ticked is not None and it.number not in code]
+        boxes = [line.ticked for line in task.lines if line.ticked is not None and line.number not in code]
         done = head.line.ticked or _DONE.search(head.line.label) or (boxes and all(boxes) and head.line.ticked is None)
         if done:
             warn(head.line, "this task is ticked off, so it is skipped. Remove the ticks to run it.")
@@ -67,34 +65,34 @@ def parse_plan(text: str, name: str) -> tuple[tuple[Feature, ...], str, tuple[st
     return tuple(features), brief, tuple(warnings)
 
 
-def _without_commented_tasks(lines: list[Line], warn: _Warn) -> list[Line]:
+def _without_commented_tasks(lines: list[Line], warn: Warn) -> list[Line]:
     kept, code, start = list(lines), fenced(lines), None
     for at, line in enumerate(lines):
         if start is None and line.number not in code and line.text.lstrip().startswith("<!--"):
             start = at
         if start is not None and "-->" in line.text:
             inside = lines[start : at + 1]
-            if task := next((it for it in inside if heading(it, TASK)), None):
+            if task := next((inner for inner in inside if heading(inner, TASK)), None):
                 warn(task, "this task is inside a comment, so it is skipped. Remove <!-- and --> to run it.")
-                kept[start : at + 1] = [Line(it.number, "", "") for it in inside]
+                kept[start : at + 1] = [Line(inner.number, "", "") for inner in inside]
             start = None
     return kept
 
 
 def _without_contents(heads: list[Heading], lines: Sequence[Line]) -> list[Heading]:
-    """A table of contents names the tasks with nothing under them."""
-    last = {(it.number, it.title): it for it in heads}
-    for at, it in enumerate(heads[:-1]):
-        if last[it.number, it.title] is it:
+    """Drops the headings of a table of contents, which names the tasks with nothing under them."""
+    last = {(head.number, head.title): head for head in heads}
+    for at, head in enumerate(heads[:-1]):
+        if last[head.number, head.title] is head:
             return heads[at:]
-        if joined(lines[it.line.number : heads[at + 1].line.number - 1]):
+        if joined(lines[head.line.number : heads[at + 1].line.number - 1]):
             ends_list = at and (heads[at + 1].number, heads[at + 1].title) == (heads[0].number, heads[0].title)
             return heads[at + 1 :] if ends_list else heads
     return heads
 
 
-def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int], warn: _Warn) -> tuple[list[_Task], str]:
-    starts = {it.line.number: it for it in heads}
+def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int], warn: Warn) -> tuple[list[_Task], str]:
+    starts = {head.line.number: head for head in heads}
     tasks: list[_Task] = []
     outside: list[list[Line]] = [[]]
     inner: set[str] = set()
@@ -132,7 +130,7 @@ def _is_phase(line: Line, task_level: int) -> bool:
 
 
 def _checks(lines: Sequence[Line], code: set[int]) -> Iterator[str]:
-    """Each command with what is expected of it. Its step goes first, since some are meant to fail midway."""
+    """Yields each command with what is expected of it. Its step goes first, since some are meant to fail midway."""
     step, commands, named = "", [""], False
     parts = list(_parts(lines, code))
     for at, (is_code, text) in enumerate(parts):
@@ -143,14 +141,14 @@ def _checks(lines: Sequence[Line], code: set[int]) -> Iterator[str]:
         elif run := _RUN.match(text):
             commands, named = [*(commands if named else ()), text[run.end() :]], True
         elif expected := _EXPECTED.match(text):
-            result = text[expected.end() :] or "".join(it for _, it in parts[at + 1 : at + 2])
-            bare = (it[1:-1] if re.fullmatch(r"`[^`]+`", it) else it for it in commands if it)
-            yield "\n".join(filter(None, (step, *(f"Run: {it}" for it in bare), f"Expected: {result}")))
+            result = text[expected.end() :] or "".join(following for _, following in parts[at + 1 : at + 2])
+            bare = (command[1:-1] if re.fullmatch(r"`[^`]+`", command) else command for command in commands if command)
+            yield "\n".join(filter(None, (step, *(f"Run: {command}" for command in bare), f"Expected: {result}")))
             commands, named = [""], False
 
 
 def _parts(lines: Sequence[Line], code: set[int]) -> Iterator[tuple[bool, str]]:
-    """Lines of prose, and whole blocks of code."""
+    """Yields lines of prose and whole blocks of code, each with whether it is code."""
     block: list[str] = []
     for line in lines:
         if line.number in code and not line.fence:
@@ -160,4 +158,4 @@ def _parts(lines: Sequence[Line], code: set[int]) -> Iterator[tuple[bool, str]]:
             yield True, textwrap.dedent("\n".join(block)).strip()
             block = []
         text = line.label
-        yield from ((False, it) for it in (_INLINE.split(text, 1) if _RUN.match(text) else [text]) if it)
+        yield from ((False, part) for part in (_INLINE.split(text, 1) if _RUN.match(text) else [text]) if part)

@@ -1,4 +1,4 @@
-"""YAML that holds shell commands, with the quotes that its author left out."""
+"""Parses YAML that holds shell commands, adding the quotes that its author left out."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _LIKE_A_KEY = re.compile(r"[\w.-]++:(?:\s|$)")
 
 
 def parse_shell_yaml(text: str, name: str) -> tuple[Any, str]:
-    """The data, and the text that gave it, which has the same lines."""
+    """Returns the data and the corrected text, in which no line has moved."""
     # YAML would drop the `!` of `! grep x`, and take `[ -f x ]` for a list.
     text = _quoted(tidy_yaml(text), lambda value: bool(_SHELL_ONLY.match(value)))
     try:
@@ -43,7 +43,7 @@ def _quoted(text: str, needs_quotes: Callable[[str], bool]) -> str:
 
 
 def _is_plainly_a_command(value: str) -> bool:
-    """It is invalid as YAML, whole as shell, and not a map, a list, an alias or a string with a slip in it."""
+    """Says whether a value is valid shell and invalid YAML, and no mistyped map, list, alias or string."""
     if _LIKE_A_KEY.match(value) or value[0] in "{[*&!" or (value[0] in "\"'" and value[-1] == value[0]):
         return False
     try:

@@ -27,7 +27,7 @@ _ALLOWED_NAME = re.compile(r"[^\W_]++(?:-[^\W_]++)*+")
 
 
 def parse_skill(text: str, folder: str, name: str) -> Skill:
-    """Without a name of its own, a skill takes its folder's."""
+    """Parses a SKILL.md. Without a name of its own, a skill takes its folder's."""
     if len(text) > MAX_SKILL_CHARACTERS:
         raise FleetError(f"{name} is over {MAX_SKILL_CHARACTERS:,} characters. Move details into references/.")
     fields, body = front_matter(text, name)
@@ -43,23 +43,24 @@ def parse_skill(text: str, folder: str, name: str) -> Skill:
         description=str(fields.get("description") or "").strip(),
         body=body.strip(),
         kind=kind,
-        off_limits=tuple(filter(None, (str(it or "").strip().strip("\"'`") for it in off_limits))),
+        off_limits=tuple(filter(None, (str(pattern or "").strip().strip("\"'`") for pattern in off_limits))),
         warnings=warnings,
         text=text,
     )
 
 
 def skill_text(skill: Skill, name: str) -> str:
-    """The skill under another name, with the rest of its front matter as it was written."""
+    """Writes the skill under another name, with the rest of its front matter as it was written."""
     renamed = re.sub(r"(?m)^name[ \t]*:.*", f"name: {name}", skill.text, count=1)
     if (parsed := parse_skill(renamed, name, name)).name == name and parsed.body == skill.body:
         return renamed
     fields = {"name": name, "description": skill.description, "kind": skill.kind, "offLimits": list(skill.off_limits)}
-    return "\n".join(["---", *(f"{key}: {json.dumps(it)}" for key, it in fields.items()), "---", "", skill.body, ""])
+    entries = (f"{key}: {json.dumps(value)}" for key, value in fields.items())
+    return "\n".join(["---", *entries, "---", "", skill.body, ""])
 
 
 def spec_warnings(skill: Skill, name: str) -> list[str]:
-    """What the Agent Skills specification forbids. Such a skill works here, and other tools may refuse it."""
+    """Lists what the Agent Skills specification forbids. Such a skill works here, and other tools may refuse it."""
     found = []
     if len(skill.name) > 64 or skill.name != skill.name.lower() or not _ALLOWED_NAME.fullmatch(skill.name):
         found.append(
@@ -72,7 +73,7 @@ def spec_warnings(skill: Skill, name: str) -> list[str]:
 
 
 def front_matter(text: str, name: str) -> tuple[dict[str, Any], str]:
-    """The fields, with keys in lower case and without separators, and the rest of the text."""
+    """Returns the fields, with keys in lower case and without separators, and the rest of the text."""
     text = printable(text).lstrip("\ufeff")
     fields: dict[str, Any] = {}
     end = 0
@@ -93,7 +94,7 @@ def front_matter(text: str, name: str) -> tuple[dict[str, Any], str]:
 
 
 def _table(text: str) -> dict[str, str]:
-    """Front matter as a forge shows it: the keys in the first row, or in the first column."""
+    """Reads front matter that was copied from GitHub as a table, with the keys in the first row or column."""
     rows = [cells(row) for row in text.strip().split("\n") if row.strip("|-: \t")]
     keys = [key.strip("*").lower() for key in rows[0]] if rows else []
     if len(rows) == 2 and {"name", "description"} <= set(keys):
@@ -103,7 +104,7 @@ def _table(text: str) -> dict[str, str]:
 
 
 def _fields(text: str, name: str) -> dict[str, Any]:
-    """Entry by entry, so that one unquoted colon in a description spoils no other field."""
+    """Parses front matter entry by entry, so that one unquoted colon in a description spoils no other field."""
     fields: dict[str, Any] = {}
     for entry in _ENTRY.finditer(text):
         try:

@@ -32,12 +32,12 @@ def read_tasks(path: Path) -> list[Task]:
 
 
 def _entries(text: str, name: str) -> Iterator[tuple[str, object]]:
-    """A JSON list, or tasks one after another: each on a line, or indented as jq prints them."""
+    """Yields each task with its place, from a JSON list or from tasks on a line each or as jq indents them."""
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if lines and (lines[0][1].lstrip().startswith("[") or lines[0][1].strip() == "{"):
         is_list = lines[0][1].strip() != "{"
         data = parse_json(text if is_list else "[" + re.sub(r"(?m)^\}(?=\s*\{)", "},", text) + "]", name)
-        yield from ((f"{name}, task {n}", it) for n, it in enumerate(data, 1))
+        yield from ((f"{name}, task {number}", task) for number, task in enumerate(data, 1))
         return
     for number, line in lines:
         try:
@@ -48,7 +48,7 @@ def _entries(text: str, name: str) -> Iterator[tuple[str, object]]:
 
 
 def task_line(task: Task) -> str:
-    """With every field that SWE-bench's own files have."""
+    """Writes a task with every field that SWE-bench's own files have."""
     data = task.model_dump(mode="json")
     lists = {name: json.dumps(data[name]) for name in ("FAIL_TO_PASS", "PASS_TO_PASS")}
     return json.dumps(data | lists | {"hints_text": "", "version": "", "environment_setup_commit": task.base_commit})

@@ -1,4 +1,4 @@
-"""A mission as a folder in Factory's form."""
+"""Writes a mission as a folder in Factory's form."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.transcript import HandoffRecord
 from fleet_rlm.formats.contracts import CONTRACT, contract_text
-from fleet_rlm.formats.folders import KIT
+from fleet_rlm.formats.folders import FACTORY_FILES
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _OMITTED_IF_EMPTY = ("fulfills", "mayChangeTests", "offLimits", "acceptance")
@@ -33,8 +33,8 @@ def write_mission(
     commits: Mapping[str, str] = _NOTHING,
     factory_files: Mapping[str, bytes] = _NOTHING,
 ) -> list[Path]:
-    """Write into a new or empty folder, and return the files."""
-    texts = {"features.json": _json({"features": [_feature(it) for it in features]}), "mission.md": brief}
+    """Writes into a new or empty folder, and returns the files."""
+    texts = {"features.json": _json({"features": [_feature(feature) for feature in features]}), "mission.md": brief}
     texts[CONTRACT] = contract_text(contract) if contract else ""
     last = {record.feature: record for record in handoffs}
     for position, record in enumerate(handoffs, 1):
@@ -42,7 +42,7 @@ def write_mission(
         commit = commits.get(record.feature) if last[record.feature] is record else None
         texts[f"handoffs/{position:04}__{slug}__attempt-{record.attempt}.json"] = _json(_envelope(record, commit))
     files = {name: encodable(text).encode() for name, text in texts.items()}
-    files |= {_kit_path(key): data for key, data in factory_files.items()}
+    files |= {_folder_path(key): data for key, data in factory_files.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -61,8 +61,7 @@ def _json(document: object) -> str:
 
 
 def _feature(feature: Feature) -> dict[str, Any]:
-    """Factory requires a status."""
-    whole = feature.replace(status=feature.status or "pending")
+    whole = feature.replace(status=feature.status or "pending")  # Factory requires one.
     fields = whole.model_dump(mode="json", exclude_none=True)
     return {key: value for key, value in fields.items() if value or key not in _OMITTED_IF_EMPTY}
 
@@ -86,8 +85,8 @@ def _envelope(record: HandoffRecord, commit: str | None) -> dict[str, Any]:
     }
 
 
-def _kit_path(key: str) -> str:
+def _folder_path(key: str) -> str:
     parts = key.removeprefix(".factory/").split("/")
-    if parts[0] not in KIT or {"", ".", ".."} & set(parts) or not key.isprintable():
-        raise FleetError(f"{key!r} cannot be part of a mission folder. It holds only {', '.join(KIT)}.")
+    if parts[0] not in FACTORY_FILES or {"", ".", ".."} & set(parts) or not key.isprintable():
+        raise FleetError(f"{key!r} cannot be part of a mission folder. It holds only {', '.join(FACTORY_FILES)}.")
     return "/".join(parts)

@@ -37,22 +37,23 @@ def page(name: str, plan: RefactorPlan, runs: Sequence[Run], state: ProjectState
         f"{1 - new.lines / (old.lines or 1):.1%}": "fewer lines",
         f"{old.lines:,} → {new.lines:,} ": "lines of Python",
         f"{old.files:,} → {new.files:,}": "files",
-        count(len(runs), "round"): f"{sum(it.fate == 'reverted' for it in runs)} reverted",
+        count(len(runs), "round"): f"{sum(run.fate == 'reverted' for run in runs)} reverted",
     }
     source = "measured on the original code" if plan.paper.source == "measured" else "given by the user"
-    targets = ", ".join(f"{it} {value:g}" for it, value in plan.paper.benchmarks.items())
+    targets = ", ".join(f"{name} {value:g}" for name, value in plan.paper.benchmarks.items())
     modules = [
-        (path, it.classification, it.status, " ".join([it.reason, *it.findings])) for path, it in plan.modules.items()
+        (path, module.classification, module.status, " ".join([module.reason, *module.findings]))
+        for path, module in plan.modules.items()
     ]
-    alike = [(", ".join(it),) for it in plan.analysis.duplicate_groups]
+    alike = [(", ".join(group),) for group in plan.analysis.duplicate_groups]
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <title>Refactoring audit: {_text(name)}</title><style>{_STYLE}</style>
 <main><h1>Refactoring audit: {_text(name)}</h1>
 <p><small>From commit {plan.repo.commit[:12]}. Targets, {source}: {_text(targets)}.</small></p>
-<div class="tiles">{"".join(f"<div><b>{it}</b>{what}</div>" for it, what in tiles.items())}</div>
-<h2>Lines of Python after each round</h2>{_plot(old.lines, [it for it in runs if it.steps.finalize])}
+<div class="tiles">{"".join(f"<div><b>{figure}</b>{what}</div>" for figure, what in tiles.items())}</div>
+<h2>Lines of Python after each round</h2>{_plot(old.lines, runs)}
 <h2>Rounds</h2>{"".join(map(_round, runs)) or "<p>None has run yet.</p>"}
 <h2>The code</h2>{_folded(count(len(modules), "module"), _table(("Path", "Class", "Status", "Reason"), modules))}
 {_folded(f"{count(len(alike), 'group')} of near duplicates", _table(("Functions",), alike))}</main></html>
@@ -69,8 +70,8 @@ def _toned(value: object, tag: str) -> str:
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    body = "".join(f"<tr>{''.join(_toned(it, 'td') for it in row)}</tr>" for row in rows)
-    return body and f"<table><tr>{''.join(f'<th>{it}</th>' for it in heads)}</tr>{body}</table>"
+    body = "".join(f"<tr>{''.join(_toned(cell, 'td') for cell in row)}</tr>" for row in rows)
+    return body and f"<table><tr>{''.join(f'<th>{head}</th>' for head in heads)}</tr>{body}</table>"
 
 
 def _folded(title: str, body: str) -> str:
@@ -80,46 +81,37 @@ def _folded(title: str, body: str) -> str:
 def _round(run: Run) -> str:
     steps, edited = run.steps, run.steps.refactor
     tiers = steps.verify.tiers if steps.verify else ()
-    changes = (
-        {"deleted": edited.files_deleted, "changed": edited.files_changed, "added": edited.files_added}
-        if edited
-        else {}
-    )
-    files = [(path, how) for how, paths in changes.items() for path in paths]
+    lists = (edited.files_deleted, edited.files_changed, edited.files_added) if edited else ((), (), ())
+    files = [(path, how) for how, paths in zip(("deleted", "changed", "added"), lists, strict=True) for path in paths]
+    results = [
+        (f"{tier.tier} {NAMES[tier.tier % 5]}".replace(" ", "\xa0"), tier.result, "\n".join(tier.notes))
+        for tier in tiers
+    ]
+    deltas = [_delta(tier.tier, delta) for tier in tiers for delta in tier.deltas]
     about = [f"Phase {steps.plan_round.phase}", steps.plan_round.kind]
-    about += [_text(it) for it in steps.plan_round.targets if len(steps.plan_round.targets) == 1]
+    about += [_text(path) for path in steps.plan_round.targets if len(steps.plan_round.targets) == 1]
     about += [f"commit {steps.commit_or_revert.commit_hash[:12]}"] if steps.commit_or_revert else []
-    about += [f"investigated {count(len(steps.ad_hoc), 'time')}"] * bool(steps.ad_hoc)
+    about += [f"investigated {count(len(steps.ad_hoc), 'time')}"] if steps.ad_hoc else []
     parts = [
         f"<h3>Round {run.round}: {_toned(run.fate, 'span')}</h3><p><small>{' · '.join(about)}</small></p>",
         f"<p>{_text(edited.summary if edited else ', '.join(steps.plan_round.targets[:20]))}</p>",
-        _table(
-            ("Tier", "Result", "Notes"),
-            (
-                (f"{it.tier}\xa0{NAMES[it.tier % 5]}".replace(" ", "\xa0"), it.result, "\n".join(it.notes))
-                for it in tiers
-            ),
-        ),
-        _table(
-            ("Metric", "Tier", "Value", "Target", "Change", "Allowed", "Tolerance"),
-            (_delta(it.tier, delta) for it in tiers for delta in it.deltas),
-        ),
+        _table(("Tier", "Result", "Notes"), results),
+        _table(("Metric", "Tier", "Value", "Target", "Change", "Allowed", "Tolerance"), deltas),
         _folded(count(len(files), "file"), _table(("Path", "Change"), files)),
     ]
     return f"<section>{''.join(parts)}</section>"
 
 
-def _delta(tier: int, it: Delta) -> list[object]:
-    value, target = ("missing" if number is None else f"{number:g}" for number in (it.value, it.target))
-    change = "" if it.value is None or it.target is None else f"{it.value - it.target:+.3g}"
-    return [it.name, tier, value, target, change, f"±{it.allowed:.3g}", "within" if it.ok else "outside"]
+def _delta(tier: int, delta: Delta) -> list[object]:
+    value, target = ("missing" if number is None else f"{number:g}" for number in (delta.value, delta.target))
+    change = "" if delta.value is None or delta.target is None else f"{delta.value - delta.target:+.3g}"
+    return [delta.name, tier, value, target, change, f"±{delta.allowed:.3g}", "within" if delta.ok else "outside"]
 
 
 def _plot(original: int, runs: Sequence[Run]) -> str:
-    points = [
-        (0, original, False),
-        *((it.round, it.steps.finalize.lines, bool(it.error)) for it in runs if it.steps.finalize),
-    ]
+    """Draws the number of lines after each finished round, as SVG."""
+    points = [(0, original, False)]
+    points += [(run.round, run.steps.finalize.lines, bool(run.error)) for run in runs if run.steps.finalize]
     top, last = max(lines for _, lines, _ in points) or 1, points[-1][0] or 1
     places = [(round(70 + 700 * number / last), round(200 - 180 * lines / top)) for number, lines, _ in points]
     parts = [
@@ -129,10 +121,11 @@ def _plot(original: int, runs: Sequence[Run]) -> str:
     ]
     parts.append(f'<polyline points="{" ".join(f"{x},{y}" for x, y in places)}"/>')
     for at, ((number, lines, failed), (x, y)) in enumerate(zip(points, places, strict=True)):
-        title = f"<title>{lines:,} lines{', round undone' * failed}</title>"
-        parts.append(f"""<circle cx="{x}" cy="{y}" r="4"{' class="bad"' * failed}>{title}</circle>""")
+        tone, aside = (' class="bad"', ", round undone") if failed else ("", "")
+        parts.append(f'<circle cx="{x}" cy="{y}" r="4"{tone}><title>{lines:,} lines{aside}</title></circle>')
         if at % (len(points) // 20 + 1) == 0:
             parts.append(f'<text x="{x}" y="222" text-anchor="middle">{number or "start"}</text>')
     label = f"From {original:,} to {points[-1][1]:,} lines"
-    legend = "<p><small>A red point is a round that was undone.</small></p>" * any(it[2] for it in points)
+    has_failures = any(failed for _, _, failed in points)
+    legend = "<p><small>A red point is a round that was undone.</small></p>" if has_failures else ""
     return f'<svg viewBox="0 0 790 230" role="img" aria-label="{label}">{"".join(parts)}</svg>{legend}'

@@ -16,7 +16,7 @@ _INHERITED = r"^(commit\.gpgsign|user\.signingkey|gpg\..*|core\.autocrlf|filter\
 
 
 def create(folder: Path, mirror: Mirror, commit: str) -> None:
-    """With the history, and no remote through which the source could be changed."""
+    """Makes the repository, with the history and with no remote through which the source could be changed."""
     folder.mkdir(parents=True)
     git, source = Git(folder, as_user=True), mirror.repository
     identity = source.identity()
@@ -33,11 +33,8 @@ def create(folder: Path, mirror: Mirror, commit: str) -> None:
     for name in ("info/exclude", "shallow"):
         if (mirror.path / name).exists():
             (folder / ".git" / name).write_bytes((mirror.path / name).read_bytes())
-    git(
-        "index-pack",
-        "--stdin",
-        stdin=mirror.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n".encode()),
-    )
+    pack = mirror.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n".encode())
+    git("index-pack", "--stdin", stdin=pack)
     git("reset", "-q", "--hard", commit)
 
 
@@ -52,29 +49,27 @@ def commit(repository: Repository, mirror: Mirror, tree: str, parent: str, messa
 
 
 def revert(repository: Repository, mirror: Mirror, before: str, head: str) -> str:
-    """One commit that undoes all of a round's, worded as `git revert` would."""
+    """Makes one commit that undoes all of a round's, worded as `git revert` would."""
     commits = mirror.git("rev-list", "--reverse", f"{before}..{head}").split() or [head]
-    subject, said = mirror.git("log", "-1", "--format=%s", commits[0]), (f"This reverts commit {it}." for it in commits)
-    message = "\n".join([f'Revert "{subject}"\n', *said, ""])
+    subject = mirror.git("log", "-1", "--format=%s", commits[0])
+    message = "\n".join([f'Revert "{subject}"\n', *(f"This reverts commit {commit}." for commit in commits), ""])
     return _commit_as_is(repository, mirror.tree(before).id, head, message)
 
 
-def keep_edits(repository: Repository, message: str) -> None:
+def commit_edits(repository: Repository, message: str) -> None:
     repository.git("add", "--all")
-    head = repository.resolve("HEAD")
-    repository.point(
-        "HEAD", _commit_as_is(repository, repository.git("write-tree"), head, f"{message}\n"), expected=head
-    )
+    head, tree = repository.resolve("HEAD"), repository.git("write-tree")
+    repository.update_ref("HEAD", _commit_as_is(repository, tree, head, f"{message}\n"), expected=head)
 
 
 def _commit_as_is(repository: Repository, tree: str, parent: str, message: str) -> str:
-    """Commit a tree that the repository has already, signed if the user signs."""
+    """Commits a tree that the repository has already, signed if the user signs."""
     if signing.is_on(repository):
         return signing.commit(repository, tree, parent, encodable(message), {})
     return repository.git("commit-tree", "-p", parent, tree, stdin=encodable(message).encode())
 
 
-def advance(repository: Repository, commit: str) -> None:
+def fast_forward(repository: Repository, commit: str) -> None:
     if repository.git.maybe("merge-base", "--is-ancestor", commit, "HEAD") is not None:
         return
     try:

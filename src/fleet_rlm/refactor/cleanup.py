@@ -1,4 +1,4 @@
-"""The mechanical pass over the files that a round has touched."""
+"""Runs formatters and removers of unused imports over the files that a round has touched."""
 
 import posixpath
 import shlex
@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from fleet_rlm.analysis import import_errors
+from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import Facts, parse
 from fleet_rlm.analysis.reading import all_bindings
-from fleet_rlm.refactor.sandbox import ProjectSandbox
+from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.workspace.tree import Edits
 
 _REMOVERS = (
@@ -19,30 +20,23 @@ _REMOVERS = (
 _FORMATTERS = (("isort -q --profile black",), ("ruff format -q", "black -q"))
 
 
-def clean(project_sandbox: ProjectSandbox, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
-    """The commit after it, and what was done. The tools are the project's own, and a missing one is left out."""
-    old, new, tree = (
-        project_sandbox.analysed(before),
-        project_sandbox.analysed(commit),
-        project_sandbox.mirror.tree(commit),
-    )
-    touched = [it for it in new.modules if old.files.get(it) != new.files[it] and tree.entries[it].is_file]
+def clean(context: ProjectContext, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
+    """Returns the cleaned commit and what was done. The tools are the project's own, and a missing one is left out."""
+    old, new, tree = context.code_at(before), context.code_at(commit), context.mirror.tree(commit)
+    touched = [path for path in new.modules if old.files.get(path) != new.files[path] and tree.entries[path].is_file]
     if not touched:
         return commit, ()
     done: list[str] = []
-    with closing(project_sandbox.verifier.environments.open(commit)) as sandbox:
+    with closing(context.verifier.environments.open(commit)) as sandbox:
 
         def apply(tools: Sequence[Sequence[str]]) -> dict[str, bytes]:
             for choices in tools:
-                if tool := next(
-                    (it for it in choices if sandbox.run(f"command -v {it.split()[0]}", timeout=60).ok), None
-                ):
-                    sandbox.run(
-                        f"{tool} {shlex.join(f'./{it}' for it in touched)}", timeout=600, stop=project_sandbox.stop
-                    )
+                installed = (tool for tool in choices if sandbox.run(f"command -v {tool.split()[0]}", timeout=60).ok)
+                if tool := next(installed, None):
+                    sandbox.run(f"{tool} {shlex.join(f'./{path}' for path in touched)}", timeout=600, stop=context.stop)
                     done.append(tool.partition(" -")[0])
             try:
-                return {it: data for it in touched if done and (data := sandbox.read(it)) != new.files[it]}
+                return {path: data for path in touched if done and (data := sandbox.read(path)) != new.files[path]}
             except OSError:
                 return {}
 
@@ -51,27 +45,22 @@ def clean(project_sandbox: ProjectSandbox, before: str, commit: str) -> tuple[st
                 sandbox.write(path, new.files[path])
         edits: Edits = dict(apply(_FORMATTERS))
     tidy = tree.edited(edits)
-    code = project_sandbox.analysed(tidy.commit)
-    if import_errors.newly_dangling(new, code) or import_errors.new_cycles(
-        new, code
-    ):  # An import that only looked unused.
-        tidy, code, done = tree, new, []
-    empty = [
-        it
-        for it in touched
-        if it in old.files and (module := parse(code.files[it])) and not module.body and not code.users_of([it])
-    ]
-    empty = [
-        it
-        for it in empty
-        if not it.endswith("__init__.py")
-        or sum(path.startswith(f"{posixpath.dirname(it)}/") for path in code.files) == 1
-    ]
-    return tidy.edited(dict.fromkeys(empty)).commit, (*done, *(f"removed the empty {it}" for it in empty))
+    code = context.code_at(tidy.commit)
+    if import_errors.newly_dangling(new, code) or import_errors.new_cycles(new, code):
+        tidy, code, done = tree, new, []  # An import only looked unused.
+    empty = [path for path in touched if path in old.files and _is_empty_and_unused(code, path)]
+    return tidy.edited(dict.fromkeys(empty)).commit, (*done, *(f"removed the empty {path}" for path in empty))
+
+
+def _is_empty_and_unused(code: Code, path: str) -> bool:
+    if not (module := parse(code.files[path])) or module.body or code.users_of([path]):
+        return False
+    folder = f"{posixpath.dirname(path)}/"
+    return not path.endswith("__init__.py") or sum(file.startswith(folder) for file in code.files) == 1
 
 
 def _drops_a_side_effect(earlier: Facts | None, source: bytes, tidied: bytes) -> bool:
-    """An import that was not used before the round either may be there to register something."""
-    used = {it.partition(".")[0] for it in earlier.reads} if earlier else set()
+    """Says whether tidying drops an import that was unused before the round too: it may register something."""
+    used = {chain.partition(".")[0] for chain in earlier.reads} if earlier else set()
     dropped = set(all_bindings(parse(source))) - set(all_bindings(parse(tidied)))
     return any(name not in used and full.partition(".")[0] not in sys.stdlib_module_names for name, full in dropped)

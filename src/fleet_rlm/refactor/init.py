@@ -18,8 +18,8 @@ from fleet_rlm.domain.refactoring import Analysis, Config, History, Launch, Orig
 from fleet_rlm.domain.text import count
 from fleet_rlm.integrations import folders
 from fleet_rlm.refactor import checkout, survey
+from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.refactor.project import Project, save
-from fleet_rlm.refactor.sandbox import ProjectSandbox
 from fleet_rlm.workspace import staging
 
 
@@ -34,27 +34,27 @@ class InitOptions:
     config: Config
 
 
-def found(app: AppContext, project: Project, options: InitOptions, stop: Event, report: Report) -> None:
+def create(app: AppContext, project: Project, options: InitOptions, stop: Event, report: Report) -> None:
     if project.stage.exists():
         raise ConflictError(
             f"{project.root} is a project already. Run it with `fleet-rlm refactor run`, or name a new one."
         )
-    about = project.about() if (project.root / "project.json").exists() else ProjectFile(name=project.root.name)
+    file = project.project_file() if (project.root / "project.json").exists() else ProjectFile(name=project.root.name)
     repository, commit, remote = app.locate(options.repo, options.ref)
     repository.identity()
-    staging.gather([Path(it) for it in options.config.context])
+    staging.gather([Path(path) for path in options.config.context])
     if not remote and (paths := repository.uncommitted()):
         report(Note(text=f"The project does not get your uncommitted changes to {count(len(paths), 'path')}."))
-    new = [it for it in (project.stage.parent, project.root) if not it.exists()]
+    new = [path for path in (project.stage.parent, project.root) if not path.exists()]
     with app.work_folder() as folder:
-        project_sandbox = ProjectSandbox(app, folder, repository, repository.root, commit, options.config, stop, report)
-        analysis = _analysis(project_sandbox.analysed(commit), options, repository.root)
+        context = ProjectContext(app, folder, repository, repository.root, commit, options.config, stop, report)
+        analysis = _analysis(context.code_at(commit), options, repository.root)
         draft = project.stage.with_name(".refactor")
         try:
             folders.remove(draft)
-            checkout.create(draft / "code", project_sandbox.own, commit)
-            _write(project_sandbox, draft, options, analysis, Origin(path=str(repository.root), commit=commit))
-            project.put(about.replace(stages=about.stages | {"refactor": about.stages.get("refactor", {})}))
+            checkout.create(draft / "code", context.code_mirror, commit)
+            _write(context, draft, options, analysis, Origin(path=str(repository.root), commit=commit))
+            project.write(file.replace(stages=file.stages | {"refactor": file.stages.get("refactor", {})}))
             draft.rename(project.stage)
         except BaseException:
             for made in (draft, *new):
@@ -75,9 +75,8 @@ def _analysis(code: Code, options: InitOptions, root: Path) -> Analysis:
     if not code.modules:
         raise FleetError(f"{root} has no committed .py file, so there is nothing to refactor.")
     config, size = options.config, survey.size(code)
-    if bool(config.train) != bool(
-        training := [*map(checked, options.train_entries), *survey.named_in(code, config.train)]
-    ):
+    training = [*map(checked, options.train_entries), *survey.named_in(code, config.train)]
+    if bool(config.train) != bool(training):
         raise FleetError(
             "Phase 2 needs both: --train with the command, and --train-entry with the file that it starts."
         )
@@ -93,30 +92,26 @@ def _analysis(code: Code, options: InitOptions, root: Path) -> Analysis:
     )
 
 
-def _write(
-    project_sandbox: ProjectSandbox, stage: Path, options: InitOptions, analysis: Analysis, origin: Origin
-) -> None:
-    config = options.config
+def _write(context: ProjectContext, stage: Path, options: InitOptions, analysis: Analysis, origin: Origin) -> None:
+    """Writes the stage's files. Without given metrics, it first measures the targets on the original code."""
+    config, code = options.config, context.code_at(origin.commit)
     if options.metrics:
         try:
             paper = Paper(benchmarks=dict(options.metrics))
         except ValidationError as error:
             raise FleetError(f"A target is wrong: {explain(error)}. Give --metric NAME=NUMBER.") from None
     else:
-        project_sandbox.report(Checking(what="the benchmark on the original", command=config.benchmark))
-        done = project_sandbox.perform(
-            Launch(commit=origin.commit, command=config.benchmark, probe="imports"), stage / "baselines/init"
-        )
-        known = project_sandbox.analysed(origin.commit).reach(analysis.entry_points, surely=True)
-        paper, analysis = _measured(done), analysis.replace(loaded=tuple(it for it in done.loaded if it not in known))
-    if loose := [name for name, it in paper.benchmarks.items() if abs(it) / 20 < config.tolerance.absolute]:
+        context.report(Checking(what="the benchmark on the original", command=config.benchmark))
+        launch = Launch(commit=origin.commit, command=config.benchmark, probe="imports")
+        done, known = context.execute(launch, stage / "baselines/init"), code.reach(analysis.entry_points, surely=True)
+        paper = _measured(done)
+        analysis = analysis.replace(loaded=tuple(path for path in done.loaded if path not in known))
+    if loose := [name for name, target in paper.benchmarks.items() if abs(target) / 20 < config.tolerance.absolute]:
         wide = f"The absolute tolerance, {config.tolerance.absolute:g}, is over 5% of {', '.join(loose[:5])}."
-        project_sandbox.report(Note(text=f"{wide} Lower it in config.json, or a real regression will pass."))
-    code = project_sandbox.analysed(origin.commit)
-    phases, modules = {"1": "active", "2": "pending"}, survey.modules(code, analysis)
-    plan = RefactorPlan(
-        repo=origin, paper=paper, analysis=survey.analysed(code, analysis), phases=phases, modules=modules
-    )
+        context.note(f"{wide} Lower it in config.json, or a real regression will pass.")
+    modules, analysis = survey.modules(code, analysis), survey.analysed(code, analysis)
+    phases = {"1": "active", "2": "pending"}
+    plan = RefactorPlan(repo=origin, paper=paper, analysis=analysis, phases=phases, modules=modules)
     for name, record in (("plan", plan), ("config", config), ("history", History())):
         save(record, stage / f"{name}.json")
 

@@ -29,9 +29,8 @@ def load(kind: type[T], path: Path) -> T:
     try:
         return kind.model_validate(parse_data(text, str(path)))
     except ValidationError as error:
-        raise FleetError(
-            f"{place(text, str(path), *error.errors()[0]['loc'])}: {explain(error)}. Correct it."
-        ) from None
+        where = place(text, str(path), *error.errors()[0]["loc"])
+        raise FleetError(f"{where}: {explain(error)}. Correct it.") from None
 
 
 def save(record: BaseModel, path: Path) -> None:
@@ -66,44 +65,46 @@ class Project:
     def history(self) -> History:
         return load(History, self.stage / "history.json")
 
-    def about(self) -> ProjectFile:
+    def project_file(self) -> ProjectFile:
         return load(ProjectFile, self.root / "project.json")
 
     def runs(self) -> list[Run]:
-        """Each `run.json` is the truth on its round. The plan and the history only follow it."""
-        found = {it.parent.name: load(Run, it) for it in self.stage.glob("runs/*/run.json")}
-        for entry in (it for it in self.plan().rounds if it.run_id not in found):
-            load(Run, self.stage / "runs" / entry.run_id / "run.json")
-        return sorted(found.values(), key=lambda it: it.round)
+        """Loads each round's `run.json`, oldest first. The plan and the history only repeat what these say."""
+        found = {file.parent.name: load(Run, file) for file in self.stage.glob("runs/*/run.json")}
+        for entry in (entry for entry in self.plan().rounds if entry.run_id not in found):
+            load(Run, self.stage / "runs" / entry.run_id / "run.json")  # It raises, and names the missing file.
+        return sorted(found.values(), key=lambda run: run.round)
 
     def folder_of(self, run: Run) -> Path:
         return self.stage / "runs" / run.run_id
 
-    def put(self, record: RefactorPlan | Config | History | ProjectFile) -> None:
-        names = {RefactorPlan: "plan", Config: "config", History: "history"}
+    def write(self, record: RefactorPlan | Config | History | ProjectFile) -> None:
+        names = {RefactorPlan: "plan.json", Config: "config.json", History: "history.json"}
         save(
-            record, self.stage / f"{names[type(record)]}.json" if type(record) in names else self.root / "project.json"
+            record, self.root / "project.json" if isinstance(record, ProjectFile) else self.stage / names[type(record)]
         )
 
     def record(self, run: Run) -> Run:
+        """Saves a round, and brings the plan and the history up to date with it."""
         save(run, self.folder_of(run) / "run.json")
         plan, history, steps = self.plan(), self.history(), run.steps
         status = {"completed": "pass", "failed": "failed"}.get(run.status, "pending")
         entry = RoundEntry(round=run.round, run_id=run.run_id, targets=steps.plan_round.targets, status=status)
         if entry not in plan.rounds:
-            self.put(plan.replace(rounds=(*(it for it in plan.rounds if it.round != run.round), entry)))
-        stack = [it for it in history.stack if it.run_id != run.run_id]
-        past = [it for it in history.history if it.get("run_id") != run.run_id]
+            self.write(plan.replace(rounds=(*(other for other in plan.rounds if other.round != run.round), entry)))
+        stack = [frame for frame in history.stack if frame.run_id != run.run_id]
+        past = [item for item in history.history if item.get("run_id") != run.run_id]
         if steps.finalize:
             past.append({"run_id": run.run_id, "status": run.status})
         else:
-            step = next(it for it in ("refactor", "verify", "commit_or_revert", "finalize") if not getattr(steps, it))
+            names = ("refactor", "verify", "commit_or_revert", "finalize")
+            step = next(name for name in names if not getattr(steps, name))
             stack.append(Frame(run_id=run.run_id, step=step))
-        self.put(history.replace(stack=tuple(stack), history=tuple(past)))
+        self.write(history.replace(stack=tuple(stack), history=tuple(past)))
         return run
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         with ExitStack() as stack:
             try:
                 stack.enter_context(folders.locked(self.stage, fcntl.LOCK_EX | fcntl.LOCK_NB))
@@ -111,15 +112,17 @@ class Project:
                 raise BusyError(f"Another process is running a round of {self.root}. Wait for it to end.") from None
             yield
 
+    alone = locked
+
 
 def recent(home: Path) -> list[Project]:
-    """Newest first. The list is only a convenience, so a broken one is empty."""
+    """Lists the projects last used, newest first. The list is only a convenience, so a broken one counts as empty."""
     with suppress(OSError, ValueError, TypeError):
         listed = json.loads((home / "refactor-projects.json").read_bytes())
-        return [project for it in listed if (project := Project(Path(it))).stage.is_dir()]
+        return [project for root in listed if (project := Project(Path(root))).stage.is_dir()]
     return []
 
 
 def remember(home: Path, project: Project) -> None:
-    roots = dict.fromkeys(str(it.root) for it in [project, *recent(home)])
+    roots = dict.fromkeys(str(listed.root) for listed in [project, *recent(home)])
     folders.replace(home / "refactor-projects.json", json.dumps(list(roots)[:_RECENT]).encode())

@@ -1,4 +1,4 @@
-"""`Fleet.refactor`."""
+"""`Fleet.refactor`: makes refactoring projects, runs their rounds, and reports on them."""
 
 import os
 import threading
@@ -18,8 +18,9 @@ from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.orchestrator.start.request import AnyPath
-from fleet_rlm.refactor import audit, choosing, init, sandbox
+from fleet_rlm.refactor import audit, choosing, init
 from fleet_rlm.refactor.answers import Answers, Decision, Unanswered
+from fleet_rlm.refactor.context import opened as open_context
 from fleet_rlm.refactor.project import Project, recent, remember
 from fleet_rlm.refactor.rounds import EditOptions, Round
 from fleet_rlm.runtime.model.protocol import Model
@@ -43,22 +44,24 @@ class Projects:
         on_progress: Report = lambda _: None,
         **config: Any,
     ) -> ProjectState:
-        """`config` has the fields of config.json, of which `benchmark` is needed."""
+        """Makes a project. `config` has the fields of config.json, of which `benchmark` is needed."""
         if unknown := config.keys() - Config.model_fields.keys():
             raise FleetError(f"config.json has no field {min(unknown)}. See docs/refactoring.md.")
         try:
             context = tuple(map(str, request.absolute(context_paths)))
-            settings = Config(**{"context": context} | {key: it for key, it in config.items() if it is not None})
+            settings = Config(
+                **{"context": context} | {key: value for key, value in config.items() if value is not None}
+            )
         except ValidationError as error:
             raise FleetError(f"{explain(error)}. Correct that option.") from None
         made, stop = Project(request.absolute([project])[0]), threading.Event()
         options = init.InitOptions(os.fspath(repo), ref, entries, train_entries, vouched, metrics or {}, settings)
-        interruptibly(lambda: init.found(self._app, made, options, stop, on_progress), stop)
+        interruptibly(lambda: init.create(self._app, made, options, stop, on_progress), stop)
         remember(self._app.home, made)
         return self.status(made.root)
 
     def recent(self) -> list[Path]:
-        return [it.root for it in recent(self._app.home)]
+        return [project.root for project in recent(self._app.home)]
 
     def run(
         self,
@@ -77,7 +80,7 @@ class Projects:
         on_choice: Callable[[Choice, Callable[[], bool]], str | None] | None = None,
         on_progress: Report = lambda _: None,
     ) -> ProjectState:
-        """One round, or the rest of an unfinished one. `on_choice` also gets a test of whether to go on waiting."""
+        """Runs or finishes one round. `on_choice` gets a question, and a function that says whether to keep waiting."""
         limits = self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
         if train_steps is not None and train_steps < 1:
             raise FleetError("--train-steps must be at least 1.")
@@ -86,15 +89,15 @@ class Projects:
         answers = Answers(yes, asker, targets, allow, decide, train_steps, promote, full)
 
         def model() -> Model:
-            from fleet_rlm.runtime.model.meter import Meter
+            from fleet_rlm.runtime.model import resolve  # It loads DSPy.
 
-            return Meter(app.settings, app.rate_limiter, limits, stop, on_progress)
+            return resolve.budgeted(app.settings, app.rate_limiter, limits, stop, on_progress)
 
         def work() -> dict[str, Any]:
-            with opened.alone(), sandbox.opened(app, opened, stop, on_progress) as place:
-                opened.about(), opened.history()  # A broken file is told of before any work.
+            with opened.locked(), open_context(app, opened, stop, on_progress) as context:
+                opened.project_file(), opened.history()  # A broken file is reported before any work.
                 remember(app.home, opened)
-                if run := Round(opened, place, answers, EditOptions(model, limits.max_steps)).go():
+                if run := Round(opened, context, answers, EditOptions(model, limits.max_steps)).run():
                     return {"status": "failed" if run.error else "passed"}
                 for stage in choosing.promote(opened, answers):
                     on_progress(Note(text=f"The stage {stage} now uses {opened.code}."))
@@ -102,28 +105,24 @@ class Projects:
 
         try:
             result = interruptibly(work, stop)
-        except Unanswered as open_:
-            result = {"status": "waiting", "question": open_.choice}
+        except Unanswered as unanswered:
+            result = {"status": "waiting", "question": unanswered.choice}
         except Interrupted:
             raise KeyboardInterrupt from None
+        except BudgetSpent:
+            raise FleetError("The budget was spent, and the edit starts anew with the next run.") from None
         except Pause as pause:
-            cause = (
-                "The budget was spent, and the edit starts anew with the next run."
-                if isinstance(pause, BudgetSpent)
-                else pause
-            )
-            raise FleetError(str(cause)) from None
+            raise FleetError(str(pause)) from None
         return self.status(opened.root).replace(**result)
 
     def status(self, project: AnyPath) -> ProjectState:
         opened = Project.at(project)
         plan, runs = opened.plan(), opened.runs()
         original = Size(files=plan.analysis.total_files, lines=plan.analysis.total_lines)
-        sizes = [it.steps.finalize for it in runs if it.steps.finalize]
+        sizes = [run.steps.finalize for run in runs if run.steps.finalize]
         modules: dict[str, dict[str, int]] = {}
-        for (kind, status), number in sorted(
-            Counter((it.classification, it.status) for it in plan.modules.values()).items()
-        ):
+        counts = Counter((module.classification, module.status) for module in plan.modules.values())
+        for (kind, status), number in sorted(counts.items()):
             modules.setdefault(kind, {})[status] = number
         return ProjectState(
             project=str(opened.root),
@@ -138,11 +137,11 @@ class Projects:
         )
 
     def rounds(self, project: AnyPath) -> list[Run]:
-        """Each one's `run.json`, oldest first."""
+        """Returns each round's `run.json`, oldest first."""
         return Project.at(project).runs()
 
     def report(self, project: AnyPath) -> Path:
-        """Write the audit, as one HTML file."""
+        """Writes the audit, as one HTML file."""
         opened = Project.at(project)
         page = audit.page(opened.root.name, opened.plan(), opened.runs(), self.status(opened.root))
         folders.replace(path := opened.stage / "report.html", page.encode(errors="replace"))

@@ -9,14 +9,13 @@ from pathlib import Path
 from fleet_rlm.analysis import import_errors
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.refactoring import Launch, Planned, RefactorPlan, Tier, Verified
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.refactor import comparing
+from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.refactor.launches import Launches
-from fleet_rlm.refactor.sandbox import ProjectSandbox
 from fleet_rlm.verification import rules
 
 NAMES = ("static analysis", "smoke test", "model comparison", "mini run", "full benchmark")
@@ -26,39 +25,36 @@ _PARSERS = {"ArgumentParser", "click", "typer"}
 
 
 def without_tests(verdict: Verdict) -> Verdict:
-    """Research code seldom has any. The benchmark stands in for them."""
-    rest = Verdict.of(it for it in verdict.findings if it.rule != "no-tests")
+    """Drops the finding that there are no tests. Research code seldom has any, and the benchmark stands in."""
+    rest = Verdict.of(finding for finding in verdict.findings if finding.rule != "no-tests")
     return verdict.replace(verdict=rest.verdict, findings=rest.findings)
 
 
 @dataclass(frozen=True)
 class Tiers:
-    project_sandbox: ProjectSandbox
+    context: ProjectContext
     launches: Launches
     plan: RefactorPlan
     planned: Planned
     commit: str
     stage: Path
     folder: Path
-    """Each launch's is this with a name added."""
+    """A launch's folder is this one with the launch's name added."""
     is_milestone: bool
 
     def verify(self) -> Verified:
-        tiers = [self._static()]
+        tiers = [self._report(self._static())]
         is_proved, seconds = tiers[0].result == "PASS" and not self._doubt, self.plan.paper.seconds
-        is_quick = (
-            seconds is not None and seconds <= self.project_sandbox.config.quick_seconds and self.planned.phase == 1
-        )
-        self._tell(tiers[0])
+        is_quick = seconds is not None and seconds <= self.context.config.quick_seconds and self.planned.phase == 1
         checks: list[Callable[[], Tier]] = [self._smoke, self._models, self._mini, self._full]
         for number, check in enumerate(checks, 1):
-            if any(it.result == "FAIL" or not all(delta.ok for delta in it.deltas) for it in tiers):
+            if any(earlier.result == "FAIL" or not all(delta.ok for delta in earlier.deltas) for earlier in tiers):
                 break
             if is_proved and not (number == 4 and self.is_milestone):
                 tier = _skipped(number, "Tier 0 has proof.")
             elif number == 3 and self._bears_on_training():
                 tier = check()
-            elif number == 3 and not self.project_sandbox.config.mini:
+            elif number == 3 and not self.context.config.mini:
                 tier = _skipped(number, "config.json has no mini command.")
             elif number == 3 and self.planned.kind == "support" and (is_quick or self.is_milestone):
                 tier = _skipped(number, "The full benchmark follows.")
@@ -66,100 +62,84 @@ class Tiers:
                 tier = _skipped(number, "It waits for the next milestone.")
             else:
                 tier = check()
-            tiers.append(self._tell(tier))
-        return Verified(commit=self.commit, verdict=comparing.worst(it.result for it in tiers), tiers=tuple(tiers))
+            tiers.append(self._report(tier))
+        return Verified(commit=self.commit, verdict=comparing.worst(tier.result for tier in tiers), tiers=tuple(tiers))
 
-    def _tell(self, tier: Tier) -> Tier:
-        lines = [
-            f"Tier {tier.tier}, {NAMES[tier.tier]}: {tier.result}",
-            *tier.notes,
-            *map(comparing.described, tier.deltas),
-        ]
-        self.project_sandbox.report(Note(text="\n  ".join(lines)))
+    def _report(self, tier: Tier) -> Tier:
+        title = f"Tier {tier.tier}, {NAMES[tier.tier]}: {tier.result}"
+        self.context.note(title, *tier.notes, *map(comparing.describe, tier.deltas))
         return tier
 
     @property
     def _codes(self) -> tuple[Code, Code]:
-        return self.project_sandbox.analysed(self.planned.before), self.project_sandbox.analysed(self.commit)
+        return self.context.code_at(self.planned.before), self.context.code_at(self.commit)
 
     def _changed(self) -> list[str]:
-        old, new = (self.project_sandbox.mirror.tree(it).entries for it in (self.planned.before, self.commit))
-        return [it for it in new if old.get(it) != new[it]]
+        old, new = (self.context.mirror.tree(commit).entries for commit in (self.planned.before, self.commit))
+        return [path for path in new if old.get(path) != new[path]]
 
     def _static(self) -> Tier:
         old, new = self._codes
-        broken = [
-            it for it in new.modules if not new.facts[it].is_parsed and (it not in old.files or old.facts[it].is_parsed)
-        ]
-        found = [*map(str, import_errors.newly_dangling(old, new)), *(f"{it} does not parse" for it in broken)]
-        found += [f"A new cycle: {', '.join(it[:10])}" for it in import_errors.new_cycles(old, new)]
+        unparsed = (path for path in new.modules if not new.facts[path].is_parsed)
+        broken = [path for path in unparsed if path not in old.files or old.facts[path].is_parsed]
+        found = [*map(str, import_errors.newly_dangling(old, new)), *(f"{path} does not parse" for path in broken)]
+        found += [f"A new cycle: {', '.join(cycle[:10])}" for cycle in import_errors.new_cycles(old, new)]
         if found:
             return Tier(tier=0, result="FAIL", notes=tuple(found[:20]))
-        return Tier(
-            tier=0,
-            result="PASS",
-            notes=(f"No proof: {self._doubt}." if self._doubt else "Nothing that is left refers to what was deleted.",),
-        )
+        note = f"No proof: {self._doubt}." if self._doubt else "Nothing that is left refers to what was deleted."
+        return Tier(tier=0, result="PASS", notes=(note,))
 
     @cached_property
     def _doubt(self) -> str | None:
-        old, new = self._codes
+        """The first reason why static analysis alone cannot prove the round harmless."""
+        (old, new), analysis = self._codes, self.plan.analysis
         gone = old.files.keys() - new.files.keys()
+        in_use = {*analysis.loaded, *analysis.entry_points, *analysis.train_entry_points}
         doubts = [
-            *(f"{it} has changed" for it in self._changed()),
-            *(f"{it} is no module, so anything may read it" for it in gone if not it.endswith(".py")),
-            *(f"{it.source}:{it.ref.line} names {it.target}" for it in old.users_of(gone)),
-            *(
-                f"{it} was in use"
-                for it in gone
-                & {*self.plan.analysis.loaded, *self.plan.analysis.entry_points, *self.plan.analysis.train_entry_points}
-            ),
-            *(f"{it} is not classed as dead" for it in gone if self.planned.kind != "dead"),
+            *(f"{path} has changed" for path in self._changed()),
+            *(f"{path} is no module, so anything may read it" for path in gone if not path.endswith(".py")),
+            *(f"{edge.source}:{edge.ref.line} names {edge.target}" for edge in old.users_of(gone)),
+            *(f"{path} was in use" for path in gone & in_use),
+            *(f"{path} is not classed as dead" for path in gone if self.planned.kind != "dead"),
             *new.doubts(new.facts, ("opaque", "pickle")),
         ]
         return doubts[0] if doubts else None
 
     def _smoke(self) -> Tier:
-        project_sandbox, feature = self.project_sandbox, Feature(id="round", description="A round.", kind="refactor")
-        evidence = project_sandbox.verifier.examine(self.planned.before, self.commit, feature, project_sandbox.report)
+        context, feature = self.context, Feature(id="round", description="A round.", kind="refactor")
+        evidence = context.verifier.examine(self.planned.before, self.commit, feature, context.report)
         found = without_tests(rules.judge(evidence)).objections
-        notes, launches = [f"{it.rule}: {it.message}" for it in found], []
-        result = comparing.worst("FAIL" if it.severity == "reject" else "PARTIAL" for it in found)
+        notes, launches = [f"{finding.rule}: {finding.message}" for finding in found], []
+        result = comparing.worst("FAIL" if finding.severity == "reject" else "PARTIAL" for finding in found)
         for number, (command, may_fail) in enumerate(self._smoke_commands() if result != "FAIL" else (), 1):
-            done, name = self._launch(f"smoke-{number}", "smoke test", Launch(commit=self.commit, command=command))
+            launch = Launch(commit=self.commit, command=command)
+            done, name = self._launch(f"smoke-{number}", "smoke test", launch)
             launches.append(name)
-            if done.problem and not (
-                may_fail
-                and self.launches.baseline("smoke test", Launch(commit=self.commit, command=command))[0].problem
-            ):
+            if done.problem and not (may_fail and self.launches.baseline("smoke test", launch)[0].problem):
                 result, notes = "FAIL", [*notes, done.problem]
                 break
         return Tier(tier=1, result=result, notes=tuple(notes), launches=tuple(launches))
 
     def _smoke_commands(self) -> Iterator[tuple[str, bool]]:
-        """With whether a failure is excused if the original fails too. A script is not imported, which would run it."""
-        (old, new), analysis, config = self._codes, self.plan.analysis, self.project_sandbox.config
-        entries = [it for it in (*analysis.entry_points, *analysis.train_entry_points) if it in new.modules]
-        imported = {it.target for edges in new.edges.values() for it in edges if it.is_sure}
-        names = [new.name_of(it) for it in self._changed() if it in imported and it in old.files and it not in entries]
-        if names := [it for it in names if it.replace(".", "_").isidentifier()][:_MAX_IMPORTS]:
+        """Yields each command, and whether its failure is excused if the original fails too."""
+        (old, new), analysis, config = self._codes, self.plan.analysis, self.context.config
+        entries = [path for path in (*analysis.entry_points, *analysis.train_entry_points) if path in new.modules]
+        imported = {edge.target for edges in new.edges.values() for edge in edges if edge.is_sure}
+        changed = (path for path in self._changed() if path in imported and path in old.files)
+        names = [new.name_of(path) for path in changed if path not in entries]  # Importing a script would run it.
+        if names := [name for name in names if name.replace(".", "_").isidentifier()][:_MAX_IMPORTS]:
             yield shlex.join(["python3", "-c", f"import {', '.join(names)}"]), True
-        yield from (
-            (shlex.join(["python3", f"./{it}", "--help"]), True) for it in entries if _PARSERS & new.facts[it].words
-        )
+        for path in entries:
+            if _PARSERS & new.facts[path].words:
+                yield shlex.join(["python3", f"./{path}", "--help"]), True
         if config.smoke:
             yield config.smoke, False
         if self.planned.phase == 2:
             yield self._training(1), False
 
     def _models(self) -> Tier:
-        config = self.project_sandbox.config
-        if not any(
-            ref.name.partition(".")[0] == "torch"
-            for it in self._codes[0].facts.values()
-            for ref in it.refs
-            if ref.kind in ("import", "member")
-        ):
+        config = self.context.config
+        if not any(facts.imports("torch") for facts in self._codes[0].facts.values()):
             return _skipped(2, "The code does not use PyTorch.")
         command = self._training(_PROBED_STEPS) if self.planned.phase == 2 else config.mini or config.benchmark
         launch = Launch(commit=self.commit, command=command, probe="forwards")
@@ -168,64 +148,53 @@ class Tiers:
             return _skipped(2, "No PyTorch model was called on the original.")
         new, name = self._launch("models", NAMES[2], launch, long=True)
         found = list(comparing.forwards(old.forwards, new.forwards, config))
-        notes = [*[new.problem] * (len(new.forwards) < len(old.forwards)), *(text for _, text in found)]
+        result, notes = comparing.worst(ruling for ruling, _ in found), [text for _, text in found]
+        if new.problem and len(new.forwards) < len(old.forwards):
+            notes.insert(0, new.problem)
         same = f"The graphs, parameters and outputs of {count(len(old.forwards), 'call')} are the same."
-        result = comparing.worst(it for it, _ in found)
-        return Tier(
-            tier=2,
-            result=result,
-            notes=tuple(filter(None, [same * (result == "PASS"), *notes[:6]])),
-            launches=(name, self._name(baseline)),
-        )
+        notes = [same, *notes[:6]] if result == "PASS" else notes[:6]
+        return Tier(tier=2, result=result, notes=tuple(notes), launches=(name, self._name(baseline)))
 
     def _bears_on_training(self) -> bool:
-        """In phase 1 too, code that both share, or a setting, can spoil training and leave the evaluation alone."""
+        """Says whether the round can affect training. In phase 1, shared code or a setting can do so unnoticed."""
         trained = self._codes[0].reach(self.plan.analysis.train_entry_points, surely=False)
-        shared = (it for it in self._changed() if it in trained or not it.endswith((".py", ".md", ".rst")))
-        return self.planned.phase == 2 or bool(self.project_sandbox.config.train and any(shared))
+        shared = (path for path in self._changed() if path in trained or not path.endswith((".py", ".md", ".rst")))
+        return self.planned.phase == 2 or bool(self.context.config.train and any(shared))
 
     def _mini(self) -> Tier:
-        config = self.project_sandbox.config
+        config = self.context.config
         return self._measure(3, config.mini or config.benchmark, config.train_steps, self._bears_on_training())
 
     def _full(self) -> Tier:
-        config = self.project_sandbox.config
-        return self._measure(
-            4, config.benchmark, config.full_train_steps or config.train_steps, self.planned.phase == 2
-        )
+        config = self.context.config
+        steps = config.full_train_steps or config.train_steps
+        return self._measure(4, config.benchmark, steps, self.planned.phase == 2)
 
     def _measure(self, number: int, command: str, steps: int | None, trains: bool) -> Tier:
-        """Only the full benchmark of phase 1 can be held against the targets. All else is held against the original."""
-        config, names = self.project_sandbox.config, []
-        launch = Launch(
-            commit=self.commit,
-            command=f"({self._training(steps or TRAIN_STEPS)}\n) && {command}" if trains else command,
-        )
+        """Compares the full benchmark of phase 1 with the targets, and any other with a run on the original code."""
+        config, names = self.context.config, []
+        whole = f"({self._training(steps or TRAIN_STEPS)}\n) && {command}" if trains else command
+        launch = Launch(commit=self.commit, command=whole)
         targets: dict[str, float | None] = dict(self.plan.paper.benchmarks)
         if trains or number == 3:
             old, folder = self.launches.baseline(NAMES[number], launch, long=True)
             if old.problem or not old.metrics:
                 cause = old.problem or "Its last line is no JSON object of numbers."
                 raise FleetError(f"The {NAMES[number]} fails on the original code. Correct config.json. {cause}")
-            targets = {it: old.metrics[it] for it in old.metrics if it in targets} or old.metrics
+            targets = {metric: old.metrics[metric] for metric in old.metrics if metric in targets} or old.metrics
             names.append(self._name(folder))
         is_the_mini = (config.mini or config.benchmark, config.train_steps) == (command, steps)
-        done, name = self._launch(
-            "mini" if number == 3 or (trains and is_the_mini) else "full", NAMES[number], launch, long=True
-        )
-        found = comparing.deltas(
-            {} if done.problem else done.metrics,
-            targets,
-            config.train_tolerance if trains else config.tolerance,
-            config,
-        )
+        size = "mini" if number == 3 or (trains and is_the_mini) else "full"
+        done, name = self._launch(size, NAMES[number], launch, long=True)
+        tolerance = config.train_tolerance if trains else config.tolerance
+        found = comparing.deltas({} if done.problem else done.metrics, targets, tolerance, config)
         notes = (done.problem,) if done.problem else ()
         return Tier(tier=number, result=comparing.ruling(found), notes=notes, launches=(name, *names), deltas=found)
 
     def _training(self, steps: int) -> str:
-        if not self.project_sandbox.config.train:
+        if not self.context.config.train:
             raise FleetError("Phase 2 needs a command that trains. Set train in config.json.")
-        return self.project_sandbox.config.train.replace("{steps}", str(steps))
+        return self.context.config.train.replace("{steps}", str(steps))
 
     def _launch(self, name: str, what: str, launch: Launch, *, long: bool = False) -> tuple[Launch, str]:
         folder = self.folder.with_name(f"{self.folder.name}-{name}")

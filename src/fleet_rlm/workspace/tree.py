@@ -68,7 +68,7 @@ class Tree:
         return bool(self.files_with(text))
 
     def files_with(self, text: str) -> list[str]:
-        """Files with any line of the text, which stays off the command line, since it may be a secret."""
+        """Lists the files with any line of the text. That stays off the command line, since it may be a secret."""
         try:
             found = self.git("grep", "-lzF", "-f", "-", self.commit, "--", stdin=os.fsencode(text))
         except GitError:
@@ -76,7 +76,7 @@ class Tree:
         return [name.removeprefix(f"{self.commit}:") for name in found.split("\0") if name]
 
     def grep(self, pattern: str, glob: str) -> dict[str, list[str]]:
-        """For each text that matches an extended regular expression, the files that have it."""
+        """Maps each text that matches an extended regular expression to the files that have it."""
         found: dict[str, list[str]] = {}
         for line in (self.git.maybe("grep", "-zoIE", "-e", pattern, self.commit, "--", glob) or "").splitlines():
             path, _, text = line.removeprefix(f"{self.commit}:").partition("\0")
@@ -84,14 +84,11 @@ class Tree:
         return found
 
     def edited(self, edits: Edits) -> "Tree":
-        """A child commit with these edits. Only for a repository of our own."""
+        """Makes a child commit with these edits. Use it only in a repository of our own."""
         if not edits:
             return self
-        blobs = {
-            it: self.git("hash-object", "-w", "--stdin", stdin=it)
-            for it in set(edits.values())
-            if isinstance(it, bytes)
-        }
+        contents = {edit for edit in edits.values() if isinstance(edit, bytes)}
+        blobs = {data: self.git("hash-object", "-w", "--stdin", stdin=data) for data in contents}
         lines = []
         for path, edit in sorted(edits.items(), key=lambda item: item[1] is not None):
             if isinstance(edit, bytes):
@@ -106,7 +103,7 @@ class Tree:
         return Tree(self.git, self.git("commit-tree", "-p", self.commit, "-m", "Variant", tree, env=NOBODY))
 
     def bytes(self, path: str) -> bytes:
-        """Empty for a file that is not there. A link is followed as far as it stays in the tree."""
+        """Reads a file, which is empty if it is not there. A link is followed as far as it stays in the tree."""
         entry = self.entries.get(path)
         if entry is None or entry.mode == SUBMODULE:
             return b""

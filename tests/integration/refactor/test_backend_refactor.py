@@ -12,8 +12,8 @@ FILES = LIGHT | {
     "pkg/late.py": "def run():\n    return __import__('pkg.b')\n",
     "pkg/config/x.py": "",
 }
-FILES |= {f"pkg/{it}.py": f"def {it}():\n    return 1\n" for it in "abc"} | {
-    f"test_{it}.py": TEST.format(it) for it in "abc"
+FILES |= {f"pkg/{name}.py": f"def {name}():\n    return 1\n" for name in "abc"} | {
+    f"test_{name}.py": TEST.format(name) for name in "abc"
 }
 
 
@@ -54,4 +54,4 @@ def test_other_workers_are_not_offered_those_tools(run, model):
 def test_the_verifier_on_a_refactoring(repo, command, rule):
     repo.sh(command)
     verdict = Fleet().verify(repo.path, feature=Feature(id="f", description="Tidy.", skill_name="backend-refactor"))
-    assert [it.rule for it in verdict.objections] == [rule] * bool(rule)
+    assert [finding.rule for finding in verdict.objections] == [rule] * bool(rule)

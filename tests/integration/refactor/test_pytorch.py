@@ -46,7 +46,7 @@ def test_both_phases_keep_what_is_harmless_and_revert_what_is_not(cli, model, tm
     def round_(edit, *options):
         model.play(bash(edit), submit())
         state = cli.json("refactor", "run", "--yes", *options)
-        return state["status"], [it["result"] for it in state["run"]["steps"]["verify"]["tiers"]]
+        return state["status"], [tier["result"] for tier in state["run"]["steps"]["verify"]["tiers"]]
 
     assert round_("true") == ("passed", ["PASS", "PASS", "PASS", "skipped", "PASS"])
     assert round_("sed -i 's/> 0/> 0.5/' data.py") == ("failed", ["PASS", "PASS", "PASS", "FAIL"])

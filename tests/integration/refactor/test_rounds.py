@@ -51,7 +51,7 @@ def stored(code, name):
 
 
 def results(state):
-    return [it["result"] for it in state["run"]["steps"]["verify"]["tiers"]]
+    return [tier["result"] for tier in state["run"]["steps"]["verify"]["tiers"]]
 
 
 def test_dead_code_goes_without_a_model_and_a_model_file_only_with_consent(start, cli):
@@ -74,7 +74,7 @@ def test_dead_code_goes_without_a_model_and_a_model_file_only_with_consent(start
 
 
 def test_a_round_that_shifts_a_metric_is_reverted_and_the_rest_is_promoted(start, cli, model):
-    code = start(files={it: FILES[it] for it in ("bench.py", "score.py", "utils.py")})
+    code = start(files={path: FILES[path] for path in ("bench.py", "score.py", "utils.py")})
     inline = put("score.py", "A = 50\nB = 70")
     model.play(
         bash("rm utils.py"), submit(), bash(inline), submit(), submit(), bash(put("score.py", "A = 5\nB = 7")), submit()
@@ -88,7 +88,7 @@ def test_a_round_that_shifts_a_metric_is_reverted_and_the_rest_is_promoted(start
         and "A = 50" in (code.path / "score.py").read_text()
     )
     assert code.git("log", "-1", "--format=%s") == 'Revert "refactor round 3: simplify score.py"'
-    assert [it["status"] for it in stored(code, "plan.json")["rounds"]] == ["pass", "pass", "failed"]
+    assert [entry["status"] for entry in stored(code, "plan.json")["rounds"]] == ["pass", "pass", "failed"]
     assert cli.json("refactor", "run", "--yes", "--promote", "eval")["status"] == "done"
     assert stored(code, "../../project.json")["stages"]["eval"]["code_source"]["path"] == str(code.path)
 
@@ -188,7 +188,7 @@ def test_in_a_terminal_it_asks_one_question_at_a_time(start, tmp_path):
             terminal.expect(f"(?s){question}.*Enter alone.*>")
             terminal.sendline(answer)
         terminal.expect("Round 1 passed")
-    assert [it.name for it in (code.path / "old").iterdir()] == ["plots.py"]
+    assert [path.name for path in (code.path / "old").iterdir()] == ["plots.py"]
 
 
 def test_bad_input_and_broken_files_name_the_cause(start, cli, tmp_path):
@@ -219,7 +219,7 @@ def test_bad_input_and_broken_files_name_the_cause(start, cli, tmp_path):
 
 def test_in_a_mission_a_round_lands_or_hands_off_failure(start, model, tmp_path, cli):
     repo = start().source
-    features = [{"id": it, "description": "A round.", "skillName": "refactor-run", "project": "p"} for it in "ab"]
+    features = [{"id": name, "description": "A round.", "skillName": "refactor-run", "project": "p"} for name in "ab"]
     (tmp_path / "features.json").write_text(json.dumps(features))
     model.play(bash(append("utils.py", "two = lambda: 3")), submit())
     mission = Fleet().run(tmp_path / "features.json", repo=repo.path, id="m")
@@ -257,7 +257,7 @@ def test_a_chat_starts_a_round(start, model, tmp_path):
         assert fleet.wait(fleet.missions()[0].id).status == "completed"
 
 
-@pytest.mark.parametrize("file", sorted(FOLDER.glob("refactor-*.json")), ids=lambda it: it.stem)
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("refactor-*.json")), ids=lambda path: path.stem)
 def test_a_project_of_every_format_goes_on(file, cli, tmp_path):
     code = restore_project(file, tmp_path / "p")
     state = cli.json("refactor", "run", "p", "--yes")
@@ -275,7 +275,7 @@ def test_what_follows_from_a_round_is_built_by_an_ordinary_worker(start, model, 
     model.refuse = lambda seen: replies.get(seen.role)
     model.feature("fix-a", call("ask_user", question="Really?"))
     spec = {"id": "a", "description": "A round.", "skillName": "refactor-run", "project": str(tmp_path / "p")}
-    assert [it.feature for it in Fleet().run([spec], repo=start().source.path).questions] == ["fix-a"]
+    assert [question.feature for question in Fleet().run([spec], repo=start().source.path).questions] == ["fix-a"]
 
 
 def test_a_mini_run_on_staged_data_is_held_against_the_original_and_not_the_targets(start, cli, tmp_path):
@@ -288,7 +288,7 @@ def test_a_mini_run_on_staged_data_is_held_against_the_original_and_not_the_targ
     assert "bench.py --help" in result.stderr and "Tier 3: a: 80 against 100" in result.stdout
 
 
-def test_the_plan_learns_of_cascades_and_duplicates_after_a_round(start, cli):
+def test_the_plan_learns_of_simplifications_and_duplicates_after_a_round(start, cli):
     code, body = start(), "(x):\n" + "    x = x.a(x.b[1], x.c + 2)\n" * 6 + "    return x\n"
     (code.path / "utils.py").write_text(f"def two(unused=0):\n    return 2\ndef f{body}def g{body}")
     assert cli("refactor", "run", "--yes").returncode == 0

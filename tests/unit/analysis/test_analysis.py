@@ -44,7 +44,7 @@ def test_a_module_that_is_referred_to_is_not_dead_and_may_not_go(path, text, exp
     files = PACKAGE | {"main.py": "import pkg.user", "pkg/user.py": "", "pkg/unused.py": "x = 1", path: text}
     old = code(files)
     assert usage.classify(old, ["main.py"])["pkg/old.py"].classification == expected
-    assert [it.path for it in import_errors.newly_dangling(old, code(files | {"pkg/old.py": None}))][:1] == [path]
+    assert [ref.path for ref in import_errors.newly_dangling(old, code(files | {"pkg/old.py": None}))][:1] == [path]
     assert not import_errors.newly_dangling(old, code(files | {"pkg/unused.py": None}))
 
 
@@ -96,7 +96,7 @@ def test_a_lost_name_dangles_behind_a_star_too_and_a_data_file_never():
         "c.py": "from a import C",
     }
     files["d.py"] = "open('a.json')"
-    assert [it.name for it in import_errors.newly_dangling(code(files), code(files | {"a.py": "globals()"}))] == [
+    assert [ref.name for ref in import_errors.newly_dangling(code(files), code(files | {"a.py": "globals()"}))] == [
         "B",
         "a.C",
     ]
@@ -141,7 +141,7 @@ def test_dead_code_keeps_nothing_alive_and_tests_and_packaging_are_not_dead():
         "x/__init__.py": "",
     }
     found = usage.classify(code(files), ["main.py"])
-    assert [path for path, it in found.items() if it.classification == "dead"] == [
+    assert [path for path, use in found.items() if use.classification == "dead"] == [
         "a.py",
         "b.py",
         "lib/x/json.py",
@@ -166,15 +166,15 @@ def test_dead_code_keeps_nothing_alive_and_tests_and_packaging_are_not_dead():
 def test_only_what_a_change_breaks_dangles(change, names):
     files = PACKAGE | {"main.py": "from pkg.old import f\nfrom pkg._version import v\nimport six", "six.py": ""}
     files |= {"tool.py": "", "test_a.py": "", "Makefile": "\t$(PYTHON) -u ./tool.py\n\tpython -m flake8 test_a.py"}
-    assert [it.name for it in import_errors.newly_dangling(code(files), code(files | change))] == names
+    assert [ref.name for ref in import_errors.newly_dangling(code(files), code(files | change))] == names
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=12))
 def test_a_cycle_is_those_that_reach_each_other(edges):
     made = code({f"m{n}.py": "\n".join(f"import m{b}" for a, b in edges if a == n) for n in range(6)})
-    reach = {it: made.reach([it], surely=True) for it in made.modules}
+    reach = {path: made.reach([path], surely=True) for path in made.modules}
     groups = {tuple(b for b in made.modules if b in reach[a] and a in reach[b]) for a in made.modules}
-    assert import_errors.cycles(made) == sorted(list(it) for it in groups if len(it) > 1)
+    assert import_errors.cycles(made) == sorted(list(group) for group in groups if len(group) > 1)
 
 
 def test_a_cycle_is_new_unless_it_is_lazy_or_only_renamed():
@@ -189,19 +189,28 @@ def test_a_cycle_is_new_unless_it_is_lazy_or_only_renamed():
 def test_unused_definitions_and_changes_to_the_api():
     files = {"a.py": "def used(x): ...\ndef named(): ...\ndef idle(): ...\n@route\ndef hook(): ...", "c.toml": "named"}
     files |= {"b.py": "from a import used", "d.py": "def maybe(): ...\nglobals()[input()]"}
-    assert [(it.name, it.is_sure) for it in usage.unused_definitions(code(files))] == [("idle", True), ("maybe", False)]
+    assert [(unused.name, unused.is_sure) for unused in usage.unused_definitions(code(files))] == [
+        ("idle", True),
+        ("maybe", False),
+    ]
     after = code(files | {"a.py": "def used(x, y): ...\nfrom b import named\ndef hook(): ...", "d.py": None})
-    assert [it.partition(":")[0] for it in interface.breakages(code(files), after)] == ["a.used", "a.idle", "d"]
+    assert [breakage.partition(":")[0] for breakage in interface.breakages(code(files), after)] == [
+        "a.used",
+        "a.idle",
+        "d",
+    ]
 
 
 def test_near_duplicates_differ_in_names_and_a_line():
     body = "def f(x):\n    t = 0\n    for i in x.items:\n        if i > 2 and i % 3:\n            t += g(i) * h(i, t)\n        else:\n            t -= i.size\n    y = [k for k in x if k]\n    return t / len(y)\n"
     other = "def f(x):\n" + "    x.a.append({1: x.b[2]})\n" * 9
     made = code({"a.py": body, "b.py": body.replace("t ", "u ").replace("    y =", "    pass\n    y ="), "c.py": other})
-    assert [[it.path for it in group] for group in duplicates.groups(made, made.modules)] == [["a.py", "b.py"]]
+    assert [[function.path for function in group] for group in duplicates.groups(made, made.modules)] == [
+        ["a.py", "b.py"]
+    ]
 
 
-def test_the_five_cascades():
+def test_the_simplifications_that_a_change_opens_up():
     base = "from abc import ABC\nclass Base(ABC): ...\nclass One(Base): ...\nOne()\n"
     old = {
         "base.py": base,
@@ -212,7 +221,7 @@ def test_the_five_cascades():
     found = simplifications.unlocked(
         code(old), code(old | {"gone.py": None, "f.py": "def f(a, b):\n    return g(a)\nf()"})
     )
-    assert [(it.path, it.kind) for it in found] == [
+    assert [(hint.path, hint.kind) for hint in found] == [
         ("base.py", "single-implementation"),
         ("f.py", "collapsed-wrapper"),
         ("f.py", "unused-argument"),
@@ -223,14 +232,14 @@ def test_the_five_cascades():
 
 @pytest.mark.parametrize("target", ["pkg/new.py", "pkg/sub/old.py", "other/new.py", "top.py"])
 @pytest.mark.parametrize(
-    ("path", "text"), [it[:2] for it in USES if "'old'" not in str(it[1]) and it[0][-4:] not in ("yaml", "pynb")]
+    ("path", "text"), [use[:2] for use in USES if "'old'" not in str(use[1]) and use[0][-4:] not in ("yaml", "pynb")]
 )
 def test_a_move_leaves_nothing_dangling(path, text, target):
     files = PACKAGE | {"pkg/sub/__init__.py": "", "pkg/near.py": "x = 1", path: text}
     old = code(files | {"pkg/old.py": "from .near import x\nfrom . import near\ndef f(): ..."})
     renames, edits = moving.move(old, "pkg/old.py", target)
-    new = Code({renames.get(it, it): data for it, data in old.files.items()} | edits)
-    assert not import_errors.newly_dangling(old, new) and path in {it.source for it in new.users_of([target])}
+    new = Code({renames.get(path, path): data for path, data in old.files.items()} | edits)
+    assert not import_errors.newly_dangling(old, new) and path in {edge.source for edge in new.users_of([target])}
 
 
 def test_a_move_keeps_comments_and_splits_imports():
@@ -271,7 +280,8 @@ def test_a_test_follows_a_move_only_by_its_imports(text, is_the_same):
 
 @given(
     st.lists(
-        st.sampled_from([*(it[1] for it in USES if isinstance(it[1], str)), "from ... import *", "\0", "("]), max_size=5
+        st.sampled_from([*(use[1] for use in USES if isinstance(use[1], str)), "from ... import *", "\0", "("]),
+        max_size=5,
     )
 )
 def test_an_unchanged_tree_has_no_fault(parts):

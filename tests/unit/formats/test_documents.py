@@ -15,7 +15,7 @@ JAPANESE = "これは日本語の文章です。\n二行目には、もう少し
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((WESTERN, it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")),
+        *((WESTERN, encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")),
         (RUSSIAN, "cp1251"),
         (JAPANESE, "shift_jis"),
     ],
@@ -32,7 +32,7 @@ def test_a_damaged_file_is_read_with_a_warning():
 
 def test_a_pdf_knows_its_pages_and_names_those_that_are_scans():
     document = read_document(pdf("Café one\nruns on", "to two", PICTURE), "no-suffix")
-    assert [document.find(it) for it in ("Café one runs", "runs on to two", "two", "three")] == [1, 1, 2, None]
+    assert [document.find(words) for words in ("Café one runs", "runs on to two", "two", "three")] == [1, 1, 2, None]
     assert document.unit == "page" and document.warning.endswith("not read: 3.")
 
 
@@ -88,7 +88,7 @@ def test_html_loses_its_markup_and_keeps_its_line_numbers():
     page = '<meta charset="cp1252">\n<script>hidden()</script>\n<p>It <b>costs</b>\n5 €&nbsp;now</p><p>Next'
     document = read_document(page.encode("cp1252"), "a.html")
     assert document.text.decode() == "It costs\n5 € now\nNext\n"
-    assert [document.find(it) for it in ("costs 5 €", "Next", "hidden")] == [3, 4, None]
+    assert [document.find(words) for words in ("costs 5 €", "Next", "hidden")] == [3, 4, None]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_html_loses_its_markup_and_keeps_its_line_numbers():
         ("a.png", b"\x89PNG\0\0\0\rIHDR", "is binary"),
         ("a.txt", b"x" * 2001, "larger than the limit"),
     ],
-    ids=lambda it: it if isinstance(it, str) else "",
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_cannot_be_read_is_named(name, data, said, monkeypatch):
     monkeypatch.setattr(documents, "MAX_TEXT", 2000)
@@ -137,5 +137,8 @@ def test_findings_are_merged_once_each_and_the_surest_first():
             {"chunk_id": "2", "relevant": [point("a", "high"), point("C", "low")], "missing": ["why"]},
         ]
     )
-    assert [(it["evidence"], it["chunk_ids"]) for it in merged["relevant"]] == [("high", ["1", "2"]), ("medium", ["1"])]
+    assert [(finding["evidence"], finding["chunk_ids"]) for finding in merged["relevant"]] == [
+        ("high", ["1", "2"]),
+        ("medium", ["1"]),
+    ]
     assert (merged["missing"], merged["suggested_queries"]) == (["Why"], [])

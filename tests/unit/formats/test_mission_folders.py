@@ -52,7 +52,7 @@ def test_a_repository_is_no_mission_folder_but_may_hold_one(tmp_path):
     assert (plan.brief, plan.factory_files) == ("Goal", {})
 
 
-def test_no_link_leads_out_and_the_kit_has_a_limit(tmp_path, monkeypatch):
+def test_no_link_leads_out_and_the_skills_have_a_limit(tmp_path, monkeypatch):
     folder = put(tmp_path, {"secret": "s", "m/features.json": ONE, "m/library/a.md": "abc"}) / "m"
     for link, target in {
         "mission.md": "../secret",
@@ -63,13 +63,13 @@ def test_no_link_leads_out_and_the_kit_has_a_limit(tmp_path, monkeypatch):
         (folder / link).symlink_to(target)
     plan = read_plan(folder)
     assert (plan.brief, list(plan.factory_files), len(plan.warnings)) == ("", [".factory/library/a.md"], 4)
-    monkeypatch.setattr(folders, "MAX_KIT_BYTES", 2)
+    monkeypatch.setattr(folders, "MAX_BYTES", 2)
     with pytest.raises(FleetError, match=r"a\.md.*limit"):
         read_plan(folder)
 
 
 def test_each_assertion_should_be_claimed_once(tmp_path):
-    features = [{"id": it, "description": "d", "fulfills": ["VAL-A-1", f"VAL-{it}-3"]} for it in "AB"]
+    features = [{"id": letter, "description": "d", "fulfills": ["VAL-A-1", f"VAL-{letter}-3"]} for letter in "AB"]
     contract = "".join(f"## VAL-A-{number}: t\n" for number in (1, 2, 3))
     put(tmp_path, {"features.json": json.dumps(features), "validation-contract.md": contract})
     unknown, twice, never = read_plan(tmp_path).warnings
@@ -86,8 +86,8 @@ def test_each_assertion_should_be_claimed_once(tmp_path):
     ],
 )
 def test_features_as_people_save_them(tmp_path, name, text):
-    (it,) = read_plan(put(tmp_path, {name: text}) / name).features
-    assert (it.id, it.description, it.skill_name, it.depends_on) == ("a", "d // ,]", None, None)
+    (feature,) = read_plan(put(tmp_path, {name: text}) / name).features
+    assert (feature.id, feature.description, feature.skill_name, feature.depends_on) == ("a", "d // ,]", None, None)
 
 
 @pytest.mark.parametrize(
@@ -176,8 +176,12 @@ def test_globs_that_are_not_yaml_still_guard(value):
     ],
 )
 def test_a_handoff_in_any_form(data):
-    it = parse_handoff(data, "h.json")
-    assert (it.success_state, it.salient_summary, it.verification.commands_run[0].command) == ("partial", "s", "make")
+    handoff = parse_handoff(data, "h.json")
+    assert (handoff.success_state, handoff.salient_summary, handoff.verification.commands_run[0].command) == (
+        "partial",
+        "s",
+        "make",
+    )
 
 
 @pytest.mark.parametrize(
@@ -199,7 +203,9 @@ def test_inspect_tells_the_kind_by_content(tmp_path, capsys, monkeypatch, text, 
     monkeypatch.setattr("signal.signal", lambda *_: None)
     path = put(tmp_path, {"file.txt": text}) / "file.txt"
     document = inspect(path)
-    assert document["kind"] == kind and [warning in it for it in document["warnings"]] == [True] * bool(warning)
+    assert document["kind"] == kind and [warning in text for text in document["warnings"]] == (
+        [True] if warning else []
+    )
     inspecting.inspect(path, True)
     assert json.loads(capsys.readouterr().out) == document
     inspecting.inspect(path, False)
@@ -215,7 +221,8 @@ def test_a_mission_is_read_as_it_was_written(tmp_path_factory, id_, description,
     contract, factory_files = (Assertion(id="VAL-A-1", title="t", body="b"),), {".factory/skills/s/SKILL.md": b"x"}
     handoff = Handoff(salient_summary="s", success_state="partial")
     records = [
-        HandoffRecord(feature=id_, attempt=it, result="accepted", handoff=handoff, verdict=None) for it in (1, 2)
+        HandoffRecord(feature=id_, attempt=number, result="accepted", handoff=handoff, verdict=None)
+        for number in (1, 2)
     ]
     files = write_mission(
         folder,
@@ -234,9 +241,9 @@ def test_a_mission_is_read_as_it_was_written(tmp_path_factory, id_, description,
         factory_files,
         (),
     )
-    assert sorted(files) == sorted(it for it in folder.parent.rglob("*") if it.is_file())
+    assert sorted(files) == sorted(path for path in folder.parent.rglob("*") if path.is_file())
     written = sorted((folder / "handoffs").iterdir())
-    assert [json.loads(it.read_text()).get("commitId") for it in written] == [None, "c"]
+    assert [json.loads(path.read_text()).get("commitId") for path in written] == [None, "c"]
     assert read_handoff(written[0]).success_state == "partial"
 
 

@@ -164,7 +164,7 @@ def test_any_text_is_a_plan_that_can_run_or_is_refused(text):
     except FleetError:
         return
     dependencies(features)
-    assert "".join([brief, *(it.description for it in features)]).count("text") == text.count("text")
+    assert "".join([brief, *(feature.description for feature in features)]).count("text") == text.count("text")
     with contextlib.suppress(FleetError):
         parse_contract(text, "c.md")
 
@@ -172,5 +172,5 @@ def test_any_text_is_a_plan_that_can_run_or_is_refused(text):
 @QUICK
 @given(st.lists(TEXTS, min_size=1, max_size=3))
 def test_a_contract_is_read_as_it_was_written(bodies):
-    contract = tuple(Assertion(id=f"VAL-A-{at}", title="T", body=it.strip("\n")) for at, it in enumerate(bodies))
+    contract = tuple(Assertion(id=f"VAL-A-{at}", title="T", body=body.strip("\n")) for at, body in enumerate(bodies))
     assert parse_contract(contract_text(contract), "c.md") == contract

@@ -58,7 +58,10 @@ def test_milestones_beside_the_features_may_name_them_but_hold_no_others(read):
 
 def test_an_assertion_may_have_its_id_last_or_in_lower_case():
     found = parse_contract("## Log in (VAL-AUTH)\n### It works (VAL-A-004)\nTry.\n### val-a-005: Too\n", "c")
-    assert [(it.id, it.title, it.body) for it in found] == [("VAL-A-004", "It works", "Try."), ("val-a-005", "Too", "")]
+    assert [(warning.id, warning.title, warning.body) for warning in found] == [
+        ("VAL-A-004", "It works", "Try."),
+        ("val-a-005", "Too", ""),
+    ]
 
 
 def test_an_assertion_with_a_bad_id_is_written_for_the_user_to_mend():

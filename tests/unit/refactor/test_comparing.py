@@ -4,7 +4,7 @@ import pytest
 
 from fleet_rlm.domain.refactoring import Config, Forward
 from fleet_rlm.refactor import comparing
-from fleet_rlm.refactor.sandbox import metrics
+from fleet_rlm.refactor.context import metrics
 
 CONFIG = Config(benchmark="x", metric_tolerances={"loss": {"absolute": 0.01}})
 
@@ -24,7 +24,7 @@ CONFIG = Config(benchmark="x", metric_tolerances={"loss": {"absolute": 0.01}})
 )
 def test_the_wider_tolerance_counts_and_a_missing_number_never_passes(line, ruling):
     found = comparing.deltas(metrics(line.encode()), {"mAP": 48.5, "AP.50": 200, "loss": 0.5}, CONFIG.tolerance, CONFIG)
-    assert comparing.ruling(found) == ruling and all(it.name in comparing.described(it) for it in found)
+    assert comparing.ruling(found) == ruling and all(delta.name in comparing.describe(delta) for delta in found)
 
 
 @pytest.mark.parametrize(
@@ -40,4 +40,4 @@ def test_the_wider_tolerance_counts_and_a_missing_number_never_passes(line, ruli
 )
 def test_a_models_calls_are_compared(change, rulings):
     old = Forward(graph=("mm",), parameters=("w",), tensors=((1.0,),), seconds=1)
-    assert [it for it, _ in comparing.forwards([old], [old.replace(**change)], CONFIG)] == rulings
+    assert [ruling for ruling, _ in comparing.forwards([old], [old.replace(**change)], CONFIG)] == rulings

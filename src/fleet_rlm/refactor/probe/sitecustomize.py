@@ -18,9 +18,9 @@ CALLS, VALUES, REPEATS = 4, 2048, 7
 
 
 def list_imports(folder: str) -> None:
-    files = [vars(it).get("__file__") for it in list(sys.modules.values()) if hasattr(it, "__dict__")]
+    files = [vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
     with open(os.path.join(folder, "loaded"), "a", errors="replace") as file:
-        file.write("".join(os.path.realpath(it) + "\n" for it in files if isinstance(it, str)))
+        file.write("".join(os.path.realpath(path) + "\n" for path in files if isinstance(path, str)))
 
 
 def after_torch(folder: str) -> None:
@@ -44,24 +44,27 @@ def watch_models(torch: Any, path: str) -> None:
     torch.manual_seed(0)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(0)
+    # PyTorch documents this class, but has no public path to it. tests/integration/refactor/test_pytorch.py pins it.
     dispatch = importlib.import_module("torch.utils._python_dispatch")
     plain, calls, inside = torch.nn.Module.__call__, [], []
 
     def tensors(value: Any) -> list[Any]:
         if isinstance(value, (dict, list, tuple)):
-            return [it for item in (value.values() if isinstance(value, dict) else value) for it in tensors(item)]
+            return [
+                tensor for item in (value.values() if isinstance(value, dict) else value) for tensor in tensors(item)
+            ]
         return [value] if torch.is_tensor(value) else []
 
     def sample(tensor: Any) -> list[float | None]:
-        """Its shape, its mean, and values from all over it."""
+        """Returns the tensor's shape, its mean, and values from all over it."""
         flat = tensor.detach().flatten().double().cpu()
         values = [*tensor.shape, flat.mean().item(), *flat[:: len(flat) // VALUES + 1].tolist()]
-        return [it if abs(it) < float("inf") else None for it in values]
+        return [number if abs(number) < float("inf") else None for number in values]
 
     class Graph(dispatch.TorchDispatchMode):  # type: ignore[name-defined, misc]
         def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = op(*args, **(kwargs or {}))
-            inside.append(f"{op} {[tuple(it.shape) for it in tensors(result)]}")
+            inside.append(f"{op} {[tuple(tensor.shape) for tensor in tensors(result)]}")
             return result
 
     def fastest(model: Any, args: Any, kwargs: Any) -> float:
@@ -81,8 +84,12 @@ def watch_models(torch: Any, path: str) -> None:
         try:
             with Graph():
                 result = plain(model, *args, **kwargs)
-            names = [f"{name} {tuple(getattr(it, 'shape', ()))}" for name, it in model.state_dict().items()]
-            record = {"graph": inside[1:], "parameters": names, "tensors": [sample(it) for it in tensors(result)[:8]]}
+            names = [f"{name} {tuple(getattr(value, 'shape', ()))}" for name, value in model.state_dict().items()]
+            record = {
+                "graph": inside[1:],
+                "parameters": names,
+                "tensors": [sample(tensor) for tensor in tensors(result)[:8]],
+            }
             calls.append(record)
             if len(calls) == CALLS or not model.training:  # In training, further calls would change its state.
                 record["seconds"] = fastest(model, args, kwargs)
@@ -104,7 +111,7 @@ def main() -> None:
     else:
         after_torch(folder)
     # The project may have a sitecustomize of its own, which this one hides.
-    sys.path[:] = [it for it in sys.path if it != os.path.dirname(__file__)]
+    sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
     ours = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")
