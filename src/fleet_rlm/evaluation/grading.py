@@ -19,9 +19,10 @@ from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.results import GateRun, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.verifier import Verifier, tests_on_base
-from fleet_rlm.workspace.environments import INIT_SCRIPT, InstallError
+from fleet_rlm.workspace.environments import InstallError
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.setup.choice import INIT_SCRIPT
 from fleet_rlm.workspace.tree import Tree
 
 _SHOWN = 3

@@ -36,7 +36,7 @@ def stored_lines(tx: MissionTransaction) -> Iterator[Line]:
     for row in tx.rows():
         for number in range(1, row.state.attempts + 1):
             attempt = tx.attempt(row.id, number)
-            replies = [*(step.reply for step in tx.steps(row.id, number)), attempt and attempt.pending]
+            replies = [*(step.reply for step in tx.steps(row.id, number)), attempt.pending if attempt else None]
             for step, reply in enumerate(filter(None, replies), 1):
                 yield Line(feature=row.id, attempt=number, step=step, reply=_replayable(reply))
 
