@@ -55,7 +55,7 @@ class Socket:
         return self.frames[-1]
 
     def until(self, kind="turn_ended"):
-        """The next event or frame of this kind, or the next error."""
+        """Return the next event or frame of this kind, or the next error."""
         while True:
             frame = self.next()
             found = frame["event"]["data"] if frame["type"] == "event" else frame
@@ -80,7 +80,7 @@ def serving(
 
 
 def port_of(child):
-    """Of a server that was started with `--port 0`."""
+    """Read the port of a server that was started with `--port 0`."""
     while not (found := re.match(r"Serving http://[^/]+:(\d+)", line := child.stderr.readline())):
         assert line, "the server ended"
     return int(found[1])

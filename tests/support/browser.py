@@ -40,9 +40,11 @@ class Person:
         self.page = page = browser.new_context(viewport=_WIDE, base_url=self.origin).new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", self.faults.append)
-        page.on("dialog", lambda it: self.faults.append(it.message))
-        page.on("console", lambda it: "Content Security" in it.text and self.faults.append(it.text))
-        page.on("request", lambda it: it.url.startswith((self.origin, "data:")) or self.faults.append(it.url))
+        page.on("dialog", lambda dialog: self.faults.append(dialog.message))
+        page.on("console", lambda message: "Content Security" in message.text and self.faults.append(message.text))
+        page.on(
+            "request", lambda request: request.url.startswith((self.origin, "data:")) or self.faults.append(request.url)
+        )
 
     def open(self, path="/"):
         self.page.goto(f"{path}{'&' if '?' in path else '?'}token={TOKEN}")
@@ -60,7 +62,7 @@ class Person:
         expect(self.page.locator(within).first).to_contain_text(text, use_inner_text=True)
 
     def looks_over(self, name):
-        """An accessibility scan in both themes and on a narrow screen. With SCREENSHOTS set, pictures go there."""
+        """Scan accessibility in both themes and on a narrow screen. With SCREENSHOTS set, pictures go there."""
         page = self.page
         assert page.title() != "ran" and not page.locator("img[src=x]").count()
         views = [("light", _WIDE, []), ("dark", _NARROW, ["color-contrast", "scrollable-region-focusable"])]
@@ -71,7 +73,11 @@ class Person:
                 page.screenshot(path=Path(folder, f"{name}-{scheme}.png"), full_page=True, caret="initial")
             options = {"resultTypes": ["violations"], **({"runOnly": rules} if rules else {})}
             found = Axe().run(page, options=options).response["violations"]
-            assert [(it["id"], node["html"], node["failureSummary"]) for it in found for node in it["nodes"]] == []
+            assert [
+                (violation["id"], node["html"], node["failureSummary"])
+                for violation in found
+                for node in violation["nodes"]
+            ] == []
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{name} scrolls sideways"
         page.emulate_media(color_scheme="light")
         page.set_viewport_size(_WIDE)

@@ -90,7 +90,8 @@ def make_project():
         (code / "bench.py").write_text("print('{}')\n")
         projects.run(root, on_choice=lambda choice, _: None if choice.safe == "revert" else "")
         texts = {
-            str(it.relative_to(root)): it.read_text().replace(str(repo.path), _REPO) for it in root.rglob("*.json")
+            str(file.relative_to(root)): file.read_text().replace(str(repo.path), _REPO)
+            for file in root.rglob("*.json")
         }
         history = subprocess.run(["git", "fast-export", "--all"], cwd=code, capture_output=True, text=True, check=True)
         PROJECT.write_text(json.dumps({"files": texts, "history": history.stdout}, indent=1) + "\n")

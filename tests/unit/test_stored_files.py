@@ -9,7 +9,9 @@ from fleet_rlm.domain.evaluation import Trial
 from fleet_rlm.domain.pending_plan import PendingPlan
 
 
-@pytest.mark.parametrize("file", sorted(FOLDER.glob("files-*/*.json")), ids=lambda it: f"{it.parent.name}/{it.name}")
+@pytest.mark.parametrize(
+    "file", sorted(FOLDER.glob("files-*/*.json")), ids=lambda file: f"{file.parent.name}/{file.name}"
+)
 def test_it_opens_whole(file):
     stored, kind = json.loads(file.read_text()), {"plan": PendingPlan, "trial": Trial}[file.stem]
     assert kind.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored

@@ -1,4 +1,4 @@
-"""The routes as one app, in which every error has one shape."""
+"""Puts the routes together as one app, in which every error has one shape."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,13 +14,13 @@ from fleet_rlm.api.open_chats import ChatRegistry
 from fleet_rlm.api.streams import Streams
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.serving.context import ServerContext
-from fleet_rlm.serving.errors import BUG, refusal, status_of
+from fleet_rlm.serving.errors import describe, error_response
 
 PREFIX = "/api/v1"
 
 
 def bare_app() -> FastAPI:
-    """Enough to describe itself."""
+    """Build the app without a server behind it, which is enough to describe the API."""
     app = FastAPI(
         title="fleet-rlm",
         summary="Missions, verdicts, answers and chat. docs/api.md is the guide.",
@@ -33,14 +33,14 @@ def bare_app() -> FastAPI:
     for module in (missions, chats, server_info, jobs, volumes):
         app.include_router(module.routes, prefix=PREFIX)
     for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _handle_error)
     return app
 
 
 def create_app(server: ServerContext) -> FastAPI:
-    """It checks no token: `serving.host` puts the guard before it."""
+    """Build the app. It checks no token: `serving.host` puts `AuthMiddleware` before it."""
     app = bare_app()
-    app.state.server, app.state.streams, app.state.rooms = server, Streams(server), ChatRegistry(server)
+    app.state.server, app.state.streams, app.state.chats = server, Streams(server), ChatRegistry(server)
     app.add_api_route(
         f"{PREFIX}/openapi.json", lambda: openapi.document(app, PREFIX), include_in_schema=False, response_model=None
     )
@@ -48,31 +48,28 @@ def create_app(server: ServerContext) -> FastAPI:
 
 
 def specification() -> str:
-    """What `make openapi` publishes as openapi.yaml."""
+    """Return what `make openapi` publishes as openapi.yaml."""
     return yaml.safe_dump(openapi.document(bare_app(), PREFIX), sort_keys=False, width=120)
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
-    await app.state.rooms.close()
+    await app.state.chats.close()
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _handle_error(request: Request, error: Exception) -> Response:
     match error:
         case RequestValidationError():
-            faults = [f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors()[:5]]
+            faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
             is_json = "json" in request.headers.get("content-type", "json")
-            return refusal(422, "; ".join(faults) + ". Send it as application/json." * (not is_json))
+            return error_response(422, "; ".join(faults) + ("" if is_json else ". Send it as application/json."))
         case HTTPException():
-            response = refusal(error.status_code, f"{error.detail.rstrip('.')}. See {PREFIX}/openapi.json.")
+            response = error_response(error.status_code, f"{error.detail.rstrip('.')}. See {PREFIX}/openapi.json.")
             if error.status_code == 405:  # Starlette names only the methods of the first route that has the path.
-                paths = request.app.openapi()["paths"].items()
-                methods = [
-                    it for path, all_ in paths if compile_path(path)[0].match(request.scope["path"]) for it in all_
-                ]
+                paths = request.app.openapi()["paths"]
+                matching = [path for path in paths if compile_path(path)[0].match(request.scope["path"])]
+                methods = [method for path in matching for method in paths[path]]
                 response.headers["Allow"] = ", ".join(methods).upper() or "GET"
             return response
-        case FleetError() | OSError():
-            return refusal(status_of(error), error)
-    return refusal(500, BUG)
+    return error_response(*describe(error))

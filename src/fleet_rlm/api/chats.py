@@ -5,7 +5,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from fleet_rlm.api.routing import AfterId, Cursor, Limit, ServerDep, router
-from fleet_rlm.api.socket import Socket
+from fleet_rlm.api.socket import ChatSocket
 from fleet_rlm.domain.chat import Chat, Exchange
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.serving import requests
@@ -26,7 +26,7 @@ class Diagnostics(BaseModel):
 
 @routes.websocket(SOCKET)
 async def chat(socket: WebSocket) -> None:
-    await Socket(socket, socket.app.state.rooms).serve()
+    await ChatSocket(socket, socket.app.state.chats).serve()
 
 
 @routes.get("/chats")
@@ -44,8 +44,8 @@ def get_chat(id: requests.Id, server: ServerDep) -> Chat:
 @routes.delete("/chats/{id}", status_code=204)
 async def delete_chat(id: requests.Id, server: ServerDep, request: Request) -> None:
     """With its edits that have not landed."""
-    server.allow(await run_in_threadpool(server.fleet.chats.get, id))
-    await request.app.state.rooms.delete(id)
+    server.check_access(await run_in_threadpool(server.fleet.chats.get, id))
+    await request.app.state.chats.delete(id)
 
 
 @routes.get("/chats/{id}/diff")

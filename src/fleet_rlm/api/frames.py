@@ -66,23 +66,23 @@ class ClientFrame(RootModel[Annotated[StartFrame | Action, Field(discriminator="
     pass
 
 
-class _Sent(BaseModel):
+class _ServerModel(BaseModel):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
 
-class ReadyFrame(_Sent):
+class ReadyFrame(_ServerModel):
     """The reply to `start`. Events up to `chat.last_event` are history."""
 
     type: Literal["ready"] = "ready"
     chat: Chat
 
 
-class EventFrame(_Sent):
+class EventFrame(_ServerModel):
     type: Literal["event"] = "event"
     event: ChatEvent
 
 
-class DeltaFrame(_Sent):
+class DeltaFrame(_ServerModel):
     """More of the reply that is being written. It is not stored; the events that follow have the whole."""
 
     type: Literal["delta"] = "delta"
@@ -90,7 +90,7 @@ class DeltaFrame(_Sent):
     restart: bool = Field(description="Drop the text of earlier deltas.")
 
 
-class ErrorFrame(Error, _Sent):
+class ErrorFrame(Error, _ServerModel):
     """A frame was refused. The socket stays open."""
 
     type: Literal["error"] = "error"

@@ -127,7 +127,7 @@ def get_bundle(
     id: requests.Id, server: ServerDep, thin: Annotated[bool, Query(description="Only what follows the base.")] = False
 ) -> StreamingResponse:
     """The branch, for `git fetch FILE fleet/ID:fleet/ID`."""
-    server.allow(server.fleet.mission(id))
+    server.check_access(server.fleet.mission(id))
     with tempfile.TemporaryDirectory() as folder:
         server.fleet.bundle(id, path := Path(folder, "bundle"), thin=thin)
         size, file = path.stat().st_size, path.open("rb")

@@ -18,22 +18,22 @@ from fleet_rlm.serving.context import ServerContext
 MAX_CHATS = 32
 
 
-async def aside(function: Callable[[], Any]) -> Any:
-    """In a thread that no pool has to spare, since it may take long."""
+async def in_own_thread(function: Callable[[], Any]) -> Any:
+    """Run a call that may take long in a thread of its own, so that it uses up no pool."""
     return await asyncio.wrap_future(in_background(function))
 
 
 class OpenChat:
-    """The conversation's threads only note what is new here and wake the sockets, so no reader holds them up."""
+    """A conversation and its sockets. Its threads only note what is new and wake them, so no reader holds it up."""
 
     def __init__(self) -> None:
         self.conversation: Conversation
         self.sockets: set[asyncio.Event] = set()
         self.work: asyncio.Task[None] | None = None
-        self.draft, self.is_ending = (0, ""), False
-        """The id of the event that it follows, and its text."""
+        self.is_ending, self.draft = False, (0, "")
+        """The reply that is being written: the id of the event that it follows, and its text."""
         self.controls: dict[str, Any] = {}
-        """Those that came during a turn, and hold from its end."""
+        """Settings that came during a turn, and hold from its end."""
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -63,58 +63,58 @@ class OpenChat:
 class ChatRegistry:
     def __init__(self, server: ServerContext) -> None:
         self._server = server
-        self._rooms: dict[str, OpenChat] = {}
-        self._doors = WeakValueDictionary[str, asyncio.Lock]()
+        self._chats: dict[str, OpenChat] = {}
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
         self._opening, self._tasks = 0, set[asyncio.Task[None]]()
 
-    async def enter(self, frame: frames.StartFrame, socket: asyncio.Event) -> OpenChat:
+    async def join(self, frame: frames.StartFrame, socket: asyncio.Event) -> OpenChat:
         if frame.chat_id and (frame.repo_url or frame.repo_ref):
             raise FleetError("A chat keeps its repository. Give either chat_id, or repo_url and repo_ref.")
-        async with self._door(frame.chat_id):
-            room = self._rooms.get(frame.chat_id or "")
-            if room is None:
-                room = await self._open(frame)
-            elif room.is_busy:
-                room.controls |= {name: it for name, it in self._controls(frame).items() if it is not None}
+        async with self._lock(frame.chat_id):
+            chat = self._chats.get(frame.chat_id or "")
+            if chat is None:
+                chat = await self._open(frame)
+            elif chat.is_busy:
+                chat.controls |= {name: value for name, value in self._controls(frame).items() if value is not None}
             else:
-                await aside(lambda: room.conversation.configure(**self._controls(frame)))
-            room.sockets.add(socket)
-            return room
+                await in_own_thread(lambda: chat.conversation.configure(**self._controls(frame)))
+            chat.sockets.add(socket)
+            return chat
 
-    def leave(self, room: OpenChat, socket: asyncio.Event | None = None) -> None:
-        room.sockets -= {socket}
-        task = asyncio.create_task(self._close_if_unused(room))
+    def leave(self, chat: OpenChat, socket: asyncio.Event | None = None) -> None:
+        chat.sockets -= {socket}
+        task = asyncio.create_task(self._close_if_unused(chat))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def act(self, room: OpenChat, frame: frames.Action, on_error: Callable[[Exception], None]) -> None:
-        if room.work and room.is_ending:  # A client may answer the last event before its thread has returned.
-            await asyncio.wait([room.work])
-        if room.is_busy:
+    async def act(self, chat: OpenChat, frame: frames.Action, on_error: Callable[[Exception], None]) -> None:
+        if chat.work and chat.is_ending:  # A client may answer the last event before its thread has returned.
+            await asyncio.wait([chat.work])
+        if chat.is_busy:
             raise ConflictError("The chat is busy. Wait for its turn to end, or send cancel.")
 
         async def work() -> None:
             try:
-                await aside(lambda: self._do(room, frame))
+                await in_own_thread(lambda: self._perform(chat, frame))
             except Exception as error:
                 on_error(error)
                 if not isinstance(error, FleetError | OSError):
                     raise
 
-        room.is_ending, room.work = False, asyncio.create_task(work())
-        room.work.add_done_callback(lambda _: self.leave(room))
+        chat.is_ending, chat.work = False, asyncio.create_task(work())
+        chat.work.add_done_callback(lambda _: self.leave(chat))
 
     async def close(self) -> None:
-        for room in list(self._rooms.values()):
-            room.sockets.clear()
-            await room.stop()
-            await self._close_if_unused(room)
+        for chat in list(self._chats.values()):
+            chat.sockets.clear()
+            await chat.stop()
+            await self._close_if_unused(chat)
 
-    def events(self, room: OpenChat, after: int) -> list[ChatEvent]:
-        return list(itertools.islice(self._server.fleet.chats.events(room.conversation.id, after=after), 200))
+    def events(self, chat: OpenChat, after: int) -> list[ChatEvent]:
+        return list(itertools.islice(self._server.fleet.chats.events(chat.conversation.id, after=after), 200))
 
-    def _do(self, room: OpenChat, frame: frames.Action) -> None:
-        conversation, controls, room.controls = room.conversation, room.controls, {}
+    def _perform(self, chat: OpenChat, frame: frames.Action) -> None:
+        conversation, controls, chat.controls = chat.conversation, chat.controls, {}
         if controls:
             conversation.configure(**controls)
         match frame:
@@ -135,46 +135,46 @@ class ChatRegistry:
         return {"context_paths": paths, "batch_concurrency": frame.batch_concurrency, "client_tools": frame.tools}
 
     async def _open(self, frame: frames.StartFrame) -> OpenChat:
-        server, room = self._server, OpenChat()
-        if len(self._rooms) + self._opening >= MAX_CHATS:
+        server, chat = self._server, OpenChat()
+        if len(self._chats) + self._opening >= MAX_CHATS:
             raise BusyError(f"{MAX_CHATS} chats are open, which is the limit. Close one.")
 
         def open_() -> Conversation:
             if frame.chat_id:
-                server.allow(server.fleet.chats.get(frame.chat_id))
+                server.check_access(server.fleet.chats.get(frame.chat_id))
             return server.fleet.chat(
                 frame.repo_url and server.repo(frame.repo_url),
                 ref=frame.repo_ref or "HEAD",
                 id=frame.chat_id,
-                on_event=room.on_event,
-                on_draft=room.on_draft,
+                on_event=chat.on_event,
+                on_draft=chat.on_draft,
                 **self._controls(frame),
             )
 
         self._opening += 1
         try:
-            room.conversation = await aside(open_)
+            chat.conversation = await in_own_thread(open_)
         finally:
             self._opening -= 1
-        return self._rooms.setdefault(room.conversation.id, room)
+        return self._chats.setdefault(chat.conversation.id, chat)
 
-    async def _close_if_unused(self, room: OpenChat) -> None:
-        async with self._door(id_ := room.conversation.id):
-            if self._rooms.get(id_) is room and not (room.sockets or room.is_busy):
+    async def _close_if_unused(self, chat: OpenChat) -> None:
+        async with self._lock(id_ := chat.conversation.id):
+            if self._chats.get(id_) is chat and not (chat.sockets or chat.is_busy):
                 try:
-                    await aside(lambda: self._close(room))
+                    await in_own_thread(lambda: self._close(chat))
                 finally:
-                    del self._rooms[id_]
+                    del self._chats[id_]
 
-    def _close(self, room: OpenChat) -> None:
-        with suppress(FleetError), room.conversation as conversation:
-            conversation.configure(**room.controls)
+    def _close(self, chat: OpenChat) -> None:
+        with suppress(FleetError), chat.conversation as conversation:
+            conversation.configure(**chat.controls)
 
-    async def delete(self, chat: str) -> None:
-        """Not before its last socket's room has closed."""
-        async with self._door(chat):
-            await aside(lambda: self._server.fleet.chats.delete(chat))
+    async def delete(self, id: str) -> None:
+        """Delete a chat, after any closing of it that is under way."""
+        async with self._lock(id):
+            await in_own_thread(lambda: self._server.fleet.chats.delete(id))
 
-    def _door(self, chat: str | None) -> asyncio.Lock:
-        """A chat is opened or closed by one task at a time."""
-        return self._doors.setdefault(chat, asyncio.Lock()) if chat else asyncio.Lock()
+    def _lock(self, id: str | None) -> asyncio.Lock:
+        """Return the lock that lets one task at a time open or close a chat."""
+        return self._locks.setdefault(id, asyncio.Lock()) if id else asyncio.Lock()

@@ -1,4 +1,4 @@
-"""The API's description: FastAPI's own, with the token, the events and the WebSocket's frames."""
+"""Describes the API: FastAPI's own document, with the token, the events and the WebSocket's frames."""
 
 import json
 from typing import Any
@@ -14,15 +14,15 @@ _REFERENCE = "#/components/schemas/{model}"
 
 
 def document(app: FastAPI, prefix: str) -> dict[str, Any]:
-    made: dict[str, Any] = json.loads(json.dumps(app.openapi()))
-    components = made["components"]
+    spec: dict[str, Any] = json.loads(json.dumps(app.openapi()))
+    components = spec["components"]
     for model, mode in ((ClientFrame, "validation"), (ServerFrame, "serialization"), (Event, "serialization")):
         _, schema = models_json_schema([(model, mode)], ref_template=_REFERENCE)  # type: ignore[list-item]
         components["schemas"] = dict(sorted((schema["$defs"] | components["schemas"]).items()))
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     components["responses"] = {}
-    for operation in (it for path in made["paths"].values() for it in path.values()):
-        for status in (it for it in operation["responses"] if int(it) >= 400):
+    for operation in (operation for path in spec["paths"].values() for operation in path.values()):
+        for status in (code for code in operation["responses"] if int(code) >= 400):
             components["responses"][status] = operation["responses"][status]
             operation["responses"][status] = {"$ref": f"#/components/responses/{status}"}
     socket = {
@@ -30,4 +30,4 @@ def document(app: FastAPI, prefix: str) -> dict[str, Any]:
         "send": {"$ref": _REFERENCE.format(model="ClientFrame")},
         "receive": {"$ref": _REFERENCE.format(model="ServerFrame")},
     }
-    return made | {"security": [{"token": []}], "x-websockets": {prefix + SOCKET: socket}}
+    return spec | {"security": [{"token": []}], "x-websockets": {prefix + SOCKET: socket}}

@@ -40,7 +40,7 @@ AfterId = Annotated[requests.Id | None, Query(description="The `next` of the pag
 
 class _Request(Request):
     async def json(self) -> Any:
-        """With the limits on nesting that a file has, and as text that can be stored."""
+        """Parse the body with the limits on nesting that a file has, into text that can be stored."""
         try:
             return parse_json(checked_text(await self.body(), "The body"), "The body")
         except FleetError as error:

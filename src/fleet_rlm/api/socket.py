@@ -1,4 +1,4 @@
-"""One client's WebSocket."""
+"""Serves one client's WebSocket: takes its frames, and sends it the chat's events."""
 
 import asyncio
 from collections import deque
@@ -14,16 +14,16 @@ from fleet_rlm.api.open_chats import ChatRegistry, OpenChat
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError
 from fleet_rlm.formats.source import checked_text, parse_json
-from fleet_rlm.serving.auth import TOO_FAST, Bucket
-from fleet_rlm.serving.errors import BUG, Error, status_of
+from fleet_rlm.serving.auth import TOO_FAST, TokenBucket
+from fleet_rlm.serving.errors import Error, describe
 
 
-class Socket:
-    def __init__(self, socket: WebSocket, rooms: ChatRegistry) -> None:
-        self._socket, self._rooms, self._bucket = socket, rooms, Bucket()
-        self._room: OpenChat | None = None
+class ChatSocket:
+    def __init__(self, socket: WebSocket, registry: ChatRegistry) -> None:
+        self._socket, self._registry, self._bucket = socket, registry, TokenBucket()
+        self._chat: OpenChat | None = None
         self._wake, self._unsent = asyncio.Event(), deque[BaseModel](maxlen=100)
-        self._seen, self._drafted = 0, (0, "")
+        self._seen, self._sent_draft = 0, (0, "")
 
     async def serve(self) -> None:
         await self._socket.accept()
@@ -32,45 +32,38 @@ class Socket:
             while (message := await self._socket.receive())["type"] == "websocket.receive":
                 refuse = partial(self._refuse, None)
                 try:
-                    data = parse_json(
-                        message.get("text") or checked_text(message.get("bytes") or b"", "The frame"), "The frame"
-                    )
+                    text = message.get("text") or checked_text(message.get("bytes") or b"", "The frame")
+                    data = parse_json(text, "The frame")
                     if isinstance(data, dict) and isinstance(data.get("id"), str):
                         refuse = partial(self._refuse, data["id"][:200])
-                    await self._take(data, refuse)
+                    await self._handle(data, refuse)
                 except (FleetError, OSError, ValidationError) as error:
                     refuse(error)
         finally:
             writer.cancel()
-            if self._room:
-                self._rooms.leave(self._room, self._wake)
+            if self._chat:
+                self._registry.leave(self._chat, self._wake)
 
-    async def _take(self, data: object, refuse: Callable[[Exception], None]) -> None:
+    async def _handle(self, data: object, refuse: Callable[[Exception], None]) -> None:
         if not self._bucket.take():
             raise BusyError(TOO_FAST)
         frame = frames.ClientFrame.model_validate(data).root
         if isinstance(frame, frames.StartFrame):
-            if self._room:
+            if self._chat:
                 raise ConflictError("This socket has its chat. Open another socket for another.")
-            self._room, self._seen = await self._rooms.enter(frame, self._wake), frame.after
-            self._seen = min(self._seen, self._room.conversation.chat.last_event)
-            self._queue(frames.ReadyFrame(chat=self._room.conversation.chat))
-        elif self._room is None:
+            self._chat, self._seen = await self._registry.join(frame, self._wake), frame.after
+            self._seen = min(self._seen, self._chat.conversation.chat.last_event)
+            self._queue(frames.ReadyFrame(chat=self._chat.conversation.chat))
+        elif self._chat is None:
             raise ConflictError('The first frame must be {"type": "start"}.')
-        elif isinstance(frame, frames.CancelFrame) and self._room.is_busy and not self._room.is_ending:
-            await self._room.stop()
+        elif isinstance(frame, frames.CancelFrame) and self._chat.is_busy and not self._chat.is_ending:
+            await self._chat.stop()
         else:
-            await self._rooms.act(self._room, frame, refuse)
+            await self._registry.act(self._chat, frame, refuse)
 
     def _refuse(self, frame_id: str | None, error: Exception) -> None:
-        match error:
-            case ValidationError():
-                said = Error.of(422, explain(error))
-            case FleetError() | OSError():
-                said = Error.of(status_of(error), error)
-            case _:
-                said = Error.of(500, BUG)
-        self._queue(frames.ErrorFrame(error=said.error, code=said.code, frame_id=frame_id))
+        status, message = (422, explain(error)) if isinstance(error, ValidationError) else describe(error)
+        self._queue(frames.ErrorFrame(**Error.of(status, message).model_dump(), frame_id=frame_id))
 
     def _queue(self, frame: BaseModel) -> None:
         self._unsent.append(frame)
@@ -89,15 +82,15 @@ class Socket:
                     await asyncio.sleep(1)
 
     async def _catch_up(self) -> None:
-        if (room := self._room) is None:
+        if (chat := self._chat) is None:
             return
-        while self._seen < room.conversation.chat.last_event:
-            for event in await asyncio.to_thread(self._rooms.events, room, self._seen):
+        while self._seen < chat.conversation.chat.last_event:
+            for event in await asyncio.to_thread(self._registry.events, chat, self._seen):
                 await self._send(frames.EventFrame(event=event))
                 self._seen = event.id
-        (after, text), (old_after, old) = room.draft, self._drafted
-        if text and after == self._seen and room.draft != self._drafted:
-            self._drafted, restart = room.draft, after != old_after or not (old and text.startswith(old))
+        (after, text), (old_after, old) = chat.draft, self._sent_draft
+        if text and after == self._seen and chat.draft != self._sent_draft:
+            self._sent_draft, restart = chat.draft, after != old_after or not (old and text.startswith(old))
             await self._send(frames.DeltaFrame(text=text if restart else text[len(old) :], restart=restart))
 
     async def _send(self, frame: BaseModel) -> None:

@@ -1,1 +1,1 @@
-"""The command line: parse, call the facade, render."""
+"""The command line: `commands` parses it, `handlers` call the facade, and `display` prints."""

@@ -12,74 +12,61 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def together(*options: Decorator) -> Decorator:
-    return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
-def json_flag() -> Decorator:
-    return click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+checkout = click.option("--repo", default=".", metavar="PATH", help="The git checkout. Default: this folder.")
+repo = click.option("--repo", default=".", metavar="PATH|URL", help="A git checkout or URL. Default: this folder.")
+ref = click.option("--ref", default="HEAD", metavar="REV", help="Default: HEAD.")
+model = click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+sandbox = click.option(
+    "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
+)
+batch_concurrency = click.option("--batch-concurrency", type=int, metavar="N", help="Sub-calls at once. Default: 8.")
+lending = together(
+    click.option("--copy", multiple=True, metavar="PATH", help="Lend an ignored file or folder. Workers can read it."),
+    click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Lend a variable. Workers can read it."),
+)
+budget = together(
+    click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens."),
+    click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars."),
+)
+mission_limits = together(
+    click.option("--workers", type=int, metavar="N", help="Features built at once on this machine. Default: 4."),
+    click.option("--attempts", type=int, metavar="N", help="Fresh workers for each feature. Default: 2."),
+    click.option("--max-steps", type=int, metavar="N", help="Model replies in each attempt. Default: 100."),
+    click.option("--attempt-tokens", type=int, metavar="N", help="End an attempt after this many tokens."),
+    click.option("--attempt-cost", type=float, metavar="USD", help="End an attempt after this many dollars."),
+    click.option("--attempt-minutes", type=float, metavar="N", help="End an attempt after this long."),
+    click.option("--max-total-steps", type=int, metavar="N", help="Pause the mission after this many replies."),
+    click.option("--max-tokens", type=int, metavar="N", help="Pause the mission after this many tokens."),
+    click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
+    click.option("--max-minutes", type=float, metavar="N", help="Pause the mission after this much work."),
+    click.option("--review-rounds", type=int, metavar="N", help="Fixes in a row for one feature. Default: 2."),
+    click.option("--max-added-features", type=int, metavar="N", help="Beyond the plan's own. Default: 10."),
+    click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
+)
 
 
-def repo_flag() -> Decorator:
-    return click.option("--repo", default=".", metavar="PATH", help="The git checkout. Default: this folder.")
-
-
-def sandbox_flag() -> Decorator:
-    return click.option(
-        "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
-    )
-
-
-def lend_flags() -> Decorator:
+def server(port: int) -> Decorator:
+    root_help = "Clients reach no path outside. Default: this folder."
     return together(
-        click.option(
-            "--copy", multiple=True, metavar="PATH", help="Lend an ignored file or folder. Workers can read it."
-        ),
-        click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Lend a variable. Workers can read it."),
-    )
-
-
-def lend_words(options: Mapping[str, Any]) -> list[str]:
-    """The same --copy and --env, for a command that is printed. A value is never shown."""
-    words = [word for path in options["copy"] for word in ("--copy", path)]
-    return words + [word for entry in options["env"] for word in ("--env", re.sub("(?s)=.*", "=VALUE", entry))]
-
-
-def batch_flag() -> Decorator:
-    return click.option("--batch-concurrency", type=int, metavar="N", help="Sub-calls at once. Default: 8.")
-
-
-def limit_flags(command: Callable[..., Any]) -> Callable[..., Any]:
-    options = [
-        click.option("--workers", type=int, metavar="N", help="Features built at once on this machine. Default: 4."),
-        click.option("--attempts", type=int, metavar="N", help="Fresh workers for each feature. Default: 2."),
-        click.option("--max-steps", type=int, metavar="N", help="Model replies in each attempt. Default: 100."),
-        click.option("--attempt-tokens", type=int, metavar="N", help="End an attempt after this many tokens."),
-        click.option("--attempt-cost", type=float, metavar="USD", help="End an attempt after this many dollars."),
-        click.option("--attempt-minutes", type=float, metavar="N", help="End an attempt after this long."),
-        click.option("--max-total-steps", type=int, metavar="N", help="Pause the mission after this many replies."),
-        click.option("--max-tokens", type=int, metavar="N", help="Pause the mission after this many tokens."),
-        click.option("--max-cost", type=float, metavar="USD", help="Pause the mission after this many dollars."),
-        click.option("--max-minutes", type=float, metavar="N", help="Pause the mission after this much work."),
-        click.option("--review-rounds", type=int, metavar="N", help="Fixes in a row for one feature. Default: 2."),
-        click.option("--max-added-features", type=int, metavar="N", help="Beyond the plan's own. Default: 10."),
-        click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
-    ]
-    return together(*options)(command)
-
-
-def server_flags(port: int) -> Decorator:
-    options = [
         click.option("--port", type=click.IntRange(0, 65535), default=port, metavar="N", help=f"Default: {port}."),
         click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1, this machine alone."),
         click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which clients reach it."),
-        click.option(
-            "--root",
-            type=Path,
-            default=".",
-            metavar="FOLDER",
-            help="Clients reach no path outside. Default: this folder.",
-        ),
-        click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL."),
-        sandbox_flag(),
-    ]
-    return together(*options)
+        click.option("--root", type=Path, default=".", metavar="FOLDER", help=root_help),
+        model,
+        sandbox,
+    )
+
+
+def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove the named options, and return them."""
+    return {name: options.pop(name) for name in names}
+
+
+def lend_words(options: Mapping[str, Any]) -> list[str]:
+    """Repeat --copy and --env for a command that is printed. A value is never shown."""
+    words = [word for path in options["copy"] for word in ("--copy", path)]
+    return words + [word for entry in options["env"] for word in ("--env", re.sub("(?s)=.*", "=VALUE", entry))]

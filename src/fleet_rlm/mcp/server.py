@@ -46,7 +46,7 @@ class Tools:
         limits: LimitChanges | None = None,
     ) -> Json:
         """Build features side by side in the background, at the cost of model calls. Returns the mission and its id."""
-        with _explained():
+        with _tool_errors():
             request = requests.StartMission(
                 features=features,
                 repo_url=repo_url,
@@ -56,48 +56,50 @@ class Tools:
                 batch_concurrency=batch_concurrency,
                 limits=limits or LimitChanges(),
             )
-        return await _json(lambda: self._server.start_mission(request))
+        return await _mission_json(lambda: self._server.start_mission(request))
 
     async def get_mission(self, id: Id, context: Context[Any, Any], wait_seconds: Wait = 0) -> Json:
         """A mission's features, handoffs, verdicts and questions. It can wait for the mission to end or to ask."""
-        with _explained():
+        with _tool_errors():
             return (await waiting.for_mission(self._server, id, wait_seconds, context)).model_dump(mode="json")
 
     async def list_missions(self, after: Id | None = None) -> Json:
         """Twenty missions, newest first. `after` is the last id of the page before."""
-        found = await _aside(lambda: self._fleet.missions(limit=20, after=after))
+        found = await _in_thread(lambda: self._fleet.missions(limit=20, after=after))
         fields = {"id", "status", "reason", "branch", "repo", "created_at", "usage"}
-        return {"missions": [it.model_dump(mode="json", include=fields) for it in found]}
+        return {"missions": [mission.model_dump(mode="json", include=fields) for mission in found]}
 
     async def get_diff(self, id: Id, feature: Name | None = None) -> Json:
         """All that a mission has landed, or one feature's change, whether or not that has landed."""
-        diff = await _aside(lambda: self._fleet.diff(id, feature))
+        diff = await _in_thread(lambda: self._fleet.diff(id, feature))
         is_cut = diff.truncated or len(diff.patch) > MAX_PATCH
         return diff.replace(patch=clip(diff.patch, MAX_PATCH), truncated=is_cut).model_dump()
 
     async def answer(self, id: Id, text: Text, question: Name | None = None) -> Json:
         """Give the user's reply to a mission's question. To a review: accept, or the reason to reject."""
-        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.answer(id, text, question=question)))
+        return await _mission_json(
+            lambda: self._server.steer(id, lambda fleet: fleet.answer(id, text, question=question))
+        )
 
     async def retry(self, id: Id, feature: Name, note: str = "") -> Json:
         """Give a failed feature its attempts anew, with a note for its workers."""
-        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
+        return await _mission_json(lambda: self._server.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
 
     async def skip(self, id: Id, feature: Name) -> Json:
         """Go on without a feature, for good."""
-        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.skip(id, feature)))
+        return await _mission_json(lambda: self._server.steer(id, lambda fleet: fleet.skip(id, feature)))
 
     async def get_report(self, id: Id) -> Json:
         """A mission in Markdown: what is open, what landed, the evidence and the cost."""
-        return {"markdown": await _aside(lambda: self._fleet.report(id))}
+        return {"markdown": await _in_thread(lambda: self._fleet.report(id))}
 
     async def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
         """Go on with a mission that waits, with higher limits if it has reached one."""
-        return await _json(lambda: self._server.resume(id, limits or LimitChanges()))
+        return await _mission_json(lambda: self._server.resume(id, limits or LimitChanges()))
 
     async def cancel_mission(self, id: Id) -> Json:
         """End a mission for good. What has landed stays."""
-        return await _json(lambda: self._server.steer(id, lambda fleet: fleet.cancel(id)))
+        return await _mission_json(lambda: self._server.steer(id, lambda fleet: fleet.cancel(id)))
 
     async def verify(
         self,
@@ -110,9 +112,9 @@ class Tools:
         wait_seconds: Wait = 50,
     ) -> Json:
         """Judge a change by running its tests in a sandbox, with no model. Without head it is the working tree."""
-        with _explained():
+        with _tool_errors():
             request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
-            return await waiting.for_job(await _aside(lambda: self._server.verify(request)), wait_seconds, context)
+            return await waiting.for_job(await _in_thread(lambda: self._server.verify(request)), wait_seconds, context)
 
     async def ask(
         self,
@@ -124,36 +126,38 @@ class Tools:
         wait_seconds: Wait = 50,
     ) -> Json:
         """Answer from files or folders too large to read (PDF, DOCX, HTML, text, code), with checked quotations."""
-        with _explained():
+        with _tool_errors():
             request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
-            return await waiting.for_job(await _aside(lambda: self._server.ask(request)), wait_seconds, context)
+            return await waiting.for_job(await _in_thread(lambda: self._server.ask(request)), wait_seconds, context)
 
     async def get_job(self, job_id: Id, context: Context[Any, Any], wait_seconds: Wait = 50) -> Json:
         """The result of a verify or an ask that was still running."""
-        with _explained():
+        with _tool_errors():
             return await waiting.for_job(self._server.jobs.get(job_id), wait_seconds, context)
 
 
-class _Strict(MCPServer[Any]):
-    """The SDK drops an argument that it does not know, which may be a budget."""
+class _StrictServer(MCPServer[Any]):
+    """Refuses unknown arguments. The SDK would drop them, and one may be a budget."""
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
-        return [
-            it.model_copy(update={"input_schema": it.input_schema | {"additionalProperties": False}}) for it in tools
-        ]
+        for tool in tools:
+            tool.input_schema = tool.input_schema | {"additionalProperties": False}
+        return tools
 
     async def call_tool(self, name: str, arguments: Json, *rest: Any, **named: Any) -> Any:
-        known = next((it.input_schema["properties"] for it in await self.list_tools() if it.name == name), arguments)
+        known = next(
+            (tool.input_schema["properties"] for tool in await self.list_tools() if tool.name == name), arguments
+        )
         if unknown := arguments.keys() - known.keys():
             raise ToolError(f"{name} takes no {', '.join(sorted(unknown))}. It takes: {', '.join(known)}.")
         return await super().call_tool(name, arguments, *rest, **named)
 
 
 def create_server(server: ServerContext) -> MCPServer[Any]:
-    mcp = _Strict("fleet-rlm", instructions=_INSTRUCTIONS, version=version("fleet-rlm"), log_level="WARNING")
+    mcp = _StrictServer("fleet-rlm", instructions=_INSTRUCTIONS, version=version("fleet-rlm"), log_level="WARNING")
     tools = Tools(server)
-    for name in (it for it in vars(Tools) if not it.startswith("_")):
+    for name in (member for member in vars(Tools) if not member.startswith("_")):
         only_reads = name.startswith(("get_", "list_"))
         hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=name in ("cancel_mission", "skip"))
         mcp.add_tool(getattr(tools, name), annotations=hints)
@@ -161,8 +165,8 @@ def create_server(server: ServerContext) -> MCPServer[Any]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """The SDK hides the message of any other error."""
+def _tool_errors() -> Iterator[None]:
+    """Raise our errors as `ToolError`, since the SDK hides the message of any other."""
     try:
         yield
     except ValidationError as error:
@@ -171,10 +175,10 @@ def _explained() -> Iterator[None]:
         raise ToolError(encodable(str(error))) from None
 
 
-async def _aside(function: Callable[[], T]) -> T:
-    with _explained():
+async def _in_thread(function: Callable[[], T]) -> T:
+    with _tool_errors():
         return await anyio.to_thread.run_sync(function)
 
 
-async def _json(function: Callable[[], Mission]) -> Json:
-    return (await _aside(function)).model_dump(mode="json")
+async def _mission_json(function: Callable[[], Mission]) -> Json:
+    return (await _in_thread(function)).model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""Waiting for long work within one call, and reporting its progress meanwhile."""
+"""Waits for long work within one call, and reports its progress meanwhile."""
 
 import time
 from functools import partial
@@ -16,7 +16,7 @@ from fleet_rlm.serving.jobs import Job
 _POLL = 0.2
 
 
-def line(data: EventData) -> str:
+def _describe(data: EventData) -> str:
     match data:
         case Note():
             return one_line(data.text, 300)
@@ -32,20 +32,20 @@ def line(data: EventData) -> str:
 
 
 async def for_job(job: Job, seconds: float, context: Context[Any, Any]) -> dict[str, Any]:
-    deadline, told = time.monotonic() + seconds, 0
+    deadline, reported = time.monotonic() + seconds, 0
     while not job.future.done() and time.monotonic() < deadline:
         await anyio.sleep(_POLL / 4)
-        for text in map(line, job.events[told:]):
-            told += 1
+        for text in map(_describe, job.events[reported:]):
+            reported += 1
             if text:
-                await context.report_progress(told, message=text)
+                await context.report_progress(reported, message=text)
     if not job.future.done():
         return {"job_id": job.id, "status": "running", "next": "Call get_job with this job_id."}
     return {"job_id": job.id, "status": "done", **job.future.result().model_dump(mode="json")}
 
 
 async def for_mission(server: ServerContext, id: str, seconds: float, context: Context[Any, Any]) -> Mission:
-    """Until it ends or needs a person."""
+    """Wait until the mission ends or needs a person, or the time is up."""
     deadline, seen = time.monotonic() + seconds, 0
     while True:
         mission = await anyio.to_thread.run_sync(server.fleet.mission, id)
@@ -53,7 +53,7 @@ async def for_mission(server: ServerContext, id: str, seconds: float, context: C
             return mission
         page = await anyio.to_thread.run_sync(partial(server.fleet.event_page, id, after=seen))
         seen = page.events[-1].id if page.events else seen
-        if latest := next((it for it in reversed(page.events) if line(it.data)), None):
-            landed = f"{sum(bool(it.commit) for it in mission.features)} of {len(mission.features)} landed"
-            await context.report_progress(seen, message=f"{landed}. {latest.feature or id}: {line(latest.data)}")
-        await anyio.sleep(_POLL * page.is_current)
+        if latest := next((event for event in reversed(page.events) if _describe(event.data)), None):
+            landed = f"{sum(bool(feature.commit) for feature in mission.features)} of {len(mission.features)} landed"
+            await context.report_progress(seen, message=f"{landed}. {latest.feature or id}: {_describe(latest.data)}")
+        await anyio.sleep(_POLL if page.is_current else 0)

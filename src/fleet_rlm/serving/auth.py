@@ -1,4 +1,4 @@
-"""Who is let in, how often, and with how much. It stands before every route."""
+"""The middleware before every route. It checks the host, the origin, the token, the rate and the body's size."""
 
 import secrets
 import time
@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fleet_rlm.serving.errors import refusal
+from fleet_rlm.serving.errors import error_response
 
 MAX_BODY = 8 * 2**20
 RATE, BURST = 200, 1000
@@ -19,14 +19,14 @@ TOO_FAST = f"More than {RATE} requests a second. Slow down."
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-class Bucket:
+class TokenBucket:
     def __init__(self) -> None:
-        self._left, self._looked = float(BURST), time.monotonic()
+        self._left, self._updated = float(BURST), time.monotonic()
 
     def take(self) -> bool:
         now = time.monotonic()
-        left, self._looked = min(BURST, self._left + (now - self._looked) * RATE), now
-        self._left = left - (left >= 1)
+        left, self._updated = min(BURST, self._left + (now - self._updated) * RATE), now
+        self._left = left - 1 if left >= 1 else left
         return left >= 1
 
 
@@ -37,78 +37,78 @@ class AuthMiddleware:
     )
 
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str] = ()) -> None:
-        self._app, self._token, self._bucket = app, token.encode(), Bucket()
-        self._named = {it.lower().strip("[]") for it in hosts} - {*LOOPBACK}
+        self._app, self._token, self._bucket = app, token.encode(), TokenBucket()
+        self._hosts = {host.lower().strip("[]") for host in hosts} - {*LOOPBACK}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def marked(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 own = list(message.get("headers", ()))
-                message["headers"] = [*own, *(it for it in self.headers if it[0] not in dict(own))]
+                message["headers"] = [*own, *(header for header in self.headers if header[0] not in dict(own))]
             await send(message)
 
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
-        elif answer := self._stop(HTTPConnection(scope)):
-            await answer(scope, receive, marked)
+        elif response := self._intercept(HTTPConnection(scope)):
+            await response(scope, receive, send_with_headers)
         elif scope["type"] == "websocket":
             await self._app(scope, receive, send)
-        elif (whole := await _with_body(receive, most := self._most(scope["path"]))) is None:
-            await _too_large(most)(scope, receive, marked)
+        elif (buffered := await _buffer_body(receive, limit := self._max_body(scope["path"]))) is None:
+            await _too_large(limit)(scope, receive, send_with_headers)
         else:
-            await self._app(scope, whole, marked)
+            await self._app(scope, buffered, send_with_headers)
 
-    def _stop(self, request: HTTPConnection) -> Response | None:
-        """The answer to a request that goes no further."""
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        """Return the response for a request that goes no further, or None to let it in."""
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin", "").lower()
-        if _name(f"//{host}") not in (*LOOPBACK, *self._named):
-            return refusal(403, "This server does not answer to that Host. Start it with --allow-host NAME.")
-        if origin and origin not in (f"http://{host}", f"https://{host}") and _name(origin) not in self._named:
-            return refusal(403, "Pages from other origins may not use this server.")
-        if answer := self._challenge(request):
-            return answer
+        if _hostname(f"//{host}") not in (*LOOPBACK, *self._hosts):
+            return error_response(403, "This server does not answer to that Host. Start it with --allow-host NAME.")
+        if origin and origin not in (f"http://{host}", f"https://{host}") and _hostname(origin) not in self._hosts:
+            return error_response(403, "Pages from other origins may not use this server.")
+        if response := self._challenge(request):
+            return response
         if not self._bucket.take():  # After the token, so that a stranger cannot use up the owner's share.
-            return refusal(429, TOO_FAST)
-        length, most = request.headers.get("content-length", ""), self._most(request.scope["path"])
-        return _too_large(most) if length.isdecimal() and int(length) > most else None
+            return error_response(429, TOO_FAST)
+        length, limit = request.headers.get("content-length", ""), self._max_body(request.scope["path"])
+        return _too_large(limit) if length.isdecimal() and int(length) > limit else None
 
     def _challenge(self, request: HTTPConnection) -> Response | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and self._is_token(token):
             return None
-        return refusal(401, "Send the server's token as `Authorization: Bearer TOKEN`.")
+        return error_response(401, "Send the server's token as `Authorization: Bearer TOKEN`.")
 
     def _is_token(self, text: str) -> bool:
         return secrets.compare_digest(text.strip().encode(errors="replace"), self._token)
 
-    def _most(self, path: str) -> int:
-        """Bytes in a body."""
+    def _max_body(self, path: str) -> int:
+        """Return the most bytes that a body may have."""
         return MAX_BODY
 
 
-def _too_large(most: int) -> Response:
-    return refusal(413, f"The body is larger than the limit of {most // 2**20} MB. Send less.")
+def _too_large(limit: int) -> Response:
+    return error_response(413, f"The body is larger than the limit of {limit // 2**20} MB. Send less.")
 
 
-def _name(url: str) -> str | None:
+def _hostname(url: str) -> str | None:
     with suppress(ValueError):
         return None if "@" in url else urlsplit(url).hostname
     return None
 
 
-async def _with_body(receive: Receive, most: int) -> Receive | None:
-    """None for a body past the limit, which a chunked one does not announce."""
+async def _buffer_body(receive: Receive, limit: int) -> Receive | None:
+    """Read the body, and return a `receive` that repeats it. None if it is too large, as a chunked one can be."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
         body += message.get("body", b"")
-        if len(body) > most:
+        if len(body) > limit:
             return None
         if not message.get("more_body"):
             message = {"type": "http.request", "body": bytes(body)}
             break
     unread = [message]
 
-    async def again() -> Message:
+    async def replay() -> Message:
         return unread.pop() if unread else await receive()
 
-    return again
+    return replay

@@ -1,9 +1,10 @@
-"""The facade, as a server's clients may use it."""
+"""What every request of a server shares: the facade, and the limits on what a client may reach with it."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -22,10 +23,10 @@ from fleet_rlm.workspace.repository import Repository, is_url
 
 
 class ServerContext:
-    def __init__(self, fleet: Fleet, root: Path, tell: Callable[[str], None]) -> None:
+    def __init__(self, fleet: Fleet, root: Path, notify: Callable[[str], None]) -> None:
         if not root.is_dir():
             raise FleetError(f"--root is {root}, which is no folder. Name the folder that holds your repositories.")
-        self.fleet, self.root, self.tell = fleet, root.resolve(), tell
+        self.fleet, self.root, self.notify = fleet, root.resolve(), notify
         self.home = Path(fleet.settings()["home"])
         self.jobs, self.closing = Jobs(), threading.Event()
 
@@ -36,18 +37,18 @@ class ServerContext:
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        with closing(self.jobs), self.fleet.serving(lambda it: not self._objection(it), self.tell):
+        with closing(self.jobs), self.fleet.serving(lambda mission: not self._why_forbidden(mission), self.notify):
             yield
 
     def path(self, text: str) -> Path:
-        """Links are followed first, and what lies outside is not told apart from what does not exist."""
+        """Resolve a client's path, links included. One outside the root gets the same error as a missing one."""
         path = Path(os.path.realpath(self.root / text))
         if not (path.is_relative_to(self.root) and os.path.exists(path)):  # noqa: PTH110  It takes any length.
             raise ForbiddenError(f"{text!r} is not under this server's root, {self.root}. See --root.")
         return path
 
     def paths(self, texts: Sequence[str] | None) -> list[Path] | None:
-        return None if texts is None else [self.path(it) for it in texts]
+        return None if texts is None else [self.path(text) for text in texts]
 
     def repo(self, text: str) -> str:
         if text.lower().startswith("file:"):
@@ -62,14 +63,23 @@ class ServerContext:
             raise ForbiddenError(str(error).replace("--repo", "repo_url")) from None
         return str(self.path(str(root)))
 
-    def allow(self, it: Mission | Chat) -> None:
-        """One that was begun in a terminal may reach what this server's clients may not."""
-        if objection := self._objection(it):
-            raise ForbiddenError(f"{it.id} {objection}, so this server does not work on it. Use the command line.")
+    def checkouts(self) -> list[str]:
+        """List the checkouts that a form offers: the root itself, or else those right below it."""
+        try:
+            places = [self.root] if (self.root / ".git").exists() else sorted(islice(self.root.iterdir(), 1000))
+        except OSError:
+            return []
+        found = [place for place in places if os.path.exists(place / ".git")]  # noqa: PTH110  It never raises.
+        return [os.path.relpath(place, self.root) for place in found]
+
+    def check_access(self, work: Mission | Chat) -> None:
+        """Refuse a mission or a chat that reaches further than clients may, as one begun in a terminal can."""
+        if reason := self._why_forbidden(work):
+            raise ForbiddenError(f"{work.id} {reason}, so this server does not work on it. Use the command line.")
 
     def start_mission(self, request: requests.StartMission) -> Mission:
         return self.fleet.run(
-            [it.data() for it in request.features],
+            [feature.data() for feature in request.features],
             repo=self.repo(request.repo_url),
             ref=request.repo_ref or "HEAD",
             id=request.id,
@@ -81,12 +91,12 @@ class ServerContext:
         )
 
     def resume(self, id: str, limits: requests.LimitChanges) -> Mission:
-        self.allow(self.fleet.mission(id))
+        self.check_access(self.fleet.mission(id))
         return self.fleet.resume(id, wait=False, **limits.model_dump())
 
     def steer(self, id: str, change: Callable[[Fleet], Mission]) -> Mission:
         """Make a person's change, and go on with the mission if nobody is running it."""
-        self.allow(self.fleet.mission(id))
+        self.check_access(self.fleet.mission(id))
         mission = change(self.fleet)
         try:
             return self.resume(id, requests.LimitChanges()) if mission.status == "waiting" else mission
@@ -108,14 +118,14 @@ class ServerContext:
         options: dict[str, Any] = request.model_dump() | {"paths": self.paths(request.paths)}
         return self.jobs.start(lambda report, stop: self.fleet.ask(**options, on_progress=report, stop=stop))
 
-    def _objection(self, it: Mission | Chat) -> str:
+    def _why_forbidden(self, work: Mission | Chat) -> str:
         settings = self.fleet.settings()
-        if it.sandbox == "none" != settings["sandbox"]:
+        if work.sandbox == "none" != settings["sandbox"]:
             return "runs with no sandbox"
-        is_other = it.model and settings["model"] and provider_of(it.model) != provider_of(settings["model"])
-        if is_other or (it.api_base and not settings["api_base"]):
+        is_other = work.model and settings["model"] and provider_of(work.model) != provider_of(settings["model"])
+        if is_other or (work.api_base and not settings["api_base"]):
             return "uses another model endpoint"
-        if not all(Path(os.path.realpath(path)).is_relative_to(self.root) for path in it.context_paths):
+        if not all(Path(os.path.realpath(path)).is_relative_to(self.root) for path in work.context_paths):
             return f"reads files outside {self.root}"
-        is_ours = it.repo.is_relative_to(self.home) and not (it.url or "").startswith("file:")
-        return "" if is_ours or it.repo.is_relative_to(self.root) else f"is on a repository outside {self.root}"
+        is_ours = work.repo.is_relative_to(self.home) and not (work.url or "").startswith("file:")
+        return "" if is_ours or work.repo.is_relative_to(self.root) else f"is on a repository outside {self.root}"

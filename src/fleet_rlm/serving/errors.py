@@ -1,4 +1,4 @@
-"""The one shape of an error."""
+"""Gives every error the same JSON form, and a status."""
 
 from http import HTTPStatus
 
@@ -15,8 +15,8 @@ _STATUSES = {
     errors.BusyError: 429,
     errors.UnavailableError: 503,
     OSError: 503,
+    errors.FleetError: 400,
 }
-BUG = "fleet-rlm failed, and the server's log has the details. Please report it."
 _CODES = {413: "too_large", 422: "invalid"}  # Python's own names for these change from version to version.
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
@@ -27,14 +27,15 @@ class Error(BaseModel):
 
     @classmethod
     def of(cls, status: int, message: object) -> "Error":
-        return cls(
-            error=encodable(clip(str(message), 5000)), code=_CODES.get(status) or HTTPStatus(status).name.lower()
-        )
+        code = _CODES.get(status) or HTTPStatus(status).name.lower()
+        return cls(error=encodable(clip(str(message), 5000)), code=code)
 
 
-def status_of(error: BaseException) -> int:
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
+def describe(error: BaseException) -> tuple[int, str]:
+    """Return the status and the message for an error. A bug's details stay in the log."""
+    found = ((status, str(error)) for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return next(found, (500, "fleet-rlm failed, and the server's log has the details. Please report it."))
 
 
-def refusal(status: int, message: object) -> JSONResponse:
+def error_response(status: int, message: object) -> JSONResponse:
     return JSONResponse(Error.of(status, message).model_dump(), status, _HEADERS.get(status))

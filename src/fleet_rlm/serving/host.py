@@ -15,7 +15,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.runtime.config import load_settings
+from fleet_rlm.runtime.settings import load_settings
 from fleet_rlm.serving.auth import AuthMiddleware
 from fleet_rlm.serving.context import ServerContext
 
@@ -51,7 +51,7 @@ class HttpServer(uvicorn.Server):
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A server that listens, and is about to answer."""
+    """Where a server listens, and the token and host names that it accepts."""
 
     url: str
     token: str
@@ -59,9 +59,9 @@ class Endpoint:
     names: Sequence[str]
 
 
-def for_programs(app: ASGIApp, server: ServerContext, endpoint: Endpoint) -> AuthMiddleware:
-    made = f"The token is {endpoint.token} until this server stops."
-    server.tell("The token is FLEET_RLM_TOKEN." if endpoint.token_is_given else made)
+def with_token_auth(app: ASGIApp, server: ServerContext, endpoint: Endpoint) -> AuthMiddleware:
+    generated = f"The token is {endpoint.token} until this server stops."
+    server.notify("The token is FLEET_RLM_TOKEN." if endpoint.token_is_given else generated)
     return AuthMiddleware(app, endpoint.token, endpoint.names)
 
 
@@ -70,7 +70,7 @@ def serve(
     server: ServerContext,
     address: Address,
     path: str,
-    guard: Callable[[ASGIApp, ServerContext, Endpoint], AuthMiddleware] = for_programs,
+    authenticate: Callable[[ASGIApp, ServerContext, Endpoint], AuthMiddleware] = with_token_auth,
 ) -> None:
     given = load_settings().token
     token = given.get_secret_value().strip() if given else secrets.token_urlsafe(32)
@@ -81,10 +81,12 @@ def serve(
         bound = ipaddress.ip_address(ip)
         name = "localhost" if bound.is_unspecified else f"[{address.host}]" if ":" in address.host else address.host
         endpoint = Endpoint(f"http://{name}:{port}{path}", token, bool(given), [name, *address.other_names])
-        server.tell(f"Serving {endpoint.url} for the repositories under {server.root}")
-        http = HttpServer(guard(app, server, endpoint), server)
+        server.notify(f"Serving {endpoint.url} for the repositories under {server.root}")
+        http = HttpServer(authenticate(app, server, endpoint), server)
         if not bound.is_loopback:
-            server.tell("Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it.")
+            server.notify(
+                "Other machines can reach this port, and nothing is encrypted. Put a proxy with TLS before it."
+            )
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, http.handle_exit)
         sys.setswitchinterval(0.001)  # A request waits this long for busy workers, each time that it needs the GIL.
@@ -92,7 +94,7 @@ def serve(
         with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
             http.run([listener])
         if missions := server.fleet.running():
-            server.tell(f"Pausing {', '.join(missions)}, which the next start resumes.")
+            server.notify(f"Pausing {', '.join(missions)}, which the next start resumes.")
 
 
 def _listen(address: Address) -> socket.socket:

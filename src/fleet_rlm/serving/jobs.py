@@ -1,4 +1,4 @@
-"""Verdicts, questions and plans, each in a thread of its own. They do not outlive the server."""
+"""Runs verdicts, questions and plans, each in a thread of its own. Jobs do not outlive the server."""
 
 import secrets
 import threading
@@ -28,7 +28,7 @@ class Jobs:
 
     def start(self, work: Work) -> Job:
         with self._lock:
-            done = [it.id for it in self._jobs.values() if it.future.done()]
+            done = [job.id for job in self._jobs.values() if job.future.done()]
             if len(self._jobs) - len(done) >= MAX_RUNNING:
                 raise BusyError(
                     f"{MAX_RUNNING} verdicts, questions or plans are under way, which is the limit. Try again later."
@@ -48,4 +48,4 @@ class Jobs:
             jobs = list(self._jobs.values())
         for job in jobs:
             job.stop.set()
-        wait([it.future for it in jobs])
+        wait([job.future for job in jobs])

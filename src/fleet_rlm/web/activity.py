@@ -1,4 +1,4 @@
-"""A feature's or a chat's events, as a person reads them."""
+"""Turns a feature's or a chat's events into the steps and handoffs that its page lists."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,13 +29,13 @@ class Submission:
     verdict: Verdict | None = None
 
     @property
-    def accounts(self) -> list[ClaimStatus]:
+    def claims(self) -> list[ClaimStatus]:
         return accounts(self.handoff, self.verdict)
 
 
 def entries(events: Sequence[tuple[int, EventData | ChatEventData]]) -> list[Entry]:
-    """Each result joins its call, and an answer that is stored twice is told once."""
-    told: list[Entry] = []
+    """List the steps. Each result joins its call, and an answer that is stored twice is shown once."""
+    steps: list[Entry] = []
     call: Entry | None = None
     for id_, data in events:
         match data:
@@ -45,18 +45,18 @@ def entries(events: Sequence[tuple[int, EventData | ChatEventData]]) -> list[Ent
                 continue
             case Replied(text=""):
                 continue
-            case TurnEnded() if told and isinstance(last := told[-1].data, Replied) and last.text == data.response:
-                told.pop()
-        told.append(Entry(id_, data))
-        call = told[-1] if isinstance(data, ToolCalled) else call
-    return told
+            case TurnEnded() if steps and isinstance(last := steps[-1].data, Replied) and last.text == data.response:
+                steps.pop()
+        steps.append(Entry(id_, data))
+        call = steps[-1] if isinstance(data, ToolCalled) else call
+    return steps
 
 
 def submissions(dossier: Dossier) -> list[Submission]:
-    """Newest first. Those that the verifier sent back are in no attempt's outcome, and only in the events."""
+    """List the handoffs, newest first. Those that the verifier sent back are found only in the events."""
     found: list[Submission] = []
     attempt, unjudged = 1, None
-    for data in (it.data for it in dossier.events):
+    for data in (event.data for event in dossier.events):
         match data:
             case FeatureChanged():
                 attempt, unjudged = data.attempt, None
@@ -67,6 +67,6 @@ def submissions(dossier: Dossier) -> list[Submission]:
             case Judged() if unjudged:
                 unjudged.verdict, unjudged = data.verdict, None
     state = dossier.state
-    if state.handoff and not any(it.verdict == state.verdict for it in found):
+    if state.handoff and not any(submission.verdict == state.verdict for submission in found):
         found.append(Submission(state.attempts, state.handoff, state.verdict))
     return found[::-1]

@@ -1,4 +1,4 @@
-"""The pages beside the API, as one app."""
+"""Puts the pages and the API together as one app."""
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -9,14 +9,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fleet_rlm.api.app import PREFIX, create_app
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.serving.context import ServerContext
-from fleet_rlm.serving.errors import BUG, refusal, status_of
+from fleet_rlm.serving.errors import describe, error_response
 from fleet_rlm.web.pages import chats, missions, plans, projects, settings, volumes, workbench
 from fleet_rlm.web.plan_files import import_from_home
 from fleet_rlm.web.plans import PendingPlans
 from fleet_rlm.web.rendering import STATIC, page, static_url, warm_up
 
 
-class _Lasting(StaticFiles):
+class _CachedStaticFiles(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
         response.headers["Cache-Control"] = "max-age=31536000, immutable"
@@ -24,7 +24,7 @@ class _Lasting(StaticFiles):
 
 
 def create_site(server: ServerContext) -> ASGIApp:
-    """It checks no token: `door.Door` stands before it."""
+    """Build the app. It checks no token: `CookieAuth` stands before it."""
     warm_up()
     import_from_home(server)
     api, pages = create_app(server), FastAPI(openapi_url=None, redirect_slashes=False)
@@ -32,9 +32,9 @@ def create_site(server: ServerContext) -> ASGIApp:
     pages.state.server, pages.state.plans, pages.state.doctor = server, pending, settings.Doctor()
     for module in (workbench, plans, missions, chats, projects, volumes, settings):
         pages.include_router(module.routes)
-    pages.mount(static_url(), _Lasting(directory=STATIC))
+    pages.mount(static_url(), _CachedStaticFiles(directory=STATIC))
     for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
-        pages.add_exception_handler(kind, _refuse)
+        pages.add_exception_handler(kind, _handle_error)
 
     async def site(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":  # It comes once, when the server has its port.
@@ -45,14 +45,12 @@ def create_site(server: ServerContext) -> ASGIApp:
     return site
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _handle_error(request: Request, error: Exception) -> Response:
     match error:
         case RequestValidationError():
-            status, text = 422, "; ".join(f"{it['loc'][-1]}: {it['msg']}" for it in error.errors()[:5]) + "."
+            status, text = 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()[:5]) + "."
         case HTTPException():
             status, text = error.status_code, "No page has this address." if error.status_code == 404 else error.detail
-        case FleetError() | OSError():
-            status, text = status_of(error), str(error)
         case _:
-            status, text = 500, BUG
-    return page("error", status, code=status, message=text) if request.method == "GET" else refusal(status, text)
+            status, text = describe(error)
+    return page("error", status, code=status, message=text) if request.method == "GET" else error_response(status, text)

@@ -20,7 +20,7 @@ from fleet_rlm.domain.threads import in_background
 from fleet_rlm.integrations import folders
 from fleet_rlm.serving.auth import AuthMiddleware
 from fleet_rlm.serving.context import ServerContext
-from fleet_rlm.serving.errors import refusal
+from fleet_rlm.serving.errors import error_response
 from fleet_rlm.serving.host import Endpoint
 from fleet_rlm.web.rendering import page
 
@@ -43,67 +43,71 @@ class CookieAuth(AuthMiddleware):
     def __init__(self, app: ASGIApp, endpoint: Endpoint, home: Path) -> None:
         super().__init__(app, endpoint.token, endpoint.names)
         # A cookie outlives a restart with a token that was made, and not a change of one that was given.
-        self._key = _secret(home / "web-secret") + self._token * endpoint.token_is_given
+        self._key = _secret(home / "web-secret") + (self._token if endpoint.token_is_given else b"")
         self._tickets: dict[str, float] = {}
 
     def ticket(self) -> str:
-        """Stands for the token once, for a browser's command line, which other users can read."""
-        self._tickets[made := secrets.token_urlsafe(32)] = time.monotonic() + TICKET_SECONDS
-        return made
+        """Make a one-time token for a browser's command line, which other users can read."""
+        self._tickets[ticket := secrets.token_urlsafe(32)] = time.monotonic() + TICKET_SECONDS
+        return ticket
 
     def _challenge(self, request: HTTPConnection) -> Response | None:
         path, is_read = request.scope["path"], request.scope.get("method") in ("GET", "HEAD")
         is_page = is_read and not path.startswith(f"{PREFIX}/")
         if is_page and "token" in request.query_params:
-            return self._trade(request)
+            return self._sign_in(request)
         if is_read and path.startswith("/static/"):
             return None
         if not self._has_cookie(request):
             refused = super()._challenge(request)
             if refused and "origin" in request.headers:
-                return refusal(401, "This browser is not signed in. Reload the page.")
+                return error_response(401, "This browser is not signed in. Reload the page.")
             return page("sign-in", 401, is_wrong=False) if refused and is_page else refused
         if is_read or request.headers.get("origin", "").partition("://")[2].lower() == request.headers["host"].lower():
             return None
-        return super()._challenge(request) and refusal(403, "Only this server's own pages may write with its cookie.")
+        return super()._challenge(request) and error_response(
+            403, "Only this server's own pages may write with its cookie."
+        )
 
-    def _most(self, path: str) -> int:
-        return MAX_FILE if path.startswith("/do/volumes/") else super()._most(path)
+    def _max_body(self, path: str) -> int:
+        return MAX_FILE if path.startswith("/do/volumes/") else super()._max_body(path)
 
-    def _trade(self, request: HTTPConnection) -> Response:
+    def _sign_in(self, request: HTTPConnection) -> Response:
         token = request.query_params["token"]
-        is_good = self._is_token(token) or self._tickets.pop(token, 0) > time.monotonic()
-        if not (is_good or self._has_cookie(request)):
+        is_valid = self._is_token(token) or self._tickets.pop(token, 0) > time.monotonic()
+        if not (is_valid or self._has_cookie(request)):
             return page("sign-in", 401, is_wrong=True)
         query = request.url.remove_query_params("token").query
         path = quote(request.scope["raw_path"].lstrip(b"/"), safe="/%")  # Never //host, which would lead away.
-        response = RedirectResponse(f"/{path}{'?' * bool(query)}{query}", 303)
-        if is_good:
+        response = RedirectResponse(f"/{path}?{query}" if query else f"/{path}", 303)
+        if is_valid:
             value = self._signed(str(int(time.time()) + COOKIE_SECONDS))
             is_tls = request.headers.get("x-forwarded-proto") == "https"
-            response.set_cookie(_name(request), value, COOKIE_SECONDS, secure=is_tls, httponly=True, samesite="lax")
+            response.set_cookie(
+                _cookie_name(request), value, COOKIE_SECONDS, secure=is_tls, httponly=True, samesite="lax"
+            )
         return response
 
     def _has_cookie(self, request: HTTPConnection) -> bool:
-        found = re.fullmatch(r"([0-9]{1,12})\.[0-9a-f]{64}", request.cookies.get(_name(request), ""))
+        found = re.fullmatch(r"([0-9]{1,12})\.[0-9a-f]{64}", request.cookies.get(_cookie_name(request), ""))
         return bool(found and hmac.compare_digest(found[0], self._signed(found[1])) and int(found[1]) > time.time())
 
     def _signed(self, expiry: str) -> str:
         return f"{expiry}.{hmac.digest(self._key, expiry.encode(), 'sha256').hex()}"
 
 
-def for_people(app: ASGIApp, server: ServerContext, endpoint: Endpoint, *, browse: bool) -> CookieAuth:
-    door = CookieAuth(app, endpoint, server.home)
+def with_cookie_auth(app: ASGIApp, server: ServerContext, endpoint: Endpoint, *, browse: bool) -> CookieAuth:
+    auth = CookieAuth(app, endpoint, server.home)
     link = f"{endpoint.url}?token={endpoint.token}"
-    server.tell("The page asks for FLEET_RLM_TOKEN once." if endpoint.token_is_given else f"Open {link}")
+    server.notify("The page asks for FLEET_RLM_TOKEN once." if endpoint.token_is_given else f"Open {link}")
     # Without a screen, Python would start a text browser in this terminal.
     if browse and (sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))):
-        in_background(lambda: webbrowser.open(f"{endpoint.url}?token={door.ticket()}"))
-    return door
+        in_background(lambda: webbrowser.open(f"{endpoint.url}?token={auth.ticket()}"))
+    return auth
 
 
-def _name(request: HTTPConnection) -> str:
-    """Browsers keep cookies by host alone, and two of our servers must not overwrite each other's."""
+def _cookie_name(request: HTTPConnection) -> str:
+    """Name the cookie after the port. Browsers keep cookies by host, and two servers must not share one."""
     return f"fleet_rlm_{(request.scope.get('server') or ('', 0))[1]}"
 
 

@@ -37,11 +37,12 @@ class Graph:
 
     @property
     def path(self) -> str:
-        """All edges as one, which a browser draws much faster. Each begins at its only capital M."""
-        return "".join(path + "m-5-4l5 4-5 4" * self.is_labelled for _, _, path in self.edges)
+        """All edges as one path, which a browser draws much faster. Each begins at its only capital M."""
+        arrowhead = "m-5-4l5 4-5 4" if self.is_labelled else ""
+        return "".join(path + arrowhead for _, _, path in self.edges)
 
     def nodes(self) -> Iterator[tuple[str, int, int, str]]:
-        """Each with the numbers of its edges."""
+        """Yield each node's id, its place and the numbers of its edges."""
         touching = defaultdict(list)
         for number, (start, end, _) in enumerate(self.edges):
             touching[start].append(str(number))
@@ -50,11 +51,11 @@ class Graph:
 
 
 def lay_out(needs: Mapping[str, Sequence[str]]) -> Graph:
-    grid, direct = LABELLED if len(needs) <= MAX_LABELLED else COMPACT, _reduced(needs)
+    grid, direct = LABELLED if len(needs) <= MAX_LABELLED else COMPACT, _transitive_reduction(needs)
     columns = _columns(needs, direct, grid.rows)
     step_x, step_y, margin = grid.width + grid.gap_x, grid.height + grid.gap_y, grid.gap_x // 2 + 2
     places: dict[str, tuple[int, int]] = {}
-    floors: dict[str, int] = {}
+    bottoms: dict[str, int] = {}
     top = grid.gap_y
     for first in range(0, len(columns), grid.columns):
         band = columns[first : first + grid.columns]
@@ -62,46 +63,46 @@ def lay_out(needs: Mapping[str, Sequence[str]]) -> Graph:
         for number, column in enumerate(band):
             for row, id_ in enumerate(column):
                 places[id_] = margin + number * step_x, top + (2 * row + tallest - len(column)) * step_y // 2
-                floors[id_] = top + tallest * step_y
+                bottoms[id_] = top + tallest * step_y
         top += tallest * step_y + grid.gap_y
 
     def path(start: str, end: str) -> str:
         (x1, y1), (x2, y2), turn = places[start], places[end], grid.gap_x // 2
         x1, y1, y2 = x1 + grid.width, y1 + grid.height // 2, y2 + grid.height // 2
-        if floors[start] != floors[end]:
-            return f"M{x1} {y1}h{turn}V{floors[start]}H{x2 - turn}V{y2}H{x2}"
+        if bottoms[start] != bottoms[end]:
+            return f"M{x1} {y1}h{turn}V{bottoms[start]}H{x2 - turn}V{y2}H{x2}"
         if x2 - x1 == grid.gap_x:
             return f"M{x1} {y1}C{x1 + turn} {y1} {x2 - turn} {y2} {x2} {y2}"
-        return f"M{x1} {y1}h{turn}V{floors[start] - grid.gap_y // 2}H{x2 - turn}V{y2}H{x2}"  # Not through others.
+        return f"M{x1} {y1}h{turn}V{bottoms[start] - grid.gap_y // 2}H{x2 - turn}V{y2}H{x2}"  # Not through others.
 
     pairs = [(start, end) for end, starts in direct.items() for start in starts]
-    edges = [(*it, path(*it)) for it in pairs] if len(pairs) <= MAX_EDGES else []
+    edges = [(*pair, path(*pair)) for pair in pairs] if len(pairs) <= MAX_EDGES else []
     width = 2 * margin + min(len(columns), grid.columns) * step_x - grid.gap_x
-    return Graph(grid, {it: places[it] for it in needs}, edges, width, top - grid.gap_y)
+    return Graph(grid, {id_: places[id_] for id_ in needs}, edges, width, top - grid.gap_y)
 
 
-def _reduced(needs: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """In an order in which dependencies come first."""
-    bits, above, direct = {id_: 1 << at for at, id_ in enumerate(needs)}, dict[str, int](), dict[str, list[str]]()
+def _transitive_reduction(needs: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Drop the dependencies that follow from others. The result is in topological order."""
+    bits, ancestors, direct = {id_: 1 << at for at, id_ in enumerate(needs)}, dict[str, int](), dict[str, list[str]]()
     for id_ in TopologicalSorter(needs).static_order():
         implied = 0
         for need in needs[id_]:
-            implied |= above[need]
-        direct[id_] = [it for it in needs[id_] if not bits[it] & implied]
-        above[id_] = implied | sum(bits[it] for it in set(direct[id_]))
+            implied |= ancestors[need]
+        direct[id_] = [need for need in needs[id_] if not bits[need] & implied]
+        ancestors[id_] = implied | sum(bits[need] for need in set(direct[id_]))
     return direct
 
 
 def _columns(needs: Mapping[str, Sequence[str]], direct: Mapping[str, list[str]], rows: int) -> list[list[str]]:
     depths: dict[str, int] = {}
     for id_, starts in direct.items():
-        depths[id_] = max((depths[it] + 1 for it in starts), default=0)
+        depths[id_] = max((depths[start] + 1 for start in starts), default=0)
     layers: list[list[str]] = [[] for _ in range(max(depths.values(), default=-1) + 1)]
     for id_ in needs:
         layers[depths[id_]].append(id_)
     columns, heights = [], dict[str, float]()
     for layer in layers:
-        layer.sort(key=lambda id_: fmean([heights[it] for it in direct[id_]] or [0]))  # Fewer edges then cross.
+        layer.sort(key=lambda id_: fmean([heights[need] for need in direct[id_]] or [0]))  # Fewer edges then cross.
         heights |= {id_: (at + 0.5) / len(layer) for at, id_ in enumerate(layer)}
         columns += [layer[at : at + rows] for at in range(0, len(layer), rows)]
     return columns

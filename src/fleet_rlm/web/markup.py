@@ -16,7 +16,7 @@ from fleet_rlm.domain.text import clip, printable
 MAX_MARKDOWN = MAX_LEXED = 100_000
 MAX_LEXED_LINE = 1000
 """Past these sizes code is shown without colours, since a lexer can take very long."""
-_HUES = {
+_CSS_CLASSES = {
     token.Comment: "comment",
     token.Keyword: "keyword",
     token.Operator.Word: "keyword",
@@ -30,18 +30,18 @@ _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 @lru_cache(1024)
 def markdown(text: str) -> Markup:
-    """Without raw HTML or images, and with links to the web alone."""
+    """Render Markdown without raw HTML or images, and with links to the web alone."""
     return Markup(_parser().render(printable(clip(text, MAX_MARKDOWN))))
 
 
 def inline(text: str) -> Markup:
-    """One of our messages, in which only backticks mean something."""
+    """Render one of our messages, in which only backticks mean something."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(clip(text, 20_000))))))
 
 
-def spelled(text: str) -> str:
-    """Marks that reorder text can make a name or a line of code look like another."""
-    return _REORDERING.sub(lambda it: f"<U+{ord(it[0]):04X}>", text)
+def show_bidi(text: str) -> str:
+    """Spell out the marks that reorder text, which can make a name or a line of code look like another."""
+    return _REORDERING.sub(lambda mark: f"<U+{ord(mark[0]):04X}>", text)
 
 
 def code(text: str, name: str = "") -> Markup:
@@ -49,22 +49,24 @@ def code(text: str, name: str = "") -> Markup:
 
 
 def lines(text: str, name: str) -> list[Markup]:
-    """One for each line. `name` is a file's or a language's."""
-    plain = spelled(text.replace("\r\n", "\n").replace("\r", "␍"))
+    """Highlight text, and return its lines. `name` is a file's or a language's."""
+    plain = show_bidi(text.replace("\r\n", "\n").replace("\r", "␍"))
     plain = printable(plain.replace("\x1b", "␛"))
     rows, lexer = plain.split("\n"), _lexer(name.rpartition("/")[2][-100:])
     if not lexer or len(plain) > MAX_LEXED or max(map(len, rows)) > MAX_LEXED_LINE:
         return list(map(escape, rows))
     tokens = list(lexer.get_tokens(f"{plain}\n"))
-    if "".join(it for _, it in tokens) != f"{plain}\n":  # Some lexers drop what they do not know.
+    if "".join(value for _, value in tokens) != f"{plain}\n":  # Some lexers drop what they do not know.
         return list(map(escape, rows))
-    html = "".join(_painted(kind, value) for kind, value in tokens)
+    html = "".join(_highlight(kind, value) for kind, value in tokens)
     return list(map(Markup, html.split("\n")[:-1]))
 
 
-def _painted(kind: Any, value: str) -> str:
-    hue = next((name for family, name in _HUES.items() if kind in family), None)
-    return "\n".join(f'<span class="{hue}">{it}</span>' if hue and it else it for it in str(escape(value)).split("\n"))
+def _highlight(kind: Any, value: str) -> str:
+    css = next((name for family, name in _CSS_CLASSES.items() if kind in family), None)
+    return "\n".join(
+        f'<span class="{css}">{line}</span>' if css and line else line for line in str(escape(value)).split("\n")
+    )
 
 
 @lru_cache(1024)

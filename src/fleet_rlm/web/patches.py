@@ -81,7 +81,7 @@ def _rows(lines: Sequence[str], path: str) -> Iterator[Row]:
     parsed = PatchSet(["--- a", "+++ b", sizes, *body, " "])[0][0][:-1]
     code = ["" if line.line_type == "\\" else line.value.removesuffix("\r") for line in parsed]
     code = [text if len(text) < MAX_WIDTH else f"{text[: MAX_WIDTH - 1]} […]" for text in code]
-    painted = markup.lines("\n".join(code), path) if parsed else []
-    for line, text in zip(parsed, painted, strict=True):
+    highlighted = markup.lines("\n".join(code), path) if parsed else []
+    for line, text in zip(parsed, highlighted, strict=True):
         kind = _KINDS[line.line_type]
         yield Row(kind, line.source_line_no, line.target_line_no, markup.code(str(line)) if kind == "hunk" else text)

@@ -83,13 +83,13 @@ def import_from_home(server: ServerContext) -> None:
             _create_once(server.store.plans, plan, files)
             file.unlink(missing_ok=True)
         except ValidationError:
-            server.tell(f"{file} is damaged. Remove it, and plan again.")
+            server.notify(f"{file} is damaged. Remove it, and plan again.")
         except (FleetError, OSError) as error:
             if file.exists():  # Otherwise another server has just imported it.
-                server.tell(f"The plan in {folder} stays there until the next start. {error}")
+                server.notify(f"The plan in {folder} stays there until the next start. {error}")
         else:
             if files:
-                server.tell(f"The plan in {folder} is now in the database. Edits to that folder no longer reach it.")
+                server.notify(f"The plan in {folder} is now in the database. Edits to that folder no longer reach it.")
 
 
 def _create_once(plans: Plans, plan: PendingPlan, files: Files) -> None:

@@ -1,4 +1,4 @@
-"""Templates, in which every value is escaped, and the words for numbers and times."""
+"""Renders templates, in which every value is escaped, and formats numbers and times for them."""
 
 import hashlib
 import json
@@ -24,23 +24,23 @@ def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
 
 @cache
 def static_url() -> str:
-    """It changes with the files, so a browser may keep them for good."""
-    digest = hashlib.sha256(b"".join(it.read_bytes() for it in sorted(STATIC.glob("[!.]*")))).hexdigest()
+    """Return the address of the static files. It changes with them, so a browser may keep them for good."""
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(STATIC.glob("[!.]*")))).hexdigest()
     return f"/static/{digest[:12]}"
 
 
 def warm_up() -> None:
-    """Compiling the templates would hold up the first page."""
+    """Compile the templates, which would otherwise hold up the first page."""
     for name in _templates().list_templates():
         _templates().get_template(name)
 
 
 @lru_cache(4096)
 def url(*parts: str, **query: object) -> str:
-    """A part that is all dots gets a space, or a browser would take it for a step up."""
-    path = "/".join(quote(it if it.strip(".") else f"{it} ", safe="", errors="replace") for it in parts)
-    given = urlencode({name: it for name, it in query.items() if it}, errors="replace")
-    return f"/{path}{'?' * bool(given)}{given}"
+    """Build an address. A part that is all dots gets a space, or a browser would take it for a step up."""
+    path = "/".join(quote(part if part.strip(".") else f"{part} ", safe="", errors="replace") for part in parts)
+    given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+    return f"/{path}?{given}" if given else f"/{path}"
 
 
 def duration(seconds: float) -> str:
@@ -48,8 +48,9 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s".replace(".0 ", " ") if seconds < 10 else f"{seconds:.0f} s"
     minutes, rest = divmod(round(seconds), 60)
     if minutes < 60:
-        return f"{minutes} min" + f" {rest} s" * bool(rest)
-    return f"{minutes // 60:,} h" + f" {minutes % 60} min" * bool(minutes % 60)
+        return f"{minutes} min {rest} s" if rest else f"{minutes} min"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours:,} h {minutes} min" if minutes else f"{hours:,} h"
 
 
 def ago(time: datetime) -> str:
@@ -63,13 +64,13 @@ def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
-def spend(usage: Usage) -> str:
+def usage_text(usage: Usage) -> str:
     return text.count(usage.tokens, "token") + ("" if usage.cost is None else f" · {dollars(usage.cost)}")
 
 
 @cache
 def _templates() -> Environment:
-    made = Environment(
+    environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=StrictUndefined,
@@ -77,21 +78,21 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.globals.update(url=url, static=static_url())
-    made.filters.update(
+    environment.globals.update(url=url, static=static_url())
+    environment.filters.update(
         ago=ago,
-        clip=lambda it, limit: text.printable(text.clip(it, limit)),
+        clip=lambda value, limit: text.printable(text.clip(value, limit)),
         code=markup.code,
         counted=text.count,
         dollars=dollars,
         duration=duration,
         files=patches.files,
         inline=markup.inline,
-        json=lambda it: json.dumps(it, indent=2, ensure_ascii=False),
+        json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
         line=text.one_line,
         markdown=markup.markdown,
         number="{:,}".format,
-        spelled=markup.spelled,
-        spend=spend,
+        show_bidi=markup.show_bidi,
+        usage_text=usage_text,
     )
-    return made
+    return environment

@@ -1,4 +1,4 @@
-"""Lays out the workers' stints on an axis of working time, from which long pauses are cut."""
+"""Lays out the workers' attempts on an axis of working time, from which long pauses are cut."""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600,
 
 
 class Bar(NamedTuple):
-    stint: Stint
-    lane: int
+    span: Stint
+    row: int
     left: float
     width: float
     """Percent of the axis, as `left` is."""
@@ -21,41 +21,34 @@ class Bar(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lanes:
+class Timeline:
     bars: list[Bar]
-    number: int
+    rows: int
     ticks: list[tuple[float, int]]
     """Percent, and seconds."""
     pauses: list[float]
     seconds: float
 
 
-def lay_out(stints: Sequence[Stint]) -> Lanes:
-    """`stints` are in the order of their starts."""
+def lay_out(spans: Sequence[Stint]) -> Timeline:
+    """Put each span in the first row that is free. `spans` are in the order of their starts."""
     ends: list[float] = []
     placed, pauses, cut = [], [], 0.0
-    for stint in (shown := stints[-MAX_BARS:]):
-        start, seconds = (stint.start - shown[0].start).total_seconds() - cut, (stint.end - stint.start).total_seconds()
+    for span in (shown := spans[-MAX_BARS:]):
+        start, seconds = (span.start - shown[0].start).total_seconds() - cut, (span.end - span.start).total_seconds()
         if (idle := start - max(ends, default=0)) > MAX_PAUSE:
             cut, start = cut + idle, max(ends)
             pauses.append(start)
-        lane = next((at for at, end in enumerate(ends) if end <= start + 1e-6), len(ends))
-        ends[lane : lane + 1] = [start + max(seconds, 0)]
-        placed.append((stint, lane, start, max(seconds, 0)))
+        row = next((at for at, end in enumerate(ends) if end <= start + 1e-6), len(ends))
+        ends[row : row + 1] = [start + max(seconds, 0)]
+        placed.append((span, row, start, max(seconds, 0)))
     whole = max([*ends, 1])
-    step = next((it for it in _STEPS if whole / it <= 7), math.ceil(whole / 7 / 86_400) * 86_400)
+    step = next((size for size in _STEPS if whole / size <= 7), math.ceil(whole / 7 / 86_400) * 86_400)
     whole = math.ceil(2 * whole / step) * step / 2  # It grows in leaps, so that most updates move no finished bar.
 
     def percent(seconds: float) -> float:
         return round(100 * seconds / whole, 3)
 
-    return Lanes(
-        [
-            Bar(stint, lane, percent(start), max(percent(seconds), 0.15), seconds)
-            for stint, lane, start, seconds in placed
-        ],
-        len(ends),
-        [(percent(it), it) for it in range(0, math.ceil(whole * 0.94), step)],
-        list(map(percent, pauses)),
-        max(ends, default=0),
-    )
+    bars = [Bar(span, row, percent(at), max(percent(seconds), 0.15), seconds) for span, row, at, seconds in placed]
+    ticks = [(percent(tick), tick) for tick in range(0, math.ceil(whole * 0.94), step)]
+    return Timeline(bars, len(ends), ticks, list(map(percent, pauses)), max(ends, default=0))

@@ -23,7 +23,7 @@ def test_a_mission_is_started_once_answered_and_taken_home(either_database, mode
         "a/b", bash(part("a")), call("save_memory", path="memory/é.html", content="<p>"), question, submit()
     )
     with serving(repo.path.parent) as api, ThreadPoolExecutor(4) as pool:
-        assert [it.status_code for it in pool.map(lambda _: start(api, feature), range(3))] == [202] * 3
+        assert [reply.status_code for reply in pool.map(lambda _: start(api, feature), range(3))] == [202] * 3
         assert start(api, feature | {"description": "Else."}).json()["code"] == "conflict"
         followed = pool.submit(api.events)
         until(lambda: api.json("/missions/m")["status"] == "waiting")
@@ -35,7 +35,7 @@ def test_a_mission_is_started_once_answered_and_taken_home(either_database, mode
         assert api.post("/missions/m/answer", json={"text": "Yes."}).json()["status"] == "running"
 
         events = followed.result()
-        assert [it["id"] for it in events] == list(range(1, len(events) + 1)) and len(model.asked("a/b", 0)) == 1
+        assert [event["id"] for event in events] == list(range(1, len(events) + 1)) and len(model.asked("a/b", 0)) == 1
         assert api.events(headers={"Last-Event-ID": "3"}) == events[3:] and not api.events(params={"after": 10**9})
         assert api.json("/missions/m/diff") == api.json("/missions/m/diff", feature="a/b")
         assert api.json("/missions/m/handoffs")["handoffs"][0]["verdict"]["verdict"] == "accepted"
@@ -46,8 +46,10 @@ def test_a_mission_is_started_once_answered_and_taken_home(either_database, mode
 
         volume = f"/volumes/{api.json('/volumes')['volumes'][0]}"
         assert api.json(f"{volume}/files")["files"] == [{"path": "memory/é.html", "size": 3}]
-        saved, *refused = (api.get(f"{volume}/content", params={"path": it}) for it in ("memory/é.html", "../x", "no"))
-        assert (saved.text, [it.status_code for it in refused]) == ("<p>", [400, 404])
+        saved, *refused = (
+            api.get(f"{volume}/content", params={"path": path}) for path in ("memory/é.html", "../x", "no")
+        )
+        assert (saved.text, [reply.status_code for reply in refused]) == ("<p>", [400, 404])
         assert saved.headers["content-disposition"].startswith("attachment")
 
 
@@ -58,7 +60,7 @@ def test_missions_come_in_pages_and_can_be_resumed_retried_and_cancelled(api, mo
         assert api.events(id_)[-1]["data"]["status"] == "failed"
     first = api.json("/missions", limit=2)
     pages = first["missions"] + (last := api.json("/missions", limit=2, after=first["next"]))["missions"]
-    assert ([it["id"] for it in pages], last["next"]) == (["m", "y", "x"], None)
+    assert ([page["id"] for page in pages], last["next"]) == (["m", "y", "x"], None)
     api.post("/missions/m/retry", json={"feature": "a", "note": "Try harder."})
     until(lambda: api.json("/missions/m")["limits_reached"] == ["max_total_steps"])
     assert api.post("/missions/m/resume", json={"limits": {"max_total_steps": 9}}).status_code == 202
@@ -118,7 +120,7 @@ def test_verify_ask_skills_and_settings(api, model, repo):
     answer = api.post("/ask", json={"question": "True?", "paths": ["my project/test_base.py"]}).json()
     assert answer["citations"][0]["line"] == 6
     repo.commit({".factory/skills/mine/SKILL.md": "Do it my way."})
-    assert "mine" in {it["name"] for it in api.json("/skills", repo_url="my project")["skills"]}
+    assert "mine" in {skill["name"] for skill in api.json("/skills", repo_url="my project")["skills"]}
     settings = api.get("/settings")
     assert settings.json()["model"] == "openai/stand-in" and settings.json()["api_key"] and KEY not in settings.text
 
@@ -137,7 +139,7 @@ def test_strangers_and_other_sites_are_refused(api):
         ({"Origin": f"http://127.0.0.1:{api.port}"}, 200),
         ({"Host": "fleet.example", "Origin": "https://fleet.example"}, 200),
     ]
-    assert [(it, api.get("/health", headers=it).status_code) for it, _ in cases] == cases
+    assert [(change, api.get("/health", headers=change).status_code) for change, _ in cases] == cases
 
 
 def test_a_request_reaches_nothing_outside_the_root_and_chooses_no_setting(api, model, repo, tmp_path):
@@ -146,25 +148,25 @@ def test_a_request_reaches_nothing_outside_the_root_and_chooses_no_setting(api, 
     feature = {"id": "a", "description": "Do."}
     cases = [
         *(
-            ({"repo_url": it}, 403)
-            for it in ("/", "..", "../outside", "link", "~", f"file://{outside.path}", "x" * 1999)
+            ({"repo_url": path}, 403)
+            for path in ("/", "..", "../outside", "link", "~", f"file://{outside.path}", "x" * 1999)
         ),
         *(
-            ({"repo_url": it}, 403)
-            for it in (f"FILE://localhost{outside.path}", "file:///%00", f"file://{repo.path}/%2e%2e/link")
+            ({"repo_url": url}, 403)
+            for url in (f"FILE://localhost{outside.path}", "file:///%00", f"file://{repo.path}/%2e%2e/link")
         ),
-        *(({"repo_url": it}, 400) for it in ("ext::true", "fd::7", "ssh://-oProxyCommand=true/x", "helper://x")),
-        *(({name: it}, 422) for name in ("repo_url", "repo_ref", "id") for it in ("--upload-pack=true", "a\0", "")),
-        *(({"context_paths": [it]}, 403) for it in ("link/test_base.py", "/etc/passwd")),
+        *(({"repo_url": url}, 400) for url in ("ext::true", "fd::7", "ssh://-oProxyCommand=true/x", "helper://x")),
+        *(({name: ref}, 422) for name in ("repo_url", "repo_ref", "id") for ref in ("--upload-pack=true", "a\0", "")),
+        *(({"context_paths": [path]}, 403) for path in ("link/test_base.py", "/etc/passwd")),
         *(({name: "x"}, 422) for name in ("sandbox", "api_base", "model", "replay", "record")),
         ({"id": "a..b"}, 422),
         ({"repo_ref": "none"}, 400),
         ({"features": [feature, feature]}, 400),
         ({"limits": {"workers": True}}, 422),
     ]
-    replies = [start(api, feature, **it) for it, _ in cases]
-    assert [(it, reply.status_code) for (it, _), reply in zip(cases, replies, strict=True)] == cases
-    assert all(it.json().keys() == {"error", "code"} for it in replies) and not api.json("/missions")["missions"]
+    replies = [start(api, feature, **change) for change, _ in cases]
+    assert [(change, reply.status_code) for (change, _), reply in zip(cases, replies, strict=True)] == cases
+    assert all(reply.json().keys() == {"error", "code"} for reply in replies) and not api.json("/missions")["missions"]
 
     theirs = {
         "far": ({}, {"repo": outside.path}),
@@ -190,9 +192,13 @@ def test_a_root_inside_a_repository_does_not_open_the_rest_of_it(model, repo):
 def test_bodies_and_rates_have_limits_and_errors_one_shape(api, monkeypatch):
     json, large = {"Content-Type": "application/json"}, b" " * (8 * 2**20 + 1)
     bodies = [large, iter([large]), b"{", b"[" * 10**5, b"\xff", b'{"id": "\\ud800"}', b"null"]
-    replies = [*(api.post("/missions", content=it, headers=json) for it in bodies), api.put("/health"), api.get("/no")]
-    assert [it.status_code for it in replies] == [413, 413, 400, 400, 400, 422, 422, 405, 404]
-    assert all(it.json().keys() == {"error", "code"} for it in replies)
+    replies = [
+        *(api.post("/missions", content=body, headers=json) for body in bodies),
+        api.put("/health"),
+        api.get("/no"),
+    ]
+    assert [reply.status_code for reply in replies] == [413, 413, 400, 400, 400, 422, 422, 405, 404]
+    assert all(reply.json().keys() == {"error", "code"} for reply in replies)
     monkeypatch.setattr("fleet_rlm.serving.auth.BURST", 0)
     assert api.get("/health").headers["retry-after"] == "1"
 

@@ -21,7 +21,9 @@ def test_a_turn_streams_in_frames_that_fit_the_schema_and_its_edits_land(api, mo
         chat.send("message", text="Add a.", context_paths=["spec.txt"])
         assert "honk" in chat.until("tool_result")["output"] and chat.until("delta")["restart"]
         answer.stall.set()
-        assert chat.until()["response"].startswith("".join(it["text"] for it in chat.frames if it["type"] == "delta"))
+        assert chat.until()["response"].startswith(
+            "".join(frame["text"] for frame in chat.frames if frame["type"] == "delta")
+        )
         id_ = chat.ready["chat"]["id"]
         assert "a.py" in api.json(f"/chats/{id_}/diff")["patch"] and api.delete(f"/chats/{id_}").status_code == 409
         assert chat.send("land", message="Add a").until("landing")["commit"] == repo.git("rev-parse", f"fleet/{id_}")
@@ -30,7 +32,8 @@ def test_a_turn_streams_in_frames_that_fit_the_schema_and_its_edits_land(api, mo
     assert [error for frame in chat.frames for error in schema.iter_errors(frame)] == []
     first, second = api.json(f"/chats/{id_}/diagnostics")["exchanges"]
     assert first["sent"][-1]["content"].endswith("Add a.") and first["reply"]["calls"][0]["name"] == "bash"
-    assert [it["role"] for it in second["sent"]] == ["tool"] and "rlm_query" in {it["name"] for it in first["tools"]}
+    assert [message["role"] for message in second["sent"]] == ["tool"]
+    assert "rlm_query" in {tool["name"] for tool in first["tools"]}
     until(lambda: api.delete(f"/chats/{id_}").status_code == 204)
 
 
@@ -64,7 +67,7 @@ def test_a_turn_outlives_its_socket_and_can_be_cancelled_from_another(api, model
         assert again.send("cancel").until()["status"] == other.until()["status"] == "interrupted"
         again.send("message", text="More.").until("message")
         assert other.send("cancel").until()["status"] == again.until()["status"] == "interrupted"
-    ids = [it["event"]["id"] for it in again.frames if it["type"] == "event"]
+    ids = [frame["event"]["id"] for frame in again.frames if frame["type"] == "event"]
     assert ids == list(range(1, len(ids) + 1)) and api.json("/chats")["chats"][0]["status"] == "idle"
 
 
@@ -89,5 +92,5 @@ def test_bad_handshakes_and_frames_are_refused_and_the_socket_stays(api):
             ("land", {}, "conflict"),
             ("cancel", {"id": "7"}, "conflict"),
         ]
-        assert [(type_, it, chat.send(type_, **it).next().get("code")) for type_, it, _ in cases] == cases
+        assert [(type_, fields, chat.send(type_, **fields).next().get("code")) for type_, fields, _ in cases] == cases
         assert chat.frames[-1]["frame_id"] == "7"

@@ -30,7 +30,7 @@ def test_the_demo_needs_no_key_and_sends_one_handoff_back(cli):
     mission = json.loads(result.stdout)
     assert (result.returncode, mission["status"]) == (0, "completed") and "recording" in result.stderr
     events = cli.json("log", mission["id"])["events"]
-    verdicts = [it["data"]["verdict"]["verdict"] for it in events if it["data"]["kind"] == "verdict"]
+    verdicts = [event["data"]["verdict"]["verdict"] for event in events if event["data"]["kind"] == "verdict"]
     assert sorted(verdicts) == ["accepted", "accepted", "rejected"]
     subprocess.run(["git", "merge", "-q", mission["branch"]], cwd=mission["repo"], check=True)
     subprocess.run([sys.executable, "-m", "unittest", "-q"], cwd=mission["repo"], check=True)
@@ -41,10 +41,11 @@ def test_a_run_shows_progress_then_how_to_take_the_result(cli, model, repo, tmp_
     result = cli(*task(repo))
     assert result.returncode == 0 and "merge fleet/m" in result.stdout and "2.2k tokens" in result.stdout
     assert "$ mkdir" in result.stderr and "[bold]x[/nope]" in result.stderr and "\x1b" not in result.stderr
-    assert [it["id"] for it in cli.json("status")["missions"]] == ["m"] and "completed" in cli("status").stdout
+    assert [mission["id"] for mission in cli.json("status")["missions"]] == ["m"]
+    assert "completed" in cli("status").stdout
     assert "[exit 0]" in cli("log", "m", "--full").stdout and "[exit 0]" not in cli("log", "m").stdout
     assert "is in use" in cli(*task(repo)).stderr
-    assert not any(KEY.encode() in it.read_bytes() for it in (tmp_path / "state").rglob("*") if it.is_file())
+    assert not any(KEY.encode() in path.read_bytes() for path in (tmp_path / "state").rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_init_writes_what_it_finds_and_overwrites_nothing(cli, tmp_path):
 def test_doctor_tries_everything(cli, model, repo):
     model.play(call("ready", ok=True))
     report = cli.json("doctor", "--repo", repo.path)
-    assert [(it["name"], it["status"]) for it in report["checks"]] == [
+    assert [(check["name"], check["status"]) for check in report["checks"]] == [
         (name, "ok") for name in ("git", "model", "sandbox", "repository", "test")
     ]
 

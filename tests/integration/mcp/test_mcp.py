@@ -33,7 +33,7 @@ def test_a_mission_over_stdio_returns_its_id_asks_and_reports_progress(model, re
             await result(client, "answer", id=id_, text="Yes.")
             assert (await result(client, "get_mission", heard, id=id_, wait_seconds=60))["status"] == "completed"
             assert "0 of 1 landed" in heard[0] and "a.py" in (await result(client, "get_diff", id=id_))["patch"]
-            assert [it["id"] for it in (await result(client, "list_missions"))["missions"]] == [id_]
+            assert [mission["id"] for mission in (await result(client, "list_missions"))["missions"]] == [id_]
             assert "no mission 'none'" in await result(client, "get_mission", id="none")
             assert "takes no max_cost" in await result(client, "start_mission", features=[feature], max_cost=1)
             assert "not under" in await result(client, "start_mission", features=[feature], repo_url="..")

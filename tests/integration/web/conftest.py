@@ -23,7 +23,7 @@ def visit():
     people = []
     with chromium() as browser:
         yield lambda port: people.append(Person(browser, port)) or people[-1]
-    assert [fault for it in people for fault in it.faults] == []
+    assert [fault for person in people for fault in person.faults] == []
 
 
 @pytest.fixture

@@ -11,13 +11,13 @@ from support.model import KEY, Say, bash, call, held, respond, submit
 from support.repos import Repo, part, put
 
 from fleet_rlm import Fleet
-from fleet_rlm.runtime.config import config_file
+from fleet_rlm.runtime.settings import config_file
 
 
 def claiming(name, *cases):
     return submit(
         verification={"commandsRun": [{"command": "python3 -m unittest", "exitCode": 0, "observation": "All pass."}]},
-        tests={"added": [{"file": f"test_{name}.py", "cases": [f"test_{it}" for it in (name, *cases)]}]},
+        tests={"added": [{"file": f"test_{name}.py", "cases": [f"test_{text}" for text in (name, *cases)]}]},
     )
 
 
@@ -67,7 +67,7 @@ def test_a_whole_mission_with_a_question_a_review_and_a_retry(model, person, rep
     person.follow("../boasts?")
     person.sees("Handoff 1 of 2")
     rows = page.locator("#handoff-1 tbody tr")
-    assert [it.get_attribute("class")[3:] for it in rows.all()] == ["refuted", "confirmed", "confirmed", "refuted"]
+    assert [row.get_attribute("class")[3:] for row in rows.all()] == ["refuted", "confirmed", "confirmed", "refuted"]
     expect(rows.last).to_contain_text("test_never_written in test_c.py, which does not exist")
     expect(page.locator(".added .keyword").first).to_have_text("import")
     person.looks_over("feature")
@@ -151,7 +151,7 @@ def test_chat_streams_shows_its_calls_and_lands(model, person, repo):
     expect(page.locator("#draft")).to_be_empty()
     person.sees("test_a.py", "#log")
     (chat,) = Fleet().chats.page()
-    assert ([it.name for it in chat.context_paths], chat.batch_concurrency) == (["notes.txt"], 3)
+    assert ([path.name for path in chat.context_paths], chat.batch_concurrency) == (["notes.txt"], 3)
     person.looks_over("chat")
     person.press("Verify and land")
     person.sees("Landed on")
@@ -221,7 +221,7 @@ def test_volumes_are_browsed_and_changed(back_end, request, monkeypatch, model, 
         person.follow("notes.md")
         person.sees(MARKUP)
         person.looks_over("file")
-    assert [it.path for it in Fleet().volume_files("v")] == ["memory/notes.md"]
+    assert [file.path for file in Fleet().volume_files("v")] == ["memory/notes.md"]
 
 
 def test_settings_hold_at_once_and_the_key_is_never_sent_back(model, monkeypatch, repo, visit):
@@ -233,7 +233,7 @@ def test_settings_hold_at_once_and_the_key_is_never_sent_back(model, monkeypatch
     with site(repo.path.parent) as api:
         (person := visit(api.port)).open("/settings")
         page, bodies = person.page, []
-        page.on("requestfinished", lambda it: it.method == "GET" and bodies.append(it.response().text()))
+        page.on("requestfinished", lambda request: request.method == "GET" and bodies.append(request.response().text()))
         expect(page.get_by_label("Review", exact=True)).to_be_disabled()
         page.get_by_role("textbox", name="Model", exact=True).fill("openai/stand-in")
         person.type("API base", model.url)

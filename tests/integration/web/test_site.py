@@ -12,7 +12,7 @@ from support.waiting import until
 from websockets.exceptions import InvalidStatus
 
 from fleet_rlm import Fleet, FleetError
-from fleet_rlm.runtime.config import config_file
+from fleet_rlm.runtime.settings import config_file
 from fleet_rlm.web.rendering import static_url
 
 
@@ -23,7 +23,7 @@ def stranger(port):
 def test_the_token_becomes_a_cookie_that_only_our_own_pages_write_with(server):
     with stranger(server.port) as browser:
         assert [
-            browser.get(it).status_code for it in ("/", "/api/v1/missions", "/?token=x", f"{static_url()}/main.js")
+            browser.get(path).status_code for path in ("/", "/api/v1/missions", "/?token=x", f"{static_url()}/main.js")
         ] == [
             401,
             401,

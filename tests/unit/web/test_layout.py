@@ -42,8 +42,8 @@ def text_of(markup_):
 
 
 @given(st.lists(st.lists(st.integers(0, 200), max_size=3), min_size=1, max_size=70))
-def test_features_never_overlap_and_follow_what_they_need(wishes):
-    needs = {str(n): sorted({str(it % n) for it in request}) if n else [] for n, request in enumerate(wishes)}
+def test_features_never_overlap_and_follow_what_they_need(choices):
+    needs = {str(n): sorted({str(choice % n) for choice in chosen}) if n else [] for n, chosen in enumerate(choices)}
     drawn = graph.lay_out(needs)
     places, grid = drawn.places, drawn.grid
     for (x1, y1), (x2, y2) in itertools.combinations(places.values(), 2):
@@ -51,23 +51,25 @@ def test_features_never_overlap_and_follow_what_they_need(wishes):
     assert all(x + grid.width <= drawn.width and y + grid.height <= drawn.height for x, y in places.values())
     above = {}
     for id_ in needs:
-        above[id_] = {it for start, end, _ in drawn.edges if end == id_ for it in (start, *above[start])}
+        above[id_] = {ancestor for start, end, _ in drawn.edges if end == id_ for ancestor in (start, *above[start])}
         assert above[id_] >= set(needs[id_])
-        assert all(places[it][0] < places[id_][0] or places[it][1] < places[id_][1] for it in needs[id_])
+        assert all(places[need][0] < places[id_][0] or places[need][1] < places[id_][1] for need in needs[id_])
 
 
 @given(st.lists(st.tuples(st.integers(0, 100_000), st.integers(0, 50_000)), max_size=30))
-def test_a_lane_has_one_stint_at_a_time_and_no_lane_is_needless(spans):
+def test_a_row_has_one_attempt_at_a_time_and_no_row_is_needless(spans):
     def at(seconds):
         return datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
 
     stints = [Stint(feature="f", attempt=1, start=at(a), end=at(a + b), result="failed") for a, b in sorted(spans)]
     drawn = timeline.lay_out(stints)
     for first, second in itertools.combinations(drawn.bars, 2):
-        assert first.lane != second.lane or first.stint.end <= second.stint.start
-    busiest = max((1 + sum(it.end > last.start for it in stints[:n]) for n, last in enumerate(stints)), default=0)
-    assert drawn.number == busiest and len(drawn.ticks) <= 8
-    assert all(0 <= it.left <= it.left + it.width <= 100.2 for it in drawn.bars)
+        assert first.row != second.row or first.span.end <= second.span.start
+    busiest = max(
+        (1 + sum(earlier.end > last.start for earlier in stints[:n]) for n, last in enumerate(stints)), default=0
+    )
+    assert drawn.rows == busiest and len(drawn.ticks) <= 8
+    assert all(0 <= bar.left <= bar.left + bar.width <= 100.2 for bar in drawn.bars)
 
 
 @given(TEXTS)
@@ -90,14 +92,14 @@ def test_a_patch_is_read_as_git_writes_it_wherever_it_is_cut(tmp_path):
     repo.sh("git mv 'old name' 'new name'; rm gone")
     repo.commit({odd: "++ b/y\nkept\r\ndiff --git a b \u202e", "bin é": b"\0"})
     patch = repo.git("diff", "HEAD^", "HEAD")
-    found = {it.path: it for it in patches.files(patch)[0]}
-    assert {path: it.notes for path, it in found.items()} == {
+    found = {file.path: file for file in patches.files(patch)[0]}
+    assert {path: file.notes for path, file in found.items()} == {
         odd: (),
         "new name": ("renamed",),
         "gone": ("deleted",),
         "bin é": ("new", "binary"),
     }
-    assert [(it.kind, it.old, it.new, text_of(it.text)) for it in found[odd].rows[1:5]] == [
+    assert [(row.kind, row.old, row.new, text_of(row.text)) for row in found[odd].rows[1:5]] == [
         ("removed", 1, None, "-- a/x"),
         ("added", None, 1, "++ b/y"),
         ("same", 2, 2, "kept"),
@@ -117,19 +119,19 @@ def test_a_large_patch_is_counted_whole_and_shown_in_part():
 
 
 def test_a_claim_is_confirmed_only_where_the_verifier_has_checked_it():
-    runs = [{"command": it, "exitCode": code} for it, code in (("red", 1), ("t", 0), ("t ", 0), ("false", 0))]
+    runs = [{"command": command, "exitCode": code} for command, code in (("red", 1), ("t", 0), ("t ", 0), ("false", 0))]
     handoff = Handoff(
         salient_summary="Done.",
         verification={"commandsRun": runs, "interactiveChecks": ["Clicked."]},
         tests={"added": [{"file": "t.py", "cases": ["a"]}]},
     )
 
-    def standings(verdict):
-        return " ".join(it.state[:3] for it in accounts(handoff, verdict))
+    def states(verdict):
+        return " ".join(claim.state[:3] for claim in accounts(handoff, verdict))
 
     lie = Finding(rule="claim-false", severity="reject", message="", command="false")
     early = Finding(rule="off-limits", severity="reject", message="")
-    assert standings(Verdict.of([lie]).replace(depth="test-by-test", tests_passed=1)) == "ref unc unc con ref con unc"
-    assert standings(Verdict.of([]).replace(depth="exit-code")) == "con unc unc con con unc unc"
-    assert standings(Verdict.of([early])) == "ref" + " unc" * 6
-    assert standings(None) == "unc" + " unc" * 6 and accounts(handoff, Verdict.of([early]))[0].findings == (early,)
+    assert states(Verdict.of([lie]).replace(depth="test-by-test", tests_passed=1)) == "ref unc unc con ref con unc"
+    assert states(Verdict.of([]).replace(depth="exit-code")) == "con unc unc con con unc unc"
+    assert states(Verdict.of([early])) == "ref" + " unc" * 6
+    assert states(None) == "unc" + " unc" * 6 and accounts(handoff, Verdict.of([early]))[0].findings == (early,)

@@ -9,9 +9,9 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from fleet_rlm.chat.conversation import Conversation
-from fleet_rlm.cli import summary
 from fleet_rlm.cli.chat.screen import Screen
-from fleet_rlm.cli.terminal import hanging, plain, spend
+from fleet_rlm.cli.display import summary
+from fleet_rlm.cli.display.terminal import plain, print_hanging, used_text
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import one_line, printable
 from fleet_rlm.fleet import Fleet
@@ -21,7 +21,7 @@ KEYS = "Enter sends. Alt-Enter, or a backslash and Enter, begins a new line. Ctr
 
 @dataclass
 class Commands:
-    """Each returns whether it did what was asked."""
+    """A method for each command. It returns False if it did not do what was asked."""
 
     fleet: Fleet
     conversation: Conversation
@@ -30,7 +30,7 @@ class Commands:
     def run(self, line: str) -> bool:
         name, *rest = line[1:].split(maxsplit=1)
         if name not in NAMES:
-            guess = "".join(f" Did you mean /{it}?" for it in difflib.get_close_matches(name, NAMES, n=1))
+            guess = "".join(f" Did you mean /{close}?" for close in difflib.get_close_matches(name, NAMES, n=1))
             raise FleetError(f"There is no /{name}.{guess} /help lists the commands.")
         command: Callable[[str], bool | None] = getattr(self, name)
         return command("".join(rest).strip()) is not False
@@ -51,17 +51,14 @@ class Commands:
     def land(self, text: str) -> bool:
         """[--accept] [MESSAGE]: verify them and commit them to a branch; --accept takes needs-review too"""
         accept = text.split()[:1] == ["--accept"]
-        if (message := text.removeprefix("--accept").strip() if accept else text).startswith(
-            "-"
-        ) or "--accept" in message.split():
+        message = text.removeprefix("--accept").strip() if accept else text
+        if message.startswith("-") or "--accept" in message.split():
             raise FleetError("Nothing landed. Write it as /land [--accept] [MESSAGE].")
         with self.screen.working():
             landing = self.conversation.land(message, accept=accept)
         if landing.commit:
-            git = f"git -C {shlex.quote(str(self.conversation.chat.repo))}"
-            self.screen.out.print(
-                plain(f"Landed as {landing.commit[:7]}. Take it: {git} merge {landing.branch}"), soft_wrap=True
-            )
+            merge = f"git -C {shlex.quote(str(self.conversation.chat.repo))} merge {landing.branch}"
+            self.screen.out.print(plain(f"Landed as {landing.commit[:7]}. Take it: {merge}"), soft_wrap=True)
         elif landing.verdict.verdict == "needs-review":
             self.screen.note("Nothing landed. If you have looked at /diff and it is as you want it: /land --accept")
         else:
@@ -73,8 +70,11 @@ class Commands:
         if name:
             self.conversation.use_skill(name)
             self.screen.out.print(plain(f"It follows {name} from your next message on."))
-        for skill in () if name else self.conversation.skills():
-            hanging(self.screen.out, plain(f"{skill.name:<18}  ", "bold"), plain(one_line(skill.description, 200)))
+            return
+        for skill in self.conversation.skills():
+            print_hanging(
+                self.screen.out, plain(f"{skill.name:<18}  ", "bold"), plain(one_line(skill.description, 200))
+            )
 
     def model(self, name: str) -> None:
         """[PROVIDER/NAME]: show the model, or change it"""
@@ -83,9 +83,7 @@ class Commands:
 
     def cost(self, _: str) -> None:
         """: what this chat has used, without its missions"""
-        usage = self.conversation.chat.usage
-        unknown = "; the price is unknown" * bool(usage.tokens and usage.cost is None)
-        self.screen.out.print(f"Used {spend(usage) or 'nothing'}{unknown}.")
+        self.screen.out.print(used_text(self.conversation.chat.usage))
 
     def missions(self, id: str) -> None:
         """[ID]: list the latest missions, or show one"""
@@ -98,7 +96,7 @@ class Commands:
         """ID TEXT: answer a mission's first open question; to a review, accept or the reason to reject"""
         if len(words := text.split(maxsplit=1)) != 2:
             raise FleetError("Give the mission's id and your answer: /answer ID TEXT")
-        first = next((it.id for it in self.fleet.mission(words[0]).questions), None)
+        first = next((question.id for question in self.fleet.mission(words[0]).questions), None)
         if self.fleet.answer(words[0], words[1], question=first).status == "waiting":
             self.fleet.resume(words[0], wait=False)
         self.screen.out.print(plain(f"Mission {words[0]} goes on."))
@@ -106,7 +104,7 @@ class Commands:
     def help(self, _: str) -> None:
         """: this list"""
         for name, (arguments, text) in described().items():
-            hanging(self.screen.out, Text(f"{f'/{name} {arguments}':<29}", "bold"), Text(text))
+            print_hanging(self.screen.out, Text(f"{f'/{name} {arguments}':<29}", "bold"), Text(text))
         self.screen.out.print(f"\n{KEYS}", style="dim")
 
     def exit(self, _: str) -> None:
@@ -118,6 +116,6 @@ NAMES = ("diff", "verify", "land", "skills", "model", "cost", "missions", "answe
 
 
 def described() -> dict[str, tuple[str, str]]:
-    """Each command's arguments and help."""
+    """Return each command's arguments and help."""
     parts = {name: (getattr(Commands, name).__doc__ or "").partition(": ") for name in NAMES}
     return {name: (arguments, text) for name, (arguments, _, text) in parts.items()}

@@ -1,4 +1,4 @@
-"""Where messages come from: a prompt, or piped lines."""
+"""Reads the user's messages, from a prompt or from piped lines."""
 
 import io
 import sys
@@ -17,11 +17,11 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from fleet_rlm.cli.chat.commands import described
 from fleet_rlm.domain.chat import MAX_MESSAGE
 
-_MOST = 50
+_MAX_COMPLETIONS = 50
 
 
-class _Words(Completer):
-    """Commands and skills as they are typed, and the repository's paths on Tab."""
+class _ChatCompleter(Completer):
+    """Completes commands and skills as they are typed, and the repository's paths on Tab."""
 
     def __init__(self, skills: Sequence[str], paths: Sequence[str]) -> None:
         self._skills, self._paths = skills, paths
@@ -36,7 +36,7 @@ class _Words(Completer):
             found = {path: "" for path in self._paths if f"/{word}" in f"/{path}" and path.isprintable()}
         else:
             return
-        for text in list(found)[:_MOST]:
+        for text in list(found)[:_MAX_COMPLETIONS]:
             yield Completion(text, -len(word), display_meta=found[text])
 
 
@@ -63,7 +63,7 @@ def prompt(history: Path, skills: Sequence[str], paths: Sequence[str], status: C
         prompt_continuation="  ",
         key_bindings=keys,
         history=FileHistory(history),
-        completer=_Words(skills, paths),
+        completer=_ChatCompleter(skills, paths),
         bottom_toolbar=status,
         output=create_output(always_prefer_tty=True),
     )
@@ -76,7 +76,7 @@ def prompt(history: Path, skills: Sequence[str], paths: Sequence[str], status: C
 
 
 def piped() -> str:
-    """Raises `EOFError`."""
+    """Read the next piped line. Raises `EOFError` at the end."""
     if isinstance(sys.stdin, io.TextIOWrapper) and sys.stdin.errors != "replace":
         sys.stdin.reconfigure(errors="replace")
     line = sys.stdin.readline(MAX_MESSAGE + 2) if sys.stdin else ""

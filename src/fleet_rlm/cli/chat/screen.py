@@ -1,4 +1,4 @@
-"""A chat as it is shown: answers on stdout, and the work that leads to them on stderr."""
+"""Shows a chat: answers on stdout, and the work that leads to them on stderr."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +11,9 @@ from rich.segment import Segment
 from rich.spinner import Spinner
 from rich.text import Text
 
-from fleet_rlm.cli import verdicts
-from fleet_rlm.cli.terminal import STYLES, console, plain
-from fleet_rlm.cli.timeline import call_text
+from fleet_rlm.cli.display import verdicts
+from fleet_rlm.cli.display.terminal import STYLES, console, plain
+from fleet_rlm.cli.display.timeline import call_text
 from fleet_rlm.domain.chat import ChatEvent, Landing, TurnEnded, UserSaid
 from fleet_rlm.domain.events import (
     Checking,
@@ -30,16 +30,12 @@ from fleet_rlm.domain.text import count, one_line, printable
 
 
 class _Markdown(Markdown):
-    """A link shows its address, and neither HTML nor a character reference can hide text or reach the terminal."""
+    """Markdown in which links show their address, and no HTML or entity can hide text or reach the terminal."""
 
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False, code_theme="ansi_dark")
-        self.parsed = (
-            MarkdownIt("commonmark", {"html": False})
-            .enable(["strikethrough", "table"])
-            .disable("entity")
-            .parse(printable(text))
-        )
+        parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("entity")
+        self.parsed = parser.parse(printable(text))
 
 
 class Screen:
@@ -62,11 +58,10 @@ class Screen:
             self.errors = errors
 
     def __rich_console__(self, out: Console, options: ConsoleOptions) -> RenderResult:
-        """Only the end of a long draft, since what scrolls away cannot be redrawn."""
+        """Draw only the end of a long draft, since what scrolls away cannot be redrawn."""
         parts: list[RenderableType] = [_Markdown(self._draft)] if self._draft else []
-        for line in out.render_lines(Group(*parts, self._spinner), options.update(height=None), pad=False)[
-            2 - out.height :
-        ]:
+        lines = out.render_lines(Group(*parts, self._spinner), options.update(height=None), pad=False)
+        for line in lines[2 - out.height :]:
             yield from (*line, Segment.line())
 
     def on_draft(self, text: str) -> None:
@@ -75,7 +70,7 @@ class Screen:
     def on_event(self, event: ChatEvent) -> None:
         data, width = event.data, self.errors.width - 4
         if self._prose and not (isinstance(data, TurnEnded) and data.response == self._prose):
-            self._say(self._prose)
+            self._print_reply(self._prose)
         self._prose, self._draft = "", self._draft if isinstance(data, Replied) else ""
         match data:
             case Replied():
@@ -94,39 +89,41 @@ class Screen:
             case Judged() | Landing():
                 verdicts.print_verdict(self.out, data.verdict)
             case TurnEnded():
-                self._ended(data)
+                self._show_turn_end(data)
 
     def on_mission(self, event: Event) -> None:
         data = event.data
         self.missions.add(event.mission)
         if isinstance(data, MissionChanged | FeatureChanged) and data.status not in ("pending", "running"):
-            hint = f" See /missions {event.mission}" * (data.status in ("waiting", "failed"))
+            hint = f" See /missions {event.mission}" if data.status in ("waiting", "failed") else ""
             what = f"{event.mission}: {event.feature or 'the mission'} is {data.status}.{hint}"
             self.errors.print(plain(what, STYLES[data.status]))
 
-    def recall(self, events: list[ChatEvent]) -> None:
-        """The last turns of a chat that is picked up."""
-        for data in [it.data for it in events if isinstance(it.data, UserSaid | TurnEnded)][-6:]:
+    def show_history(self, events: list[ChatEvent]) -> None:
+        """Show the last turns of a chat that is continued."""
+        for data in [event.data for event in events if isinstance(event.data, UserSaid | TurnEnded)][-6:]:
             if isinstance(data, UserSaid):
                 self.out.print(plain(f"> {data.text}", "bold"))
             else:
-                self._ended(data)
+                self._show_turn_end(data)
 
     def note(self, text: str, style: str = "yellow") -> None:
         self.errors.print(plain(text, style))
 
-    def _ended(self, turn: TurnEnded) -> None:
+    def _show_turn_end(self, turn: TurnEnded) -> None:
         if call := turn.pending_tool_call:
             question = call.args.get("question") if call.name == "ask_user" else None
-            self._say(str(question or f"It waits for a client's tool, {call.name}. A message goes on without it."))
+            self._print_reply(
+                str(question or f"It waits for a client's tool, {call.name}. A message goes on without it.")
+            )
         elif turn.status == "completed":
-            self._say(turn.response)
+            self._print_reply(turn.response)
         elif turn.status == "interrupted":
             self.note("Stopped. The edits so far are kept.")
         else:
             self.note(f"Error: {turn.reason}", "red")
 
-    def _say(self, text: str) -> None:
+    def _print_reply(self, text: str) -> None:
         if self.out.is_terminal:
             self.out.print(Group(Text(), _Markdown(text), Text()))
         else:

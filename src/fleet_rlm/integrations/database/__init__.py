@@ -1,1 +1,1 @@
-"""Missions and their events in SQL."""
+"""Missions, chats and pending plans in SQL."""

@@ -12,18 +12,18 @@ from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations.database.tables import REVISION, metadata
 
 _VERSION = sa.Table("fleet_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
-"""As Alembic keeps it."""
+"""The table in which Alembic keeps the revision."""
 
 
 class Backend(Protocol):
     engine: sa.Engine
     name: str
-    """For messages, so without a password."""
+    """The name for messages, so without a password."""
     remedy: str
     is_shared: bool
 
     def clock(self) -> sa.ColumnElement[float]:
-        """Seconds since 1970."""
+        """Return the time in seconds since 1970."""
 
     def begin(self, db: sa.Connection, *, write: bool) -> None: ...
 
@@ -33,30 +33,30 @@ class Backend(Protocol):
     def process_lease(self, *, worker: bool) -> AbstractContextManager[str]: ...
 
     def alive(self, db: sa.Connection, among: Collection[str] | None) -> set[str]:
-        """Of these processes, or else of the workers."""
+        """Return which of these processes are alive, or given None, which workers are."""
 
     def compact(self) -> None: ...
 
 
 @contextmanager
-def explained(backend: Backend) -> Iterator[None]:
+def database_errors(backend: Backend) -> Iterator[None]:
     try:
         yield
     except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-        said = one_line(str(getattr(error, "orig", error)), 300).rstrip(".")
-        raise UnavailableError(f"The database {backend.name} failed: {said}. {backend.remedy}") from None
+        cause = one_line(str(getattr(error, "orig", error)), 300).rstrip(".")
+        raise UnavailableError(f"The database {backend.name} failed: {cause}. {backend.remedy}") from None
 
 
 @contextmanager
 def transaction(backend: Backend, *, write: bool) -> Iterator[sa.Connection]:
-    with explained(backend), backend.engine.begin() as db:
+    with database_errors(backend), backend.engine.begin() as db:
         backend.begin(db, write=write)
         yield db
 
 
 def upgrade(backend: Backend) -> None:
     """Bring the schema up to date, in one transaction."""
-    with explained(backend), backend.engine.connect() as db:
+    with database_errors(backend), backend.engine.connect() as db:
         if _is_current(db, backend):
             return
         db.rollback()
@@ -71,7 +71,7 @@ def upgrade(backend: Backend) -> None:
 
 
 def migrate(db: sa.Connection) -> None:
-    from alembic import command, config  # A seventh of a launch, which a new or a current database need not pay.
+    from alembic import command, config  # It is slow to import, and a new or a current database needs none.
 
     settings = config.Config(attributes={"connection": db})
     settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
@@ -79,8 +79,8 @@ def migrate(db: sa.Connection) -> None:
 
 
 def _is_current(db: sa.Connection, backend: Backend) -> bool:
-    has_one = sa.inspect(db).has_table(_VERSION.name)
-    revision = (has_one and db.scalar(sa.select(_VERSION))) or ""
+    is_versioned = sa.inspect(db).has_table(_VERSION.name)
+    revision = (is_versioned and db.scalar(sa.select(_VERSION))) or ""
     if revision > REVISION:
         raise FleetError(
             f"The database {backend.name} was written by a newer fleet-rlm: its schema is {revision}, and this version "

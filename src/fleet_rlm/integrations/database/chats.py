@@ -1,4 +1,4 @@
-"""The `Chats` and `ChatLedger` protocols in SQL."""
+"""The `Chats` and `ChatTransaction` protocols in SQL."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

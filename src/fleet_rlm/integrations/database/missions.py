@@ -1,4 +1,4 @@
-"""The `Ledger` protocol in SQL."""
+"""The `MissionTransaction` protocol in SQL."""
 
 import itertools
 import json
@@ -36,7 +36,7 @@ _PAGE = 1000
 
 @lru_cache(6000)
 def _parsed(kind: type[Frozen], stored: str) -> Any:
-    """A mission that is watched is read again and again, and few of its rows have changed."""
+    """Parse a row, with a cache: a watched mission is read again and again, and few of its rows change."""
     return kind.model_validate_json(stored)
 
 
@@ -66,8 +66,8 @@ class SqlMissionTransaction:
         self.now: float = row.now
         self.created_at: float = row.created_at
         self.last_event: int = row.last_event
-        self.state = self._state = MissionState.model_validate_json(row.standing_json)
-        self.config = self._config = MissionConfig.model_validate_json(row.order_json)
+        self.state = self._stored_state = MissionState.model_validate_json(row.standing_json)
+        self.config = self._stored_config = MissionConfig.model_validate_json(row.order_json)
         self._events: list[dict[str, object]] = []
 
     def flush(self) -> None:
@@ -75,9 +75,9 @@ class SqlMissionTransaction:
         if self._events:
             self._db.execute(events.insert(), self._events)
             values["last_event"] = self.last_event
-        if self.state is not self._state:
+        if self.state is not self._stored_state:
             values |= {"status": self.state.status, "standing_json": self.state.model_dump_json()}
-        if self.config is not self._config:
+        if self.config is not self._stored_config:
             values["order_json"] = self.config.model_dump_json()
         if values:
             self._db.execute(missions.update().where(missions.c.id == self.mission), values | {"updated_at": self.now})
@@ -98,7 +98,7 @@ class SqlMissionTransaction:
     def latest(self, limit: int, *, feature: str | None = None, kinds: Sequence[str] = ()) -> list[Event]:
         query = self._select(events, **{} if feature is None else {"feature": feature})
         if kinds:  # On its own, or SQLite would walk through all of the mission's in the order of their ids.
-            wanted = self._select(events.c.id).where(sa.literal_column(KIND).in_([it[:4] for it in kinds]))
+            wanted = self._select(events.c.id).where(sa.literal_column(KIND).in_([kind[:4] for kind in kinds]))
             query = query.where(events.c.id.in_(wanted.correlate(None)))
         return self._read(query.order_by(events.c.id.desc()).limit(limit))[::-1]
 
@@ -118,7 +118,7 @@ class SqlMissionTransaction:
         ]
 
     def spec(self, feature: str) -> Feature:
-        return Feature.model_validate_json(self._of(feature, features.c.spec_json))
+        return Feature.model_validate_json(self._feature_column(feature, features.c.spec_json))
 
     def outline(self) -> list[tuple[Feature, Links]]:
         query = self._select(features.c.spec_json).add_columns(features.c.links_json).order_by(features.c.position)
@@ -126,14 +126,14 @@ class SqlMissionTransaction:
         return [(_parsed(Feature, spec), _parsed(Links, links)) for spec, links in rows]
 
     def links(self, feature: str) -> Links:
-        return Links.model_validate_json(self._of(feature, features.c.links_json))
+        return Links.model_validate_json(self._feature_column(feature, features.c.links_json))
 
     def row(self, feature: str) -> FeatureRow:
-        return FeatureRow.model_validate_json(self._of(feature, features.c.track_json))
+        return FeatureRow.model_validate_json(self._feature_column(feature, features.c.track_json))
 
     def rows(self, group: str | None = None) -> list[FeatureRow]:
         query = self._select(features.c.track_json, **{} if group is None else {"grouping": json.dumps(group)})
-        return [_parsed(FeatureRow, it) for it in self._db.scalars(query.order_by(features.c.position))]
+        return [_parsed(FeatureRow, stored) for stored in self._db.scalars(query.order_by(features.c.position))]
 
     def groups_ready_for_review(self) -> list[str]:
         groups = self._select(features.c.grouping).group_by(features.c.grouping).order_by(features.c.grouping)
@@ -141,14 +141,14 @@ class SqlMissionTransaction:
 
     def add(self, spec: Feature, links: Links, row: FeatureRow) -> FeatureRow:
         names = (spec.id if number == 1 else f"{spec.id}-{number}" for number in itertools.count(1))
-        id_ = next(it for it in names if self._db.scalar(self._select(features.c.id, id=it)) is None)
+        id_ = next(name for name in names if self._db.scalar(self._select(features.c.id, id=name)) is None)
         last = self._db.scalar(sa.select(sa.func.max(features.c.position)).filter_by(mission=self.mission)) or 0
         row = row.replace(state=row.state.replace(id=id_), position=last + 1)
         self._db.execute(features.insert(), row_of(self.mission, spec.replace(id=id_), links, row))
         return row
 
     def link(self, feature: str, links: Links) -> None:
-        self._set(features, {"id": feature}, links_json=links.model_dump_json())
+        self._upsert(features, {"id": feature}, links_json=links.model_dump_json())
 
     def attachments(self) -> PlanAttachments:
         return PlanAttachments.model_validate_json(self._db.scalar(self._select(attachments.c.papers_json)) or "{}")
@@ -175,11 +175,10 @@ class SqlMissionTransaction:
 
     def checkpoint(self, attempt: Attempt, history: Sequence[Step] = ()) -> None:
         key = {"feature": attempt.feature, "attempt": attempt.number}
-        self._set(
-            attempts, {"feature": attempt.feature, "number": attempt.number}, state_json=attempt.model_dump_json()
-        )
+        state = attempt.model_dump_json()
+        self._upsert(attempts, {"feature": attempt.feature, "number": attempt.number}, state_json=state)
         if (snapshot := attempt.snapshot) and self._db.scalar(self._select(packs.c.tree, **key)) != snapshot.tree:
-            self._set(packs, key, tree=snapshot.tree, data=snapshot.pack)
+            self._upsert(packs, key, tree=snapshot.tree, data=snapshot.pack)
         if history:
             stored = self._db.scalar(self._select(steps.c.number, **key).order_by(steps.c.number.desc()).limit(1)) or 0
             for number, step in enumerate(history[stored:], stored + 1):
@@ -193,7 +192,7 @@ class SqlMissionTransaction:
 
     def set_prompt(self, attempt: Attempt, instructions: str, assignment: str) -> None:
         key = {"feature": attempt.feature, "attempt": attempt.number}
-        self._set(prompts, key, prompt_json=json.dumps([instructions, assignment]))
+        self._upsert(prompts, key, prompt_json=json.dumps([instructions, assignment]))
 
     def part(self, bundle: int, number: int) -> bytes | None:
         data: bytes | None = self._db.scalar(self._select(bundles.c.data, number=bundle, part=number))
@@ -211,7 +210,7 @@ class SqlMissionTransaction:
     def _select(self, what: sa.Table | sa.Column[Any], **key: object) -> sa.Select[Any]:
         return sa.select(what).filter_by(mission=self.mission, **key)
 
-    def _of(self, feature: str, column: sa.Column[Any]) -> str:
+    def _feature_column(self, feature: str, column: sa.Column[Any]) -> str:
         found: str | None = self._db.scalar(self._select(column, id=feature))
         if found is None:
             raise NotFoundError(
@@ -219,6 +218,6 @@ class SqlMissionTransaction:
             )
         return found
 
-    def _set(self, table: sa.Table, key: dict[str, Any], **values: object) -> None:
+    def _upsert(self, table: sa.Table, key: dict[str, Any], **values: object) -> None:
         if not self._db.execute(table.update().filter_by(mission=self.mission, **key), values).rowcount:
             self._db.execute(table.insert(), {"mission": self.mission, **key, **values})

@@ -1,4 +1,4 @@
-"""Many machines: a process is alive while it holds an advisory lock and renews its lease.
+"""PostgreSQL, for many machines. A process is alive while it holds an advisory lock and renews its lease.
 
 The lock goes the moment that a killed process's connection closes. The lease covers a frozen or cut-off machine.
 """
@@ -36,10 +36,9 @@ class Postgres:
         if parsed.get_backend_name() not in ("postgres", "postgresql") or "@" in (parsed.host or ""):
             raise FleetError(f"FLEET_RLM_DATABASE_URL does not name a PostgreSQL database. {_EXAMPLE}")
         self.name, self._lease = f"{parsed.database or 'postgres'} on {parsed.host or 'this machine'}", lease
-        waits = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-        options = {
-            name: it for name, it in (waits | {"application_name": "fleet-rlm"}).items() if name not in parsed.query
-        }
+        timeouts = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+        defaults = timeouts | {"application_name": "fleet-rlm"}
+        options = {name: value for name, value in defaults.items() if name not in parsed.query}
         url_ = parsed.set(drivername="postgresql+psycopg")
         try:
             self.engine = sa.create_engine(url_, connect_args=options, pool_size=2, max_overflow=8, pool_pre_ping=True)
@@ -51,7 +50,7 @@ class Postgres:
 
         @sa.event.listens_for(self.engine, "connect")
         def prepare(connection: Any, _: object) -> None:
-            """Or a process that froze inside a transaction would keep its mission locked."""
+            """Limit idle transactions, or a process that froze inside one would keep its mission locked."""
             connection.execute(f"SET idle_in_transaction_session_timeout = {round(lease * 1000)}")
             connection.commit()
 
@@ -70,16 +69,16 @@ class Postgres:
     @contextmanager
     def process_lease(self, *, worker: bool) -> Iterator[str]:
         id_, done = secrets.token_hex(7), threading.Event()
-        first = self._announce(id_, worker)
-        beating = in_background(lambda: self._beat(first, id_, worker, done))
+        first = self._register(id_, worker)
+        heartbeat = in_background(lambda: self._heartbeat(first, id_, worker, done))
         try:
             yield id_
         finally:
             done.set()
             with suppress(TimeoutError):
-                beating.result(2)
+                heartbeat.result(2)
 
-    def _announce(self, id_: str, worker: bool) -> sa.Connection:
+    def _register(self, id_: str, worker: bool) -> sa.Connection:
         db = self._unpooled.connect()
         db.execute(sa.select(sa.func.pg_advisory_lock(int(id_, 16))))
         db.execute(processes.delete().where(processes.c.expires_at < self.clock() - 3600))
@@ -91,11 +90,11 @@ class Postgres:
         row = insert(processes).values(id=id_, is_worker=worker, **lease)
         db.execute(row.on_conflict_do_update(index_elements=["id"], set_=lease))
 
-    def _beat(self, db: sa.Connection, id_: str, worker: bool, done: threading.Event) -> None:
+    def _heartbeat(self, db: sa.Connection, id_: str, worker: bool, done: threading.Event) -> None:
         while not done.wait(self._lease / 6):
             try:
                 if db.closed:
-                    db = self._announce(id_, worker)
+                    db = self._register(id_, worker)
                 self._renew(db, id_, worker)
             except sa.exc.DBAPIError:
                 db.close()
@@ -108,4 +107,4 @@ class Postgres:
         return leased and leased & set(db.scalars(_HELD))
 
     def compact(self) -> None:
-        """Autovacuum sees to it."""
+        """Do nothing, since autovacuum frees the space."""

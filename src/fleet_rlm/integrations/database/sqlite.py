@@ -1,4 +1,4 @@
-"""One machine: a file in the home, and file locks that the kernel lets go of however a process ends."""
+"""SQLite, for one machine. A process is alive while it holds a file lock, which the kernel frees when it ends."""
 
 import fcntl
 import secrets

@@ -12,7 +12,7 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionConfig, MissionStatus, PlanAttachments
 from fleet_rlm.domain.progress import FeatureRow, Links, MissionState
 from fleet_rlm.integrations.database import tables
-from fleet_rlm.integrations.database.backend import Backend, explained, transaction, upgrade
+from fleet_rlm.integrations.database.backend import Backend, database_errors, transaction, upgrade
 from fleet_rlm.integrations.database.chats import SqlChats
 from fleet_rlm.integrations.database.missions import SqlMissionTransaction, row_of
 from fleet_rlm.integrations.database.plans import SqlPlans
@@ -88,7 +88,7 @@ class SqlStore:
     @contextmanager
     def process_lease(self, *, worker: bool = False) -> Iterator[str]:
         with ExitStack() as stack:
-            with explained(self._backend):
+            with database_errors(self._backend):
                 id_ = stack.enter_context(self._backend.process_lease(worker=worker))
             yield id_
 
@@ -97,5 +97,5 @@ class SqlStore:
             return bool(self._backend.alive(db, None))
 
     def compact(self) -> None:
-        with explained(self._backend):
+        with database_errors(self._backend):
             self._backend.compact()

@@ -1,6 +1,7 @@
-"""A mission, its change as a whole, and each of its features."""
+"""The pages of a mission, of its whole change, and of each of its features."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -9,7 +10,6 @@ from fleet_rlm.api.routing import ServerDep, router
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FeatureStatus
-from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.web import activity, graph, timeline
 from fleet_rlm.web.paging import PageNumber, paged
 from fleet_rlm.web.rendering import page
@@ -27,24 +27,24 @@ def mission(
     number: PageNumber = 1,
 ) -> Response:
     view, word = server.fleet.overview(id), find.strip().casefold()
-    states = {it.id: it for it in view.mission.features}
+    states = {state.id: state for state in view.mission.features}
     wanted = [
-        it
-        for it in states.values()
-        if status in (None, it.status) and word in f"{it.id}\n{view.specs[it.id].description}".casefold()
+        state
+        for state in states.values()
+        if status in (None, state.status) and word in f"{state.id}\n{view.specs[state.id].description}".casefold()
     ]
     if len(states) > ROWS:  # What is going on comes first, or it would be pages away.
-        wanted.sort(key=lambda it: it.status not in ("waiting", "running", "failed"))
+        wanted.sort(key=lambda state: state.status not in ("waiting", "running", "failed"))
     return page(
         "mission",
         view=view,
         mission=view.mission,
         states=states,
-        tally=Counter(it.status for it in states.values()),
-        graph=graph.lay_out({it: view.depends_on[it] for it in states}),
-        lanes=timeline.lay_out(view.stints),
+        tally=Counter(state.status for state in states.values()),
+        graph=graph.lay_out({name: view.depends_on[name] for name in states}),
+        timeline=timeline.lay_out(view.stints),
         features=paged(wanted, number, ROWS),
-        doing={it.feature: it.data for it in view.events if it.data.kind in ("tool_call", "check")},
+        doing={event.feature: event.data for event in view.events if event.data.kind in ("tool_call", "check")},
         status=status,
         find=find,
     )
@@ -52,28 +52,28 @@ def mission(
 
 @routes.get("/missions/{id}/result")
 def result(id: str, server: ServerDep) -> Response:
-    fleet = server.fleet
-    return page("result", mission=fleet.mission(id), report=fleet.report(id), diff=_diff(server, id, None))
+    fleet, diff = server.fleet, diff_or_reason(lambda: server.fleet.diff(id))
+    return page("result", mission=fleet.mission(id), report=fleet.report(id), diff=diff)
 
 
 @routes.get("/missions/{id}/features/{name:path}")
 def feature(id: str, name: str, server: ServerDep) -> Response:
     dossier = server.fleet.dossier(id, name := name.strip())
-    review = next((it for it in dossier.mission.reviews if it.id == name), None)
+    review = next((review for review in dossier.mission.reviews if review.id == name), None)
     return page(
         "feature",
         dossier=dossier,
         mission=dossier.mission,
         review=review,
         submissions=activity.submissions(dossier),
-        steps=activity.entries([(it.id, it.data) for it in dossier.events]),
-        diff=None if review else _diff(server, id, name),
+        steps=activity.entries([(event.id, event.data) for event in dossier.events]),
+        diff=None if review else diff_or_reason(lambda: server.fleet.diff(id, name)),
     )
 
 
-def _diff(server: ServerContext, mission: str, feature: str | None) -> Diff | str:
-    """Or why there is none. The rest of a page needs no repository."""
+def diff_or_reason(read: Callable[[], Diff]) -> Diff | str:
+    """Return a diff, or why there is none. The rest of a page needs no repository."""
     try:
-        return server.fleet.diff(mission, feature)
+        return read()
     except FleetError as error:
         return str(error)

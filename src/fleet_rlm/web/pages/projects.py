@@ -1,4 +1,4 @@
-"""Refactoring projects and their rounds."""
+"""The page of a refactoring project and its rounds."""
 
 import hashlib
 import os
@@ -18,8 +18,8 @@ from fleet_rlm.web.rendering import page
 routes = router("pages")
 
 
-def listed(server: ServerContext) -> Iterator[tuple[str, Path, ProjectState | None]]:
-    """One whose files are broken has no state, and its own page says why."""
+def recent(server: ServerContext) -> Iterator[tuple[str, Path, ProjectState | None]]:
+    """List the recent projects. A broken one has no state, and its own page says why."""
     for path in server.fleet.refactor.recent():
         state = None
         with suppress(FleetError, OSError):
@@ -30,7 +30,7 @@ def listed(server: ServerContext) -> Iterator[tuple[str, Path, ProjectState | No
 @routes.get("/projects/{key}")
 def project(key: str, server: ServerDep) -> Response:
     projects = server.fleet.refactor
-    path = next((it for it in projects.recent() if _key(it) == key), None)
+    path = next((folder for folder in projects.recent() if _key(folder) == key), None)
     if path is None:
         raise NotFoundError("That is none of the recent refactoring projects. `fleet-rlm refactor run` makes it one.")
     return page("project", path=path, state=projects.status(path), rounds=projects.rounds(path), tiers=NAMES)

@@ -1,4 +1,4 @@
-"""Settings, skills and the checks of `doctor`. No secret is ever put on a page."""
+"""The page of settings, skills and the checks of `doctor`. No secret is ever put on a page."""
 
 import os
 import threading
@@ -14,18 +14,17 @@ from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.runtime.config import Settings, config_file, config_folder
 from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, provider_of
+from fleet_rlm.runtime.settings import Settings, config_file, config_folder
 from fleet_rlm.serving import requests
 from fleet_rlm.web.rendering import page
-from fleet_rlm.web.repositories import under
 
 routes = router("pages")
 _Number = int | float | None
 
 
 class Changes(requests.Request):
-    """Null removes one from the config file. A page cannot turn the sandbox off."""
+    """Changes to the settings. Null removes one from the config file. A page cannot turn the sandbox off."""
 
     model: str | None = Field(None, max_length=200)
     api_base: str | None = Field(None, max_length=2000)
@@ -50,12 +49,12 @@ class Changes(requests.Request):
     batch_concurrency: _Number = None
 
 
-class Examine(requests.Request):
+class RunDoctor(requests.Request):
     repo_url: requests.RepoUrl = "."
 
 
 class Doctor:
-    """The last examination, which may be under way."""
+    """The last run of the checks, which may be under way."""
 
     def __init__(self) -> None:
         self.checks: list[Check] = []
@@ -84,7 +83,7 @@ class Doctor:
 @routes.get("/settings")
 def settings(server: ServerDep, request: Request, repo: str = "") -> Response:
     server.fleet.save_settings()  # The file may have been edited by hand.
-    values, doctor, repositories = server.fleet.settings(), request.app.state.doctor, under(server.root)
+    values, doctor, repositories = server.fleet.settings(), request.app.state.doctor, server.checkouts()
     repo, model = repo or next(iter(repositories), ""), model_of(values)
     provider = PROVIDERS.get(provider_of(model or ""))
     try:
@@ -94,11 +93,11 @@ def settings(server: ServerDep, request: Request, repo: str = "") -> Response:
     return page(
         "settings",
         values=values,
-        usual={name: it.default for name, it in Settings.model_fields.items()} | dict(Limits()),
+        defaults={name: field.default for name, field in Settings.model_fields.items()} | dict(Limits()),
         fixed=server.fleet.fixed_settings(),
         file=config_file(),
         model=model,
-        usual_key=next(filter(os.environ.get, provider.keys if provider else ()), None),
+        key_variable=next(filter(os.environ.get, provider.keys if provider else ()), None),
         has_daytona_key=bool(os.environ.get("DAYTONA_API_KEY")),
         is_busy=doctor.is_busy,
         checks=doctor.checks,
@@ -114,12 +113,12 @@ def settings(server: ServerDep, request: Request, repo: str = "") -> Response:
 def save_settings(body: Changes, server: ServerDep) -> None:
     given = body.model_dump(exclude_unset=True)
     server.fleet.save_settings(
-        **{name: it.strip() or None if isinstance(it, str) else it for name, it in given.items()}
+        **{name: value.strip() or None if isinstance(value, str) else value for name, value in given.items()}
     )
 
 
 @routes.post("/do/doctor")
-def examine(body: Examine, server: ServerDep, request: Request) -> None:
+def run_doctor(body: RunDoctor, server: ServerDep, request: Request) -> None:
     request.app.state.doctor.start(server.fleet.doctor(server.path(body.repo_url)))
 
 

@@ -1,4 +1,4 @@
-"""Volumes: their folders, previews that can run nothing, and changes to their files."""
+"""The pages of volumes: their folders, previews that can run nothing, and changes to their files."""
 
 import base64
 import posixpath
@@ -35,16 +35,16 @@ def volumes(server: ServerDep) -> Response:
 def volume(name: str, server: ServerDep, path: str = "", number: PageNumber = 1) -> Response:
     path = posixpath.normpath(f"/{path}").strip("/")
     parts = path.split("/") if path else []
-    where = {"name": name, "path": path, "trail": [(it, "/".join(parts[:at])) for at, it in enumerate(parts, 1)]}
+    where = {"name": name, "path": path, "trail": [(part, "/".join(parts[:at])) for at, part in enumerate(parts, 1)]}
     try:
         files, is_there = server.fleet.volume_files(name, path, recursive=False), True
     except MissingError:  # A bucket's folder goes with its last file, and one can still upload to it.
         files, is_there = [], False
-    if [it.path for it in files] == [path]:
+    if [file.path for file in files] == [path]:
         data = server.fleet.volume_read(name, path) if files[0].size <= MAX_PREVIEWED else None
         return page("file", size=files[0].size, folder=posixpath.dirname(path), **_preview(path, data), **where)
-    rows = paged(sorted(files, key=lambda it: (not it.path.endswith("/"), it.path.casefold())), number, 200)
-    return page("volume", rows=rows, is_there=is_there, is_cut=len(files) > MAX_LISTED, most=MAX_FILE, **where)
+    rows = paged(sorted(files, key=lambda file: (not file.path.endswith("/"), file.path.casefold())), number, 200)
+    return page("volume", rows=rows, is_there=is_there, is_cut=len(files) > MAX_LISTED, max_size=MAX_FILE, **where)
 
 
 @routes.put("/do/volumes/{name}")

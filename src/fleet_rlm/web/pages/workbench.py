@@ -5,7 +5,6 @@ from collections import Counter
 from fastapi import Response
 
 from fleet_rlm.api.routing import AfterId, ServerDep, router
-from fleet_rlm.web import repositories
 from fleet_rlm.web.pages import projects
 from fleet_rlm.web.pages.plans import PlansDep
 from fleet_rlm.web.pages.settings import model_of
@@ -21,14 +20,14 @@ def workbench(server: ServerDep, plans: PlansDep, after: AfterId = None, chats_a
     chats = server.fleet.chats.page(limit=CHATS + 1, after=chats_after)
     return page(
         "workbench",
-        missions=[(it, Counter(state.status for state in it.features)) for it in missions[:MISSIONS]],
+        missions=[(mission, Counter(state.status for state in mission.features)) for mission in missions[:MISSIONS]],
         older_missions=len(missions) > MISSIONS and url(after=missions[MISSIONS - 1].id),
         chats=chats[:CHATS],
         older_chats=len(chats) > CHATS and url(chats_after=chats[CHATS - 1].id),
         is_first=not (after or chats_after),
         plans=[(plan, plans.is_planning(plan.id)) for plan in plans.waiting()],
-        projects=list(projects.listed(server)),
-        repositories=repositories.under(server.root),
+        projects=list(projects.recent(server)),
+        repositories=server.checkouts(),
         root=server.root,
         model=model_of(server.fleet.settings()),
         concurrency=server.fleet.settings()["batch_concurrency"],

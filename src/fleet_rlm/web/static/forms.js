@@ -97,8 +97,8 @@ async function upload(form) {
 }
 
 function filesOf(field) {
-  const most = Number(field.dataset.most), large = [...field.files].find((file) => file.size > most);
-  if (large) throw new Error(`${large.name} is larger than the limit of ${Math.round(most / 2 ** 20)} MB.`);
+  const limit = Number(field.dataset.maxSize), large = [...field.files].find((file) => file.size > limit);
+  if (large) throw new Error(`${large.name} is larger than the limit of ${Math.round(limit / 2 ** 20)} MB.`);
   return [...field.files];
 }
 

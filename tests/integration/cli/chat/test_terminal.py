@@ -28,7 +28,7 @@ def test_piped_lines_are_messages_and_commands_until_one_fails(model, repo):
     out = done.stdout.decode()
     assert done.returncode == 2 and "Did you mean /land?" in done.stderr.decode() and len(model.seen) == 2
     assert out.startswith("Added [red]it.\n")
-    assert all(it in out for it in ("+VALUE = 1", "2.2k tokens", "backend-worker", "openai/stand-in", "Landed as"))
+    assert all(text in out for text in ("+VALUE = 1", "2.2k tokens", "backend-worker", "openai/stand-in", "Landed as"))
     again = json.loads(piped(repo, b"/tmp/x is a path, no command.", "--continue", "--json").stdout)
     assert again["events"][-1]["data"]["response"] == "Still here." and "Add a." in model.seen[-1].text
 

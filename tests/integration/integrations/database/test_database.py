@@ -69,7 +69,9 @@ def test_writers_lose_no_update_and_events_come_back_in_order(backend, store, mo
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, [SqlStore(backend()) for _ in range(4)]))
-    assert [(it.id, it.data.text) for it in status.events(store, "m")] == [(n, f"'; {n}\0") for n in range(1, 41)]
+    assert [(event.id, event.data.text) for event in status.events(store, "m")] == [
+        (n, f"'; {n}\0") for n in range(1, 41)
+    ]
 
 
 def test_an_edit_that_fails_keeps_nothing(store):
@@ -77,7 +79,7 @@ def test_an_edit_that_fails_keeps_nothing(store):
         tx.put(tx.row("f").replace(phase="closed"))
         tx.row("absent")
     with store.read("m") as tx:
-        assert [it.id for it in tx.due("queued")] == ["f"]
+        assert [row.id for row in tx.due("queued")] == ["f"]
 
 
 def test_a_process_is_alive_only_while_it_is_present(store):

@@ -1,4 +1,4 @@
-"""Alembic runs this file as a script, inside the transaction that `connection.migrate` holds."""
+"""Alembic runs this file as a script, inside the transaction that `backend.upgrade` holds."""
 
 from alembic import context
 

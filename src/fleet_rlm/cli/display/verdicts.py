@@ -1,9 +1,9 @@
-"""A verdict for people: in a terminal, or as Markdown for a pull request."""
+"""Shows a verdict: in a terminal, or as Markdown for a pull request."""
 
 from rich.console import Console
 from rich.text import Text
 
-from fleet_rlm.cli.terminal import STYLES, hanging, plain
+from fleet_rlm.cli.display.terminal import STYLES, plain, print_hanging
 from fleet_rlm.domain.markdown import MAX_MARKDOWN, folded, span
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding, Verdict
@@ -12,7 +12,7 @@ _MARKS = {"reject": ("✗", "red"), "error": ("✗", "red"), "review": ("?", "ye
 _EVIDENCE_LINES, _WITH_EVIDENCE = 14, 5
 
 
-def depth(verdict: Verdict) -> str:
+def _depth(verdict: Verdict) -> str:
     if verdict.depth == "test-by-test":
         runners = f" ({', '.join(filter(str.isalnum, verdict.runners))})" if verdict.runners else ""
         return f"Judged test by test{runners}: {verdict.tally or 'no test passed'}."
@@ -29,21 +29,18 @@ def print_verdict(out: Console, verdict: Verdict) -> None:
             lines += [plain(f"│ {line}", "dim") for line in finding.evidence.splitlines()[-_EVIDENCE_LINES:]]
         if finding.severity != "note" and finding.command:
             lines.append(plain(f"$ {finding.command}", "cyan"))
-        hanging(out, Text(f"{mark} ", style), Text("\n").join(lines))
-    out.print(
-        Text.assemble(
-            "\n" * bool(verdict.findings), (verdict.verdict, f"bold {STYLES[verdict.verdict]}"), f"  {depth(verdict)}"
-        )
-    )
+        print_hanging(out, Text(f"{mark} ", style), Text("\n").join(lines))
+    result = verdict.verdict, f"bold {STYLES[verdict.verdict]}"
+    out.print(Text.assemble("\n" if verdict.findings else "", result, f"  {_depth(verdict)}"))
 
 
 def markdown(verdict: Verdict) -> str:
-    """Whatever came from the repository is inside code marks, where no link, mention or HTML takes effect."""
-    parts = [f"## fleet-rlm: {verdict.verdict}", depth(verdict)]
-    room = MAX_MARKDOWN
+    """Render a verdict. The repository's text is inside code marks, where no link, mention or HTML takes effect."""
+    parts = [f"## fleet-rlm: {verdict.verdict}", _depth(verdict)]
+    space = MAX_MARKDOWN
     for position, finding in enumerate(verdict.findings):
         part = _finding(finding)
-        if (room := room - len(part)) < 0:
+        if (space := space - len(part)) < 0:
             parts.append(f"{count(len(verdict.findings) - position, 'more finding')} did not fit. `--json` has all.")
             break
         parts.append(part)

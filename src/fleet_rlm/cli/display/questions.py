@@ -10,7 +10,7 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.text import Text
 
-from fleet_rlm.cli.terminal import plain
+from fleet_rlm.cli.display.terminal import plain
 from fleet_rlm.domain.mission import Question
 
 _HEADINGS = {"question": "asks", "decision": "needs a decision", "review": "needs your review"}
@@ -28,11 +28,11 @@ def print_question(out: Console, question: Question) -> None:
         out.print(
             "  The rest of the diff is left out. `fleet-rlm status` gives the command that shows all.", style="dim"
         )
-    out.print(plain("\n" * bool(lines) + question.text))
+    out.print(plain(f"\n{question.text}" if lines else question.text))
 
 
 def can_ask() -> bool:
-    """Not from the background, where a read would stop the whole process."""
+    """Whether we are in a terminal's foreground. In the background, a read would stop the whole process."""
     try:
         return sys.stderr.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except (OSError, ValueError, AttributeError):
@@ -53,11 +53,11 @@ def read(out: Console, is_open: Callable[[], bool], hint: str) -> str | None:
         if not is_open():
             out.print("\nThe question is no longer open here.", style="dim")
             return None
-    return _typed().decode(errors="replace")
+    return _read_paste().decode(errors="replace")
 
 
-def _typed() -> bytes:
-    """All of a paste, or its later lines would be left for the user's shell to run."""
+def _read_paste() -> bytes:
+    """Read all of a paste, or its later lines would be left for the user's shell to run."""
     descriptor = sys.stdin.fileno()
     typed, before = os.read(descriptor, 2**16), termios.tcgetattr(descriptor)
     try:

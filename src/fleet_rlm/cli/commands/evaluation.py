@@ -1,40 +1,41 @@
 """The `eval` and `optimize` commands and their flags."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from fleet_rlm.cli.flags import json_flag, sandbox_flag, together
+from fleet_rlm.cli import flags
+from fleet_rlm.cli.errors import GuardedGroup
+
+group = GuardedGroup()
 
 
-class _RunByDefault(click.Group):
+class _RunByDefault(GuardedGroup):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_named = not args or args[0] in (*self.commands, *ctx.help_option_names)
         return super().parse_args(ctx, args if is_named else ["run", *args])
 
 
-def _trial_flags() -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    return together(
-        click.option(
-            "--repo",
-            "repos",
-            multiple=True,
-            metavar="PATH|URL",
-            help="Where the tasks' commits are. Repeatable. Default: this folder, then GitHub.",
-        ),
-        click.option("--out", metavar="FOLDER", help="For the results. Default: one in the home, for this tasks file."),
-        click.option("--limit", type=int, metavar="N", help="Only the first N tasks."),
-        click.option("--workers", type=int, metavar="N", help="Trials at once. Default: 4."),
-        click.option("--max-steps", type=int, metavar="N", help="Model replies in each trial. Default: 100."),
-        click.option("--max-tokens", type=int, metavar="N", help="Pause after this many tokens in all."),
-        click.option("--max-cost", type=float, metavar="USD", help="Pause after this many dollars in all."),
-        sandbox_flag(),
-        json_flag(),
-    )
+_trial_flags = flags.together(
+    click.option(
+        "--repo",
+        "repos",
+        multiple=True,
+        metavar="PATH|URL",
+        help="Where the tasks' commits are. Repeatable. Default: this folder, then GitHub.",
+    ),
+    click.option("--out", metavar="FOLDER", help="For the results. Default: one in the home, for this tasks file."),
+    click.option("--limit", type=int, metavar="N", help="Only the first N tasks."),
+    click.option("--workers", type=int, metavar="N", help="Trials at once. Default: 4."),
+    click.option("--max-steps", type=int, metavar="N", help="Model replies in each trial. Default: 100."),
+    click.option("--max-tokens", type=int, metavar="N", help="Pause after this many tokens in all."),
+    click.option("--max-cost", type=float, metavar="USD", help="Pause after this many dollars in all."),
+    flags.sandbox,
+    flags.as_json,
+)
 
 
-@click.group("eval", cls=_RunByDefault)
+@group.group("eval", cls=_RunByDefault)
 def evaluate() -> None:
     """Measure skills and models on tasks with hidden tests.
 
@@ -46,12 +47,12 @@ def evaluate() -> None:
 @click.argument("tasks")
 @click.option("--skill", "skills", multiple=True, metavar="NAME|PATH", help="Repeatable. Default: backend-worker.")
 @click.option("--model", "models", multiple=True, metavar="PROVIDER/NAME", help="Repeatable. Default: FLEET_RLM_MODEL.")
-@_trial_flags()
+@_trial_flags
 def run(sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Try each skill with each model on TASKS, a SWE-bench JSONL file. The same command goes on after a stop."""
-    from fleet_rlm.cli import evaluating
+    from fleet_rlm.cli.handlers import evaluation
 
-    evaluating.run(options, sandbox, as_json)
+    evaluation.run(options, sandbox, as_json)
 
 
 @evaluate.command()
@@ -60,24 +61,24 @@ def run(sandbox: str | None, as_json: bool, **options: Any) -> None:
 @click.option("--out", default="tasks.jsonl", metavar="FILE", help="Default: tasks.jsonl.")
 @click.option("--limit", type=int, default=50, metavar="N", help="Stop at this many tasks. Default: 50.")
 @click.option("--commits", type=int, default=500, metavar="N", help="Look this far back. Default: 500.")
-@sandbox_flag()
-@json_flag()
+@flags.sandbox
+@flags.as_json
 def mine(sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Make tasks from the commits whose tests go from red to green. It needs no model."""
-    from fleet_rlm.cli import evaluating
+    from fleet_rlm.cli.handlers import evaluation
 
-    evaluating.mine(options, sandbox, as_json)
+    evaluation.mine(options, sandbox, as_json)
 
 
-@click.command()
+@group.command()
 @click.argument("skill")
 @click.option("--tasks", default="tasks.jsonl", metavar="FILE", help="From `eval mine`. Default: tasks.jsonl.")
 @click.option("--model", metavar="PROVIDER/NAME", help="The workers'. Default: FLEET_RLM_MODEL.")
 @click.option("--author", metavar="PROVIDER/NAME", help="The model that rewrites the skill. Default: the workers'.")
 @click.option("--max-trials", type=int, default=150, metavar="N", help="Runs of a worker in all. Default: 150.")
-@_trial_flags()
+@_trial_flags
 def optimize(model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Tune SKILL, a name or a path, to your repository with GEPA, and write the new one beside it."""
-    from fleet_rlm.cli import evaluating
+    from fleet_rlm.cli.handlers import evaluation
 
-    evaluating.optimize(options, {"model": model, "sandbox": sandbox}, as_json)
+    evaluation.optimize(options, {"model": model, "sandbox": sandbox}, as_json)

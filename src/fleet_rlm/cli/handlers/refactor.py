@@ -1,4 +1,4 @@
-"""What the `refactor` commands do."""
+"""Runs the `refactor` commands, and prints a project's state."""
 
 import shlex
 import sys
@@ -6,45 +6,41 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fleet_rlm.cli import questions
-from fleet_rlm.cli.actions import guarded, print_json
-from fleet_rlm.cli.planning import narrator
-from fleet_rlm.cli.terminal import console, plain
+from fleet_rlm.cli.display import questions
+from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines
+from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.refactoring import Choice, ProjectState
 from fleet_rlm.domain.text import count
 from fleet_rlm.fleet import Fleet
 
 _EXIT_CODES = {"failed": 1, "waiting": 3}
+_OUTCOMES = {"commit": "passed, and is committed", "accept": "is kept, with its regressions", "revert": "is reverted"}
 
 
 def init(options: dict[str, Any], sandbox: str | None, as_json: bool) -> None:
-    with guarded(as_json):
-        pairs = (it.rpartition("=") for it in options["metrics"])
-        options["metrics"] = {name: _number(name and value, "--metric NAME=VALUE") for name, _, value in pairs}
-        options |= {it: _tolerance(options[it]) for it in ("tolerance", "train_tolerance")}
-        _show(Fleet(sandbox=sandbox).refactor.init(**options, on_progress=narrator("")), as_json)
+    pairs = (metric.rpartition("=") for metric in options["metrics"])
+    options["metrics"] = {name: _number(name and value, "--metric NAME=VALUE") for name, _, value in pairs}
+    options |= {name: _tolerance(options[name]) for name in ("tolerance", "train_tolerance")}
+    _show(Fleet(sandbox=sandbox).refactor.init(**options, on_progress=step_printer("")), as_json)
 
 
 def run(project: str | None, options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> NoReturn:
-    with guarded(as_json):
-        fleet, asker = Fleet(**settings), _ask if questions.can_ask() else None
-        state = fleet.refactor.run(
-            _picked(fleet, project, may_ask=not options["yes"]), **options, on_choice=asker, on_progress=narrator("")
-        )
-        _show(state, as_json)
+    fleet, asker = Fleet(**settings), _ask if questions.can_ask() else None
+    state = fleet.refactor.run(
+        _project(fleet, project, may_ask=not options["yes"]), **options, on_choice=asker, on_progress=step_printer("")
+    )
+    _show(state, as_json)
     sys.exit(_EXIT_CODES.get(state.status, 0))
 
 
 def status(project: str | None, as_json: bool) -> None:
-    with guarded(as_json):
-        _show((fleet := Fleet()).refactor.status(_picked(fleet, project)), as_json)
+    _show((fleet := Fleet()).refactor.status(_project(fleet, project)), as_json)
 
 
 def report(project: str | None, as_json: bool) -> None:
-    with guarded(as_json):
-        path = str((fleet := Fleet()).refactor.report(_picked(fleet, project)))
-        print_json({"path": path}) if as_json else console().print(plain(path), soft_wrap=True)
+    path = str((fleet := Fleet()).refactor.report(_project(fleet, project)))
+    print_json({"path": path}) if as_json else print_lines(path)
 
 
 def _number(text: str, usage: str) -> float:
@@ -56,44 +52,41 @@ def _number(text: str, usage: str) -> float:
 
 def _tolerance(given: Sequence[str]) -> dict[str, float] | None:
     usage = "a tolerance as 0.3 or as 0.5%"
-    pairs = [("percent" if it.endswith("%") else "absolute", _number(it.removesuffix("%"), usage)) for it in given]
+    pairs = [
+        ("percent" if text.endswith("%") else "absolute", _number(text.removesuffix("%"), usage)) for text in given
+    ]
     return dict(sorted(pairs)) or None
 
 
 def _ask(choice: Choice, is_open: Callable[[], bool]) -> str | None:
     errors = console(stderr=True)
     errors.print(plain(f"\n{choice.text}", "bold yellow"))
-    return questions.read(
-        errors, is_open, f"{' / '.join(choice.options)}{'. ' * bool(choice.options)}Enter alone: {choice.safe}."
-    )
+    options = f"{' / '.join(choice.options)}. " if choice.options else ""
+    return questions.read(errors, is_open, f"{options}Enter alone: {choice.safe}.")
 
 
-def _picked(fleet: Fleet, project: str | None, *, may_ask: bool = True) -> str | Path:
+def _project(fleet: Fleet, project: str | None, *, may_ask: bool = True) -> str | Path:
     if project is not None:
         return project
     if not (recent := fleet.refactor.recent()):
         raise FleetError("There is no refactoring project yet. Make one with `fleet-rlm refactor init`.")
-    listed = "\n".join(f"  {number}. {it}" for number, it in enumerate(recent, 1))
+    listed = "\n".join(f"  {number}. {folder}" for number, folder in enumerate(recent, 1))
     if len(recent) > 1 and not (may_ask and questions.can_ask()):
         raise FleetError(f"Name the project. The recent ones:\n{listed}")
-    said = "1" if len(recent) == 1 else _ask(Choice(text=f"Which project?\n{listed}", flag="", safe="1"), lambda: True)
-    numbered = {str(number): it for number, it in enumerate(recent, 1)}
-    return numbered.get(word := (said or "").strip() or "1", word)
+    typed = "1" if len(recent) == 1 else _ask(Choice(text=f"Which project?\n{listed}", flag="", safe="1"), lambda: True)
+    numbered = {str(number): folder for number, folder in enumerate(recent, 1)}
+    return numbered.get(word := (typed or "").strip() or "1", word)
 
 
 def _show(state: ProjectState, as_json: bool) -> None:
     if as_json:
-        return print_json(state.model_dump())
+        print_json(state.model_dump())
+        return
     out, run, old, new = console(), state.run, state.original, state.current
     if run and state.status in ("passed", "failed") and run.steps.commit_or_revert:
-        ending = {
-            "commit": "passed, and is committed",
-            "accept": "is kept, with its regressions",
-            "revert": "is reverted",
-        }
-        said = ending.get(run.steps.commit_or_revert.action, "changed nothing")
+        outcome = _OUTCOMES.get(run.steps.commit_or_revert.action, "changed nothing")
         why = run.error or (run.steps.refactor.summary if run.steps.refactor and not run.steps.refactor.commit else "")
-        out.print(plain(f"\nRound {run.round} {said}. {why}".rstrip(), "red" if run.error else "green"))
+        out.print(plain(f"\nRound {run.round} {outcome}. {why}".rstrip(), "red" if run.error else "green"))
     rows = {
         "Project": state.project,
         "Targets": ", ".join(f"{name} {value:g}" for name, value in state.targets.items()),
@@ -101,7 +94,7 @@ def _show(state: ProjectState, as_json: bool) -> None:
         "Current": f"{count(new.files, 'file')}, {count(new.lines, 'line')} ({new.lines / (old.lines or 1) - 1:+.1%})",
         "Rounds": f"{state.rounds} done, in phase {state.phase}",
         **{
-            kind.capitalize(): ", ".join(f"{n:,} {it}" for it, n in tally.items())
+            kind.capitalize(): ", ".join(f"{n:,} {status}" for status, n in tally.items())
             for kind, tally in state.modules.items()
         },
         "Next": shlex.join(["fleet-rlm", "refactor", "report" if state.status == "done" else "run", state.project]),
@@ -113,4 +106,3 @@ def _show(state: ProjectState, as_json: bool) -> None:
         out.print("\nNo round is left. `--promote STAGE` points a stage at the code.", style="green")
     if state.question:
         out.print(plain(f"\n{state.question.text}\nAnswer with {state.question.flag}.", "yellow"), soft_wrap=True)
-    return None

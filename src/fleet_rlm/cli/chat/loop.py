@@ -1,4 +1,4 @@
-"""The chat's loop."""
+"""Opens a chat, and passes it the user's lines until they end."""
 
 import re
 import shlex
@@ -11,12 +11,12 @@ from typing import Any, NoReturn
 from rich.table import Table
 
 from fleet_rlm.chat.conversation import Conversation
-from fleet_rlm.cli.actions import BAD_INPUT, INTERRUPTED, guarded, print_json
 from fleet_rlm.cli.chat import keyboard
 from fleet_rlm.cli.chat.commands import Commands
 from fleet_rlm.cli.chat.screen import Screen
+from fleet_rlm.cli.display.terminal import console, plain, print_json, usage_text
+from fleet_rlm.cli.errors import BAD_INPUT, INTERRUPTED
 from fleet_rlm.cli.flags import lend_words
-from fleet_rlm.cli.terminal import console, plain, spend
 from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import count
@@ -28,16 +28,17 @@ _COMMAND = re.compile(r"/[A-Za-z]+(\s|$)")
 
 
 def list_chats(as_json: bool) -> None:
-    with guarded(as_json):
-        chats = Fleet().chats.page()
-        if as_json:
-            print_json({"chats": [it.model_dump(mode="json") for it in chats]})
-            return
-        table = Table("ID", "Started", "Repository", "First message", box=None, pad_edge=False)
-        table.columns[0].no_wrap = True
-        for it in chats:
-            table.add_row(it.id, f"{it.created_at.astimezone():%Y-%m-%d %H:%M}", plain(it.repo.name), plain(it.title))
-        console().print(table if chats else "No chats yet.")
+    chats = Fleet().chats.page()
+    if as_json:
+        print_json({"chats": list(chats)})
+        return
+    table = Table("ID", "Started", "Repository", "First message", box=None, pad_edge=False)
+    table.columns[0].no_wrap = True
+    for chat in chats:
+        table.add_row(
+            chat.id, f"{chat.created_at.astimezone():%Y-%m-%d %H:%M}", plain(chat.repo.name), plain(chat.title)
+        )
+    console().print(table if chats else "No chats yet.")
 
 
 def run(
@@ -51,47 +52,50 @@ def run(
     **settings: Any,
 ) -> NoReturn:
     screen = Screen(as_json=as_json)
-    with guarded(as_json), Fleet(on_event=screen.on_mission, **settings) as fleet:
-        opened = fleet.chat(
+    with Fleet(on_event=screen.on_mission, **settings) as fleet:
+        conversation = fleet.chat(
             repo or _this_repository(),
             ref=ref or "HEAD",
-            id=_last(fleet, repo or ".") if id == "" else id,
+            id=_last_chat(fleet, repo or ".") if id == "" else id,
             max_steps=max_steps,
             on_event=screen.on_event,
             on_draft=screen.on_draft,
             context_paths=context_paths or None,
             batch_concurrency=batch_concurrency,
         )
-        seen = opened.chat.last_event
+        seen = conversation.chat.last_event
         try:
-            with opened:
-                opened.model()
-                if opened.chat.sandbox == "none":
+            with conversation:
+                conversation.model()
+                if conversation.chat.sandbox == "none":
                     screen.note("There is no sandbox: its commands run as you, with your files and your network.")
-                code = _Loop(fleet, opened, screen).run()
-            events = [it.model_dump(mode="json") for it in fleet.chats.events(opened.id, after=seen)]
+                code = _Loop(fleet, conversation, screen).run()
+            events = list(fleet.chats.events(conversation.id, after=seen))
         finally:
-            _leave(fleet, opened.chat, screen, lend_words(settings))
+            _leave(fleet, conversation.chat, screen, lend_words(settings))
         if as_json:
-            print_json({"chat": opened.chat.model_dump(mode="json"), "events": events})
+            print_json({"chat": conversation.chat, "events": events})
     sys.exit(code)
 
 
 class _Loop:
     def __init__(self, fleet: Fleet, conversation: Conversation, screen: Screen) -> None:
         self._fleet, self._conversation, self._screen = fleet, conversation, screen
-        self._commands, self._is_typed = Commands(fleet, conversation, screen), bool(sys.stdin and sys.stdin.isatty())
+        self._commands, self._is_interactive = (
+            Commands(fleet, conversation, screen),
+            bool(sys.stdin and sys.stdin.isatty()),
+        )
         self._is_ended = False
 
     def run(self) -> int:
-        """The exit code. For piped lines it is that of the first that fails, after which none is read."""
+        """Return the exit code. For piped lines it is that of the first that fails, after which none is read."""
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._end)
-        read = self._greet() if self._is_typed else keyboard.piped
+        read = self._greet() if self._is_interactive else keyboard.piped
         while not self._is_ended:
             try:
-                code = self._take(read().strip())
+                code = self._handle(read().strip())
             except EOFError:
                 break
             except KeyboardInterrupt:
@@ -99,39 +103,43 @@ class _Loop:
             except FleetError as error:
                 self._screen.note(f"Error: {error}", "red")
                 code = BAD_INPUT
-            if code and not self._is_typed:
+            if code and not self._is_interactive:
                 return code
         if self._is_ended:
             return INTERRUPTED
-        if self._is_typed:
+        if self._is_interactive:
             return 0
-        ends = {self._fleet.wait(it).status for it in {*self._fleet.running(), *self._screen.missions}}
-        return 1 if ends & {"failed", "cancelled"} else 3 * ("waiting" in (*ends, self._conversation.chat.status))
+        statuses = {self._fleet.wait(mission).status for mission in {*self._fleet.running(), *self._screen.missions}}
+        if statuses & {"failed", "cancelled"}:
+            return 1
+        return 3 if "waiting" in (*statuses, self._conversation.chat.status) else 0
 
     def _end(self, *_: object) -> None:
         self._is_ended = True
         raise KeyboardInterrupt
 
-    def _take(self, line: str) -> int:
+    def _handle(self, line: str) -> int:
         if _COMMAND.match(line):
-            return int(not self._commands.run(line))
+            return 0 if self._commands.run(line) else 1
         with self._screen.working():
-            return int(bool(line) and self._conversation.send(line).status == "failed")
+            return 1 if line and self._conversation.send(line).status == "failed" else 0
 
     def _greet(self) -> Callable[[], str]:
         conversation, chat, screen = self._conversation, self._conversation.chat, self._screen
         screen.note(f"A copy of {chat.url or chat.repo} at {chat.base[:7]}. /help lists the commands.", "dim")
         if not chat.url and (paths := Repository(chat.repo).uncommitted()):
             screen.note(f"It does not see your uncommitted changes to {count(len(paths), 'path')}.")
-        screen.recall(list(self._fleet.chats.events(chat.id)))
+        screen.show_history(list(self._fleet.chats.events(chat.id)))
 
         def status() -> str:
             missions = self._fleet.running()
             running = f"{count(len(missions), 'mission')} running" if missions else ""
-            return " " + " · ".join(filter(None, [conversation.chat.model, spend(conversation.chat.usage), running]))
+            return " " + " · ".join(
+                filter(None, [conversation.chat.model, usage_text(conversation.chat.usage), running])
+            )
 
         history = Path(self._fleet.settings()["home"], "chat-history")
-        return keyboard.prompt(history, [it.name for it in conversation.skills()], conversation.paths(), status)
+        return keyboard.prompt(history, [skill.name for skill in conversation.skills()], conversation.paths(), status)
 
 
 def _this_repository() -> Path | None:
@@ -143,7 +151,7 @@ def _this_repository() -> Path | None:
         raise
 
 
-def _last(fleet: Fleet, repo: str) -> str:
+def _last_chat(fleet: Fleet, repo: str) -> str:
     place = Remote.at(repo).url if is_url(repo) else _this_repository() if repo == "." else Repository.at(repo).root
     for chat in fleet.chats.page():
         if chat.title and (chat.url or chat.repo) == (place or Path(fleet.settings()["home"], "chats", chat.id)):

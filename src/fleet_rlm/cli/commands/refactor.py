@@ -4,18 +4,21 @@ from typing import Any
 
 import click
 
-from fleet_rlm.cli.flags import json_flag
+from fleet_rlm.cli import flags
+from fleet_rlm.cli.errors import GuardedGroup
+
+group = GuardedGroup()
 
 
-@click.group()
-def refactor() -> None:
+@group.group("refactor")
+def subcommands() -> None:
     """Shrink a Python codebase round by round, while its metrics hold."""
 
 
-@refactor.command()
+@subcommands.command()
 @click.argument("project")
 @click.option("--repo", default=".", metavar="PATH|URL", help="It is copied, and not changed. Default: this folder.")
-@click.option("--ref", default="HEAD", metavar="REV", help="Default: HEAD.")
+@flags.ref
 @click.option(
     "--entry", "entries", multiple=True, required=True, metavar="FILE", help="What must keep working. Repeatable."
 )
@@ -35,15 +38,15 @@ def refactor() -> None:
 )
 @click.option("--train-tolerance", multiple=True, metavar="N|N%", help="The same for phase 2. Default: 1%.")
 @click.option("--sandbox", metavar="local|daytona|none", help="Default: local.")
-@json_flag()
+@flags.as_json
 def init(sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Make the folder PROJECT, with a copy of the code and a plan."""
-    from fleet_rlm.cli import refactoring
+    from fleet_rlm.cli.handlers import refactor
 
-    refactoring.init(options, sandbox, as_json)
+    refactor.init(options, sandbox, as_json)
 
 
-@refactor.command()
+@subcommands.command()
 @click.argument("project", required=False)
 @click.option("--yes", is_flag=True, help="Take the safe answer to each question. It never allows a model file.")
 @click.option("--target", "targets", multiple=True, metavar="PATH", help="In place of the plan's next files.")
@@ -52,34 +55,34 @@ def init(sandbox: str | None, as_json: bool, **options: Any) -> None:
 @click.option("--full", is_flag=True, help="Run the full benchmark, even if this is no milestone.")
 @click.option("--train-steps", type=int, metavar="N", help="For each comparison in phase 2.")
 @click.option("--promote", multiple=True, metavar="STAGE", help="When no round is left: point this stage at the code.")
-@click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+@flags.model
 @click.option("--sandbox", metavar="local|daytona|none", help="Default: local.")
 @click.option("--max-steps", type=int, metavar="N", help="Model replies. Default: 100.")
 @click.option("--max-tokens", type=int, metavar="N", help="Stop after this many tokens.")
 @click.option("--max-cost", type=float, metavar="USD", help="Stop after this many dollars.")
-@json_flag()
+@flags.as_json
 def run(project: str | None, model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Run one round, or go on with an unfinished one."""
-    from fleet_rlm.cli import refactoring
+    from fleet_rlm.cli.handlers import refactor
 
-    refactoring.run(project, options, {"model": model, "sandbox": sandbox}, as_json)
+    refactor.run(project, options, {"model": model, "sandbox": sandbox}, as_json)
 
 
-@refactor.command()
+@subcommands.command()
 @click.argument("project", required=False)
-@json_flag()
+@flags.as_json
 def status(project: str | None, as_json: bool) -> None:
     """Show a project's progress."""
-    from fleet_rlm.cli import refactoring
+    from fleet_rlm.cli.handlers import refactor
 
-    refactoring.status(project, as_json)
+    refactor.status(project, as_json)
 
 
-@refactor.command()
+@subcommands.command()
 @click.argument("project", required=False)
-@json_flag()
+@flags.as_json
 def report(project: str | None, as_json: bool) -> None:
     """Write an audit of the rounds, as one HTML file."""
-    from fleet_rlm.cli import refactoring
+    from fleet_rlm.cli.handlers import refactor
 
-    refactoring.report(project, as_json)
+    refactor.report(project, as_json)

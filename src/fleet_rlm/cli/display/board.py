@@ -1,26 +1,29 @@
-"""The live board: what each worker is doing, how far the features are, and the spend."""
+"""Shows a running mission: its timeline, and below it in a terminal a live board of workers, features and cost."""
 
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Self
 
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
 from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from fleet_rlm.cli.terminal import STYLES, plain, spend
-from fleet_rlm.cli.timeline import call_text
+from fleet_rlm.cli.display.terminal import STYLES, plain, usage_text
+from fleet_rlm.cli.display.timeline import Timeline, call_text
 from fleet_rlm.domain import events
-from fleet_rlm.domain.mission import FeatureState
+from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import one_line
 
 _THINKING = "waiting for the model"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_WORDS = {
+_LABELS = {
     "completed": "landed",
     "running": "working",
     "merging": "merging",
@@ -38,7 +41,7 @@ class _Worker:
     machine: str | None
     step: int = 0
     usage: Usage = Usage()  # noqa: RUF009  It is frozen.
-    doing: str = _THINKING
+    activity: str = _THINKING
 
 
 class Board:
@@ -50,9 +53,9 @@ class Board:
 
     def begin(self, features: Sequence[FeatureState]) -> None:
         with self._lock:
-            self._statuses = {it.id: it.status for it in features}
+            self._statuses = {feature.id: feature.status for feature in features}
 
-    def note(self, event: events.Event) -> None:
+    def update(self, event: events.Event) -> None:
         feature = event.feature or ""
         with self._lock:
             worker = self._workers.get(feature) or _Worker(0, None)
@@ -69,11 +72,11 @@ class Board:
                     self._usage += data.usage
                     worker.step, worker.usage = data.step, worker.usage + data.usage
                 case events.ToolCalled():
-                    worker.step, worker.doing = data.step, call_text(data, 200)
+                    worker.step, worker.activity = data.step, call_text(data, 200)
                 case events.ToolReturned():
-                    worker.doing = _THINKING
+                    worker.activity = _THINKING
                 case events.Checking():
-                    worker.doing = data.what
+                    worker.activity = data.what
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         with self._lock:
@@ -83,18 +86,57 @@ class Board:
         table = Table.grid(padding=(0, 2), expand=True)
         for ratio in (None, None, None, None, 1):
             table.add_column(no_wrap=True, overflow="ellipsis", ratio=ratio)
-        for feature, it in workers[:rows]:
-            doing = f"on {it.machine}: {it.doing}" if it.machine else it.doing
-            cells = f"step {it.step}", _clock(it.began), spend(it.usage), one_line(doing, 200)
+        for feature, worker in workers[:rows]:
+            activity = f"on {worker.machine}: {worker.activity}" if worker.machine else worker.activity
+            cells = f"step {worker.step}", _elapsed(worker.began), usage_text(worker.usage), one_line(activity, 200)
             table.add_row(plain(f"{mark} {one_line(feature, 24)}", "cyan"), *(plain(cell, "dim") for cell in cells))
         yield table
         if len(workers) > rows:
             yield Text(f"  and {len(workers) - rows} more", "dim")
-        parts = [Text(f"{counts[it]:,} {word}", STYLES.get(it, "blue")) for it, word in _WORDS.items() if counts[it]]
-        parts += [Text(it, "dim") for it in (spend(self._usage), _clock(self._began)) if it]
+        parts = [
+            Text(f"{counts[status]:,} {word}", STYLES.get(status, "blue"))
+            for status, word in _LABELS.items()
+            if counts[status]
+        ]
+        parts += [Text(text, "dim") for text in (usage_text(self._usage), _elapsed(self._began)) if text]
         yield Text(" · ", "dim").join(parts)
 
 
-def _clock(since: float) -> str:
+def _elapsed(since: float) -> str:
     minutes, seconds = divmod(max(0, int(time.time() - since)), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+class Progress:
+    def __init__(self, timeline: Timeline, look_up: Callable[[str], Mission]) -> None:
+        self.mission: str | None = None
+        self._timeline, self._look_up, self._board = timeline, look_up, Board()
+        self._out: Console = timeline.out
+        self._live: Live | None = None
+
+    def __enter__(self) -> Self:
+        if self._out.is_terminal:
+            self._live = Live(self._board, console=self._out, transient=True, refresh_per_second=5)
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+    def show(self, event: events.Event) -> None:
+        if self.mission is None:
+            self.mission, features = event.mission, self._look_up(event.mission).features
+            self._board.begin(features)
+            self._timeline.fit_names(features)
+        self._board.update(event)
+        self._timeline.show(event)

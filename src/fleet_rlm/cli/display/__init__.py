@@ -1,0 +1,1 @@
+"""How missions, events, verdicts and questions look in a terminal."""

@@ -1,0 +1,1 @@
+"""What each command does: call the facade, print the result, and choose the exit code."""
