@@ -100,8 +100,9 @@ class Fleet:
         `limits` are named as the flags are: `workers`, `attempts`, `max_steps`, `max_tokens` and so on. Without `wait`
         it runs in the background, and the same call with the same `id` starts nothing new.
         """
-        plan, chosen = request.plan_of(features, task), self._app.settings.limits(**limits)
-        wanted = MissionRequest(plan, repo, ref, skill, chosen, push, context_paths, batch_concurrency, record, replay)
+        plan, context = request.plan_of(features, task), request.absolute(context_paths)
+        chosen = self._app.settings.limits(**limits)
+        wanted = MissionRequest(plan, repo, ref, skill, chosen, push, context, batch_concurrency, record, replay)
         return self._missions.start(id, wanted, wait=wait)
 
     def plan(

@@ -63,9 +63,8 @@ class MissionRunner:
                 self.app.rounds().check(feature, repository)
                 config = config.replace(has_rounds=True)
         config, settings = resolve.pin(config, self.app.settings, overridden=True)
-        models = resolve.Models(
-            settings, config := self._with_placement(config), self.app.rate_limiter, self.wrap_model
-        )
+        config = self._with_placement(config)
+        models = resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model)
         models.check()
         with store.process_lease() as process:
             store.create(
@@ -109,7 +108,7 @@ class MissionRunner:
             self._push(None)
 
     def _take_over(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
-        Repository.at(tx.config.repo)
+        Repository.at(tx.config.repo)  # It raises if the repository is gone.
         config, settings = resolve.pin(tx.config, self.app.settings, overridden=new_model)
         tx.config = self._with_placement(config)
         if config.review == "off":

@@ -37,7 +37,7 @@ class Batch:
     """What lands, and what goes back to a worker. Candidates that are in neither part stay in the queue."""
 
     commits: dict[str, str] = field(default_factory=dict)
-    """By feature, in order. The last one's tree has passed."""
+    """The commits by feature, in order. The last one's tree has passed."""
     conflicts: list[Attempt] = field(default_factory=list)
 
 

@@ -94,24 +94,24 @@ class MissionRequest:
     skill: str
     limits: Limits
     push: bool = False
-    context_paths: Sequence[AnyPath] = ()
+    context: tuple[Path, ...] = ()
     batch_concurrency: int | None = None
     record: AnyPath | None = None
     replay: AnyPath | None = None
 
     @cached_property
     def digest(self) -> str:
-        repo, context = os.fspath(self.repo), absolute(self.context_paths)
+        repo = os.fspath(self.repo)
         parts = [part.model_dump_json(exclude_defaults=True) for part in (*self.plan.features, self.limits)]
         parts.append(Remote.at(repo).url if is_url(repo) else os.path.realpath(repo))
-        parts += [self.plan.brief, self.ref, self.skill, *map(str, (self.push, self.batch_concurrency, *context))]
+        parts += [self.plan.brief, self.ref, self.skill, *map(str, (self.push, self.batch_concurrency, *self.context))]
         return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()
 
     def resolve(self, app: AppContext) -> tuple[MissionConfig, Plan, Remote | None]:
         """Check the request, fetch a URL, and copy any manifest in the home into the plan, safe from later edits."""
-        plan, repo, context = self.plan, os.fspath(self.repo), absolute(self.context_paths)
+        plan, repo = self.plan, os.fspath(self.repo)
         dependencies(plan.features)
-        staging.gather(context)
+        staging.gather(self.context)
         if self.push and not is_url(repo):
             raise FleetError("--push is for a --repo that is a URL. From a checkout of yours, `git push` the branch.")
         repository, base, remote = app.locate(repo, self.ref)
@@ -125,7 +125,7 @@ class MissionRequest:
             push=self.push,
             base=base,
             volume=app.volume_for(repository, remote),
-            context=context,
+            context=self.context,
             batch_concurrency=checked_concurrency(self.batch_concurrency),
             request=self.digest,
             sandbox=app.settings.sandbox,
