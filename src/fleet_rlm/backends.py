@@ -10,8 +10,8 @@ from fleet_rlm.domain.sandbox import SandboxProvider
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.sandbox.client import Resources
 from fleet_rlm.integrations.sandbox.local.provider import LocalProvider
-from fleet_rlm.runtime.config import Settings
 from fleet_rlm.runtime.grants import Grant
+from fleet_rlm.runtime.settings import Settings
 from fleet_rlm.workers.protocol import Worker
 
 

@@ -9,11 +9,11 @@ from typing import ClassVar, Self
 
 from fleet_rlm import backends
 from fleet_rlm.domain.sandbox import Environment, Sandbox
-from fleet_rlm.runtime.config import load_settings
 from fleet_rlm.runtime.rlm.interpreter import SandboxInterpreter
+from fleet_rlm.runtime.settings import load_settings
 
 
-class _OwnSandbox(SandboxInterpreter):
+class _InterpreterWithSandbox(SandboxInterpreter):
     _kind: ClassVar[str]
 
     def __init__(
@@ -28,10 +28,10 @@ class _OwnSandbox(SandboxInterpreter):
     ) -> None:
         """Nothing is started until it is needed. `timeout` is the seconds for each `execute`, less those in tools."""
         self._app = backends.app_context(load_settings(batch_concurrency=batch_concurrency))
-        super().__init__(self._opened, timeout, self._app.settings.batch_concurrency)
+        super().__init__(self._get_sandbox, timeout, self._app.settings.batch_concurrency)
         self._repo, self._ref, self._volume = repo_url, repo_ref or "HEAD", volume_name
-        self._context = [Path(it) for it in context_paths]
-        self._box: Sandbox | None = None
+        self._context = [Path(path) for path in context_paths]
+        self._open_sandbox: Sandbox | None = None
         self._cleanup, self._opening = ExitStack(), threading.Lock()
 
     def __enter__(self) -> Self:
@@ -42,36 +42,34 @@ class _OwnSandbox(SandboxInterpreter):
         self.shutdown()
 
     def session(self) -> SandboxInterpreter:
-        """A fresh Python in the same sandbox, whose shutdown leaves that running: an `interpreter_factory`."""
-        return SandboxInterpreter(self._opened, self.timeout, self.batch_concurrency)
+        """Returns a fresh Python in the same sandbox, which outlives it. Pass this as `interpreter_factory`."""
+        return SandboxInterpreter(self._get_sandbox, self.timeout, self.batch_concurrency)
 
     session.execution_instructions = SandboxInterpreter.execution_instructions  # type: ignore[attr-defined]
 
     def shutdown(self) -> None:
-        """Delete the sandbox. The volume stays."""
+        """Deletes the sandbox. The volume stays."""
         with self._opening:
             self._cleanup.close()
-            self._box = None
+            self._open_sandbox = None
         super().shutdown()
 
-    def _opened(self) -> Sandbox:
+    def _get_sandbox(self) -> Sandbox:
         with self._opening, ExitStack() as stack:
-            if self._box is None:
+            if self._open_sandbox is None:
                 app, folder = self._app, stack.enter_context(self._app.work_folder())
                 sandboxes = app.sandboxes(folder, self._kind)
                 repository, commit, _ = app.locate(os.fspath(self._repo), self._ref) if self._repo else (None, "", None)
-                source, mounts = (
-                    app.source(folder, repository, commit),
-                    app.mounts(folder, self._volume, self._context),
-                )
-                self._box = stack.enter_context(closing(sandboxes.open(source, Environment(), mounts)))
+                source = app.source(folder, repository, commit)
+                mounts = app.mounts(folder, self._volume, self._context)
+                self._open_sandbox = stack.enter_context(closing(sandboxes.open(source, Environment(), mounts)))
                 self._cleanup = stack.pop_all()
-            return self._box
+            return self._open_sandbox
 
 
-class LocalSandboxInterpreter(_OwnSandbox):
+class LocalSandboxInterpreter(_InterpreterWithSandbox):
     _kind = "local"
 
 
-class DaytonaInterpreter(_OwnSandbox):
+class DaytonaInterpreter(_InterpreterWithSandbox):
     _kind = "daytona"

@@ -44,7 +44,7 @@ def checked(name, body):
     model = getattr(
         import_module(f"daytona.v2._gen.{part}.models.{re.sub(r'(?<!^)(?=[A-Z])', '_', title).lower()}"), title
     )
-    assert set(body) <= {it.alias or key for key, it in model.model_fields.items()}, (name, body)
+    assert set(body) <= {info.alias or key for key, info in model.model_fields.items()}, (name, body)
     model.from_dict(body)
     return body
 
@@ -212,7 +212,9 @@ class DaytonaServer(ThreadingHTTPServer):
         if cores % 0.5 or not body["cpu"] <= cores <= _MOST_CORES:
             raise Refusal(400, "BAD_REQUEST")
         with self.lock:
-            box = next((it for it in self.boxes.values() if it.key == request.headers["Idempotency-Key"]), None)
+            box = next(
+                (other for other in self.boxes.values() if other.key == request.headers["Idempotency-Key"]), None
+            )
             if not box:
                 if len(self.boxes) >= self.quota:
                     raise Refusal(429, "LIMIT_EXCEEDED", limit="max_concurrent_sandboxes")
@@ -225,7 +227,7 @@ class DaytonaServer(ThreadingHTTPServer):
                     readable=tuple(toolchains.folders([Path.home(), self.folder], _HOME)),
                     env=toolchains.variables(),
                     network=not body["network_policy"]["block_all"],
-                    volume=next((self.folder / it["volume"] for it in body.get("volumes", ())), None),
+                    volume=next((self.folder / mount["volume"] for mount in body.get("volumes", ())), None),
                 )
                 shutil.copytree(self.folder / body["image"], layout.copy, symlinks=True)
                 for part in (layout.home, layout.tmp, layout.scratch):
@@ -255,9 +257,9 @@ class DaytonaServer(ThreadingHTTPServer):
         with self.lock:
             wanted = json.loads(request.query["labels"]).items()
             found = [
-                self.get(None, it.id) | {"cursor": "c"}
-                for it in self.boxes.values()
-                if wanted <= it.request["labels"].items()
+                self.get(None, box.id) | {"cursor": "c"}
+                for box in self.boxes.values()
+                if wanted <= box.request["labels"].items()
             ]
         return checked("api.SandboxSearchPage", {"sandboxes": found, "total": len(found), "total_relation": "eq"})
 
@@ -325,7 +327,7 @@ class DaytonaServer(ThreadingHTTPServer):
         with self.lock:
             body, box = checked("toolbox.CreateProcessRequest", request.body), self.box(id_)
             launch = bubblewrap.launch(box.layout, accounts.Account("root", 0, "root", 0))
-            argv = [it for it in launch.argv[: -len(guest_command())] if it != "--as-pid-1"]
+            argv = [argument for argument in launch.argv[: -len(guest_command())] if argument != "--as-pid-1"]
             box.processes.append(Process([*argv, *body["argv"]], launch.env))
         about = {"id": str(len(box.processes) - 1), "kind": "exec", "state": "running", "stdin": body["stdin"]}
         return checked(

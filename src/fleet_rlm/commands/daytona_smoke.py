@@ -1,8 +1,9 @@
-"""`daytona-smoke`: each thing that a mission needs of Daytona, one at a time."""
+"""The `daytona-smoke` command: it tries each thing that a mission needs of Daytona, one at a time."""
 
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -31,45 +32,53 @@ _FIXES = {
 
 def steps(app: AppContext, repo: str, ref: str) -> Iterator[Check]:
     with app.work_folder() as folder, ExitStack() as stack:
-        trial = _SmokeTest(app, folder, stack, repo, ref)
+        test = _SmokeTest(app, folder, stack, repo, ref)
         for name, fix in _FIXES.items():
             try:
-                yield Check(name=name, status="ok", message=getattr(trial, name)())
+                yield Check(name=name, status="ok", message=getattr(test, name)())
             except (FleetError, Outage, OSError, CodeInterpreterError) as error:
                 yield Check(name=name, status="failed", message=f"{error} {fix}".strip())
                 return
 
 
-def _refuse(text: str) -> None:
+def _fail_on_wait(text: str) -> None:
     raise FleetError(text.replace("Waiting for room", "There is no room"))
 
 
+@dataclass
 class _SmokeTest:
-    """One sandbox at a time, so that the smallest quota will do."""
+    """Each public method is a step. They use one sandbox at a time, so that the smallest quota will do."""
 
-    def __init__(self, app: AppContext, folder: Path, stack: ExitStack, repo: str, ref: str) -> None:
-        self._app, self._folder, self._stack, self._repo, self._ref = app, folder, stack, repo, ref
+    app: AppContext
+    folder: Path
+    stack: ExitStack
+    repo: str
+    ref: str
+    _sandbox: Sandbox = field(init=False)
 
     @cached_property
     def _sandboxes(self) -> SandboxProvider:
-        return self._app.sandboxes(self._folder, "daytona")
+        return self.app.sandboxes(self.folder, "daytona")
+
+    @cached_property
+    def _empty(self) -> Source:
+        return self.app.source(self.folder)
 
     def _open(self, source: Source, volume: str | None = None) -> Sandbox:
-        self._stack.close()
-        sandbox = self._sandboxes.open(source, Environment(), Mounts(volume), WaitContext(tell=_refuse))
-        return self._stack.enter_context(closing(sandbox))
+        self.stack.close()
+        sandbox = self._sandboxes.open(source, Environment(), Mounts(volume), WaitContext(tell=_fail_on_wait))
+        return self.stack.enter_context(closing(sandbox))
 
     def key(self) -> str:
         return f"Daytona takes it; the project has {count(len(self._sandboxes.volumes()), 'volume')}"
 
     def create(self) -> str:
-        self._empty = self._app.source(self._folder)
         self._open(self._empty)
-        return f"a sandbox starts from {self._app.settings.daytona_image}"
+        return f"a sandbox starts from {self.app.settings.daytona_image}"
 
     def clone(self) -> str:
-        repository, commit, _ = self._app.locate(self._repo, self._ref)
-        self._sandbox = self._open(self._app.source(self._folder, repository, commit))
+        repository, commit, _ = self.app.locate(self.repo, self.ref)
+        self._sandbox = self._open(self.app.source(self.folder, repository, commit))
         _expect(self._sandbox.run("git rev-parse HEAD", timeout=60).output.strip(), commit)
         return f"{commit[:7]} went in from this machine, with no token"
 
@@ -92,7 +101,7 @@ class _SmokeTest:
         return f"a file in {VOLUME} outlives its sandbox"
 
     def delete(self) -> str:
-        self._stack.close()
+        self.stack.close()
         if left := self._sandboxes.leftovers():
             raise FleetError(f"These could not be deleted: {', '.join(left)}.")
         return "no sandbox is left"

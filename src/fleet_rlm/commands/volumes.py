@@ -89,13 +89,13 @@ def download(volume: Volume, path: str, folder: Path) -> list[Path]:
     files = volume.files(path)
     if len(files) > MAX_LISTED:
         raise FleetError(f"That is more than {MAX_LISTED:,} files. Download one folder at a time.")
-    for it in files:
-        if it.size > MAX_FILE:
-            raise FleetError(f"{it.path} is larger than the limit of {MAX_FILE // 2**20} MB. Name the other files.")
-        if (target := folder / it.path).exists() or not target.resolve().is_relative_to(folder.resolve()):
+    for file in files:
+        if file.size > MAX_FILE:
+            raise FleetError(f"{file.path} is larger than the limit of {MAX_FILE // 2**20} MB. Name the other files.")
+        if (target := folder / file.path).exists() or not target.resolve().is_relative_to(folder.resolve()):
             raise FleetError(f"{target} is in the way, and nothing was downloaded. Choose an empty folder.")
-    for it in files:
-        data = volume.read(it.path, MAX_FILE)
-        (folder / it.path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / it.path).write_bytes(data)
-    return [folder / it.path for it in files]
+    for file in files:
+        data = volume.read(file.path, MAX_FILE)
+        (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file.path).write_bytes(data)
+    return [folder / file.path for file in files]

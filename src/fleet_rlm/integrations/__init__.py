@@ -1,1 +1,1 @@
-"""Git, sandboxes and the database."""
+"""The code that talks to git, the file system, sandboxes and the database."""

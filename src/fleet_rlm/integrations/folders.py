@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """A leading tilde that names no user stays, as in a shell."""
+    """Expands a leading tilde. One that names no user stays, as in a shell."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -27,6 +27,7 @@ def locked(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 def is_held(folder: Path) -> bool:
+    """Tells whether a live process has locked the folder."""
     try:
         with locked(folder, fcntl.LOCK_SH | fcntl.LOCK_NB):
             return False
@@ -39,7 +40,7 @@ def is_held(folder: Path) -> bool:
 def abandoned(parent: Path) -> list[Path]:
     parent.mkdir(exist_ok=True)
     with locked(parent):  # No folder is then between being made and being locked.
-        return [it for it in parent.iterdir() if it.is_dir() and not is_held(it)]
+        return [folder for folder in parent.iterdir() if folder.is_dir() and not is_held(folder)]
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def own_folder(parent: Path, name: str) -> Iterator[Path]:
 
 
 def remove(folder: Path) -> None:
-    """Also what a command made read-only, as Go does to its module cache."""
+    """Deletes a folder, even what a command made read-only, as Go does to its module cache."""
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         for parent, names, _ in os.walk(folder):
@@ -68,7 +69,7 @@ def remove(folder: Path) -> None:
 
 
 def replace(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """Write a file so that a kill leaves the old one or the new one."""
+    """Writes a file so that a kill leaves the old one or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +51,15 @@ class Git:
 
     def files(self, commit: str) -> list[str]:
         return self.names("ls-tree", "-rz", "--name-only", commit)
+
+    def blobs(self, objects: Mapping[str, str]) -> Iterator[tuple[str, bytes]]:
+        """Reads many objects in one call. Given their ids by path, it yields each path with its content."""
+        request, end = "".join(f"{id_}\n" for id_ in objects.values()).encode(), -1
+        batch = self.raw("cat-file", "--batch=%(objectsize)", stdin=request) if objects else b""
+        for path in objects:
+            start = batch.index(b"\n", end + 1) + 1
+            end = start + int(batch[end + 1 : start])
+            yield path, batch[start:end]
 
     def raw(
         self,

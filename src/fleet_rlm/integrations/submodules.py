@@ -17,7 +17,7 @@ class Submodule(NamedTuple):
 
 
 def submodules(git: Git, commit: str, checkout: Path, prefix: str = "") -> Iterator[Submodule]:
-    """List a commit's submodules, each before those inside it."""
+    """Lists a commit's submodules, each before those inside it."""
     for entry in git.names("ls-tree", "-r", "-d", "-z", "--full-tree", commit):
         details, _, name = entry.partition("\t")
         mode, _, pinned = details.split()
@@ -25,9 +25,8 @@ def submodules(git: Git, commit: str, checkout: Path, prefix: str = "") -> Itera
             continue
         path = prefix + name
         inner = Git(checkout / path)
-        is_there = os.access(inner.folder / ".git", os.R_OK) and inner.folder.resolve().is_relative_to(
-            checkout.resolve()
-        )
+        has_git = os.access(inner.folder / ".git", os.R_OK)
+        is_there = has_git and inner.folder.resolve().is_relative_to(checkout.resolve())
         is_available = is_there and inner.maybe("cat-file", "-e", f"{pinned}^{{commit}}") is not None
         yield Submodule(path, pinned, is_available)
         if is_available:

@@ -19,7 +19,7 @@ _FILTER = re.compile(r"(?m)^[^#\n].*?\sfilter=([^\s\"\\]+)")
 
 
 def record(mirror: Path, repository: Repository, commits: Sequence[str]) -> None:
-    """Copy into a mirror what the user's git knows about conversions, and no commit holds."""
+    """Copies into a mirror what the user's git knows about conversions, and no commit holds."""
     private, shared = repository.attribute_rules()
     user = repository.git
     committed = user.maybe("grep", "-hF", "filter=", *commits, "--", "*.gitattributes") or ""
@@ -38,12 +38,12 @@ def record(mirror: Path, repository: Repository, commits: Sequence[str]) -> None
 
 
 def unsupported_filters(mirror: Git) -> set[str]:
-    """Return the filters, apart from LFS, that the user has defined or the repository's attributes name."""
+    """Returns the filters, apart from LFS, that the user has defined or the repository's attributes name."""
     return set((mirror.maybe("config", "--file=info/checkout-config", "fleet.filters") or "").split())
 
 
 def may_filter(mirror: Git, *trees: str) -> bool:
-    """Tell quickly whether any attribute that applies to these trees names a filter."""
+    """Tells quickly whether any attribute that applies to these trees names a filter."""
     files = (mirror.folder / name for name in ("info/attributes", "info/global-attributes"))
     if any(file.exists() and b"filter=" in file.read_bytes() for file in files):
         return True
@@ -51,7 +51,7 @@ def may_filter(mirror: Git, *trees: str) -> bool:
 
 
 def filters(mirror: Git, tree: str, paths: Iterable[str]) -> dict[str, str]:
-    """Return each path's `filter` attribute in a tree, as `git check-attr` words it."""
+    """Returns each path's `filter` attribute in a tree, as `git check-attr` words it."""
     with tempfile.TemporaryDirectory(dir=mirror.folder) as folder:
         env = {"GIT_INDEX_FILE": f"{folder}/index"}
         mirror("read-tree", tree, env=env)

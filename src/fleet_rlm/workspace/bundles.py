@@ -1,4 +1,4 @@
-"""A mirror in parts that fit a database's rows, for machines that share no disk.
+"""Moves a mirror in parts that fit a database's rows, for machines that share no disk.
 
 Part 0 is a JSON object of git's own small files, in base64. The other parts, joined, are a pack.
 """
@@ -17,7 +17,7 @@ _FILES = ("shallow", "info/exclude", "packed-refs", *attributes.FILES)
 
 
 def export(mirror: Mirror, commit: str, since: str | None) -> Iterator[bytes]:
-    """What a mirror that has `since`, or nothing at all, needs to have the commit."""
+    """Yields the parts that bring a mirror from `since`, or from nothing at all, to the commit."""
     files = {name: mirror.path / name for name in _FILES if not since and (mirror.path / name).exists()}
     yield json.dumps({name: base64.b64encode(path.read_bytes()).decode() for name, path in files.items()}).encode()
     revisions = [commit, *([f"^{since}"] if since else mirror.git("for-each-ref", "--format=%(objectname)").split())]

@@ -1,4 +1,4 @@
-"""Diffs, made in a throw-away repository so that neither the user's settings nor a sandbox's objects matter."""
+"""Makes diffs in a throw-away repository so that neither the user's settings nor a sandbox's objects matter."""
 
 import tempfile
 from pathlib import Path
@@ -9,7 +9,7 @@ from fleet_rlm.workspace.repository import Repository
 
 
 def diff(repository: Repository, base: str, head: str, pack: bytes = b"") -> Diff:
-    """`head` is a commit or a tree, in the repository or in the pack."""
+    """Compares `base` with `head`, which is a commit or a tree, in the repository or in the pack."""
     with tempfile.TemporaryDirectory() as folder:
         mirror, out = Mirror.empty(Path(folder, "git"), repository, base), Path(folder, "patch")
         if pack:

@@ -11,12 +11,12 @@ from threading import Event, Lock
 
 from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking, Note, Report
+from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.sandbox import Environment, Mounts, Result, Sandbox, SandboxProvider, WaitContext
 from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.workspace.inference import builds
-from fleet_rlm.workspace.inference.project import TEST
 from fleet_rlm.workspace.installs import compiling_folders, unchanged_locks
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.mirror import Mirror
@@ -41,7 +41,7 @@ class InstallError(FleetError):
 
 @dataclass
 class Environments:
-    """For one base commit, whose install command is the only one that ever runs."""
+    """Opens sandboxes with their dependencies. Only the base commit's install command ever runs."""
 
     sandboxes: SandboxProvider
     mirror: Mirror
@@ -61,7 +61,7 @@ class Environments:
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
     def open(self, commit: str, environment: Environment | None = None, mounts: Mounts | None = None) -> Sandbox:
-        """A sandbox at a commit, with that commit's dependencies unless others are named and still there."""
+        """Opens a sandbox at a commit, with that commit's dependencies unless others are named and still there."""
         source = self.mirror.source(commit)
         if environment is None or (environment.key and not self.sandboxes.has(source, environment)):
             environment = self.for_commit(commit)
@@ -76,7 +76,7 @@ class Environments:
         return sandbox
 
     def _build(self, sandbox: Sandbox, script: str) -> None:
-        """After a failure the products are missing, which the tests show. No committed file stays changed."""
+        """Runs a build, and restores any committed file that it changed. A failure is a note, since tests show it."""
         result = sandbox.run(script, timeout=BUILD_TIMEOUT, stop=self.stop)
         sandbox.run("git ls-files -mz | git checkout-index -fz --stdin", timeout=600, stop=self.stop)
         if not result.ok:
@@ -93,26 +93,24 @@ class Environments:
 
     @property
     def base_config(self) -> Tree:
-        """Where the gates, the services, the install command and the skills come from."""
-        return (
-            Overlaid(self.mirror.git, self.base, self.factory_files)
-            if self.factory_files
-            else self.mirror.tree(self.base)
-        )
+        """The files that the gates, the services, the install command and the skills come from."""
+        if self.factory_files:
+            return Overlaid(self.mirror.git, self.base, self.factory_files)
+        return self.mirror.tree(self.base)
 
     @property
     def _wait_context(self) -> WaitContext:
         return WaitContext(self.stop, lambda text: self.report(Note(text=text)))
 
     def for_commit(self, commit: str) -> Environment:
-        """The dependencies for a commit, installed now if need be. Raises `InstallError`."""
+        """Returns the dependencies for a commit, and installs them if need be. Raises `InstallError`."""
         tree = self.mirror.tree(commit)
         if tree.id not in self._chosen:
             self._chosen[tree.id] = self._choose(self._base_setup if commit == self.base else self._setup(tree))
         return self._chosen[tree.id]
 
     def install_failures(self, environment: Environment) -> Mapping[tuple[str, str], str]:
-        """By folder and language, the output of each project's install that failed while another's worked.
+        """Returns, by folder and language, the output of each project's install that failed while another's worked.
 
         A project that is never installed, such as one whose tests need a browser, is there with the reason.
         """
@@ -126,7 +124,7 @@ class Environments:
         return {project: clip(printable(output).strip(), 3000) for project, output in failed.items()}
 
     def tools(self, command: str, version: str) -> tuple[str | None, str]:
-        """Install tools into a home of their own, at the base. Returns their key, or None and why not."""
+        """Installs tools into a home of their own, at the base. Returns their key, or None and why not."""
         key = _key(command, version)
         source, built = self.mirror.source(self.base), Environment(key)
         if key not in self._tools:
@@ -176,7 +174,7 @@ class Environments:
         return Environment(build=base.build_for_own_environment) if is_unchanged else self.for_commit(self.base)
 
     def _with_current_build(self, setup: Setup, install: Install) -> Environment:
-        """What an install built from other sources must never be tested in the place of these."""
+        """Returns an install with a build of this tree. What was built from other sources must never be tested."""
         shared = self._installed(setup, install, install.digest)
         for_gates = setup.build_for_gates
         products = self.sandboxes.installation(shared).products
@@ -198,10 +196,10 @@ class Environments:
             return sandbox.run(script, timeout=BUILD_TIMEOUT, stop=self.stop).ok
 
     def _installed(self, setup: Setup, install: Install, digest: str) -> Environment:
-        """Raises `InstallError`, also where a project's install goes worse than on the base."""
+        """Installs once for each digest. Raises `InstallError`, also if a project does worse than on the base."""
         source = self.mirror.source(setup.tree.commit)
         key = _key(str(source.checkout), install.tasks, digest)
-        with self._alone_with(key):
+        with self._install_lock(key):
             if key not in self._installs or not self.sandboxes.has(source, self._installs[key]):
                 self._installs[key] = self._install(setup.tree, install, key)
         environment = replace(self._installs[key], own=install.own)
@@ -223,8 +221,8 @@ class Environments:
         return environment
 
     @contextmanager
-    def _alone_with(self, key: str) -> Iterator[None]:
-        """Of several threads that need one install, the first runs it and the others wait."""
+    def _install_lock(self, key: str) -> Iterator[None]:
+        """Lets the first of several threads that need one install run it, while the others wait."""
         lock = self._locks.setdefault(key, Lock())
         while not lock.acquire(timeout=0.2):
             if self.stop.is_set():
@@ -235,7 +233,7 @@ class Environments:
             lock.release()
 
     def _install(self, tree: Tree, install: Install, key: str) -> Environment:
-        """An install that failed in part is kept, and is replaced once that part works on its own.
+        """Runs an install. One that failed in part is kept, and is replaced once that part works on its own.
 
         The replacement gets the next key in a series, since another process may still be using the old one.
         """

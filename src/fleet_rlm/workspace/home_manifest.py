@@ -16,7 +16,7 @@ from fleet_rlm.workspace.repository import Repository
 
 
 def check_manifest(text: str, name: str) -> None:
-    """Raise `FleetError` for a manifest that cannot be used. The message calls it `name`."""
+    """Raises `FleetError` for a manifest that cannot be used. The message calls it `name`."""
     for parse in (parse_commands, parse_services, parse_known_failures):
         parse(text, name)
     for variable, value in parse_env(text, name).items():
@@ -24,7 +24,7 @@ def check_manifest(text: str, name: str) -> None:
 
 
 def usage_note(file: Path) -> str:
-    """Tell the user that a manifest in the home takes the place of the repository's."""
+    """Tells the user that a manifest in the home takes the place of the repository's."""
     return f"The manifest is {file}. It is used in the place of {MANIFEST}, so make any change there."
 
 
@@ -43,11 +43,11 @@ class HomeManifest:
 
     @property
     def draft(self) -> Path:
-        """What `init --explore` wrote. It has no effect until the user adopts it."""
+        """The file that `init --explore` writes. It has no effect until the user adopts it."""
         return self.folder / "draft.yaml"
 
     def factory_files(self) -> dict[str, bytes]:
-        """The manifest under the path that it stands in for, or nothing if none is kept."""
+        """Returns the manifest under the path that it stands in for, or nothing if none is kept."""
         if not self.file.exists():
             return {}
         check_manifest(text := read_text(self.file), str(self.file))
@@ -55,7 +55,7 @@ class HomeManifest:
 
 
 def with_manifest_path(checks: Iterable[Check], home: Path, repo: str) -> Iterator[Check]:
-    """Make `doctor`'s checks point to the manifest in the home, where that is the one in use."""
+    """Makes `doctor`'s checks point to the manifest in the home, where that is the one in use."""
     name = MANIFEST
     for check in checks:
         yield check.replace(message=check.message.replace(MANIFEST, name))

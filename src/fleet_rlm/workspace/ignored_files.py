@@ -21,7 +21,7 @@ class IgnoredFiles:
         self.executables: set[str] = set()
 
     def add(self, root: Path, given: str, origin: str) -> list[str]:
-        """Read a file, or a folder's untracked files, and return their paths. Errors begin with `origin`."""
+        """Reads a file, or a folder's untracked files, and returns their paths. Errors begin with `origin`."""
         root = root.resolve()
         path = _within(root, given, origin)
         name = path.relative_to(root).as_posix()
@@ -56,12 +56,12 @@ class IgnoredFiles:
                 yield from self._read(root, child, origin, (*above, target))
         elif target.is_file():
             if name not in self.files:
-                self._take(name, target, origin)
+                self._add_file(name, target, origin)
             yield name
         elif not above:
             raise FleetError(f"{origin}: {path} is neither a file nor a folder, nor a link to one. Leave it out.")
 
-    def _take(self, name: str, file: Path, origin: str) -> None:
+    def _add_file(self, name: str, file: Path, origin: str) -> None:
         status = file.stat()
         self._bytes += status.st_size
         if self._bytes > MAX_MB * 2**20 or len(self.files) >= MAX_FILES:

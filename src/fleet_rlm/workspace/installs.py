@@ -1,15 +1,13 @@
-"""The files that decide what an install gives, and the command that installs a repository that names none."""
+"""Finds the files that decide what an install gives, and the install command of a repository that names none."""
 
 import hashlib
 import posixpath
 import re
 from collections.abc import Iterable
-from typing import Any
 
-from fleet_rlm.workspace.inference.folder import Folder, is_within
-from fleet_rlm.workspace.inference.folder import table as table
+from fleet_rlm.workspace.inference.folder import Folder, is_within, table
 from fleet_rlm.workspace.inference.project import Project
-from fleet_rlm.workspace.inference.projects import survey
+from fleet_rlm.workspace.inference.survey import survey
 from fleet_rlm.workspace.tree import Tree
 
 _DEPENDENCY_FILE = re.compile(
@@ -31,19 +29,14 @@ _LOCKED_FILE = {
 }
 
 
-def pyproject(tree: Tree, path: str = "pyproject.toml") -> dict[str, Any]:
-    """Empty where it is absent or broken; the project's own tools will say how."""
-    return Folder(tree).toml(path)
-
-
 def dependency_digest(tree: Tree, *, with_javascript: bool = True) -> str:
-    """Changes when an install could give another result. A linter's settings in pyproject.toml do not count."""
+    """Hashes all that could change an install's result. A linter's settings in pyproject.toml do not count."""
     parts: list[object] = []
     compiling = compiling_folders(tree)
     for path, entry in tree.entries.items():
         if not with_javascript and _FOR_JAVASCRIPT.search(path):
             continue
-        if path.count("/") <= 2 and posixpath.basename(path) == "pyproject.toml" and (data := pyproject(tree, path)):
+        if path.count("/") <= 2 and posixpath.basename(path) == "pyproject.toml" and (data := Folder(tree).toml(path)):
             tools = [table(data, "tool", name) for name in ("uv", "poetry", "pdm", "setuptools", "hatch")]
             parts.append([path, data.get("project"), data.get("dependency-groups"), data.get("build-system"), tools])
         elif _DEPENDENCY_FILE.search(path) or (
@@ -54,13 +47,13 @@ def dependency_digest(tree: Tree, *, with_javascript: bool = True) -> str:
 
 
 def compiling_folders(tree: Tree) -> set[str]:
-    """Those of the Python packages that have compiled modules."""
+    """Returns the folders of the Python packages that have compiled modules."""
     files = Folder(tree).matching(_COMPILES.pattern, "*setup.py", "*pyproject.toml")
     return set(map(posixpath.dirname, files))
 
 
 def unchanged_locks(base: Tree, tree: Tree) -> list[str]:
-    """The lock files that an install has no reason to rewrite, since what they lock is as on the base."""
+    """Returns the lock files that an install has no reason to rewrite, since what they lock is as on the base."""
     changed = [path for path in {*base.entries, *tree.entries} if base.entries.get(path) != tree.entries.get(path)]
     return [
         lock
@@ -71,7 +64,7 @@ def unchanged_locks(base: Tree, tree: Tree) -> list[str]:
 
 
 def inferred_install(tree: Tree) -> str | None:
-    """One command for all the projects, as a person would write it into a manifest."""
+    """Returns one command for all the projects, as a person would write it into a manifest."""
     return joined_install(survey(tree).projects)
 
 

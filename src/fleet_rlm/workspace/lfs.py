@@ -35,24 +35,16 @@ class Pointer(NamedTuple):
 
 
 def needs_pointer(content: bytes) -> bool:
-    """Tell whether git-lfs would replace this content. It leaves empty files and pointers as they are."""
+    """Tells whether git-lfs would replace this content. It leaves empty files and pointers as they are."""
     return bool(content) and not (len(content) < 1024 and content.startswith(_VERSION))
 
 
 def pointers(tree: Tree, paths: Iterable[str] | None = None) -> dict[str, Pointer]:
-    """Return the files of a tree that are pointers, or those among `paths`."""
+    """Returns the files of a tree that are pointers, or those among `paths`."""
     entries = tree.entries if paths is None else {path: tree.entries[path] for path in paths if path in tree}
-    small = {path: entry for path, entry in entries.items() if entry.is_file and entry.size in _POINTER_SIZES}
-    if not small:
-        return {}
-    request = "".join(f"{entry.object}\n" for entry in small.values()).encode()
-    answer, start, found = tree.git.raw("cat-file", "--batch", stdin=request), 0, {}
-    for path, entry in small.items():
-        start = answer.index(b"\n", start) + 1
-        if match := _POINTER.fullmatch(answer, start, start + entry.size):
-            found[path] = Pointer(match[1].decode(), int(match[2]))
-        start += entry.size + 1
-    return found
+    small = {path: entry.object for path, entry in entries.items() if entry.is_file and entry.size in _POINTER_SIZES}
+    matches = {path: _POINTER.fullmatch(content) for path, content in tree.git.blobs(small)}
+    return {path: Pointer(match[1].decode(), int(match[2])) for path, match in matches.items() if match}
 
 
 @dataclass(frozen=True)
@@ -78,13 +70,13 @@ class Store:
         return pointer
 
     def copy_from(self, other: "Store", wanted: Iterable[Pointer]) -> None:
-        """Add the objects that the other store has, so that they outlast a power cut."""
+        """Adds the objects that the other store has, so that they outlast a power cut."""
         for pointer in wanted:
             if pointer not in self and pointer in other:
                 folders.replace(self.path(pointer), other.path(pointer).read_bytes())
 
     def link_from(self, other: "Store", wanted: Iterable[Pointer]) -> None:
-        """Add the objects that the other store has, without a copy if both are on one disk."""
+        """Adds the objects that the other store has, without a copy if both are on one disk."""
         for pointer in wanted:
             if pointer not in self and pointer in other:
                 self.path(pointer).parent.mkdir(parents=True, exist_ok=True)
@@ -96,7 +88,7 @@ class Store:
                 draft.replace(self.path(pointer))
 
     def for_sandboxes(self, wanted: Iterable[Pointer]) -> set[Pointer]:
-        """Return the objects that this store has, the smallest first, for as long as they fit `MAX_CHECKOUT_MB`."""
+        """Returns the objects that this store has, the smallest first, for as long as they fit `MAX_CHECKOUT_MB`."""
         room, chosen = MAX_CHECKOUT_MB * 2**20, set()
         for pointer in sorted(wanted, key=lambda pointer: (pointer.size, pointer.oid)):
             if pointer in self and (room := room - pointer.size) >= 0:

@@ -15,13 +15,13 @@ from typing import NamedTuple, Self
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import Source
-from fleet_rlm.integrations.git import LFS_OBJECTS, Git, GitError
+from fleet_rlm.integrations.git import LFS_OBJECTS, Git, GitError, object_format
 from fleet_rlm.workspace import attributes, lfs, signing
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import NOBODY, Edits, Tree
 
 # What running a project leaves behind, for repositories that do not say so themselves.
-_LITTER = b"""
+_ALWAYS_IGNORED = b"""
 __pycache__/
 *.pyc
 *.egg-info/
@@ -49,11 +49,11 @@ class FilterError(GitError):
 
 class Merge(NamedTuple):
     tree: str
-    """With conflict markers, if there are conflicts."""
+    """The merged tree, with markers in any file that conflicts."""
     paths: list[str]
-    """Those in conflict."""
+    """The files in conflict."""
     conflicts: str
-    """In git's words; empty for a clean merge."""
+    """Git's description of the conflicts. It is empty for a clean merge."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ class Mirror:
     @classmethod
     def empty(cls, path: Path, repository: Repository, base: str) -> Self:
         (path / "info").mkdir(parents=True)
-        Git(path)("init", "-q", "--bare", "--template=", f"--object-format={'sha1' if len(base) == 40 else 'sha256'}")
+        Git(path)("init", "-q", "--bare", "--template=", f"--object-format={object_format(base)}")
         (path / "info/attributes").write_bytes(attributes.BYTE_FOR_BYTE)
         return cls(path, repository)
 
     @classmethod
     def borrowing(cls, path: Path, repository: Repository, base: str) -> Self:
-        """Make one that reads the user's objects in place. It is for the host alone, never for a sandbox."""
+        """Makes a mirror that reads the user's objects in place. It is for the host alone, never for a sandbox."""
         mirror = cls.empty(path, repository, base)
         (path / "objects/info/alternates").write_bytes(os.fsencode(repository.path_of("objects")) + b"\n")
         attributes.record(path, repository, [base])
@@ -83,7 +83,7 @@ class Mirror:
     def create(cls, path: Path, repository: Repository, *commits: str) -> Self:
         shutil.rmtree(path, ignore_errors=True)
         mirror = cls.empty(path, repository, commits[0])
-        (path / "info/exclude").write_bytes(repository.ignore_rules() + _LITTER)
+        (path / "info/exclude").write_bytes(repository.ignore_rules() + _ALWAYS_IGNORED)
         if (shallow := repository.path_of("shallow")).exists():
             shutil.copyfile(shallow, path / "shallow")
         # Tags come too, since builds derive versions from them.
@@ -105,7 +105,7 @@ class Mirror:
         return "\n?" not in self.git("rev-list", "--objects", "--no-walk", "--missing=print", *commits)
 
     def copy_from_user(self, revisions: bytes) -> None:
-        """From the user's repository."""
+        """Copies the objects of some revisions, one on each line, from the user's repository."""
         command = ("pack-objects", "-q", "--revs", "--window=0", "--missing=allow-any", "objects/pack/pack")
         self.git(*command, stdin=revisions + b"\n", env=self.users_objects)
 
@@ -115,7 +115,7 @@ class Mirror:
         return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
 
     def working_tree(self, head: str) -> str:
-        """The user's files as a commit on `head`. The index and the objects that this takes are ours, not theirs."""
+        """Commits the user's files on `head`. It uses an index and objects of ours, and leaves theirs alone."""
         index, user = self.path / "user-index", self.repository.git
         if (theirs := self.repository.path_of("index")).exists():
             shutil.copy2(theirs, index)
@@ -149,7 +149,7 @@ class Mirror:
         return lfs.Store.of(self.repository)
 
     def take_lfs_objects(self, commit: str) -> None:
-        """Take a commit's LFS objects from the user's store, so that sandboxes get those files' contents."""
+        """Takes a commit's LFS objects from the user's store, so that sandboxes get those files' contents."""
         if (self.repository, commit) not in self._with_lfs and self.users_lfs_store.folder.is_dir():
             wanted = self.users_lfs_store.for_sandboxes(lfs.pointers(self.tree(commit)).values())
             self.lfs_store.link_from(self.users_lfs_store, wanted)
@@ -158,7 +158,7 @@ class Mirror:
     def commit(
         self, snapshot: Snapshot, parent: str, message: str = "Snapshot", identity: Mapping[str, str] = NOBODY
     ) -> str:
-        """Commit a snapshot, with pointers in the place of its changed LFS files. Raises `FilterError`.
+        """Commits a snapshot, with pointers in the place of its changed LFS files. Raises `FilterError`.
 
         The pack comes from a sandbox, so git checks every object in it.
         """
@@ -168,13 +168,11 @@ class Mirror:
         return self.git("commit-tree", "-p", parent, tree, stdin=message.encode(), env=identity)
 
     def _filtered(self, tree: str, parent: str) -> str:
-        """Apply the `filter` attribute to the files whose content differs from the parent's."""
+        """Applies the `filter` attribute to the files whose content differs from the parent's."""
         if not attributes.may_filter(self.git, tree, parent):
             return tree
-        old, new = (
-            self.tree(parent).entries,
-            Tree(self.git, self.git("commit-tree", "-m", "Unfiltered", tree, env=NOBODY)),
-        )
+        old = self.tree(parent).entries
+        new = Tree(self.git, self.git("commit-tree", "-m", "Unfiltered", tree, env=NOBODY))
         changed = [
             path
             for path, entry in new.entries.items()
@@ -190,25 +188,25 @@ class Mirror:
         return new.edited(edits).id
 
     def sign(self, commit: str, parent: str, identity: Mapping[str, str]) -> str:
-        """Return a signed commit on `parent` with this one's tree and message. Raises `SigningError`."""
+        """Returns a signed commit on `parent` with this one's tree and message. Raises `SigningError`."""
         message = self.git.raw("cat-file", "commit", commit).partition(b"\n\n")[2].decode()
         env = {**identity, "GIT_OBJECT_DIRECTORY": str(self.path / "objects")}
         return signing.commit(self.repository, self.tree(commit).id, parent, message, env)
 
     def give_lfs_objects(self, commit: str, since: str) -> None:
-        """Put the LFS objects of the commits after `since` into the user's store."""
+        """Puts the LFS objects of the commits after `since` into the user's store."""
         if self.lfs_store.folder.is_dir():
             for step in self.git("rev-list", commit, f"^{since}").split():
                 paths = self.git.names("diff-tree", "-r", "-z", "--name-only", f"{step}^", step)
                 self.users_lfs_store.copy_from(self.lfs_store, lfs.pointers(self.tree(step), paths).values())
 
     def copy_to_user(self, commit: str, since: str) -> None:
-        """Put the commits after `since` into the user's repository, with their LFS objects."""
+        """Puts the commits after `since` into the user's repository, with their LFS objects."""
         self.give_lfs_objects(commit, since)
         self.repository.receive(self.pack(commit, since))
 
     def deliver(self, snapshot: Snapshot, parent: str, message: str) -> str:
-        """Commit a snapshot as the user would, and put it into their repository. No ref moves."""
+        """Commits a snapshot as the user would, and puts it into their repository. No ref moves."""
         identity = self.repository.identity()
         commit = self.commit(snapshot, parent, message, identity)
         if signing.is_on(self.repository):
@@ -222,10 +220,12 @@ class Mirror:
         return commit in self._commits
 
     def merge(self, ours: str, theirs: str) -> Merge:
-        said = os.fsdecode(self.git.raw("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs, ok=1))
-        files, _, messages = said.partition("\0\0")
+        output = os.fsdecode(self.git.raw("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs, ok=1))
+        files, _, messages = output.partition("\0\0")
         tree, *paths = files.removesuffix("\0").split("\0")
-        conflicts = [it.strip() for it in messages.split("\0") if it.startswith("CONFLICT") and it.endswith("\n")]
+        conflicts = [
+            text.strip() for text in messages.split("\0") if text.startswith("CONFLICT") and text.endswith("\n")
+        ]
         return Merge(tree, paths, "\n".join(conflicts or paths))
 
     def pack(self, commit: str, since: str) -> bytes:

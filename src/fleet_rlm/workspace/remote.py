@@ -24,7 +24,7 @@ _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
 @dataclass(frozen=True)
 class Remote:
     url: str
-    """Without credentials."""
+    """The URL without its credentials."""
     credentials: str = field(default="", repr=False)
 
     @classmethod
@@ -61,7 +61,7 @@ class Remote:
         raise FleetError(f"{self.url} has no commit {ref!r}. Name a branch, tag or commit that it has with --ref.")
 
     def push(self, clone: Repository, branch: str) -> None:
-        """Never by force. No hook runs, so the LFS objects of our commits are uploaded here, before the commits."""
+        """Pushes a branch, never by force. No hook runs, so our commits' LFS objects are uploaded here, first."""
         if lfs.Store.of(clone).folder.is_dir():
             self._git(clone.root, "lfs", "push", "origin", f"refs/heads/{branch}")
         self._git(clone.root, "push", "-q", "--no-follow-tags", "origin", f"refs/heads/{branch}:refs/heads/{branch}")
@@ -79,8 +79,8 @@ class Remote:
         try:
             Git(folder, as_user=True)(*args, env=env)
         except GitError as error:
-            said = one_line(_CREDENTIALS.sub("", error.said), 600)
+            reason = one_line(_CREDENTIALS.sub("", error.said), 600)
             raise FleetError(
-                f"git {args[0]} failed for {self.url}: {said}\n"
+                f"git {args[0]} failed for {self.url}: {reason}\n"
                 "Check the URL, and that git needs no prompt here: use an SSH key or a credential helper."
             ) from None

@@ -21,7 +21,7 @@ class Repository:
 
     @classmethod
     def at(cls, path: Path | str) -> Self:
-        """The repository that holds this path."""
+        """Finds the repository that holds this path."""
         folder = expanded(path)
         if not os.access(folder, os.X_OK) or not folder.is_dir():
             if is_url(str(path)):
@@ -55,7 +55,7 @@ class Repository:
         raise FleetError(f"{self.root} has no commit {revision!r}. Name a branch, tag or commit that it has.")
 
     def identity(self) -> dict[str, str]:
-        """The variables that make git commit as the user."""
+        """Returns the variables that make git commit as the user."""
         env: dict[str, str] = {}
         for role in ("AUTHOR", "COMMITTER"):
             match = re.match(r"(.*) <(.*)>", self.git.maybe("var", f"GIT_{role}_IDENT") or "")
@@ -71,15 +71,15 @@ class Repository:
         return [entry[3:] for entry in self.git.names("status", "--porcelain", "-z", "--no-renames")]
 
     def path_of(self, name: str) -> Path:
-        """Where git keeps one of its own files."""
+        """Returns where git keeps one of its own files."""
         return self.root / self.git("rev-parse", "--git-path", name)
 
     def ignore_rules(self) -> bytes:
-        """The user's private ones, which no commit holds."""
+        """Returns the user's private ignore rules, which no commit holds."""
         return b"\n".join([self._global_file("core.excludesFile", "ignore"), _content(self.path_of("info/exclude"))])
 
     def attribute_rules(self) -> tuple[bytes, bytes]:
-        """The user's attributes that no commit holds: those for this repository, and those for all."""
+        """Returns the user's attributes that no commit holds: those for this repository, and those for all."""
         return _content(self.path_of("info/attributes")), self._global_file("core.attributesFile", "attributes")
 
     def _global_file(self, setting: str, name: str) -> bytes:
@@ -87,11 +87,11 @@ class Repository:
         return _content(self.root / (self.git.maybe("config", "--path", setting) or default))
 
     def receive(self, pack: bytes) -> None:
-        """It may come from a sandbox, so git checks every object in it."""
+        """Adds a pack's objects. It may come from a sandbox, so git checks each of them."""
         self.git("unpack-objects", "-q", "--strict", stdin=pack)
 
     def update_ref(self, ref: str, commit: str, *, expected: str | None = None) -> None:
-        """Move a ref, provided that it is at `expected`; an empty `expected` means that it must be new."""
+        """Moves a ref, provided that it is at `expected`; an empty `expected` means that it must be new."""
         if self.is_checked_out(ref):
             raise FleetError(
                 f"{ref.removeprefix('refs/heads/')} is checked out, so it cannot move. Switch away from it."
@@ -99,13 +99,12 @@ class Repository:
         self.git("update-ref", "-m", "fleet-rlm", ref, commit, *([] if expected is None else [expected]))
 
     def is_checked_out(self, ref: str) -> bool:
-        """Whether this is the current branch of any worktree."""
-        return ref.startswith("refs/heads/") and f"branch {ref}" in self.git.names(
-            "worktree", "list", "--porcelain", "-z"
-        )
+        """Tells whether this is the current branch of any worktree."""
+        listing = ("worktree", "list", "--porcelain", "-z")
+        return ref.startswith("refs/heads/") and f"branch {ref}" in self.git.names(*listing)
 
     def delete_ref(self, ref: str, *, expected: str | None = None) -> bool:
-        """Delete a ref, provided that it is at `expected`. Returns whether that worked."""
+        """Deletes a ref, provided that it is at `expected`. Returns whether that worked."""
         return self.git.maybe("update-ref", "-d", ref, *([expected] if expected else [])) is not None
 
     point = update_ref  # Old name.

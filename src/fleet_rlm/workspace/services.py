@@ -1,4 +1,4 @@
-"""The manifest's services in one sandbox. They end with it, so their `stop` commands are needed only for a restart."""
+"""Runs the manifest's services in one sandbox. They end with it, so only a restart needs their `stop` commands."""
 
 import shlex
 from collections.abc import Mapping
@@ -33,10 +33,10 @@ class ServiceSupervisor:
         self.timed_out = False
 
     def start(self) -> None:
-        """One that does not become healthy is a problem, and keeps back only those that depend on it."""
+        """Starts all services. One that stays unhealthy goes into `problems`, and holds back only its dependants."""
         self.problems = {}
         for name, service in self._services.items():
-            missing = next((it for it in service.depends_on if it in self.problems), None)
+            missing = next((needed for needed in service.depends_on if needed in self.problems), None)
             if problem := f"It needs {missing}." if missing else self._start(name, service):
                 self.problems[name] = problem
 
@@ -48,24 +48,21 @@ class ServiceSupervisor:
             process.kill()
         self.start()
 
-    def log_of(self, name: str) -> str:
-        return f"{self._folder(name)}/log"
-
     def __str__(self) -> str:
-        return "\n".join(
-            f"{name}{f' (port {it.port})' * bool(it.port)}: "
-            + (
-                f"did not start. {self.problems[name]}"
-                if name in self.problems
-                else f"running, log in {self.log_of(name)}"
-            )
-            for name, it in self._services.items()
-        )
+        lines = []
+        for name, service in self._services.items():
+            title = f"{name} (port {service.port})" if service.port else name
+            if name in self.problems:
+                lines.append(f"{title}: did not start. {self.problems[name]}")
+            else:
+                lines.append(f"{title}: running, log in {self._folder(name)}/log")
+        return "\n".join(lines)
 
     def _folder(self, name: str) -> str:
         return f"{self._sandbox.scratch}/services/{list(self._services).index(name) + 1}"
 
     def _start(self, name: str, service: Service) -> str:
+        """Starts a service, and returns its problem, or nothing once it is healthy."""
         sandbox, env = self._sandbox, {"S": self._folder(name)}
         sandbox.run('rm -rf "$S"', timeout=60, env=env)
         sandbox.write(f"{env['S']}/start", service.start.encode())
@@ -77,8 +74,8 @@ class ServiceSupervisor:
             return ""
         self.timed_out |= bool(result.killed_for)
         why = f"It was not healthy within {service.timeout:g} s." if result.killed_for else result.output
-        said = sandbox.run('tail -qc 1500 "$S/log" "$S/check" 2> /dev/null', timeout=60, env=env).output
-        return clip(printable(f"{why.strip()}\n{said}").strip(), 2000)
+        log = sandbox.run('tail -qc 1500 "$S/log" "$S/check" 2> /dev/null', timeout=60, env=env).output
+        return clip(printable(f"{why.strip()}\n{log}").strip(), 2000)
 
 
 Services = ServiceSupervisor  # Old name.

@@ -22,7 +22,7 @@ def is_on(repository: Repository) -> bool:
 
 
 def commit(repository: Repository, tree: str, parent: str | None, message: str, env: Mapping[str, str]) -> str:
-    """Make a signed commit. `env` may give the identity and the object folder. Raises `SigningError`."""
+    """Makes a signed commit. `env` may give the identity and the object folder. Raises `SigningError`."""
     command = ("commit-tree", "-S", *(("-p", parent) if parent else ()), tree)
     try:
         made = repository.git.raw(*command, stdin=message.encode(), env={**env, **_NO_PROMPTS}, timeout=TIMEOUT)
@@ -36,7 +36,7 @@ def commit(repository: Repository, tree: str, parent: str | None, message: str, 
 
 
 def problem(repository: Repository) -> str | None:
-    """Try a signature, and return the cause and the fix if it fails. Nothing is written to the repository."""
+    """Tries a signature, and returns the cause and the fix if it fails. Nothing is written to the repository."""
     if not is_on(repository):
         return None
     with TemporaryDirectory() as objects:

@@ -1,4 +1,4 @@
-"""A commit's files for the code analysis."""
+"""Reads a commit's files for the code analysis."""
 
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import is_read
@@ -6,19 +6,11 @@ from fleet_rlm.workspace.tree import LINK, Tree
 
 
 def code_of(tree: Tree, earlier: Code | None = None) -> Code:
-    """A link reads as the path that it leads to, and so refers to that file."""
-    wanted = {
-        path: it.object
-        for path, it in tree.entries.items()
-        if is_read(path, it.size) and (it.is_file or it.mode == LINK)
-    }
-    batch = tree.git.raw(
-        "cat-file", "--batch=%(objectsize)", stdin="".join(f"{it}\n" for it in wanted.values()).encode()
-    )
-    # A module that is too large does not parse, which makes it unknown.
-    files, at = {path: b"(" * path.endswith(".py") for path in tree.entries}, 0
-    for path in wanted:
-        start = batch.index(b"\n", at) + 1
-        end = start + int(batch[at:start])
-        files[path], at = b"/" * (tree.entries[path].mode == LINK) + batch[start:end], end + 1
+    """Reads a tree's sources. A link reads as the path that it leads to, and so refers to that file."""
+    readable = {path: entry for path, entry in tree.entries.items() if entry.is_file or entry.mode == LINK}
+    wanted = {path: entry for path, entry in readable.items() if is_read(path, entry.size)}
+    # A module that is too large gets a content that does not parse, which makes it unknown.
+    files = {path: b"(" if path.endswith(".py") else b"" for path in tree.entries}
+    for path, content in tree.git.blobs({path: entry.object for path, entry in wanted.items()}):
+        files[path] = b"/" + content if wanted[path].mode == LINK else content
     return Code(files, earlier)

@@ -13,7 +13,7 @@ from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.text import encodable, one_line
 
 MAX_LISTED, MAX_PATH = 10_000, 4000
-_LOOK = """python3 -I -c '
+_SCRIPT = """python3 -I -c '
 import itertools, json, os, sys
 root, path = os.path.realpath(os.environ["ROOT"]), os.path.realpath(os.environ["TARGET"])
 if os.path.commonpath([root, path]) != root:
@@ -27,15 +27,15 @@ if "NEW" in os.environ and os.path.lexists(path):
 if "LIST" in os.environ:
     if not os.path.exists(path):
         sys.exit(4)
-    below = (os.path.join(top, it) for top, _, names in os.walk(path) for it in names)
-    files = (it for it in (below if os.path.isdir(path) else [path]) if os.path.isfile(it) and not os.path.islink(it))
+    below = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+    found = below if os.path.isdir(path) else [path]
+    files = (file for file in found if os.path.isfile(file) and not os.path.islink(file))
     if "SHALLOW" in os.environ and os.path.isdir(path):
-        files = (it.path for it in os.scandir(path) if not it.is_symlink() and (it.is_file() or it.is_dir()))
-    some = itertools.islice(files, int(os.environ["MOST"]))
-    named = ((os.path.relpath(it, root), it) for it in some)
-    found = [[name + "/", 0] if os.path.isdir(it) else [name, os.path.getsize(it)] for name, it in named]
+        files = (item.path for item in os.scandir(path) if not item.is_symlink() and (item.is_file() or item.is_dir()))
+    named = ((os.path.relpath(file, root), file) for file in itertools.islice(files, int(os.environ["MOST"])))
+    rows = [[name + "/", 0] if os.path.isdir(file) else [name, os.path.getsize(file)] for name, file in named]
     with open(os.environ["LIST"], "w") as out:
-        json.dump(sorted(found), out)
+        json.dump(sorted(rows), out)
 '"""
 
 
@@ -62,7 +62,7 @@ def checked_name(name: str) -> str:
 
 
 def default_name(repository: str) -> str:
-    """One for each repository, so that what workers learn in one project stays out of another."""
+    """Names a repository's own volume, so that what workers learn in one project stays out of another."""
     stem = re.sub(r"[^A-Za-z0-9]+", "-", PurePath(repository).stem)[:40].strip("-") or "repository"
     return f"{stem.lower()}-{hashlib.sha256(os.fsencode(repository)).hexdigest()[:6]}"
 
@@ -74,31 +74,32 @@ class Volume:
         self._sandbox, self._root = sandbox, sandbox.memory
 
     def files(self, path: str = "", *, recursive: bool = True) -> list[VolumeFile]:
-        """All at or below the path, up to `MAX_LISTED` and one more."""
+        """Lists the files at or below the path, up to `MAX_LISTED` and one more."""
         listing = f"{self._sandbox.scratch}/volume.json"
-        self._within(path, LIST=listing, MOST=str(MAX_LISTED + 1), **{} if recursive else {"SHALLOW": "1"})
+        self._check(path, LIST=listing, MOST=str(MAX_LISTED + 1), **{} if recursive else {"SHALLOW": "1"})
         return [VolumeFile(path=name, size=size) for name, size in encodable(json.loads(self._sandbox.read(listing)))]
 
     def is_empty(self) -> bool:
-        """Quicker than a listing, for which Python has to start."""
+        """Tells whether there is no file. This is quicker than a listing, for which Python has to start."""
         return not self._sandbox.run('find "$ROOT" -type f -print -quit', timeout=300, env={"ROOT": self._root}).output
 
     def read(self, path: str, limit: int) -> bytes:
-        return self._sandbox.read(self._within(path), limit)
+        return self._sandbox.read(self._check(path), limit)
 
     def write(self, path: str, data: bytes, *, replace: bool = True) -> None:
-        """Whole, since a volume may allow neither appending nor renaming."""
-        self._sandbox.write(self._within(path, **{} if replace else {"NEW": "1"}), data)
+        """Writes a file whole, since a volume may allow neither appending nor renaming."""
+        self._sandbox.write(self._check(path, **{} if replace else {"NEW": "1"}), data)
 
     def delete(self, path: str) -> None:
-        """One file. Of a link, the link goes."""
-        self._within(path, DELETE="1")
+        """Deletes one file. Given a link, it deletes the link."""
+        self._check(path, DELETE="1")
 
-    def _within(self, path: str, **env: str) -> str:
+    def _check(self, path: str, **env: str) -> str:
+        """Runs `_SCRIPT`, which refuses a path that leaves the volume and does what `env` asks. Returns the path."""
         if "\0" in path or len(path) > MAX_PATH:
             raise VolumeError(f"A path in a volume has up to {MAX_PATH:,} characters, and no NUL. Give another.")
         target = posixpath.join(self._root, path)
-        result = self._sandbox.run(_LOOK, timeout=300, env={"ROOT": self._root, "TARGET": target, **env})
+        result = self._sandbox.run(_SCRIPT, timeout=300, env={"ROOT": self._root, "TARGET": target, **env})
         problems = {3: "leads out of the volume. Give a path such as memory/notes.md.", 4: "is not in the volume."}
         if result.exit_code == 5:
             raise ConflictError(f"{path!r} is already in the volume. Delete it first, or choose to replace it.")

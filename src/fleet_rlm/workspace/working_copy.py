@@ -1,4 +1,4 @@
-"""A worker's files: snapshots out of a sandbox, and back into a new one.
+"""Takes snapshots of a worker's files in a sandbox, and restores them in a new one.
 
 Git runs inside the sandbox, on a second git folder, so a snapshot does not depend on what the worker did to its own
 repository, and the host never reads a file or a setting that the worker could have written.
@@ -26,7 +26,7 @@ class WorkingCopy:
     def __init__(
         self, sandbox: Sandbox, start: str, snapshot: Snapshot | None = None, lent: Sequence[str] = ()
     ) -> None:
-        """Take over a fresh sandbox at `start`, and put a snapshot's files into it.
+        """Takes over a fresh sandbox at `start`, and puts a snapshot's files into it.
 
         `lent` are the paths of files that the user has lent. No snapshot holds them.
         """
@@ -44,7 +44,7 @@ class WorkingCopy:
             raise SandboxLostError(f"The worker's files could not be put into the sandbox: {error}") from None
 
     def snapshot(self, *, quick: bool = False) -> Snapshot:
-        """Every file that git does not ignore, committed or not, and those that the worker added by force.
+        """Records every file that git does not ignore, committed or not, and those that the worker added by force.
 
         Files are converted as `.gitattributes` says, except that a changed LFS file keeps its content until
         `Mirror.commit`. What cannot land is named in `left_out`.
@@ -69,12 +69,12 @@ class WorkingCopy:
         return self.latest
 
     def _git(self, function: str, env: Mapping[str, str] | None = None) -> str:
-        """Call a function of `snapshot.sh` in the sandbox."""
+        """Calls a function of `snapshot.sh` in the sandbox."""
         scratch, script = self.sandbox.scratch, Path(__file__).with_name("snapshot.sh").read_text()
         result = self.sandbox.run(
             script + function, timeout=600, env={"S": scratch, "START": self.start, **(env or {})}
         )
         if not result.ok:
-            said = self.sandbox.run(f"tail -c 2000 {shlex.quote(scratch)}/stderr 2> /dev/null", timeout=10).output
-            raise SnapshotError(clip(printable(result.output + said).strip(), 2000))
+            stderr = self.sandbox.run(f"tail -c 2000 {shlex.quote(scratch)}/stderr 2> /dev/null", timeout=10).output
+            raise SnapshotError(clip(printable(result.output + stderr).strip(), 2000))
         return result.output

@@ -26,18 +26,18 @@ def test_a_later_worker_and_the_user_get_what_was_saved(run, model, request, tmp
     assert model.seen[3].results == ["Run make first.", "memory/how é.md\t15 bytes"]
     fleet = Fleet(**settings)
     assert fleet.volumes() == ["notes"]
-    assert [it.read_text() for it in fleet.download("notes", "memory", tmp_path / "out")] == ["Run make first."]
+    assert [file.read_text() for file in fleet.download("notes", "memory", tmp_path / "out")] == ["Run make first."]
 
 
 def test_no_path_leaves_the_volume_and_the_verifier_has_none(run, cli, model, repo, tmp_path):
     (tmp_path / "private").write_text("The host's own.")
     links = f"cd /home/daytona/memory; ls; ln -s /tmp meta/out; ln -s {tmp_path}/private meta/host"
-    escapes = [("save_memory", {"path": it, "content": "x"}) for it in ("../x", "/tmp/x", "meta/out/x", "a\0b")]
+    escapes = [("save_memory", {"path": path, "content": "x"}) for path in ("../x", "/tmp/x", "meta/out/x", "a\0b")]
     feature = {"id": "f", "description": "Do.", "acceptance": ["test ! -e /home/daytona/memory"]}
     assert run(SAVE, bash(links), Say(escapes), bash(part("a")), submit(), features=[feature]).status == "completed"
     _, listing, *refusals = model.seen[3].results
     assert listing.split()[:4] == ["artifacts", "buffers", "memory", "meta"]
-    assert all("leads out" in it for it in refusals[:3]) and refusals[3].startswith("Error")
+    assert all("leads out" in refusal for refusal in refusals[:3]) and refusals[3].startswith("Error")
     (name,) = cli.json("volumes")["volumes"]
     assert cli.json("volumes", name)["files"] == [{"path": "memory/how é.md", "size": 15}]
     Fleet().download(name, "", tmp_path / "out")

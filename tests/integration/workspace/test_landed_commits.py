@@ -92,7 +92,7 @@ def test_features_build_on_each_other_and_a_failure_blocks_its_dependants(run, m
         submit(),
     )
     mission = run(*script, features=features, attempts=1, workers=1)
-    assert [it.status for it in mission.features] == ["completed"] * 3 + ["failed", "blocked"]
+    assert [feature.status for feature in mission.features] == ["completed"] * 3 + ["failed", "blocked"]
     assert repo.git("log", "--format=%(trailers:key=Fleet-Feature,valueonly)", "main..fleet/m").split() == [
         "second",
         "first",

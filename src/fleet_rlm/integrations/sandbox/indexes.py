@@ -10,6 +10,8 @@ import re
 import tomllib
 from pathlib import Path
 
+from fleet_rlm.domain.text import decode
+
 _NAMES = re.compile(
     r"(https?|all|no)_proxy|pip_.*|uv_(.*index.*|find_links|native_tls|system_certs|insecure_host|http_timeout"
     r"|python_install_mirror|python_downloads)|pdm_pypi_.*|pipenv_pypi_mirror|bun_config_(registry|token)"
@@ -45,12 +47,25 @@ def _config_home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
+def _read(file: Path | str) -> str:
+    """Returns a settings file's text, or nothing if it cannot be read."""
+    try:
+        return decode(Path(file).read_bytes()).text
+    except OSError:
+        return ""
+
+
 def _pip() -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
-    places = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
+    places = [
+        "/etc/xdg/pip/pip.conf",
+        "/etc/pip.conf",
+        f"{Path.home()}/.pip/pip.conf",
+        f"{_config_home()}/pip/pip.conf",
+    ]
     for place in [*places, os.environ.get("PIP_CONFIG_FILE", os.devnull)]:
-        with contextlib.suppress(configparser.Error, UnicodeDecodeError):
-            parser.read(str(place))
+        with contextlib.suppress(configparser.Error):
+            parser.read_string(_read(place))
     return {
         f"PIP_{key.upper().replace('-', '_')}": " ".join(value.split())
         for section in ("global", "install")
@@ -60,11 +75,7 @@ def _pip() -> dict[str, str]:
 
 
 def _npm() -> dict[str, str]:
-    try:
-        text = (Path.home() / ".npmrc").read_text(errors="replace")
-    except OSError:
-        return {}
-    entries = re.findall(r"^\s*([^#;=\s]+)\s*=\s*(.*?)\s*$", text, re.MULTILINE)
+    entries = re.findall(r"^\s*([^#;=\s]+)\s*=\s*(.*?)\s*$", _read(Path.home() / ".npmrc"), re.MULTILINE)
     return {
         f"npm_config_{key if ':' in key else key.replace('-', '_')}": os.path.expandvars(value.strip("\"'"))
         for key, value in entries
@@ -73,8 +84,8 @@ def _npm() -> dict[str, str]:
 
 def _uv() -> dict[str, str]:
     try:
-        config = tomllib.loads((_config_home() / "uv/uv.toml").read_text())
-    except (OSError, ValueError):
+        config = tomllib.loads(_read(_config_home() / "uv/uv.toml"))
+    except ValueError:
         return {}
     indexes = [index for index in config.get("index", []) if "url" in index]
     found = {

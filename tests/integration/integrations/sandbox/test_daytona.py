@@ -28,9 +28,12 @@ def test_the_demo_completes_within_a_quota_of_two_and_leaves_nothing(daytona, cl
     daytona.quota = 2
     result = cli("demo", "--sandbox", "daytona")
     assert result.returncode == 0 and "2 of 2 features landed" in result.stdout and not daytona.boxes
-    requests = [it.request for it in daytona.created]
-    assert all(it["lifecycle_policy"]["on_timeout"] == "delete" and it["labels"] for it in requests)
-    assert all(it["network_policy"]["block_all"] for it in requests) and sum("volumes" in it for it in requests) == 3
+    requests = [box.request for box in daytona.created]
+    assert all(request["lifecycle_policy"]["on_timeout"] == "delete" and request["labels"] for request in requests)
+    assert (
+        all(request["network_policy"]["block_all"] for request in requests)
+        and sum("volumes" in request for request in requests) == 3
+    )
 
 
 @pytest.mark.thorough
@@ -49,7 +52,7 @@ def test_an_environment_is_built_once_and_again_if_daytona_has_dropped_it(dayton
 
     def installs():
         assert Fleet(**DAYTONA).verify(repo.path, base=base, head="HEAD").verdict == "accepted"
-        return sum(not it.request["network_policy"]["block_all"] for it in daytona.created)
+        return sum(not box.request["network_policy"]["block_all"] for box in daytona.created)
 
     assert (installs(), installs()) == (1, 1)
     daytona.images.clear()
@@ -239,8 +242,8 @@ def test_only_the_latest_history_is_sent(daytona, open_sandbox, repo, monkeypatc
 def test_the_smoke_test_passes_every_step_and_doctor_suggests_daytona(daytona, cli, repo):
     checks = cli.json("daytona-smoke", "--repo", f"file://{repo.path}", "--ref", "main")["checks"]
     names = ["key", "create", "clone", "run", "interpreter", "volume", "delete"]
-    assert [(it["name"], it["status"]) for it in checks] == [(name, "ok") for name in names]
-    assert any("FLEET_RLM_SANDBOX=daytona" in it.message for it in Fleet().doctor(repo.path))
+    assert [(check["name"], check["status"]) for check in checks] == [(name, "ok") for name in names]
+    assert any("FLEET_RLM_SANDBOX=daytona" in check.message for check in Fleet().doctor(repo.path))
 
 
 @pytest.mark.parametrize(
@@ -270,5 +273,5 @@ def test_the_smoke_test_names_the_step_that_fails_and_its_fix(daytona, repo, mon
 @pytest.mark.live
 @pytest.mark.skipif(not os.environ.get("FLEET_RLM_TEST_DAYTONA"), reason="set FLEET_RLM_TEST_DAYTONA=1")
 def test_the_real_service_passes_the_smoke_test_and_the_demo(repo):
-    assert [it.status for it in Fleet().daytona_smoke(repo.path)] == ["ok"] * 7
+    assert [check.status for check in Fleet().daytona_smoke(repo.path)] == ["ok"] * 7
     assert Fleet(sandbox="daytona").demo().status == "completed"

@@ -35,11 +35,11 @@ def kind(request):
 
 
 def test_findings_are_merged_in_the_sandbox_and_read_with_a_dot(kind, repo, tmp_path):
-    points = [{"point": it, "confidence": how} for it, how in [("a", "high"), ("a", "medium"), ("b", "low")]]
+    points = [{"point": point, "confidence": how} for point, how in [("a", "high"), ("a", "medium"), ("b", "low")]]
     (tmp_path / "given.txt").write_text("Given.")
     code = """
-sure = [it for result in all_results for it in result.get('relevant', []) if it['confidence'] != 'low']
-unique = list({it['point']: it for it in sure}.values())
+sure = [item for result in all_results for item in result.get('relevant', []) if item['confidence'] != 'low']
+unique = list({item['point']: item for item in sure}.values())
 SUBMIT(findings=unique, total=len(unique), read=open('/home/daytona/context/given.txt').read())
 """
     with kind(repo_url=f"file://{repo.path}", context_paths=[tmp_path / "given.txt"]) as interpreter:
@@ -161,7 +161,7 @@ def test_batched_calls_run_side_by_side_up_to_the_limit_and_fail_singly(python):
 
     python.tools["llm_query"] = llm_query
     answers = python.execute("SUBMIT(answers=llm_query_batched(['1', '2', '', '5'] * 2))").answers
-    assert [it[:7] for it in answers] == ["10", "5", "[ERROR]", "2"] * 2 and len(threads) == 4
+    assert [answer[:7] for answer in answers] == ["10", "5", "[ERROR]", "2"] * 2 and len(threads) == 4
 
 
 def test_a_lost_sandbox_ends_the_interpreter(daytona):

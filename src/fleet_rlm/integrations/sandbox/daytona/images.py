@@ -12,7 +12,7 @@ from daytona.v2 import ImageBuilder, errors
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import Source, WaitContext
-from fleet_rlm.domain.text import one_line
+from fleet_rlm.domain.text import decode, one_line
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.integrations.sandbox.daytona import service
 
@@ -93,7 +93,7 @@ def _toolchains(source: Source) -> dict[str, str]:
 def _node_version(git: Git, commit: str) -> str:
     """Returns the version that the repository pins. Only a plain number is taken, since it goes into a Dockerfile."""
     for file in (".node-version", ".nvmrc"):
-        text = (git.maybe("cat-file", "blob", f"{commit}:{file}") or "").removeprefix("\ufeff").strip()
+        text = decode(os.fsencode(git.maybe("cat-file", "blob", f"{commit}:{file}") or "")).text.strip()
         if pinned := re.fullmatch(r"v?([0-9]{1,3}(?:\.[0-9]{1,3}){0,2})", text):
             return pinned[1]
     return _DEFAULT_NODE
