@@ -79,6 +79,7 @@ def test_every_back_end_gets_the_files_and_keeps_its_own_search_path(request, op
     assert sandbox.start("say").read(wait=60).output == odd
     assert sandbox.stream("say").read_stdout(60) == odd.encode()
     assert sandbox.run("echo $PATH", timeout=60).output.startswith(f"{sandbox.root}/.venv/bin:")
+    sandbox.close()
 
 
 def test_a_folder_lends_its_untracked_files(repo):
