@@ -9,6 +9,8 @@ from fleet_rlm.domain.errors import FleetError, NotFoundError, Outage, Unavailab
 from fleet_rlm.domain.sandbox import MAX_FILE, Environment, Mounts
 from fleet_rlm.workspace.volumes import MAX_LISTED, Volume, VolumeFile
 
+_MAX_MB = MAX_FILE // 2**20
+
 
 @contextmanager
 def _outage_as_error() -> Iterator[None]:
@@ -25,77 +27,62 @@ def names(app: AppContext) -> list[str]:
 
 
 @contextmanager
-def opened(app: AppContext, name: str, *, write: bool = False) -> Iterator[Volume]:
+def _open(app: AppContext, name: str, *, write: bool = False) -> Iterator[Volume]:
+    kind, mounts = app.settings.sandbox, Mounts(volume=name, read_only=not write)
     if name not in names(app):
-        kind = app.settings.sandbox
-        raise NotFoundError(
-            f"The {kind} back end has no volume {name!r}. `fleet-rlm volumes --sandbox {kind}` lists them."
-        )
-    with _outage_as_error(), app.work_folder() as folder:
-        sandboxes = app.sandboxes(folder, app.settings.sandbox)
-        with closing(
-            sandboxes.open(app.source(folder), Environment(), Mounts(volume=name, read_only=not write))
-        ) as sandbox:
-            yield Volume(sandbox)
+        advice = f"`fleet-rlm volumes --sandbox {kind}` lists them."
+        raise NotFoundError(f"The {kind} back end has no volume {name!r}. {advice}")
+    with (
+        _outage_as_error(),
+        app.work_folder() as folder,
+        closing(app.sandboxes(folder, kind).open(app.source(folder), Environment(), mounts)) as sandbox,
+    ):
+        yield Volume(sandbox)
 
 
 def list_files(app: AppContext, name: str, path: str, *, recursive: bool) -> list[VolumeFile]:
-    with opened(app, name) as volume:
+    with _open(app, name) as volume:
         return volume.files(path, recursive=recursive)
 
 
 def read_file(app: AppContext, name: str, path: str) -> bytes:
-    with opened(app, name) as volume:
-        return read(volume, path)
+    with _open(app, name) as volume:
+        try:
+            return volume.read(path, MAX_FILE)
+        except FileNotFoundError:
+            raise NotFoundError(f"{path!r} is not in the volume. List its files.") from None
+        except OSError as error:
+            raise FleetError(f"Cannot read {path!r}: {error.strerror}. Name a file of up to {_MAX_MB} MB.") from None
 
 
 def write_file(app: AppContext, name: str, path: str, data: bytes, *, replace: bool) -> None:
-    with opened(app, name, write=True) as volume:
-        write(volume, path, data, replace=replace)
+    with _open(app, name, write=True) as volume:
+        if len(data) > MAX_FILE:
+            raise FleetError(f"{path!r} is larger than the limit of {_MAX_MB} MB. Split it.")
+        try:
+            volume.write(path, data, replace=replace)
+        except OSError as error:
+            raise FleetError(f"Cannot write {path!r}: {error.strerror}. Give the file another path.") from None
 
 
 def delete_file(app: AppContext, name: str, path: str) -> None:
-    with opened(app, name, write=True) as volume:
+    with _open(app, name, write=True) as volume:
         volume.delete(path)
 
 
 def download_files(app: AppContext, name: str, path: str, folder: Path) -> list[Path]:
-    with opened(app, name) as volume:
-        return download(volume, path, folder)
-
-
-def read(volume: Volume, path: str) -> bytes:
-    try:
-        return volume.read(path, MAX_FILE)
-    except FileNotFoundError:
-        raise NotFoundError(f"{path!r} is not in the volume. List its files.") from None
-    except OSError as error:
-        raise FleetError(
-            f"Cannot read {path!r}: {error.strerror}. Name a file of up to {MAX_FILE // 2**20} MB."
-        ) from None
-
-
-def write(volume: Volume, path: str, data: bytes, *, replace: bool) -> None:
-    if len(data) > MAX_FILE:
-        raise FleetError(f"{path!r} is larger than the limit of {MAX_FILE // 2**20} MB. Split it.")
-    try:
-        volume.write(path, data, replace=replace)
-    except OSError as error:
-        raise FleetError(f"Cannot write {path!r}: {error.strerror}. Give the file another path.") from None
-
-
-def download(volume: Volume, path: str, folder: Path) -> list[Path]:
-    """Files keep their paths within the volume."""
-    files = volume.files(path)
-    if len(files) > MAX_LISTED:
-        raise FleetError(f"That is more than {MAX_LISTED:,} files. Download one folder at a time.")
-    for file in files:
-        if file.size > MAX_FILE:
-            raise FleetError(f"{file.path} is larger than the limit of {MAX_FILE // 2**20} MB. Name the other files.")
-        if (target := folder / file.path).exists() or not target.resolve().is_relative_to(folder.resolve()):
-            raise FleetError(f"{target} is in the way, and nothing was downloaded. Choose an empty folder.")
-    for file in files:
-        data = volume.read(file.path, MAX_FILE)
-        (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / file.path).write_bytes(data)
+    """Copies the files at or below a path into a folder, where they keep their paths within the volume."""
+    with _open(app, name) as volume:
+        files = volume.files(path)
+        if len(files) > MAX_LISTED:
+            raise FleetError(f"That is more than {MAX_LISTED:,} files. Download one folder at a time.")
+        for file in files:
+            if file.size > MAX_FILE:
+                raise FleetError(f"{file.path} is larger than the limit of {_MAX_MB} MB. Name the other files.")
+            if (target := folder / file.path).exists() or not target.resolve().is_relative_to(folder.resolve()):
+                raise FleetError(f"{target} is in the way, and nothing was downloaded. Choose an empty folder.")
+        for file in files:
+            data = volume.read(file.path, MAX_FILE)
+            (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file.path).write_bytes(data)
     return [folder / file.path for file in files]

@@ -75,6 +75,7 @@ class DaytonaProvider:
         mounts: Mounts | None = None,
         wait_context: WaitContext | None = None,
     ) -> DaytonaSandbox:
+        """Tries up to three times, since a new sandbox may vanish while it is being set up."""
         for _ in range(2):
             with suppress(SandboxLostError):
                 return self._open(source, environment, mounts or Mounts(), wait_context or WaitContext())
@@ -85,20 +86,18 @@ class DaytonaProvider:
     ) -> DaytonaSandbox:
         if environment.key:
             image, modules = self._record(environment.key)
+            self._stored(environment.key).use()
         else:
             image, modules = self._bases.for_source(source, wait_context), []
         tracked = Git(source.git_dir).files(source.commit) if modules else []
         env = _variables(untracked.shadowed_roots(set(modules).__contains__, tracked))
         env |= variables.ONLINE if self.network else variables.OFFLINE
-        if environment.key:
-            self._stored(environment.key).use()
         sandbox = self._create(image, env, wait_context, network=self.network, mounts=mounts)
         try:
             transfer.check_out(sandbox, source, self.installation(environment).products, self.folder, whole=False)
             if environment.tools and (tools := self._stored(environment.tools).use() / "tools.tar").exists():
-                transfer.run_checked(
-                    sandbox, 'tar -xf "$TAR" -C "$HOME" && rm "$TAR"', TAR=transfer.upload(sandbox, tools)
-                )
+                archive = transfer.upload(sandbox, tools)
+                transfer.run_checked(sandbox, 'tar -xf "$TAR" -C "$HOME" && rm "$TAR"', TAR=archive)
             if mounts.volume:
                 sandbox.memory = domain.MEMORY
             if mounts.volume and not mounts.read_only:
@@ -140,9 +139,8 @@ class DaytonaProvider:
             idempotency_key=secrets.token_hex(16),
             wait_seconds=0,  # Waiting comes once we hold the sandbox, and so can delete it.
         )
-        sandbox = DaytonaSandbox(
-            service.with_retries(create, wait_context, make_room=self._make_room), wait_context, self._on_closed
-        )
+        remote = service.with_retries(create, wait_context, make_room=self._make_room)
+        sandbox = DaytonaSandbox(remote, wait_context, self._on_closed)
         self._undeleted.add(sandbox.remote.id)
         try:
             sandbox.connect()
@@ -164,7 +162,7 @@ class DaytonaProvider:
             if remote := self._stuck.pop(id_, None):
                 self._on_closed(remote, delete(remote, patience=0))
         with suppress(FleetError, Outage):  # What is left goes at the end of its lifetime.
-            self.sweep(WaitContext(), patience=2)
+            self._sweep(patience=2)
         if self._stuck:
             return f"Some of ours could not be deleted, and take up to 30 minutes to end. {service.PERMISSIONS}"
         return ""
@@ -190,20 +188,16 @@ class DaytonaProvider:
 
     def _indexes(self) -> dict[str, str]:
         """Returns the index settings that another machine can use. Credentials leave this one only with consent."""
-        settings = indexes.variables(credentials=self.share_credentials)
-        return {
-            name: text for name, text in settings.items() if _INDEX.search(name) and not re.search("file:|^/", text)
-        }
+        settings = indexes.variables(credentials=self.share_credentials).items()
+        return {name: text for name, text in settings if _INDEX.search(name) and not re.search("file:|^/", text)}
 
     def _capture(self, sandbox: DaytonaSandbox, installed: StoredInstall) -> None:
-        made, listing = survey(sandbox), f"{SCRATCH}/modules"
+        made, listing, tools = survey(sandbox), f"{SCRATCH}/modules", f"{SCRATCH}/tools.tar"
         installed.folder.mkdir()
         transfer.run_checked(sandbox, _MODULES, LIST=listing)
         modules = os.fsdecode(sandbox.read(listing)).splitlines()
-        if sandbox.run(f'tar -cf {SCRATCH}/tools.tar -C "$HOME" {TOOLS}', timeout=1800).ok:
-            sandbox.call(
-                lambda: sandbox.remote.fs.download_file(f"{SCRATCH}/tools.tar", installed.folder / "tools.tar")
-            )
+        if sandbox.run(f'tar -cf {tools} -C "$HOME" {TOOLS}', timeout=1800).ok:
+            sandbox.call(lambda: sandbox.remote.fs.download_file(tools, installed.folder / "tools.tar"))
         transfer.run_checked(sandbox, _CLEAR)
         image = sandbox.call(sandbox.remote.capture_image)  # With no name, Daytona removes it once it lies unused.
         image = sandbox.call(partial(self._service.images.get, image.id, wait="ready", timeout=1800))
@@ -240,13 +234,13 @@ class DaytonaProvider:
 
     def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
         if not dry_run:
-            self.sweep(WaitContext())
+            self._sweep(patience=20)
         return StoredInstall.prune(self.home, idle_for, dry_run=dry_run)
 
-    def sweep(self, wait_context: WaitContext, patience: float = 20) -> None:
+    def _sweep(self, patience: float) -> None:
         """Deletes the sandboxes of this home's dead processes."""
         found = partial(self._service.search_iter, labels={HOME_LABEL: self._home_id()})
-        for remote in service.with_retries(lambda: list(found()), wait_context, patience=patience):
+        for remote in service.with_retries(lambda: list(found()), WaitContext(), patience=patience):
             owner = Path((remote.labels or {}).get(OWNER_LABEL, "")).name
             if remote.state not in ("destroying", "destroyed") and not folders.is_held(self.home / "work" / owner):
                 delete(remote)

@@ -110,9 +110,8 @@ def with_retries(
                 advice = "Check the account and settings."
                 raise RefusedError(f"Daytona refused a request: {message_of(error)} {advice}") from None
             if time.monotonic() - since > patience:
-                raise Outage(
-                    f"Daytona is not answering: {message_of(error)} Check the network and its status."
-                ) from None
+                advice = "Check the network and its status."
+                raise Outage(f"Daytona is not answering: {message_of(error)} {advice}") from None
         tries += 1
         if wait_context.stop.wait(min(0.1 * 2 ** min(tries, 8), 10) * random.uniform(0.8, 1.2)):
             raise Interrupted

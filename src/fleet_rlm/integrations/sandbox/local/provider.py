@@ -101,9 +101,8 @@ class LocalProvider:
             watched.append(self._stored(environment.key).record)
         watched += map(Path, os.get_exec_path())
         times = [(str(path), path.stat().st_mtime_ns) for path in watched if os.access(path, os.F_OK)]
-        return repr(
-            (source.checkout, environment, self.confined, self.network, self.resources, toolchains.variables(), times)
-        )
+        settings = (self.confined, self.network, self.resources)
+        return repr((source.checkout, environment, *settings, toolchains.variables(), times))
 
     def install(
         self, source: Source, environment: Environment, command: str, *, credentials: bool, wait_context: WaitContext
@@ -115,9 +114,8 @@ class LocalProvider:
             if installed.record.exists():
                 return Result(0, "")
             folders.remove(installed.folder)
-            env = variables.INSTALLING | {
-                "FLEET_INTERPRETERS": os.pathsep.join(map(str, toolchains.interpreter_folders()))
-            }
+            interpreters = os.pathsep.join(map(str, toolchains.interpreter_folders()))
+            env = variables.INSTALLING | {"FLEET_INTERPRETERS": interpreters}
             layout = self._with_network(self._lay_out(source, installed.folder)[0], env, credentials)
             with closing(self._start(layout, lambda: None)) as sandbox:
                 result = sandbox.run(command, timeout=INSTALL_TIMEOUT, stop=wait_context.stop)
@@ -163,9 +161,8 @@ class LocalProvider:
         products = [name for name in products if name.rstrip("/") not in in_copy]
         untracked.copy_missing(origin, products, layout.copy)
         if environment.key and own:
-            untracked.copy_missing(
-                layout.checkout, own_products := untracked.build_products(layout.checkout), layout.copy
-            )
+            own_products = untracked.build_products(layout.checkout)
+            untracked.copy_missing(layout.checkout, own_products, layout.copy)
             products += own_products
         untracked.ignore(layout.copy / ".git", [*in_copy, *products])
         # Links in an install's result were written in a sandbox, so they choose nothing that becomes visible.
