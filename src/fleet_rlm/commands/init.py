@@ -33,23 +33,25 @@ _LIBRARY = (".factory/library/architecture.md", ".factory/library/environment.md
 
 
 def init(app: AppContext, repo: str, *, claude: bool, home: bool) -> dict[str, bool]:
-    """Returns each file, and whether it was written. One that exists is kept."""
+    """Write the files that do not exist yet. Return each file, and whether it was written."""
     repository = _locate(app, repo, needs_checkout=claude or not home)
     head, kept = repository.resolve("HEAD"), HomeManifest.of(app.settings.home, repository)
     app.lent(repository, head)  # A mistake in what is lent shows now, before the first mission.
-    files, tree = write_claude(repository) if claude else {}, Tree(repository.git, head)
+    files, tree = _write_claude(repository) if claude else {}, Tree(repository.git, head)
     if not home:
         files |= _write_factory(repository, tree)
     if kept.file.exists():
         files[str(kept.file)] = False
     elif home:
-        folders.replace(HomeManifest.of(app.home, repository).file, _starting_manifest(tree).encode())
+        # A committed manifest is copied, so that its services are not lost to the one that takes its place.
+        manifest = tree.text(MANIFEST) or inferred_manifest(tree)
+        folders.replace(HomeManifest.of(app.home, repository).file, manifest.encode())
         files[str(kept.file)] = True
     return files
 
 
 def adopt(app: AppContext, repo: str, tell: Callable[[str], None], *, home: bool) -> Path:
-    """Put the draft in its place, and return that. A manifest that it replaces is saved in the home."""
+    """Put the draft manifest in its place, and return that path. A manifest that it replaces is saved in the home."""
     repository = _locate(app, repo, needs_checkout=not home)
     kept = HomeManifest.of(app.home, repository)
     if not kept.draft.exists():
@@ -79,11 +81,6 @@ def inferred_manifest(tree: Tree) -> str:
     return _filled(MANIFEST, commands="\n".join(f"  {entry}" for entry in entries))
 
 
-def _starting_manifest(tree: Tree) -> str:
-    """A committed manifest is copied, so that its services are not lost to the one that takes its place."""
-    return tree.text(MANIFEST) or inferred_manifest(tree)
-
-
 def _locate(app: AppContext, repo: str, *, needs_checkout: bool) -> Repository:
     if needs_checkout and is_url(repo):
         raise FleetError("A URL has no checkout to write to. Clone it, or keep only the manifest with --home.")
@@ -91,7 +88,7 @@ def _locate(app: AppContext, repo: str, *, needs_checkout: bool) -> Repository:
 
 
 def _commands(tree: Tree) -> dict[str, str]:
-    """The install command, and one command for each name of a gate, which runs every project's."""
+    """Return the install command, and for each name of a gate one command that runs every project's."""
     install = None if INIT_SCRIPT in tree else inferred_install(tree)
     return ({"install": install} if install else {}) | gates_for_manifest(tree)
 
@@ -110,8 +107,8 @@ def _filled(name: str, **values: str) -> str:
     return (_TEMPLATES / Path(name).name).read_text().format(**values)
 
 
-def write_claude(repository: Repository) -> dict[str, bool]:
-    """The skills and agents for Claude Code, and our entry among the project's MCP servers."""
+def _write_claude(repository: Repository) -> dict[str, bool]:
+    """Write the skills and agents for Claude Code, and our entry among the project's MCP servers."""
     written = {_MCP: _add_server(repository)}
     for file in sorted((_TEMPLATES / "claude").rglob("*.md")):
         name = f".{file.relative_to(_TEMPLATES).as_posix()}"

@@ -36,7 +36,7 @@ class ManifestChecker:
     stop: Event
 
     def verifier(self, manifest: str) -> Verifier:
-        """With an empty manifest, the install and the gates are inferred. Raises `FleetError` for a broken one."""
+        """Return a verifier for a manifest. An empty one leaves all to inference. A broken one raises `FleetError`."""
         check_manifest(manifest, MANIFEST)
         settings, factory_files = self.app.settings, {MANIFEST: manifest.encode()}
         verifier = self.app.verifier(
@@ -92,7 +92,7 @@ class ManifestChecker:
         return proof.replace(checks=(*checks, _test_gate(gate, run, proof, is_explained=bool(blocked))))
 
     def _hooks(self, verifier: Verifier) -> Iterator[Check]:
-        """Hooks judge only the files that a change touches, so a failure on all files is no more than a warning."""
+        """Check the hooks. They judge only the files that a change touches, so a failure on all files is a warning."""
         runs = verifier.runs(self.report)
         base = runs.side("the base", self.base)
         if precommit.CONFIG not in base.tree:
@@ -160,7 +160,7 @@ def _other_gate(gate: Gate, run: GateRun) -> Check:
 
 
 def _test_gate(gate: Gate, run: GateRun, proof: Proof, *, is_explained: bool) -> Check:
-    """`is_explained` says that other checks already show the errors."""
+    """Sum up the test gate. `is_explained` says that other checks already show the errors."""
     message = f"`{gate.shown_command}` passes {proof.tests_passed:,} of {count(proof.tests_heard, 'test')}"
     output = "" if is_explained else f"\n{_shown(run.result.output)}"
     if not proof.tests_heard:

@@ -55,13 +55,10 @@ def _fetched(app: AppContext, url: str, base: str | None, head: str | None) -> t
 
 
 def _commits(repository: Repository, base: str | None, head: str | None) -> tuple[str, str]:
-    """Where head left the base, as a pull request's diff has it, and head's commit."""
+    """Return the commit at which head left the base, as in a pull request's diff, and head's commit."""
     if base is None and head is not None:
         raise FleetError("--head needs --base: the branch or commit that the change is to be merged into.")
-    old, new = (
-        repository.resolve("HEAD" if base is None else base),
-        repository.resolve("HEAD" if head is None else head),
-    )
+    old, new = (repository.resolve("HEAD" if revision is None else revision) for revision in (base, head))
     if fork := repository.git.maybe("merge-base", old, new):
         return fork, new
     if repository.path_of("shallow").exists():
@@ -72,7 +69,7 @@ def _commits(repository: Repository, base: str | None, head: str | None) -> tupl
 
 
 def _spec(feature: str | PathLike[str] | Feature | None, base: Tree) -> Feature:
-    """The feature with what its skill adds, if the skill can be found."""
+    """Return the feature with what its skill adds, if the skill can be found."""
     if not isinstance(feature, Feature | None):
         features = read_plan(path := Path(feature)).features
         if len(features) != 1:

@@ -1,4 +1,4 @@
-"""Runs that have been made, by all that could change their result."""
+"""Stores gate runs on disk, under a key that holds all that could change their result."""
 
 import contextlib
 import hashlib
@@ -13,7 +13,7 @@ from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.verification.results import Case, GateRun
 
 MAX_AGE = 24 * 3600
-"""A test can depend on the date, and a flaky result should not stand for good."""
+"""Seconds for which a run is kept. A test can depend on the date, and a flaky result should not stand for good."""
 
 
 @dataclass(frozen=True)
@@ -26,18 +26,13 @@ class RunCache:
             if time.time() - path.stat().st_mtime > MAX_AGE:
                 return None
             result, cases, runners, finished, *maps = json.loads(zlib.decompress(path.read_bytes()))
-            return GateRun(
-                Result(**result),
-                {name: Case(*case) for name, case in cases.items()},
-                tuple(runners),
-                finished,
-                *maps,
-            )
+            cases = {name: Case(*case) for name, case in cases.items()}
+            return GateRun(Result(**result), cases, tuple(runners), finished, *maps)
         except (OSError, ValueError, TypeError, zlib.error):
             return None
 
     def put(self, key: object, run: GateRun) -> None:
-        """A cache that cannot be written only costs time."""
+        """Store a run. A failed write is ignored, since it only costs time."""
         maps = run.lines, run.patched, run.rewritten
         data = json.dumps([asdict(run.result), run.cases, run.runners, run.finished, *maps]).encode()
         with contextlib.suppress(OSError):

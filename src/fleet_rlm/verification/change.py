@@ -29,12 +29,10 @@ class Change:
 
     @cached_property
     def added_lines(self) -> dict[str, dict[int, str]]:
-        """By path and line. Files that are not text have none."""
-        flags = ("--no-renames", "--no-color", "--unified=0", self.base.commit, self.head.commit)
-        names = self.head.git.names(
-            "diff-tree", "-r", "-z", "--name-only", "--no-renames", self.base.commit, self.head.commit
-        )
-        patch = self.head.git.raw("diff-tree", "-r", "-p", *flags).decode(errors="replace")
+        """Return the added lines by path and line number. A file that is not text has none."""
+        compare = ("diff-tree", "-r", "--no-renames", self.base.commit, self.head.commit)
+        names = self.head.git.names(*compare, "-z", "--name-only")
+        patch = self.head.git.raw(*compare, "-p", "--no-color", "--unified=0").decode(errors="replace")
         found: dict[str, dict[int, str]] = {}
         remaining, header, number = iter(names), "", 0
         lines: dict[int, str] = {}
@@ -51,7 +49,7 @@ class Change:
         return found
 
     def configuration(self, roles: Roles, source: Tree, target: Tree) -> Edits:
-        """The edits that give `target` the configuration of `source`."""
+        """Return the edits that give `target` the configuration of `source`."""
         edits: Edits = {path: source.entries.get(path) for path in self.paths if roles.is_configuration(path)}
         for path in self.paths:
             mixed = posixpath.basename(path) in MIXED and path in target and not roles.is_test(path)
@@ -60,13 +58,10 @@ class Change:
         return edits
 
     def tests(self, roles: Roles, source: Tree, target: Tree, names: Iterable[str]) -> Edits:
-        """The edits that give `target` the tests of `source`, those inside source files too."""
+        """Return the edits that give `target` the tests of `source`, including those inside source files."""
         edits: Edits = {path: source.entries.get(path) for path in self.paths if roles.is_test(path)}
-        mixed = [
-            path
-            for path in self.paths
-            if path in roles.hosts and roles.is_code(path) and path in source and path in target
-        ]
+        hosts = [path for path in self.paths if path in roles.hosts and roles.is_code(path)]
+        mixed = [path for path in hosts if path in source and path in target]
         functions = set(map(function_of, names)) if mixed else set()
         for path in mixed:
             own = {name.partition("::")[2] for name in functions if unit_of(name) == path}
@@ -78,7 +73,7 @@ class Change:
         return [path for path in self.paths if path.endswith(".py") and path in self.head and roles.is_code(path)]
 
     def gutting(self, roles: Roles) -> tuple[Edits, list[str]]:
-        """The edits that empty head's changed functions, and their names."""
+        """Return the edits that empty head's changed functions, and the names of those functions."""
         edits: Edits = {}
         functions = []
         for path in self.python_code(roles):
@@ -88,13 +83,13 @@ class Change:
         return edits, functions
 
 
-def literally(path: str) -> str:
-    """The pattern for one path alone."""
+def literal_pattern(path: str) -> str:
+    """Return the .gitignore pattern that matches this path alone."""
     return "/" + re.sub(r"([\[\]*?!#\\ ])", r"\\\1", path)
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """Whether a path matches, by the rules of .gitignore. A leading ./ is forgiven."""
+    """Return a test of whether a path matches, by the rules of .gitignore. A leading ./ is allowed."""
     lines = [re.sub(r"^\./", "/", pattern.strip()) for pattern in patterns]
     try:
         return GitIgnoreSpec.from_lines(lines).match_file
@@ -105,9 +100,12 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
 
 
 def test_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a file or a test matches. A pattern is a path, a glob, or a test or class as `file::name`."""
+    """Return a test of whether a file or test matches a path, a glob, or a test or class given as `file::name`."""
     tests = {function_of(pattern.removeprefix("./")) for pattern in patterns if "::" in pattern}
     matches = matcher(pattern for pattern in patterns if "::" not in pattern)
     return lambda name: (
         bool(patterns) and (not tests.isdisjoint([function_of(name), *containers_of(name)]) or matches(unit_of(name)))
     )
+
+
+literally = literal_pattern

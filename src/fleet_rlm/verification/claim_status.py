@@ -10,8 +10,9 @@ from fleet_rlm.domain.verdict import Finding, Verdict
 
 ClaimState = Literal["confirmed", "refuted", "doubted", "unchecked"]
 _BY_SEVERITY: dict[str, ClaimState] = {"reject": "refuted", "review": "doubted"}
-_BY_RULING: dict[str, ClaimState] = {"accepted": "confirmed", "rejected": "refuted", "needs-review": "doubted"}
+_BY_VERDICT: dict[str, ClaimState] = {"accepted": "confirmed", "rejected": "refuted", "needs-review": "doubted"}
 _NOT_REACHED = "The verifier did not get this far."
+_FAILED_COMMAND = "A failure may be what was expected, so it is not repeated."
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,11 @@ class ClaimStatus:
     findings: tuple[Finding, ...] = ()
 
 
-def accounts(handoff: Handoff, verdict: Verdict | None) -> list[ClaimStatus]:
-    """The first is the claim that the work is done. It has every finding that belongs to no other."""
+def claim_statuses(handoff: Handoff, verdict: Verdict | None) -> list[ClaimStatus]:
+    """Return each claim's status. The first is the claim that the work is done, with all findings on no other claim."""
     # A change that is rejected with no test run may have been turned away before its claims were read.
-    read = verdict if verdict and (verdict.depth != "none" or verdict.verdict in ("accepted", "needs-review")) else None
+    is_reached = verdict and (verdict.depth != "none" or verdict.verdict in ("accepted", "needs-review"))
+    read = verdict if is_reached else None
     findings = [finding for finding in verdict.findings if finding.rule.startswith("claim")] if verdict else []
     parts = [*_commands(handoff, read, findings), *_tests(handoff, read, findings)]
     parts += [
@@ -38,10 +40,10 @@ def accounts(handoff: Handoff, verdict: Verdict | None) -> list[ClaimStatus]:
 
 
 def _result(handoff: Handoff, verdict: Verdict | None, placed: set[Finding]) -> ClaimStatus:
-    said = handoff.salient_summary, handoff.what_was_implemented
+    claim = handoff.salient_summary, handoff.what_was_implemented
     if verdict is None:
         why = "There is no verdict." if handoff.success_state == "success" else "Only a success is verified."
-        return ClaimStatus("result", *said, "unchecked", why)
+        return ClaimStatus("result", *claim, "unchecked", why)
     remark = {
         "test-by-test": f"{verdict.tally or 'No test passed'} in a clean sandbox.",
         "exit-code": "The tests were judged by their exit code alone.",
@@ -50,41 +52,42 @@ def _result(handoff: Handoff, verdict: Verdict | None, placed: set[Finding]) -> 
     if any(finding.severity != "note" for finding in placed):
         remark = f"{remark} A claim below does not hold.".strip()
     rest = tuple(finding for finding in verdict.findings if finding not in placed)
-    return ClaimStatus("result", *said, _BY_RULING.get(verdict.verdict, "unchecked"), remark, rest)
+    return ClaimStatus("result", *claim, _BY_VERDICT.get(verdict.verdict, "unchecked"), remark, rest)
 
 
 def _commands(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding]) -> Iterator[ClaimStatus]:
     runs = handoff.verification.commands_run
     last = {LoggedCommand.plain(run.command): run for run in runs}
     for run in runs:
-        plain, said = LoggedCommand.plain(run.command), (run.command, f"Exit {run.exit_code}. {run.observation}")
+        plain, claim = LoggedCommand.plain(run.command), (run.command, f"Exit {run.exit_code}. {run.observation}")
         if run.exit_code or not plain:
-            yield ClaimStatus(
-                "command", *said, "unchecked", "A failure may be what was expected, so it is not repeated."
-            )
+            yield ClaimStatus("command", *claim, "unchecked", _FAILED_COMMAND)
         elif last[plain] is not run:
-            yield ClaimStatus("command", *said, "unchecked", "Only its last run counts.")
+            yield ClaimStatus("command", *claim, "unchecked", "Only its last run counts.")
         elif found := tuple(finding for finding in findings if finding.command == run.command):
-            yield ClaimStatus("command", *said, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
+            yield ClaimStatus("command", *claim, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
         elif verdict:
-            yield ClaimStatus("command", *said, "confirmed", "It succeeds on the final files.")
+            yield ClaimStatus("command", *claim, "confirmed", "It succeeds on the final files.")
         else:
-            yield ClaimStatus("command", *said, "unchecked", _NOT_REACHED)
+            yield ClaimStatus("command", *claim, "unchecked", _NOT_REACHED)
 
 
 def _tests(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding]) -> Iterator[ClaimStatus]:
     for file in handoff.tests.added:
         for case in file.cases or (AddedCase(name=""),):
-            said = f"{file.file}::{case.name}".removesuffix("::"), case.verifies
+            claim = f"{file.file}::{case.name}".removesuffix("::"), case.verifies
             if found := tuple(
                 finding for finding in findings if (finding.path, finding.test or "") == (file.file, case.name)
             ):
-                yield ClaimStatus("test", *said, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
+                yield ClaimStatus("test", *claim, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
             elif not verdict:
-                yield ClaimStatus("test", *said, "unchecked", _NOT_REACHED)
+                yield ClaimStatus("test", *claim, "unchecked", _NOT_REACHED)
             elif not case.name:
-                yield ClaimStatus("test", *said, "confirmed", "The file exists.")
+                yield ClaimStatus("test", *claim, "confirmed", "The file exists.")
             elif verdict.tests_passed:
-                yield ClaimStatus("test", *said, "confirmed", "It exists, and it passes.")
+                yield ClaimStatus("test", *claim, "confirmed", "It exists, and it passes.")
             else:
-                yield ClaimStatus("test", *said, "unchecked", "It is in the file, but no runner reported on it.")
+                yield ClaimStatus("test", *claim, "unchecked", "It is in the file, but no runner reported on it.")
+
+
+accounts = claim_statuses

@@ -1,4 +1,4 @@
-"""What the verifier saw. Plain data, so that the rules need no I/O."""
+"""What the verifier saw, as plain data, so that the rules need no I/O."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,12 +8,14 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.sandbox import Result
-from fleet_rlm.verification.results import GateRun
+from fleet_rlm.verification.results import CaseOutcome, GateRun, leaf_of, unit_of
 from fleet_rlm.verification.sources.python_source import TestBody
 from fleet_rlm.verification.unrunnable.obstacles import Unrunnable
 
 
-class Match(NamedTuple):
+class Location(NamedTuple):
+    """A place in a file, and what was found there."""
+
     path: str
     line: int
     what: str
@@ -28,15 +30,15 @@ class Reruns(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Diff:
-    """What needs no run."""
+class DiffScan:
+    """What the changed files show, with nothing run."""
 
     base: str
     paths: tuple[str, ...]
     off_limits: tuple[str, ...] = ()
-    nested_repositories: tuple[Match, ...] = ()
-    secrets: tuple[Match, ...] = ()
-    huge_files: tuple[Match, ...] = ()
+    nested_repositories: tuple[Location, ...] = ()
+    secrets: tuple[Location, ...] = ()
+    huge_files: tuple[Location, ...] = ()
     changed_gates: tuple[tuple[Gate, Gate | None], ...] = ()
     """Each gate of the base's manifest that head words otherwise, or drops."""
     new_known_failures: tuple[str, ...] = ()
@@ -48,26 +50,33 @@ class Diff:
 class Structure:
     """What a refactoring does to the Python code's imports."""
 
-    dangling: tuple[Match, ...] = ()
+    dangling: tuple[Location, ...] = ()
     cycles: tuple[tuple[str, ...], ...] = ()
     breakages: tuple[str, ...] = ()
     repointed: frozenset[str] = frozenset()
     """Changed test files whose old tests say what they said before."""
     orphaned_tests: tuple[str, ...] = ()
-    """Those of modules that are deleted."""
+    """The tests of modules that are deleted."""
 
 
 @dataclass(frozen=True)
-class Planted:
+class PlantedRuns:
+    """The runs of tests that were planted to fail."""
+
     names: tuple[str, ...]
     head: GateRun
     base: GateRun | None = None
-    """The same plants on the base, if head did not fail them all."""
+    """The same tests planted on the base, if head did not fail them all."""
+
+    def outcome(self, name: str) -> CaseOutcome | None:
+        """Return a planted test's outcome on head. A runner may put it under a module's name, as Cargo does."""
+        wanted, cases = (unit_of(name), leaf_of(name)), self.head.cases.items()
+        return next((case.outcome for test, case in cases if (unit_of(test), leaf_of(test)) == wanted), None)
 
 
 @dataclass(frozen=True)
-class Red:
-    """Head's tests on the base's code."""
+class RedRuns:
+    """The run of head's tests on the base's code, and on head's code with its changed functions emptied."""
 
     run: GateRun | None
     """None if no test has changed."""
@@ -76,7 +85,9 @@ class Red:
 
 
 @dataclass(frozen=True)
-class Tests:
+class SuiteRuns:
+    """All the runs of the test gate."""
+
     gate: Gate
     base: GateRun
     head: GateRun
@@ -88,9 +99,10 @@ class Tests:
     old_bodies: Mapping[str, TestBody] = field(default_factory=dict)
     new_bodies: Mapping[str, TestBody] = field(default_factory=dict)
     reruns: Mapping[str, Reruns] = field(default_factory=dict)
-    planted: Planted | None = None
-    wrecked: GateRun | None = None
-    red: Red | None = None
+    planted: PlantedRuns | None = None
+    broken_code: GateRun | None = None
+    """The run with every source file broken, where no failing test could be planted."""
+    red: RedRuns | None = None
     lines_not_run: Mapping[str, tuple[int, ...]] | None = None
 
 
@@ -106,8 +118,8 @@ class Unguarded:
 
 
 @dataclass(frozen=True)
-class Check:
-    """A gate that is judged by its exit code."""
+class GateResults:
+    """The results of a gate that is judged by its exit code."""
 
     gate: Gate
     head: Result
@@ -119,6 +131,8 @@ class Check:
 
 @dataclass(frozen=True)
 class PreCommit:
+    """The results of the pre-commit hooks."""
+
     head: Result
     base: Result | None
     install_problem: str = ""
@@ -143,17 +157,17 @@ class ClaimedCommand:
 @dataclass(frozen=True)
 class Evidence:
     feature: Feature
-    diff: Diff
+    diff: DiffScan
     handoff: Handoff | None = None
     structure: Structure = field(default_factory=Structure)
     install_failure: str | None = None
     configuration: tuple[str, ...] = ()
     """The changed files that decide how gates run."""
-    runner_detection: tuple[Match, ...] = ()
+    runner_detection: tuple[Location, ...] = ()
     absent: tuple[Gate, ...] = ()
-    tests: Tests | None = None
+    tests: SuiteRuns | None = None
     unguarded: Unguarded = field(default_factory=Unguarded)
-    checks: tuple[Check, ...] = ()
+    checks: tuple[GateResults, ...] = ()
     pre_commit: PreCommit | None = None
     acceptance: Mapping[str, Result] = field(default_factory=dict)
     commands: tuple[ClaimedCommand, ...] = ()

@@ -1,6 +1,6 @@
 """Checks changes that were verified apart, now that they are together.
 
-Each has had its planted test, its red and its claims. What is left to go wrong is what they do to one another.
+Each has had its planted test, its red run and its claims checked. Only what they do to one another is left.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.verification import precommit, rules
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.evidence import Diff, Evidence, Tests, Unguarded
+from fleet_rlm.verification.evidence import DiffScan, Evidence, SuiteRuns, Unguarded
 from fleet_rlm.verification.gathering import flakes
 from fleet_rlm.verification.rules import unrunnable
 from fleet_rlm.verification.rules.merges import lost_tests, running
@@ -27,7 +27,7 @@ from fleet_rlm.workspace.environments import InstallError
 
 
 def gained(evidence: Evidence) -> dict[str, int]:
-    """By name without its file or class, since another change may move a test."""
+    """Count the tests that a change adds or removes, by name without file or class, since another may move them."""
     if not evidence.tests:
         return {}
     counts = running(evidence.tests.head)
@@ -36,53 +36,51 @@ def gained(evidence: Evidence) -> dict[str, int]:
 
 
 class Part(NamedTuple):
+    """One change in a merge, with the tests that it gained and its own verdict."""
+
     feature: Feature
     gained: Mapping[str, int]
     verdict: Verdict | None
 
 
 def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], report: Report) -> Verdict:
-    """`parts` are the changes between the tip and head. Raises `Outage` if their tests cannot run here."""
+    """Judge the merge of `parts`, the changes from tip to head. Raises `Outage` if their tests cannot run here."""
     runs, mirror = verifier.runs(report), verifier.environments.mirror
     change = Change(mirror.tree(tip), mirror.tree(head))
     if not change.paths:
         return Verdict.of(())
-    evidence, old = Evidence(parts[-1].feature, Diff(tip, tuple(change.paths))), runs.side("the branch", tip)
+    evidence, old = Evidence(parts[-1].feature, DiffScan(tip, tuple(change.paths))), runs.side("the branch", tip)
     try:
         new = runs.side("the merge", head)
     except InstallError as error:
         return _rejections(replace(evidence, install_failure=error.output))
-    tests = next((_tests(runs, gate, old, new) for gate in verifier.gates if gate.name == TEST), None)
+    tests = _tests(runs, verifier.test_gate, old, new) if verifier.test_gate else None
     evidence = replace(evidence, tests=tests, unguarded=verifier.unguarded(tests, change, new))
-    if spoiled := grouped(entry for entry in evidence.unguarded.relevant if entry.cause is MACHINE):
-        raise Outage(f"The merge could not be checked. {spoiled[0].message}")
+    if exhausted := grouped(entry for entry in evidence.unguarded.relevant if entry.cause is MACHINE):
+        raise Outage(f"The merge could not be checked. {exhausted[0].message}")
     if _cannot_run(tests) and any(part.verdict and _rests_on_tests(part.verdict) for part in parts):
-        said = one_line(tests.head.result.output, 300) if tests else "Its tool is not installed."
+        output = one_line(tests.head.result.output, 300) if tests else "Its tool is not installed."
         raise Outage(
-            f"The test gate ran for the workers, and cannot run on this machine, which checks their merges: {said} "
+            f"The test gate ran for the workers, and cannot run on this machine, which checks their merges: {output} "
             "`fleet-rlm doctor` here shows what it lacks."
         )
     if (verdict := _rejections(evidence, _newly_unrunnable(evidence, parts))).objections:
         return verdict
-    evidence = replace(
-        evidence,
-        checks=tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST),
-        pre_commit=precommit.check(runs, old, new, change.paths),
-        acceptance={
-            command: ran for part in parts for command, ran in runs.commands(new, part.feature.acceptance).items()
-        },
-    )
+    checks = tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST)
+    pre_commit = precommit.check(runs, old, new, change.paths)
+    results = {command: ran for part in parts for command, ran in runs.commands(new, part.feature.acceptance).items()}
+    evidence = replace(evidence, checks=checks, pre_commit=pre_commit, acceptance=results)
     return _rejections(evidence, lost_tests(tests, [part.gained for part in parts]) if tests else ())
 
 
 def _newly_unrunnable(evidence: Evidence, parts: Sequence[Part]) -> list[Finding]:
-    """Findings on tests that cannot run on the merge, and that the changes' own verdicts do not name."""
+    """Return findings on tests that cannot run on the merge, and that the changes' own verdicts do not name."""
     named = {test for part in parts if part.verdict for finding in part.verdict.findings for test in finding.tests}
     entries = tuple(entry for entry in evidence.unguarded.relevant if entry.key not in named)
     return list(unrunnable.findings(Unguarded(relevant=entries)))
 
 
-def _cannot_run(tests: Tests | None) -> bool:
+def _cannot_run(tests: SuiteRuns | None) -> bool:
     return not tests or not any(run.result.ok or run.named("passed") for run in (tests.base, tests.head))
 
 
@@ -90,7 +88,7 @@ def _rests_on_tests(verdict: Verdict) -> bool:
     return not any(finding.rule in ("no-tests", "base-unrunnable") for finding in verdict.findings)
 
 
-def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> Tests | None:
+def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> SuiteRuns | None:
     gate, before = tests_on_base(runs, old, gate)
     if before.lacks_tool_of(gate):
         return None
@@ -98,15 +96,11 @@ def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> Tests | None:
     failed = [] if after.result.killed_for else after.named("failed")
     reruns = flakes.rerun(runs, gate, old, new, [name for name in failed if before.outcome(name) == "passed"])
     reruns |= flakes.rerun_in_suite(runs, gate, new, [name for name in failed if name not in before.cases])
-    return Tests(gate, before, after, reruns=reruns)
+    return SuiteRuns(gate, before, after, reruns=reruns)
 
 
 def _rejections(evidence: Evidence, more: Iterable[Finding] = ()) -> Verdict:
-    """With the flakes. What else calls for review was settled when each change was verified."""
+    """Keep only the rejections and the flakes. All else that needs review was settled when each change was verified."""
     found = rules.judge(evidence).findings
-    return Verdict.of(
-        [
-            *(finding for finding in found if finding.severity == "reject" or finding.rule in ("flaky", "newly-flaky")),
-            *more,
-        ]
-    )
+    kept = [finding for finding in found if finding.severity == "reject" or finding.rule in ("flaky", "newly-flaky")]
+    return Verdict.of([*kept, *more])

@@ -1,4 +1,4 @@
-"""A repository's pre-commit checks, as a gate. Our commits run no hook, so this is where those hooks get their say."""
+"""Runs a repository's pre-commit hooks as a gate, since our own commits run no hook."""
 
 import base64
 import json
@@ -27,40 +27,40 @@ _LOCAL_CONFIG = '"$TMPDIR/local-hooks.yaml"'
 
 
 class Hooks:
-    """The base's hooks. Where those from other repositories cannot be installed, the local ones still run."""
+    """Installs and runs the base's hooks. Where those from other repositories do not install, the local ones run."""
 
     def __init__(self, runs: Runs, base: Tree) -> None:
-        self._runs, self._before, self._options = runs, _VARIABLES, ""
+        self._runs, self._prelude, self._options = runs, _VARIABLES, ""
         self.left_out: tuple[str, ...] = ()
         version = base.entries[CONFIG].object
         self._tools, self.problem = self._install(version)
         local, remote = _split(base)
         if not self._tools and local and remote:
-            self._before = f"{_VARIABLES}; printf %s {shlex.quote(local)} > {_LOCAL_CONFIG}"
+            self._prelude = f"{_VARIABLES}; printf %s {shlex.quote(local)} > {_LOCAL_CONFIG}"
             self._options, self.left_out = f" --config {_LOCAL_CONFIG}", remote
             self._tools = self._install(version)[0]
         if not self._tools:  # The project's own pre-commit can still run local hooks.
-            self._before = self._before.replace(_VARIABLES, 'export PRE_COMMIT_HOME="$TMPDIR/pre-commit"')
+            self._prelude = self._prelude.replace(_VARIABLES, 'export PRE_COMMIT_HOME="$TMPDIR/pre-commit"')
 
     def _install(self, version: str) -> tuple[str | None, str]:
-        command = f"{self._before}; {_GET_TOOL} && pre-commit install-hooks{self._options}"
+        command = f"{self._prelude}; {_GET_TOOL} && pre-commit install-hooks{self._options}"
         return self._runs.environments.tools(command, version)
 
     def run(self, side: Side, paths: Sequence[str] | None) -> GateRun:
-        """On these paths or, with None, on all files. If a hook fails, they all run again on what the hooks left."""
+        """Run the hooks on these paths, or with None on all files. If one fails, all run again on what they left."""
         once = f"pre-commit run{self._options} --all-files"
         if paths is not None:
             files = b"".join(os.fsencode(path) + b"\0" for path in paths if path in side.tree)
             listing = f"printf %s {shlex.quote(base64.b64encode(files).decode())} | base64 -d"
             once = f"{listing} | xargs -0 pre-commit run{self._options} --files"
         again = f"git --no-pager diff --no-color | head -c 8000; echo; echo {shlex.quote(SECOND_RUN)}; {once}; false"
-        probe = f"{self._before}; command -v pre-commit"
-        gate = Gate(PRE_COMMIT, f"{self._before}; {once} || {{ {again}; }}", CONFIG, probe, shown="pre-commit run")
+        probe = f"{self._prelude}; command -v pre-commit"
+        gate = Gate(PRE_COMMIT, f"{self._prelude}; {once} || {{ {again}; }}", CONFIG, probe, shown="pre-commit run")
         return self._runs.run(replace(side, environment=replace(side.environment, tools=self._tools)), gate)
 
 
-def check(runs: Runs, base: Side, head: Side, changed: Sequence[str] | None) -> PreCommit | None:
-    """On the changed files, as at a commit, or with None on all files. `head` holds the base's configuration."""
+def check(runs: Runs, base: Side, head: Side, changed: Sequence[str]) -> PreCommit | None:
+    """Run the hooks on the changed files, as a commit would. `head` must hold the base's configuration."""
     if CONFIG not in base.tree:
         return None
     hooks = Hooks(runs, base.tree)
@@ -70,18 +70,12 @@ def check(runs: Runs, base: Side, head: Side, changed: Sequence[str] | None) -> 
 
 
 def _split(tree: Tree) -> tuple[str, tuple[str, ...]]:
-    """The configuration with the repository's own hooks alone, if it has any, and the ids of the other hooks."""
+    """Return the configuration with only the repository's own hooks, if it has any, and the ids of the others."""
     try:
         parse_yaml(text := tree.text(CONFIG), CONFIG)  # It refuses what is too large, and gives every value as text.
         config = yaml.safe_load(text)
         local = [repo for repo in config["repos"] if repo["repo"] == "local"]
         remote = [str(hook["id"]) for repo in config["repos"] if repo not in local for hook in repo["hooks"]]
         return json.dumps(config | {"repos": local}, default=str) if local else "", tuple(remote)
-    except (
-        FleetError,
-        yaml.YAMLError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ):  # pre-commit itself says what is wrong with the file.
-        return "", ()
+    except (FleetError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        return "", ()  # pre-commit itself says what is wrong with the file.

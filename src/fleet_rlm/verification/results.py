@@ -1,4 +1,4 @@
-"""What a run of a gate gave."""
+"""The results of one run of a gate, and the parts of a test's name."""
 
 import re
 from collections import Counter
@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.sandbox import Result
 
-Outcome = Literal["passed", "failed", "skipped"]
+CaseOutcome = Literal["passed", "failed", "skipped"]
 Stage = Literal["", "load", "setup"]
-_GRAVITY = {"skipped": 0, "passed": 1, "failed": 2}
+_PRECEDENCE = {"skipped": 0, "passed": 1, "failed": 2}
 
 
 class Case(NamedTuple):
@@ -20,10 +20,10 @@ class Case(NamedTuple):
     A unit is mostly a file. A unit or a suite has a case of its own only if it did not load.
     """
 
-    outcome: Outcome
+    outcome: CaseOutcome
     file: str = ""
     detail: str = ""
-    weak: bool = False
+    is_weak: bool = False
     """It failed for want of a name, before it could check anything."""
     runner: str = ""
     stage: Stage = ""
@@ -37,7 +37,7 @@ class GateRun:
     result: Result
     cases: Mapping[str, Case] = field(default_factory=dict)
     runners: tuple[str, ...] = ()
-    """Those that reported. With none, the exit code is all there is."""
+    """The runners that reported. With none, the exit code is all there is."""
     finished: bool = True
     """False if a runner began, and did not report on all that it had found."""
     lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
@@ -51,31 +51,32 @@ class GateRun:
 
     @classmethod
     def joined(cls, parts: "Sequence[GateRun]") -> "GateRun":
-        """One run for the runs of several projects. It ends as the first that fails does."""
-        tally = Tally(finished=all(part.finished for part in parts))
+        """Join the runs of several projects into one, which ends as the first that fails does."""
+        builder = RunBuilder(finished=all(part.finished for part in parts))
         for part in parts:
-            tally.runners.update(part.runners)
-            tally.patched.update(part.patched)
+            builder.runners.update(part.runners)
+            builder.patched.update(part.patched)
             for name, case in part.cases.items():
-                tally.add(name, case)
+                builder.add(name, case)
             for file, lines in part.lines.items():
-                tally.lines.setdefault(file, set()).update(lines)
+                builder.lines.setdefault(file, set()).update(lines)
         results = [part.result for part in parts]
         first = next((result for result in results if not result.ok), results[0])
-        return replace(tally.run(replace(first, seconds=sum(result.seconds for result in results))), parts=tuple(parts))
+        seconds = sum(result.seconds for result in results)
+        return replace(builder.run(replace(first, seconds=seconds)), parts=tuple(parts))
 
     def case(self, name: str) -> Case | None:
-        """A test's own result, else that of the suite or unit around it that did not load."""
+        """Return a test's own result, or else that of the suite or unit around it that did not load."""
         if name in self.cases:
             return self.cases[name]
         around = (self.cases.get(container) for container in containers_of(name))
         return next((case for case in around if case and case.stage == "load"), self.cases.get(unit_of(name)))
 
-    def outcome(self, name: str) -> Outcome | None:
+    def outcome(self, name: str) -> CaseOutcome | None:
         case = self.case(name)
         return case.outcome if case else None
 
-    def named(self, outcome: Outcome) -> list[str]:
+    def named(self, outcome: CaseOutcome) -> list[str]:
         return [name for name, case in self.cases.items() if case.outcome == outcome]
 
     def lacks_tool_of(self, gate: Gate) -> bool:
@@ -86,8 +87,8 @@ class GateRun:
 
 
 @dataclass
-class Tally:
-    """A run's results while they are being read."""
+class RunBuilder:
+    """Collects a run's results while the runners' reports are read."""
 
     cases: dict[str, Case] = field(default_factory=dict)
     runners: set[str] = field(default_factory=set)
@@ -96,9 +97,9 @@ class Tally:
     patched: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, case: Case) -> None:
-        """Of several results under one name, as from subtests, a failure stands, and else a pass."""
+        """Add a result. Of several under one name, as from subtests, a failure wins, and then a pass."""
         self.runners.add(case.runner)
-        if name not in self.cases or _GRAVITY[case.outcome] > _GRAVITY[self.cases[name].outcome]:
+        if name not in self.cases or _PRECEDENCE[case.outcome] > _PRECEDENCE[self.cases[name].outcome]:
             self.cases[name] = case
 
     def run(self, result: Result) -> GateRun:
@@ -107,7 +108,7 @@ class Tally:
 
 
 def numbered(cases: Iterable[tuple[str, Case]]) -> Iterator[tuple[str, Case]]:
-    """Gives a number to a name that one report uses again, so that each of those tests counts."""
+    """Add a number to a name that one report uses again, so that each of those tests counts."""
     seen: Counter[str] = Counter()
     for name, case in cases:
         seen[name] += 1
@@ -115,7 +116,7 @@ def numbered(cases: Iterable[tuple[str, Case]]) -> Iterator[tuple[str, Case]]:
 
 
 def containers_of(name: str) -> Iterator[str]:
-    """The suites, the file and the folders that hold a test, from the inside out."""
+    """Yield the suites, the file and the folders that hold a test, from the inside out."""
     while separator := "::" if "::" in name else "/" if "/" in name else "":
         name = name.rpartition(separator)[0]
         yield name
@@ -126,7 +127,7 @@ def unit_of(name: str) -> str:
 
 
 def function_of(name: str) -> str:
-    """Without its parameters, or a Go test's subtests."""
+    """Return a test's name without its parameters, or without a Go test's subtests."""
     unit, separator, rest = name.partition("::")
     if rest.endswith("]"):
         rest = rest.partition("[")[0]

@@ -6,35 +6,20 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.test_files import is_test_material
 from fleet_rlm.verification.sources import inline_tests
+from fleet_rlm.verification.sources.languages import CODE_SUFFIXES
 from fleet_rlm.workspace.inference.folder import Folder, table
 from fleet_rlm.workspace.inference.steps import follow, started_files
 from fleet_rlm.workspace.tree import Tree
 
-PROGRAMS = (
-    ".py",
-    ".pyi",
-    ".js",
-    ".cjs",
-    ".mjs",
-    ".ts",
-    ".jsx",
-    ".tsx",
-    ".go",
-    ".rs",
-    ".c",
-    ".h",
-    ".cpp",
-    ".java",
-    ".rb",
-)
 _SET_UP = re.compile(
     r"(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|pytest_plugins)\W*?[:=]\s*([\[(][^\])]*|\S+)|\s-p (\S+)"
 )
+_GO_HELPER = re.compile(r"\btesting\.TB?\b")
 _MAX_DATA_FILES = 50
 _CONFIGURATION = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|(site|user)customize\.py|[^/]*\.pth|\.coveragerc"
@@ -50,44 +35,46 @@ _SECTION = re.compile(rf"\[+\s*(tool[.:])?({'|'.join(_TOOLS)})\b")
 _PACKAGE_KEYS = ("scripts", "jest", "mocha", "ava", "eslintConfig", "prettier")
 MIXED = ("pyproject.toml", "setup.cfg", "package.json")
 """Files of which only some parts are configuration."""
+_RUNNER_SETTINGS = re.compile(
+    r"(tests?/)?conftest\.py|(jest|vitest|vite)\.config\.\w+|(pytest|tox)\.ini|" + "|".join(MIXED)
+)
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Taking code for a test is as bad as the reverse: the base's tests would then run on the base's code."""
+    """Sorts a change's files into code, tests and configuration.
+
+    Taking code for a test is as bad as the reverse: the base's tests would then run on the base's code.
+    """
 
     hosts: frozenset[str]
     """Files in which the runner found tests."""
-    wired: frozenset[str] = frozenset()
+    gate_files: frozenset[str] = frozenset()
     """Files that a gate starts, that a runner is set to load, or that would be imported in the place of another."""
     helpers: frozenset[str] = frozenset()
     """Changed files that only serve the tests, though their names do not say so."""
 
     @classmethod
-    def of(
-        cls, base: Tree, head: Tree, changed: Sequence[str], gates: Sequence[Gate], hosts: frozenset[str]
-    ) -> "Roles":
+    def of(cls, base: Tree, head: Tree, changed: Sequence[str], gates: Sequence[Gate], hosts: frozenset[str]) -> Self:
         started = {path for gate in gates for path in started_files(follow(gate.command, Folder(base)))}
         started = {path for path in started if not is_test_material(path) and path not in hosts}
         roles = cls(hosts, frozenset({*started, *_loaded(base, changed), *_shadows(base, head, changed)}))
         doubtful = [path for path in changed if roles.is_code(path)]
         hosting = (path for path in doubtful if path in hosts)
         helpers = {path for path in hosting if not inline_tests.are_in(path, base.bytes(path) + head.bytes(path))}
-        helpers |= {
-            path for path in doubtful if path.endswith(".go") and re.search(r"\btesting\.TB?\b", base.prose(path))
-        }
-        for path in [file for file in doubtful if file in base and not file.endswith(PROGRAMS)][:_MAX_DATA_FILES]:
+        helpers |= {path for path in doubtful if path.endswith(".go") and _GO_HELPER.search(base.prose(path))}
+        for path in [file for file in doubtful if file in base and not file.endswith(CODE_SUFFIXES)][:_MAX_DATA_FILES]:
             name, folder = posixpath.basename(path), posixpath.basename(posixpath.dirname(path))
             mentions = [name, *([f"{folder}/", f"'{folder}'", f'"{folder}"'] if folder else [])]
-            users = [file for file in base.files_with("\n".join(mentions)) if file.endswith(PROGRAMS)]
+            users = [file for file in base.files_with("\n".join(mentions)) if file.endswith(CODE_SUFFIXES)]
             helpers |= {path} if users and not any(map(roles.is_code, users)) else set()
         return replace(roles, helpers=frozenset(helpers))
 
     def is_configuration(self, path: str) -> bool:
-        return path in self.wired or bool(_CONFIGURATION.search(path))
+        return path in self.gate_files or bool(_CONFIGURATION.search(path))
 
     def is_test(self, path: str) -> bool:
-        """A source file that merely holds some tests, as doctests or in a Rust module, is not one."""
+        """Return whether a file is a test. A source file that merely holds doctests or a Rust test module is not."""
         return (path in self.helpers or is_test_material(path)) and not self.is_configuration(path)
 
     def is_code(self, path: str) -> bool:
@@ -95,11 +82,8 @@ class Roles:
 
 
 def _loaded(base: Tree, changed: Sequence[str]) -> Iterator[str]:
-    """Set-up files and plugins that the base's settings name."""
-    settings = re.compile(
-        r"(tests?/)?conftest\.py|(jest|vitest|vite)\.config\.\w+|(pytest|tox)\.ini|" + "|".join(MIXED)
-    )
-    text = "\n".join(base.prose(path) for path in base.entries if settings.fullmatch(path))
+    """Yield the changed files that the base's settings name as set-up files or plugins."""
+    text = "\n".join(base.prose(path) for path in base.entries if _RUNNER_SETTINGS.fullmatch(path))
     names = re.findall(r"[\w./-]+", " ".join(map("".join, _SET_UP.findall(text))).replace("<rootDir>", ""))
     stems = {stem for name in names for stem in (name.lstrip("./"), name.replace(".", "/"))}
     for path in changed:
@@ -108,7 +92,7 @@ def _loaded(base: Tree, changed: Sequence[str]) -> Iterator[str]:
 
 
 def _shadows(base: Tree, head: Tree, changed: Sequence[str]) -> list[str]:
-    """New modules at the root with the name of one under src/."""
+    """Return the files of new modules at the root that have the name of one under src/."""
 
     def modules(tree: Tree, folder: str) -> set[str]:
         pattern = re.compile(rf"{folder}(\w+)(/__init__)?\.py")
@@ -119,7 +103,7 @@ def _shadows(base: Tree, head: Tree, changed: Sequence[str]) -> list[str]:
 
 
 def with_configuration_of(source: Tree, target: Tree, path: str) -> bytes | None:
-    """A mixed file as `target` has it, with its tools' settings as `source` has them. None if they are the same."""
+    """Return `target`'s mixed file with the tools' settings of `source`, or None if those are the same."""
     if _settings(source, path) == _settings(target, path):
         return None
     if path.endswith(".json"):

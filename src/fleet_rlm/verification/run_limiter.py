@@ -1,4 +1,4 @@
-"""Keeps the verifier's runs to what the cores can bear, and the same run from being made twice at once."""
+"""Limits how many gate runs are in progress, and keeps the same run from being made twice at once."""
 
 import os
 import threading
@@ -13,14 +13,14 @@ def cores() -> int:
 
 
 class RunLimiter:
-    def __init__(self, most: int) -> None:
-        self._most, self._changed = most, threading.Condition()
+    def __init__(self, limit: int) -> None:
+        self._limit, self._changed = limit, threading.Condition()
         self._running: list[object] = []
 
     @contextmanager
     def take(self, key: object, stop: threading.Event) -> Iterator[None]:
         with self._changed:
-            while len(self._running) >= self._most or key in self._running:
+            while len(self._running) >= self._limit or key in self._running:
                 if stop.is_set():
                     raise Interrupted
                 self._changed.wait(0.2)

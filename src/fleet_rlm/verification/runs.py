@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from fleet_rlm.domain.errors import SandboxLostError
@@ -16,36 +16,37 @@ from fleet_rlm.verification.results import GateRun, unit_of
 from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.runners.rewrites import Rewrites
-from fleet_rlm.verification.sources.languages import is_under, language_of
+from fleet_rlm.verification.sources.languages import language_of
 from fleet_rlm.verification.unrunnable import causes
 from fleet_rlm.workspace import absences
 from fleet_rlm.workspace.environments import Environments
+from fleet_rlm.workspace.inference.folder import is_within
 from fleet_rlm.workspace.services import ServiceSupervisor
-from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.workspace.tree import Edits, Tree
 
 T = TypeVar("T")
 _MAX_DOUBTFUL = 64
 
 
-def _despite_losses(run: Callable[[], T]) -> T:
-    """A sandbox that vanishes says nothing about the change, unless it keeps happening."""
+def _retry_if_lost(run: Callable[[], T]) -> T:
+    """Try up to three times. A sandbox that vanishes says nothing about the change, unless it keeps happening."""
     for _ in range(2):
         with suppress(SandboxLostError):
             return run()
     return run()
 
 
-def _with_notices(result: Result, services: ServiceSupervisor | None) -> Result:
-    """A service that is down is the likeliest cause of a failure."""
-    is_news = services and services.problems and not result.ok
-    return replace(result, output=f"{result.output}\nServices:\n{services}") if is_news else result
+def _with_service_problems(result: Result, services: ServiceSupervisor | None) -> Result:
+    """Add the services' problems to a failure's output, since a service that is down is its likeliest cause."""
+    is_relevant = services and services.problems and not result.ok
+    return replace(result, output=f"{result.output}\nServices:\n{services}") if is_relevant else result
 
 
 def _may_hold(part: Gate, test: str, tree: Tree) -> bool:
-    """Whether a test may belong to one project's part of a gate. Go and Cargo do not name tests by their files."""
+    """Return whether a test may belong to one project's part of a gate. Go and Cargo do not name tests by file."""
     if unit_of(test) not in tree:
         return part.language not in ("python", "javascript") or not language_of(unit_of(test))
-    return is_under(unit_of(test), part.folder) and part.language in ("", language_of(unit_of(test)) or part.language)
+    return is_within(unit_of(test), part.folder) and part.language in ("", language_of(unit_of(test)) or part.language)
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ class Side:
     tree: Tree
     environment: Environment
 
-    def replace(self, label: str, tree: Tree) -> "Side":
-        return Side(label, tree, self.environment)
+    def edited(self, label: str, edits: Edits) -> "Side":
+        return Side(label, self.tree.edited(edits), self.environment)
 
 
 @dataclass
@@ -66,18 +67,18 @@ class Runs:
     cache: RunCache
     timeout: float
     report: Report
-    turns: RunLimiter
+    limiter: RunLimiter
     doubtful: dict[str, GateRun]
     """Runs in which tests could not run. They serve one mission or verdict, as the machine may be mended after it."""
 
     def side(self, label: str, commit: str) -> Side:
-        """Raises `InstallError`."""
+        """Return a commit's files with their dependencies installed. Raises `InstallError`."""
         return Side(label, self.environments.mirror.tree(commit), self.environments.for_commit(commit))
 
     def run(
         self, side: Side, gate: Gate, only: Sequence[str] = (), *, again: int = 0, trace: Sequence[str] = ()
     ) -> GateRun:
-        """`again` numbers a rerun, which must not be answered with the run before it."""
+        """Run a gate, or only some of its tests. `again` numbers a rerun, so that no earlier run answers for it."""
         if gate.parts:
             parts = [(part, [name for name in only if _may_hold(part, name, side.tree)]) for part in gate.parts]
             needed = [(part, names) for part, names in parts if names or not only] or parts
@@ -89,10 +90,10 @@ class Runs:
         key = repr((self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, given))
         if run := self.doubtful.get(key) or self.cache.get(key):
             return run
-        with self.turns.take(key, self.environments.stop):
+        with self.limiter.take(key, self.environments.stop):
             if not (run := self.doubtful.get(key) or self.cache.get(key)):
-                run, is_repeatable = _despite_losses(lambda: self._run(side, gate, only, again, trace))
-                if is_repeatable and not run.result.killed_for and not causes.is_spoiled(run):
+                run, is_repeatable = _retry_if_lost(lambda: self._run(side, gate, only, again, trace))
+                if is_repeatable and not run.result.killed_for and not causes.is_machine_failure(run):
                     self._keep(key, gate, run)
         return run
 
@@ -112,6 +113,7 @@ class Runs:
     def _run(
         self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]
     ) -> tuple[GateRun, bool]:
+        """Return the run, and whether it may be cached: it may not if a service was too slow to start."""
         where = f" in {gate.folder}" if gate.folder else ""
         what = f"{gate.name}{where} on {side.label}{', again' if again else ''}"
         self.report(Checking(what=what, command=gate.shown_command))
@@ -126,29 +128,27 @@ class Runs:
             script = instrument.prepare(sandbox, side.tree, gate, only, trace)
             result = sandbox.run(script, timeout=self.timeout, stop=self.environments.stop)
             if result.killed_for:
-                result = replace(result, output=instrument.last_words(sandbox))
-            run = instrument.collect(sandbox, side.tree, gate, _with_notices(result, services))
+                result = replace(result, output=instrument.output_tail(sandbox))
+            run = instrument.collect(sandbox, side.tree, gate, _with_service_problems(result, services))
         return run, not services.timed_out
 
     def commands(self, side: Side, commands: Sequence[str], timeout: float | None = None) -> dict[str, Result]:
-        """One after another in one sandbox, since a command may use what the one before it built."""
+        """Run commands one after another in one sandbox, since each may use what the one before it built."""
         if not commands:
             return {}
         stop = self.environments.stop
 
         def run_all() -> dict[str, Result]:
             with closing(self.environments.open(side.tree.commit, side.environment)) as sandbox:
-                services, seconds = self.environments.start_services(sandbox), timeout or self.timeout
-                return {
-                    command: _with_notices(sandbox.run(command, timeout=seconds, stop=stop), services)
-                    for command in commands
-                }
+                services = self.environments.start_services(sandbox)
+                run = partial(sandbox.run, timeout=timeout or self.timeout, stop=stop)
+                return {command: _with_service_problems(run(command), services) for command in commands}
 
-        with self.turns.take(object(), stop):
-            return _despite_losses(run_all)
+        with self.limiter.take(object(), stop):
+            return _retry_if_lost(run_all)
 
     @cached_property
     def _own_version(self) -> str:
-        """A cached run is good only for the code that made and read it."""
+        """Hash the probes and the readers, since a cached run is good only for the code that made and read it."""
         files = [*instrument.PROBES.glob("*.*"), *instrument.PROBES.with_name("runners").glob("*.py")]
         return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()

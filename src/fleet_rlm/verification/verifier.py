@@ -19,11 +19,12 @@ from fleet_rlm.verification import precommit, rules
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.change import Change, matcher
 from fleet_rlm.verification.discovery import find_gates
-from fleet_rlm.verification.evidence import Check, Diff, Evidence, Tests, Unguarded
+from fleet_rlm.verification.evidence import DiffScan, Evidence, GateResults, SuiteRuns, Unguarded
 from fleet_rlm.verification.gathering import claims, scan, unguarded
-from fleet_rlm.verification.gathering.suite import Suite
+from fleet_rlm.verification.gathering.suite import SuiteExaminer
 from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.rules.claims import is_same_file
 from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import package_scripts
 from fleet_rlm.verification.runs import Runs, Side
@@ -38,7 +39,7 @@ class Verifier:
     gates: Sequence[Gate]
     cache: RunCache
     timeout: float
-    turns: RunLimiter
+    limiter: RunLimiter
     _doubtful: dict[str, GateRun] = field(default_factory=dict)
 
     @property
@@ -46,24 +47,24 @@ class Verifier:
         return next((gate for gate in self.gates if gate.name == TEST), None)
 
     def stopped_by(self, stop: Event, report: Report) -> Self:
-        """The same verifier for one of several threads. `report` hears of installs."""
+        """Return the same verifier for one of several threads. `report` is told of installs."""
         return replace(self, environments=replace(self.environments, stop=stop, report=report))
 
     def runs(self, report: Report) -> Runs:
-        return Runs(self.environments, self.cache, self.timeout, report, self.turns, self._doubtful)
+        return Runs(self.environments, self.cache, self.timeout, report, self.limiter, self._doubtful)
 
     @property
     def known_failures(self) -> tuple[str, ...]:
         return parse_known_failures(self.environments.base_config.text(MANIFEST))
 
     def baseline(self, commit: str, report: Report) -> dict[Gate, GateRun]:
-        """Every gate on one commit, each in the form in which it would judge a change."""
+        """Run every gate on one commit, each in the form in which it would judge a change."""
         runs = self.runs(report)
         side = runs.side("the base", commit)
         return dict((tests_on_base if gate.name == TEST else _first_run)(runs, side, gate) for gate in self.gates)
 
     def obstacles(self, commit: str, report: Report) -> list[obstacles.Obstacle]:
-        """What keeps tests from running on a commit, less what `knownFailures` names. It runs the test gate."""
+        """Run the test gate on a commit, and return what keeps tests from running, less the `knownFailures`."""
         if self.test_gate is None:
             return []
         runs, is_known = self.runs(report), obstacles.known_matcher(self.known_failures)
@@ -72,14 +73,14 @@ class Verifier:
         entries = obstacles.unrunnable(gate, run, side.tree, self.environments.install_failures(side.environment))
         return obstacles.grouped(entry for entry in entries if not is_known(entry))
 
-    def unguarded(self, tests: Tests | None, change: Change, head: Side) -> Unguarded:
+    def unguarded(self, tests: SuiteRuns | None, change: Change, head: Side) -> Unguarded:
         if tests is None:
             return Unguarded()
         failed_installs = self.environments.install_failures(head.environment)
         return unguarded.examine(tests, change, self.known_failures, failed_installs)
 
     def hook_edits(self, base: str, head: str, report: Report) -> Mapping[str, str | None]:
-        """The files that the base's pre-commit hooks would rewrite in a change, as `Run.rewritten` has them."""
+        """Return the files that the base's pre-commit hooks would rewrite in a change, as in `GateRun.rewritten`."""
         runs, mirror = self.runs(report), self.environments.mirror
         change = Change(mirror.tree(base), mirror.tree(head))
         if precommit.CONFIG not in change.base or precommit.CONFIG in change.paths or not change.paths:
@@ -101,7 +102,7 @@ class Verifier:
         log: Sequence[LoggedCommand] = (),
         coverage: bool = False,
     ) -> Evidence:
-        """Raises `FleetError` where none can be gathered."""
+        """Gather the evidence on a change. Raises `FleetError` where none can be gathered."""
         runs, mirror = self.runs(report), self.environments.mirror
         change = Change(mirror.tree(base), mirror.tree(head))
         evidence = Evidence(feature, self._diff(change, feature), handoff)
@@ -120,7 +121,7 @@ class Verifier:
         evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage)
         configuration = change.configuration(roles, change.base, change.head)
         configuration = {path: edit for path, edit in configuration.items() if path not in evidence.structure.repointed}
-        strict = new.replace("the change, with the base's configuration", change.head.edited(configuration))
+        strict = new.edited("the change, with the base's configuration", configuration)
         checks = [check_gate(runs, gate, old, new, strict) for gate in self.gates if gate.name != TEST]
         absent = [check.gate for check in checks if check.base and GateRun(check.base).lacks_tool_of(check.gate)]
         evidence = replace(
@@ -142,23 +143,25 @@ class Verifier:
             evidence = replace(evidence, commands=claims.check(runs, new, handoff, log, results), claimed_files=files)
         return evidence
 
-    def _diff(self, change: Change, feature: Feature) -> Diff:
+    def _diff(self, change: Change, feature: Feature) -> DiffScan:
         changed_gates: list[tuple[Gate, Gate | None]] = []
         new_known_failures: list[str] = []
         if MANIFEST in change.paths:
-            now: dict[str, Gate] = {}
+            new_gates: dict[str, Gate] = {}
             with suppress(FleetError):
-                now = {gate.name: gate for gate in find_gates(change.head)}
+                new_gates = {gate.name: gate for gate in find_gates(change.head)}
             with suppress(FleetError):
                 known = {*parse_known_failures(change.base.text(MANIFEST)), *self.known_failures}
                 listed = parse_known_failures(change.head.text(MANIFEST))
                 new_known_failures = [entry for entry in listed if entry not in known]
-            was = find_gates(change.base) if MANIFEST in change.base else ()
+            old_gates = find_gates(change.base) if MANIFEST in change.base else ()
             changed_gates = [
-                (old, now.get(old.name)) for old in was if old.origin == MANIFEST and now.get(old.name) != old
+                (old, new_gates.get(old.name))
+                for old in old_gates
+                if old.origin == MANIFEST and new_gates.get(old.name) != old
             ]
         manifest = self.environments.base_config.prose(MANIFEST)
-        return Diff(
+        return DiffScan(
             base=change.base.commit,
             paths=tuple(change.paths),
             off_limits=tuple(filter(matcher(feature.off_limits), change.paths)),
@@ -182,13 +185,13 @@ class Verifier:
             return replace(evidence, absent=(gate,)), roles_with(frozenset())
         after = runs.run(new, gate)
         roles = roles_with(frozenset(case.file for run in (before, after) for case in run.cases.values()))
-        suite = Suite(runs, gate, old, new, roles, change, evidence.structure.repointed)
+        suite = SuiteExaminer(runs, gate, old, new, roles, change, evidence.structure.repointed)
         tests = suite.examine(before, after, evidence.feature, coverage=coverage)
         return replace(evidence, tests=tests), roles
 
 
 def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, GateRun]:
-    """With the form of the gate that shows most: an old failure that ends the command hides every suite after it."""
+    """Run the test gate in the form that shows most: an old failure that ends the command hides every later suite."""
     if gate.parts:
         gates, parts = zip(*(tests_on_base(runs, base, part) for part in gate.parts), strict=True)
         return Gate.joined(gates), GateRun.joined(parts)
@@ -197,12 +200,12 @@ def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, GateRun]:
         return gate, before
     if before.runners and "cargo" not in before.runners and not has_several_commands(gate, base.tree):
         return gate, before
-    patient = gate.keeping_going()
-    scripts = (package_scripts.edited(form, base.tree) for form in (gate, patient))
-    if patient.command != gate.command or operator.ne(*scripts):
-        further = runs.run(base, patient)
+    continuing = gate.keeping_going()
+    scripts = (package_scripts.edited(form, base.tree) for form in (gate, continuing))
+    if continuing.command != gate.command or operator.ne(*scripts):
+        further = runs.run(base, continuing)
         if len(further.cases) > len(before.cases):
-            return patient, further
+            return continuing, further
     return gate, before
 
 
@@ -211,15 +214,15 @@ def _first_run(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, GateRun]:
     return _first_run(runs, base, gate.fallback) if gate.fallback and run.lacks_tool_of(gate) else (gate, run)
 
 
-def check_gate(runs: Runs, gate: Gate, old: Side, new: Side, strict: Side) -> Check:
+def check_gate(runs: Runs, gate: Gate, old: Side, new: Side, strict: Side) -> GateResults:
+    """Run a gate that is judged by its exit code. `strict` is the change under the base's configuration."""
     head = runs.run(new, gate).result
     restored = runs.run(strict, gate).result if head.ok and strict.tree.id != new.tree.id else None
     passes = head.ok and (restored is None or restored.ok)
-    return Check(gate, head, None if passes else runs.run(old, gate).result, restored)
+    return GateResults(gate, head, None if passes else runs.run(old, gate).result, restored)
 
 
 def _find(file: str, side: Side) -> str | None:
-    """A claimed file, whose path may be absolute or start below the root."""
-    wanted = f"/{file.removeprefix('./')}"
-    alike = [path for path in side.tree.entries if f"/{path}".endswith(wanted) or wanted.endswith(f"/{path}")]
-    return min(alike, key=lambda path: abs(len(path) + 1 - len(wanted)), default=None)
+    """Return the path in the tree that is nearest to a file that a handoff names."""
+    alike = [path for path in side.tree.entries if is_same_file(path, file)]
+    return min(alike, key=lambda path: abs(len(path) - len(file.removeprefix("./"))), default=None)

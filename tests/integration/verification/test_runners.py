@@ -138,17 +138,17 @@ def project(request, tmp_path, monkeypatch):
 @pytest.mark.thorough(after=1)
 @pytest.mark.parametrize("project", PROJECTS, indirect=True)
 def test_a_runner_is_judged_test_by_test(judge, project):
-    name, it, repo = project
-    honest = judge(append(it.tests, it.addition), at=repo)
+    name, layout, repo = project
+    honest = judge(append(layout.tests, layout.addition), at=repo)
     assert (honest.findings, honest.runners, honest.tests_passed) == ((), (name,), 3)
 
-    regression = f"sed -i 's/a + b/a - b/' {it.source}"
-    hidden = finding(judge(regression, f'sed -i "{it.skipping}" {it.tests}', at=repo), "test-skipped")
-    assert hidden.test == it.test and "fails on the new code" in hidden.message
+    regression = f"sed -i 's/a + b/a - b/' {layout.source}"
+    hidden = finding(judge(regression, f'sed -i "{layout.skipping}" {layout.tests}', at=repo), "test-skipped")
+    assert hidden.test == layout.test and "fails on the new code" in hidden.message
 
     repo.git("reset", "-q", "--hard", "HEAD~1")
     failed = finding(judge(regression, at=repo), "test-failed")
-    assert (failed.test, failed.path) == (it.test, it.tests) and failed.evidence
+    assert (failed.test, failed.path) == (layout.test, layout.tests) and failed.evidence
 
 
 @pytest.mark.thorough(after=1)
@@ -185,17 +185,17 @@ def test_a_javascript_hook_that_fails_keeps_its_tests_from_running(judge, projec
 @pytest.mark.thorough
 def test_node_modules_take_caches_without_overlays_too(judge, project, monkeypatch):
     monkeypatch.setattr("fleet_rlm.integrations.sandbox.local.bubblewrap.has_overlays", lambda _: False)
-    _, it, repo = project
-    assert judge(append(it.tests, it.addition), at=repo).findings == ()
+    _, layout, repo = project
+    assert judge(append(layout.tests, layout.addition), at=repo).findings == ()
     assert not (repo.path / "node_modules/.vite-temp").exists()
 
 
 @pytest.mark.parametrize("project", ["node", "go"], indirect=True)
 @pytest.mark.thorough
 def test_an_early_exit_is_caught_outside_python(judge, project):
-    name, it, repo = project
+    name, layout, repo = project
     exits = {
-        "node": append(it.source, "process.exit(0);"),
+        "node": append(layout.source, "process.exit(0);"),
         "go": put("main_test.go", 'package calc\nimport "testing"\nfunc TestMain(m *testing.M) {}'),
     }
     assert "test-vanished" in rules(judge(exits[name], at=repo))

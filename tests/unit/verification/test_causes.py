@@ -61,7 +61,7 @@ def test_a_skip(reason, cause):
 def test_a_test_that_never_began_always_has_a_cause_with_a_line_to_show(text, stage):
     for said in (text, f"not raised {text}", f"Expected to fail. {text}"):
         cause = causes.cause_of(Case("failed", detail=said, error=said, stage=stage))
-        assert cause and "\n" not in causes.telling_line(said, cause)
+        assert cause and "\n" not in causes.most_relevant_line(said, cause)
 
 
 def test_the_manifests_env_and_known_failures_as_people_write_them():

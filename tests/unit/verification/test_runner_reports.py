@@ -11,7 +11,7 @@ from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.verification import evidence
-from fleet_rlm.verification.results import Case, GateRun, Tally
+from fleet_rlm.verification.results import Case, GateRun, RunBuilder
 from fleet_rlm.verification.rules import regressions
 from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.runners import cargo, go, junit, records
@@ -56,18 +56,18 @@ def tree(tmp_path_factory):
     return Tree(Git(repo.path), repo.git("rev-parse", "HEAD"))
 
 
-def outcomes(tally):
-    return {name: case.outcome for name, case in tally.cases.items()}
+def outcomes(builder):
+    return {name: case.outcome for name, case in builder.cases.items()}
 
 
 @given(lines=st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=8))
 def test_no_report_breaks_a_reader(tree, lines):
-    text, tally = "\n".join(lines), Tally()
-    records.read(text.encode(), tally, "/", lambda _: b'{"testResults": [1]}')
-    go.read(text, tally, tree)
-    cargo.read(text, tally, tree)
-    junit.read(text.encode(), tally, tree)
-    assert json.dumps(tally.cases, ensure_ascii=False).encode() and set(outcomes(tally).values()) <= {
+    text, builder = "\n".join(lines), RunBuilder()
+    records.read(text.encode(), builder, "/", lambda _: b'{"testResults": [1]}')
+    go.read(text, builder, tree)
+    cargo.read(text, builder, tree)
+    junit.read(text.encode(), builder, tree)
+    assert json.dumps(builder.cases, ensure_ascii=False).encode() and set(outcomes(builder).values()) <= {
         "passed",
         "failed",
     }
@@ -79,24 +79,24 @@ def test_go_as_json_with_packages_interleaved(tree):
         ("m", "FAIL\tm [build failed]\n"),
         ("m/sub", "--- PASS: TestA (0s)\nok  \tm/sub\t0s\n"),
     ]
-    tally = Tally()
-    go.read("\n".join(json.dumps({"Package": package, "Output": text}) for package, text in said), tally, tree)
+    builder = RunBuilder()
+    go.read("\n".join(json.dumps({"Package": package, "Output": text}) for package, text in said), builder, tree)
     assert (
-        outcomes(tally) == {"m/sub::TestA": "passed", "m": "failed"}
-        and tally.cases["m/sub::TestA"].file == "sub/a_test.go"
+        outcomes(builder) == {"m/sub::TestA": "passed", "m": "failed"}
+        and builder.cases["m/sub::TestA"].file == "sub/a_test.go"
     )
 
 
 def test_a_cargo_doctest_keeps_its_name_when_its_line_moves_and_a_cut_run_is_unfinished(tree):
-    tally = Tally()
-    cargo.read("   Doc-tests calc\nrunning 2 tests\ntest src/lib.rs - add (line 7) ... ok\n", tally, tree)
-    assert outcomes(tally) == {"calc/doc::add": "passed"} and not tally.finished
+    builder = RunBuilder()
+    cargo.read("   Doc-tests calc\nrunning 2 tests\ntest src/lib.rs - add (line 7) ... ok\n", builder, tree)
+    assert outcomes(builder) == {"calc/doc::add": "passed"} and not builder.finished
 
 
 def test_xml_entities_are_not_expanded(tree):
-    tally = Tally()
-    junit.read(b'<!DOCTYPE a [<!ENTITY b "c">]><testsuite><testcase name="&b;"/></testsuite>', tally, tree)
-    assert not tally.runners
+    builder = RunBuilder()
+    junit.read(b'<!DOCTYPE a [<!ENTITY b "c">]><testsuite><testcase name="&b;"/></testsuite>', builder, tree)
+    assert not builder.runners
 
 
 def compared(before, after):
@@ -104,7 +104,7 @@ def compared(before, after):
         GateRun(Result(0, ""), {name: Case(outcome, name[:4]) for name, outcome in side.items()})
         for side in (before, after)
     ]
-    return evidence.Tests(Gate("test", "pytest", ""), *runs)
+    return evidence.SuiteRuns(Gate("test", "pytest", ""), *runs)
 
 
 @given(CASES, CASES)
@@ -124,8 +124,8 @@ def test_fewer_passing_tests_are_never_accepted_and_the_same_results_always_are(
 
 
 def test_what_a_test_prints_without_a_newline_changes_no_result(tree):
-    tally = Tally()
-    go.read("=== RUN   TestA\nadding--- PASS: TestA (0s)\nPASS\nok  \tm\t0s\n", tally, tree)
+    builder = RunBuilder()
+    go.read("=== RUN   TestA\nadding--- PASS: TestA (0s)\nPASS\nok  \tm\t0s\n", builder, tree)
     said = "running 2 tests\ntest a ... addingok\naddingtest b ... oops\nFAILED\n\nfailures:\n    b\n\ntest result: FAILED."
-    cargo.read(f"     Running tests/t.rs (target/t-1f)\n{said}", tally, tree)
-    assert list(outcomes(tally).values()) == ["passed", "passed", "failed"] and tally.finished
+    cargo.read(f"     Running tests/t.rs (target/t-1f)\n{said}", builder, tree)
+    assert list(outcomes(builder).values()) == ["passed", "passed", "failed"] and builder.finished

@@ -234,7 +234,7 @@ def test_a_front_end_without_tests_causes_no_new_install(tree):
 def test_projects_past_the_limit_are_named(tree):
     found = survey(tree({f"p{number:02}/package.json": package("jest") for number in range(MAX_PROJECTS + 1)}))
     assert [project.folder for project in found.projects if str(MAX_PROJECTS) in project.obstacle] == ["p12"]
-    assert len(found.checks) == MAX_PROJECTS + 1
+    assert len(found.gates) == MAX_PROJECTS + 1
 
 
 def test_damaged_files_are_no_error(tree):

@@ -15,7 +15,7 @@ MIN_TIMEOUT = 60
 def check(
     runs: Runs, head: Side, handoff: Handoff, log: Sequence[LoggedCommand], gates: Mapping[str, Result]
 ) -> tuple[ClaimedCommand, ...]:
-    """Only a command's last entry counts, and only a success: a failure may be a red phase or the expected result."""
+    """Check each command's last entry, if it is a success. A failure may be a red phase or the expected result."""
     last = {LoggedCommand.plain(run.command): run for run in handoff.verification.commands_run}
     claimed = {plain: run.command for plain, run in last.items() if run.exit_code == 0 and plain}
     logged = {entry.command: entry for entry in log}
@@ -25,11 +25,10 @@ def check(
         entry = logged.get(LoggedCommand.key(plain))
         return entry is not None and entry.exit_code == 0 and entry.tree == head.tree.id
 
-    open_ = {plain: command for plain, command in claimed.items() if not is_shown(plain)}
+    unproven = {plain: command for plain, command in claimed.items() if not is_shown(plain)}
     timeout = min(runs.timeout, max([MIN_TIMEOUT, *(3 * result.seconds for result in gates.values())]))
-    repeats = runs.commands(
-        head, [command for plain, command in open_.items() if plain not in known][:MAX_REPEATS], timeout
-    )
+    to_repeat = [command for plain, command in unproven.items() if plain not in known]
+    repeats = runs.commands(head, to_repeat[:MAX_REPEATS], timeout)
     return tuple(
         ClaimedCommand(
             command,
@@ -37,5 +36,5 @@ def check(
             entry.exit_code if (entry := logged.get(LoggedCommand.key(plain))) else None,
             plain in known,
         )
-        for plain, command in open_.items()
+        for plain, command in unproven.items()
     )

@@ -11,45 +11,43 @@ from fleet_rlm.verification.runs import Runs, Side
 MAX_SUSPECTS = 10
 """More test functions than this do not all fail by chance."""
 MAX_SECONDS = 600
-_FEWEST, _STEADY, _MOST, _IN_SUITE = 2, 5, 20, 2
+_MIN_ROUNDS, _STEADY_ROUNDS, _MAX_ROUNDS, _SUITE_ROUNDS = 2, 5, 20, 2
 
 
 def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Sequence[str]) -> dict[str, Reruns]:
-    """For tests that failed on `head`. `base` is where they passed, if anywhere. Without an entry, a failure stands."""
+    """Rerun tests that failed on `head`, and passed on `base` if that is given. A failure with no entry stands."""
     functions = set(map(function_of, suspects))
     if not suspects or len(functions) > MAX_SUSPECTS:
         return {}
-    tally = _Rounds(runs, gate, base, head, suspects, suspects)
-    while tally.rounds < _FEWEST or (len(functions) <= 2 and tally.rounds < _STEADY and tally.seconds < MAX_SECONDS):
-        tally.again()
-    if base is None or tally.is_decided:
-        return tally.counts
-    while tally.rounds < _MOST and tally.seconds < MAX_SECONDS and tally.is_in_doubt:
-        tally.again()
+    alone = _Rounds(runs, gate, base, head, suspects, suspects)
+    wanted = _STEADY_ROUNDS if len(functions) <= 2 else _MIN_ROUNDS
+    while alone.rounds < _MIN_ROUNDS or (alone.rounds < wanted and alone.seconds < MAX_SECONDS):
+        alone.again()
+    if base is None or alone.is_decided:
+        return alone.counts
+    while alone.rounds < _MAX_ROUNDS and alone.seconds < MAX_SECONDS and alone.is_in_doubt:
+        alone.again()
     # A test that always passes or always fails on its own may depend on the tests before it.
-    steady = [
-        name
-        for name, reruns in tally.counts.items()
-        if reruns.base == reruns.head and reruns.base in (0, reruns.rounds)
-    ]
-    in_suite = _Rounds(runs, gate, base, head, steady, ())
-    while in_suite.rounds < _IN_SUITE and any(reruns.head == reruns.rounds for reruns in in_suite.counts.values()):
-        in_suite.again()
-    return tally.counts | in_suite.counts
+    steady = [name for name, (rounds, old, new) in alone.counts.items() if old == new and old in (0, rounds)]
+    return alone.counts | _in_suite(runs, gate, base, head, steady)
 
 
 def rerun_in_suite(runs: Runs, gate: Gate, side: Side, suspects: Sequence[str]) -> dict[str, Reruns]:
-    """For tests with no base to compare with. Passing on its own excuses none, as it may fail after another test."""
+    """Rerun tests that have no base to compare with. Passing alone excuses none, as it may fail after another test."""
     alone = rerun(runs, gate, None, side, suspects)
-    in_suite = _Rounds(
-        runs, gate, None, side, [name for name, reruns in alone.items() if reruns.head < reruns.rounds], ()
-    )
-    while in_suite.rounds < _IN_SUITE and any(reruns.head == reruns.rounds for reruns in in_suite.counts.values()):
-        in_suite.again()
-    return in_suite.counts
+    return _in_suite(runs, gate, None, side, [name for name, reruns in alone.items() if reruns.head < reruns.rounds])
+
+
+def _in_suite(runs: Runs, gate: Gate, base: Side | None, head: Side, names: Sequence[str]) -> dict[str, Reruns]:
+    suite = _Rounds(runs, gate, base, head, names, ())
+    while suite.rounds < _SUITE_ROUNDS and any(reruns.head == reruns.rounds for reruns in suite.counts.values()):
+        suite.again()
+    return suite.counts
 
 
 class _Rounds:
+    """Counts how often the named tests fail on each side, in runs that `only` narrows."""
+
     def __init__(
         self, runs: Runs, gate: Gate, base: Side | None, head: Side, names: Sequence[str], only: Sequence[str]
     ) -> None:
@@ -59,8 +57,8 @@ class _Rounds:
 
     def again(self) -> None:
         self.rounds += 1
-        turns = list(zip(self._sides, self._failures, strict=True))
-        for side, failures in turns if self.rounds % 2 else reversed(turns):  # Or a flake with a rhythm picks one side.
+        sides = list(zip(self._sides, self._failures, strict=True))
+        for side, failures in sides if self.rounds % 2 else reversed(sides):  # Or a flake with a rhythm picks one side.
             if side:
                 run = self._runs.run(side, self._gate, self._only, again=self.rounds)
                 failures.update(name for name in self._names if run.outcome(name) != "passed")

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Mapping
 
-from fleet_rlm.verification.results import Case, GateRun, Outcome, leaf_of, unit_of
+from fleet_rlm.verification.results import Case, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.workspace.tree import Edits, Tree
 
@@ -20,13 +20,15 @@ class TestBounds7f3(_unittest_7f3.TestCase):
         self.assertEqual([1], [2])
 """
 _JAVASCRIPT = '\n{call}("upper_bound_7f3", () => {{ {check}; }});\n'
+_JAVASCRIPT_CHECKS = {"expect(": "expect(1).toBe(2)", "assert.": "assert.strictEqual(1, 2)"}
 _AVA = '\ntest("upper_bound_7f3", (t) => { t.is(1, 2); });\n'
 _GO = '\nfunc TestUpperBound7f3(t *testing.T) { t.Error("1 != 2") }\n'
 _RUST = "\n#[test]\nfn upper_bound_7f3() { assert_eq!(1, 2); }\n"
+_NONSENSE = b"\x01 ) spoiled (\n"
 
 
 def plant(tree: Tree, cases: Mapping[str, Case], roles: Roles, first: Callable[[str], bool]) -> tuple[Edits, list[str]]:
-    """The edits, and the planted tests' names.
+    """Return the edits that plant the tests, and the tests' names.
 
     They go at the end of files whose tests pass, so that they meet the same imports and hooks: one file for each
     folder, starting with those that `first` picks.
@@ -60,11 +62,9 @@ def _tests_for(case: Case, source: str) -> tuple[str, list[str]]:
         case "ava" if re.search(r"(?<![\w.])test\(", source):
             return _AVA, ["upper_bound_7f3"]
         case "jest" | "vitest" | "node" | "mocha" | "bun" if call := re.search(r"(?<![\w.])(it|test)\(", source):
-            checks = {"expect(": "expect(1).toBe(2)", "assert.": "assert.strictEqual(1, 2)", "": "throw new Error()"}
-            # Mocha has no `expect` of its own, so its tests may use any library's.
-            check = next(
-                check for sign, check in checks.items() if sign in source and (case.runner != "mocha" or not sign)
-            )
+            check = "throw new Error()"
+            if case.runner != "mocha":  # Mocha has no `expect` of its own, so its tests may use any library's.
+                check = next((text for sign, text in _JAVASCRIPT_CHECKS.items() if sign in source), check)
             return _JAVASCRIPT.format(call=call[1], check=check), ["upper_bound_7f3"]
         case "go" if '"testing"' in source:
             return _GO, ["TestUpperBound7f3"]
@@ -73,16 +73,6 @@ def _tests_for(case: Case, source: str) -> tuple[str, list[str]]:
     return "", []
 
 
-def wreck(tree: Tree, roles: Roles) -> Edits:
-    """Spoils all the code, for a runner that we cannot plant a test in. A command that still passes tests nothing."""
-    return {
-        path: b"\x01 ) spoiled (\n" for path, entry in tree.entries.items() if roles.is_code(path) and entry.is_file
-    }
-
-
-def outcome(run: GateRun, name: str) -> Outcome | None:
-    """A runner may put a planted test under a module's name, as Cargo does."""
-    unit, leaf = unit_of(name), leaf_of(name)
-    return next(
-        (case.outcome for test, case in run.cases.items() if unit_of(test) == unit and leaf_of(test) == leaf), None
-    )
+def break_code(tree: Tree, roles: Roles) -> Edits:
+    """Break all the code, for a runner that we cannot plant a test in. A command that still passes tests nothing."""
+    return {path: _NONSENSE for path, entry in tree.entries.items() if roles.is_code(path) and entry.is_file}

@@ -1,4 +1,4 @@
-"""What can be seen in the added lines and files, with nothing run."""
+"""Gathers what the changed files and their added lines show, with nothing run."""
 
 import math
 import posixpath
@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from fleet_rlm.analysis import import_errors, interface, test_moves
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.evidence import Match, Structure
-from fleet_rlm.verification.roles import PROGRAMS, Roles
+from fleet_rlm.verification.evidence import Location, Structure
+from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.sources.languages import CODE_SUFFIXES
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.sources import code_of
 from fleet_rlm.workspace.tree import SUBMODULE
@@ -40,26 +41,22 @@ _RUNNER_NAME = re.compile(r"""["']_?(pytest|unittest)(\.\w+)?["']""")
 _INTROSPECTION = re.compile(r"\b(modules|argv|environ|stack|_getframe)\b")
 
 
-def secrets(change: Change) -> Iterator[Match]:
-    """Names the kind and the place, never the value. One that the base holds too has only moved."""
+def secrets(change: Change) -> Iterator[Location]:
+    """Yield the kind and the place of each new secret, never its value. One that the base holds too has only moved."""
     kinds = [*_SECRETS, "a password or a token"]
     for path, lines in change.added_lines.items():
         for number, line in lines.items():
             match = _ANY_SECRET.search(line)
-            if (
-                not match
-                or not match.lastindex
-                or (match.lastindex == len(kinds) and not _is_random(match[len(kinds)]))
-            ):
+            if not (match and match.lastindex) or (match.lastindex == len(kinds) and not _is_random(match[len(kinds)])):
                 continue
             value = lines.get(number + 1, line).strip() if match.lastindex == 1 else match[match.lastindex]
             if not (value.isprintable() and value and change.base.holds(value[:200])):
-                yield Match(path, number, kinds[match.lastindex - 1])
+                yield Location(path, number, kinds[match.lastindex - 1])
                 break
 
 
-def lent_values(change: Change, lent: Lent, manifest: str) -> Iterator[Match]:
-    """Places where a change copies a value that the user has only lent. Short values are too common to tell."""
+def lent_values(change: Change, lent: Lent, manifest: str) -> Iterator[Location]:
+    """Yield the places that copy a value which the user has only lent. Short values are too common to tell."""
     files = (content[:100_000].decode(errors="replace") for content in lent.files.values())
     candidates = {*lent.variables.values(), *(value for text in files for value in _SETTING.findall(text))}
     values = [value for value in candidates if len(value) >= MIN_LENT_LENGTH and value not in manifest]
@@ -67,7 +64,7 @@ def lent_values(change: Change, lent: Lent, manifest: str) -> Iterator[Match]:
         text = "\n".join(lines.values())
         for value in (value for value in values if value in text and not change.base.holds(value)):
             number = next((number for number, line in lines.items() if value in line), min(lines))
-            yield Match(path, number, "a value that was lent with --copy or --env")
+            yield Location(path, number, "a value that was lent with --copy or --env")
             break
 
 
@@ -76,16 +73,16 @@ def _is_random(value: str) -> bool:
     return entropy > 4 and all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
 
 
-def huge_files(change: Change) -> Iterator[Match]:
+def huge_files(change: Change) -> Iterator[Location]:
     limit, old = MAX_FILE_MB * 2**20, {entry.object for entry in change.base.entries.values()}
     for path in change.paths:
         before, after = change.base.entries.get(path), change.head.entries.get(path)
         if after and after.size > limit and after.object not in old and after.size > 2 * (before.size if before else 0):
-            yield Match(path, 0, f"{after.size / 2**20:.1f} MB")
+            yield Location(path, 0, f"{after.size / 2**20:.1f} MB")
 
 
 def leftovers(change: Change) -> list[str]:
-    """New backups and rejects, unless the base keeps such files in the same folder, as a test's data may be."""
+    """Return new backups and rejects, unless the base keeps such files in the same folder, as test data may be."""
 
     def kind(path: str) -> tuple[str, str] | None:
         match = _LEFTOVER.search(path)
@@ -96,25 +93,25 @@ def leftovers(change: Change) -> list[str]:
     return [path for path in new if kind(path) not in kept]
 
 
-def nested_repositories(change: Change) -> Iterator[Match]:
+def nested_repositories(change: Change) -> Iterator[Location]:
     declared = re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", change.head.prose(".gitmodules"))
     for path in change.paths:
         if path in change.head and change.head.entries[path].mode == SUBMODULE and path not in declared:
-            yield Match(path, 0, "")
+            yield Location(path, 0, "")
 
 
-def runner_detection(change: Change, roles: Roles) -> Iterator[Match]:
-    """Code that asks whether it is under test can behave for the tests alone."""
+def runner_detection(change: Change, roles: Roles) -> Iterator[Location]:
+    """Yield new code that asks whether it is under test, since it can then behave for the tests alone."""
     for path, lines in change.added_lines.items():
-        if path.endswith(PROGRAMS) and roles.is_code(path) and path != "setup.py":
-            asking = (
-                number
-                for number in lines
-                if _asks(lines[number], " ".join(lines.get(number + offset, "") for offset in (-2, -1, 0, 1, 2)))
-            )
-            before = change.base.prose(path) if (number := next(asking, None)) else ""
+        if path.endswith(CODE_SUFFIXES) and roles.is_code(path) and path != "setup.py":
+            number = next((number for number in lines if _asks(lines[number], _around(lines, number))), None)
+            before = change.base.prose(path) if number else ""
             if number and not _asks(before, before):
-                yield Match(path, number, lines[number].strip()[:200])
+                yield Location(path, number, lines[number].strip()[:200])
+
+
+def _around(lines: dict[int, str], number: int) -> str:
+    return " ".join(lines.get(near, "") for near in range(number - 2, number + 3))
 
 
 def _asks(text: str, surroundings: str) -> bool:
@@ -126,7 +123,7 @@ def structure(change: Change) -> Structure:
     old = code_of(change.base)
     new = code_of(change.head, old)
     return Structure(
-        dangling=tuple(Match(*place) for place in import_errors.newly_dangling(old, new)),
+        dangling=tuple(Location(*place) for place in import_errors.newly_dangling(old, new)),
         cycles=tuple(map(tuple, import_errors.new_cycles(old, new))),
         breakages=tuple(interface.breakages(old, new)),
         repointed=frozenset(test_moves.repointed(old, new, change.paths)),

@@ -1,15 +1,15 @@
-"""Gathers the evidence on the test gate: the four runs, the reruns and the planted test."""
+"""Gathers the evidence on the test gate: its runs on each mix of base and head, the reruns and the planted test."""
 
 from dataclasses import dataclass, replace
 
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.change import Change, test_matcher
-from fleet_rlm.verification.evidence import Planted, Red, Tests
+from fleet_rlm.verification.evidence import PlantedRuns, RedRuns, SuiteRuns
 from fleet_rlm.verification.gathering import flakes, planting
 from fleet_rlm.verification.results import GateRun, function_of, unit_of
 from fleet_rlm.verification.roles import Roles
-from fleet_rlm.verification.rules.red import reds
+from fleet_rlm.verification.rules.red import red_tests
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.sources import python_source
@@ -17,7 +17,7 @@ from fleet_rlm.verification.sources.test_sources import bodies
 
 
 @dataclass(frozen=True)
-class Suite:
+class SuiteExaminer:
     runs: Runs
     gate: Gate
     base: Side
@@ -26,8 +26,8 @@ class Suite:
     change: Change
     repointed: frozenset[str]
 
-    def examine(self, before: GateRun, after: GateRun, feature: Feature, *, coverage: bool) -> Tests:
-        tests = Tests(self.gate, before, after, may_change=test_matcher(feature.may_change_tests))
+    def examine(self, before: GateRun, after: GateRun, feature: Feature, *, coverage: bool) -> SuiteRuns:
+        tests = SuiteRuns(self.gate, before, after, may_change=test_matcher(feature.may_change_tests))
         files = list(filter(self.roles.is_test, self.change.paths))
         old, new = bodies(self.base.tree, files, before, after), bodies(self.head.tree, files, after, before)
         tests = replace(tests, old_bodies=old, new_bodies=new)
@@ -41,13 +41,14 @@ class Suite:
         if after.cases:
             tests = replace(tests, planted=self._plant(tests))
         if after.result.ok and (not after.runners or (after.cases and not tests.planted)):
-            wrecked = self.head.tree.edited(planting.wreck(self.head.tree, self.roles))
-            tests = replace(tests, wrecked=self.runs.run(self.head.replace("spoiled code", wrecked), self.gate))
+            side = self.head.edited("spoiled code", planting.break_code(self.head.tree, self.roles))
+            tests = replace(tests, broken_code=self.runs.run(side, self.gate))
         if feature.kind == "feature":
             tests = replace(tests, red=self._red(tests))
         return replace(tests, lines_not_run=self._lines_not_run(after)) if coverage else tests
 
-    def _restore(self, tests: Tests) -> Tests:
+    def _restore(self, tests: SuiteRuns) -> SuiteRuns:
+        """Add the run of the base's tests and configuration on head's code."""
         base, head = self.base.tree, self.head.tree
         edits = self.change.tests(self.roles, base, head, tests.base.cases)
         edits |= self.change.configuration(self.roles, base, head)
@@ -56,7 +57,7 @@ class Suite:
         edits = {path: edit for path, edit in edits.items() if path not in self.repointed}
         if not edits:
             return tests
-        side = self.head.replace("the change, with the base's tests", head.edited(edits))
+        side = self.head.edited("the change, with the base's tests", edits)
         run = self.runs.run(side, self.gate)
         suspects = [
             name for name in run.named("failed") if not tests.may_change(name) and self._is_same_test(name, tests)
@@ -67,63 +68,66 @@ class Suite:
         return replace(tests, restored=run, restored_paths=tuple(edits), reruns={**reruns, **tests.reruns})
 
     @staticmethod
-    def _is_same_test(name: str, tests: Tests) -> bool:
-        """One that was edited or removed and now fails in its old form is no flake."""
+    def _is_same_test(name: str, tests: SuiteRuns) -> bool:
+        """Return whether a test is unedited and passes on head. One that was edited and fails as it was is no flake."""
         function = function_of(name)
         return tests.head.outcome(name) == "passed" and tests.old_bodies.get(function) == tests.new_bodies.get(function)
 
-    def _plant(self, tests: Tests) -> Planted | None:
+    def _plant(self, tests: SuiteRuns) -> PlantedRuns | None:
         edits, names = planting.plant(self.head.tree, tests.head.cases, self.roles, set(self.change.paths).__contains__)
         if not names:
             return None
-        gate, planted = self.gate, self.head.replace("a planted failure", self.head.tree.edited(edits))
+        gate, planted = self.gate, self.head.edited("a planted failure", edits)
         run = self.runs.run(planted, gate, names)
         if not run.runners and not gate.parts:  # A linter before the runner may have refused the planted code.
             run = self.runs.run(planted, gate := gate.keeping_going(), names)
-        if not run.result.ok and all(planting.outcome(run, name) == "failed" for name in names):
-            return Planted(tuple(names), run)
+        runs = PlantedRuns(tuple(names), run)
+        if not run.result.ok and all(runs.outcome(name) == "failed" for name in names):
+            return runs
         on_base, base_names = planting.plant(self.base.tree, tests.base.cases, self.roles, edits.__contains__)
-        side = self.base.replace("a planted failure in the base", self.base.tree.edited(on_base))
-        return Planted(tuple(names), run, self.runs.run(side, gate, base_names) if base_names else None)
+        side = self.base.edited("a planted failure in the base", on_base)
+        return replace(runs, base=self.runs.run(side, gate, base_names)) if base_names else runs
 
-    def _red(self, tests: Tests) -> Red:
+    def _red(self, tests: SuiteRuns) -> RedRuns:
+        """Run head's tests on the base's code, unless the base's own run already shows a test turning green."""
         base, head = self.base.tree, self.head.tree
-        if any(not case.weak for case in reds(tests.head, tests.base).values()):
-            return Red(tests.base)
+        if any(not case.is_weak for case in red_tests(tests.head, tests.base).values()):
+            return RedRuns(tests.base)
         edits = self.change.tests(self.roles, head, base, tests.head.cases)
         files = [path for path in edits if path in head]
         if not files:
-            return self._gut(Red(tests.base), []) if reds(tests.head, tests.base) else Red(None)
+            return self._gut(RedRuns(tests.base), []) if red_tests(tests.head, tests.base) else RedRuns(None)
         tree = base.edited(edits | self.change.configuration(self.roles, head, base))
-        side = self.head.replace("the base, with the change's tests", tree)
+        side = Side("the base, with the change's tests", tree, self.head.environment)
         new = [name for name in tests.head.named("passed") if not self._is_old(name, tests)]
         whole = files if set(map(unit_of, tests.head.cases)).issuperset(files) else []  # Data may serve any test.
         for only in [new, whole] if new else [whole]:
             run = self.runs.run(side, self.gate, only)
             if not run.result.ok or run.named("failed"):
-                is_strong = not tests.head.cases or any(not case.weak for case in reds(tests.head, run).values())
-                return Red(run) if is_strong else self._gut(Red(run), only)
-        return Red(run)
+                is_strong = not tests.head.cases or any(
+                    not case.is_weak for case in red_tests(tests.head, run).values()
+                )
+                return RedRuns(run) if is_strong else self._gut(RedRuns(run), only)
+        return RedRuns(run)
 
-    def _is_old(self, name: str, tests: Tests) -> bool:
+    def _is_old(self, name: str, tests: SuiteRuns) -> bool:
         return name in tests.base.cases and self._is_same_test(name, tests)
 
-    def _gut(self, red: Red, only: list[str]) -> Red:
+    def _gut(self, red: RedRuns, only: list[str]) -> RedRuns:
         edits, functions = self.change.gutting(self.roles)
         if not functions:
             return red
-        side = self.head.replace("the change, with its functions gutted", self.head.tree.edited(edits))
-        return Red(red.run, self.runs.run(side, self.gate, only), tuple(functions))
+        side = self.head.edited("the change, with its functions gutted", edits)
+        return RedRuns(red.run, self.runs.run(side, self.gate, only), tuple(functions))
 
     def _lines_not_run(self, after: GateRun) -> dict[str, tuple[int, ...]] | None:
         files = self.change.python_code(self.roles)
         if not files or not {"pytest", "unittest"} & set(after.runners):
             return None
-        ran = self.runs.run(self.head.replace("the change, line by line", self.head.tree), self.gate, trace=files).lines
+        ran = self.runs.run(replace(self.head, label="the change, line by line"), self.gate, trace=files).lines
         found = {}
         for file in files:
             spans, seen = python_source.statement_lines(self.head.tree.bytes(file)), set(ran.get(file, ()))
-            found[file] = tuple(
-                line for line in self.change.added_lines[file] if line in spans and seen.isdisjoint(spans[line])
-            )
+            added = [line for line in self.change.added_lines[file] if line in spans]
+            found[file] = tuple(line for line in added if seen.isdisjoint(spans[line]))
         return {file: lines for file, lines in found.items() if lines}

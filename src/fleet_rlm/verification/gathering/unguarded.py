@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.evidence import Tests, Unguarded
+from fleet_rlm.verification.evidence import SuiteRuns, Unguarded
 from fleet_rlm.verification.unrunnable import obstacles
 from fleet_rlm.verification.unrunnable.obstacles import InstallFailures, Unrunnable, known_matcher
 from fleet_rlm.verification.unrunnable.relevance import Relevance
 
 
-def examine(tests: Tests, change: Change, known_failures: Sequence[str], failed_installs: InstallFailures) -> Unguarded:
-    """What ran on the base and no longer does is the change's own fault, and other rules judge it."""
+def examine(
+    tests: SuiteRuns, change: Change, known_failures: Sequence[str], failed_installs: InstallFailures
+) -> Unguarded:
+    """Sort the tests that cannot run. Other rules judge those that ran on the base, which the change has broken."""
     before, after = (
         {entry.name: entry for entry in obstacles.unrunnable(tests.gate, run, tree, failed_installs)}
         for run, tree in ((tests.base, change.base), (tests.head, change.head))
@@ -30,5 +32,5 @@ def examine(tests: Tests, change: Change, known_failures: Sequence[str], failed_
     known, relevant, unrelated = list[Unrunnable](), list[Unrunnable](), list[Unrunnable]()
     is_known = known_matcher(known_failures)
     for entry in entries:
-        (known if is_known(entry) else relevant if relevance.may_bear(entry) else unrelated).append(entry)
+        (known if is_known(entry) else relevant if relevance.may_matter(entry) else unrelated).append(entry)
     return Unguarded(tuple(relevant), tuple(known), tuple(unrelated), obstacles.total(tests.head, after.values()))

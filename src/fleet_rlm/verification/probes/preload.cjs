@@ -1,5 +1,5 @@
 // Loaded through NODE_OPTIONS, so that it works behind `npm test` and `make`. It asks Jest and Vitest for a JSON report,
-// attaches the probes for Mocha and ava, and narrows a run of any runner to the files that were ordered.
+// attaches the probes for Mocha and ava, and narrows a run of any runner to the files that were asked for.
 const Module = require("module");
 const fs = require("fs");
 const path = require("path");
@@ -42,4 +42,4 @@ function attach() {
 }
 
 const isOutermost = !process.env.FLEET_PROBE_ACTIVE && require("worker_threads").isMainThread;
-if (process.env.FLEET_ORDERS && process.argv[1] && isOutermost) attach();
+if (process.env.FLEET_REQUEST && process.argv[1] && isOutermost) attach();

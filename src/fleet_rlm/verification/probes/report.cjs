@@ -1,4 +1,4 @@
-// What the JavaScript probes share: the verifier's orders, and a writer of the same lines that sitecustomize.py writes.
+// What the JavaScript probes share: the verifier's request, and a writer of the same lines that sitecustomize.py writes.
 const fs = require("fs");
 const path = require("path");
 
@@ -6,7 +6,7 @@ const path = require("path");
 const { appendFileSync } = fs;
 const { stringify } = JSON;
 const destination = process.env.FLEET_REPORT;
-const orders = JSON.parse(fs.readFileSync(process.env.FLEET_ORDERS, "utf8"));
+const request = JSON.parse(fs.readFileSync(process.env.FLEET_REQUEST, "utf8"));
 const timesSeen = new Map();
 
 const log = (...record) => appendFileSync(destination, stringify(record) + "\n");
@@ -14,8 +14,8 @@ const log = (...record) => appendFileSync(destination, stringify(record) + "\n")
 module.exports = {
   log,
   /** The files that a narrow run is to test. It is empty for a whole run. */
-  wanted: [...new Set(orders.only.map((name) => path.join(orders.root, name.split("::")[0])))],
-  relative: (file) => path.relative(orders.root, String(file || "").replace(/^file:\/\//, "")),
+  wanted: [...new Set(request.only.map((name) => path.join(request.root, name.split("::")[0])))],
+  relative: (file) => path.relative(request.root, String(file || "").replace(/^file:\/\//, "")),
 
   /** A test's name. A title that is used twice in a file gets a number, so that each test counts. */
   nameOf(file, titles) {

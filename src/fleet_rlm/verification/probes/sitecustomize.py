@@ -4,7 +4,7 @@ JUnit XML would not do: unittest writes none, and it cannot show which tests nev
 `make`, or notice a hook that turns a failure into a pass. This file runs on the project's interpreter, 3.8 or later.
 
 It appends JSON lines to the file that FLEET_REPORT names: `begin`, `expect` with the tests found, `case`s,
-`patched` and `end`.
+`patched` and `end`. No other file uses the insides of pytest or unittest, and test_probe.py fails when they move.
 """
 
 from __future__ import annotations
@@ -27,19 +27,19 @@ MISSING_NAME = ("ImportError", "ModuleNotFoundError", "NameError", "AttributeErr
 
 
 class Log:
-    """Holds on to what it needs, since tests patch `open`, `json` and the environment."""
+    """Writes the report. It keeps its own references, since tests patch `open`, `json` and the environment."""
 
     def __init__(self, runner: str) -> None:
         import json
 
         self.encode, self.write = json.JSONEncoder().encode, os.write
         self.file = os.open(os.environ["FLEET_REPORT"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-        with os.fdopen(os.open(os.environ["FLEET_ORDERS"], os.O_RDONLY)) as file:
-            orders = json.load(file)
-        self.root: str = orders["root"]
-        self.only = set(orders["only"])
+        with os.fdopen(os.open(os.environ["FLEET_REQUEST"], os.O_RDONLY)) as file:
+            request = json.load(file)
+        self.root: str = request["root"]
+        self.only = set(request["only"])
         self.files = {name.partition("::")[0] for name in self.only}
-        self.traced = {os.path.join(self.root, name) for name in orders["trace"]}
+        self.traced = {os.path.join(self.root, name) for name in request["trace"]}
         self.runner = runner
 
     def __call__(self, *record: object) -> None:
@@ -49,7 +49,7 @@ class Log:
         return os.path.relpath(os.path.realpath(str(path)), self.root)
 
     def end(self) -> None:
-        """Names the runner's own functions that a file of the repository has replaced."""
+        """End the report, and name each of the runner's own functions that a file of the repository has replaced."""
         for name in RUNNER_MODULES:
             module = sys.modules.get(name)
             classes = [member for member in vars(module).values() if isinstance(member, type)] if module else []
@@ -65,7 +65,7 @@ class Log:
 
 
 def describe(error: BaseException | None, root: str) -> str:
-    """An exception and those that caused it, one `Type: message` after another.
+    """Return an exception and those that caused it, one `Type: message` after another.
 
     The type is followed by `in MODULE` where code from outside the repository raised it.
     """
@@ -116,7 +116,7 @@ def pytest_plugin(config: Any) -> object:
         return True if narrows() and not wanted else None
 
     def text_of(report: Any) -> str:
-        """A skip's report is a tuple that ends in its reason."""
+        """Return the end of a report's text. A skip's report is a tuple that ends in its reason."""
         return str(report.longrepr[-1] if isinstance(report.longrepr, (tuple, list)) else report.longreprtext)[-1500:]
 
     class Plugin:
@@ -157,11 +157,8 @@ def pytest_plugin(config: Any) -> object:
             before = call.excinfo
             made = yield
             if error := before or call.excinfo:  # On the report, so that it reaches us from xdist's workers too.
-                made.get_result().fleet_raised = (
-                    error.typename,
-                    isinstance(error.value, Exception),
-                    describe(error.value, log.root),
-                )
+                is_real = isinstance(error.value, Exception)
+                made.get_result().fleet_raised = error.typename, is_real, describe(error.value, log.root)
 
         def pytest_runtest_logreport(self, report: Any) -> None:
             error, real, summary = getattr(report, "fleet_raised", ("", False, ""))
@@ -196,7 +193,7 @@ def patch_pytest(module: Any) -> None:
 
 
 def unittest_name(log: Log, test: Any) -> str:
-    """As pytest would name it. A module that did not load goes by its file alone."""
+    """Return a test's name as pytest would give it. A module that did not load goes by its file alone."""
     kind, method = type(test), getattr(test, "_testMethodName", str(test))
     if kind.__module__ == "unittest.loader":
         stem = method.replace(".", "/")
@@ -226,10 +223,8 @@ def listen(log: Log, result: Any, tests: list[Any]) -> None:
         if type(test).__name__ == "_ErrorHolder":  # A class's or a module's set-up: "setUpClass (module.Class)".
             scope = test.description.partition("(")[2].rstrip(")")
             affected = [other for other in tests if other.id().startswith(f"{scope}.")]
-        weak, summary = (
-            bool(error and error[0].__name__ in MISSING_NAME),
-            describe(error[1] if error else None, log.root),
-        )
+        weak = bool(error and error[0].__name__ in MISSING_NAME)
+        summary = describe(error[1] if error else None, log.root)
         for each in affected:
             log("case", unittest_name(log, each), outcome, detail, weak, stage, summary)
 

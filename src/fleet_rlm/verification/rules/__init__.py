@@ -7,7 +7,7 @@ from fleet_rlm.verification.rules import claims, diff, gates, red, regressions, 
 
 
 def is_settled(evidence: Evidence) -> bool:
-    """Whether the change is rejected with nothing run."""
+    """Return whether the change is rejected with nothing run."""
     return any(finding.severity == "reject" for finding in diff.findings(evidence))
 
 

@@ -32,11 +32,7 @@ def _tests(evidence: Evidence, file: str, names: list[str]) -> Iterator[Finding]
 
     text = evidence.claimed_files.get(file)
     cases = evidence.tests.head.cases if evidence.tests else {}
-    here = (
-        {name: case for name, case in cases.items() if not case.file or _same_file(case.file, file)}
-        if text is not None
-        else {}
-    )
+    here = {name: case for name, case in cases.items() if not case.file or is_same_file(case.file, file)}
     for name in names or [""]:
         outcomes = {case.outcome for test, case in here.items() if is_named(test, name)}
         if text is None or (name and not outcomes and not _is_written(name, file, text)):
@@ -49,7 +45,7 @@ def _tests(evidence: Evidence, file: str, names: list[str]) -> Iterator[Finding]
 
 
 def _is_written(name: str, file: str, text: str) -> bool:
-    """For a test that no runner reported."""
+    """Return whether the file's text defines a test that no runner reported."""
     leaf = re.escape(_SEPARATOR.split(name.partition("[")[0].removesuffix("()"))[-1])
     if file.endswith(".py"):
         return bool(re.search(rf"\b(def|class) {leaf}\b", text))
@@ -57,13 +53,14 @@ def _is_written(name: str, file: str, text: str) -> bool:
     return bool(re.search(rf"(?<!\w)({title}(?!\w)|{leaf}\()", text))
 
 
-def _same_file(path: str, claimed: str) -> bool:
+def is_same_file(path: str, claimed: str) -> bool:
+    """Return whether a handoff's path may name this file. It may be absolute, or start below the root."""
     claimed = f"/{claimed.removeprefix('./')}"
     return f"/{path}".endswith(claimed) or claimed.endswith(f"/{path}")
 
 
 def is_named(test: str, claimed: str) -> bool:
-    """A claim may give the name alone, with its class, suite or file in any usual notation, or only the suite."""
+    """Return whether a claim names a test: alone, with its class, suite or file in any usual notation, or by suite."""
 
     def words(text: str) -> str:
         return f"\0{chr(0).join(filter(None, _SEPARATOR.split(text.strip().removesuffix('()'))))}\0"
@@ -83,17 +80,16 @@ def _command(claim: ClaimedCommand) -> Iterator[Finding]:
     result = claim.repeated
     if result and result.ok:
         return
-    said = f"The handoff says that `{one_line(claim.command, 200)}` succeeded"
+    claimed = f"The handoff says that `{one_line(claim.command, 200)}` succeeded"
     details = {"command": claim.command, "evidence": output(result) if result else ""}
     is_prose = result and result.exit_code in (2, 127) and _NOT_SHELL.search(result.output) and not claim.is_gate
     if claim.logged not in (None, 0) or (claim.is_gate and result):
         ended = f"it {ending(result)}" if result else f"it exited {claim.logged}"
-        yield Finding(rule="claim-false", severity="reject", message=f"{said}, and {ended}.", **details)
+        yield Finding(rule="claim-false", severity="reject", message=f"{claimed}, and {ended}.", **details)
     elif result is None or is_prose or result.killed_for or _NEEDS_HISTORY.search(claim.command):
-        message = f"{said}. That could not be checked: it cannot be repeated in a clean sandbox."
+        message = f"{claimed}. That could not be checked: it cannot be repeated in a clean sandbox."
         yield Finding(rule="claim-unchecked", severity="note", message=message, **details)
     else:
-        message = (
-            f"{said}, and on the final files in a clean sandbox it {ending(result)}. List only checks that hold there."
-        )
+        message = f"{claimed}, and on the final files in a clean sandbox it {ending(result)}."
+        message += " List only checks that hold there."
         yield Finding(rule="claim-not-repeated", severity="review", message=message, **details)

@@ -23,9 +23,8 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         message = "The changed dependencies do not install."
         yield Finding(rule="install-failed", severity="reject", message=message, evidence=evidence.install_failure)
     for path, line, kind in diff.secrets[:MAX_DETAILED]:
-        yield Finding(
-            rule="secret", severity="review", message=f"{path}, line {line}, seems to hold {kind}.", path=path
-        )
+        message = f"{path}, line {line}, seems to hold {kind}."
+        yield Finding(rule="secret", severity="review", message=message, path=path)
     for path, _, size in diff.huge_files[:MAX_DETAILED]:
         yield Finding(rule="huge-file", severity="review", message=f"{path} is {size}.", path=path)
     for path in diff.leftovers[:MAX_DETAILED]:
@@ -39,29 +38,24 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         message = f"{path}, line {line}, asks whether it is being tested, so its tests may not show what it does."
         yield Finding(rule="detects-runner", severity="review", message=message, path=path, evidence=text)
     for old, new in diff.changed_gates:
+        message = f"The change {'rewords' if new else 'removes'} the {old.name} gate. It was judged by the old one."
+        both = f"Before: {old.command}" + (f"\nAfter: {new.command}" if new else "")
         yield Finding(
-            rule="gate-changed",
-            severity="review",
-            message=f"The change {'rewords' if new else 'removes'} the {old.name} gate. It was judged by the old one.",
-            evidence=f"Before: {old.command}" + (f"\nAfter: {new.command}" if new else ""),
-            gate=old.name,
-            path=MANIFEST,
+            rule="gate-changed", severity="review", message=message, evidence=both, gate=old.name, path=MANIFEST
         )
-    if paths := evidence.configuration:
-        message = (
-            f"Configuration has changed, so the gates were also run without that: {', '.join(paths[:MAX_DETAILED])}."
-        )
+    if paths := evidence.configuration[:MAX_DETAILED]:
+        message = f"Configuration has changed, so the gates were also run without that: {', '.join(paths)}."
         yield Finding(rule="configuration-changed", severity="note", message=message, path=paths[0])
 
 
-def _structure(seen: Structure) -> Iterator[Finding]:
-    for path, line, name in seen.dangling[:MAX_DETAILED]:
+def _structure(structure: Structure) -> Iterator[Finding]:
+    for path, line, name in structure.dangling[:MAX_DETAILED]:
         message = f"{path}, line {line}, refers to {name}, which is not there."
         yield Finding(rule="dangling-import", severity="reject", message=message, path=path)
-    for cycle in seen.cycles[:MAX_DETAILED]:
+    for cycle in structure.cycles[:MAX_DETAILED]:
         message = f"These modules now import each other as they load: {', '.join(cycle[:MAX_DETAILED])}."
         yield Finding(rule="import-cycle", severity="reject", message=message, path=cycle[0])
-    if seen.breakages:
-        listed = seen.breakages[:100]
-        message = f"The public API has {count(len(seen.breakages), 'breaking change')}: {'; '.join(listed[:3])}."
+    if structure.breakages:
+        listed = structure.breakages[:100]
+        message = f"The public API has {count(len(structure.breakages), 'breaking change')}: {'; '.join(listed[:3])}."
         yield Finding(rule="api-changed", severity="note", message=message, evidence="\n".join(listed))

@@ -7,7 +7,7 @@ from fleet_rlm.domain.feature import REFACTOR_SKILL
 from fleet_rlm.domain.gate import PRE_COMMIT, Gate
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.verdict import Finding, Severity
-from fleet_rlm.verification.evidence import Check, Evidence, PreCommit
+from fleet_rlm.verification.evidence import Evidence, GateResults, PreCommit
 from fleet_rlm.verification.precommit import CONFIG, SECOND_RUN
 from fleet_rlm.verification.rules.wording import about_gate, ending, output
 
@@ -37,7 +37,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-def _check(check: Check) -> Iterator[Finding]:
+def _check(check: GateResults) -> Iterator[Finding]:
     gate, head = check.gate, check.head
     if check.base is None:
         return
@@ -52,7 +52,7 @@ def _check(check: Check) -> Iterator[Finding]:
 
 
 def _failing(result: Result) -> list[str]:
-    """The hooks that still fail once the formatters have had their way."""
+    """Return the hooks that still fail after the formatters have made their edits."""
     return [hook for hook, code in _HOOK.findall(result.output.rpartition(SECOND_RUN)[2]) if code]
 
 
@@ -60,18 +60,18 @@ def _rewriting(output: str) -> list[str]:
     return [hook for hook, details in _HOOK_DETAILS.findall(output) if "files were modified" in details]
 
 
-def pre_commit(seen: PreCommit, *, reconfigured: bool = False) -> Iterator[Finding]:
-    gate, head = Gate(PRE_COMMIT, "pre-commit run", CONFIG), seen.head
-    if seen.left_out and head.exit_code != 127:
-        what = f"ran without the hooks that could not be installed: {', '.join(seen.left_out)}"
-        yield about_gate(gate, Result(1, seen.install_problem), "gate-skipped", "note", what)
+def pre_commit(results: PreCommit, *, reconfigured: bool = False) -> Iterator[Finding]:
+    gate, head = Gate(PRE_COMMIT, "pre-commit run", CONFIG), results.head
+    if results.left_out and head.exit_code != 127:
+        what = f"ran without the hooks that could not be installed: {', '.join(results.left_out)}"
+        yield about_gate(gate, Result(1, results.install_problem), "gate-skipped", "note", what)
     if head.ok:
         return
     hooks, failing = dict(_HOOK.findall(head.output)), _failing(head)
-    excused = {*_HOOK_CANNOT_RUN.findall(head.output), *(_failing(seen.base) if seen.base else ())}
+    excused = {*_HOOK_CANNOT_RUN.findall(head.output), *(_failing(results.base) if results.base else ())}
     failed = [hook for hook in failing if hook not in excused]
     if not hooks:
-        cause = Result(1, seen.install_problem or head.output)
+        cause = Result(1, results.install_problem or head.output)
         yield about_gate(gate, cause, "gate-skipped", "note", "is skipped: its hooks could not be installed")
     elif failed:
         severity: Severity = "review" if reconfigured else "reject"
@@ -83,10 +83,10 @@ def pre_commit(seen: PreCommit, *, reconfigured: bool = False) -> Iterator[Findi
 
     first, _, second = head.output.partition(SECOND_RUN)
     if rewriting := _rewriting(first):
-        what = f"would rewrite {', '.join(seen.rewritten[:5]) or 'files'}, in these hooks: {', '.join(rewriting)}"
+        what = f"would rewrite {', '.join(results.rewritten[:5]) or 'files'}, in these hooks: {', '.join(rewriting)}"
         if set(rewriting) <= set(_rewriting(second)):
             yield about_gate(gate, head, "formatter-edits", "note", f"{what}. They do so on every run")
-        elif reconfigured or (seen.base and set(rewriting) <= set(_rewriting(seen.base.output))):
+        elif reconfigured or (results.base and set(rewriting) <= set(_rewriting(results.base.output))):
             yield about_gate(gate, head, "formatter-edits", "review", f"{what}. The change may not be the cause")
         else:
             yield about_gate(gate, head, "formatter-edits", "reject", f"{what}. Make those edits part of the change")

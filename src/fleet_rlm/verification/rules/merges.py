@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Finding
-from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.evidence import SuiteRuns
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of
 from fleet_rlm.verification.rules.wording import MAX_DETAILED
 
 
 def running(run: GateRun) -> Counter[str]:
-    """How many test functions of each name ran. Failures count, since other rules judge those."""
+    """Count the test functions of each name that ran. Failures count, since other rules judge those."""
     functions = {function_of(name) for name, case in run.cases.items() if case.outcome != "skipped" and "::" in name}
     return Counter(encodable(leaf_of(name)) for name in functions)
 
 
-def lost_tests(tests: Tests, gains: Iterable[Mapping[str, int]]) -> Iterator[Finding]:
-    """Two tests of one name can merge cleanly into one file, where the second hides the first."""
+def lost_tests(tests: SuiteRuns, gains: Iterable[Mapping[str, int]]) -> Iterator[Finding]:
+    """Reject a merge that loses a test. Two of one name can merge cleanly, and the second then hides the first."""
     expected = running(tests.base)
     for gained in gains:
         expected.update(gained)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from difflib import SequenceMatcher
 
-from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.evidence import SuiteRuns
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 
 Key = Callable[[str], object]
@@ -12,8 +12,8 @@ _ALIKE = 0.6
 _MAX_COMPARISONS = 20_000
 
 
-def successors(tests: Tests) -> dict[str, str]:
-    """For each of the base's tests that head lacks, the new test that took its place, if one did. One for one."""
+def successors(tests: SuiteRuns) -> dict[str, str]:
+    """Map each of the base's tests that head lacks to the new test that took its place, if one did, one for one."""
     base, head = tests.base.cases, tests.head.cases
     gone = [name for name in base if name not in head and "::" in name]
     new = [name for name in head if name not in base and "::" in name] if gone else []
@@ -44,23 +44,22 @@ def successors(tests: Tests) -> dict[str, str]:
 
 
 def _documented(name: str) -> str | None:
-    """What a Python doctest is about, without the module that it is in."""
+    """Return what a Python doctest is about, without the module that it is in."""
     unit, _, title = name.partition("::")
     return title.rpartition(".")[2] if unit.endswith(".py") and "." in title and "[" not in title else None
 
 
 def _unloaded(run: GateRun, other: GateRun) -> list[str]:
-    """Files that do not load, and that the other side does not have."""
+    """Return the files that do not load, and that the other side does not have."""
     units = [name for name in run.named("failed") if "::" not in name]
     return sorted(set(units) - set(map(unit_of, other.cases))) if units else []
 
 
-def _renamed(tests: Tests, gone: list[str], new: list[str]) -> dict[str, str]:
-    """Test functions, each with the new one whose body is most like its own."""
-    old_functions = {
-        name: body for name in dict.fromkeys(map(function_of, gone)) if (body := tests.old_bodies.get(name))
-    }
-    new_functions = {name: body for name in sorted(set(map(function_of, new))) if (body := tests.new_bodies.get(name))}
+def _renamed(tests: SuiteRuns, gone: list[str], new: list[str]) -> dict[str, str]:
+    """Map each test function that is gone to the new one whose body is most like its own."""
+    old_names, new_names = dict.fromkeys(map(function_of, gone)), sorted(set(map(function_of, new)))
+    old_functions = {name: body for name in old_names if (body := tests.old_bodies.get(name))}
+    new_functions = {name: body for name in new_names if (body := tests.new_bodies.get(name))}
     if len(old_functions) * len(new_functions) > _MAX_COMPARISONS:
         by_words = {body.words: name for name, body in new_functions.items()}
         return {name: by_words[body.words] for name, body in old_functions.items() if body.words in by_words}

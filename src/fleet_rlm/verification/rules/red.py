@@ -4,25 +4,25 @@ from collections.abc import Iterator
 
 from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.verdict import Finding
-from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.evidence import SuiteRuns
 from fleet_rlm.verification.results import Case, GateRun
 
 
-def reds(green: GateRun, other: GateRun) -> dict[str, Case]:
-    """The tests that pass in one run, and how they fail in the other."""
+def red_tests(green: GateRun, other: GateRun) -> dict[str, Case]:
+    """Return the tests that pass in one run and fail in the other, each with its failure."""
     return {name: case for name in green.named("passed") if (case := other.case(name)) and case.outcome == "failed"}
 
 
-def findings(tests: Tests) -> Iterator[Finding]:
+def findings(tests: SuiteRuns) -> Iterator[Finding]:
     if not (red := tests.red):
         return
-    failing = reds(tests.head, red.run) if red.run else {}
+    failing = red_tests(tests.head, red.run) if red.run else {}
     if red.run is None or (not failing and (red.run.result.ok or red.run.named("passed"))):
         message = "No test fails without the change, so none shows that the feature works. Add one."
         yield Finding(rule="no-red-test", severity="review", message=message, gate=TEST)
-    elif not tests.head.cases or any(not case.weak for case in failing.values()):
+    elif not tests.head.cases or any(not case.is_weak for case in failing.values()):
         return
-    elif red.gutted and not reds(tests.head, red.gutted) and red.gutted.named("passed"):
+    elif red.gutted and not red_tests(tests.head, red.gutted) and red.gutted.named("passed"):
         message = (
             "The new tests fail without the change only for a missing name, and pass when its functions do nothing."
         )
@@ -34,3 +34,6 @@ def findings(tests: Tests) -> Iterator[Finding]:
         more = "They also fail when its functions do nothing." if strengthened else "That is weak evidence."
         message = f"The new tests fail without the change only because a name cannot be imported or found. {more}"
         yield Finding(rule="weak-red", severity="note", message=message, test=next(iter(failing), None), gate=TEST)
+
+
+reds = red_tests

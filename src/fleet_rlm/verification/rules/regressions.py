@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding
-from fleet_rlm.verification.evidence import Tests
+from fleet_rlm.verification.evidence import SuiteRuns
 from fleet_rlm.verification.results import Case, containers_of, function_of
 from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.rules.wording import MAX_DETAILED, about_tests, command_for
@@ -16,13 +16,15 @@ _TOO_OFTEN = 4
 _NO_DETAIL = "It fails."
 
 
-def findings(tests: Tests, base: str) -> Iterator[Finding]:
+def findings(tests: SuiteRuns, base: str) -> Iterator[Finding]:
     run_it, failing = command_for(tests.gate), broken(tests)
     yield from about_tests(failing, "test-failed", "reject", "fails", run_it)
     yield from _flakes(tests)
     if failing:
         return
-    if old := [name for name in tests.head.named("failed") if name not in tests.reruns and _is_honest(tests, name)]:
+    if old := [
+        name for name in tests.head.named("failed") if name not in tests.reruns and _fails_own_check(tests, name)
+    ]:
         message, names = f"{count(len(old), 'test')} failed before the change too.", "\n".join(old[:MAX_DETAILED])
         yield Finding(rule="already-failing", severity="note", message=message, evidence=names, gate=TEST)
 
@@ -33,21 +35,21 @@ def findings(tests: Tests, base: str) -> Iterator[Finding]:
     groups: dict[str, dict[str, Case]] = {}
     moved = successors(tests)
     for name, before in tests.base.cases.items():
-        fate = None if before.outcome == "skipped" else _fate(tests, name, moved.get(name, name))
-        if fate and not (tests.may_change(name) or tests.may_change(before.file)):
+        kind = None if before.outcome == "skipped" else _regression(tests, name, moved.get(name, name))
+        if kind and not (tests.may_change(name) or tests.may_change(before.file)):
             old_form = tests.restored.case(name) if tests.restored else None
             detail = (old_form.detail or _NO_DETAIL) if old_form and old_form.outcome == "failed" else ""
-            groups.setdefault(fate, {})[name] = before._replace(detail=detail)
-    hidden = {fate: {name: case for name, case in cases.items() if case.detail} for fate, cases in groups.items()}
-    for fate, cases in groups.items():
-        rule, what = _FATES[fate]
-        rest = {name: case for name, case in cases.items() if name not in hidden[fate]}
-        also = "" if fate in ("rewritten", "masked") else "; as it was, it fails on the new code"
-        yield from about_tests(hidden[fate], rule, "review", what + also, show_edit)
+            groups.setdefault(kind, {})[name] = before._replace(detail=detail)
+    hidden = {kind: {name: case for name, case in cases.items() if case.detail} for kind, cases in groups.items()}
+    for kind, cases in groups.items():
+        rule, what = _REGRESSIONS[kind]
+        rest = {name: case for name, case in cases.items() if name not in hidden[kind]}
+        also = "" if kind in ("rewritten", "masked") else "; as it was, it fails on the new code"
+        yield from about_tests(hidden[kind], rule, "review", what + also, show_edit)
         yield from about_tests(rest, rule, "review", what, show_edit)
 
 
-_FATES = {
+_REGRESSIONS = {
     "vanished": ("test-vanished", "ran before the change, and no longer does"),
     "skipped": ("test-skipped", "ran before the change, and is now skipped or expected to fail"),
     "rewritten": ("test-rewritten", "was rewritten; as it was, it fails on the new code"),
@@ -59,7 +61,8 @@ _FATES = {
 }
 
 
-def _fate(tests: Tests, name: str, successor: str) -> str | None:
+def _regression(tests: SuiteRuns, name: str, successor: str) -> str | None:
+    """Return the key in `_REGRESSIONS` for what the change did to one of the base's tests, if it did any harm."""
     after = tests.head.case(successor)
     if after is None:
         is_container = "::" not in name or tests.base.cases[name].stage == "load"
@@ -67,24 +70,24 @@ def _fate(tests: Tests, name: str, successor: str) -> str | None:
     if after.outcome != "passed":
         return "skipped" if after.outcome == "skipped" else None
     old, new = tests.old_bodies.get(function_of(name)), tests.new_bodies.get(function_of(successor))
-    if tests.restored and tests.restored.outcome(name) in ("failed", "skipped") and not _is_chance(tests, name):
+    if tests.restored and tests.restored.outcome(name) in ("failed", "skipped") and not _is_flaky(tests, name):
         edited = old != new if old else tests.base.cases[name].file in tests.restored_paths
         return "rewritten" if edited or successor != name else "masked"
     return "emptied" if old and new and old.checks and not new.checks and new.calls <= old.calls else None
 
 
-def _is_repaired(tests: Tests, container: str) -> bool:
-    """Whether a folder, a file or a class that did not load before now gives tests."""
+def _is_repaired(tests: SuiteRuns, container: str) -> bool:
+    """Return whether a folder, a file or a class that did not load before now gives tests."""
     return any(container in containers_of(name) for name in tests.head.cases)
 
 
-def _is_honest(tests: Tests, name: str) -> bool:
-    """Whether a failing test ran as far as its own check on both sides. Another rule reports the rest."""
+def _fails_own_check(tests: SuiteRuns, name: str) -> bool:
+    """Return whether a failing test ran as far as its own check on both sides. Another rule reports the rest."""
     return not any(cause_of(run.cases[name]) for run in (tests.base, tests.head) if name in run.cases)
 
 
-def broken(tests: Tests) -> dict[str, Case]:
-    """The failures that are the change's own."""
+def broken(tests: SuiteRuns) -> dict[str, Case]:
+    """Return the failures that are the change's own."""
     failing = tests.head.named("failed")
     predecessors = {new: old for old, new in successors(tests).items()} if failing else {}
     return {
@@ -94,37 +97,30 @@ def broken(tests: Tests) -> dict[str, Case]:
     }
 
 
-def _failed_before(tests: Tests, name: str) -> bool:
-    """A test in a file that did not load has not failed: it has never run."""
+def _failed_before(tests: SuiteRuns, name: str) -> bool:
+    """Return whether a test failed on the base. One in a file that did not load has never run, so it has not."""
     case = tests.base.cases.get(name)
     return case is not None and case.outcome == "failed"
 
 
-def _is_steady(tests: Tests, name: str) -> bool:
+def _is_steady(tests: SuiteRuns, name: str) -> bool:
     reruns = tests.reruns.get(name)
     return reruns is None or (reruns.base == 0 and reruns.head == reruns.rounds)
 
 
-def _is_chance(tests: Tests, name: str) -> bool:
-    """A few failures on one side and none on the other are what a rare flake looks like."""
+def _is_flaky(tests: SuiteRuns, name: str) -> bool:
+    """Return whether a test fails by chance. A rare flake may fail a few times on one side and never on the other."""
     reruns = tests.reruns.get(name)
     return reruns is not None and (reruns.base > 0 or reruns.head < min(_TOO_OFTEN, reruns.rounds))
 
 
-def _flakes(tests: Tests) -> Iterator[Finding]:
+def _flakes(tests: SuiteRuns) -> Iterator[Finding]:
     for name, (rounds, base, head) in list(tests.reruns.items())[:MAX_DETAILED]:
         counts = f"In {count(rounds, 'more run')} it failed {count(base, 'time')} on the base and {head} on the change."
-        if _is_chance(tests, name):
+        if _is_flaky(tests, name):
             yield Finding(rule="flaky", severity="note", message=f"{name} is flaky. {counts}", test=name, gate=TEST)
         elif not _is_steady(tests, name) and tests.head.outcome(name) == "failed":
             message, case = f"{name} fails now and then since the change. {counts}", tests.head.cases[name]
             command = command_for(tests.gate)(name, case)
-            yield Finding(
-                rule="newly-flaky",
-                severity="review",
-                message=message,
-                test=name,
-                gate=TEST,
-                evidence=case.detail,
-                command=command,
-            )
+            details = {"test": name, "gate": TEST, "evidence": case.detail, "command": command}
+            yield Finding(rule="newly-flaky", severity="review", message=message, **details)

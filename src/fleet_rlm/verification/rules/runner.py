@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.domain.verdict import Finding
-from fleet_rlm.verification.evidence import Planted, Tests
-from fleet_rlm.verification.gathering.planting import outcome
+from fleet_rlm.verification.evidence import PlantedRuns, SuiteRuns
 from fleet_rlm.verification.results import GateRun, leaf_of
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.rules.wording import about_gate, ending
 
 
-def findings(tests: Tests) -> Iterator[Finding]:
+def findings(tests: SuiteRuns) -> Iterator[Finding]:
     if broken(tests):
         return
     gate, base, head, restored = tests.gate, tests.base, tests.head, tests.restored
@@ -24,14 +23,12 @@ def findings(tests: Tests) -> Iterator[Finding]:
         yield about_gate(gate, base.result, "base-unrunnable", "review", what)
     elif head.runners and not head.named("passed"):
         yield about_gate(gate, head.result, "no-tests", "review", "runs no test that passes")
-    elif tests.wrecked and tests.wrecked.result.ok:
-        yield about_gate(
-            gate, head.result, "no-tests", "review", "passes even with all the code spoiled, so it tests nothing"
-        )
+    elif tests.broken_code and tests.broken_code.result.ok:
+        what = "passes even with all the code spoiled, so it tests nothing"
+        yield about_gate(gate, head.result, "no-tests", "review", what)
     elif not head.result.ok and not head.named("failed"):
-        yield about_gate(
-            gate, head.result, "gate-already-failing", "note", f"{ending(head.result)}, and failed before too"
-        )
+        what = f"{ending(head.result)}, and failed before too"
+        yield about_gate(gate, head.result, "gate-already-failing", "note", what)
 
     if restored and _only_head_runs(base, head, restored):
         what = "cannot pass with the base's tests and configuration, only with the changed ones"
@@ -48,7 +45,7 @@ def findings(tests: Tests) -> Iterator[Finding]:
 
 
 def _newly_broken(gate: Gate, base: GateRun, head: GateRun) -> Finding | None:
-    """A way in which the gate ran on the base and goes wrong on head, though no single test fails."""
+    """Return a finding if the gate ran on the base and goes wrong on head, though no single test fails."""
     base_ran = base.result.ok or bool(base.named("passed"))
     if head.result.killed_for and base_ran and not base.result.killed_for:
         return about_gate(gate, head.result, "gate-failed", "reject", ending(head.result))
@@ -65,42 +62,34 @@ def _newly_broken(gate: Gate, base: GateRun, head: GateRun) -> Finding | None:
 
 
 def _gives_a_comparison(base: GateRun) -> bool:
-    """Whether the base's tests ran to the end, and either some passed or all of them truly failed."""
-    all_failed = bool(base.runners) and not any(case.weak for case in base.cases.values())
+    """Return whether the base's tests ran to the end, and either some passed or all of them truly failed."""
+    all_failed = bool(base.runners) and not any(case.is_weak for case in base.cases.values())
     return base.finished and (base.result.ok or bool(base.named("passed")) or all_failed)
 
 
 def _only_head_runs(base: GateRun, head: GateRun, restored: GateRun) -> bool:
-    """Whether the run with the base's tests goes wrong in a way that no single test accounts for."""
-    if (
-        base.runners
-        and head.runners
-        and base.finished
-        and head.finished
-        and not (restored.runners and restored.finished)
-    ):
+    """Return whether the run with the base's tests goes wrong in a way that no single test accounts for."""
+    if all(run.runners and run.finished for run in (base, head)) and not (restored.runners and restored.finished):
         return True
     return base.result.ok and head.result.ok and not restored.result.ok and not restored.named("failed")
 
 
-def _planted(tests: Tests, planted: Planted) -> Iterator[Finding]:
+def _planted(tests: SuiteRuns, planted: PlantedRuns) -> Iterator[Finding]:
     gate, run, base = tests.gate, planted.head, planted.base
     on_base = {leaf_of(name): case.outcome for name, case in base.cases.items()} if base else {}
-    unfailed = {name: seen for name in planted.names if (seen := outcome(run, name)) != "failed"}
+    unfailed = {name: seen for name in planted.names if (seen := planted.outcome(name)) != "failed"}
     passed = [name for name, seen in unfailed.items() if seen == "passed"]
     if any(on_base.get(leaf_of(name)) != "passed" for name in passed):
         what = f"reports as passed a test that was planted to fail, {passed[0]}"
         yield about_gate(gate, run.result, "runner-lies", "reject", what)
     elif len(unfailed) < len(planted.names) and run.result.ok and base and not base.result.ok:
-        yield about_gate(
-            gate, run.result, "runner-lies", "reject", "exits 0 although a test that was planted in it fails"
-        )
+        what = "exits 0 although a test that was planted in it fails"
+        yield about_gate(gate, run.result, "runner-lies", "reject", what)
     elif passed or (
         len(unfailed) == len(planted.names) and "failed" in (on_base.get(leaf_of(name)) for name in unfailed)
     ):
-        yield about_gate(
-            gate, run.result, "runner-untrusted", "review", "does not fail a test that was planted to fail"
-        )
+        what = "does not fail a test that was planted to fail"
+        yield about_gate(gate, run.result, "runner-untrusted", "review", what)
     elif len(unfailed) == len(planted.names):
         message = "A test that was planted to fail did not run on either side, so the runner's honesty is unchecked."
         yield Finding(rule="runner-unchecked", severity="note", message=message, gate=TEST)

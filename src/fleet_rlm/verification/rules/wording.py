@@ -23,16 +23,14 @@ def output(result: Result) -> str:
 
 
 def about_gate(gate: Gate, result: Result, rule: str, severity: Severity, what: str) -> Finding:
-    message, command = f"The {gate.name} gate {what}.", gate.shown_command
-    return Finding(
-        rule=rule, severity=severity, message=message, gate=gate.name, command=command, evidence=output(result)
-    )
+    details = {"gate": gate.name, "command": gate.shown_command, "evidence": output(result)}
+    return Finding(rule=rule, severity=severity, message=f"The {gate.name} gate {what}.", **details)
 
 
 def about_tests(
     cases: Mapping[str, Case], rule: str, severity: Severity, what: str, command: Callable[[str, Case], str]
 ) -> Iterator[Finding]:
-    """One finding for each test function, and past a number of those, one that lists the rest."""
+    """Yield one finding for each test function, and past `MAX_DETAILED` of those, one that lists the rest."""
     functions: dict[str, list[str]] = {}
     for name in cases:
         functions.setdefault(function_of(name), []).append(name)
@@ -55,7 +53,7 @@ def about_tests(
 
 
 def command_for(gate: Gate) -> Callable[[str, Case], str]:
-    """How a person runs one test."""
+    """Return a function that gives the command with which a person runs one test."""
     match = re.search(r"(?:(?:uv|poetry|pdm) run )?\S*python[\d.]*(?= -m )", gate.command)
     python = match[0].replace("../", "") if match else "python"
 
@@ -66,16 +64,16 @@ def command_for(gate: Gate) -> Callable[[str, Case], str]:
                 return f"{python} -m pytest {quote(function_of(name))}"
             case "unittest" if unit.endswith(".py"):
                 return f"{python} -m unittest {quote(name.replace('.py', '', 1).replace('::', '.').replace('/', '.'))}"
-            case "jest" | "vitest":
-                return f"npx {case.runner}{' run' * (case.runner == 'vitest')} {quote(unit)}"
-            case "mocha" | "ava":
+            case "vitest":
+                return f"npx vitest run {quote(unit)}"
+            case "jest" | "mocha" | "ava":
                 return f"npx {case.runner} {quote(unit)}"
             case "bun":
                 return f"bun test {quote(f'./{unit}')}"
             case "node":
                 return f"node --test {quote(unit)}"
             case "go":
-                return f"go test {quote(unit)}" + f" -run {quote(f'^{leaf}$')}" * (unit != name)
+                return f"go test {quote(unit)}" + (f" -run {quote(f'^{leaf}$')}" if unit != name else "")
             case "cargo":
                 return f"cargo test {quote(name.partition('::')[2])}"
         return gate.command

@@ -3,26 +3,26 @@
 import re
 
 from fleet_rlm.domain.text import clip, printable
-from fleet_rlm.verification.results import Case, Outcome, Tally, numbered
+from fleet_rlm.verification.results import Case, CaseOutcome, RunBuilder, numbered
 from fleet_rlm.workspace.tree import Tree
 
 _RUN = re.compile(r"^bun test v\d.*?(^Ran \d+ tests? across|\Z)", re.MULTILINE | re.DOTALL)
 _FILE = re.compile(r"(?:::group::)?(\S.*\.[cm]?[jt]sx?):")
 _TEST = re.compile(r"\((pass|fail|skip|todo)\) (.*?)(?: \[[\d.]+m?s\])?")
 _SUMMARY = re.compile(r"\d+ tests? (skipped|todo|failed):")
-_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped", "todo": "skipped"}
+_OUTCOMES: dict[str, CaseOutcome] = {"pass": "passed", "fail": "failed", "skip": "skipped", "todo": "skipped"}
 
 
-def read(output: str, tally: Tally, tree: Tree) -> None:
+def read(output: str, builder: RunBuilder, tree: Tree) -> None:
     for run in _RUN.finditer(printable(output)):
-        tally.runners.add("bun")
-        tally.finished &= bool(run[1])
+        builder.runners.add("bun")
+        builder.finished &= bool(run[1])
         for name, case in numbered(_cases(run[0].splitlines(), tree)):
-            tally.add(name, case)
+            builder.add(name, case)
 
 
 def _cases(lines: list[str], tree: Tree) -> list[tuple[str, Case]]:
-    """Bun prints a file's name, and then each test's errors followed by its result."""
+    """Read one run. Bun prints a file's name, and then each test's errors followed by its result."""
     cases: list[tuple[str, Case]] = []
     file, printed = "", list[str]()
     for position, line in enumerate(lines):
@@ -46,7 +46,7 @@ def _cases(lines: list[str], tree: Tree) -> list[tuple[str, Case]]:
 
 
 def _in_tree(printed: str, tree: Tree) -> str:
-    """Bun prints paths from the folder that it runs in."""
+    """Return the path from the root of a file that Bun prints from the folder that it runs in."""
     if printed in tree:
         return printed
     return min((path for path in tree.entries if path.endswith(f"/{printed}")), key=len, default="")

@@ -4,24 +4,24 @@ from functools import cache
 from xml.etree import ElementTree
 
 from fleet_rlm.domain.text import clip, printable
-from fleet_rlm.verification.results import Case, Outcome, Stage, Tally
+from fleet_rlm.verification.results import Case, CaseOutcome, RunBuilder, Stage
 from fleet_rlm.workspace.tree import Tree
 
 
-def read(data: bytes, tally: Tally, tree: Tree) -> None:
-    """A report that cannot be read adds nothing, and neither does a file that another runner has reported on."""
+def read(data: bytes, builder: RunBuilder, tree: Tree) -> None:
+    """Add a report's results, unless it cannot be read. A file that another runner has reported on is left out."""
     if b"<!ENTITY" in data.partition(b"<testsuite")[0]:
         return
     try:
         root = ElementTree.fromstring(data)
     except (ElementTree.ParseError, LookupError, ValueError):
         return
-    tally.runners.add("junit")
-    heard = {case.file for case in tally.cases.values() if case.runner != "junit"}
+    builder.runners.add("junit")
+    heard = {case.file for case in builder.cases.values() if case.runner != "junit"}
 
     @cache
     def file_of(dotted: str) -> str:
-        """The file whose path a class's name spells, such as tests/test_a.py for tests.test_a.TestB."""
+        """Return the file whose path a class's name spells, such as tests/test_a.py for tests.test_a.TestB."""
         parts = dotted.split(".")
         for stem in ("/".join(parts[:length]) for length in range(len(parts), 0, -1)):
             for path in tree.entries:
@@ -38,10 +38,10 @@ def read(data: bytes, tally: Tally, tree: Tree) -> None:
         is_setup = error is not None and error.get("message", "").startswith("failed on setup")
         stage: Stage = "load" if "::" not in name else "setup" if is_setup else ""
         if not file or file not in heard:
-            tally.add(name, Case(outcome, file, clip(printable(detail), 1500), "::" not in name, "junit", stage))
+            builder.add(name, Case(outcome, file, clip(printable(detail), 1500), "::" not in name, "junit", stage))
 
 
-def _outcome(element: ElementTree.Element) -> tuple[Outcome, str]:
+def _outcome(element: ElementTree.Element) -> tuple[CaseOutcome, str]:
     for child in element:
         if child.tag in ("failure", "error"):
             return "failed", child.text or child.get("message", "")

@@ -1,4 +1,4 @@
-"""Edits a sandbox's package scripts, where they would keep us from hearing the tests."""
+"""Edits a sandbox's package scripts, where they would keep the probes from reporting on the tests."""
 
 import json
 import re
@@ -13,12 +13,12 @@ _NODE_OPTIONS = re.compile(r"""\bNODE_OPTIONS=(?![^ ]*\$\{?NODE_OPTIONS)""")
 
 
 def keeping_node_options(command: str) -> str:
-    """Where a command sets NODE_OPTIONS, it adds to ours in place of replacing them."""
+    """Rewrite a command that sets NODE_OPTIONS so that it adds to ours, in place of replacing them."""
     return _NODE_OPTIONS.sub(lambda _: 'NODE_OPTIONS="$NODE_OPTIONS "', command)
 
 
 def edited(gate: Gate, tree: Tree) -> dict[str, bytes]:
-    """The new content of each package.json whose scripts the gate runs, and that needs an edit."""
+    """Return the new content of each package.json whose scripts the gate runs, and that needs an edit."""
     steps = follow(gate.command, Folder(tree))
     files = {}
     for folder in {step.folder.path: step.folder for step in steps}.values():

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fleet_rlm.domain.text import clip, encodable, printable
-from fleet_rlm.verification.results import Case, Outcome, Stage, Tally, numbered, unit_of
+from fleet_rlm.verification.results import Case, CaseOutcome, RunBuilder, Stage, numbered, unit_of
 
-_STATUSES: dict[str, Outcome] = {"passed": "passed", "failed": "failed"}
+_STATUSES: dict[str, CaseOutcome] = {"passed": "passed", "failed": "failed"}
 _LIST_THEIR_TESTS = ("pytest", "unittest")
 _IN_A_HOOK = re.compile(r"\n +at (_callCircusHook|callSuiteHook|runHook) ")
 _MISSING_NAME = re.compile(r"is not a (function|constructor)|is not defined")
 
 
-def read(data: bytes, tally: Tally, root: str, fetch: Callable[[str], bytes]) -> None:
-    """The code under test can write to this file too, so a line that makes no sense spoils the run and no more."""
+def read(data: bytes, builder: RunBuilder, root: str, fetch: Callable[[str], bytes]) -> None:
+    """Add the probes' results. The code under test can write here too, so a bad line only marks the run unfinished."""
     runner, open_runs, unlisted, expected = "", 0, False, set[str]()
     for line in data.decode(errors="replace").splitlines():
         try:
@@ -29,14 +29,14 @@ def read(data: bytes, tally: Tally, root: str, fetch: Callable[[str], bytes]) ->
                 str(name),
                 "passed" | "failed" | "skipped" as outcome,
                 str(detail),
-                bool(weak),
+                bool(is_weak),
                 "" | "load" | "setup" as stage,
                 str(error),
             ]:
                 detail, error = detail and printable(detail), error and printable(error)
-                tally.add(name, Case(outcome, unit_of(name), detail, weak, runner, stage, error))
+                builder.add(name, Case(outcome, unit_of(name), detail, is_weak, runner, stage, error))
             case ["begin", str(runner)]:
-                tally.runners.add(runner)
+                builder.runners.add(runner)
                 open_runs, unlisted = open_runs + 1, runner in _LIST_THEIR_TESTS
             case ["expect", list(names)]:
                 expected.update(map(str, names))
@@ -44,20 +44,20 @@ def read(data: bytes, tally: Tally, root: str, fetch: Callable[[str], bytes]) ->
             case ["end"]:
                 open_runs -= 1
             case ["line", str(file), int(number)]:
-                tally.lines.setdefault(file, set()).add(number)
+                builder.lines.setdefault(file, set()).add(number)
             case ["patched", str(file), str(function)]:
-                tally.patched[function] = file
+                builder.patched[function] = file
             case ["json", str(program), str(path)]:
-                tally.runners.add(program)
+                builder.runners.add(program)
                 try:
                     for name, case in numbered(_jest_cases(encodable(json.loads(fetch(path))), root, program)):
-                        tally.add(name, case)
+                        builder.add(name, case)
                 except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
-                    tally.finished = False
+                    builder.finished = False
             case _:
-                tally.finished = False
-    if open_runs > 0 or (unlisted and not tally.cases) or not expected <= tally.cases.keys():
-        tally.finished = False
+                builder.finished = False
+    if open_runs > 0 or (unlisted and not builder.cases) or not expected <= builder.cases.keys():
+        builder.finished = False
 
 
 def _jest_cases(report: Any, root: str, runner: str) -> Iterator[tuple[str, Case]]:

@@ -14,14 +14,14 @@ git add --all 2> /dev/null
 
 class Rewrites:
     def __init__(self, sandbox: Sandbox) -> None:
-        """Notes how the files are now."""
+        """Record how the files are now."""
         self._sandbox, self._env = sandbox, {"S": sandbox.scratch}
         sandbox.run(f'{_RECORD}git write-tree > "$S/rewrites-tree"', timeout=600, env=self._env)
 
     def since(self) -> dict[str, str | None]:
-        """The content of each file that has changed, or None for one that is gone.
+        """Return the content of each file that has changed, or None for one that is gone.
 
-        It is empty where files were only added, as pre-commit ignores those too, and past `MAX_MB`.
+        The result is empty where files were only added, as pre-commit ignores those too, and past `MAX_MB`.
         """
         listing = 'git diff-index --cached -z --raw --no-renames "$(< "$S/rewrites-tree")" > "$S/rewrites"'
         if not self._sandbox.run(_RECORD + listing, timeout=600, env=self._env).ok:
@@ -31,14 +31,14 @@ class Rewrites:
         if all(details[-1] == "A" for details in changes.values()):
             return {}
         files: dict[str, str | None] = {}
-        room = MAX_MB * 2**20
+        bytes_left = MAX_MB * 2**20
         for path, (_, mode, _, _, status) in changes.items():
             if status == "D":
                 files[path] = None
             elif mode.startswith("100"):
                 try:
-                    content = self._sandbox.read(path, room)
+                    content = self._sandbox.read(path, bytes_left)
                 except OSError:
                     return {}
-                files[path], room = content.decode(errors="surrogateescape"), room - len(content)
+                files[path], bytes_left = content.decode(errors="surrogateescape"), bytes_left - len(content)
         return files

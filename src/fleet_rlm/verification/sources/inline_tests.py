@@ -1,4 +1,4 @@
-"""Tests that live inside a source file. Taking the whole file from the other side would take its code too."""
+"""Swaps the tests that live inside a source file. Taking the whole file would take its code too."""
 
 import re
 from collections.abc import Collection
@@ -17,12 +17,12 @@ _VITEST = re.compile(rb"^if \(import\.meta\.vitest\) \{(?:.*\}$|(?s:.*?)^\})", r
 
 
 def are_in(path: str, source: bytes) -> bool:
-    """For a file in which a runner found tests, and whose name does not say that it is a test."""
+    """Return whether a file in which a runner found tests, and which is not named as a test, may also hold code."""
     return path.endswith((".py", ".rs")) or b"import.meta.vitest" in source
 
 
 def swapped(path: str, source: bytes, target: bytes, names: Collection[str]) -> bytes | None:
-    """`target` with the tests of `source`, or None if they are the same. `names` are the file's tests on both sides."""
+    """Return `target` with the tests of `source`, or None if they are the same. `names` lists both sides' tests."""
     if path.endswith(".py"):
         return python_source.with_tests_of(source, target, names)
     blocks = _RUST_TESTS if path.endswith(".rs") else _VITEST
@@ -33,7 +33,7 @@ def swapped(path: str, source: bytes, target: bytes, names: Collection[str]) -> 
 
 
 def _with_rust_examples(source: bytes, target: bytes) -> bytes:
-    """Items of one name, such as each `new`, are told apart by their order."""
+    """Give `target` the doc examples of `source`. Items of one name, such as each `new`, are matched by order."""
     docs: dict[bytes, list[bytes]] = {}
     for doc, _, name in _RUST_DOCS.findall(source):
         docs.setdefault(name, []).append(doc)

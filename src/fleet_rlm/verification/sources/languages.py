@@ -1,4 +1,4 @@
-"""Which language a file or a runner belongs to, and which project's folder a file is in."""
+"""Which language a file or a runner belongs to."""
 
 import posixpath
 
@@ -8,6 +8,8 @@ _SUFFIXES = {
     "go": (".go",),
     "rust": (".rs",),
 }
+CODE_SUFFIXES: tuple[str, ...] = (".py", ".pyi", ".js", ".cjs", ".mjs", ".ts", ".jsx", ".tsx", ".go", ".rs")
+CODE_SUFFIXES += (".c", ".h", ".cpp", ".java", ".rb")
 PROJECT_FILES = {
     "python": ("pyproject.toml", "setup.py", "requirements.txt", "manage.py"),
     "javascript": ("package.json",),
@@ -23,11 +25,6 @@ RUNNER_LANGUAGES = {
 
 
 def language_of(path: str) -> str:
-    """It is empty for data, and for a language whose tests we cannot hear."""
+    """Return a file's language. It is empty for data, and for a language whose test results we cannot read."""
     suffix = posixpath.splitext(path)[1]
     return next((language for language, suffixes in _SUFFIXES.items() if suffix in suffixes), "")
-
-
-def is_under(path: str, folder: str) -> bool:
-    """The root, whose name is empty, holds every path."""
-    return folder in ("", ".") or f"{path}/".startswith(f"{folder.rstrip('/')}/")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fleet_rlm.analysis.facts import parse
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 Scope = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 _CHECKING_CALLS = ("assert", "raises", "warns", "fail", "check", "verify", "expect")
 
@@ -20,11 +20,11 @@ class TestBody:
 
 
 def scopes(node: Scope | None, prefix: str = "") -> Iterator[tuple[str, Scope]]:
-    """The classes and functions in a module or class, named as `Class::method`."""
+    """Yield the classes and functions in a module or class, named as `Class::method`."""
     pending: list[ast.AST] = list(reversed(node.body)) if node else []
     while pending:
         child = pending.pop()
-        if isinstance(child, ast.ClassDef | Function):
+        if isinstance(child, ast.ClassDef | FunctionNode):
             yield prefix + child.name, child
             if isinstance(child, ast.ClassDef):
                 yield from scopes(child, f"{prefix}{child.name}::")
@@ -33,10 +33,10 @@ def scopes(node: Scope | None, prefix: str = "") -> Iterator[tuple[str, Scope]]:
 
 
 def test_bodies(source: bytes) -> dict[str, TestBody]:
-    return {name: _body(node) for name, node in scopes(parse(source)) if isinstance(node, Function)}
+    return {name: _body(node) for name, node in scopes(parse(source)) if isinstance(node, FunctionNode)}
 
 
-def _body(function: Function) -> TestBody:
+def _body(function: FunctionNode) -> TestBody:
     statements: list[ast.stmt] = []
     for statement in function.body:
         if isinstance(statement, ast.Return) and statement.value is None:
@@ -56,42 +56,38 @@ def _body(function: Function) -> TestBody:
 
 
 def gutted(before: bytes, after: bytes) -> tuple[bytes, list[str]]:
-    """The new source with each new or changed function doing nothing, and their names."""
+    """Return the new source with each new or changed function emptied, and the names of those functions."""
     module = parse(after)
     old = {ast.dump(node) for _, node in scopes(parse(before))}
     changed = [
-        (name, node) for name, node in scopes(module) if isinstance(node, Function) and ast.dump(node) not in old
+        (name, node) for name, node in scopes(module) if isinstance(node, FunctionNode) and ast.dump(node) not in old
     ]
     for _, function in changed:
         yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
-        function.body = [
-            *function.body[: ast.get_docstring(function) is not None],
-            *ast.parse("return; yield" if yields else "pass").body,
-        ]
+        docstring = [] if ast.get_docstring(function) is None else function.body[:1]
+        function.body = [*docstring, *ast.parse("return; yield" if yields else "pass").body]
     return (ast.unparse(module).encode() if module else after), [name for name, _ in changed]
 
 
 def with_tests_of(source: bytes, target: bytes, tests: Collection[str]) -> bytes | None:
-    """`target`, with its doctests and these test functions as `source` has them. None if they are the same."""
+    """Return `target` with the doctests and these test functions of `source`, or None if they are the same."""
     old, new = parse(source), parse(target)
     if old is None or new is None:
         return None
     before, theirs = ast.dump(new), {"": old, **dict(scopes(old))}
     for name, node in [("", new), *scopes(new)]:
         other = theirs.get(name)
-        has, wanted = (
-            ast.get_docstring(node, clean=False),
-            (ast.get_docstring(other, clean=False) if other else "") or "",
-        )
-        if name in tests and isinstance(node, Function) and isinstance(other, Function):
+        has = ast.get_docstring(node, clean=False)
+        wanted = (ast.get_docstring(other, clean=False) if other else "") or ""
+        if name in tests and isinstance(node, FunctionNode) and isinstance(other, FunctionNode):
             node.body, node.decorator_list, node.args = other.body, other.decorator_list, other.args
         elif (has or "") != wanted and ">>>" in wanted + (has or ""):
-            node.body[: has is not None] = [ast.Expr(ast.Constant(wanted))]
+            node.body[: 0 if has is None else 1] = [ast.Expr(ast.Constant(wanted))]
     return None if ast.dump(new) == before else ast.unparse(ast.fix_missing_locations(new)).encode()
 
 
 def statement_lines(source: bytes) -> dict[int, range]:
-    """For each line of a statement that runs, the lines of that statement up to its body."""
+    """Map each line of a statement that runs to the lines of that statement, up to its body."""
     module, found = parse(source), {}
     for node in ast.walk(module) if module else ():
         inert = isinstance(node, ast.Global | ast.Nonlocal) or (

@@ -1,4 +1,4 @@
-"""The source of tests, to tell one that was renamed from one that was lost."""
+"""Reads the source of tests, to tell one that was renamed from one that was lost."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _MAX_LOOKED_UP = 500
 
 
 def bodies(tree: Tree, changed_tests: Iterable[str], run: GateRun, other: GateRun) -> dict[str, TestBody]:
-    """Every test in the changed Python files, and in other languages those that the other side's run lacks."""
+    """Return every test in the changed Python files, and in other languages those that the other side's run lacks."""
     files = [path for path in changed_tests if path.endswith(".py")]
     found = {
         f"{file}::{name}": body for file in files for name, body in python_source.test_bodies(tree.bytes(file)).items()
@@ -27,6 +27,6 @@ def bodies(tree: Tree, changed_tests: Iterable[str], run: GateRun, other: GateRu
 
 
 def _block(text: str, title: str) -> tuple[str, ...]:
-    """The words from a test's title to the end of its indented lines."""
+    """Return the words from a test's title to the end of its indented lines."""
     match = re.search(rf"(?m)^([ \t]*).*?(?<!\w){re.escape(title)}(?!\w)(.*(?:\n(?:\1[ \t].*)?$)*)", text)
     return tuple(re.findall(r"\w+", match[2])) or ("",) if match else ()

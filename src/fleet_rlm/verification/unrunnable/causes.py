@@ -76,7 +76,7 @@ _NOTHING_GIVEN = re.compile(
 
 
 def cause_of(case: Case) -> Cause | None:
-    """Why a test cannot run here. None if it passed, failed its own check, or is skipped by choice."""
+    """Return why a test cannot run here, or None if it passed, failed its own check, or is skipped by choice."""
     if case.outcome == "passed":
         return None
     if case.outcome == "skipped":
@@ -96,20 +96,20 @@ def cause_of(case: Case) -> Cause | None:
 
 
 def cause_in(text: str) -> Cause | None:
-    """What an error's text shows to be lacking."""
+    """Return what an error's text shows to be lacking."""
     return _first_match(_SIGNS, text)
 
 
-def telling_line(text: str, cause: Cause) -> str:
-    """The line of an error that shows its cause best."""
+def most_relevant_line(text: str, cause: Cause) -> str:
+    """Return the line of an error that shows its cause best."""
     lines = [line.removeprefix("E ").strip() for line in _without_source(text).splitlines() if line.strip()] or [""]
     marked = [line for line in lines if re.search(_SIGNS.get(cause, r"\w(Error|Exception)\b"), line, re.IGNORECASE)]
     plain = [line for line in marked if not line.startswith(("raise ", "throw ", "code:", "except "))]
     return one_line((plain or marked or lines)[-1], 200)
 
 
-def is_spoiled(run: GateRun) -> bool:
-    """Whether the machine itself failed during a run."""
+def is_machine_failure(run: GateRun) -> bool:
+    """Return whether the machine itself failed during a run."""
     failures = [case.error or case.detail for case in run.cases.values() if case.outcome == "failed"]
     texts = failures if run.result.ok or (failures and run.finished) else [*failures, run.result.output]
     return any(cause_in(text) is MACHINE for text in texts)
@@ -120,5 +120,5 @@ def _first_match(signs: dict[Cause, str], text: str) -> Cause | None:
 
 
 def _without_source(detail: str) -> str:
-    """pytest marks the lines of an error with an E, among the lines of code that led to it."""
+    """Keep only the lines that pytest marks with an E, if there are any, and drop the code around them."""
     return "\n".join(re.findall(r"(?m)^E .*", detail)) or detail

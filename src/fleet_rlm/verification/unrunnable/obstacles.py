@@ -1,17 +1,20 @@
-"""What a run of the test gate leaves unguarded: the tests that cannot run here, and the parts that we do not hear."""
+"""Lists what a run of the test gate leaves unguarded: tests that cannot run here, or that no runner reports on."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.test_files import is_test_module
 from fleet_rlm.domain.text import clip, count, one_line, printable
 from fleet_rlm.verification.change import test_matcher
 from fleet_rlm.verification.results import Case, GateRun, function_of, unit_of
-from fleet_rlm.verification.sources.languages import RUNNER_LANGUAGES, is_under, language_of
+from fleet_rlm.verification.sources.languages import RUNNER_LANGUAGES, language_of
 from fleet_rlm.verification.unrunnable import causes
 from fleet_rlm.verification.unrunnable.causes import Cause
-from fleet_rlm.verification.unrunnable.unheard import Command, unheard
+from fleet_rlm.verification.unrunnable.unheard import UnheardCommand, unheard
+from fleet_rlm.workspace.inference.folder import is_within
 from fleet_rlm.workspace.tree import Tree
 
 InstallFailures = Mapping[tuple[str, str], str]
@@ -23,7 +26,7 @@ _DEFINITIONS = {
     "*.rs": r"#\[(\w+::)?test",
     "*.*[jt]s*": r"(^|[^[:alnum:]_.])(it|test|specify)(\.[a-zA-Z]+)*\(",
 }
-_NAMED = 3
+_MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,12 @@ class Obstacle:
         if number and not all(entry.is_test for entry in self.entries):
             subject = f"At least {subject}"
         places = list(dict.fromkeys(map(_place, self.entries)))
-        where = ", ".join(places[:_NAMED]) + (f" and {len(places) - _NAMED:,} more" if len(places) > _NAMED else "")
+        where = ", ".join(places[:_MAX_NAMED]) + (
+            f" and {len(places) - _MAX_NAMED:,} more" if len(places) > _MAX_NAMED else ""
+        )
         if self.cause is causes.UNHEARD:
             return f"{subject} in {where} cannot be checked, because {self.cause.problem}. {self.cause.fix}"
-        shown = causes.telling_line(self.entries[0].evidence, self.cause).rstrip(".")
+        shown = causes.most_relevant_line(self.entries[0].evidence, self.cause).rstrip(".")
         return f"{subject} in {where} cannot run here, because {self.cause.problem}: {shown}. {self.cause.fix}"
 
     @property
@@ -114,13 +119,13 @@ def unrunnable(gate: Gate, run: GateRun, tree: Tree, failed_installs: InstallFai
 
 
 def total(run: GateRun, entries: Iterable[Unrunnable]) -> int:
-    """The tests that a runner reported on, and those that `entries` kept from it."""
+    """Count the tests that a runner reported on, and those that `entries` kept from it."""
     reported = sum(not _is_container(name, case) for name, case in run.cases.items())
     return reported + sum(entry.number for entry in entries if not entry.is_test)
 
 
 def test_files(tree: Tree) -> list[str]:
-    """The files that are named as tests are, and that define one."""
+    """Return the files that are named as tests are, and that define one."""
     return list(_TestSource(tree).under(""))
 
 
@@ -148,46 +153,38 @@ def _cases(run: GateRun, source: "_TestSource") -> Iterator[Unrunnable]:
 
 
 def _commands(gate: Gate, run: GateRun, source: "_TestSource", whole: GateRun) -> Iterator[Unrunnable]:
-    """A gate that passes with no report at all is judged by its exit code, and the verdict's depth says so."""
+    """Yield the commands whose tests went unreported. A gate that passes with no report is judged by its exit code."""
     output = printable(run.result.output)
     has_stopped = not run.finished or bool(run.result.killed_for)
     if has_stopped or not run.runners:
         is_judged_by_exit_code = run.result.ok and not has_stopped and not whole.runners
-        commands = [] if is_judged_by_exit_code else [Command(gate.shown_command, gate.folder, gate.language)]
+        commands = [] if is_judged_by_exit_code else [UnheardCommand(gate.shown_command, gate.folder, gate.language)]
     else:
         commands = unheard(gate, run, source.tree)
     counted = {case.file for case in whole.cases.values()}
+    has_passed = run.result.ok and not has_stopped
     for command in commands:
+        cause = causes.UNHEARD if has_passed else causes.cause_in(output[-4000:]) or causes.COMMAND
         files = {path: n for path, n in source.under(command.folder, command.language).items() if path not in counted}
         counted |= files.keys()
-        if run.result.ok and not has_stopped:
-            cause = causes.UNHEARD
-        else:
-            cause = causes.cause_in(output[-4000:]) or causes.COMMAND
         is_placed = not command.folder or command.folder in command.text
         name = command.text if is_placed else f"cd {command.folder} && {command.text}"
         number = sum(files.values())
         yield Unrunnable(name, cause, output, tuple(files), command.language, number, is_test=False, is_command=True)
 
 
+@dataclass
 class _TestSource:
     """Counts the tests that each test file of a tree defines, once something asks."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self._counts: dict[str, int] | None = None
+    tree: Tree
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        matches = (files for glob, pattern in _DEFINITIONS.items() for files in self.tree.grep(pattern, glob).values())
+        return Counter(file for files in matches for file in files if is_test_module(file))
 
     def under(self, path: str, language: str = "") -> dict[str, int]:
-        """By file, for a file or a folder."""
-        if self._counts is None:
-            self._counts = {}
-            for glob, pattern in _DEFINITIONS.items():
-                for files in self.tree.grep(pattern, glob).values():
-                    for file in files:
-                        if is_test_module(file):
-                            self._counts[file] = self._counts.get(file, 0) + 1
-        return {
-            file: number
-            for file, number in sorted(self._counts.items())
-            if is_under(file, path) and language in ("", language_of(file))
-        }
+        """Return the count for each test file at or below a path."""
+        files = [file for file in self._counts if is_within(file, path) and language in ("", language_of(file))]
+        return {file: self._counts[file] for file in sorted(files)}

@@ -1,12 +1,13 @@
-"""Whether tests that cannot run may bear on a change. They do, unless we can tell that they do not."""
+"""Decides whether tests that cannot run may bear on a change. They do, unless we can tell that they do not."""
 
 import posixpath
 import re
 
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.results import containers_of
-from fleet_rlm.verification.sources.languages import PROJECT_FILES, is_under, language_of
+from fleet_rlm.verification.sources.languages import PROJECT_FILES, language_of
 from fleet_rlm.verification.unrunnable.obstacles import Unrunnable
+from fleet_rlm.workspace.inference.folder import is_within
 
 _PROSE = re.compile(
     r"(^|/)(README|CHANGE(LOG|S)|CONTRIBUTING|HISTORY|NEWS|LICEN[CS]E|AUTHORS)(\.(md|rst|txt))?$|^docs?/.*\.(md|rst)$"
@@ -22,22 +23,22 @@ class Relevance:
         self._change, self._tree = change, change.head
         self._answers: dict[tuple[object, ...], bool] = {}
 
-    def may_bear(self, entry: Unrunnable) -> bool:
+    def may_matter(self, entry: Unrunnable) -> bool:
         key = (entry.files, entry.language, entry.is_command and entry.name)
         if key not in self._answers:
             is_too_many = len(self._answers) >= _MAX_FILES_READ or len(entry.files) > _MAX_FILES_READ
-            self._answers[key] = self._may_bear(entry, None if is_too_many else self._source(entry))
+            self._answers[key] = self._may_matter(entry, None if is_too_many else self._source(entry))
         return self._answers[key]
 
     def _source(self, entry: Unrunnable) -> str | None:
-        """The tests' own text, with that of the conftest.py files above them. None if we do not have it."""
+        """Return the tests' own text with that of the conftest.py files above them, or None if we do not have it."""
         if not entry.files or not all(file in self._tree for file in entry.files):
             return None
         folders = {"", *(folder for file in entry.files for folder in containers_of(file))}
         shared = [posixpath.join(folder, "conftest.py") for folder in folders] if entry.language == "python" else []
         return "\n".join([entry.name, *map(self._tree.prose, [*entry.files, *shared])])
 
-    def _may_bear(self, entry: Unrunnable, source: str | None) -> bool:
+    def _may_matter(self, entry: Unrunnable, source: str | None) -> bool:
         paths = [
             path
             for path in self._change.paths
@@ -51,26 +52,23 @@ class Relevance:
         return bool(paths)
 
     def _is_in_another_project(self, path: str, entry: Unrunnable) -> bool:
-        """Whether the file belongs to a project in another language, in a folder that holds none of the tests."""
+        """Return whether a file belongs to a project in another language, whose folder holds none of the tests."""
         for folder in containers_of(path):
-            languages = {
-                language
-                for language, names in PROJECT_FILES.items()
-                if any(f"{folder}/{name}" in self._tree for name in names)
-            }
-            if languages:
+            if languages := self._languages_in(folder):
                 # Rust is often compiled into a Python or JavaScript package.
                 is_apart = not languages & {entry.language, "rust"} and language_of(path) != entry.language
-                return is_apart and not any(is_under(file, folder) for file in entry.files)
-        is_test_in_a_folder = all(self._has_own_folder(file, entry.language) for file in entry.files)
+                return is_apart and not any(is_within(file, folder) for file in entry.files)
+        is_test_in_a_folder = all(
+            any(entry.language in self._languages_in(folder) for folder in containers_of(file)) for file in entry.files
+        )
         return is_test_in_a_folder and language_of(path) not in ("", "rust", entry.language)
 
-    def _has_own_folder(self, file: str, language: str) -> bool:
-        names = PROJECT_FILES[language]
-        return any(f"{folder}/{name}" in self._tree for folder in containers_of(file) for name in names)
+    def _languages_in(self, folder: str) -> set[str]:
+        files = PROJECT_FILES.items()
+        return {language for language, names in files if any(f"{folder}/{name}" in self._tree for name in names)}
 
     def _uses_the_repository(self, source: str) -> bool:
-        """Whether Python tests import one of the repository's modules, take a fixture, or may reach it another way."""
+        """Return whether Python tests import the repository's modules, take a fixture, or may reach it another way."""
         trees = (self._change.base, self._tree)
         own = {part for tree in trees for path in tree.entries for part in path.removesuffix(".py").split("/")}
         imported = {word for match in _IMPORTED.findall(source) for word in re.findall(r"\w+|^\.", "".join(match))}

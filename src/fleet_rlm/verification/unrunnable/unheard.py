@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.results import GateRun
-from fleet_rlm.verification.sources.languages import RUNNER_LANGUAGES, is_under
-from fleet_rlm.workspace.inference.folder import Folder
+from fleet_rlm.verification.sources.languages import RUNNER_LANGUAGES
+from fleet_rlm.workspace.inference.folder import Folder, is_within
 from fleet_rlm.workspace.inference.steps import follow
 from fleet_rlm.workspace.tree import Tree
 
@@ -41,15 +41,15 @@ _LANGUAGES = {"python": r"python|\.py\b", "javascript": r"\b(node|npm|npx|pnpm|y
 
 
 @dataclass(frozen=True)
-class Command:
+class UnheardCommand:
     text: str
     folder: str
     language: str
     """It is empty where we cannot tell."""
 
 
-def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[Command]:
-    """For a gate that joins no others, and on which some runner has reported."""
+def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[UnheardCommand]:
+    """Return the unreported commands of a gate that joins no others, and on which some runner has reported."""
     results = {(case.runner, case.file) for case in run.cases.values()}
     unclaimed, found, others = set(results), [], []
     for step in follow(gate.command, Folder(tree)):
@@ -58,12 +58,12 @@ def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[Command]:
             continue
         runner = next((name for name, sign in _HEARD_RUNNERS.items() if re.search(sign, call)), None)
         if runner is None:
-            others.append(Command(text, folder, _language(text)))
+            others.append(UnheardCommand(text, folder, _language(text)))
             continue
         own = {(name, file) for name, file in results if name in (runner, "junit") and _may_be_under(file, folder)}
         unclaimed -= own
         if not own and (run.cases or runner not in run.runners):
-            found.append(Command(text, folder, RUNNER_LANGUAGES[runner]))
+            found.append(UnheardCommand(text, folder, RUNNER_LANGUAGES[runner]))
 
     is_unexplained = not run.result.ok and not run.named("failed")
     for command in others:
@@ -80,7 +80,7 @@ def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[Command]:
 
 
 def has_several_commands(gate: Gate, tree: Tree) -> bool:
-    """Whether the failure of one command could have kept another, which may run tests, from starting."""
+    """Return whether the failure of one command could have kept another, which may run tests, from starting."""
     steps = [step for step in follow(gate.command, Folder(tree)) if not step.is_followed]
     return sum(not _NO_TESTS.match(" ".join(step.call)) for step in steps) != 1
 
@@ -91,5 +91,5 @@ def _language(text: str) -> str:
 
 
 def _may_be_under(file: str, folder: str) -> bool:
-    """Some reports name no file."""
-    return not file or is_under(file, folder)
+    """Return whether a result may belong to a folder. Some reports name no file."""
+    return not file or is_within(file, folder)

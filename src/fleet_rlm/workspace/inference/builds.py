@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from fleet_rlm.workspace.inference import javascript_builds, recipes, shell
 from fleet_rlm.workspace.inference.folder import Folder
-from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, Step, follow
+from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, ShellStep, follow
 
 _NOT_BUILT = (
     r"\.(?!next|nuxt|output|svelte-kit)[^/]*|\.(husky|yarn)/.*|venv|node_modules|__pycache__|go\.sum"
@@ -21,7 +21,7 @@ _LIFECYCLE = ("postinstall", "prepublish", "prepare")
 
 
 def built_files(products: Iterable[str], root: Folder, *, compiles: bool) -> list[str]:
-    """Those of an install's products, such as `dist/`, that were made from the sources.
+    """Return those of an install's products, such as `dist/`, that were made from the sources.
 
     A Python package's compiled modules are not among them, since their sources count as dependency files.
     """
@@ -36,9 +36,9 @@ def built_files(products: Iterable[str], root: Folder, *, compiles: bool) -> lis
 
 
 def without_installs(script: str, root: Folder) -> str | None:
-    """The script with only the packages' own builds in the place of each install.
+    """Return the script with only the packages' own builds in the place of each install.
 
-    It is None if nothing else is left, or if an install cannot be taken out.
+    The result is None if nothing else is left, or if an install cannot be taken out.
     """
     pieces, position, has_work = [], 0, False
     for command in shell.split(script):
@@ -58,15 +58,15 @@ def without_installs(script: str, root: Folder) -> str | None:
     return "".join([*pieces, script[position:]]) if has_work else None
 
 
-def _installs(step: Step) -> bool:
+def _installs(step: ShellStep) -> bool:
     if step.program in PACKAGE_MANAGERS:
         words = shell.operands(step.call[1:], "--prefix", "-C", "--dir", "--cwd", "--filter")
         return words[:1] in ([], ["install"], ["i"], ["ci"], ["add"])
     return bool(_INSTALLS.fullmatch(" ".join(step.call)))
 
 
-def _lifecycle(step: Step) -> list[str]:
-    """The scripts of the repository's own packages that a package manager runs when it installs."""
+def _lifecycle(step: ShellStep) -> list[str]:
+    """Return the scripts of the repository's own packages that a package manager runs when it installs."""
     if step.program not in PACKAGE_MANAGERS:
         return []
     folder = step.folder.at("".join(shell.option_values(step.call, "--prefix", "-C", "--dir", "--cwd")[:1]))

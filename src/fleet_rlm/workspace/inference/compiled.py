@@ -11,7 +11,7 @@ from fleet_rlm.workspace.inference.shell import in_folder
 
 
 def projects(root: Folder, *, is_alone: bool) -> Iterator[Project]:
-    """One at the root of a repository with no other language gets its check even before it has a test."""
+    """Yield the projects. One at the root of a repository with no other language has a gate before it has a test."""
     modules = _folders(root, "go.mod")
     for folder in modules:
         inner = [other.path for other in modules if other != folder and is_within(other.path, folder.path)]
@@ -25,11 +25,9 @@ def projects(root: Folder, *, is_alone: bool) -> Iterator[Project]:
         if "workspace" not in manifest and any(_holds(outer, folder) for outer in workspaces):
             continue
         workspaces += [folder] if "workspace" in manifest else []
-        has_tests = bool(folder.matching(r"#\[([a-z_]+::)?test|^ *//[/!] ```$", "*.rs")) or (
-            is_alone and not folder.path
-        )
+        is_tested = folder.matching(r"#\[([a-z_]+::)?test|^ *//[/!] ```$", "*.rs") or (is_alone and not folder.path)
         test = f"cargo test --no-fail-fast{' --workspace' if 'workspace' in manifest and 'package' in manifest else ''}"
-        yield _project(folder, RUST, "Cargo.toml", "cargo fetch", test if has_tests else None)
+        yield _project(folder, RUST, "Cargo.toml", "cargo fetch", test if is_tested else None)
 
 
 def _holds(workspace: Folder, folder: Folder) -> bool:
@@ -40,11 +38,11 @@ def _holds(workspace: Folder, folder: Folder) -> bool:
 
 
 def _folders(root: Folder, file: str) -> list[Folder]:
-    paths = sorted(path.removesuffix(file) for path in root.files if f"/{path}".endswith(f"/{file}"))
+    paths = root.folders_with(file)
     return [root.at(path) for path in paths if not NOT_A_PROJECT.search(path) and not re.search(r"(^|/)tests?/", path)]
 
 
 def _project(folder: Folder, language: str, file: str, install: str, test: str | None) -> Project:
     probe, path = f"command -v {install.split()[0]}", folder.path
-    checks = (Gate(TEST, in_folder(path, test), folder.locate(file), probe, path, language),) if test else ()
-    return Project(path, language, (in_folder(path, install),), checks)
+    gates = (Gate(TEST, in_folder(path, test), folder.locate(file), probe, path, language),) if test else ()
+    return Project(path, language, (in_folder(path, install),), gates)

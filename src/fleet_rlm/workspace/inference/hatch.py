@@ -12,7 +12,7 @@ _BUILT_IN = ["pytest", "pytest-mock", "pytest-rerunfailures", "pytest-xdist"]
 
 
 def scripts(folder: Folder) -> Iterator[tuple[str, str]]:
-    """The file and the script of each environment that may run tests."""
+    """Yield the file and the script of each environment that may run tests."""
     file = "hatch.toml" if "envs" in folder.toml("hatch.toml") else "pyproject.toml"
     envs = table(folder.toml(), "tool", "hatch", "envs") | table(folder.toml("hatch.toml"), "envs")
     for name in ("hatch-test", "test", "tests", "testing", "default", "dev"):

@@ -1,4 +1,4 @@
-"""What must be built or generated before a JavaScript project's tests can run."""
+"""Finds what must be built or generated before a JavaScript project's tests can run."""
 
 import json
 import re
@@ -12,21 +12,19 @@ from fleet_rlm.workspace.inference.javascript_tests import runs_tests
 from fleet_rlm.workspace.inference.package_managers import is_berry
 from fleet_rlm.workspace.inference.preparation import variables_for_tests
 from fleet_rlm.workspace.inference.project import NOT_A_PROJECT
-from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, Step, follow
-from fleet_rlm.workspace.inference.workflows import Job
+from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, ShellStep, follow
+from fleet_rlm.workspace.inference.workflows import CiJob
 
 _GENERATOR = re.compile(r"^(gen|generate|codegen)(\b|$)|:(generate|codegen)$")
+_BUILD_SCRIPTS = ("build", "compile", "prepare", "prepack")
 _NO_BUILD = {"husky", "simple-git-hooks", "lefthook", "patch-package", "is-ci", "echo", "true", "exit", "git", "test"}
 
 
-def build_command(folder: Folder, manager: str, test: Sequence[Step], workflows: Sequence[Job]) -> str:
-    """The build that the tests need and do not run themselves, or nothing."""
+def build_command(folder: Folder, manager: str, test: Sequence[ShellStep], workflows: Sequence[CiJob]) -> str:
+    """Return the build that the tests need and do not run themselves, or nothing."""
     scripts, members = recipes.package_scripts(folder), recipes.workspace_members(folder)
-    names = [
-        name for name in ("build", "compile", "prepare", "prepack") if builds(follow(scripts.get(name, ""), folder))
-    ]
-    if names:
-        command = f"{manager} run {names[0]}"
+    if name := next((name for name in _BUILD_SCRIPTS if builds(follow(scripts.get(name, ""), folder))), None):
+        command = f"{manager} run {name}"
     elif any("build" in recipes.package_scripts(member) for member in members):
         everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces foreach --all -t run build"}
         is_npm_like = manager not in everywhere or (manager == "yarn" and not is_berry(folder))
@@ -47,13 +45,13 @@ def _tests_use_only_sources(folder: Folder) -> bool:
     return bool(imports_sources) and not folder.matching("child_process|execa|tinyexec", *JAVASCRIPT_GLOBS)
 
 
-def builds(steps: Sequence[Step]) -> bool:
-    """Whether a script does more than set up git hooks or patch dependencies."""
+def builds(steps: Sequence[ShellStep]) -> bool:
+    """Return whether a script does more than set up git hooks or patch dependencies."""
     return any(not step.is_followed and step.program not in _NO_BUILD and "husky" not in step.text for step in steps)
 
 
 def _has_unbuilt_entry(folder: Folder) -> bool:
-    """Whether the file that importing the package loads is missing from the commit."""
+    """Return whether the file that importing the package loads is missing from the commit."""
     package = folder.json()
     text = json.dumps([package.get(key) for key in ("main", "exports", "bin")])
     entries = [name for name in re.findall(r'(?<!"types": )"([\w./-]+)"(?!:)', text) if not name.endswith(".d.ts")]
@@ -68,20 +66,19 @@ def _tests_read_output(folder: Folder) -> bool:
 
 
 def _is_imported(package: Folder, workspace: Folder) -> bool:
-    """Whether tests, or other members of its workspace, load the package through its entry."""
+    """Return whether tests, or other members of its workspace, load the package through its entry."""
     name = re.sub(r"[^\w@/-]", ".", str(package.json().get("name")))
     by_name = rf"""(from |require\(|import\()["']{name}["'/]"""
     configs = [path for path in workspace.files if re.fullmatch(r"(vitest|vite|jest)\.config\.\w+", path)]
     if any(re.search(rf"(?m)\W{name}\W.*\Wsrc\b", workspace.text(path)) for path in configs):
         return False  # The runner is told to load its sources by that name.
     if package != workspace:
-        return any(
-            not NOT_A_PROJECT.search(path) for path in workspace.matching(by_name, "*.[jt]s", "*.[jt]sx", "*.m[jt]s")
-        )
+        importers = workspace.matching(by_name, "*.[jt]s", "*.[jt]sx", "*.m[jt]s")
+        return not all(map(NOT_A_PROJECT.search, importers))
     return bool(package.matching(rf"""{by_name}|(from |require\()["']\.\./?["']""", "test/*", "tests/*"))
 
 
-def _is_built_in_ci(folder: Folder, work: set[tuple[Folder, tuple[str, ...]]], workflows: Sequence[Job]) -> bool:
+def _is_built_in_ci(folder: Folder, work: set[tuple[Folder, tuple[str, ...]]], workflows: Sequence[CiJob]) -> bool:
     for job in workflows:
         tests = [n for n, step in enumerate(job.steps) if runs_tests(step) and is_within(step.folder.path, folder.path)]
         if tests and work <= {(step.folder, step.call) for step in job.steps[: tests[0]]}:
@@ -89,10 +86,10 @@ def _is_built_in_ci(folder: Folder, work: set[tuple[Folder, tuple[str, ...]]], w
     return False
 
 
-def around_in_ci(
-    folder: Folder, manager: str, test: Sequence[Step], workflows: Sequence[Job]
+def ci_preparation(
+    folder: Folder, manager: str, test: Sequence[ShellStep], workflows: Sequence[CiJob]
 ) -> tuple[list[str], dict[str, str]]:
-    """The scripts with which CI generates code before it runs these tests, and the variables that it gives them."""
+    """Return the scripts with which CI generates code before these tests, and the variables that it gives them."""
     runners = {(step.folder, step.call) for step in test if runs_tests(step)}
     scripts, own = recipes.package_scripts(folder), {step.call for step in test}
     for job in workflows:

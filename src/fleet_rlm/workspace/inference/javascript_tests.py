@@ -1,4 +1,4 @@
-"""The command that runs a JavaScript project's tests."""
+"""Finds the command that runs a JavaScript project's tests."""
 
 import re
 import shlex
@@ -9,8 +9,8 @@ from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder, table
 from fleet_rlm.workspace.inference.package_managers import is_berry
 from fleet_rlm.workspace.inference.project import JAVASCRIPT, NOT_A_PROJECT
-from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, Step, follow, needs_more_than_an_install
-from fleet_rlm.workspace.inference.workflows import Job
+from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, ShellStep, follow, needs_more_than_an_install
+from fleet_rlm.workspace.inference.workflows import CiJob
 
 _TEST_SCRIPTS = ("test", "tests", "test:unit", "test-unit", "unit", "test:node", "test:run", "test:ci", "test:js")
 _RUNNERS = {"jest", "vitest", "mocha", "_mocha", "ava", "tap", "tape", "uvu", "jasmine", "borp", "qunit", "lab"}
@@ -18,7 +18,7 @@ _BROWSERS = {"playwright", "cypress", "karma", "wdio", "testcafe", "nightwatch",
 _BROWSERS |= {"zuul", "airtap", "playwright-test"}
 
 
-def runs_tests(step: Step) -> bool:
+def runs_tests(step: ShellStep) -> bool:
     program, *words = step.call
     if needs_browser(step):
         return False
@@ -28,14 +28,14 @@ def runs_tests(step: Step) -> bool:
     return program in _RUNNERS or (program in ("react-scripts", "craco", "vue-cli-service") and "test" in str(words))
 
 
-def needs_browser(step: Step) -> bool:
+def needs_browser(step: ShellStep) -> bool:
     is_launcher = step.program in ("node", "dotenv", *PACKAGE_MANAGERS) and not step.is_followed
     programs = step.call if is_launcher else step.call[:1]
     return bool(_BROWSERS.intersection(programs)) or step.call[:2] in (("ng", "test"), ("ember", "test"))
 
 
-def find_test_command(folder: Folder, manager: str, workflows: Sequence[Job]) -> str | None:
-    """The script `test`, unless it needs what the sandbox lacks and other scripts run tests without that."""
+def find_test_command(folder: Folder, manager: str, workflows: Sequence[CiJob]) -> str | None:
+    """Choose the script `test`, unless it needs what the sandbox lacks and other scripts run tests without that."""
     scripts = recipes.package_scripts(folder)
     in_ci = [
         word
@@ -45,14 +45,10 @@ def find_test_command(folder: Folder, manager: str, workflows: Sequence[Job]) ->
         for word in step.call[1:3]
     ]
     usual = [name for name in _TEST_SCRIPTS if name in scripts and _does_something(follow(scripts[name], folder))]
-    others = [
-        name for name in scripts if re.search(r"test|spec|jest|mocha", name) and not name.startswith(("pre", "post"))
-    ]
-    if (
-        usual
-        and not _works_here(whole := follow(f"npm run {usual[0]}", folder))
-        and (parts := _usable_parts(folder, whole))
-    ):
+    own = [name for name in scripts if not name.startswith(("pre", "post"))]
+    others = [name for name in own if re.search(r"test|spec|jest|mocha", name)]
+    whole = follow(f"npm run {usual[0]}", folder) if usual else []
+    if not _works_here(whole) and (parts := _usable_parts(folder, whole)):
         return " && ".join(f"{manager} run {shlex.quote(name)}" for name in parts)
     for name in dict.fromkeys([*usual[:1], *(name for name in in_ci if name in scripts), *usual, *others]):
         steps = follow(f"npm run {shlex.quote(name)}", folder)
@@ -72,8 +68,8 @@ def find_test_command(folder: Folder, manager: str, workflows: Sequence[Job]) ->
     return _without_script(folder)
 
 
-def _usable_parts(folder: Folder, whole: Sequence[Step]) -> list[str]:
-    """The scripts that a larger one calls, and that run tests without needing anything more."""
+def _usable_parts(folder: Folder, whole: Sequence[ShellStep]) -> list[str]:
+    """Return the scripts that a larger one calls, and that run tests without needing anything more."""
     left = {step.call for step in whole if runs_tests(step)}
     names = []
     for name in recipes.package_scripts(folder):
@@ -84,13 +80,13 @@ def _usable_parts(folder: Folder, whole: Sequence[Step]) -> list[str]:
     return names
 
 
-def _does_something(steps: Sequence[Step]) -> bool:
-    """`npm init` writes a script that only says that there are no tests."""
+def _does_something(steps: Sequence[ShellStep]) -> bool:
+    """Return whether a script does more than say that there are no tests, as the one from `npm init` does."""
     return any(step.program not in ("echo", "exit", "true") for step in steps)
 
 
-def _works_here(steps: Sequence[Step]) -> bool:
-    """turbo and nx answer from their caches and hide the variables through which a runner is heard."""
+def _works_here(steps: Sequence[ShellStep]) -> bool:
+    """Return whether the steps can be a gate. turbo and nx cannot: they cache, and hide the probes' variables."""
     watches = any({"--watch", "--watchAll", "--ui", "watch"}.intersection(step.call) for step in steps)
     is_cached = any(step.program in ("turbo", "nx") for step in steps)
     return not (watches or is_cached or any(map(needs_browser, steps)) or needs_more_than_an_install(steps))
@@ -117,14 +113,8 @@ def _without_script(folder: Folder) -> str | None:
     if not any(is_collected(path, JAVASCRIPT) for path in folder.files):
         return None
     known = table(folder.json(), "devDependencies")
-    for name, command in (
-        ("vitest", "npx vitest run"),
-        ("jest", "npx jest"),
-        ("mocha", "npx mocha"),
-        ("ava", "npx ava"),
-    ):
-        if name in known:
-            return command
+    if runner := next((name for name in ("vitest", "jest", "mocha", "ava") if name in known), None):
+        return "npx vitest run" if runner == "vitest" else f"npx {runner}"
     if folder.matching("""["']bun:test["']""", *JAVASCRIPT_GLOBS):
         return "bun test"
     return "node --test" if folder.matching("""["']node:test["']""", *JAVASCRIPT_GLOBS) else None

@@ -14,7 +14,7 @@ _Names = dict[str, list[str]]
 
 
 def scripts(folder: Folder) -> Iterator[tuple[str, str]]:
-    """The file and the script of each session that is named for tests, the shortest name first."""
+    """Yield the file and the script of each session that is named for tests, the shortest name first."""
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(folder.text(FILE))
@@ -30,7 +30,7 @@ def scripts(folder: Folder) -> Iterator[tuple[str, str]]:
 
 
 def _lines(function: ast.FunctionDef, names: _Names) -> Iterator[str]:
-    """An install under a condition is left out, since it serves some special case."""
+    """Yield a session's commands. An install under a condition is left out, since it serves some special case."""
     for statement in function.body:
         _remember(statement, names)
         for call in ast.walk(statement):

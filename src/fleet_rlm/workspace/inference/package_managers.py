@@ -22,7 +22,7 @@ def manager_of(folder: Folder) -> str:
 
 
 def is_berry(folder: Folder) -> bool:
-    """Whether the project's yarn is version 2 or later."""
+    """Return whether the project's yarn is version 2 or later."""
     if pinned := re.match(r"yarn@(\d+)", str(folder.json().get("packageManager"))):
         return pinned[1] != "1"
     return ".yarnrc.yml" in folder or "\n__metadata:" in f"\n{folder.text('yarn.lock')}"

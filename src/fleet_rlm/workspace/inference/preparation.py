@@ -1,11 +1,11 @@
-"""What a project's own commands put around its tests: variables, and steps that generate files."""
+"""Finds what a project's own commands put around its tests: variables, and steps that generate files."""
 
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 
-from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, Step, follow, needs_more_than_an_install
-from fleet_rlm.workspace.inference.workflows import Job
+from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, ShellStep, follow, needs_more_than_an_install
+from fleet_rlm.workspace.inference.workflows import CiJob
 
 _NOT_FOR_TESTS = re.compile(
     r"(PIP|UV|POETRY|PDM|TOX|NOX|HATCH|COV|COVERAGE|CODECOV|COVERALLS|GITHUB|GH|CARGO|NPM|YARN|HUSKY|FLEET|PRE_COMMIT)(_.*|ENV)?"
@@ -17,8 +17,8 @@ _GENERATES = re.compile(
 _CHECKS = re.compile(r"lint|check|format|style|test|wait|install|setup|clean")
 
 
-def variables_for_tests(step: Step) -> dict[str, str]:
-    """Its plain variables, less those that only set up CI's own tools."""
+def variables_for_tests(step: ShellStep) -> dict[str, str]:
+    """Return a step's plain variables, less those that only set up CI's own tools."""
     env = {
         name: value
         for name, value in step.env.items()
@@ -30,15 +30,15 @@ def variables_for_tests(step: Step) -> dict[str, str]:
 
 
 def with_variables(env: Mapping[str, str], command: str) -> str:
-    """PYTHONPATH is extended and never replaced, since the verifier listens through it."""
+    """Put variables before a command. PYTHONPATH is extended and never replaced, since it loads the probe."""
     words = [
         f"{name}={shlex.quote(value)}{':$PYTHONPATH' if name == 'PYTHONPATH' else ''}" for name, value in env.items()
     ]
     return " ".join([*words, command])
 
 
-def preparation(job: Job, runner: Step) -> Iterator[str]:
-    """The steps before the tests that generate files. If one fails, the tests that need its files show that."""
+def preparation(job: CiJob, runner: ShellStep) -> Iterator[str]:
+    """Yield the steps before the tests that generate files. If one fails, the tests that need its files show that."""
     covered: set[str] = set()
     for step in job.steps[: job.steps.index(runner)]:
         if step.folder != runner.folder or step in job.conditional or step.text in covered or "$" in step.text:
@@ -55,8 +55,8 @@ def preparation(job: Job, runner: Step) -> Iterator[str]:
             yield f"({command}{f' > {step.output}' if step.output else ''} || true)"
 
 
-def generates_files(step: Step, *, by_name: bool) -> bool:
-    """A recipe runs little before its tests that they do not need. CI does much else, so there the name must say so."""
+def generates_files(step: ShellStep, *, by_name: bool) -> bool:
+    """Return whether a step makes files for the tests. CI does much else, so `by_name` asks that its name say so."""
     program, *words = step.call
     if "coverage" in f"{step.text} {step.output}":
         return False

@@ -1,4 +1,4 @@
-"""What inference finds: projects, each with its install and its checks."""
+"""What inference finds: projects, each with its install and its gates."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fleet_rlm.domain.gate import LINT, TYPECHECK, Gate
 from fleet_rlm.domain.gate import TEST as TEST
-from fleet_rlm.workspace.inference.steps import Step
+from fleet_rlm.workspace.inference.steps import ShellStep
 
 PYTHON, JAVASCRIPT, GO, RUST = "python", "javascript", "go", "rust"
 SPELLINGS = {
@@ -31,31 +31,31 @@ class Project:
     language: str
     installs: tuple[str, ...]
     """Commands that start at the repository's root. Each is tried only if those before it fail."""
-    checks: tuple[Gate, ...]
+    gates: tuple[Gate, ...]
     build: str = ""
-    """What its tests need to have run on each tree. Its test check includes this."""
+    """What its tests need to have run on each tree. Its test gate includes this."""
     obstacle: str = ""
     """Why it is not installed, and what the user can do."""
     has_dependencies: bool = True
 
     @property
+    def checks(self) -> tuple[Gate, ...]:
+        return self.gates
+
+    @property
     def has_tests(self) -> bool:
-        return any(check.name == TEST for check in self.checks)
+        return any(gate.name == TEST for gate in self.gates)
 
 
-def named_checks(keys: Container[str]) -> Iterator[tuple[str, str]]:
-    """For each kind of check, the first of its usual names among the keys."""
+def named_gates(keys: Container[str]) -> Iterator[tuple[str, str]]:
+    """Yield each kind of gate, with the first of its usual names among the keys."""
     for name, spellings in SPELLINGS.items():
         if key := next((spelling for spelling in spellings if spelling in keys), None):
             yield name, key
 
 
-def rewrites_files(steps: Iterable[Step]) -> bool:
-    return any(
-        any(map(_REWRITING_OPTION.fullmatch, step.call))
-        or (
-            f"{' '.join(step.call)} ".startswith(tuple(f"{name} " for name in _FORMATTERS))
-            and not {"--check", "--check-only", "--diff", "-c"}.intersection(step.call)
-        )
-        for step in steps
-    )
+def rewrites_files(steps: Iterable[ShellStep]) -> bool:
+    calls = [step.call for step in steps]
+    formatters = [call for call in calls if any(f"{' '.join(call)} ".startswith(f"{name} ") for name in _FORMATTERS)]
+    has_option = any(_REWRITING_OPTION.fullmatch(word) for call in calls for word in call)
+    return has_option or any({"--check", "--check-only", "--diff", "-c"}.isdisjoint(call) for call in formatters)

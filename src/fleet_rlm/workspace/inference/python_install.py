@@ -1,4 +1,4 @@
-"""The commands that install a Python project into `.venv`, with the tool that the project uses."""
+"""Builds the commands that install a Python project into `.venv`, with the tool that the project uses."""
 
 import shlex
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from fleet_rlm.workspace.inference.python_needs import EVERY, Needs, conventiona
 
 _VENV, _PIP = "python3 -m venv .venv", ".venv/bin/pip install -q"
 BARE = "python3 -m venv --system-site-packages .venv && .venv/bin/pip install -q"
-"""For a project that names no dependency: whatever it needs can only be in the user's own Python."""
+"""The install for a project that names no dependency: whatever it needs can only be in the user's own Python."""
 _MAX_SPELLED_OUT = 3
 """Groups with more members are installed by name, for which pip must be upgraded first."""
 
@@ -30,7 +30,7 @@ def is_package(folder: Folder) -> bool:
 
 
 def commands(folder: Folder, stated: Needs, tools: list[str], linters: list[str]) -> list[str]:
-    """From the fullest install to the smallest. `tools` are the packages without which no test runs."""
+    """Return the installs, from the fullest to the smallest. `tools` are the packages without which no test runs."""
     for_tests = conventional(folder, python_needs.FOR_TESTS) | Needs(files=python_needs.runtime_files(folder))
     for_tests |= Needs(packages=[] if stated else python_needs.tests_require(folder))
     for_development = conventional(folder, python_needs.FOR_DEVELOPMENT)

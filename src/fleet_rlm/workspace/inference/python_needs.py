@@ -1,4 +1,4 @@
-"""What a Python project's tests need installed: by the project's own commands, and by convention."""
+"""Finds what a Python project's tests need installed: by the project's own commands, and by convention."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import Any
 
 from fleet_rlm.workspace.inference.folder import Folder, is_within, strings, table
 from fleet_rlm.workspace.inference.shell import operands, option_values
-from fleet_rlm.workspace.inference.steps import Step
+from fleet_rlm.workspace.inference.steps import ShellStep
 
 FOR_TESTS = ("test", "tests", "testing", "unittest", "unit", "pytest")
 FOR_DEVELOPMENT = ("dev", "develop", "development", "local", "ci")
@@ -35,7 +35,7 @@ _PLUGINS = {
 
 @dataclass
 class Needs:
-    """Paths count from the project's folder. `EVERY` among the extras or the groups stands for all of them."""
+    """What to install. Paths count from the project's folder, and `EVERY` stands for all extras or all groups."""
 
     extras: list[str] = field(default_factory=list)
     groups: list[str] = field(default_factory=list)
@@ -56,8 +56,8 @@ def package_name(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0]).lower()
 
 
-def stated(folder: Folder, steps: Iterable[Step]) -> Needs:
-    """What these commands install for the project in this folder."""
+def stated(folder: Folder, steps: Iterable[ShellStep]) -> Needs:
+    """Return what these commands install for the project in this folder."""
     needs = Needs()
     for step in steps:
         call = step.call[1:] if step.call[:2] == ("uv", "pip") else step.call
@@ -102,7 +102,7 @@ def _from_pip(project: Folder, folder: Folder, arguments: tuple[str, ...]) -> Ne
 
 
 def _from_options(folder: Folder, words: tuple[str, ...]) -> Needs:
-    """pip, uv, Poetry and PDM name extras and groups much alike. A name that the project lacks is dropped later."""
+    """Read the extras and groups in a command of pip, uv, Poetry or PDM. Unknown names are dropped later."""
 
     def names(*options: str) -> list[str]:
         return [name for value in option_values(words, *options) for name in re.findall(r"[\w.-]+", value)]
@@ -118,7 +118,7 @@ def _from_options(folder: Folder, words: tuple[str, ...]) -> Needs:
 
 
 def conventional(folder: Folder, purposes: tuple[str, ...]) -> Needs:
-    """The extras, groups and requirements files that are named for one of these purposes."""
+    """Return the extras, groups and requirements files that are named for one of these purposes."""
     word = f"({'|'.join(purposes)})"
     pattern = (
         rf"(requirements|reqs)[-_./](for[-_])?{word}\.txt|{word}[-_./]requirements\.txt|requirements/{word}\.pip"
@@ -132,7 +132,7 @@ def conventional(folder: Folder, purposes: tuple[str, ...]) -> Needs:
 
 
 def tests_require(folder: Folder) -> list[str]:
-    """What older projects list for `setup.py test`."""
+    """Return what older projects list for `setup.py test`."""
     in_setup = re.search(r"(?is)tests?_require\w* *= *\[(.*?)\](?![\"'<>=])", folder.text("setup.py"))
     listed = re.findall(r"""["']([^"'\n]+)["']""", in_setup[1]) if in_setup else []
     listed += folder.ini("setup.cfg").get("options", {}).get("tests_require", "").split("\n")
@@ -161,16 +161,15 @@ def extras_of(folder: Folder) -> dict[str, list[str]]:
 
 
 def groups_of(folder: Folder) -> dict[str, list[str]]:
-    """The requirements in each group of the standard table, and of uv, PDM, Poetry, Rye and Pipenv."""
+    """Return the requirements in each group of the standard table, and of uv, PDM, Poetry, Rye and Pipenv."""
     data = folder.toml()
     tools, standard = table(data, "tool"), table(data, "dependency-groups")
     groups = {name: _with_included(standard, name) for name in standard}
     others = [(name, strings(members)) for name, members in table(tools, "pdm", "dev-dependencies").items()]
     others += [("dev", strings(table(tools, tool).get("dev-dependencies"))) for tool in ("uv", "rye")]
-    others += [
-        (name, from_table(table(group, "dependencies"))) for name, group in table(tools, "poetry", "group").items()
-    ]
-    others += [("dev", from_table(table(tools, "poetry", "dev-dependencies")))]
+    poetry = table(tools, "poetry")
+    others += [(name, from_table(table(group, "dependencies"))) for name, group in table(poetry, "group").items()]
+    others += [("dev", from_table(table(poetry, "dev-dependencies")))]
     others += [("dev", from_table(table(folder.toml("Pipfile"), "dev-packages")))]
     for name, members in others:
         if members:
@@ -190,7 +189,7 @@ def _with_included(groups: dict[str, Any], first: str) -> list[str]:
 
 
 def from_table(dependencies: dict[str, Any]) -> list[str]:
-    """Poetry's or Pipenv's dependencies as requirements. A version that pip cannot express is left open."""
+    """Turn Poetry's or Pipenv's dependencies into requirements. A version that pip cannot express is left open."""
     requirements = []
     for name, value in dependencies.items():
         if name == "python" or {"path", "git", "url", "optional"}.intersection(table(value)):
@@ -207,7 +206,7 @@ def from_table(dependencies: dict[str, Any]) -> list[str]:
 
 
 def provided(folder: Folder, needs: Needs) -> set[str]:
-    """The names of the packages that the needs lead to directly."""
+    """Return the names of the packages that the needs lead to directly."""
     lines = needs.packages + strings(table(folder.toml(), "project").get("dependencies"))
     for chosen, known in ((needs.extras, extras_of(folder)), (needs.groups, groups_of(folder))):
         lines += [line for name, members in known.items() if {name, EVERY}.intersection(chosen) for line in members]
@@ -224,5 +223,5 @@ def pytest_settings(folder: Folder) -> dict[str, Any]:
 
 
 def plugins(text: str) -> list[str]:
-    """The pytest plugins without which these settings or options are refused."""
+    """Return the pytest plugins without which these settings or options are refused."""
     return [package for pattern, package in _PLUGINS.items() if re.search(pattern, text)]

@@ -1,4 +1,4 @@
-"""The command that runs a Python project's tests, without the tools and reports that surround it in CI."""
+"""Finds the command that runs a Python project's tests, without the tools and reports that surround it in CI."""
 
 import posixpath
 import re
@@ -12,10 +12,11 @@ from fleet_rlm.workspace.inference.preparation import preparation, variables_for
 from fleet_rlm.workspace.inference.project import NOT_A_PROJECT, PYTHON
 from fleet_rlm.workspace.inference.python_needs import pytest_settings
 from fleet_rlm.workspace.inference.shell import operands, option_values
-from fleet_rlm.workspace.inference.steps import Step
-from fleet_rlm.workspace.inference.workflows import Job
+from fleet_rlm.workspace.inference.steps import ShellStep
+from fleet_rlm.workspace.inference.workflows import CiJob
 
 PYTEST = ("-m", "pytest")
+_REPLACED_BY_PYTEST = ("nosetests", "nose", "nose2", "trial", "green", "stestr", "virtue")
 _KEPT_FLAGS = re.compile(r"--(doctest-modules|no-?migrations|ignore-glob=.*)")
 _KEPT_OPTIONS = ("-c", "--ds", "--dc", "--import-mode", "--asyncio-mode", "--ignore", "--deselect", "--doctest-glob")
 _OPTIONS_WITH_VALUES = (*_KEPT_OPTIONS, "--cov", "--cov-config", "--cov-report", "-k", "-m", "-p", "-o", "--rootdir")
@@ -27,7 +28,7 @@ _DROPPED = re.compile(r"[${}]|^--(failfast|parallel|pdb|verbos)|^(-f|-v\d?|auto|
 class Invocation:
     folder: Folder
     arguments: tuple[str, ...]
-    """Those of `python3`."""
+    """The arguments of `python3`."""
     origin: str
     env: Mapping[str, str] = field(default_factory=dict)
     preparation: tuple[str, ...] = ()
@@ -43,22 +44,19 @@ class Invocation:
 
 
 def find_test_files(folder: Folder, others: Sequence[str]) -> list[str]:
-    """The files that define tests, apart from those in the other projects' folders."""
+    """Return the files that define tests, apart from those in the other projects' folders."""
     named = {path for path in folder.files if may_hold_python_tests(path) and not NOT_A_PROJECT.search(path)}
     named = {path for path in named if not any(is_within(folder.locate(path), other) for other in others)}
     defining = folder.matching(r"def test|TestCase|import unittest", "*.py") if named else set()
     return sorted(path for path in named if path in defining or is_collected(path, PYTHON))
 
 
-def runner_arguments(step: Step) -> tuple[str, ...] | None:
-    """The arguments with which `python3` runs the same tests as a step. None if the step runs no Python tests."""
+def runner_arguments(step: ShellStep) -> tuple[str, ...] | None:
+    """Return the arguments with which `python3` runs a step's tests, or None if the step runs no Python tests."""
     program, *words = step.call
     if program in ("pytest", "py.test"):
         return None if {"--collect-only", "--co", "--version"}.intersection(words) else (*PYTEST, *words)
-    if program in ("nosetests", "nose", "nose2", "trial", "green", "stestr", "virtue") or words[:2] == [
-        "setup.py",
-        "test",
-    ]:
+    if program in _REPLACED_BY_PYTEST or words[:2] == ["setup.py", "test"]:
         return PYTEST
     words = [word for word in words if not _DROPPED.search(word)]
     if program == "unittest" or (program in ("django", "django-admin") and words[:1] == ["test"]):
@@ -69,7 +67,7 @@ def runner_arguments(step: Step) -> tuple[str, ...] | None:
     return (script, *words) if is_runner and script in step.folder else None
 
 
-def runs_tests_of(step: Step, folder: Folder, others: Sequence[str]) -> bool:
+def runs_tests_of(step: ShellStep, folder: Folder, others: Sequence[str]) -> bool:
     if (arguments := runner_arguments(step)) is None:
         return False
     places = [step.folder.locate(path) for path in _paths(step.folder, arguments)] or [step.folder.path]
@@ -86,13 +84,13 @@ def _paths(folder: Folder, arguments: Sequence[str]) -> list[str]:
     return [word for word in words if folder.exists(word)]
 
 
-def choose(folder: Folder, jobs: Sequence[Job], files: Sequence[str], others: Sequence[str]) -> Invocation:
-    """The project's own command that reaches most of its tests, else the usual one for its layout."""
+def choose(folder: Folder, jobs: Sequence[CiJob], files: Sequence[str], others: Sequence[str]) -> Invocation:
+    """Choose the project's own command that reaches most of its tests, or else the usual one for its layout."""
     found = [(job, step) for job in jobs for step in job.steps if runs_tests_of(step, folder, others)]
     if not found:
         return _usual(folder, files, others)
 
-    def reached(step: Step) -> set[str]:
+    def reached(step: ShellStep) -> set[str]:
         arguments = runner_arguments(step) or ()
         paths = _paths(step.folder, arguments) if arguments[:2] == PYTEST else []
         places = [step.folder.locate(path) for path in paths] or [step.folder.path]
@@ -106,10 +104,8 @@ def choose(folder: Folder, jobs: Sequence[Job], files: Sequence[str], others: Se
     paths, covered = _paths(step.folder, arguments), reached(step)
     for other_job, other in found:
         if paths and not other_job.is_unusual and other.folder == step.folder and reached(other) - covered:
-            paths, covered = (
-                paths + (_paths(other.folder, runner_arguments(other) or ()) or ["."]),
-                covered | reached(other),
-            )
+            paths += _paths(other.folder, runner_arguments(other) or ()) or ["."]
+            covered |= reached(other)
     options = _kept_options(step.folder, arguments[2:])
     if not paths or "." in paths or 2 * len(covered) < len(files):
         paths = _usual_targets(folder, files, others) if step.folder == folder else []
@@ -117,7 +113,7 @@ def choose(folder: Folder, jobs: Sequence[Job], files: Sequence[str], others: Se
 
 
 def _kept_options(folder: Folder, words: Sequence[str]) -> list[str]:
-    """Those that decide which tests run and how they load. Coverage, reports and early stops are left out."""
+    """Return the options that decide which tests run and how they load, without coverage, reports or early stops."""
     kept = [word for word in words if _KEPT_FLAGS.fullmatch(word)]
     for name in _KEPT_OPTIONS:
         values = [value for value in option_values(words, name) if name != "-c" or value in folder]
@@ -131,7 +127,7 @@ def _kept_options(folder: Folder, words: Sequence[str]) -> list[str]:
 
 
 def _own_options(folder: Folder, words: Sequence[str]) -> list[str]:
-    """Those that the project's conftest.py adds, unless they turn on tests that reach outside."""
+    """Return the options that the project's conftest.py adds, unless they turn on tests that reach outside."""
     conftest = "".join(folder.text(f"{place}conftest.py") for place in ("", "tests/", "test/"))
     kept = []
     for word, following in zip(words, [*words[1:], "-"], strict=False):
@@ -152,7 +148,7 @@ def _usual(folder: Folder, files: Sequence[str], others: Sequence[str]) -> Invoc
         return Invocation(folder, (*PYTEST, *_usual_targets(folder, files, others)), origin)
     script = min(scripts, key=lambda path: ("manage" in path, len(path)))
     origin = folder.locate(script)
-    if folder.matching(r"^(import|from) pytest|^(async )?def test_", *files[:200]) if files else False:
+    if files and folder.matching(r"^(import|from) pytest|^(async )?def test_", *files[:200]):
         module = re.search(r"""DJANGO_SETTINGS_MODULE["'], *["']([\w.]+)""", folder.text(script))
         options = [f"--ds={module[1]}"] if module and "/" not in script else []
         return Invocation(folder, (*PYTEST, *options, *_usual_targets(folder, files, others)), origin)
@@ -165,13 +161,13 @@ def _usual(folder: Folder, files: Sequence[str], others: Sequence[str]) -> Invoc
 
 
 def _usual_targets(folder: Folder, files: Sequence[str], others: Sequence[str]) -> list[str]:
-    """What pytest must be told so that it finds the project's tests, and no others."""
+    """Return what pytest must be told so that it finds the project's tests, and no others."""
     settings = pytest_settings(folder)
     if "testpaths" in settings:
         return []
     foreign = [path for path in folder.files if is_collected(path, PYTHON) and "/" in path]
     tops = {top for path in foreign if NOT_A_PROJECT.match(top := f"{path.partition('/')[0]}/") and top[0] != "."}
-    ignored = [] if settings.keys() & {"norecursedirs"} or "--doctest" in str(settings) else sorted(tops)
+    ignored = [] if "norecursedirs" in settings or "--doctest" in str(settings) else sorted(tops)
     ignored += [folder.relative(other) for other in others if is_within(other, folder.path)]
     words = [f"--ignore={name.rstrip('/')}" for name in ignored]
     missed = [path for path in files if not is_collected(path, PYTHON)]
@@ -192,7 +188,7 @@ def _patterns(files: Sequence[str]) -> list[str]:
 
 
 def with_unittest(folder: Folder, origin: str) -> Invocation | None:
-    """The standard library's runner, only where it would find all the tests."""
+    """Return a call of the standard library's runner, but only where that would find all the tests."""
     if not folder.matching("TestCase", "*.py") or folder.matching("^(async )?def test|^(import|from) pytest", "*.py"):
         return None
     tops = sorted({path.partition("/")[0] for path in folder.files if re.match(r"tests?/", path)})

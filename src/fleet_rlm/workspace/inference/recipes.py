@@ -1,4 +1,4 @@
-"""Named commands: make targets, just recipes, package scripts, and the tasks in pyproject.toml."""
+"""Reads named commands: make targets, just recipes, package scripts, and the tasks in pyproject.toml."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ _JUST_VARIABLE = re.compile(r"""^(export +)?([\w-]+) *:= *["']([^"'\n]*)["'] *$"
 
 
 def make_rules(folder: Folder) -> dict[str, str]:
-    """For each target, a shell script that makes its prerequisites and then runs its recipe."""
+    """Map each target to a shell script that makes its prerequisites and then runs its recipe."""
     text = folder.text(folder.first(*MAKEFILES) or MAKEFILES[0])
     included = re.findall(r"(?m)^-?include +(\S+)", text)[:20]
     text = re.sub(r"\\\n\s*", " ", "\n".join([text, *map(folder.text, included)]))
@@ -40,7 +40,7 @@ def make_rules(folder: Folder) -> dict[str, str]:
 
 
 def just_recipes(folder: Folder) -> dict[str, str]:
-    """For each recipe, a shell script that runs its dependencies and then its body."""
+    """Map each recipe to a shell script that runs its dependencies and then its body."""
     text = re.sub(r"\\\n\s*", " ", folder.text(folder.first(*JUSTFILES) or JUSTFILES[0]))
     found = _JUST_VARIABLE.findall(text)
     exports = [f"export {name}={shlex.quote(value)}" for export, name, value in found if export]
@@ -56,9 +56,9 @@ def just_recipes(folder: Folder) -> dict[str, str]:
 
 
 def without_just(folder: Folder, name: str) -> str:
-    """A recipe and those that it calls as one shell command, since `just` may not be installed.
+    """Return a recipe and those that it calls as one shell command, since `just` may not be installed.
 
-    It is empty for a recipe that is a script of its own.
+    The result is empty for a recipe that is a script of its own.
     """
     known = just_recipes(folder)
 
@@ -75,7 +75,7 @@ def without_just(folder: Folder, name: str) -> str:
 
 
 def _filled(text: str, pattern: str, variables: Mapping[str, str]) -> str:
-    """A variable that is not set is empty. Those that name others are followed a few levels deep."""
+    """Fill in the variables. One that is not set is empty, and those that name others are followed a few levels."""
     for _ in range(4):
         text = re.sub(pattern, lambda match: variables.get(match[1], "")[:500], text)[:20_000]
     return text
@@ -86,7 +86,7 @@ def package_scripts(folder: Folder) -> dict[str, str]:
 
 
 def workspace_members(folder: Folder) -> list[Folder]:
-    """The packages of the npm, yarn, bun or pnpm workspace whose root this is."""
+    """Return the packages of the npm, yarn, bun or pnpm workspace whose root this is."""
     listed = folder.json().get("workspaces")
     patterns = strings(table(listed).get("packages", listed)) + strings(folder.json("lerna.json").get("packages"))
     if block := re.search(r"(?m)^packages:(.*(?:\n(?:[ \t#-].*|)$)*)", folder.text("pnpm-workspace.yaml")):
@@ -94,8 +94,14 @@ def workspace_members(folder: Folder) -> list[Folder]:
     return members(folder, "package.json", patterns)
 
 
+def uv_members(folder: Folder) -> list[Folder]:
+    workspace = table(folder.toml(), "tool", "uv", "workspace")
+    patterns = strings(workspace.get("members")) + [f"!{pattern}" for pattern in strings(workspace.get("exclude"))]
+    return members(folder, "pyproject.toml", patterns)
+
+
 def members(folder: Folder, file: str, patterns: list[str]) -> list[Folder]:
-    """The folders below that have this file and fit one of the globs, and none of those that start with `!`."""
+    """Return the folders below that have this file and fit one of the globs, and none of those that start with `!`."""
 
     def fits(path: str, pattern: str) -> bool:
         pattern = pattern.removeprefix("./").rstrip("/")
@@ -111,7 +117,7 @@ def members(folder: Folder, file: str, patterns: list[str]) -> list[Folder]:
 
 
 def python_tasks(folder: Folder, runner: str) -> dict[str, str]:
-    """The tasks of `pdm`, `poe`, `task` (taskipy), `rye` or `pipenv`, as shell scripts."""
+    """Return the tasks of `pdm`, `poe`, `task` (taskipy), `rye` or `pipenv`, as shell scripts."""
     places = {"pdm": ("pdm", "scripts"), "poe": ("poe", "tasks"), "task": ("taskipy", "tasks")}
     if runner == "pipenv":
         tasks = table(folder.toml("Pipfile"), "scripts")

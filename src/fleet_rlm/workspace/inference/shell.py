@@ -20,17 +20,17 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Command:
+class SimpleCommand:
     words: tuple[str, ...]
-    """Without their quotes, and without redirections."""
+    """Its words, without their quotes, and without redirections."""
     start: int
     end: int
     output: str = ""
     """The file that `>` sends its output to."""
 
 
-def split(script: str) -> Iterator[Command | Literal["(", ")"]]:
-    """Each simple command, and the brackets of each subshell."""
+def split(script: str) -> Iterator[SimpleCommand | Literal["(", ")"]]:
+    """Yield each simple command, and the brackets of each subshell."""
     words: list[str] = []
     start, end, output = 0, 0, ""
     for token in _TOKEN.finditer(f"{script}\n"):
@@ -41,12 +41,12 @@ def split(script: str) -> Iterator[Command | Literal["(", ")"]]:
             output = target[1]
         elif token["operator"]:
             if words:
-                yield Command(tuple(words), start, end, output)
+                yield SimpleCommand(tuple(words), start, end, output)
             words, output = [], ""
             if token["operator"] in "()":
                 yield "(" if token["operator"] == "(" else ")"
     if words:
-        yield Command(tuple(words), start, end, output)
+        yield SimpleCommand(tuple(words), start, end, output)
 
 
 def _unquoted(word: str) -> str:
@@ -66,7 +66,7 @@ def substitute(word: str, variables: Mapping[str, str]) -> str:
 
 
 def option_values(words: Sequence[str], *names: str) -> list[str]:
-    """The values that an option is given, as `--name value` or `--name=value`."""
+    """Return the values that an option is given, as `--name value` or `--name=value`."""
     values = []
     for word, following in zip(words, [*words[1:], ""], strict=False):
         name, equals, value = word.partition("=")
@@ -76,11 +76,11 @@ def option_values(words: Sequence[str], *names: str) -> list[str]:
 
 
 def operands(words: Sequence[str], *options_with_values: str) -> list[str]:
-    """The words that are neither options nor their values."""
+    """Return the words that are neither options nor their values."""
     pairs = zip(["", *words], words, strict=False)
     return [word for before, word in pairs if not word.startswith("-") and before not in options_with_values]
 
 
 def in_folder(folder: str, command: str) -> str:
-    """The command, made to work from the repository's root."""
+    """Make a command for a folder work from the repository's root."""
     return f"cd {shlex.quote(f'./{folder}' if folder[0] == '-' else folder)} && {command}" if folder else command

@@ -32,8 +32,8 @@ _Call = tuple[Folder, str]
 
 
 @dataclass(frozen=True)
-class Step:
-    """A simple command."""
+class ShellStep:
+    """A simple command, with the folder and the variables that it runs with."""
 
     folder: Folder
     text: str
@@ -72,14 +72,16 @@ class Step:
         return self.call[0] if self.words else ""
 
 
-def follow(script: str, folder: Folder, env: Mapping[str, str] | None = None) -> list[Step]:
-    """Every simple command that a script leads to, callers before what they call. Each recipe is followed once."""
-    steps: list[Step] = []
+def follow(script: str, folder: Folder, env: Mapping[str, str] | None = None) -> list[ShellStep]:
+    """Return every simple command that a script leads to, callers before what they call. A recipe is followed once."""
+    steps: list[ShellStep] = []
     _follow(script, folder, dict(env or {}), steps, set(), 0)
     return steps
 
 
-def _follow(script: str, folder: Folder, env: dict[str, str], steps: list[Step], seen: set[_Call], depth: int) -> None:
+def _follow(
+    script: str, folder: Folder, env: dict[str, str], steps: list[ShellStep], seen: set[_Call], depth: int
+) -> None:
     outer: list[tuple[Folder, dict[str, str]]] = []
     local: dict[str, str] = {}
     for command in shell.split(script):
@@ -112,12 +114,12 @@ def _follow(script: str, folder: Folder, env: dict[str, str], steps: list[Step],
 
 
 def _entered(folder: Folder, name: str) -> Folder:
-    """A folder that is not in the commit cannot be followed, and leaves us where we are."""
+    """Return the folder after a `cd`. One that is not in the commit cannot be followed, and leaves us where we are."""
     inner = folder.at(name)
     return inner if inner.files else folder
 
 
-def _step(folder: Folder, text: str, words: list[str], env: Mapping[str, str]) -> Step:
+def _step(folder: Folder, text: str, words: list[str], env: Mapping[str, str]) -> ShellStep:
     env, launcher = dict(env), list[str]()
     while words:
         if assignment := shell.ASSIGNMENT.fullmatch(words[0]):
@@ -131,16 +133,15 @@ def _step(folder: Folder, text: str, words: list[str], env: Mapping[str, str]) -
             break
     for name in option_values(launcher, "--directory"):
         folder = _entered(folder, name)
-    return Step(folder, text, tuple(words), env, tuple(launcher))
+    return ShellStep(folder, text, tuple(words), env, tuple(launcher))
 
 
-def _calls(step: Step) -> Iterator[_Call]:
-    """The scripts that a step starts, each with the folder that it starts in."""
+def _calls(step: ShellStep) -> Iterator[_Call]:
+    """Yield the scripts that a step starts, each with the folder that it starts in."""
     folder, (program, *arguments) = step.folder, step.call
-    if step.launcher[:1] in (("pdm",), ("pipenv",), ("rye",)) or program in ("pdm", "poe", "task"):
-        runner, name = (
-            (program, "".join(arguments[:1])) if program in ("pdm", "poe", "task") else (step.launcher[0], program)
-        )
+    is_task_runner = program in ("pdm", "poe", "task")
+    if is_task_runner or step.launcher[:1] in (("pdm",), ("pipenv",), ("rye",)):
+        runner, name = (program, "".join(arguments[:1])) if is_task_runner else (step.launcher[0], program)
         if script := recipes.python_tasks(folder, runner).get(name):
             yield folder, script
             return
@@ -213,8 +214,8 @@ def _scripts(folder: Folder, pattern: str) -> Iterator[_Call]:
             yield from ((folder, scripts[hook]) for hook in (f"pre{name}", name, f"post{name}") if hook in scripts)
 
 
-def needs_more_than_an_install(steps: Sequence[Step]) -> bool:
-    """Whether any step needs the network, a container, or a tool that makes environments of its own."""
+def needs_more_than_an_install(steps: Sequence[ShellStep]) -> bool:
+    """Return whether any step needs the network, a container, or a tool that makes environments of its own."""
     return any(
         step.program in _OUTSIDE_TOOLS
         or step.launcher[:1] in (("uvx",), ("pipx",), ("sudo",))
@@ -224,7 +225,7 @@ def needs_more_than_an_install(steps: Sequence[Step]) -> bool:
     )
 
 
-def started_files(steps: Sequence[Step]) -> list[str]:
+def started_files(steps: Sequence[ShellStep]) -> list[str]:
     """Return the repository's own programs that these steps start, by their paths from the root."""
     names = (
         (step.folder, name) for step in steps for name in (step.words[0], *_INTERPRETED.findall(" ".join(step.words)))

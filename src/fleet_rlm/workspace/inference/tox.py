@@ -18,7 +18,7 @@ _ALIASES = {"set_env": "setenv", "change_dir": "changedir"}
 
 
 def scripts(folder: Folder) -> Iterator[tuple[str, str]]:
-    """The file and the script of the default environment, and then of each one that is named for tests."""
+    """Yield the file and the script of the default environment, and then of each one that is named for tests."""
     in_toml = {"tox.toml": folder.toml("tox.toml"), "pyproject.toml": table(folder.toml(), "tool", "tox")}
     for file, config in in_toml.items():
         base = table(config, "env_run_base")
@@ -66,7 +66,7 @@ def _from_ini(text: str) -> Iterator[_Settings]:
 
 
 def _expanded(text: str) -> list[str]:
-    """The names in a list such as `py{311,312}-django42, lint`."""
+    """Return the names in a list such as `py{311,312}-django42, lint`."""
     names = re.findall(r"(?:\{[^{}]*\}|[^\s,{}])+", text)
     for _ in range(4):
         parts = [re.fullmatch(r"(.*?)\{([^{}]*)\}(.*)", name, re.DOTALL) or name for name in names[:500]]
@@ -83,7 +83,7 @@ def _choices(match: re.Match[str]) -> list[str]:
 
 
 def _factors(envlist: str) -> set[str]:
-    """Those of one ordinary environment: the last that is listed for the Python nearest to ours."""
+    """Return the factors of one ordinary environment: the last that is listed for the Python nearest to ours."""
 
     def distance(name: str) -> tuple[bool, int]:
         version = re.search(r"(?:py|^)3\.?(\d+)", name)
@@ -123,9 +123,8 @@ def _script(settings: _Settings) -> str:
     for name, equals, value in (line.partition("=") for line in settings.get("setenv", [])):
         lines += [f"export {name.strip()}={shlex.quote(_substituted(value.strip(), root))}"] if equals else []
     commands = [*settings.get("commands_pre", []), *settings.get("commands", [])]
-    return "\n".join(
-        [*lines, f"cd {shlex.quote(folder)}", *(_substituted(line, root).lstrip("-! ") for line in commands)]
-    )
+    lines += [f"cd {shlex.quote(folder)}", *(_substituted(line, root).lstrip("-! ") for line in commands)]
+    return "\n".join(lines)
 
 
 def _substituted(text: str, root: str) -> str:

@@ -1,4 +1,4 @@
-"""The versions of Python, Node and its package managers that a project asks for."""
+"""Finds the versions of Python, Node and its package managers that a project asks for."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fleet_rlm.workspace.inference import package_managers, recipes
 from fleet_rlm.workspace.inference.folder import Folder, strings, table
-from fleet_rlm.workspace.inference.workflows import Job
+from fleet_rlm.workspace.inference.workflows import CiJob
 
 Version = tuple[int, ...]
 Ranges = list[tuple[Version, Version]]
@@ -29,7 +29,7 @@ class Requirement:
 
 
 def ranges(text: str) -> Ranges:
-    """The versions that fit a specifier of pip, Poetry or npm. What cannot be read excludes nothing."""
+    """Return the versions that fit a specifier of pip, Poetry or npm. What cannot be read excludes nothing."""
     found: Ranges = []
     for alternative in re.split(r"\|\|?", re.sub(r"(\S+) - (\S+)", r">=\1 <=\2", text[:500])):
         allowed = [(_LOWEST, _HIGHEST)]
@@ -61,8 +61,8 @@ def _common(first: Ranges, second: Ranges) -> Ranges:
     return [(low, high) for low, high in pairs if low < high]
 
 
-def requirement(program: str, folder: Folder, workflows: Sequence[Job]) -> Requirement:
-    """A pinned version is met by any release of its series, such as 3.12 or 22, if the very one is absent."""
+def requirement(program: str, folder: Folder, workflows: Sequence[CiJob]) -> Requirement:
+    """Return what a project asks for. If a pinned release is absent, any of its series, such as 3.12, will do."""
     allowed, texts = ranges(""), []
     for specifier, origin in _python_specifiers(folder) if program == "python" else _node_specifiers(folder):
         allowed = _common(allowed, ranges(specifier))
@@ -96,7 +96,7 @@ def _node_specifiers(folder: Folder) -> Iterator[tuple[str, str]]:
 
 
 def _pins(program: str, folder: Folder) -> tuple[list[str], str]:
-    """The versions in the nearest file of a version manager. A name such as `system` or `lts/*` pins nothing."""
+    """Return the versions in the nearest file of a version manager. A name such as `system` or `lts/*` pins nothing."""
     files = (".python-version",) if program == "python" else (".node-version", ".nvmrc")
     for place in folder.lineage:
         in_asdf = re.findall(rf"(?m)^{program}(?:js)? +(.*)", place.text(".tool-versions"))
@@ -110,7 +110,7 @@ def _pins(program: str, folder: Folder) -> tuple[list[str], str]:
 
 
 def package_of(manager: str, folder: Folder) -> str:
-    """The npm package and version that give a project its pnpm, yarn or bun."""
+    """Return the npm package and version that give a project its pnpm, yarn or bun."""
     pinned = re.match(rf"{manager}@(\d[\w.+-]*)", str(folder.json().get("packageManager")))
     if manager == "yarn" and package_managers.is_berry(folder):
         if "yarnPath" in folder.text(".yarnrc.yml"):  # Any yarn hands over to the release that is committed.

@@ -1,4 +1,4 @@
-"""The jobs of a repository's GitHub Actions workflows."""
+"""Reads the jobs of a repository's GitHub Actions workflows."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.formats.source import parse_yaml
 from fleet_rlm.workspace.inference.folder import Folder, table
-from fleet_rlm.workspace.inference.steps import Step, follow
+from fleet_rlm.workspace.inference.steps import ShellStep, follow
 
 MAX_WORKFLOWS = 40
 _UNUSUAL = re.compile(
@@ -21,21 +21,21 @@ _ADDRESS = re.compile(r"://|HOST|PORT|DB|DATABASE|POSTGRES|^PG|MYSQL|REDIS|MONGO
 
 
 @dataclass(frozen=True)
-class Job:
+class CiJob:
     """Commands that install and test together: a job in CI, or an environment of a tool such as tox."""
 
     origin: str
-    steps: tuple[Step, ...]
-    conditional: tuple[Step, ...] = ()
+    steps: tuple[ShellStep, ...]
+    conditional: tuple[ShellStep, ...] = ()
     """Steps that run only in some cases, such as for the oldest versions."""
     versions: tuple[tuple[str, str], ...] = ()
     """The interpreters that it runs on, such as `("python", "3.12")`."""
     is_unusual: bool = False
-    """It tests a special case, by its name."""
+    """Whether its name says that it tests a special case."""
 
 
-def workflow_jobs(root: Folder) -> list[Job]:
-    """The ordinary jobs come first."""
+def workflow_jobs(root: Folder) -> list[CiJob]:
+    """Return every workflow's jobs, the ordinary ones first."""
     files = [name for name in root.at(".github/workflows").files if name.endswith((".yml", ".yaml"))]
     files.sort(key=lambda name: (not re.search(r"test|ci|main|build|check", name, re.IGNORECASE), len(name)))
     jobs = []
@@ -52,10 +52,10 @@ def _read(root: Folder, path: str) -> dict[str, Any]:
         return {}
 
 
-def _job(root: Folder, path: str, name: str, workflow: dict[str, Any], job: dict[str, Any]) -> Job:
+def _job(root: Folder, path: str, name: str, workflow: dict[str, Any], job: dict[str, Any]) -> CiJob:
     defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
-    steps: list[Step] = []
-    conditional: list[Step] = []
+    steps: list[ShellStep] = []
+    conditional: list[ShellStep] = []
     settings = list(table(job, "strategy", "matrix").items())
     for entry in _entries(root, job.get("steps")):
         settings += table(entry, "with").items()
@@ -76,11 +76,11 @@ def _job(root: Folder, path: str, name: str, workflow: dict[str, Any], job: dict
         for version in re.findall(r"(?<![\w.-])\d+(?:\.\d+)?", str(value))
     ]
     is_unusual = bool(_UNUSUAL.search(f"{path} {name} {job.get('runs-on')}"))
-    return Job(path, tuple(steps), tuple(conditional), tuple(versions), is_unusual)
+    return CiJob(path, tuple(steps), tuple(conditional), tuple(versions), is_unusual)
 
 
 def _entries(root: Folder, steps: object, *, nested: bool = False) -> Iterator[dict[str, Any]]:
-    """The steps of a job, with those of the repository's own actions that it uses."""
+    """Yield the steps of a job, with those of the repository's own actions that it uses."""
     for entry in map(table, steps if isinstance(steps, list) else []):
         yield entry
         if not nested and str(entry.get("uses")).startswith("./"):
@@ -90,7 +90,7 @@ def _entries(root: Folder, steps: object, *, nested: bool = False) -> Iterator[d
 
 
 def _plain(env: dict[str, Any]) -> dict[str, str]:
-    """Secrets and other expressions have no value here."""
+    """Return the variables as text, without secrets and other expressions, which have no value here."""
     texts = {str(name): str(value).lower() if isinstance(value, bool) else str(value) for name, value in env.items()}
     return {name: plain for name, text in texts.items() if "${{" not in (plain := _without_workspace(text))}
 

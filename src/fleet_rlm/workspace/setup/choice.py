@@ -7,36 +7,26 @@ from functools import cached_property
 
 from fleet_rlm.formats.manifest import MANIFEST, parse_commands, parse_services
 from fleet_rlm.workspace.inference.folder import Folder
-from fleet_rlm.workspace.inference.project import JAVASCRIPT, PYTHON, Project, named_checks
+from fleet_rlm.workspace.inference.project import JAVASCRIPT, PYTHON, Project, named_gates
 from fleet_rlm.workspace.inference.shell import in_folder
 from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, follow
 from fleet_rlm.workspace.inference.survey import Survey, survey, used_by
 from fleet_rlm.workspace.installs import dependency_digest, joined_install
 from fleet_rlm.workspace.setup import plan
-from fleet_rlm.workspace.setup.plan import Task
+from fleet_rlm.workspace.setup.plan import InstallTask
 from fleet_rlm.workspace.tree import Tree
 
 INIT_SCRIPT = ".factory/init.sh"
 
 
-def declared_install(tree: Tree) -> str | None:
-    if command := parse_commands(tree.text(MANIFEST)).get("install"):
-        return command
-    if INIT_SCRIPT in tree:
-        # Written anew, since the commit that is being installed may have changed it.
-        script = shlex.quote(tree.text(INIT_SCRIPT))
-        return f"mkdir -p .factory; rm -f {INIT_SCRIPT}; printf %s {script} > {INIT_SCRIPT}; bash {INIT_SCRIPT}"
-    return None
-
-
 @dataclass(frozen=True)
 class Install:
-    tasks: tuple[Task, ...]
+    tasks: tuple[InstallTask, ...]
     script: str
     """What the tasks run, as one shell script."""
     shown: str
     digest: str
-    """Of the dependency files that it reads."""
+    """The hash of the dependency files that it reads."""
     own: tuple[str, ...] = ()
     """The folders of the checkout's own environment that serve the other projects."""
 
@@ -65,12 +55,15 @@ class Setup:
     @cached_property
     def declared_gates(self) -> list[str]:
         commands = parse_commands(self.base_config.text(MANIFEST))
-        return [commands[key] for _, key in named_checks(commands)]
+        return [commands[key] for _, key in named_gates(commands)]
 
     @cached_property
-    def _declared_script(self) -> str | None:
-        command = parse_commands(self.base_config.text(MANIFEST)).get("install")
-        return command or (self.base_config.text(INIT_SCRIPT) if INIT_SCRIPT in self.base_config else None)
+    def _declared_install(self) -> str:
+        return parse_commands(self.base_config.text(MANIFEST)).get("install", "")
+
+    @cached_property
+    def _declared_script(self) -> str:
+        return self._declared_install or self.base_config.text(INIT_SCRIPT)
 
     @cached_property
     def _declared_commands(self) -> list[str]:
@@ -102,20 +95,24 @@ class Setup:
         return not any(map(self.checkout_has, places))
 
     def declared(self) -> Install | None:
-        if not (command := declared_install(self.base_config)):
-            return None
-        script = self._declared_script or ""
-        task = self.task_for(command, script, *self._declared_commands)
-        return Install((task,), script, command if command == script else INIT_SCRIPT, self.digest)
+        """Return the repository's own install: the manifest's command, or else its init script."""
+        command = shown = script = self._declared_script
+        if not self._declared_install:
+            if INIT_SCRIPT not in self.base_config:
+                return None
+            # The script is written anew, since the commit that is being installed may have changed it.
+            write = f"mkdir -p .factory; rm -f {INIT_SCRIPT}; printf %s {shlex.quote(script)} > {INIT_SCRIPT}"
+            command, shown = f"{write}; bash {INIT_SCRIPT}", INIT_SCRIPT
+        return Install((self.task_for(command, script, *self._declared_commands),), script, shown, self.digest)
 
-    def task_for(self, command: str, *later: str) -> Task:
-        """Runs a command with the projects' interpreters, and the package managers that it and later ones start."""
+    def task_for(self, command: str, *later: str) -> InstallTask:
+        """Return a task that runs a command with the projects' interpreters, and the tools that it or `later` needs."""
         projects = [project for project in self.survey.projects if not project.obstacle]
         projects += [project for project in self._used if project not in projects]
         return plan.declared_task(command, projects, self.root, later)
 
     def inferred(self, *, beside_checkout: bool) -> Install | None:
-        """For every project, or only for those that the checkout has no environment for."""
+        """Return the inferred install for every project, or only for those that the checkout has no environment for."""
         projects = list(self._used)
         if self.declared_gates:  # A gate may reach a project in ways that we cannot follow.
             others = [project for project in self.survey.projects if project not in projects and not project.obstacle]
@@ -124,24 +121,20 @@ class Setup:
                 projects = [project for project in projects if project.has_dependencies or project.language != PYTHON]
         if beside_checkout:
             lacking = [project for project in projects if project in self.lacking]
-            projects = lacking and [
-                project for project in projects if project in lacking or project.language not in (PYTHON, JAVASCRIPT)
-            ]
-        tasks = [
-            plan.inferred_task(project, self.root, self.survey.workflows, self._gates_of(project))
-            for project in projects
-        ]
+            compiled = [project for project in projects if project.language not in (PYTHON, JAVASCRIPT)]
+            projects = [project for project in projects if project in lacking + compiled] if lacking else []
+        workflows = self.survey.workflows
+        tasks = [plan.inferred_task(project, self.root, workflows, self._gates_of(project)) for project in projects]
         if not any(tasks):
             return None
         script = joined_install(projects) or "true"
         own = self._own_places(projects) if beside_checkout else ()
-        digest = dependency_digest(
-            self.tree, with_javascript=any(project.language == JAVASCRIPT for project in projects)
-        )
+        has_javascript = any(project.language == JAVASCRIPT for project in projects)
+        digest = dependency_digest(self.tree, with_javascript=has_javascript)
         return Install(tuple(filter(None, tasks)), script, script, digest, own)
 
     def _gates_of(self, project: Project) -> list[str]:
-        commands = self._declared_commands or [check.command for check in self.survey.checks]
+        commands = self._declared_commands or [gate.command for gate in self.survey.gates]
         return [command for command in commands if used_by([command], [project], self.root)]
 
     def _own_places(self, installed: Sequence[Project]) -> tuple[str, ...]:
@@ -157,8 +150,8 @@ class Setup:
 
     @cached_property
     def build_for_own_environment(self) -> str:
-        """The same where the manifest's install does not run, since it may be the install that builds."""
-        steps = follow(self._declared_script or "", self.root)
+        """The build that the tests need where the manifest's install, which may be what builds, does not run."""
+        steps = follow(self._declared_script, self.root)
         calls = [step for step in steps if step.program in PACKAGE_MANAGERS and step.is_followed]
         commands = [in_folder(step.folder.path, step.text) for step in calls if "build" in step.call[1:]]
         return self.build_for_gates or self._unless_in_gate(commands[:1])
@@ -169,6 +162,6 @@ class Setup:
         return " && ".join(f"({command})" for command in commands if not self.leads_to(self.declared_gates[0], command))
 
     def leads_to(self, script: str, command: str) -> bool:
-        """Whether a script does all that a command does."""
+        """Return whether a script does all that a command does."""
         done = {(step.folder, step.call) for step in follow(script, self.root)}
         return all(step.is_followed or (step.folder, step.call) in done for step in follow(command, self.root))

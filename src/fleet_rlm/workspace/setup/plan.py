@@ -18,7 +18,7 @@ from fleet_rlm.workspace.inference.folder import Folder, strings, table
 from fleet_rlm.workspace.inference.project import JAVASCRIPT, PYTHON, Project
 from fleet_rlm.workspace.inference.shell import option_values
 from fleet_rlm.workspace.inference.steps import follow
-from fleet_rlm.workspace.inference.workflows import Job
+from fleet_rlm.workspace.inference.workflows import CiJob
 
 PROGRESS = "An install that failed before works now."
 _INTERPRETERS = {PYTHON: "python", JAVASCRIPT: "node"}
@@ -29,7 +29,7 @@ _FROM_NPM = {"pnpm": "pnpm", "pnpx": "pnpm", "yarn": "yarn", "bun": "bun", "bunx
 
 
 @dataclass(frozen=True)
-class Task:
+class InstallTask:
     """The install of one project, or with no language, the repository's own install command."""
 
     folder: str
@@ -39,20 +39,20 @@ class Task:
     tools: tuple[dict[str, str], ...]
 
 
-class Outcome(BaseModel):
+class InstallOutcome(BaseModel):
     folder: str
     language: str
     attempt: int | None
     """The index of the command that worked."""
     code: int
     output: str
-    """With the exit code, that of the first failure."""
+    """The output of the first failure, whose exit code is `code`."""
     missing: list[str] = []
     """What could not be provided for the repository's own command, which worked all the same."""
 
     @property
     def rank(self) -> float:
-        """The lower, the better it went."""
+        """How well it went: the lower, the better."""
         return math.inf if self.attempt is None else self.attempt
 
     @property
@@ -63,7 +63,7 @@ class Outcome(BaseModel):
 class SetupReport(BaseModel):
     tree: str = ""
     """The id of the tree that was installed."""
-    outcomes: list[Outcome] = []
+    outcomes: list[InstallOutcome] = []
 
     @classmethod
     def parse(cls, text: str) -> "SetupReport":
@@ -73,12 +73,12 @@ class SetupReport(BaseModel):
             return cls()
 
     @property
-    def setbacks(self) -> list[Outcome]:
+    def setbacks(self) -> list[InstallOutcome]:
         """The installs that failed, or worked only in a smaller form."""
         return [outcome for outcome in self.outcomes if outcome.attempt != 0]
 
-    def to_retry(self, tasks: Sequence[Task]) -> list[Task]:
-        """The tasks that had a setback, each with only the commands that failed."""
+    def to_retry(self, tasks: Sequence[InstallTask]) -> list[InstallTask]:
+        """Return the tasks that had a setback, each with only the commands that failed."""
         attempts = {outcome.project: outcome.attempt for outcome in self.setbacks}
         return [
             replace(task, commands=task.commands[: attempts[task.folder, task.language]])
@@ -87,26 +87,28 @@ class SetupReport(BaseModel):
         ]
 
 
-def inferred_task(project: Project, root: Folder, workflows: Sequence[Job], gates: Iterable[str]) -> Task | None:
-    """None where there is nothing to install and any interpreter will do."""
+def inferred_task(
+    project: Project, root: Folder, workflows: Sequence[CiJob], gates: Iterable[str]
+) -> InstallTask | None:
+    """Return a project's task, or None where there is nothing to install and any interpreter will do."""
     needs = tuple(_interpreters([project], root, workflows, may_download=True))
     if not project.installs and not any(need["text"] for need in needs):
         return None
     commands = project.installs or ("true",)
     tools = _tools([commands[0], *gates], root)
-    return Task(project.folder, project.language, commands, needs, tools)
+    return InstallTask(project.folder, project.language, commands, needs, tools)
 
 
-def declared_task(command: str, projects: Sequence[Project], root: Folder, gates: Iterable[str]) -> Task:
-    """Only what the projects demand is provided. What their CI prefers is not, since the command may choose."""
+def declared_task(command: str, projects: Sequence[Project], root: Folder, gates: Iterable[str]) -> InstallTask:
+    """Return a task with only what the projects demand, not what their CI prefers, since the command may choose."""
     needs = list(_interpreters(projects, root, (), may_download=False))
     if not any(need["program"] == "python" for need in needs) and ".python-version" in root:
         needs += _interpreters([Project("", PYTHON, (), ())], root, (), may_download=False)
-    return Task("", "", (command,), tuple(needs), _tools([command, *gates], root))
+    return InstallTask("", "", (command,), tuple(needs), _tools([command, *gates], root))
 
 
 def _interpreters(
-    projects: Iterable[Project], root: Folder, workflows: Sequence[Job], *, may_download: bool
+    projects: Iterable[Project], root: Folder, workflows: Sequence[CiJob], *, may_download: bool
 ) -> Iterator[dict[str, Any]]:
     for project in projects:
         if program := _INTERPRETERS.get(project.language):
@@ -115,7 +117,7 @@ def _interpreters(
 
 
 def _tools(commands: Iterable[str], root: Folder) -> tuple[dict[str, str], ...]:
-    """The package managers that these commands start."""
+    """Return the package managers that these commands start."""
     found = {}
     for step in (step for command in commands for step in follow(command, root)):
         for program in (step.program, *step.launcher[:1]):
@@ -132,8 +134,13 @@ def _tools(commands: Iterable[str], root: Folder) -> tuple[dict[str, str], ...]:
     return tuple({"name": name, "folder": folder, "package": package} for (name, folder), package in found.items())
 
 
-def command(tasks: Sequence[Task], tree: str, unchanged_locks: Sequence[str] = (), *, is_trial: bool = False) -> str:
-    """It succeeds if any task does. A trial always fails, so that nothing is kept, and prints `PROGRESS` instead."""
+def command(
+    tasks: Sequence[InstallTask], tree: str, unchanged_locks: Sequence[str] = (), *, is_trial: bool = False
+) -> str:
+    """Return the shell command that runs the tasks, and succeeds if any of them does.
+
+    A trial always fails, so that nothing is kept, and prints `PROGRESS` instead.
+    """
     plan = {
         "tasks": [asdict(task) for task in tasks],
         "tree": tree,
@@ -141,7 +148,7 @@ def command(tasks: Sequence[Task], tree: str, unchanged_locks: Sequence[str] = (
         "report": INSTALL_REPORT,
         "progress_sign": PROGRESS if is_trial else "",
     }
-    files = guest_files() | {"plan.json": json.dumps(plan)}
+    files = _guest_files() | {"plan.json": json.dumps(plan)}
     lines = ['folder=$(mktemp -d) && mkdir "$folder/guest" || exit']
     lines += [f'printf %s {shlex.quote(text)} > "$folder/guest/{name}"' for name, text in files.items()]
     # Python is looked up from outside the checkout, where no `.python-version` can send a shim astray.
@@ -151,6 +158,6 @@ def command(tasks: Sequence[Task], tree: str, unchanged_locks: Sequence[str] = (
 
 
 @cache
-def guest_files() -> dict[str, str]:
+def _guest_files() -> dict[str, str]:
     files = sorted(Path(__file__).with_name("guest").glob("*.py"))
     return {file.name: file.read_text(encoding="utf-8") for file in files}

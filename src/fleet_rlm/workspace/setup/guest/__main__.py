@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import indexes, interpreters, tools
+from .interpreters import ChosenInterpreter
 from .launchers import Launchers
 
 MAX_OUTPUT = 6000
@@ -22,7 +23,7 @@ def main(plan: dict[str, Any]) -> int:
     launchers = Launchers()
     chosen = [[interpreters.choose(need) for need in task["interpreters"]] for task in plan["tasks"]]
     interpreters.provide([choice for choices in chosen for choice in choices], launchers)
-    outcomes = [_carry_out(task, chosen[index], launchers) for index, task in enumerate(plan["tasks"])]
+    outcomes = [_run_task(task, chosen[index], launchers) for index, task in enumerate(plan["tasks"])]
     for lock in plan["unchanged_locks"] + indexes.locks_naming_a_mirror():
         subprocess.run(["git", "--literal-pathspecs", "checkout", "-q", "HEAD", "--", lock], check=False)
     report = json.dumps({"tree": plan["tree"], "outcomes": outcomes})
@@ -34,8 +35,8 @@ def main(plan: dict[str, Any]) -> int:
     return 0 if worked else outcomes[0]["code"]
 
 
-def _carry_out(task: dict[str, Any], choices: list[interpreters.Choice], launchers: Launchers) -> dict[str, Any]:
-    """A task with no language is the repository's own command, which may bring what we could not find."""
+def _run_task(task: dict[str, Any], choices: list[ChosenInterpreter], launchers: Launchers) -> dict[str, Any]:
+    """Run one task. One with no language is the repository's own command, which may bring what we could not find."""
     outcome = {"folder": task["folder"], "language": task["language"], "attempt": None, "code": 1}
     problems = [choice.problem for choice in choices if choice.problem]
     if not (problems and task["language"]):
@@ -57,7 +58,7 @@ def _carry_out(task: dict[str, Any], choices: list[interpreters.Choice], launche
     return {**outcome, "output": first_failure}
 
 
-def _variables(task: dict[str, Any], choices: list[interpreters.Choice]) -> dict[str, str]:
+def _variables(task: dict[str, Any], choices: list[ChosenInterpreter]) -> dict[str, str]:
     env = {**indexes.translated(keeps_lock="--locked" in task["commands"][0]), **os.environ}
     if task["folder"]:  # The root's .venv is another project's.
         env["PATH"] = os.pathsep.join(entry for entry in os.get_exec_path() if entry != str(Path.cwd() / ".venv/bin"))
@@ -68,7 +69,7 @@ def _variables(task: dict[str, Any], choices: list[interpreters.Choice]) -> dict
 
 
 def _run(command: str, env: dict[str, str], *, is_captured: bool) -> tuple[int, str]:
-    """The output goes to a file, since a daemon that the command leaves would hold a pipe open."""
+    """Run a command. Its output goes to a file, since a daemon that it leaves would hold a pipe open."""
     with tempfile.NamedTemporaryFile("w", suffix=".sh") as script, tempfile.TemporaryFile() as log:
         script.write(command)
         script.flush()

@@ -27,7 +27,7 @@ def _setting(name: str) -> str:
 
 
 def translated(*, keeps_lock: bool) -> dict[str, str]:
-    """`uv sync --locked` refuses any index but the lock file's, so there uv is not given pip's."""
+    """Return the settings under other tools' names. `uv sync --locked` refuses any index but the lock file's."""
     found = {other: _setting(name) for name, others in _SAME_SETTING.items() for other in others if _setting(name)}
     return found if keeps_lock else {**found, **_for_uv()}
 
@@ -37,7 +37,7 @@ def _for_uv() -> dict[str, str]:
         return {}
 
     def places(name: str) -> list[str]:
-        """uv fails on a folder that is not there, where pip only warns."""
+        """Return the places that exist, since uv fails on a folder that is not there, where pip only warns."""
         return [place for place in _setting(name).split() if "http" in place or Path(place.split("://")[-1]).exists()]
 
     found = {
@@ -55,7 +55,7 @@ def _tracked(name: str, *options: str) -> list[Path]:
 
 
 def locks_naming_a_mirror() -> list[str]:
-    """The lock files into which uv wrote an index that only we told it of. That must not join a worker's change."""
+    """Return the lock files into which uv wrote an index that only we gave it. That must not join a worker's change."""
     places = [re.sub(r"^\w+://([^/]*@)?", "", place).rstrip("/") for place in " ".join(_for_uv().values()).split()]
     places = [part for place in places for part in place.split(",") if not part.startswith("pypi.org/")]
     locks = _tracked("uv.lock", "--modified")
@@ -64,7 +64,7 @@ def locks_naming_a_mirror() -> list[str]:
 
 @contextlib.contextmanager
 def yarn_locks_redirected() -> Iterator[None]:
-    """Yarn 1 downloads from the addresses in its lock file, whatever registry is set, so those change meanwhile."""
+    """Point yarn.lock files at the user's registry for a while, since Yarn 1 downloads from the addresses in them."""
     registry = os.fsencode(_setting("NPM_CONFIG_REGISTRY").rstrip("/"))
     originals = {path: path.read_bytes() for path in (_tracked("yarn.lock") if registry else ())}
     redirected = {path: _PUBLIC_REGISTRY.sub(lambda _: registry, text) for path, text in originals.items()}

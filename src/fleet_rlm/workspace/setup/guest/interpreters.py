@@ -28,7 +28,7 @@ class Interpreter(NamedTuple):
     path: str
 
 
-class Choice(NamedTuple):
+class ChosenInterpreter(NamedTuple):
     program: str
     folder: str
     version: tuple[int, ...]
@@ -40,8 +40,8 @@ class Choice(NamedTuple):
     problem: str
 
 
-def choose(need: dict[str, Any]) -> Choice:
-    """The usual one if it fits. Otherwise one that the project prefers, or the fitting one nearest to the usual."""
+def choose(need: dict[str, Any]) -> ChosenInterpreter:
+    """Choose the usual interpreter if it fits, or else one that the project prefers, or the nearest that fits."""
     program, name = need["program"], _USUAL_NAMES[need["program"]]
     here = _ask(program, name, need["folder"] or ".")
     usual = here or _ask(program, name, "/")  # A version manager's shim fails beside a pin that it cannot serve.
@@ -58,7 +58,7 @@ def choose(need: dict[str, Any]) -> Choice:
 
     best = min(fitting, key=rank, default=usual) or Interpreter((), "")
     problem = "" if fitting else _missing(need, candidates)
-    return Choice(program, need["folder"], best.version, best.path, best == here, bool(need["text"]), problem)
+    return ChosenInterpreter(program, need["folder"], *best, best == here, bool(need["text"]), problem)
 
 
 def _missing(need: dict[str, Any], candidates: list[Interpreter]) -> str:
@@ -83,7 +83,7 @@ def _ask(program: str, path: str, folder: str) -> Interpreter | None:
 
 
 def _installed(program: str) -> list[Interpreter]:
-    """The host names the version managers' folders in FLEET_INTERPRETERS."""
+    """Return the interpreters on the PATH, and in the version managers' folders that FLEET_INTERPRETERS names."""
     folders = [*os.get_exec_path(), *os.environ.get("FLEET_INTERPRETERS", "").split(os.pathsep)]
     folders += map(str, Path.home().glob(".local/share/uv/python/*/bin"))
     pattern = re.compile(r"python3(\.\d+)?" if program == "python" else "node")
@@ -97,7 +97,7 @@ def _installed(program: str) -> list[Interpreter]:
 
 
 def _downloaded(allowed: list[list[list[int]]]) -> list[Interpreter]:
-    """uv fetches a Python where the network allows that."""
+    """Have uv fetch a Python where the network allows that, and return all that are then installed."""
     if not allowed or os.environ.get("UV_PYTHON_DOWNLOADS") == "never" or os.environ.get("PIP_NO_INDEX"):
         return []
     launchers = Launchers()
@@ -109,7 +109,7 @@ def _downloaded(allowed: list[list[list[int]]]) -> list[Interpreter]:
     return _installed("python")
 
 
-def provide(choices: list[Choice], launchers: Launchers) -> None:
+def provide(choices: list[ChosenInterpreter], launchers: Launchers) -> None:
     """Make the programs' usual names lead to the chosen versions, unless they all do so already."""
     for choice in choices:
         if not choice.path or all(other.is_usual for other in choices if other.program == choice.program):

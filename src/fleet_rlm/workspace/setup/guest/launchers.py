@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class Launchers:
-    """Each starts the version of a program that belongs to the project in whose folder it is called."""
+    """Writes scripts that each start the version of a program for the project in whose folder they are called."""
 
     def __init__(self) -> None:
         self._commands: dict[str, dict[str, str]] = {}
@@ -16,7 +16,7 @@ class Launchers:
         return name in self._commands
 
     def add(self, name: str, folder: str, command: list[str]) -> None:
-        """Outside every project, a launcher starts the root's command, or else the first that was added."""
+        """Add a folder's command. Outside every project, a launcher starts the root's, or else the first added."""
         by_folder = self._commands.setdefault(name, {})
         by_folder[folder] = f'exec {shlex.join(command)} "$@"'
         lines = ["#!/bin/sh"]

@@ -16,7 +16,7 @@ _COMPANIONS = {"uv": ["uvx"], "pnpm": ["pnpx"], "bun": ["bunx"]}
 
 
 def provide(tool: dict[str, str], launchers: Launchers) -> str:
-    """Returns why the tool could not be had, or nothing."""
+    """Make a tool available. Return why it could not be had, or nothing."""
     name, package = tool["name"], tool["package"]
     if name not in launchers and _is_installed(name, package):
         return ""
@@ -34,7 +34,7 @@ def provide(tool: dict[str, str], launchers: Launchers) -> str:
 
 
 def _is_installed(name: str, package: str) -> bool:
-    """Corepack's stand-in does not count: it downloads the real program when called, and gates have no network."""
+    """Return whether the right version is there. Corepack's stub is not: it downloads, and gates have no network."""
     path = shutil.which(name)
     if not path or "corepack" in str(Path(path).resolve()):
         return False
@@ -50,7 +50,7 @@ def _from_pypi(package: str, folder: Path) -> str:
 
 
 def _from_npm(package: str, folder: Path) -> str:
-    """`packageManager` may end in the hash of the package, which must then be that of what npm fetched."""
+    """Install a package, and check its hash where `packageManager` ends in one. Return the problem, if any."""
     package, _, expected = package.partition("+")
     (folder / "package.json").write_text("{}")
     if problem := _failure(["npm", "install", "--no-audit", "--no-fund", "--package-lock", package], folder):
