@@ -13,7 +13,7 @@ from fleet_rlm.domain.threads import in_background
 from fleet_rlm.refactor.context import opened
 from fleet_rlm.refactor.launches import STOP
 from fleet_rlm.refactor.project import Project, load
-from fleet_rlm.runtime.config import load_settings
+from fleet_rlm.runtime.settings import load_settings
 
 
 def main(root: str, launch_folder: str, settings: str) -> None:

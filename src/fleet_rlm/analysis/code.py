@@ -8,12 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple, Self
 
 from fleet_rlm.analysis import facts, reading
 from fleet_rlm.analysis.facts import TEXTUAL, Facts, Ref
 
 _ROOTS = ("", "src", "lib", "python")
+_PATH_CHANGES = {"sys.path.insert", "sys.path.append"}
 _SUFFIXES = {"json", "yaml", "toml", "csv", "pickle", "log", "db", "zip", "html", "xml", "txt", "sql", "h5", "np"}
 
 
@@ -49,9 +51,7 @@ class Code:
             for path, source in files.items()
         }
         self._file_names = set(map(posixpath.basename, files))
-        self._moves_the_path = any(
-            {"sys.path.insert", "sys.path.append"} & file_facts.reads for file_facts in self.facts.values()
-        )
+        self._moves_the_path = any(_PATH_CHANGES & self.facts[path].reads for path in files)
         self._below: dict[str, list[str]] = defaultdict(list)
         self._folders_with: dict[str, set[str]] = defaultdict(set)
         self._named: dict[str, list[str]] = defaultdict(list)
@@ -92,6 +92,10 @@ class Code:
         best = min(((len(way.rest), rank) for rank, way in found if way.files), default=None)
         return [way for rank, way in found if best is None or (len(way.rest), rank) == best]
 
+    def locate_surely(self, source: str, name: str) -> list[Found]:
+        """Lists the sure ways to import the name that lead to a file of the project."""
+        return [way for way in self.locate(source, name) if way.is_sure and way.files]
+
     def _descend(self, place: str, parts: list[str], files: list[str], is_sure: bool) -> Found:
         for at, part in enumerate(parts):
             inner = _join(place, part)
@@ -125,9 +129,11 @@ class Code:
     @cached_property
     def edges(self) -> dict[str, list[Edge]]:
         """The edges from each file. One that is not sure rests on a string, a computed name or a changed `sys.path`."""
-        return {
-            path: [edge for ref in self.facts[path].refs for edge in self.edges_of(path, ref)] for path in self.files
-        }
+        refs = {path: self.facts[path].refs for path in self.files}
+        return {path: [edge for ref in refs[path] for edge in self.edges_of(path, ref)] for path in refs}
+
+    def all_edges(self) -> Iterator[Edge]:
+        return chain.from_iterable(self.edges.values())
 
     def edges_of(self, source: str, ref: Ref) -> Iterator[Edge]:
         if ref.kind == "prefix" or _is_path(ref):
@@ -144,14 +150,12 @@ class Code:
                 if ref.kind == "string" and "." in ref.name and not found.rest and not source.endswith("setup.py"):
                     # A framework that is given a package's name tends to load all that is in it.
                     yield from (Edge(source, target, ref, False, False) for target in self._below.get(found.place, ()))
-            if self._moves_the_path and ref.kind in ("import", "member") and not ref.name.startswith("."):
-                parts = ref.name.split(".")
-                names = ("/".join(parts[:length]) for length in range(max(1, len(parts) - 1), len(parts) + 1))
-                alike = (
-                    module for name in names for module in self._matching_path(name) if module.endswith(f"/{name}.py")
-                )
-                is_standard = parts[0] in sys.stdlib_module_names
-                yield from (Edge(source, target, ref, False, False) for target in alike if not is_standard)
+            parts = ref.name.split(".")
+            is_absolute_import = ref.kind in ("import", "member") and parts[0]
+            if self._moves_the_path and is_absolute_import and parts[0] not in sys.stdlib_module_names:
+                for name in ("/".join(parts[:length]) for length in range(max(1, len(parts) - 1), len(parts) + 1)):
+                    alike = (module for module in self._matching_path(name) if module.endswith(f"/{name}.py"))
+                    yield from (Edge(source, target, ref, False, False) for target in alike)
 
     def _star_imported(self, package: Found) -> list[str]:
         words = self.facts[package.files[-1]].words if package.files else set()
@@ -194,12 +198,7 @@ class Code:
 
     def users_of(self, paths: Iterable[str]) -> list[Edge]:
         wanted = set(paths)
-        return [
-            edge
-            for edges in self.edges.values()
-            for edge in edges
-            if edge.target in wanted and edge.source not in wanted
-        ]
+        return [edge for edge in self.all_edges() if edge.target in wanted and edge.source not in wanted]
 
     def reach_back(self, paths: Iterable[str]) -> set[str]:
         """Finds the files that lead to these, directly or through others."""

@@ -30,7 +30,7 @@ def dangling(code: Code) -> list[Dangling]:
 def _is_broken(code: Code, path: str, ref: Ref) -> bool:
     if ref.kind not in ("import", "member", "dynamic") or ref.optional or code.holds(path, ref):
         return False
-    return ref.name.startswith(".") or any(found.is_sure and found.files for found in code.locate(path, ref.name))
+    return ref.name.startswith(".") or bool(code.locate_surely(path, ref.name))
 
 
 def newly_dangling(old: Code, new: Code) -> list[Dangling]:
@@ -76,9 +76,8 @@ def _may_be_passed_on(old: Code, new: Code, path: str, ref: Ref) -> bool:
     """Says whether the module that had a name may now get it from elsewhere."""
     homes = [found.files[-1] for found in new.locate(path, ref.name) if found.files]
     was_open = any(home in old.files and old.facts[home].is_open for home in homes)
-    return not was_open or any(
-        {"*", "__getattr__"} & new.facts[home].names or not new.facts[home].is_parsed for home in homes
-    )
+    now = (new.facts[home] for home in homes)
+    return not was_open or any({"*", "__getattr__"} & facts.names or not facts.is_parsed for facts in now)
 
 
 def _lost_from_stars(old: Code, new: Code) -> Iterator[Dangling]:
@@ -87,8 +86,7 @@ def _lost_from_stars(old: Code, new: Code) -> Iterator[Dangling]:
         names, queue = set[str](), [path]
         for source in queue:
             for ref in (ref for ref in code.facts[source].refs if ref.kind == "member" and ref.name.endswith("*")):
-                ways = code.locate(source, ref.name)
-                if not (homes := [way.files[-1] for way in ways if way.is_sure and way.files]):
+                if not (homes := [way.files[-1] for way in code.locate_surely(source, ref.name)]):
                     return None
                 names.update(*(code.facts[home].names for home in homes))
                 queue += [home for home in homes if home not in queue]
@@ -115,9 +113,8 @@ def _declared(code: Code, name: str) -> int:
 def _lost_plugins(old: Code, new: Code) -> Iterator[Dangling]:
     """Finds each deleted module that was imported as `f"plugins.{name}"`, while its name is still given somewhere."""
     gone = {path for path in old.modules if path not in new.files}
-    loaders = {
-        edge.target: edge for edge in old.users_of(gone) if edge.ref.kind == "prefix" and edge.source in new.files
-    }
+    computed = (edge for edge in old.users_of(gone) if edge.ref.kind == "prefix")
+    loaders = {edge.target: edge for edge in computed if edge.source in new.files}
     names = {
         old.name_of(path).rpartition(".")[2]: edge
         for path, edge in loaders.items()

@@ -18,9 +18,7 @@ _MENTION = re.compile(r"(?<![\w./-])(?:\./)?[\w-]++(?:[./:][\w-]++)*+")
 def move(code: Code, source: str, target: str) -> tuple[dict[str, str], dict[str, bytes]]:
     """Plans a move, and returns the files to rename and then those to write."""
     source, target = (posixpath.normpath(path).removesuffix("/__init__.py") for path in (source, target))
-    renames = {
-        path: target + path[len(source) :] for path in code.files if path == source or path.startswith(f"{source}/")
-    }
+    renames = {path: target + path[len(source) :] for path in code.files if f"{path}/".startswith(f"{source}/")}
     if not any(path.endswith(".py") for path in renames):
         raise FleetError(f"{source} is no Python file or package. Give its path from the root of the repository.")
     after = Code({renames.get(path, path): data for path, data in code.files.items()}, code)
@@ -178,9 +176,8 @@ class _Rewriter(cst.CSTTransformer):
         have = {_top(self._renamed(ref.name)) for ref in refs if ref.kind == "import"}
         uses = (ref.name for ref in refs if ref.kind == "use" and _top(ref.name) in bound)
         wanted = {_top(self._renamed(name, as_attribute=True)) for name in uses} - have
-        names += [
-            cst.ImportAlias(_expression(self._name if top == _top(self._name) else top)) for top in sorted(wanted)
-        ]
+        for top in sorted(wanted):
+            names.append(cst.ImportAlias(_expression(self._name if top == _top(self._name) else top)))
         return updated_node.with_changes(names=names)
 
     def leave_SimpleStatementLine(

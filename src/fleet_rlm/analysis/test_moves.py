@@ -57,7 +57,7 @@ class _Canonical(ast.NodeTransformer):
 
     def _meaning(self, name: str) -> str | None:
         """Returns a name's canonical form, or None for what comes from the tests' own helpers."""
-        found = [way for way in self._code.locate(self._path, name) if way.is_sure and way.files]
+        found = self._code.locate_surely(self._path, name)
         if any(serves_python_tests(path) for way in found for path in way.files):
             return None
         if not found:
@@ -91,7 +91,7 @@ def tests_of_the_deleted(old: Code, new: Code, changed: Sequence[str]) -> Iterat
         arrived |= new.facts[path].names - (old.facts[path].names if path in old.files else set())
 
     def is_gone(path: str, name: str) -> bool:
-        found = [way for way in old.locate(path, name) if way.is_sure and way.files]
+        found = old.locate_surely(path, name)
         gone = [way for way in found if way.files[-1] not in new.files and not serves_python_tests(way.files[-1])]
         return any(arrived.isdisjoint(way.rest[:1] or old.facts[way.files[-1]].definitions) for way in gone)
 

@@ -55,10 +55,8 @@ def classify(
     has_django = any(ref.name.startswith(("django.", "celery.")) for facts in code.facts.values() for ref in facts.refs)
     called = [path for path in code.modules if _BY_CONVENTION.search(path) or (has_django and _BY_DJANGO.search(path))]
     others = [path for path in code.files if not path.endswith(".py")]
-    with_data = {
-        posixpath.dirname(path) for path in others if "/" in path
-    }  # An empty package may be there to ship them.
-    packages = (f"{folder}/__init__.py" for folder in with_data)
+    # An empty package may be there to ship the data files beside it.
+    packages = {f"{posixpath.dirname(path)}/__init__.py" for path in others if "/" in path}
     called += [path for path in packages if path in code.files and not code.facts[path].names]
     perhaps = code.reach([*run, *called, *others, *beside], surely=False)
     doubt = next(iter(code.doubts(path for path in perhaps if path not in fixed and path not in vouched)), None)
@@ -101,12 +99,10 @@ def unused_definitions(code: Code) -> Iterator[Unused]:
     words = set().union(*(facts.words for facts in code.facts.values()))
     unparsed = (path for path, facts in code.facts.items() if is_python(path, b"") and not facts.is_parsed)
     looking_up = {*unparsed, *(path for path, facts in code.facts.items() if facts.looks_up)}
-    exposed = looking_up | {
-        edge.target
-        for edges in code.edges.values()
-        for edge in edges
-        if edge.source in looking_up or edge.ref.kind in ("dynamic", "prefix") or edge.ref.name.endswith("*")
-    }
+    exposed = set(looking_up)
+    for edge in code.all_edges():
+        if edge.source in looking_up or edge.ref.kind in ("dynamic", "prefix") or edge.ref.name.endswith("*"):
+            exposed.add(edge.target)
     for path in code.modules:
         if serves_python_tests(path) or _PACKAGING.search(path) or _BY_CONVENTION.search(path):
             continue

@@ -39,8 +39,10 @@ def decode(data: bytes) -> Decoded:
     # candidates, it drops some or stops before it has tried them.
     readings = from_bytes(data, cp_isolation=[*_UNICODE, *_CODE_PAGES], threshold=math.inf, preemptive_behaviour=False)
     by_encoding = {name: reading for reading in readings for name in reading.could_be_from_charset}
-    clean = [name for name, reading in by_encoding.items() if name == WESTERN and reading.chaos < _MAX_CHAOS]
-    encoding = next(name for name in (*_UNICODE, *clean, *by_encoding) if name in by_encoding)
+    western = by_encoding.get(WESTERN)
+    is_western = western and (western.chaos < _MAX_CHAOS or western is readings.best())
+    preferred = (*_UNICODE, WESTERN) if is_western else _UNICODE
+    encoding = next(name for name in (*preferred, *by_encoding) if name in by_encoding)
     return Decoded(str(by_encoding[encoding]).replace("\r\n", "\n").replace("\r", "\n"), encoding)
 
 

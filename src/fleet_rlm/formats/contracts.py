@@ -34,19 +34,18 @@ def parse_contract(text: str, name: str) -> tuple[Assertion, ...]:
     lines = read_lines(text, name)
     code = fenced(lines)
     starts = [start for line in lines if line.number not in code and (start := _start(line))]
-    if any(start.assertion.id.startswith("VAL") for start in starts):
-        starts = [
-            start for start in starts if start.assertion.id.startswith("VAL") or start.assertion.id.count("-") > 1
-        ]
+    ids = {start.assertion.id for start in starts}
+    if any(id_.startswith("VAL") for id_ in ids):
+        ids = {id_ for id_ in ids if id_.startswith("VAL") or id_.count("-") > 1}
     best: dict[str, _Start] = {}
-    for start in starts:
+    for start in (start for start in starts if start.assertion.id in ids):
         known = best.setdefault(id_ := start.assertion.id, start)
         if start.style < known.style:
             best[id_] = start
         elif start.style == known.style == _HEADING and known is not start:
             where = f"{name}, line {start.line.number}"
             raise FleetError(f"{where}: {id_} is already on line {known.line.number}. Give it its own id.")
-    _check_fences(lines, set(best), name)
+    _check_fences(lines, ids, name)
     chosen = sorted(best.values(), key=lambda start: start.line.number)
     ends = [start.line.number - 1 for start in chosen[1:]] + [len(lines)]
     return tuple(

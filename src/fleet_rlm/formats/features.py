@@ -77,11 +77,9 @@ def parse_features(data: object, name: str, text: str = "") -> tuple[Feature, ..
         except ValueError as error:
             label = f" ({str(item['id'])[:80]!r})" if isinstance(item, dict) and item.get("id") else ""
             at = error.errors()[0]["loc"] if isinstance(error, ValidationError) else ()
-            where, cause = (
-                place(text, name, *path, *at),
-                explain(error) if isinstance(error, ValidationError) else error,
-            )
-            raise FleetError(f"{where}, feature {position}{label}: {cause}. Correct that field.") from None
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            where = f"{place(text, name, *path, *at)}, feature {position}{label}"
+            raise FleetError(f"{where}: {cause}. Correct that field.") from None
     return tuple(features)
 
 

@@ -31,9 +31,8 @@ def parse_handoff(data: object, name: str, text: str = "") -> Handoff:
         return Handoff.model_validate(data)
     except ValidationError as error:
         where = place(text, name, "handoff", *error.errors()[0]["loc"])
-        raise FleetError(
-            f"{where}: this is not a handoff: {explain(error)}. Its form is in docs/handoff.schema.json."
-        ) from None
+        cause = f"this is not a handoff: {explain(error)}"
+        raise FleetError(f"{where}: {cause}. Its form is in docs/handoff.schema.json.") from None
 
 
 def _fields(data: dict[Any, Any]) -> dict[Any, Any]:
@@ -52,9 +51,8 @@ def _normalized(data: dict[Any, Any]) -> dict[Any, Any]:
         given = data.get(section, {})
         if isinstance(given := {keys[0]: given} if isinstance(given, list) else given, dict):
             flat = {key: data.pop(key) for key in keys if key in data and key not in given}
-            data[section] = {
-                key: _listed(value) if key in keys else value for key, value in (flat | _fields(given)).items()
-            }
+            fields = flat | _fields(given)
+            data[section] = fields | {key: _listed(fields[key]) for key in keys if key in fields}
     if isinstance(tests := data["tests"], dict) and isinstance(tests.get("added"), list):
         tests["added"] = [{"file": test} if isinstance(test, str) else test for test in tests["added"]]
     return data | {"discoveredIssues": _listed(data.get("discoveredIssues"))}

@@ -145,9 +145,8 @@ class _Manifest:
             entry = {"start": entry}
         given = {_squeezed(field): value for field, value in entry.items() if value}
         given.setdefault("start", given.get("command"))
-        fields: dict[str, Any] = {
-            field: self.command(given.get(field), "services", key, field) for field in ("start", "stop", "healthcheck")
-        }
+        steps = ("start", "stop", "healthcheck")
+        fields: dict[str, Any] = {step: self.command(given.get(step), "services", key, step) for step in steps}
         if not fields["start"] and (fields["healthcheck"] or "port" in given):
             fields["start"] = NO_START
         if not fields["start"]:

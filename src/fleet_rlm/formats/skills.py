@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from collections.abc import Iterator
 from typing import Any, get_args
 
 from fleet_rlm.domain.errors import FleetError
@@ -59,17 +60,13 @@ def skill_text(skill: Skill, name: str) -> str:
     return "\n".join(["---", *entries, "---", "", skill.body, ""])
 
 
-def spec_warnings(skill: Skill, name: str) -> list[str]:
-    """Lists what the Agent Skills specification forbids. Such a skill works here, and other tools may refuse it."""
-    found = []
+def spec_warnings(skill: Skill, name: str) -> Iterator[str]:
+    """Yields what the Agent Skills specification forbids. Such a skill works here, and other tools may refuse it."""
     if len(skill.name) > 64 or skill.name != skill.name.lower() or not _ALLOWED_NAME.fullmatch(skill.name):
-        found.append(
-            f"{name}: the Agent Skills specification forbids the name {skill.name[:80]!r}. "
-            "Use at most 64 lower-case letters, digits and single hyphens."
-        )
+        fix = "Use at most 64 lower-case letters, digits and single hyphens"
+        yield f"{name}: the Agent Skills specification forbids the name {skill.name[:80]!r}. {fix}."
     if not skill.description:
-        found.append(f"{name} has no description. Add one to its front matter.")
-    return found
+        yield f"{name} has no description. Add one to its front matter."
 
 
 def front_matter(text: str, name: str) -> tuple[dict[str, Any], str]:

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from fleet_rlm.domain.contract import Assertion
@@ -15,7 +14,6 @@ from fleet_rlm.domain.transcript import HandoffRecord
 from fleet_rlm.formats.contracts import CONTRACT, contract_text
 from fleet_rlm.formats.folders import FACTORY_FILES
 
-_NOTHING: Mapping[str, Any] = MappingProxyType({})
 _OMITTED_IF_EMPTY = ("fulfills", "mayChangeTests", "offLimits", "acceptance")
 _SEVERITIES = {
     **dict.fromkeys(("blocking", "blocker", "critical", "high"), "blocking"),
@@ -30,8 +28,8 @@ def write_mission(
     brief: str = "",
     contract: Sequence[Assertion] = (),
     handoffs: Sequence[HandoffRecord] = (),
-    commits: Mapping[str, str] = _NOTHING,
-    factory_files: Mapping[str, bytes] = _NOTHING,
+    commits: Mapping[str, str] = {},
+    factory_files: Mapping[str, bytes] = {},
 ) -> list[Path]:
     """Writes into a new or empty folder, and returns the files."""
     texts = {"features.json": _json({"features": [_feature(feature) for feature in features]}), "mission.md": brief}

@@ -7,7 +7,7 @@ from pathlib import Path
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.integrations.git import Git, GitError
+from fleet_rlm.integrations.git import Git, GitError, object_format
 from fleet_rlm.workspace import lfs, signing
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
@@ -20,7 +20,7 @@ def create(folder: Path, mirror: Mirror, commit: str) -> None:
     folder.mkdir(parents=True)
     git, source = Git(folder, as_user=True), mirror.repository
     identity = source.identity()
-    git("init", "-q", "--template=", "-b", "refactor", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
+    git("init", "-q", "--template=", "-b", "refactor", f"--object-format={object_format(commit)}")
     git("config", "user.name", identity["GIT_AUTHOR_NAME"])
     git("config", "user.email", identity["GIT_AUTHOR_EMAIL"])
     for entry in source.git.raw("config", "-z", "--get-regexp", _INHERITED, ok=1).split(b"\0")[:-1]:

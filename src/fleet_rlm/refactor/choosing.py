@@ -54,10 +54,8 @@ class Chooser:
         while not (targets := self._next()):
             if not self._next_phase():
                 return None
-        plan = self._project.plan()
-        lines = [
-            f"[{plan.modules[path].classification}] {path}: {plan.modules[path].reason}" for path in targets[:_SHOWN]
-        ]
+        modules = self._project.plan().modules
+        lines = [f"[{modules[path].classification}] {path}: {modules[path].reason}" for path in targets[:_SHOWN]]
         if len(targets) > _SHOWN:
             lines.append(f"and {len(targets) - _SHOWN:,} more")
         self._context.note("Next:", *lines)
@@ -92,11 +90,7 @@ class Chooser:
         plan = self._project.plan()
         ready = pending(plan, self._code)
         dead = dict.fromkeys(path for path in ready if plan.modules[path].classification == "dead")
-        staying = [
-            path
-            for path, module in plan.modules.items()
-            if module.classification == "dead" and (path not in dead or not self._may_change(path))
-        ]
+        staying = [path for path in _dead(plan) if path not in dead or not self._may_change(path)]
         needed = self._code.reach(staying, surely=False)
         if batch := [path for path in dead if path not in needed]:
             return batch
@@ -117,9 +111,7 @@ class Chooser:
             raise FleetError("A round takes one core file at a time, so that a failure has one cause. Name one.")
         if set(kinds) == {"dead"}:  # Dead code that imports them has to go too.
             users = self._code.reach_back(targets)
-            targets |= dict.fromkeys(
-                path for path in known if path in users and plan.modules[path].classification == "dead"
-            )
+            targets |= dict.fromkeys(path for path in _dead(plan) if path in users and path in self._code.files)
         if refused := [path for path in targets if not self._may_change(path)]:
             raise FleetError(
                 f"{refused[0]} defines a model, so it changes only with your consent: --allow {refused[0]}"
@@ -174,6 +166,10 @@ def promote(project: Project, answers: Answers) -> list[str]:
     source = {"code_source": {"source": "local", "path": str(project.code), "branch": None, "commit": None}}
     project.write(file.replace(stages=file.stages | {stage: file.stages.get(stage, {}) | source for stage in stages}))
     return stages
+
+
+def _dead(plan: RefactorPlan) -> list[str]:
+    return [path for path, module in plan.modules.items() if module.classification == "dead"]
 
 
 def _words(text: str) -> list[str]:

@@ -96,9 +96,8 @@ class ProjectContext:
         return self._codes[commit]
 
     def patch(self, old: str, new: str) -> bytes:
-        return self.mirror.git.raw(
-            "diff-tree", "-r", "-p", "--binary", "--no-renames", self.fetch(old), self.fetch(new)
-        )
+        commits = self.fetch(old), self.fetch(new)
+        return self.mirror.git.raw("diff-tree", "-r", "-p", "--binary", "--no-renames", *commits)
 
     @cached_property
     def mounts(self) -> Mounts:

@@ -18,6 +18,7 @@ from fleet_rlm.formats.source import parse_data, place, read_text
 from fleet_rlm.integrations import folders
 
 STAGE = "stages/refactor"
+_FILES = {RefactorPlan: "plan.json", Config: "config.json", History: "history.json", ProjectFile: "project.json"}
 _RECENT = 20
 T = TypeVar("T", bound=BaseModel)
 
@@ -79,10 +80,8 @@ class Project:
         return self.stage / "runs" / run.run_id
 
     def write(self, record: RefactorPlan | Config | History | ProjectFile) -> None:
-        names = {RefactorPlan: "plan.json", Config: "config.json", History: "history.json"}
-        save(
-            record, self.root / "project.json" if isinstance(record, ProjectFile) else self.stage / names[type(record)]
-        )
+        name = _FILES[type(record)]
+        save(record, self.root / name if isinstance(record, ProjectFile) else self.stage / name)
 
     def record(self, run: Run) -> Run:
         """Saves a round, and brings the plan and the history up to date with it."""

@@ -49,9 +49,8 @@ class Projects:
             raise FleetError(f"config.json has no field {min(unknown)}. See docs/refactoring.md.")
         try:
             context = tuple(map(str, request.absolute(context_paths)))
-            settings = Config(
-                **{"context": context} | {key: value for key, value in config.items() if value is not None}
-            )
+            given = {key: value for key, value in config.items() if value is not None}
+            settings = Config(**{"context": context} | given)
         except ValidationError as error:
             raise FleetError(f"{explain(error)}. Correct that option.") from None
         made, stop = Project(request.absolute([project])[0]), threading.Event()

@@ -92,22 +92,19 @@ class Round:
     def _edit(self, run: Run) -> Run:
         context, planned = self._context, run.steps.plan_round
         tree = context.mirror.tree(context.fetch(planned.before))
-        parent, explanation = planned.before, ""
+        parent, names, explanation = planned.before, _name_paths(planned.targets), ""
         made: str | None
         if planned.kind == "manual":
             if self._code.uncommitted():
-                checkout.commit_edits(self._code, f"refactor round {run.round}: edit {_name_paths(planned.targets)}")
+                checkout.commit_edits(self._code, f"refactor round {run.round}: edit {names}")
             made = parent = self._head()
             subject = "clean up the edits"
         elif planned.kind == "dead":
-            made, subject = (
-                tree.edited(dict.fromkeys(planned.targets)).commit,
-                f"remove dead {_name_paths(planned.targets)}",
-            )
+            made, subject = tree.edited(dict.fromkeys(planned.targets)).commit, f"remove dead {names}"
             if dangling := import_errors.newly_dangling(context.code_at(parent), context.code_at(made)):
                 made, explanation = self._run_worker(run, made, dangling)
         else:
-            subject = f"simplify {_name_paths(planned.targets)}"
+            subject = f"simplify {names}"
             made, explanation = self._run_worker(run, parent, [])
         if not made or context.mirror.tree(made).id == tree.id:
             return _with_steps(run, refactor=Edited(summary=explanation or "Nothing has changed.", gave_up=not made))
@@ -116,7 +113,7 @@ class Round:
         if made != parent:
             made = checkout.commit(self._code, context.mirror, new.id, parent, f"{message}\n")
         edited = Edited(
-            summary=explanation or (f"edit {_name_paths(planned.targets)}" if planned.kind == "manual" else subject),
+            summary=explanation or (f"edit {names}" if planned.kind == "manual" else subject),
             commit=made,
             files_changed=tuple(path for path, entry in new.entries.items() if tree.entries.get(path, entry) != entry),
             files_deleted=tuple(path for path in tree.entries if path not in new),
@@ -207,9 +204,8 @@ class Round:
         code, error = context.code_at(commit), None
         if steps.refactor.gave_up or steps.commit_or_revert.action == "revert":
             error = steps.refactor.summary if steps.refactor.gave_up else _failure_reason(steps.verify)
-            self._project.write(
-                survey.failed(plan, () if steps.plan_round.kind == "manual" else steps.plan_round.targets)
-            )
+            targets = () if steps.plan_round.kind == "manual" else steps.plan_round.targets
+            self._project.write(survey.failed(plan, targets))
         else:
             self._project.write(survey.after_a_round(plan, run, context.code_at(steps.plan_round.before), code))
         status, duration = "failed" if error else "completed", round(time.time() - run.started, 1)

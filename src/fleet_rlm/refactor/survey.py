@@ -73,9 +73,7 @@ def after_a_round(plan: RefactorPlan, run: Run, old: Code, new: Code) -> Refacto
     findings = defaultdict(list)
     for hint in simplifications.unlocked(old, new):
         findings[hint.path].append(f"{hint.kind}, line {hint.line}: {hint.what}")
-    found = {
-        path: module if path in after else module.replace(status="deleted") for path, module in plan.modules.items()
-    }
+    found = plan.modules | {path: plan.modules[path].replace(status="deleted") for path in plan.modules.keys() - after}
     for path, fresh in after.items():
         module = found.get(path) or fresh.replace(status="refactored")
         if path in targets and module.status != "kept":

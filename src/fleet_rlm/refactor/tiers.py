@@ -124,7 +124,7 @@ class Tiers:
         """Yields each command, and whether its failure is excused if the original fails too."""
         (old, new), analysis, config = self._codes, self.plan.analysis, self.context.config
         entries = [path for path in (*analysis.entry_points, *analysis.train_entry_points) if path in new.modules]
-        imported = {edge.target for edges in new.edges.values() for edge in edges if edge.is_sure}
+        imported = {edge.target for edge in new.all_edges() if edge.is_sure}
         changed = (path for path in self._changed() if path in imported and path in old.files)
         names = [new.name_of(path) for path in changed if path not in entries]  # Importing a script would run it.
         if names := [name for name in names if name.replace(".", "_").isidentifier()][:_MAX_IMPORTS]:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet_rlm.cli import inspecting
+from fleet_rlm.cli.handlers import inspect as inspect_command
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature
@@ -199,16 +199,14 @@ def test_a_handoff_in_any_form(data):
         ('[{"id": "a", "description": "d", "status": "shipped"}]', "features", "1 feature", "unknown status"),
     ],
 )
-def test_inspect_tells_the_kind_by_content(tmp_path, capsys, monkeypatch, text, kind, shown, warning):
-    monkeypatch.setattr("signal.signal", lambda *_: None)
+def test_inspect_tells_the_kind_by_content(tmp_path, capsys, text, kind, shown, warning):
     path = put(tmp_path, {"file.txt": text}) / "file.txt"
     document = inspect(path)
-    assert document["kind"] == kind and [warning in text for text in document["warnings"]] == (
-        [True] if warning else []
-    )
-    inspecting.inspect(path, True)
+    assert document["kind"] == kind
+    assert [warning in message for message in document["warnings"]] == ([True] if warning else [])
+    inspect_command.inspect(path, True)
     assert json.loads(capsys.readouterr().out) == document
-    inspecting.inspect(path, False)
+    inspect_command.inspect(path, False)
     assert shown in capsys.readouterr().out
 
 

@@ -49,10 +49,9 @@ def watch_models(torch: Any, path: str) -> None:
     plain, calls, inside = torch.nn.Module.__call__, [], []
 
     def tensors(value: Any) -> list[Any]:
-        if isinstance(value, (dict, list, tuple)):
-            return [
-                tensor for item in (value.values() if isinstance(value, dict) else value) for tensor in tensors(item)
-            ]
+        items = list(value.values()) if isinstance(value, dict) else value
+        if isinstance(items, (list, tuple)):
+            return [tensor for item in items for tensor in tensors(item)]
         return [value] if torch.is_tensor(value) else []
 
     def sample(tensor: Any) -> list[float | None]:
@@ -85,11 +84,8 @@ def watch_models(torch: Any, path: str) -> None:
             with Graph():
                 result = plain(model, *args, **kwargs)
             names = [f"{name} {tuple(getattr(value, 'shape', ()))}" for name, value in model.state_dict().items()]
-            record = {
-                "graph": inside[1:],
-                "parameters": names,
-                "tensors": [sample(tensor) for tensor in tensors(result)[:8]],
-            }
+            outputs = [sample(tensor) for tensor in tensors(result)[:8]]
+            record: dict[str, Any] = {"graph": inside[1:], "parameters": names, "tensors": outputs}
             calls.append(record)
             if len(calls) == CALLS or not model.training:  # In training, further calls would change its state.
                 record["seconds"] = fastest(model, args, kwargs)
