@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from fleet_rlm.domain.sandbox import Sandbox
 
@@ -35,7 +34,7 @@ class Gate:
 
     @property
     def shown_command(self) -> str:
-        return self.shown if self.shown else self.command
+        return self.shown or self.command
 
     @classmethod
     def joined(cls, gates: "Sequence[Gate]") -> "Gate":
@@ -45,9 +44,6 @@ class Gate:
         command = " && ".join(f"({gate.shown_command})" for gate in gates)
         origins = ", ".join(dict.fromkeys(gate.origin for gate in gates))
         return cls(gates[0].name, command, origins, parts=tuple(gates))
-
-    def is_absent(self, run: Any) -> bool:
-        return bool(run.lacks_tool_of(self))
 
     def keeping_going(self) -> "Gate":
         """Return the same gate, made to carry on past a suite that fails."""

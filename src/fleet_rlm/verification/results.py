@@ -138,6 +138,3 @@ def function_of(name: str) -> str:
 
 def leaf_of(name: str) -> str:
     return function_of(name).rpartition("::")[2]
-
-
-Run = GateRun

@@ -4,8 +4,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
-from fleet_rlm.domain.gate import LINT, TYPECHECK, Gate
-from fleet_rlm.domain.gate import TEST as TEST
+from fleet_rlm.domain.gate import LINT, TEST, TYPECHECK, Gate
 from fleet_rlm.workspace.inference.steps import ShellStep
 
 PYTHON, JAVASCRIPT, GO, RUST = "python", "javascript", "go", "rust"
