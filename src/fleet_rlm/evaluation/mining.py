@@ -17,7 +17,7 @@ from fleet_rlm.evaluation import grading, patches, statements
 from fleet_rlm.formats.tasks import read_tasks, task_line
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.roles import Roles
-from fleet_rlm.verification.rules.red import reds
+from fleet_rlm.verification.rules.red import red_tests
 from fleet_rlm.verification.run_limiter import cores
 from fleet_rlm.verification.verifier import tests_on_base
 from fleet_rlm.workspace.environments import InstallError
@@ -139,7 +139,7 @@ class _Miner:
             before, after = runs.run(old, gate, again=again), runs.run(new, gate, again=again)
             if not after.named("passed"):
                 return "no test passes here"
-            turned, kept = reds(after, before).keys(), set(before.named("passed")) & set(after.named("passed"))
+            turned, kept = red_tests(after, before).keys(), set(before.named("passed")) & set(after.named("passed"))
             red, green = (set(turned), kept) if red is None or green is None else (red & turned, green & kept)
             if not red:
                 return "no test turns green"
