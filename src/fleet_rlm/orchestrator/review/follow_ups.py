@@ -15,7 +15,7 @@ from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import count
 from fleet_rlm.orchestrator import outcomes, schedule
 from fleet_rlm.runtime.prompts import review as prompts
-from fleet_rlm.verification.change import literally
+from fleet_rlm.verification.change import literal_pattern
 from fleet_rlm.workspace.mirror import Mirror
 
 
@@ -89,7 +89,7 @@ def _add_fix(
         expected_behavior=old.expected_behavior,
         verification_steps=old.verification_steps,
         fulfills=tuple(dict.fromkeys([*old.fulfills, *(item.id for item in items if item.kind == "assertion")])),
-        may_change_tests=(*old.may_change_tests, *map(literally, created)),
+        may_change_tests=(*old.may_change_tests, *map(literal_pattern, created)),
         off_limits=old.off_limits,
         acceptance=old.acceptance,
     )

@@ -54,9 +54,6 @@ def adapt_instructions(instructions: str) -> str:
     return re.sub(r"(?m)^- `llm_query\(prompt\)`.*", ours, instructions) + f"\nThe REPL is {ENVIRONMENT}"
 
 
-as_it_is_here = adapt_instructions
-
-
 def opening(question: str, variables: Sequence[str], steps: int) -> str:
     return "\n\n".join([f"# Question\n{question}", *variables, f"You have {steps} steps."])
 

@@ -1,3 +1,0 @@
-from fleet_rlm.domain.mission import PlanAttachments
-
-__all__ = ["PlanAttachments"]
