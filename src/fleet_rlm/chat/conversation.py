@@ -1,18 +1,17 @@
 """An open chat."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
-from pydantic import ValidationError
-
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.chat import edits, tools
-from fleet_rlm.chat.turn import ChatTurn, cut_short
+from fleet_rlm.chat.records import ChatRecords
+from fleet_rlm.chat.turn import cut_short, take_turn
 from fleet_rlm.chat.workspace import ChatWorkspace
 from fleet_rlm.chat.writer import ChatWriter, Listener
-from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.chat import MAX_MESSAGE, Chat, ClientTool, Landing, TurnEnded, UserSaid
 from fleet_rlm.domain.errors import ConflictError, FleetError, Pause
 from fleet_rlm.domain.events import ToolReturned
@@ -23,16 +22,13 @@ from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.orchestrator.start import request
-from fleet_rlm.runtime.agent.agent import FleetAgent
+from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.runtime.agent.react_adapter import as_text
-from fleet_rlm.runtime.agent.signatures import RLMReActChatSignature
-from fleet_rlm.runtime.agent.tool import AgentTool
 from fleet_rlm.runtime.model import resolve
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
-from fleet_rlm.runtime.tools import with_builtin_tools
+from fleet_rlm.runtime.tools import tool_name, with_builtin_tools
 from fleet_rlm.workspace import staging
 
 T = TypeVar("T")
@@ -40,11 +36,11 @@ _NOT_WAITING = {"pending_tool_call_id": None, "pending_tool_call": None}
 
 
 class Conversation:
-    """It does one thing at a time. `stop` may be called from any thread, and Ctrl-C does the same."""
+    """An open chat, which does one thing at a time. `stop` may be called from any thread, and Ctrl-C does the same."""
 
     def __init__(
         self,
-        machines: Callable[[], AppContext],
+        current_app: Callable[[], AppContext],
         store: Store,
         id: str,
         missions: tools.Missions,
@@ -52,8 +48,8 @@ class Conversation:
         on_event: Listener,
         on_draft: Callable[[str], None],
     ) -> None:
-        """`machines` gives the machine as the settings are now, so that a corrected key reaches an open chat."""
-        self._machines, app = machines, machines()
+        """`current_app` returns the context for the settings as they are now, so that a corrected key takes effect."""
+        self._current_app, app = current_app, current_app()
         self.id, self._app, self._max_steps, self._on_draft = id, app, max_steps, on_draft
         self._stop, self._busy, self._missions = threading.Event(), threading.Lock(), missions
         self._model: LiveModel | None = None
@@ -61,7 +57,7 @@ class Conversation:
         with ExitStack() as stack:
             self._writer = writer = ChatWriter(store.chats, id, stack.enter_context(store.process_lease()), on_event)
             self._workspace = ChatWorkspace(app, stack.enter_context(app.work_folder()), writer, self._stop)
-            stack.callback(self._workspace.leave)
+            stack.callback(self._workspace.save_and_close)
             if writer.chat.status == "running":
                 gone = TurnEnded(
                     status="interrupted", reason="The process that ran it is gone.", usage=writer.chat.usage
@@ -85,7 +81,7 @@ class Conversation:
         """Take a turn. If the agent has asked a question, this is the answer; a client's pending call is dropped."""
         if not 0 < len(text := encodable(text.strip())) <= MAX_MESSAGE:
             raise FleetError(f"A message must have 1 to {MAX_MESSAGE:,} characters. Give long texts as context paths.")
-        with self._alone():
+        with self._exclusively():
             writer, model, state = self._writer, self._live(), self._writer.state
             if (call := state.chat.pending_tool_call) and call.name == "ask_user":
                 writer.write(UserSaid(text=text), results=(*state.results, text), status="running", **_NOT_WAITING)
@@ -93,32 +89,32 @@ class Conversation:
             left = cut_short(state.pending, state.results, prompts.MOVED_ON)
             writer.write(
                 UserSaid(text=text),
-                steps=[*writer.steps, *left, Step(reply=Reply(), message=prompts.message(state.news, text))],
+                steps=[*writer.steps, *left, Step(reply=Reply(), message=prompts.message(state.notices, text))],
                 opening=state.opening or self._opening(),
                 title=state.chat.title or one_line(text, 80),
                 status="running",
                 pending=None,
                 results=(),
-                news=(),
+                notices=(),
                 **_NOT_WAITING,
             )
             return self._turn(model)
 
     def tool_result(self, tool_call_id: str, result: object, *, is_error: bool = False) -> TurnEnded:
         """Go on with the turn that waits for this call."""
-        with self._alone():
+        with self._exclusively():
             writer, call = self._writer, self.chat.pending_tool_call
             if call is None or call.id != tool_call_id:
                 waits = f"It waits for {call.id!r}." if call else "It waits for none."
                 raise ConflictError(f"Chat {self.id} does not wait for a call {one_line(tool_call_id, 80)!r}. {waits}")
-            model, text = self._live(), "Error: " * is_error + as_text(result)
+            model, text = self._live(), f"Error: {as_text(result)}" if is_error else as_text(result)
             returned = ToolReturned(step=len(writer.steps) + 1, tool=call.name, output=text)
             writer.write(returned, results=(*writer.state.results, text), status="running", **_NOT_WAITING)
             return self._turn(model)
 
     def drop_call(self) -> None:
         """End a turn that waits for a result, without one."""
-        with self._alone():
+        with self._exclusively():
             writer, state = self._writer, self._writer.state
             if not state.chat.pending_tool_call:
                 raise ConflictError(f"Chat {self.id} is idle, so there is nothing to cancel.")
@@ -127,7 +123,7 @@ class Conversation:
             writer.write(ended, steps=steps, status="idle", pending=None, results=(), **_NOT_WAITING)
 
     def stop(self) -> None:
-        """End what it is doing. Edits so far are kept."""
+        """Interrupt what the chat is doing. Edits so far are kept."""
         if self._busy.locked():
             self._stop.set()
 
@@ -139,14 +135,14 @@ class Conversation:
         batch_concurrency: int | None = None,
         client_tools: Sequence[ClientTool | Mapping[str, Any]] | None = None,
     ) -> None:
-        """None leaves a thing as it is."""
+        """Change the chat's settings. None leaves one as it is."""
         changes: dict[str, Any] = {}
-        with self._alone():
+        with self._exclusively():
             writer = self._writer
             if batch_concurrency is not None:
                 changes["batch_concurrency"] = request.checked_concurrency(batch_concurrency)
             if client_tools is not None:
-                changes["tools"] = self._checked(client_tools)
+                changes["tools"] = tools.checked(client_tools, map(tool_name, with_builtin_tools(self._app.tools)))
             if context_paths is not None and (paths := request.absolute(context_paths)) != self.chat.context_paths:
                 staging.gather(paths)
                 changes["context_paths"] = paths
@@ -158,29 +154,29 @@ class Conversation:
                 writer.tell_model(prompts.staged(*self._workspace.staged()))
 
     def model(self) -> str:
-        """Raises `FleetError` if none is set up. Calls nothing."""
+        """Return the model's name, without calling it. Raises `FleetError` if none is set up."""
         return self._live().endpoint.model
 
     def paths(self) -> list[str]:
-        """Of the files that it started with."""
+        """Return the paths of the files that the chat started with."""
         return list(self._workspace.mirror.tree(self._writer.state.start).entries)
 
     def skills(self) -> list[Skill]:
         return self._workspace.skills.all()
 
     def use_skill(self, name: str) -> None:
-        """The model is given its procedure with the next message, and the verifier its limits."""
-        with self._alone():
+        """Give the model a skill's procedure with the next message, and the verifier that skill's limits."""
+        with self._exclusively():
             state, skill = self._writer.state, self._workspace.skills.get(name)
-            self._writer.write(skills=(*state.skills, name), news=(*state.news, prompts.procedure(skill)))
+            self._writer.write(skills=(*state.skills, name), notices=(*state.notices, prompts.procedure(skill)))
 
     def verify(self) -> Verdict:
-        with self._alone():
+        with self._exclusively():
             return self._stoppable(lambda: edits.verify(self._writer, self._workspace))
 
     def land(self, message: str = "", *, accept: bool = False) -> Landing:
         """Verify the edits, and commit them to the chat's branch. With `accept`, `needs-review` lands too."""
-        with self._alone():
+        with self._exclusively():
             return self._stoppable(lambda: edits.land(self._writer, self._workspace, encodable(message), accept=accept))
 
     def close(self) -> None:
@@ -193,7 +189,7 @@ class Conversation:
             self._busy.release()
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _exclusively(self) -> Iterator[None]:
         if not self._busy.acquire(blocking=False):
             raise ConflictError(f"Chat {self.id} is busy. Wait for its turn to end, or stop it.")
         try:
@@ -211,30 +207,34 @@ class Conversation:
             raise FleetError(str(pause)) from None
 
     def _turn(self, model: LiveModel) -> TurnEnded:
-        offered = [
-            *with_builtin_tools(self._app.tools),
-            *tools.mission_tools(self._missions, self._writer.state, self._stop),
-        ]
-        signature = RLMReActChatSignature.with_instructions(prompts.INSTRUCTIONS)
-        agent = FleetAgent([*offered, *map(tools.client_tool, self.chat.tools)], self._max_steps, signature=signature)
+        offered = with_builtin_tools(self._app.tools)
+        offered += tools.mission_tools(self._missions, self._writer.state, self._stop)
+        offered += map(tools.DeclaredTool, self.chat.tools)
+        limits = self._limits()
         try:
-            return self._stoppable(lambda: ChatTurn(self._writer, self._workspace, model, self._on_draft).take(agent))
+            return self._stoppable(
+                lambda: take_turn(self._writer, self._workspace, model, offered, limits, self._on_draft)
+            )
         except Exception as error:
             with suppress(FleetError):
                 self._writer.write(TurnEnded(status="failed", reason=encodable(str(error))), status="idle")
             raise
 
+    def _limits(self) -> Limits:
+        return Limits(max_steps=self._max_steps, max_cost=self._current_app().settings.max_cost)
+
     def _live(self) -> LiveModel:
-        return self._model if self._model and self._connected_on is self._machines() else self._connect(None)
+        return self._model if self._model and self._connected_on is self._current_app() else self._connect(None)
 
     def _connect(self, name: str | None) -> LiveModel:
-        """A chat keeps its model unless told otherwise, as a mission does."""
-        state, settings = self._writer.state, (app := self._machines()).settings
+        """Set up the named model, or else the one that the chat had before, as a mission does."""
+        state, settings = self._writer.state, (app := self._current_app()).settings
         if name:
-            settings = settings.model_copy(update={"model": name})
+            settings = resolve.resolve_model(settings, name)
         elif state.chat.model:
-            settings = resolve.as_before(settings, state.chat.model, state.chat.api_base)
-        model = resolve.live(settings, Limits(), self._app.rate_limiter).stopped_by(self._stop, self._writer.report)
+            settings = resolve.resolve_model(settings, state.chat.model, state.chat.api_base)
+        model = resolve.live(settings, self._limits(), self._app.rate_limiter)
+        model = model.stopped_by(self._stop, self._writer.report)
         if model.endpoint.model != state.chat.model:
             base = resolve.storable(settings.api_base)
             self._writer.write(model=model.endpoint.model, api_base=base, model_since=len(self._writer.steps))
@@ -247,10 +247,29 @@ class Conversation:
             workspace.mirror.tree(self._writer.state.start), workspace.verifier.gates, self.skills(), network=network
         )
 
-    def _checked(self, declared: Sequence[ClientTool | Mapping[str, Any]]) -> tuple[ClientTool, ...]:
-        try:
-            given = tuple(ClientTool.model_validate(encodable(it)) for it in declared)
-        except ValidationError as error:
-            raise FleetError(f"Bad tool: {explain(error)}. Correct it.") from None
-        tools.check(given, {AgentTool.of(it).name or "" for it in with_builtin_tools(self._app.tools)})
-        return given
+
+def open_chat(
+    current_app: Callable[[], AppContext],
+    store: Store,
+    missions: tools.Missions,
+    *,
+    repo: request.AnyPath | None,
+    ref: str,
+    id: str | None,
+    max_steps: int,
+    on_event: Listener,
+    on_draft: Callable[[str], None],
+    options: Mapping[str, Any],
+) -> Conversation:
+    """Open the stored chat `id`, or a new one. A new one that cannot begin leaves nothing behind."""
+    Limits().with_changes({"max_steps": max_steps})
+    with ExitStack() as undo:
+        if id is None:
+            records = ChatRecords(current_app(), store.chats)
+            id = records.create(None if repo is None else os.fspath(repo), ref).id
+            undo.callback(records.delete, id)
+        opened = Conversation(current_app, store, ids.checked(id), missions, max_steps, on_event, on_draft)
+        undo.callback(opened.close)
+        opened.configure(**options)
+        undo.pop_all()
+    return opened

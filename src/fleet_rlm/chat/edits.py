@@ -1,4 +1,4 @@
-"""A chat's edits: the verdict on them, and their way to a branch."""
+"""Verifies a chat's edits, and lands them on its branch."""
 
 from fleet_rlm.chat.workspace import ChatWorkspace
 from fleet_rlm.chat.writer import ChatWriter
@@ -18,7 +18,7 @@ from fleet_rlm.verification import rules
 
 def verify(writer: ChatWriter, workspace: ChatWorkspace) -> Verdict:
     verdict = _judge(writer, workspace)[1]
-    writer.write(Judged(verdict=verdict), news=(*writer.state.news, prompts.judged(verdict)))
+    writer.write(Judged(verdict=verdict), notices=(*writer.state.notices, prompts.judged(verdict)))
     return verdict
 
 
@@ -29,7 +29,7 @@ def land(writer: ChatWriter, workspace: ChatWorkspace, message: str, *, accept: 
     snapshot, verdict = _judge(writer, workspace)
     if verdict.verdict != "accepted" and not (accept and verdict.verdict == "needs-review"):
         landing = Landing(verdict=verdict, branch=chat.branch)
-        writer.write(landing, news=(*writer.state.news, prompts.judged(verdict)))
+        writer.write(landing, notices=(*writer.state.notices, prompts.judged(verdict)))
         return landing
     text = commit_message(chat.id, message or snapshot.message, _last_answer(writer.steps[-1].reply) or chat.title)
     tip = repository.find(ref)
@@ -41,30 +41,25 @@ def land(writer: ChatWriter, workspace: ChatWorkspace, message: str, *, accept: 
                 f"{chat.branch} was moved. Keep your own commits on another branch, and put it back with "
                 f"`git branch -f {chat.branch} {start[:12]}`."
             )
-        workspace.mirror.take(f"{(commit := tip)}\n^{start}".encode())
+        workspace.mirror.copy_from_user(f"{(commit := tip)}\n^{start}".encode())
     else:
         commit = workspace.mirror.deliver(snapshot, start, text)
-        repository.point(ref, commit, expected=tip or "")
-    repository.point(backup_ref(chat.id), commit)
+        repository.update_ref(ref, commit, expected=tip or "")
+    repository.update_ref(backup_ref(chat.id), commit)
     workspace.close()
-    landing, news = Landing(verdict=verdict, branch=chat.branch, commit=commit), prompts.landed(chat.branch)
-    writer.write(
-        landing,
-        start=commit,
-        snapshot=None,
-        environment=None,
-        news=(*(it for it in writer.state.news if it != notes.RESTARTED), news),
-    )
+    landing = Landing(verdict=verdict, branch=chat.branch, commit=commit)
+    notices = (*(notice for notice in writer.state.notices if notice != notes.RESTARTED), prompts.landed(chat.branch))
+    writer.write(landing, start=commit, snapshot=None, environment=None, notices=notices)
     return landing
 
 
 def _last_answer(reply: Reply) -> str:
-    submitted = (str(it.args.get(RESPONSE, "")) for it in reply.calls if it.name == "submit")
+    submitted = (str(call.args.get(RESPONSE, "")) for call in reply.calls if call.name == "submit")
     return next(submitted, "" if reply.calls else reply.text).partition("\n\n")[0]
 
 
 def _judge(writer: ChatWriter, workspace: ChatWorkspace) -> tuple[Snapshot, Verdict]:
-    """Of the stored files, which are those that the diff shows."""
+    """Verify the stored files, which are those that the diff shows."""
     if workspace.release():
         writer.tell_model(notes.RESTARTED)
     start, snapshot = writer.state.start, writer.state.snapshot
@@ -73,7 +68,7 @@ def _judge(writer: ChatWriter, workspace: ChatWorkspace) -> tuple[Snapshot, Verd
     if snapshot.left_out:
         raise ConflictError(f"Some files could not be saved: {snapshot.left_out}\nAsk to have them removed.")
     feature = Feature(id=writer.chat.id, description=writer.chat.title)
-    for skill in filter(None, map(workspace.skills.find, writer.state.skills)):
+    for skill in workspace.chosen_skills():
         feature = skill.applied_to(feature)
     evidence = workspace.verifier.examine(start, workspace.mirror.commit(snapshot, start), feature, writer.report)
     return snapshot, rules.judge(evidence)

@@ -1,4 +1,4 @@
-"""Stored chats: beginning, reading and removing them. None of it needs a model or a sandbox."""
+"""Creates, reads and removes stored chats. None of it needs a model or a sandbox."""
 
 import secrets
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class ChatRecords:
         self._app, self._chats = app, chats
 
     def create(self, repo: str | None, ref: str) -> Chat:
-        """Without a repository, it gets an empty one of its own."""
+        """Store a new chat. Without a repository, it gets an empty one of its own."""
         app, id_ = self._app, f"chat-{secrets.token_hex(4)}"
         repository, base, remote = (
             (*empty_repository(app.home / "chats" / id_), None) if repo is None else app.locate(repo, ref)
@@ -46,8 +46,8 @@ class ChatRecords:
             return writer.view(tx)
 
     def page(self, *, limit: int | None = None, after: str | None = None) -> list[Chat]:
-        """The last to be used first. `after` is the last id of the page before."""
-        return [self.get(it) for it in ids.page(self._chats.ids(), limit, after)]
+        """List chats, the most recently used first. `after` is the last id of the page before."""
+        return [self.get(id_) for id_ in ids.page(self._chats.ids(), limit, after)]
 
     def events(self, id: str, *, after: int = 0) -> Iterator[ChatEvent]:
         while True:
@@ -59,12 +59,12 @@ class ChatRecords:
             after = page[-1].id
 
     def diagnostics(self, id: str, *, after: int = 0, limit: int = 50) -> tuple[Exchange, ...]:
-        """What each model call sent and got back, less the first `after` calls."""
+        """Return what each model call sent and got back, less the first `after` calls."""
         with self._chats.read(ids.checked(id)) as tx:
             return tuple(tx.exchanges(after, limit))
 
     def diff(self, id: str) -> Diff:
-        """The edits that have not landed."""
+        """Return the edits that have not landed."""
         with self._chats.read(ids.checked(id)) as tx:
             state = writer.with_pack(tx)
         if state.snapshot is None:
@@ -72,14 +72,14 @@ class ChatRecords:
         return diffs.diff(Repository.at(state.chat.repo), state.start, state.snapshot.tree, state.snapshot.pack)
 
     def delete(self, id: str) -> None:
-        """What has landed stays."""
+        """Remove a chat. What has landed stays."""
         with self._chats.read(ids.checked(id)) as tx:
             if tx.is_held:
                 raise ConflictError(f"Chat {id} is open. Leave it first.")
         self._chats.delete(id)
         if tx.state.start != tx.state.chat.base:
-            Repository(tx.state.chat.repo).forget(landing.backup_ref(id))
-        if tx.state.start == tx.state.chat.base:
+            Repository(tx.state.chat.repo).delete_ref(landing.backup_ref(id))
+        else:
             folders.remove(self._app.home / "chats" / id)
 
     def idle(self, seconds: float) -> tuple[str, ...]:
@@ -87,4 +87,4 @@ class ChatRecords:
             with self._chats.read(id_) as tx:
                 return tx.is_held
 
-        return tuple(it for it in self._chats.ids(seconds) if not is_open(it))
+        return tuple(id_ for id_ in self._chats.ids(seconds) if not is_open(id_))

@@ -2,19 +2,20 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from threading import Event
 from typing import Any, NoReturn, Protocol
 
 from dspy.lm15 import FunctionTool
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from fleet_rlm.domain.base import FactoryModel
+from fleet_rlm.domain.base import FactoryModel, explain
 from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ChatState, ClientTool
-from fleet_rlm.domain.errors import FleetError, Interrupted
+from fleet_rlm.domain.errors import FleetError, Interrupted, Unanswered
 from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.mission import Mission
+from fleet_rlm.domain.text import encodable
 from fleet_rlm.runtime.agent.tool import AgentTool
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.tools._marker import tool_fn
@@ -24,12 +25,9 @@ MAX_WAIT, MAX_SCHEMA = 600, 20_000
 MISSION_TOOLS = ("start_mission", "follow_mission")
 
 
-class AwaitingClient(BaseException):
-    """The result of this call has to come from the client."""
-
-
-def hand_over(*_: object, **__: object) -> NoReturn:
-    raise AwaitingClient
+def ask_client(question: str) -> NoReturn:
+    """End the turn until the client sends an answer, or the result of one of its own tools."""
+    raise Unanswered(question)
 
 
 class Missions(Protocol):
@@ -67,7 +65,7 @@ def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Cal
         chat = state.chat
         try:
             started = missions.run(
-                [it.model_dump(mode="json", exclude_unset=True) for it in features],
+                [spec.model_dump(mode="json", exclude_unset=True) for spec in features],
                 repo=chat.url or str(chat.repo),
                 ref=state.start,
                 context_paths=chat.context_paths,
@@ -83,18 +81,26 @@ def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Cal
         """A mission's state, after up to `wait` seconds for it to end or to ask something."""
         deadline = time.monotonic() + (min(wait, MAX_WAIT) if wait > 0 else 0)
         try:
-            while (it := missions.mission(id)).status == "running" and not it.questions and time.monotonic() < deadline:
+            while (mission := missions.mission(id)).status == "running" and not mission.questions:
+                if time.monotonic() >= deadline:
+                    break
                 if stop.wait(0.25):
                     raise Interrupted
         except FleetError as error:
             raise ToolError(str(error)) from None
-        return prompts.mission(it)
+        return prompts.mission(mission)
 
     return [start_mission, follow_mission]
 
 
-class _Declared(AgentTool):
+class DeclaredTool(AgentTool):
+    """A tool that the client has declared, and runs itself."""
+
     parameters: dict[str, Any] = Field(default_factory=dict)
+
+    def __init__(self, tool: ClientTool) -> None:
+        super().__init__(ask_client, tool.name, tool.description, {}, extra=True)
+        self.parameters = tool.parameters
 
     def as_function_tool(self) -> FunctionTool:
         parameters = {"type": "object", "properties": {}} | self.parameters
@@ -103,16 +109,15 @@ class _Declared(AgentTool):
     def _invoke(self, args: dict[str, Any], context: object) -> Any:
         if missing := [name for name in self.parameters.get("required", ()) if name not in args]:
             return f"Error: bad arguments: {', '.join(missing)} must be given."
-        raise AwaitingClient
+        return ask_client(self.name or "")
 
 
-def client_tool(tool: ClientTool) -> AgentTool:
-    made = _Declared.build(hand_over, tool.name, tool.description, {}, open_ended=True)
-    made.parameters = tool.parameters
-    return made
-
-
-def check(tools: Sequence[ClientTool], taken: set[str]) -> None:
+def checked(declared: Sequence[ClientTool | Mapping[str, Any]], taken: Iterable[str]) -> tuple[ClientTool, ...]:
+    """Return a client's tools. Raises `FleetError` for a bad one, or for one with a name that is taken."""
+    try:
+        tools = tuple(ClientTool.model_validate(encodable(tool)) for tool in declared)
+    except ValidationError as error:
+        raise FleetError(f"Bad tool: {explain(error)}. Correct it.") from None
     if len(tools) > MAX_CLIENT_TOOLS:
         raise FleetError(f"There are {len(tools)} tools and the limit is {MAX_CLIENT_TOOLS}. Declare fewer.")
     names = {*taken, *MISSION_TOOLS, "submit"}
@@ -122,7 +127,7 @@ def check(tools: Sequence[ClientTool], taken: set[str]) -> None:
             raise FleetError(f"There is already a tool named {tool.name}. Rename yours.")
         names.add(tool.name)
         is_object = schema.get("type", "object") == "object" and isinstance(schema.get("properties", {}), dict)
-        if not (is_object and isinstance(required, list) and all(isinstance(it, str) for it in required)):
+        if not (is_object and isinstance(required, list) and all(isinstance(name, str) for name in required)):
             raise FleetError(f"The parameters of {tool.name} are no JSON Schema of type object. Correct them.")
         try:
             size = len(json.dumps(schema, allow_nan=False))
@@ -130,3 +135,4 @@ def check(tools: Sequence[ClientTool], taken: set[str]) -> None:
             raise FleetError(f"The parameters of {tool.name} hold what JSON cannot. Correct them.") from None
         if size > MAX_SCHEMA:
             raise FleetError(f"The parameters of {tool.name} are over {MAX_SCHEMA:,} characters. Shorten them.")
+    return tools

@@ -1,26 +1,23 @@
 """A chat's files: its mirror, and a sandbox that opens when a tool first needs it."""
 
 import threading
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fleet_rlm.app_context import AppContext
+from fleet_rlm.chat.tools import MISSION_TOOLS
 from fleet_rlm.chat.writer import ChatWriter
-from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, SandboxLostError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.sandbox import CONTEXT, Mounts
-from fleet_rlm.domain.step import Reply
+from fleet_rlm.domain.skill import Skill
 from fleet_rlm.integrations import folders
-from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.skills import Skills
-from fleet_rlm.runtime.tools.context import ToolContext
+from fleet_rlm.runtime.tools.context import Invoke
 from fleet_rlm.workspace.environments import InstallError
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
@@ -29,11 +26,11 @@ from fleet_rlm.workspace.working_copy import SnapshotError
 
 class ChatWorkspace:
     def __init__(self, app: AppContext, folder: Path, writer: ChatWriter, stop: threading.Event) -> None:
-        self._app, self._folder, self._writer, self._stop = app, folder, writer, stop
+        self._app, self._folder, self._writer, self.stop = app, folder, writer, stop
         chat = writer.chat
         self.mirror = Mirror.create(folder / "mirror.git", Repository.at(chat.repo), chat.base, writer.state.start)
         self._notes: list[Any] = []
-        """They wait for the first sandbox, since a chat with no event is not kept."""
+        """The verifier's notes wait for the first sandbox, since a chat with no event is not kept."""
         verifier = app.verifier(self.mirror, chat.base, chat.sandbox, self._notes.append)
         self.verifier = verifier.stopped_by(stop, writer.report)
         self.skills = Skills(self.mirror.tree(chat.base))
@@ -48,22 +45,30 @@ class ChatWorkspace:
         return self._mounts
 
     def staged(self) -> tuple[str, list[str]]:
-        """Where the sandbox has the user's files, and their names."""
+        """Return where the sandbox has the user's files, and their names."""
         folder = self.mounts().context
         place = str(folder) if self._writer.chat.sandbox == "none" else CONTEXT
-        return place, sorted(it.name for it in folder.iterdir()) if folder else []
+        return place, sorted(path.name for path in folder.iterdir()) if folder else []
 
-    def run_tool(
-        self,
-        invoke: Callable[[ToolContext], Any],
-        ask: Callable[[str], str],
-        complete: Callable[[Prompt], Reply],
-    ) -> Any:
-        chat, files = self._writer.chat, self._skill_files()
-        batch = chat.batch_concurrency or self._app.settings.batch_concurrency
-        fields: dict[str, Any] = {"ask": ask, "complete": complete, "skill_files": files, "batch_concurrency": batch}
+    @property
+    def batch_concurrency(self) -> int:
+        return self._writer.chat.batch_concurrency or self._app.settings.batch_concurrency
+
+    def chosen_skills(self) -> list[Skill]:
+        return list(filter(None, map(self.skills.find, self._writer.state.skills)))
+
+    def with_notices(self, text: str) -> str:
+        return text
+
+    def run_tool(self, name: str, invoke: Invoke, **fields: Any) -> Any:
+        """Call a tool and save the files. `submit`, the mission tools and the client's own need no sandbox."""
+        no_sandbox: Any = None
+        if name in MISSION_TOOLS and self.release():
+            return f"{invoke(no_sandbox)}\n{notes.RESTARTED}"
+        if name in ("submit", *MISSION_TOOLS, *(tool.name for tool in self._writer.chat.tools)):
+            return invoke(no_sandbox)
         try:
-            value = self._opened().run_tool(lambda context: invoke(replace(context, **fields)))
+            value = self._opened().run_tool(name, invoke, **fields)
         except (SandboxLostError, Interrupted):  # Stopping a command ends its sandbox.
             self.close()
             self._writer.tell_model(notes.RESTARTED)
@@ -71,7 +76,7 @@ class ChatWorkspace:
         return f"{value}\n{problem}" if (problem := self._save()) and isinstance(value, str) else value
 
     def _save(self) -> str:
-        """After every call, since the next one may be stopped. Returns what the model has yet to be told."""
+        """Store the files, and return any new problem with that. It follows each call, as the next may be stopped."""
         assert self._session
         try:
             left_out = self._session.snapshot().left_out
@@ -81,23 +86,21 @@ class ChatWorkspace:
             self.close()
             return notes.SANDBOX_LOST
         stored, latest = self._writer.state.snapshot, self._session.copy.latest
-        is_news = left_out and not (stored and stored.left_out)
-        self._writer.write(
-            *[Note(text=f"Some files are not saved: {left_out}")] * bool(is_news),
-            snapshot=latest and latest.replace(left_out=left_out),
-            environment=self._session.environment,
-        )
-        return notes.not_saved(left_out) if is_news else ""
+        is_new = left_out and not (stored and stored.left_out)
+        events = [Note(text=f"Some files are not saved: {left_out}")] if is_new else []
+        snapshot = latest and latest.replace(left_out=left_out)
+        self._writer.write(*events, snapshot=snapshot, environment=self._session.environment)
+        return notes.not_saved(left_out) if is_new else ""
 
     def release(self) -> bool:
-        """Under a quota, for a verifier or a mission. True if the sandbox went."""
+        """Under a quota, close the sandbox to make room for a verifier or a mission. Return whether it was closed."""
         if self._session is None or not self.verifier.environments.sandboxes.has_quota:
             return False
         self.close()
         return True
 
-    def leave(self) -> None:
-        """With what background processes have written since the last call."""
+    def save_and_close(self) -> None:
+        """Save what background processes have written since the last call, and close the sandbox."""
         try:
             with suppress(FleetError, Pause):
                 if self._session:
@@ -106,28 +109,22 @@ class ChatWorkspace:
             self.close()
 
     def close(self) -> None:
-        """The next tool gets a new sandbox, with the stored files."""
+        """Close the sandbox. The next tool gets a new one, with the stored files."""
         session, self._session, self._mounts = self._session, None, None
         if session:
             with suppress(SandboxLostError):
                 session.close()
-
-    def _skill_files(self) -> Mapping[str, Callable[[], bytes]]:
-        chosen = filter(None, map(self.skills.find, self._writer.state.skills))
-        return {name: read for skill in chosen for name, read in skill.files.items()}
 
     def _opened(self) -> SandboxSession:
         if self._session is None:
             while self._notes:
                 self._writer.report(self._notes.pop(0))
             state, environments = self._writer.state, self.verifier.environments
-            files = {"start": state.start, "snapshot": state.snapshot, "environment": state.environment}
-            attempt = Attempt(mission=state.chat.id, feature="", number=1, **files)
-            make_context = partial(ToolContext, stop=self._stop)
+            restored = state.start, self.mounts(), state.snapshot, state.environment
             try:
-                self._session = SandboxSession(environments, attempt, self.mounts(), make_context)
+                self._session = SandboxSession(environments, *restored)
             except InstallError as error:  # Code can be read and talked about without its dependencies.
                 self._writer.report(Note(text=f"{error}\nThe chat goes on without them."))
                 bare = replace(environments, setup=False, report=lambda _: None, _chosen={})
-                self._session = SandboxSession(bare, attempt, self.mounts(), make_context)
+                self._session = SandboxSession(bare, *restored)
         return self._session

@@ -1,4 +1,4 @@
-"""A chat's record, as the process that holds it writes it. Every write checks the hold first."""
+"""Writes a chat's record for the process that has it open. Every write first checks that it still has."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,7 @@ Listener = Callable[[ChatEvent], None]
 
 
 def view(tx: ChatTransaction) -> Chat:
+    """Return the chat as users see it: one whose process has died is idle."""
     chat = tx.state.chat
     return chat.replace(status="idle") if chat.status == "running" and not tx.is_held else chat
 
@@ -35,25 +36,25 @@ class ChatWriter:
     def chat(self) -> Chat:
         return self.state.chat
 
-    def write(self, *happenings: ChatEventData, steps: Sequence[Step] | None = None, **changes: object) -> None:
-        """All or nothing. `changes` are to fields of the state, or of its chat."""
+    def write(self, *events: ChatEventData, steps: Sequence[Step] | None = None, **changes: object) -> None:
+        """Store all of this in one transaction. `changes` are to fields of the state, or of its chat."""
         own = {name: changes.pop(name) for name in Chat.model_fields.keys() & changes.keys()}
         with self._lock:
             with self._edit() as tx:
                 tx.state = self.state.replace(chat=self.chat.replace(**own), **changes)
                 tx.add_steps(steps or ())
-                events = [tx.log(it) for it in happenings]
+                logged = [tx.log(data) for data in events]
             self.state, self.steps = tx.state, steps or self.steps
-            for event in events:
+            for event in logged:
                 self._listener(event)
 
     def report(self, data: object) -> None:
         if isinstance(data, ChatEventData):
             self.write(data)
 
-    def tell_model(self, news: str) -> None:
-        if news not in self.state.news:
-            self.write(news=(*self.state.news, news))
+    def tell_model(self, notice: str) -> None:
+        if notice not in self.state.notices:
+            self.write(notices=(*self.state.notices, notice))
 
     def add_exchange(self, exchange: Exchange) -> None:
         with self._edit() as tx:

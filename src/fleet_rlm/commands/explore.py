@@ -3,7 +3,6 @@
 import hashlib
 import threading
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,28 +11,27 @@ import dspy
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands import init
 from fleet_rlm.commands.manifest_check import ManifestChecker
-from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.exploration import Exploration, Proof
+from fleet_rlm.domain.gate import PRE_COMMIT
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.sandbox import Environment, Mounts, WaitContext
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.formats.manifest import MANIFEST, MAX_MANIFEST_CHARACTERS, parse_known_failures
-from fleet_rlm.formats.source import decode, read_text
+from fleet_rlm.formats.source import checked_text, read_text
 from fleet_rlm.integrations import folders
-from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
-from fleet_rlm.runtime.agent.signatures import WorkerSignature
-from fleet_rlm.runtime.model.meter import Meter
+from fleet_rlm.runtime.model import resolve
+from fleet_rlm.runtime.model.budget import BudgetedModel
 from fleet_rlm.runtime.prompts import notes, setup
+from fleet_rlm.runtime.session.agent import AgentSession
 from fleet_rlm.runtime.session.sandbox import SandboxSession
-from fleet_rlm.runtime.session.solo import Solo
+from fleet_rlm.runtime.session.task import MAX_SEND_BACKS, SendBack, Task
 from fleet_rlm.runtime.skills import SETUP_SKILL, Skills
 from fleet_rlm.runtime.tools import discover_tools, shell
-from fleet_rlm.runtime.tools.context import ToolContext, ToolError
-from fleet_rlm.verification.gates import PRE_COMMIT
+from fleet_rlm.runtime.tools.context import ToolError
 from fleet_rlm.workspace.environments import Environments, InstallError
 from fleet_rlm.workspace.home_manifest import HomeManifest, check_manifest
 from fleet_rlm.workspace.installs import inferred_install
@@ -43,17 +41,16 @@ from fleet_rlm.workspace.setup.choice import Setup
 from fleet_rlm.workspace.tree import Overlaid
 from fleet_rlm.workspace.working_copy import SnapshotError
 
-MAX_SEND_BACKS = 3
 _TOOLS = ("bash", "read_file_slice", "search", "write_file", "edit_file")
 
 
 def explore(app: AppContext, online: AppContext, repo: str, limits: Limits, report: Report) -> Exploration:
-    """`online` is the same machine with the network on. Nothing is written but a draft in the home."""
+    """Have a manifest written and proven, as a draft in the home. `online` is `app` with the network on."""
     if not app.settings.setup:
         raise FleetError("--explore installs with the network, and FLEET_RLM_SETUP is off. Turn it on.")
     repository, base, _ = app.locate(repo, "HEAD")
     lent, kept, stop = app.lent(repository, base), HomeManifest.of(app.home, repository), threading.Event()
-    meter = Meter(app.settings, app.rate_limiter, limits, stop, report)
+    model = resolve.budgeted(app.settings, app.rate_limiter, limits, stop, report)
     with app.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, base)
         present = read_text(kept.file) if kept.file.exists() else mirror.tree(base).text(MANIFEST)
@@ -61,7 +58,7 @@ def explore(app: AppContext, online: AppContext, repo: str, limits: Limits, repo
         environments = Environments(sandboxes, mirror, base, report, stop, lent=lent)
         explorer = _Explorer(ManifestChecker(app, mirror, base, lent, report, stop), environments, present, kept.draft)
         try:
-            return interruptibly(lambda: explorer.work(meter, limits.max_steps), stop)
+            return interruptibly(lambda: explorer.run(model, limits.max_steps), stop)
         except (KeyboardInterrupt, Pause, FleetError) as error:
             if explorer.manifest:
                 report(Note(text=f"The worker's last manifest is in {kept.draft}. It is not in use."))
@@ -74,37 +71,38 @@ class _Explorer:
     def __init__(self, checker: ManifestChecker, environments: Environments, present: str, draft: Path) -> None:
         """`environments` opens the worker's own sandbox. `present` is the manifest that is in use, if any."""
         self._checker, self._environments, self._present, self._draft = checker, environments, present, draft
-        self._report, self._sent_back, self._has_seen_hooks_fail = checker.report, 0, False
+        self._report, self._has_seen_hooks_fail = checker.report, False
         self._proofs: dict[str, Proof] = {}
-        self._handoff: Handoff | None = None
+        self._session: SandboxSession  # `run` opens it.
         self.manifest = ""
-        """The worker's last one that could be read. The draft holds it."""
+        """The worker's last manifest that could be read. The draft holds it."""
 
-    def work(self, meter: Meter, max_steps: int) -> Exploration:
-        opening, stop = self._assignment(), self._environments.stop
+    def run(self, model: BudgetedModel, max_steps: int) -> Exploration:
+        environments = self._environments
         skill = Skills().get(SETUP_SKILL)  # The repository may not instruct a worker that has the network.
         tools = [tool for tool in discover_tools() if tool.__name__ in _TOOLS]
-        offline = dspy.Tool(self._run_offline, name="run_offline", desc=setup.RUN_OFFLINE)
-        signature = WorkerSignature.with_instructions(setup.instructions(skill))
-        agent = FleetAgent([*tools, offline], max_steps, signature=signature)
-        ending = "The worker gave up."
-        with closing(self._open_bench()) as self._session:
+        tools.append(dspy.Tool(self._run_offline, name="run_offline", desc=setup.RUN_OFFLINE))
+        task = Task(setup.instructions(skill), self._assignment(), tools, max_steps, {"handoff": Handoff}, self._check)
+        ending, summary, undone = "The worker gave up.", "", ""
+        self._session = SandboxSession(environments, environments.base, Mounts(), environment=self._tools_alone())
+        with closing(self._session):
+            if self._present:
+                self._session.copy.sandbox.write(MANIFEST, self._present.encode())
             try:
-                ReActAdapter(meter, Solo(self._session, stop, self._submit), self._report).run(agent, opening)
+                handoff = AgentSession(task, self._session, ReActAdapter(model, self._report)).run()
+                summary, undone = handoff.salient_summary, handoff.what_was_left_undone
             except Interrupted:
                 raise
             except (Stopped, Pause) as error:
                 spent = "The budget was spent. Explore again with a higher --max-tokens or --max-cost."
-                ending, self._handoff = spent if isinstance(error, BudgetSpent) else str(error), None
+                ending = spent if isinstance(error, BudgetSpent) else str(error)
                 with suppress(ToolError):  # Proving what it has written costs no model call.
-                    self._take_manifest()
+                    self._read_manifest()
                 if self.manifest:
                     self._report(Note(text=ending))
-        summary = self._handoff.salient_summary if self._handoff else ""
-        undone = self._handoff.what_was_left_undone if self._handoff else ""
         if not self.manifest:
             raise FleetError(f"There is no manifest. {ending} {summary} {undone}".strip())
-        proof, usage = self._prove(self.manifest), meter.state.usage
+        proof, usage = self._prove(self.manifest), model.budget.usage
         return Exploration(
             manifest=self.manifest, draft=self._draft, proof=proof, summary=summary, left_undone=undone, usage=usage
         )
@@ -121,16 +119,8 @@ class _Explorer:
             self._prove(self._present),
             [*environments.lent.files, *environments.lent.variables],
             is_inferred=not self._present,
-            has_services=sandboxes.have_own_ports,
+            has_services=sandboxes.has_own_ports,
         )
-
-    def _open_bench(self) -> SandboxSession:
-        environments = self._environments
-        attempt = Attempt(mission="", feature="", number=1, start=environments.base, environment=self._tools_alone())
-        session = SandboxSession(environments, attempt, Mounts(), partial(ToolContext, stop=environments.stop))
-        if self._present:
-            session.copy.sandbox.write(MANIFEST, self._present.encode())
-        return session
 
     def _tools_alone(self) -> Environment:
         """Install the interpreters and package managers that any install would get, and no dependency.
@@ -150,16 +140,16 @@ class _Explorer:
             raise InstallError(result)
         return tools
 
-    def _take_manifest(self) -> str:
+    def _read_manifest(self) -> str:
         """Read the worker's manifest, and save it as the draft. Raises `ToolError` for one that cannot be used."""
         try:
-            data = self._session.run_tool(lambda context: context.sandbox.read(MANIFEST, 4 * MAX_MANIFEST_CHARACTERS))
+            data = self._session.run_tool("read", lambda tool: tool.sandbox.read(MANIFEST, 4 * MAX_MANIFEST_CHARACTERS))
         except OSError as error:
             raise ToolError(setup.unreadable(error.strerror or "")) from None
         if not isinstance(data, bytes):
             raise ToolError(notes.SANDBOX_LOST)
         try:
-            check_manifest(text := decode(data, MANIFEST), MANIFEST)
+            check_manifest(text := checked_text(data, MANIFEST), MANIFEST)
         except FleetError as error:
             raise ToolError(str(error)) from None
         if not text.strip():
@@ -186,7 +176,7 @@ class _Explorer:
         return self._proofs[manifest]
 
     def _run_offline(self, command: str, timeout: float = 300) -> str:
-        manifest = self._take_manifest()
+        manifest = self._read_manifest()
         self._release()
         try:
             result, services = self._checker.run(manifest, command, min(max(timeout, 1), shell.MAX_TIMEOUT))
@@ -194,24 +184,24 @@ class _Explorer:
             return self._session.with_notices(setup.install_failed(error.output))
         return self._session.with_notices(setup.ran(result, services))
 
-    def _submit(self, outputs: dict[str, Any]) -> str | None:
-        handoff = self._handoff = outputs["handoff"]
-        gives_up = handoff.success_state == "failure" or handoff.return_to_orchestrator
-        self._sent_back += 1
+    def _check(self, outputs: dict[str, Any], sent_back: int) -> Handoff:
+        handoff: Handoff = outputs["handoff"]
         try:
-            manifest = self._take_manifest()
+            manifest = self._read_manifest()
             self._release()
             feedback = self._feedback(self._prove(manifest), handoff)
         except ToolError as error:
             feedback = setup.not_submitted(str(error))
-        if feedback is None or gives_up:
-            return None
-        if self._sent_back > MAX_SEND_BACKS:
-            raise Stopped(f"The manifest went back to the worker {MAX_SEND_BACKS} times, and is still not right.")
-        return self._session.with_notices(feedback)
+        if feedback is None or handoff.success_state == "failure" or handoff.return_to_orchestrator:
+            return handoff
+        failure = f"The manifest went back to the worker {MAX_SEND_BACKS} times, and is still not right."
+        raise SendBack(feedback, failure=failure)
 
     def _feedback(self, proof: Proof, handoff: Handoff) -> str | None:
-        """A failure always goes back. Unheard files go back until they are explained, and failing hooks once."""
+        """Return what the worker must mend, if anything.
+
+        A failed proof always goes back, test files that never ran do until they are explained, and failing hooks once.
+        """
         hooks_fail = any(check.name == PRE_COMMIT and check.status != "ok" for check in proof.checks)
         advice = [] if proof.ok else [setup.MEND]
         if hooks_fail and not self._has_seen_hooks_fail:

@@ -1,151 +1,182 @@
-"""`plan`: an agent that only looks turns a goal into a mission folder, or finds a serial plan's dependencies."""
+"""`plan`: an agent that only reads turns a goal into a mission folder, or finds a serial plan's dependencies."""
 
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands import plan_checks
-from fleet_rlm.domain.attempt import Attempt
+from fleet_rlm.commands.plan_checkpoints import PlanCheckpoints, Proposal, checkpoint_file
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.draft import Dependency, Draft, PlannedFeature
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Pause
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.feature import Feature, dependencies
-from fleet_rlm.domain.mission import Limits, Question
+from fleet_rlm.domain.feature import dependencies
+from fleet_rlm.domain.mission import Asker, Limits, Question
 from fleet_rlm.domain.sandbox import Mounts
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.formats.features import Plan, parse_features
 from fleet_rlm.formats.writing import write_mission
-from fleet_rlm.orchestrator.runner import Asker
-from fleet_rlm.runtime.agent.agent import FleetAgent
+from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
-from fleet_rlm.runtime.agent.signatures import assigned
-from fleet_rlm.runtime.model.meter import Meter
+from fleet_rlm.runtime.model import resolve
+from fleet_rlm.runtime.model.budget import BudgetedModel
 from fleet_rlm.runtime.prompts import planner, review
+from fleet_rlm.runtime.session.agent import AgentSession
 from fleet_rlm.runtime.session.sandbox import SandboxSession
-from fleet_rlm.runtime.session.solo import Solo
+from fleet_rlm.runtime.session.task import SendBack, Task
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import discover_tools, read_only
-from fleet_rlm.runtime.tools.context import ToolContext
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.mirror import Mirror
 
-MAX_GOAL, MAX_SEND_BACKS = 30_000, 3
+MAX_GOAL = 30_000
 _FROM_A_GOAL = {"mission": str, "contract": list[Assertion], "features": list[PlannedFeature]}
 
 
-@dataclass(frozen=True)
-class PlanRequest:
-    given: str | Plan
-    """A goal, or a plan that lacks only its dependencies."""
-    repo: str
-    ref: str
-    context: Sequence[Path]
-    folder: Path
-    limits: Limits
-
-
-def plan(app: AppContext, job: PlanRequest, asker: Asker | None, report: Report, stop: threading.Event) -> Draft:
-    if isinstance(job.given, str) and not 0 < len(job.given.strip()) <= MAX_GOAL:
-        raise FleetError(f"A goal must have 1 to {MAX_GOAL:,} characters. Give long texts with --context.")
-    if isinstance(job.given, Plan):
-        dependencies(job.given.features)
-        for warning in job.given.warnings:
-            report(Note(text=warning))
-    if job.folder.exists() and not (job.folder.is_dir() and not any(job.folder.iterdir())):
-        raise FleetError(f"{job.folder} is in the way. Give --out an empty or a new folder.")
-    repository, base, _ = app.locate(job.repo, job.ref)
-    meter = Meter(app.settings, app.rate_limiter, job.limits, stop, report)
-    with app.work_folder() as folder:
-        mirror, factory_files = (
-            Mirror.create(folder / "mirror.git", repository, base),
-            {} if isinstance(job.given, str) else job.given.factory_files,
-        )
-        verifier = app.verifier(mirror, base, app.settings.sandbox, report, factory_files).stopped_by(stop, report)
-        host = _Planner(job, verifier, meter, asker, report)
+def plan_mission(
+    app: AppContext,
+    goal: str | None,
+    features: request.AnyPath | None,
+    *,
+    repo: request.AnyPath,
+    ref: str,
+    context_paths: Sequence[request.AnyPath],
+    folder: request.AnyPath | None,
+    limits: Limits,
+    asker: Asker | None,
+    report: Report,
+    stop: threading.Event,
+) -> Draft:
+    """Write a mission folder. If the same request was interrupted before, go on from its last step."""
+    given, context = _goal_or_plan(goal, features, report), request.absolute(context_paths)
+    target = request.absolute([folder or app.home / "plans" / ids.new_id()])[0]
+    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+        raise FleetError(f"{target} is in the way. Give --out an empty or a new folder.")
+    repository, base, _ = app.locate(os.fspath(repo), ref)
+    model = resolve.budgeted(app.settings, app.rate_limiter, limits, stop, report)
+    with app.work_folder() as work:
+        mirror, mounts = Mirror.create(work / "mirror.git", repository, base), app.mounts(work, None, context)
+        verifier = app.verifier(mirror, base, app.settings.sandbox, report, given.factory_files)
+        file = checkpoint_file(app, repository.root, base, given, mounts.context)
+        checkpoints = PlanCheckpoints(file, model.budget, report)
+        agent = _Planner(given, verifier.stopped_by(stop, report), checkpoints, asker, report)
         try:
-            interruptibly(lambda: host.work(app.mounts(folder, None, job.context)), stop)
+            interruptibly(lambda: agent.run(model, mounts, limits.max_steps), stop)
         except (Pause, Stopped) as error:
-            if host.made is None:
+            if checkpoints.proposal is None:
+                if isinstance(error, Stopped):  # It would stop at the same step again.
+                    file.unlink(missing_ok=True)
                 spent = "The budget was spent. Plan again with a higher one."
                 raise FleetError(f"There is no plan. {spent if isinstance(error, BudgetSpent) else error}") from None
-    made = host.made
-    assert made
-    write_mission(job.folder, made.features, brief=made.brief, contract=made.contract, factory_files=made.factory_files)
-    about = {"contract": made.contract, "features": made.features, "problems": made.warnings}
-    return Draft(folder=job.folder, mission=made.brief, usage=meter.state.usage, **about)
+    plan = checkpoints.proposal
+    assert plan
+    write_mission(target, plan.features, brief=plan.mission, contract=plan.contract, factory_files=given.factory_files)
+    file.unlink(missing_ok=True)
+    return Draft(folder=target, usage=model.budget.usage, **dict(plan))
 
 
+# OLD BEGIN
+def PlanRequest(*fields: Any) -> Any:
+    return fields
+
+
+def plan(app: AppContext, job: Any, asker: Asker | None, report: Report, stop: threading.Event) -> Draft:
+    given = (job[0], None) if isinstance(job[0], str) else (None, job[0])
+    named = dict(zip(("repo", "ref", "context_paths", "folder", "limits"), job[1:], strict=True))
+    return plan_mission(app, *given, **named, asker=asker, report=report, stop=stop)
+
+
+# OLD END
+def _goal_or_plan(goal: str | None, features: request.AnyPath | None, report: Report) -> Plan:
+    """Check what is to be planned. A goal becomes the brief of a plan with no features."""
+    if (goal is None) == (features is None):
+        raise FleetError("Give either a goal, or a plan with --from FILE.")
+    if goal is not None:
+        if not 0 < len(goal.strip()) <= MAX_GOAL:
+            raise FleetError(f"A goal must have 1 to {MAX_GOAL:,} characters. Give long texts with --context.")
+        return Plan((), goal)
+    old: Any = features  # OLD
+    dependencies((plan := old if isinstance(old, Plan) else request.plan_of(features, None)).features)
+    for warning in plan.warnings:
+        report(Note(text=warning))
+    return plan
+
+
+@dataclass
 class _Planner:
-    def __init__(self, job: PlanRequest, verifier: Verifier, meter: Meter, asker: Asker | None, report: Report) -> None:
-        self._job, self._verifier, self._meter, self._asker, self._report = job, verifier, meter, asker, report
-        self._environments, self._skills = verifier.environments, Skills(verifier.environments.base_config)
-        self._sent_back = self._asked = 0
-        self.made: Plan | None = None
-        """The last one that was submitted, with its problems as warnings."""
+    given: Plan
+    verifier: Verifier
+    checkpoints: PlanCheckpoints
+    asker: Asker | None
+    report: Report
+    questions: int = 0
 
-    def work(self, mounts: Mounts) -> None:
-        given, environments = self._job.given, self._environments
-        goal, features = (given, ()) if isinstance(given, str) else (given.brief, given.features)
-        outputs: dict[str, Any] = {"dependencies": list[Dependency]} if features else _FROM_A_GOAL
-        signature = assigned(planner.FROM_A_PLAN if features else planner.FROM_A_GOAL, outputs)
-        agent = FleetAgent(read_only(discover_tools(), may_ask=True), self._job.limits.max_steps, signature=signature)
-        make_context = partial(ToolContext, stop=environments.stop, ask=self._ask, complete=self._meter.complete)
-        attempt = Attempt(mission="", feature="", number=1, start=environments.base)
-        with closing(SandboxSession(environments, attempt, mounts, make_context)) as self._session:
-            unfinished, tree = [it for it in features if not it.closed_as], environments.mirror.tree(environments.base)
-            opening = planner.assignment(
-                encodable(goal), unfinished, tree, self._verifier.gates, self._skills.all(), str(self._session.services)
+    def run(self, model: BudgetedModel, mounts: Mounts, max_steps: int) -> None:
+        """Run the agent, whose last plan is then `checkpoints.proposal`."""
+        environments, features = self.verifier.environments, self.given.features
+        skills, tree = Skills(environments.base_config), environments.mirror.tree(environments.base)
+        unfinished = [feature for feature in features if not feature.closed_as]
+        with closing(SandboxSession(environments, environments.base, mounts)) as sandbox:
+            assignment = planner.assignment(
+                encodable(self.given.brief), unfinished, tree, self.verifier.gates, skills.all(), str(sandbox.services)
             )
-            if staged := self._session.copy.sandbox.context:
-                opening += f"\n\n{planner.staged(staged)}"
-            ReActAdapter(self._meter, Solo(self._session, environments.stop, self._submit), self._report).run(
-                agent, opening
+            if staged := sandbox.copy.sandbox.context:
+                assignment += f"\n\n{planner.staged(staged)}"
+            task = Task(
+                instructions=planner.FROM_A_PLAN if features else planner.FROM_A_GOAL,
+                assignment=assignment,
+                tools=read_only(discover_tools(), may_ask=True),
+                max_steps=max_steps,
+                outputs={"dependencies": list[Dependency]} if features else _FROM_A_GOAL,
+                check=partial(self._check, sandbox, skills),
+                ask=self._ask,
+                complete=model.complete,
             )
+            AgentSession(task, sandbox, ReActAdapter(model, self.report, self.checkpoints)).run()
 
-    def _submit(self, outputs: dict[str, Any]) -> str | None:
-        given = self._job.given
+    def _check(self, sandbox: SandboxSession, skills: Skills, outputs: dict[str, Any], sent_back: int) -> None:
         try:
-            self.made = (
-                self._from_a_goal(outputs) if isinstance(given, str) else _linked(given, outputs["dependencies"])
-            )
-            problems = self.made.warnings
+            proposal = self._linked(outputs) if self.given.features else self._from_a_goal(outputs, sandbox, skills)
+            self.checkpoints.proposal, problems = proposal, proposal.problems
         except FleetError as error:
             problems = (str(error),)
-        self._sent_back += 1
-        if problems and self._sent_back > MAX_SEND_BACKS:
-            raise Stopped(f"The planner could not mend this: {problems[0]}")
-        return review.not_submitted(problems) if problems else None
+        if problems:
+            raise SendBack(review.not_submitted(problems), failure=f"The planner could not mend this: {problems[0]}")
 
-    def _from_a_goal(self, outputs: dict[str, Any]) -> Plan:
-        specs = [it.model_dump(mode="json", include=set(PlannedFeature.model_fields)) for it in outputs["features"]]
+    def _from_a_goal(self, outputs: dict[str, Any], sandbox: SandboxSession, skills: Skills) -> Proposal:
+        specs = [spec.model_dump(mode="json", include=set(PlannedFeature.model_fields)) for spec in outputs["features"]]
         features, contract = parse_features(specs, "The plan"), tuple(outputs["contract"])
-        problems = list(plan_checks.of_form(features, contract, self._skills))
-        self._report(Checking(what="the plan", command="its acceptance commands, which must fail"))
-        self._session.release()
-        runs = self._verifier.runs(self._report)
-        problems += plan_checks.of_acceptance(features, runs, runs.side("the base", self._environments.base))
-        return Plan(features, outputs["mission"], tuple(problems), contract)
+        problems = list(plan_checks.form_problems(features, contract, skills))
+        self.report(Checking(what="the plan", command="its acceptance commands, which must fail"))
+        sandbox.release()
+        runs = self.verifier.runs(self.report)
+        base = runs.side("the base", self.verifier.environments.base)
+        problems += plan_checks.acceptance_problems(features, runs, base)
+        return Proposal(mission=outputs["mission"], contract=contract, features=features, problems=tuple(problems))
+
+    def _linked(self, outputs: dict[str, Any]) -> Proposal:
+        """Add the submitted dependencies to the user's plan. What the user wrote stays, a `dependsOn` too."""
+        plan, needs = self.given, {found.id: found.depends_on for found in outputs["dependencies"]}
+        unlinked = [spec.id for spec in plan.features if spec.depends_on is None and not spec.closed_as]
+        if missing := [id_ for id_ in unlinked if id_ not in needs]:
+            raise FleetError(f"Nothing is said of {', '.join(missing[:20])}.")
+        features = [spec.replace(depends_on=needs[spec.id]) if spec.id in unlinked else spec for spec in plan.features]
+        dependencies(features)
+        return Proposal(mission=plan.brief, contract=plan.contract, features=tuple(features))
 
     def _ask(self, text: str) -> str:
-        self._asked += 1
-        question, stop = Question(id=str(self._asked), feature="the planner", text=text), self._environments.stop
-        answer = self._asker and self._asker(question, lambda: not stop.is_set())
+        self.questions += 1
+        question, stop = (
+            Question(id=str(self.questions), feature="the planner", text=text),
+            self.verifier.environments.stop,
+        )
+        answer = self.asker and self.asker(question, lambda: not stop.is_set())
+        if not answer and stop.is_set():  # When planning is resumed, the question is asked again.
+            raise Interrupted
         return str(encodable((answer or "").strip())) or planner.NOBODY
-
-
-def _linked(plan: Plan, found: Sequence[Dependency]) -> Plan:
-    """What the user has written stays, a `dependsOn` too."""
-    needs = {it.id: it.depends_on for it in found}
-    open_ = [it.id for it in plan.features if it.depends_on is None and not it.closed_as]
-    if missing := [it for it in open_ if it not in needs]:
-        raise FleetError(f"Nothing is said of {', '.join(missing[:20])}.")
-    features: list[Feature] = [it.replace(depends_on=needs[it.id]) if it.id in open_ else it for it in plan.features]
-    dependencies(features)
-    return replace(plan, features=tuple(features), warnings=())

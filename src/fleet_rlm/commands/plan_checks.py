@@ -15,7 +15,7 @@ from fleet_rlm.verification.runs import Runs, Side
 _SECONDS = 120
 
 
-def of_form(features: Sequence[Feature], contract: Sequence[Assertion], skills: Skills) -> Iterator[str]:
+def form_problems(features: Sequence[Feature], contract: Sequence[Assertion], skills: Skills) -> Iterator[str]:
     try:
         dependencies(features)
         for feature in features:
@@ -23,7 +23,8 @@ def of_form(features: Sequence[Feature], contract: Sequence[Assertion], skills: 
             skills.get(feature.skill_name or "")
     except FleetError as error:
         yield str(error)
-    ids, claims = Counter(it.id for it in contract), Counter(id_ for it in features for id_ in set(it.fulfills))
+    ids = Counter(assertion.id for assertion in contract)
+    claims = Counter(id_ for feature in features for id_ in set(feature.fulfills))
     if not contract:
         yield "The contract has no assertion."
     for id_ in ids:
@@ -34,10 +35,10 @@ def of_form(features: Sequence[Feature], contract: Sequence[Assertion], skills: 
     yield from (f"{id_} is in a fulfills, and not in the contract." for id_ in claims if id_ not in ids)
 
 
-def of_acceptance(features: Sequence[Feature], runs: Runs, base: Side) -> Iterator[str]:
-    """A command that passes before the work proves nothing, and one that cannot run could never pass."""
+def acceptance_problems(features: Sequence[Feature], runs: Runs, base: Side) -> Iterator[str]:
+    """Find the acceptance commands that prove nothing, as they pass before the work, or that could never pass."""
     for feature in features:
-        parsed = {it: f"bash -nc {shlex.quote(it)}" for it in feature.acceptance}
+        parsed = {command: f"bash -nc {shlex.quote(command)}" for command in feature.acceptance}
         results = runs.commands(base, [*parsed.values(), *parsed], _SECONDS)
         for command, check in parsed.items():
             if not results[check].ok:

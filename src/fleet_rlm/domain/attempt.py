@@ -29,7 +29,7 @@ class LoggedCommand(Frozen):
     """A command that a worker ran."""
 
     command: str
-    """Its `key`."""
+    """The command's `key`, a hash of its words."""
     exit_code: int
     tree: str | None = None
     """The worker's files just after it, where that is known."""
@@ -53,7 +53,7 @@ class Outcome(Frozen):
     handoff: Handoff | None = None
     verdict: Verdict | None = None
     opinion: Opinion | None = None
-    """With `reported`, which is how a look at features ends."""
+    """The result of a review, whose outcome is `reported`."""
     limit: str | None = None
     """The field of `Limits` that ended it."""
     passes_on_files: bool = False
@@ -63,7 +63,7 @@ class Outcome(Frozen):
 
 
 class Attempt(Frozen):
-    """All that is needed, beside its steps, to carry on with an attempt in another process."""
+    """All that is needed, beside its steps, to resume an attempt in another process."""
 
     mission: str
     feature: str
@@ -81,10 +81,10 @@ class Attempt(Frozen):
     replayed: int = 0
     """The last step that was run again because the sandbox went before its files were saved."""
     answers: dict[str, str] = Field(default_factory=dict)
-    """To the questions of the pending reply."""
+    """A person's answers to the questions of the pending reply."""
     usage: Usage = Usage()
     seconds: float = 0
     sent_back: int = 0
     verdict: Verdict | None = None
-    """On the latest handoff."""
+    """The verdict on the latest handoff."""
     outcome: Outcome | None = None

@@ -111,7 +111,7 @@ class Chat(Frozen):
 
 
 class ChatState(Frozen):
-    """All that is needed, beside its steps, to carry on with a chat in another process."""
+    """All that is needed, beside its steps, to resume a chat in another process."""
 
     chat: Chat
     holder: str | None = None
@@ -126,9 +126,9 @@ class ChatState(Frozen):
     pending: Reply | None = None
     """A reply whose calls have not all been made."""
     results: tuple[str, ...] = ()
-    """Of those that have."""
-    news: tuple[str, ...] = ()
-    """For the model, with the next message."""
+    """The results of the calls that have been made."""
+    notices: tuple[str, ...] = Field(default=(), alias="news")
+    """What the model is to be told with the next message."""
     skills: tuple[str, ...] = ()
     model_since: int = 0
     """Earlier steps are another model's, whose signed reasoning this one would refuse."""

@@ -1,6 +1,9 @@
-"""One turn of a worker: what the model said, and what came of it."""
+"""One step of an agent: what the model said, and what came of it."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from pydantic import Field
 
 from fleet_rlm.domain.base import Frozen
 
@@ -37,7 +40,7 @@ class Reply(Frozen):
     fault: str | None = None
     """Why the reply cannot be acted on: `truncated` or `garbled`. Its calls are then left out."""
     usage: Usage = Usage()
-    sealed: dict[str, Any] | None = None
+    raw_message: dict[str, Any] | None = Field(default=None, alias="sealed")
     """The message as it came, where it holds signed reasoning that the provider wants back unchanged."""
 
 
@@ -49,6 +52,11 @@ class Step(Frozen):
     """What we told the model after the results."""
     message: str = ""
     """In a chat, what the user said. Such a step has no reply."""
+
+
+def last_reply(steps: Sequence[Step]) -> int | None:
+    """Return the index of the last step that holds a reply of the model, and not a user's message."""
+    return next((index for index in reversed(range(len(steps))) if not steps[index].message), None)
 
 
 class Window(Frozen):

@@ -115,7 +115,7 @@ class Search:
                 reply = self._runner.budget.model(key, self._author, self._runner.stop).complete(prompt)
             except TooLongError as error:
                 raise Outage(f"{error} Give --author a model with a larger context.") from None
-            folders.replace(file, reply.replace(sealed=None).model_dump_json(indent=2).encode())
+            folders.replace(file, reply.replace(raw_message=None).model_dump_json(indent=2).encode())
         self._runner.budget.record(key, reply.usage)
         return reply
 

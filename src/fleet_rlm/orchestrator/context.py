@@ -8,6 +8,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.mission import MissionConfig
 from fleet_rlm.domain.sandbox import Mounts
 from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.runtime.model.budget import Budget
 from fleet_rlm.runtime.model.resolve import Models
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import with_builtin_tools
@@ -21,7 +22,7 @@ from fleet_rlm.workspace.mirror import Mirror
 class MissionContext:
     mission: str
     process: str
-    """Our own id in the store."""
+    """This process's id in the store."""
     config: MissionConfig
     store: Store
     mirror: Mirror
@@ -30,6 +31,8 @@ class MissionContext:
     tools: Sequence[Callable[..., Any]]
     network: bool
     models: Models
+    budget: Budget
+    """Shared by the attempts that this process runs."""
     rounds: Callable[[], Worker]
     mounts: Mounts
     batch_concurrency: int
@@ -63,6 +66,7 @@ class MissionContext:
             tools=with_builtin_tools(app.tools),
             network=app.settings.network or sandbox == "none",
             models=models,
+            budget=Budget(config.limits, tx.state),
             rounds=app.rounds,
             mounts=app.mounts(mirror.path.parent, config.volume, config.context),
             batch_concurrency=config.batch_concurrency or app.settings.batch_concurrency,

@@ -14,18 +14,18 @@ from fleet_rlm.domain.progress import FeatureRow, MissionState
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import clip, count, encodable, printable
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.orchestrator import outcomes
+from fleet_rlm.orchestrator import outcomes, schedule
 from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.context import MissionContext
-from fleet_rlm.orchestrator.dispatch.threads import WorkerPool
+from fleet_rlm.orchestrator.dispatch.pool import WorkerPool
+from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
 from fleet_rlm.orchestrator.merge import landing, queue
 from fleet_rlm.orchestrator.review import scheduling
-from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.model import budget
 from fleet_rlm.workspace import bundles
 
 POLL = 0.25
-"""Seconds between looks at what other processes have done."""
+"""Seconds between reads of what other processes have done."""
 MAX_DIFF = 40_000
 _WILL_WAIT = "A change that these tests may bear on will wait for your review, and one `accept` covers the mission."
 
@@ -39,77 +39,75 @@ class Coordinator:
         self._wake, self._ending = threading.Event(), threading.Event()
         self._merging: Future[None] | None = None
         self._sharing: Future[None] | None = None
-        self._unbilled, self._looked = 0.0, time.monotonic()
+        self._unsaved_seconds, self._counted_at = 0.0, time.monotonic()
 
     def run(self) -> None:
-        """Until the mission has ended or has to wait, which is then stored. Raises a `Pause` or `FleetError`."""
+        """Run until the mission has ended or has to wait, and store that. Raises a `Pause` or `FleetError`."""
         with self._context.store.read(self._context.mission) as tx:
-            pool = WorkerPool(self._context, tx.state, self._wake)
             has_work = any(not row.review_spec for phase in ("queued", "held") for row in tx.due(phase))
-        mission_state = tx.state
-        early_check = in_background(lambda: self._check_the_base(mission_state)) if has_work else None
+        state, pool = tx.state, WorkerPool(self._context, ThreadDispatcher(self._context, self._wake))
+        early_check = in_background(lambda: self._check_the_base(state)) if has_work else None
         try:
-            with closing(pool):
-                while self._round(pool):
+            with closing(pool.dispatcher):
+                while self._tick(pool):
                     self._wake.wait(POLL)
                     self._wake.clear()
         finally:
             self._ending.set()
-            wait([it for it in (self._merging, self._sharing, early_check) if it])
+            wait([job for job in (self._merging, self._sharing, early_check) if job])
 
-    def _check_the_base(self, mission_state: MissionState) -> None:
-        """Says at once which tests cannot run, while the workers begin. Their verdicts then use the same run."""
+    def _check_the_base(self, state: MissionState) -> None:
+        """Report at once which tests cannot run, while the workers begin. Their verdicts then use the same run."""
         verifier = self._context.verifier.stopped_by(self._ending, self._report)
         with suppress(FleetError, OSError, Pause):  # The first worker meets the same fault, and reports it.
-            for obstacle in verifier.obstacles(mission_state.tip, self._report):
-                if not set(obstacle.tests) <= set(mission_state.accepted_unrunnable):
+            for obstacle in verifier.obstacles(state.tip, self._report):
+                if not set(obstacle.tests) <= set(state.accepted_unrunnable):
                     self._report(Note(text=encodable(f"{obstacle.message} {_WILL_WAIT}")))
 
-    def _round(self, pool: WorkerPool) -> bool:
+    def _tick(self, pool: WorkerPool) -> bool:
+        """Do all that is due. Return False once the mission has ended or has to wait."""
         context = self._context
         pool.reap()
         self._merging, self._sharing = _unless_done(self._merging), _unless_done(self._sharing)
         with context.store.read(context.mission) as tx:
-            self._check(tx)
+            self._check_owner(tx)
             held, ended, ready = tx.due("held"), tx.due("ended"), tx.due("queued", 1)
             verified = [] if self._merging else tx.due("landing", queue.MAX_BATCH)
-            alive = tx.alive(it.owner for it in held if it.owner != context.process)
-            quiet = self._quiet(tx)
-        mission_state, busy = tx.state, bool(held or ended or verified or self._merging or pool)
-        self._keep_time(mission_state, busy=busy)
-        pool.check(mission_state, held, tx.now)
-        self._take_back([it for it in held if it.owner not in alive and not pool.has(it)])
+            alive = tx.alive(row.owner for row in held if row.owner != context.process)
+            reviews = self._due_reviews(tx)
+        state, busy = tx.state, bool(held or ended or verified or self._merging or pool.running)
+        self._count_time(state, busy=busy)
+        pool.sync(state, held, tx.now)
+        for row in held:
+            if row.owner not in alive and not any(attempt.holds(row) for attempt in pool.running):
+                self._release_orphan(row)
         for row in ended:
             self._settle(row)
-        for group in quiet:
+        for group in reviews:
             with self._edit() as tx:
                 scheduling.advance(tx, group, context.mirror)
-        # Before any hiring, so that the next worker starts on what has just been verified.
-        if ended or quiet or (verified and self._merge(mission_state.tip, verified)):
+        # Before any attempt starts, so that the next worker starts on what has just been verified.
+        if ended or reviews or (verified and self._merge(state.tip, verified)):
             self._wake.set()
             return True
-        if (
-            mission_state.shared != mission_state.tip
-            and context.config.portable
-            and not self._sharing
-            and context.store.has_workers()
-        ):
-            self._sharing = self._in_background(lambda: self._share(mission_state))
-        while ready and len(pool) < context.config.limits.workers and pool.start_next():
+        is_unshared = context.config.portable and state.shared != state.tip
+        if is_unshared and not self._sharing and context.store.has_workers():
+            self._sharing = self._in_background(lambda: self._share(state))
+        while ready and len(pool.running) < context.config.limits.workers and pool.start_next():
             busy = True
         return busy or not self._conclude()
 
-    def _quiet(self, tx: MissionTransaction) -> list[str]:
+    def _due_reviews(self, tx: MissionTransaction) -> list[str]:
         return [] if tx.config.review == "off" else tx.groups_ready_for_review()
 
-    def _check(self, tx: MissionTransaction) -> None:
+    def _check_owner(self, tx: MissionTransaction) -> None:
         if tx.state.runner != self._context.process:
             raise Superseded("Another process has taken over the mission.")
 
     @contextmanager
     def _edit(self) -> Iterator[MissionTransaction]:
         with self._context.store.edit(self._context.mission) as tx:
-            self._check(tx)
+            self._check_owner(tx)
             yield tx
 
     def _in_background(self, job: Callable[[], None]) -> Future[None]:
@@ -117,55 +115,56 @@ class Coordinator:
         future.add_done_callback(lambda _: self._wake.set())
         return future
 
-    def _keep_time(self, mission_state: MissionState, *, busy: bool) -> None:
-        """Time spent waiting for a person is not counted."""
+    def _count_time(self, state: MissionState, *, busy: bool) -> None:
+        """Count the time that the mission works, but not a wait for a person. Raises a `Pause` if it must stop."""
         now, minutes = time.monotonic(), self._context.config.limits.max_minutes
-        self._unbilled, self._looked = self._unbilled + (now - self._looked) * busy, now
-        is_over = busy and minutes is not None and mission_state.seconds + self._unbilled >= minutes * 60
-        if is_over or self._unbilled > 5 or self._stop.is_set():
+        if busy:
+            self._unsaved_seconds += now - self._counted_at
+        self._counted_at = now
+        is_over = busy and minutes is not None and state.seconds + self._unsaved_seconds >= minutes * 60
+        if is_over or self._unsaved_seconds > 5 or self._stop.is_set():
             with self._edit() as tx:
-                self._bill(tx)
+                self._save_time(tx)
             if self._stop.is_set():
                 raise Interrupted
             if is_over:
                 raise BudgetSpent(budget.spent(tx.config.limits, tx.state))
 
-    def _bill(self, tx: MissionTransaction) -> None:
-        tx.update(seconds=tx.state.seconds + self._unbilled)
-        self._unbilled = 0
+    def _save_time(self, tx: MissionTransaction) -> None:
+        tx.update(seconds=tx.state.seconds + self._unsaved_seconds)
+        self._unsaved_seconds = 0
 
-    def _take_back(self, orphans: list[FeatureRow]) -> None:
-        for orphan in orphans:
-            with self._edit() as tx:
-                if tx.row(orphan.id) == orphan:
-                    leases.release(tx, orphan, "The process that worked on it is gone.")
-                    self._wake.set()
+    def _release_orphan(self, row: FeatureRow) -> None:
+        with self._edit() as tx:
+            if tx.row(row.id) == row:
+                leases.release(tx, row, "The process that worked on it is gone.")
+                self._wake.set()
 
     def _settle(self, row: FeatureRow, attempt: Attempt | None = None) -> None:
-        """For the track's stored attempt, or for that attempt with a new outcome."""
+        """Act on the outcome of the row's stored attempt, or of `attempt`, which is that one with a new outcome."""
         if attempt is None:
             with self._context.store.read(self._context.mission) as tx:
                 attempt = tx.attempt(row.id, row.state.attempts)
         assert attempt and attempt.outcome
         result, kept, diff = attempt.outcome.result, None, ""
         if result not in ("accepted", "asked") and not row.review_spec:
-            kept = landing.keep(self._repository, attempt, row.position)
+            kept = landing.save_unlanded(self._repository, attempt, row.position)
         if result == "needs-review" and attempt.snapshot:
             head = self._context.mirror.commit(attempt.snapshot, attempt.start)
             diff = clip(printable(self._context.mirror.git("diff", "--stat", "--patch", attempt.start, head)), MAX_DIFF)
         with self._edit() as tx:
             if tx.row(row.id) == row:
                 tx.checkpoint(attempt)
-                state = row.state.replace(unlanded=kept or row.state.unlanded)
-                outcomes.settle(tx, row.replace(state=state), attempt.outcome, diff)
+                row = row.replace(state=row.state.replace(unlanded=kept or row.state.unlanded))
+                outcomes.settle(tx, row, attempt.outcome, diff)
 
     def _merge(self, tip: str, rows: list[FeatureRow]) -> bool:
-        """True if something landed at once. A batch that needs a test run goes on in the background."""
+        """Return True if a change landed at once. A batch that needs a test run goes on in the background."""
         with self._context.store.read(self._context.mission) as tx:
-            attempts = [tx.attempt(it.id, it.state.attempts) for it in rows]
-            candidates = [queue.QueuedChange(tx.spec(it.feature), it) for it in attempts if it]
+            attempts = [tx.attempt(row.id, row.state.attempts) for row in rows]
+            candidates = [queue.QueuedChange(tx.spec(attempt.feature), attempt) for attempt in attempts if attempt]
         by_id = {row.id: row for row in rows}
-        if on_the_tip := [it for it in candidates if it.attempt.start == tip]:
+        if on_the_tip := [change for change in candidates if change.attempt.start == tip]:
             self._land(tip, on_the_tip[:1], by_id)
         else:
             self._merging = self._in_background(lambda: self._land(tip, candidates, by_id))
@@ -189,34 +188,35 @@ class Coordinator:
         with self._edit() as tx:
             tx.log(None, data)
 
-    def _share(self, mission_state: MissionState) -> None:
-        for number, part in enumerate(bundles.export(self._context.mirror, mission_state.tip, mission_state.shared)):
+    def _share(self, state: MissionState) -> None:
+        """Put the branch's new commits into the database, for other machines."""
+        for number, part in enumerate(bundles.export(self._context.mirror, state.tip, state.shared)):
             if self._ending.is_set():
                 return
             with self._edit() as tx:
-                tx.add_part(mission_state.bundles, number, part)
+                tx.add_part(state.bundles, number, part)
         with self._edit() as tx:
-            tx.update(shared=mission_state.tip, bundles=mission_state.bundles + 1)
+            tx.update(shared=state.tip, bundles=state.bundles + 1)
 
     def _conclude(self) -> bool:
-        """Under the lock, so that an answer that comes just now is not missed."""
+        """End or pause the mission if nothing is left to do. That is checked under the lock, to miss no answer."""
         with self._edit() as tx:
             spent, ready = budget.spent(tx.config.limits, tx.state), tx.due("queued", 1)
             if (ready and not spent) or any(tx.due(phase, 1) for phase in ("held", "ended", "landing")):
                 return False
-            if self._quiet(tx):
+            if self._due_reviews(tx):
                 return False
-            questions = [it.question for it in tx.due("asking") if it.question]
+            questions = [row.question for row in tx.due("asking") if row.question]
             if any(map(self._will_answer, questions)):
                 return False
-            self._bill(tx)
+            self._save_time(tx)
             if ready or questions:
                 waiting = f"{count(len(questions), 'question')} for you."
-                status.change(tx, "waiting", spent if ready else waiting)
+                schedule.set_mission_status(tx, "waiting", spent if ready else waiting)
             else:
-                failed = [it for it in tx.due("closed") if it.state.status == "failed"]
-                reason = next((f"{it.id}: {it.state.reason}" for it in failed if it.review_spec), None)
-                status.change(tx, "failed" if failed else "completed", reason)
+                failed = [row for row in tx.due("closed") if row.state.status == "failed"]
+                reason = next((f"{row.id}: {row.state.reason}" for row in failed if row.review_spec), None)
+                schedule.set_mission_status(tx, "failed" if failed else "completed", reason)
             return True
 
 

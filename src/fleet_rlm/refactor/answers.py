@@ -1,17 +1,17 @@
-"""How a round's questions are answered: by a flag, by a person, or safely."""
+"""How a round's questions are answered: by a flag, by a person, or with the safe answer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fleet_rlm.domain import errors
 from fleet_rlm.domain.refactoring import Choice
 
 Decision = Literal["accept", "revert", "investigate"]
 
 
-class Unanswered(Exception):
-    def __init__(self, choice: Choice) -> None:
-        self.choice = choice
+class Unanswered(errors.Unanswered):  # OLD
+    choice = property(lambda self: self.question)
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class Answers:
     full: bool = False
 
     def ask(self, choice: Choice) -> str:
-        """An empty answer is the safe one."""
+        """Return the answer; an empty one means the safe one. Raises `Unanswered` if nobody is there."""
         while not self.yes:
             if (said := self.asker and self.asker(choice)) is None:
                 raise Unanswered(choice)
             said = said.strip() or choice.safe
             if not choice.options:
                 return said
-            if len(meant := [it for it in choice.options if it.startswith(said.lower())]) == 1:
+            if len(meant := [option for option in choice.options if option.startswith(said.lower())]) == 1:
                 return meant[0]
         return choice.safe

@@ -1,40 +1,39 @@
-"""A feature that a program performs in the place of a worker: a round of a refactoring project."""
+"""A worker is anything that turns a feature into a tree and a handoff."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from threading import Event
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from fleet_rlm.domain.attempt import Attempt, Outcome, Snapshot
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.step import Reply
+from fleet_rlm.runtime.agent.checkpoints import Checkpoints
+from fleet_rlm.runtime.model.protocol import Model
+from fleet_rlm.runtime.session.sandbox import SandboxSession
+from fleet_rlm.runtime.session.task import Task
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.repository import Repository
-
-if TYPE_CHECKING:
-    from fleet_rlm.runtime.model.protocol import Prompt
-
-
-@dataclass(frozen=True)
-class LentModel:
-    """Its calls count against the mission's budget."""
-
-    call: "Callable[[Prompt], Reply]"
-    context_tokens: int | None
-
-    def complete(self, prompt: "Prompt") -> Reply:
-        return self.call(prompt)
 
 
 @dataclass(frozen=True)
 class AttemptContext:
+    """What the orchestrator gives a worker for one attempt."""
+
     feature: Feature
     attempt: Attempt
+    """As it was at its last checkpoint."""
     is_fresh: bool
     """No attempt has failed since the feature was queued or retried."""
-    model: LentModel
     max_steps: int
+    model: Model
+    """It keeps to the mission's and the attempt's limits, and stores the usage of each call."""
+    step_model: Model
+    """The same for replies that the worker passes to `checkpoints`, which stores each with its usage."""
+    checkpoints: Checkpoints
+    open_task: Callable[[], AbstractContextManager[tuple[Task[Outcome], SandboxSession]]]
+    """Opens a sandbox with the attempt's files. Also gives the prompt, the tools and the verifier's check for it."""
     verifier: Verifier
     stop: Event
     report: Report
@@ -42,6 +41,10 @@ class AttemptContext:
 
 class Worker(Protocol):
     def check(self, feature: Feature, repository: Repository) -> None:
-        """Before the mission is stored."""
+        """Raise `FleetError` for a feature that this worker could never do. It runs before the mission is stored."""
 
-    def perform(self, context: AttemptContext) -> tuple[Outcome, Snapshot | None]: ...
+    def run(self, context: AttemptContext) -> tuple[Outcome, Snapshot | None]:
+        """Work until the attempt ends, and return its outcome, which holds the handoff, and its files.
+
+        A `Pause` leaves the attempt to be resumed, and `Unanswered` makes it wait for a person.
+        """

@@ -74,7 +74,7 @@ def test_a_clients_tool_pauses_a_step_whose_other_calls_are_made_once(model, rep
 def test_the_next_message_answers_a_question_and_drops_a_clients_call(model):
     model.play(call("ask_user", question="Which?"), call("pick", of="a"), respond("Fine."))
     with Fleet().chat(None, client_tools=[PICK]) as chat:
-        assert [chat.send(it).status for it in ("Go.", "The first.", "Never mind.")] == [
+        assert [chat.send(text).status for text in ("Go.", "The first.", "Never mind.")] == [
             "waiting",
             "waiting",
             "completed",
@@ -124,10 +124,10 @@ def test_a_server_that_cannot_stream_is_asked_plainly_and_a_refused_key_ends_onl
     model.can_stream = False
     model.play(respond("Lost."), respond("Plain."), Fail(401), Fail(401), respond("Lost."), respond("Back."))
     with Fleet().chat(None) as chat:
-        turns = [chat.send(it) for it in ("One.", "Two.", "Three.")]
-    assert [it.response for it in turns] == ["Plain.", "", "Back."] and "refused the key" in turns[1].reason
+        turns = [chat.send(text) for text in ("One.", "Two.", "Three.")]
+    assert [turn.response for turn in turns] == ["Plain.", "", "Back."] and "refused the key" in turns[1].reason
     assert model.seen[-1].last == "Two.\n\nThree."
-    assert [bool(it.error) for it in Fleet().chats.diagnostics(chat.id)] == [False, True, False]
+    assert [bool(exchange.error) for exchange in Fleet().chats.diagnostics(chat.id)] == [False, True, False]
 
 
 def test_steps_are_counted_by_turn_and_compaction_keeps_what_the_user_asked(model, repo):
@@ -141,6 +141,20 @@ def test_steps_are_counted_by_turn_and_compaction_keeps_what_the_user_asked(mode
         assert "used its steps" in chat.send("Count the geese.").reason
         assert chat.send("Go on.").response == "Done."
     assert "Count the geese." in model.seen[-1].text and len(model.seen[-1].text) < len(model.seen[-2].text)
+
+
+def test_a_limit_on_cost_covers_the_whole_chat_until_it_is_raised(model, monkeypatch):
+    with pytest.raises(FleetError, match=r"price of .* is unknown"), Fleet(max_cost=1).chat(None) as chat:
+        chat.send("Go.")
+    monkeypatch.setenv("FLEET_RLM_INPUT_PRICE", "1000")  # Each reply then costs a dollar.
+    monkeypatch.setenv("FLEET_RLM_OUTPUT_PRICE", "0")
+    model.play(respond("One."), bash("echo geese"), respond("Two."))
+    with Fleet(max_cost=1.5).chat(None) as chat:
+        turns = [chat.send(text) for text in ("Go.", "More.", "Please.")]
+    assert [(turn.status, turn.usage.cost) for turn in turns] == [("completed", 1), ("failed", 2), ("failed", 2)]
+    assert "--max-cost 1.5 is spent" in turns[1].reason and len(model.seen) == 2
+    with Fleet(max_cost=3).chat(id=chat.id) as chat:
+        assert chat.send("Go on.").response == "Two." and "geese" in model.seen[2].text
 
 
 def test_it_starts_and_follows_a_mission(model, repo):

@@ -1,10 +1,15 @@
 """From a goal, a Markdown plan or a mission folder to a mission."""
 
 import json
+import os
+import signal
+import threading
+from pathlib import Path
 
 import pytest
-from support.model import bash, call, submit
+from support.model import bash, call, held, submit
 from support.repos import part
+from support.waiting import until
 
 from fleet_rlm import Fleet, FleetError
 
@@ -26,9 +31,10 @@ def test_a_plan_is_checked_by_running_it_and_then_runs(model, repo, tmp_path):
     _, answer, refusal = model.seen[-1].results
     assert answer == "Not Which?" and not draft.problems and not repo.git("status", "--porcelain")
     assert all(
-        it in refusal for it in ("wait for each other", "fulfills of 2", "passes before the work", "no shell command")
+        problem in refusal
+        for problem in ("wait for each other", "fulfills of 2", "passes before the work", "no shell command")
     )
-    assert {it.name for it in draft.folder.iterdir()} == {"features.json", "mission.md", "validation-contract.md"}
+    assert {file.name for file in draft.folder.iterdir()} == {"features.json", "mission.md", "validation-contract.md"}
     model.play(bash(part("a")), submit())
     assert Fleet().run(draft.folder, repo=repo.path).status == "completed"
     assert "a can be imported" in model.seen[-1].assignment and "import a" not in model.seen[-1].assignment
@@ -53,11 +59,11 @@ def test_a_serial_markdown_plan_gets_its_dependencies(cli, model, repo, tmp_path
     (tmp_path / "plan.md").write_text(
         "# Plan\n\n" + "".join(f"### Task {n}: Part {n}\n\nDo it.\n\n" for n in (1, 2, 3))
     )
-    one, two, three = (it["id"] for it in cli.json("inspect", "plan.md")["features"])
+    one, two, three = (spec["id"] for spec in cli.json("inspect", "plan.md")["features"])
     needs = [{"id": one, "dependsOn": []}, {"id": two, "dependsOn": []}, {"id": three, "dependsOn": [one, two]}]
     model.play(call("submit", dependencies=needs[:2]), call("submit", dependencies=needs))
     assert cli("plan", "plan.md", "--repo", repo.path, "--out", "out").returncode == 0 and three in model.seen[1].last
-    assert [it["dependsOn"] for it in cli.json("inspect", "out")["features"]] == [[], [], [one, two]]
+    assert [spec["dependsOn"] for spec in cli.json("inspect", "out")["features"]] == [[], [], [one, two]]
     assert "skillName" not in (tmp_path / "out/features.json").read_text()
 
 
@@ -94,3 +100,43 @@ def test_a_budget_in_the_settings_limits_the_planner_too(model, repo):
     model.play(bash("ls"), planned(GOOD))
     with pytest.raises(FleetError, match="budget was spent"):
         Fleet(max_tokens=1000).plan("Add a.", repo=repo.path)
+    draft = Fleet(max_tokens=9000).plan("Add a.", repo=repo.path)
+    assert (draft.usage.tokens, len(model.seen)) == (2200, 2)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.thorough(after=1)
+def test_planning_goes_on_from_its_last_step_after_a_kill_or_ctrl_c(cli, model, repo, ending):
+    command = "plan", "Add a.", "--repo", repo.path
+    model.play(bash("echo geese"), planned(GOOD | {"fulfills": []}), held(), planned(GOOD), planned(GOOD))
+    child = cli.start(*command)
+    until(lambda: len(model.seen) == 3)
+    child.send_signal(ending)
+    assert cli.finish(child).returncode in (-signal.SIGKILL, 130)
+    result = cli(*command, "--json")
+    assert "goes on after 2 steps" in result.stderr and json.loads(result.stdout)["usage"]["input_tokens"] == 3000
+    assert "geese" in model.seen[3].results[0] and "new sandbox" in model.seen[3].last
+    assert cli(*command).returncode == 0 and [seen.step for seen in model.seen] == [0, 1, 2, 2, 0]
+
+
+def test_a_question_that_was_interrupted_is_asked_again_without_a_model_call(model, repo):
+    stop = threading.Event()
+    model.play(call("ask_user", question="Which?"), planned(GOOD))
+    with pytest.raises(FleetError, match="Interrupted"):
+        Fleet().plan("Add a.", repo=repo.path, stop=stop, on_question=lambda *_: stop.set())
+    Fleet().plan("Add a.", repo=repo.path, on_question=lambda *_: "The first.")
+    assert [seen.results for seen in model.seen] == [[], ["The first."]]
+
+
+@pytest.mark.parametrize("change", ["goal", "commit", "context", "damage"])
+def test_planning_starts_afresh_if_the_request_differs_or_its_checkpoint_is_damaged(model, repo, tmp_path, change):
+    (spec := tmp_path / "spec.txt").write_text("One.")
+    model.play(bash("ls"), planned(GOOD))
+    with pytest.raises(FleetError, match="budget was spent"):
+        Fleet().plan("Add a.", repo=repo.path, context_paths=[spec], max_tokens=1000)
+    if change == "commit":
+        repo.commit({"new": ""})
+    elif change != "goal":
+        (spec if change == "context" else next(Path(os.environ["FLEET_RLM_HOME"]).glob("planning/*"))).write_text("{")
+    Fleet().plan("Add b." if change == "goal" else "Add a.", repo=repo.path, context_paths=[spec])
+    assert [seen.step for seen in model.seen] == [0, 0]

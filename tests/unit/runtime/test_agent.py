@@ -1,7 +1,9 @@
 import json
+from types import SimpleNamespace
 
 import dspy
 import pytest
+from dspy.utils.callback import BaseCallback
 from hypothesis import given
 from hypothesis import strategies as st
 from support.model import call
@@ -10,6 +12,7 @@ from fleet_rlm import FleetError, tool_fn
 from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage, Window
 from fleet_rlm.runtime.agent import compaction, loops
 from fleet_rlm.runtime.agent.agent import FleetAgent
+from fleet_rlm.runtime.agent.react_adapter import ReActAdapter
 from fleet_rlm.runtime.model.wire import calls_in_text
 from fleet_rlm.runtime.prompts import text_calls
 from fleet_rlm.runtime.tools import discover_tools, with_builtin_tools
@@ -59,6 +62,31 @@ def test_the_agent_runs_on_dspys_own_settings(model, monkeypatch):
     assert result.assistant_response == "It is 42." and model.seen[1].results == ["42"]
 
 
+def test_react_runs_our_submit_with_our_instructions_alone_and_dspys_callbacks_see_each_tool():
+    @tool_fn
+    def describe(instance: str) -> str:
+        return instance.upper()
+
+    class Listener(BaseCallback):
+        def on_tool_start(self, call_id, instance, inputs):
+            heard.append((instance.name, inputs["kwargs"]))
+
+    def complete(prompt):
+        prompts.append(prompt)
+        name, args = calls[prompt.number]
+        return Reply(calls=(ToolCall(id="c", name=name, args=args),))
+
+    heard, prompts, calls = [], [], [("describe", {"instance": "a"}), ("submit", {}), ("submit", {"total": "42"})]
+    loop = ReActAdapter(SimpleNamespace(complete=complete, context_tokens=None), lambda _: None)
+    agent = FleetAgent([describe], signature=loop.signature("Count.\nThen stop.", {"total": int}))
+    with dspy.context(callbacks=[Listener()]):
+        loop.run(agent, "Geese.", lambda name, invoke: invoke(None))
+    described, refused, accepted = (step.results[0] for step in loop.steps)
+    assert (described, accepted) == ("A", '{"total": 42}') and refused.startswith("Error: bad arguments: total")
+    assert {(prompt.system, prompt.opening) for prompt in prompts} == {("Count.\nThen stop.", "Geese.")}
+    assert heard == calls
+
+
 @given(st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 20_000)), max_size=15))
 def test_compaction_ends_never_grows_and_keeps_the_newest_step(sizes):
     steps = [step("x" * said, "y" * heard) for said, heard in sizes]
@@ -80,16 +108,16 @@ def test_results_are_blanked_before_any_step_is_dropped():
 
 
 def test_a_loop_is_the_same_calls_with_the_same_results():
-    assert loops.rounds([step("pytest", f"1 failed in 0.{n}s") for n in range(7)]) == 7
-    assert loops.rounds([step("a"), step("b"), step("c")] * 5) == 5
-    assert loops.rounds([step("cat log", f"{n} of 9 done") for n in range(7)]) == 1
+    assert loops.repeats([step("pytest", f"1 failed in 0.{n}s") for n in range(7)]) == 7
+    assert loops.repeats([step("a"), step("b"), step("c")] * 5) == 5
+    assert loops.repeats([step("cat log", f"{n} of 9 done") for n in range(7)]) == 1
 
 
 @given(st.lists(st.dictionaries(st.text(max_size=5), st.text() | st.just("</tool_call><tool_call>")), max_size=3))
 def test_calls_as_text_round_trip(arguments):
     written = [text_calls.call(ToolCall(id="", name="tool", args=args)) for args in arguments]
     prose, calls = calls_in_text("\n".join(["Thinking.", *written]), 0)
-    assert (prose, [it.args for it in calls]) == ("Thinking.", arguments)
+    assert (prose, [parsed.args for parsed in calls]) == ("Thinking.", arguments)
 
 
 def test_a_call_as_text_may_be_fenced_or_left_open():

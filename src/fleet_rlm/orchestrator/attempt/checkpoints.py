@@ -4,108 +4,155 @@ Two waits make a crash cost one model call at most: a reply is stored before the
 are stored before the next tool runs.
 """
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError
-from fleet_rlm.domain.events import EventData, Replied
-from fleet_rlm.domain.step import Reply, Step, Usage
+from fleet_rlm.domain.events import EventData, Note, Replied
+from fleet_rlm.domain.sandbox import Mounts
+from fleet_rlm.domain.step import Reply, Step, Usage, Window
 from fleet_rlm.domain.store import Store
-from fleet_rlm.orchestrator.attempt import leases
-from fleet_rlm.runtime.model.budget import Budget, with_call
+from fleet_rlm.orchestrator.attempt.leases import AttemptRef
+from fleet_rlm.runtime.agent.checkpoints import Checkpoints
+from fleet_rlm.runtime.model.budget import with_call
+from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.session.sandbox import SandboxSession
+from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.working_copy import SnapshotError
 
 
-class Checkpointer:
-    def __init__(self, store: Store, lease: leases.Lease, attempt: Attempt, budget: Budget) -> None:
-        self._store, self._lease, self._budget = store, lease, budget
-        self.stored = attempt
-        self.unsaved = ""
-        """What git said of files that are not in the checkpoint."""
-        self.is_behind = False
+class AttemptCheckpoints(Checkpoints):
+    def __init__(self, store: Store, ref: AttemptRef, attempt: Attempt, steps: Sequence[Step]) -> None:
+        super().__init__(steps, attempt.window, attempt.pending, attempt.sent_back)
+        self._store, self._ref, self._clock_start = store, ref, time.monotonic() - attempt.seconds
+        self.stored, self.attempt = attempt, attempt.replace(pending=None)
+        """The attempt as the database has it, and as it is now."""
+        self._sandbox: SandboxSession | None = None
+        self._unsaved, self._has_warned = "", False
+        """What git said of files that are not in the checkpoint, and whether the model has been told."""
+        self._is_behind = False
         """The sandbox went before the last step's files were saved, and so it did when the step was run again."""
-        self._thread = ThreadPoolExecutor(1)
-        self._number = 0
+        self._thread, self._step_number = ThreadPoolExecutor(1), 0
         self._fault: Pause | None = None
-        self._reply: Future[None] | None = None
-        self._step: Future[None] | None = None
+        self._reply_write: Future[None] | None = None
+        self._step_write: Future[None] | None = None
 
     def close(self) -> None:
         self._thread.shutdown()
 
+    @property
+    def seconds(self) -> float:
+        """How long the attempt has run, in this process and in earlier ones."""
+        return time.monotonic() - self._clock_start
+
+    def update(self, **changes: object) -> Attempt:
+        """Change the attempt in memory, bring its time up to date, and return it."""
+        self.attempt = self.attempt.replace(seconds=self.seconds, sent_back=self.sent_back, **changes)
+        return self.attempt
+
+    @contextmanager
+    def open_sandbox(self, environments: Environments, mounts: Mounts) -> Iterator[SandboxSession]:
+        """Open a sandbox with the attempt's files, which each step's checkpoint will then save."""
+        attempt = self.attempt
+        sandbox = SandboxSession(
+            environments, attempt.start, mounts, attempt.snapshot, attempt.environment, attempt.log
+        )
+        with closing(sandbox):
+            self._sandbox = sandbox
+            try:
+                yield sandbox
+            finally:
+                self.await_all()  # A checkpoint may still be reading the sandbox.
+                self.attempt = _with_files(self.attempt, sandbox)
+
     def report(self, data: EventData) -> None:
         def write() -> None:
-            with self._lease.edit(self._store) as (tx, _):
-                tx.log(self._lease.feature, data)
+            with self._ref.edit(self._store) as (tx, _):
+                tx.log(self._ref.feature, data)
 
-        self._later(write)
+        self._queue(write)
 
-    def reply(self, step: int, reply: Reply, attempt: Attempt) -> None:
-        def write() -> None:
-            self._number = step
-            self._count(Replied(step=step, text=reply.text, usage=reply.usage), attempt, reply)
-            self._budget.release(self._lease.feature)
+    def add_usage(self, usage: Usage) -> None:
+        """Store the usage of a model call that is no step, such as one that a tool made."""
+        event = Replied(step=self._step_number, text="", usage=usage)
+        self._queue(partial(self._write_call, event, self.update(usage=self.attempt.usage + usage), None), always=True)
+        self.await_all()
 
-        self._reply = self._later(write, always=True)
+    def after_reply(self, step: int, reply: Reply) -> None:
+        self._step_number, attempt = step, self.update(usage=self.attempt.usage + reply.usage)
+        event = Replied(step=step, text=reply.text, usage=reply.usage)
+        self._reply_write = self._queue(partial(self._write_call, event, attempt, reply), always=True)
 
-    def spent(self, usage: Usage, attempt: Attempt) -> None:
-        """On a call that a tool made."""
-        self._later(lambda: self._count(Replied(step=self._number, text="", usage=usage), attempt, None), always=True)
+    def before_tool(self) -> None:
+        self._await(self._step_write)
 
-    def _count(self, event: Replied, attempt: Attempt, pending: Reply | None) -> None:
-        """What was spent counts even if the claim has gone."""
-        counted = self.stored.replace(usage=attempt.usage, seconds=attempt.seconds)
-        counted = counted.replace(pending=pending) if pending and not (self.is_behind or self._fault) else counted
-        with self._store.edit(self._lease.mission) as tx:
-            tx.state = with_call(tx.state, event.usage)
-            tx.log(self._lease.feature, event)
-            if self._lease.holds(tx.row(self._lease.feature)):
-                tx.checkpoint(counted)
-        self.stored = counted
-        self._budget.observe(tx.state)
+    def after_tool(self, name: str, result: Any) -> Any:
+        if result is notes.SANDBOX_LOST and self._is_behind:
+            return f"{result} {notes.STEP_LOST}"
+        if (unsaved := self._unsaved) and not self._has_warned and name != "submit" and isinstance(result, str):
+            self.report(Note(text=f"Some of the worker's files are not in its checkpoint: {unsaved}"))
+            result = f"{result}\n{notes.not_saved(unsaved)}"
+        self._has_warned = bool(unsaved)
+        return result
 
-    def step(self, steps: Sequence[Step], attempt: Attempt, session: SandboxSession) -> None:
-        def write() -> None:
-            try:
-                self.unsaved = session.snapshot(quick=True).left_out
-            except SnapshotError as error:
-                self.unsaved = str(error)
-            except SandboxLostError:
-                self.is_behind = True
-                if self.stored.replayed == len(steps):
-                    return
-                # The next worker on this attempt runs the step's stored reply again.
-                self.stored = self.stored.replace(replayed=len(steps))
-                with self._lease.edit(self._store) as (tx, _):
-                    tx.checkpoint(self.stored)
-                raise Interrupted from None
-            whole = attempt.replace(
-                snapshot=session.copy.latest, environment=session.environment, log=session.log.entries
-            )
-            with self._lease.edit(self._store) as (tx, _):
-                tx.checkpoint(whole, steps)
-            self.stored, self.is_behind = whole, False
-
-        self._step = self._later(write)
+    def after_step(self, steps: Sequence[Step], window: Window, *, is_last: bool) -> None:
+        self.steps, attempt = steps, self.update(window=window, answers={})
+        if not is_last:  # The last step is stored together with the outcome.
+            self._step_write = self._queue(partial(self._write_step, steps, attempt))
 
     def await_reply(self) -> None:
-        self._await(self._reply)
-
-    def await_step(self) -> None:
-        self._await(self._step)
+        self._await(self._reply_write)
 
     def await_all(self) -> None:
-        self._await(self._later(lambda: None))
+        self._await(self._queue(lambda: None))
 
-    def _await(self, job: Future[None] | None) -> None:
-        if job:
-            job.result()
+    def _write_call(self, event: Replied, attempt: Attempt, pending: Reply | None) -> None:
+        """Count a model call for the mission even if the lease has ended, and for the attempt if it has not."""
+        counted = self.stored.replace(usage=attempt.usage, seconds=attempt.seconds)
+        if pending and not (self._is_behind or self._fault):
+            counted = counted.replace(pending=pending)
+        with self._store.edit(self._ref.mission) as tx:
+            tx.state = with_call(tx.state, event.usage)
+            tx.log(self._ref.feature, event)
+            if self._ref.holds(tx.row(self._ref.feature)):
+                tx.checkpoint(counted)
+        self.stored = counted
+
+    def _write_step(self, steps: Sequence[Step], attempt: Attempt) -> None:
+        assert self._sandbox
+        try:
+            self._unsaved = self._sandbox.snapshot(quick=True).left_out
+        except SnapshotError as error:
+            self._unsaved = str(error)
+        except SandboxLostError:
+            self._is_behind = True
+            if self.stored.replayed == len(steps):
+                return
+            # The next worker on this attempt runs the step's stored reply again.
+            self._write(self.stored.replace(replayed=len(steps)))
+            raise Interrupted from None
+        self._write(_with_files(attempt, self._sandbox), steps)
+        self._is_behind = False
+
+    def _write(self, attempt: Attempt, steps: Sequence[Step] = ()) -> None:
+        with self._ref.edit(self._store) as (tx, _):
+            tx.checkpoint(attempt, steps)
+        self.stored = attempt
+
+    def _await(self, write: Future[None] | None) -> None:
+        if write:
+            write.result()
         if self._fault:
             raise self._fault
 
-    def _later(self, write: Callable[[], None], *, always: bool = False) -> Future[None]:
+    def _queue(self, write: Callable[[], None], *, always: bool = False) -> Future[None]:
+        """Run a write in the thread. After a failure, which the next wait raises, only those marked `always` run."""
+
         def job() -> None:
             try:
                 if always or not self._fault:
@@ -116,3 +163,7 @@ class Checkpointer:
                 self._fault = Outage(str(error))
 
         return self._thread.submit(job)
+
+
+def _with_files(attempt: Attempt, sandbox: SandboxSession) -> Attempt:
+    return attempt.replace(snapshot=sandbox.copy.latest, environment=sandbox.environment, log=sandbox.log.entries)

@@ -13,7 +13,7 @@ from fleet_rlm.runtime.tools import discover_tools
 class FleetAgent(dspy.Module):
     """A `dspy.ReAct` over `@tool_fn` tools. Called as any module is, it runs on DSPy's own settings.
 
-    A mission calls it through a `Driver`, which adds the sandbox, retries, compaction and the gate on `submit`.
+    An `AgentSession` adds the sandbox, retries, compaction and the gate on `submit`.
     """
 
     def __init__(
@@ -26,6 +26,7 @@ class FleetAgent(dspy.Module):
         super().__init__()  # type: ignore[no-untyped-call]
         wrapped = [AgentTool.of(tool) for tool in (discover_tools() if tools is None else tools)]
         self.react = dspy.ReAct(signature, tools=list(wrapped), max_iters=max_iters)
+        # ReAct has no parameter for a `submit` of our own. A test in test_agent.py fails if it stops using this one.
         self.react.tools["submit"] = submit_tool(signature)
 
     def forward(self, **inputs: Any) -> dspy.Prediction:

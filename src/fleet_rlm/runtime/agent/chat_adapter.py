@@ -1,6 +1,6 @@
-"""The driver for one turn of a chat."""
+"""ReAct's adapter for one turn of a chat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,50 +8,51 @@ import dspy
 import pydantic_core
 
 from fleet_rlm.domain.events import Report
-from fleet_rlm.domain.step import Reply, Step, ToolCall, Window
+from fleet_rlm.domain.step import Reply, Step, ToolCall
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.runtime.agent.react_adapter import AgentHooks, ReActAdapter, as_text
+from fleet_rlm.runtime.agent.checkpoints import Checkpoints
+from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, as_text
+from fleet_rlm.runtime.agent.signatures import RLMReActChatSignature
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.model.stream import Stream
-from fleet_rlm.runtime.tools.context import ToolContext
+from fleet_rlm.runtime.tools.context import Invoke
 
 RESPONSE = "assistant_response"
 
 
 class ChatAdapter(ReActAdapter):
-    """Prose without a call is an answer, and a step can be left at any call and taken up there."""
+    """Takes prose without a call as the answer, and can pause a step at any of its calls and resume it there."""
 
-    def __init__(self, model: Model, host: AgentHooks, report: Report, steps: Sequence[Step], window: Window) -> None:
-        super().__init__(model, host, report, steps, window)
-        self._first = max(number for number, step in enumerate(steps, 1) if step.message)
-        self.results: list[str] = []
-        """Of the current reply's calls so far."""
-        self._made = 0
-        self._known: set[str] = set()
+    def __init__(self, model: Model, report: Report, checkpoints: Checkpoints, results: Sequence[str]) -> None:
+        """`results` are those of the pending reply's calls that were made before the pause."""
+        super().__init__(model, report, checkpoints)
+        self._first = max(number for number, step in enumerate(self.steps, 1) if step.message)
+        self.results, self._calls_made = list(results), 0
 
     @property
     def reply(self) -> Reply | None:
-        """The one whose calls are being made."""
-        return self._pending or self._unfinished
+        """The reply whose calls are being made."""
+        return self._running or self._resumed
 
-    def resume_turn(self, reply: Reply | None, results: Sequence[str], news: str) -> None:
-        self._unfinished, self.results, self._news = reply, list(results), news
+    def signature(self, instructions: str, outputs: Mapping[str, Any]) -> type[dspy.Signature]:
+        return RLMReActChatSignature.with_instructions(instructions)
 
-    def answer(self, agent: dspy.Module, opening: str) -> str:
+    def _inputs(self) -> dict[str, Any]:
         *earlier, message = [step.message for step in self.steps if step.message]
-        self._known = set(agent.react.tools)
-        history = dspy.History(messages=[{"user_message": it} for it in earlier])
-        return str(self.run(agent, opening, {"chat_history": history, "user_message": message})[RESPONSE])
+        history = dspy.History(messages=[{"user_message": text} for text in earlier])
+        return {"chat_history": history, "user_message": message}
 
-    def run_tool(self, name: str, args: dict[str, Any], invoke: Callable[[ToolContext], Any]) -> Any:
-        if self._pending is None:
+    def run_tool(self, name: str, args: dict[str, Any], invoke: Invoke) -> Any:
+        if self._running is None:  # The reply was prose, which `_without_calls` has made into a submit.
+            self._call_tool(name, invoke)
             return args
-        while (asked := self._pending.calls[self._made].name) not in self._known:  # ReAct answers those itself.
-            self.results += [f"Unknown tool: {asked}"] * (self._made == len(self.results))
-            self._made += 1
-        self._made += 1
-        if self._made <= len(self.results):
-            return self.results[self._made - 1]
+        while (called := self._running.calls[self._calls_made].name) != name:  # ReAct answers unknown tools itself.
+            if self._calls_made == len(self.results):
+                self.results.append(f"Unknown tool: {called}")
+            self._calls_made += 1
+        self._calls_made += 1
+        if self._calls_made <= len(self.results):
+            return self.results[self._calls_made - 1]
         value = super().run_tool(name, args, invoke)
         self.results.append(as_text(value))
         return value
@@ -64,15 +65,18 @@ class ChatAdapter(ReActAdapter):
         return [ToolCall(id="prose", name="submit", args={RESPONSE: reply.text})]
 
     def _add(self, step: Step) -> None:
-        """The model is not shown its own answer a second time, as the result of `submit`."""
-        ours, self.results, self._made = self.results, [], 0  # A client may have withdrawn a tool that it has answered.
-        pairs = zip(step.reply.calls, (*ours, *step.results[len(ours) :]), strict=True)
+        """Add the step with the results that were kept here, since a client may have withdrawn a tool that it answered.
+
+        The result of `submit` is "Sent.", so that the model is not shown its own answer a second time.
+        """
+        kept, self.results, self._calls_made = self.results, [], 0
+        pairs = zip(step.reply.calls, (*kept, *step.results[len(kept) :]), strict=True)
         results = ("Sent." if self._submitted and call.name == "submit" else result for call, result in pairs)
         super()._add(step.replace(results=tuple(results)))
 
 
 def draft(stream: Stream) -> str:
-    """What a person can be shown of a reply so far: its prose, then the answer that it is submitting."""
+    """Return what a person can be shown of a reply so far: its prose, then the answer that it is submitting."""
     parts = [stream.text.partition("<tool_call>")[0].strip()]
     for raw in (stream.arguments[index] for index, name in stream.names.items() if name == "submit"):
         with suppress(ValueError):

@@ -11,7 +11,7 @@ _LAST_RESORT = 2000
 
 
 def shown(steps: Sequence[Step], window: Window) -> list[Step]:
-    """A mark at the end of the history means that even the newest step was too long; it is then cut, not blanked."""
+    """Return the steps as the model sees them. If the window covers even the newest step, that is cut, not blanked."""
     return [
         step if number >= window.blanked else _shorten(step, newest=number == len(steps) - 1)
         for number, step in enumerate(steps[window.dropped :], window.dropped)
@@ -19,13 +19,15 @@ def shown(steps: Sequence[Step], window: Window) -> list[Step]:
 
 
 def _shorten(step: Step, *, newest: bool) -> Step:
-    results = [it if len(it) <= _SHORT else clip(it, _LAST_RESORT) if newest else notes.BLANKED for it in step.results]
+    results = (
+        text if len(text) <= _SHORT else clip(text, _LAST_RESORT) if newest else notes.BLANKED for text in step.results
+    )
     return step.replace(results=tuple(results))
 
 
 def size(steps: Sequence[Step]) -> int:
     return sum(
-        len(str(step.reply.sealed or (step.reply.text, step.reply.calls)))
+        len(str(step.reply.raw_message or (step.reply.text, step.reply.calls)))
         + sum(map(len, step.results))
         + len(step.message)
         for step in steps
@@ -33,7 +35,7 @@ def size(steps: Sequence[Step]) -> int:
 
 
 def compact(steps: Sequence[Step], window: Window) -> Window | None:
-    """A window that shows about half as much, or None where nothing is left to give up. The newest step stays."""
+    """Return a window that shows about half as much, or None if no more can go. The newest step stays."""
     before, last = size(shown(steps, window)), len(steps) - 1
     current, total = window, before
     while total > before // 2 and current.blanked < last:

@@ -1,4 +1,4 @@
-"""Notices a worker that goes round in circles."""
+"""Detects an agent that repeats itself."""
 
 import re
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ _LONGEST_CYCLE = 4
 _TIMINGS = re.compile(r"\d+\.\d+ ?m?s\b|\b\d+ ?ms\b|0x[0-9a-f]{6,}|pytest-\d+")
 
 
-def rounds(steps: Sequence[Step]) -> int:
-    """How many times in a row the newest step, or the newest few, came with the same calls and results."""
+def repeats(steps: Sequence[Step]) -> int:
+    """Count how often in a row the newest step, or the newest few, came with the same calls and results."""
     calls = [[(call.name, call.args) for call in step.reply.calls] for step in steps[-STOP_AT * _LONGEST_CYCLE :]]
 
     def same(one: int, other: int) -> bool:

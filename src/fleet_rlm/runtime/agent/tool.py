@@ -2,87 +2,69 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Self, get_type_hints
+from typing import Any, get_type_hints
 
 import dspy
 from dspy.lm15 import FunctionTool
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from dspy.utils.callback import with_callbacks
+from pydantic import BaseModel, ValidationError
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter
+from fleet_rlm.runtime.model import tool_schema
 from fleet_rlm.runtime.prompts import notes
+from fleet_rlm.runtime.tools import tool_name
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 
 
 class AgentTool(dspy.Tool):
-    arguments: type[BaseModel]
+    arguments: type[BaseModel] = BaseModel
     context_name: str | None = None
     """The parameter that takes the `ToolContext`, which the model does not see."""
 
-    def __init__(self, **fields: Any) -> None:
-        BaseModel.__init__(self, **fields)
+    def __init__(
+        self, function: Callable[..., Any], name: str, description: str, fields: dict[str, Any], *, extra: bool = False
+    ) -> None:
+        """`fields` are the arguments, as for pydantic's `create_model`. With `extra`, others are passed on too."""
 
-    @classmethod
-    def of(cls, tool: Callable[..., Any] | dspy.Tool) -> Self:
-        if isinstance(tool, cls):
+        def call(**args: Any) -> Any:  # DSPy makes a schema of each parameter, and there is none for a `ToolContext`.
+            return function(**args)
+
+        arguments = tool_schema.arguments_model(name, fields, open_ended=extra)
+        super().__init__(call, name, args=tool_schema.properties(arguments), arg_types={})
+        self.desc, self.arguments = description, arguments
+
+    @staticmethod
+    def of(tool: Callable[..., Any] | dspy.Tool) -> "AgentTool":
+        if isinstance(tool, AgentTool):
             return tool
         given = tool if isinstance(tool, dspy.Tool) else None
         function = given.func if given else tool
         target = function if inspect.isroutine(function) else function.__call__  # type: ignore[operator]
-        hints = get_type_hints(target, include_extras=True)
-        parameters = [it for it in inspect.signature(target).parameters.values() if it.kind is not it.VAR_POSITIONAL]
-        context_name = next((it.name for it in parameters if hints.get(it.name) is ToolContext), None)
+        hints, parameters = get_type_hints(target, include_extras=True), inspect.signature(target).parameters
+        context_name = next((name for name in parameters if hints.get(name) is ToolContext), None)
         fields = {
-            it.name: (hints.get(it.name, Any), ... if it.default is it.empty else it.default)
-            for it in parameters
-            if it.name != context_name and it.kind is not it.VAR_KEYWORD
+            name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in parameters.items()
+            if name != context_name and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
-        open_ended = any(it.kind is it.VAR_KEYWORD for it in parameters)
-        return cls.build(
-            function,
-            given.name if given and given.name else getattr(function, "__name__", type(function).__name__),
-            (given.desc if given else inspect.getdoc(function)) or "",
-            fields,
-            context_name=context_name,
-            declared=given.args if given else None,
-            open_ended=open_ended,
-        )
-
-    @classmethod
-    def build(
-        cls,
-        function: Callable[..., Any],
-        name: str,
-        description: str,
-        fields: dict[str, Any],
-        *,
-        context_name: str | None = None,
-        declared: dict[str, Any] | None = None,
-        open_ended: bool = False,
-    ) -> Self:
-        model = create_model(name, __config__=ConfigDict(extra="allow" if open_ended else "forbid"), **fields)
-        schema = model.model_json_schema()
-        args = declared or _compact(schema, schema.get("$defs", {}))["properties"]
-        return cls(
-            func=function,
-            name=name,
-            desc=description,
-            args=args,
-            arg_types={},
-            arguments=model,
-            context_name=context_name,
-        )
+        extra = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        description = (given.desc if given else inspect.getdoc(function)) or ""
+        wrapped = AgentTool(function, tool_name(tool), description, fields, extra=extra)
+        wrapped.context_name, wrapped.args = context_name, (given and given.args) or wrapped.args
+        return wrapped
 
     def as_function_tool(self) -> FunctionTool:
-        required = [name for name, field in self.arguments.model_fields.items() if field.is_required()]
-        parameters = {"type": "object", "properties": self.args, "required": required}
-        return FunctionTool(name=self.name or "", description=self.desc, parameters=parameters)
+        return tool_schema.function_tool(self.name or "", self.desc, self.arguments, self.args)
 
     def __call__(self, /, **args: Any) -> Any:
-        driver = dspy.settings.adapter
-        if isinstance(driver, ReActAdapter):
-            return driver.run_tool(self.name or "", args, lambda context: self._invoke(args, context))
-        return self._invoke(args, None)
+        return self._call(args)  # DSPy's decorator would take an argument named `instance` for its own.
+
+    @with_callbacks  # type: ignore[type-var]
+    def _call(self, kwargs: dict[str, Any]) -> Any:
+        if isinstance(adapter := dspy.settings.adapter, ReActAdapter):
+            return adapter.run_tool(self.name or "", kwargs, lambda context: self._invoke(kwargs, context))
+        return self._invoke(kwargs, None)
 
     def _invoke(self, args: dict[str, Any], context: ToolContext | None) -> Any:
         try:
@@ -102,32 +84,5 @@ class AgentTool(dspy.Tool):
 
 
 def submit_tool(signature: type[dspy.Signature]) -> AgentTool:
-    """ReAct's own `submit` checks strictly and shows tracebacks; this one takes what a handoff file may hold."""
-    fields = {name: (field.annotation, ...) for name, field in signature.output_fields.items()}
-    return AgentTool.build(dict, "submit", "End your work and hand it in.", fields)
-
-
-def _compact(schema: Any, definitions: dict[str, Any], within: tuple[str, ...] = ()) -> Any:
-    """Inline references, which some providers refuse, and drop what only costs tokens."""
-    if isinstance(schema, list):
-        return [_compact(item, definitions, within) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    schema = dict(schema)
-    if name := schema.pop("$ref", "").rpartition("/")[2]:
-        target = {"type": "object"} if name in within else definitions[name]
-        return _compact(target | schema, definitions, (*within, name))
-    if len(choices := [it for it in schema.get("anyOf", ()) if it != {"type": "null"}]) == 1:
-        del schema["anyOf"]
-        return _compact(choices[0] | schema, definitions, within)
-    properties = schema.pop("properties", None)
-    kept = {
-        key: value if key in ("default", "enum", "const") else _compact(value, definitions, within)
-        for key, value in schema.items()
-        if key not in ("title", "$defs")
-        and not (key == "default" and (not value or isinstance(value, dict)))
-        and not (key == "additionalProperties" and isinstance(value, bool))
-    }
-    if properties is not None:
-        kept["properties"] = {name: _compact(value, definitions, within) for name, value in properties.items()}
-    return kept
+    """Return a `submit` that takes what a handoff file may hold. ReAct's own is stricter, and shows tracebacks."""
+    return AgentTool(dict, "submit", tool_schema.SUBMIT_DESCRIPTION, tool_schema.output_fields(signature))

@@ -27,8 +27,8 @@ def messages(step: Step, *, native: bool) -> list[Message]:
         said = "\n".join(filter(None, [reply.text, *map(text_calls.call, reply.calls)]))
         results = "\n".join(filter(None, [*map(text_calls.result, reply.calls, step.results), step.note]))
         return [Message.assistant(said or "..."), *([Message.user(results)] if results else [])]
-    if reply.sealed:
-        found.append(raw_message.load(reply.sealed))
+    if reply.raw_message:
+        found.append(raw_message.load(reply.raw_message))
     elif reply.text or reply.calls:
         calls = [ToolCallPart(id=call.id, name=call.name, input=call.args) for call in reply.calls]
         found.append(Message.assistant([*([TextPart(reply.text)] if reply.text else []), *calls]))
@@ -69,7 +69,7 @@ def read_reply(response: Response, usage: Usage, number: int, stream: Stream | N
     calls = tuple(ToolCall(id=call.id, name=call.name, args=encodable(call.input)) for call in response.tool_calls)
     is_signed = message.continuation or any(isinstance(part, ThinkingPart) or part.continuation for part in parts)
     stored = encodable(raw_message.dump(message)) if is_signed and calls else None
-    return Reply(text=text, calls=calls, usage=usage, sealed=stored)
+    return Reply(text=text, calls=calls, usage=usage, raw_message=stored)
 
 
 def calls_in_text(text: str, number: int) -> tuple[str, tuple[ToolCall, ...]]:

@@ -8,7 +8,7 @@ _MARK = "__fleet_tool__"
 
 
 def tool_fn(function: Function) -> Function:
-    """The model is shown its name, docstring and parameters, less one of type `ToolContext`, which we fill in."""
+    """Mark a tool. The model sees its name, docstring and parameters, except a `ToolContext`, which we fill in."""
     setattr(function, _MARK, True)
     return function
 

@@ -17,8 +17,8 @@ _SURVEY = """python3 -I -c '
 import json, os, subprocess, sys
 def below(path):
     listed = subprocess.run(["git", "ls-files", "-zco", "--exclude-standard"], cwd=path, capture_output=True).stdout
-    names = [os.path.join(path, os.fsdecode(it)) for it in listed.split(b"\\0") if it]
-    return names or [os.path.join(top, it) for top, _, files in os.walk(path) for it in files]
+    names = [os.path.join(path, os.fsdecode(name)) for name in listed.split(b"\\0") if name]
+    return names or [os.path.join(top, name) for top, _, files in os.walk(path) for name in files]
 def is_utf8(name):
     try:
         with open(name, encoding="utf-8") as file:
@@ -35,7 +35,7 @@ for path in json.loads(os.environ["PATHS"]):
         with open(name, "rb") as file:
             start = file.read(8000)
         is_text, is_document = b"\\0" not in start, name.lower().endswith((".pdf", ".docx"))
-        is_wide = start[:2] in (b"\\xff\\xfe", b"\\xfe\\xff") or 0 not in start[::2] or 0 not in start[1::2]
+        is_wide = start[:2] in (b"\\xff\\xfe", b"\\xfe\\xff")
         if is_text or is_wide or is_document:
             found[os.path.normpath(name)] = [os.path.getsize(name), is_text and not is_document and is_utf8(name)]
 with open(os.environ["LIST"], "w") as out:
@@ -58,18 +58,15 @@ def load_document(context: ToolContext, path: str) -> str:
 @tool_fn
 def rlm_query(context: ToolContext, question: str, paths: list[str]) -> str:
     """Have a second agent answer from files or folders too large to read, with checked quotations. Costly."""
-    from fleet_rlm.runtime.rlm.adapter import NoAnswerError
-    from fleet_rlm.runtime.rlm.reader import (
-        Corpus,
-        Reader,  # It leads back to the agent, which lists these tools.
-    )
+    from fleet_rlm.runtime.rlm.adapter import NoAnswerError  # These import DSPy, which is slow.
+    from fleet_rlm.runtime.rlm.reader import Corpus, Reader
 
     if context.complete is None:
         raise ToolError("No model can be called from here.")
     sandbox, files = context.sandbox, _survey(context.sandbox, paths)
     texts = {name: posixpath.join(sandbox.root, name) for name, (_, is_plain) in files.items() if is_plain}
     sizes, converted, warnings = {name: files[name][0] for name in texts}, {}, []
-    for name in (it for it in files if it not in texts):
+    for name in [name for name in files if name not in texts]:
         try:
             converted[name], texts[name] = _convert(sandbox, name)
             sizes[name] = len(converted[name].text)
@@ -78,14 +75,13 @@ def rlm_query(context: ToolContext, question: str, paths: list[str]) -> str:
             warnings.append(str(error))
     if not texts:
         raise ToolError(" ".join(["There is no text in these paths.", *warnings[:5]]))
-    shelf = Corpus(texts, sizes, lambda name: converted.get(name) or Document(sandbox.read(name)))
+    corpus = Corpus(texts, sizes, lambda name: converted.get(name) or Document(sandbox.read(name)))
+    reader = Reader(sandbox, corpus, context.complete, context.batch_concurrency, context.stop)
     try:
-        answer = Reader(sandbox, shelf, context.complete, context.batch_concurrency, context.stop).answer(
-            question, STEPS
-        )
+        answer = reader.answer(question, STEPS)
     except NoAnswerError as error:
         raise ToolError(str(error)) from None
-    cited = [f"- {it.place}: {it.quote}" for it in answer.citations] or ["No quotation supports this."]
+    cited = [f"- {found.place}: {found.quote}" for found in answer.citations] or ["No quotation supports this."]
     return "\n".join([answer.answer, *cited, *list(filter(None, warnings))[:10]])
 
 
@@ -97,7 +93,7 @@ def _convert(sandbox: Sandbox, path: str) -> tuple[Document, str]:
 
 
 def _survey(sandbox: Sandbox, paths: list[str]) -> dict[str, tuple[int, bool]]:
-    """Each file's size, and whether it is UTF-8 text as it stands. Binary files are left out."""
+    """Return each file's size, and whether it is UTF-8 text as it stands. Binary files are left out."""
     listing = f"{sandbox.scratch}/survey.json"
     if not (result := sandbox.run(_SURVEY, timeout=300, env={"PATHS": json.dumps(paths), "LIST": listing})).ok:
         raise ToolError(result.output.strip()[-300:])

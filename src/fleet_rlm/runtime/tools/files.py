@@ -25,9 +25,8 @@ def numbered_slice(text: bytes, path: str, start_line: int, num_lines: int) -> s
         raise ToolError(f"{path} has only {count(len(lines), 'line')}.")
     shown: list[str] = []
     room = MAX_OUTPUT
-    for line in _numbered(
-        [it.decode(errors="replace") for it in lines[start - 1 : start - 1 + max(num_lines, 1)]], start
-    ):
+    wanted = [line.decode(errors="replace") for line in lines[start - 1 : start - 1 + max(num_lines, 1)]]
+    for line in _numbered(wanted, start):
         if (room := room - len(line) - 1) < 0:
             break
         shown.append(line)
@@ -47,10 +46,10 @@ def write_file(context: ToolContext, path: str, content: str) -> str:
 def edit_file(context: ToolContext, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace text that occurs exactly once in a file. `old` must match to the character, without line numbers."""
     text = _read(context, path)
-    if not old or old == new:
-        raise ToolError(
-            "`old` is the same as `new`." if old else "`old` is empty. To write a whole file, use write_file."
-        )
+    if not old:
+        raise ToolError("`old` is empty. To write a whole file, use write_file.")
+    if old == new:
+        raise ToolError("`old` is the same as `new`.")
     windows = text.count("\r\n") * 2 > text.count("\n")
     if windows or old not in text:
         as_windows = [part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new)]
@@ -70,18 +69,17 @@ def edit_file(context: ToolContext, path: str, old: str, new: str, replace_all: 
 
 
 def _shown(context: ToolContext, path: str) -> bytes:
-    """HTML stays as it is, since a worker may have to edit it."""
+    """Return a file's text. HTML stays as it is, since a worker may have to edit it."""
+    limit = MAX_TEXT_FILE if kind_of(path, b"") in ("text", "html") else MAX_CONVERTED
     try:
-        data = context.sandbox.read(
-            path, limit=MAX_TEXT_FILE if kind_of(path, b"") in ("text", "html") else MAX_CONVERTED
-        )
+        data = context.sandbox.read(path, limit=limit)
         return read_document(data, path).text if kind_of(path, data) in ("pdf", "docx") else as_utf8(data, path)[0]
     except UnreadableError as error:
         raise ToolError(str(error)) from None
 
 
 def _read(context: ToolContext, path: str) -> str:
-    """Bytes that are not UTF-8 survive an edit."""
+    """Read a file for editing, in such a way that bytes that are not UTF-8 survive."""
     data = context.sandbox.read(path, limit=MAX_TEXT_FILE)
     if b"\0" in data[:8000]:
         raise ToolError(f"{path} is binary or UTF-16. Use bash, with xxd or iconv.")
@@ -94,11 +92,11 @@ def _numbered(lines: list[str], start: int) -> list[str]:
 
 
 def _near_miss(text: str, old: str) -> str:
-    """The lines most like `old`, and the first difference."""
+    """Describe the lines that are most like `old`, and their first difference."""
     lines, wanted = text.replace("\r\n", "\n").split("\n"), old.replace("\r\n", "\n").strip("\n").split("\n")
     bare = [line.strip()[:200] for line in lines[:50_000]]
     starts: set[int] = set()
-    for offset in sorted(range(len(wanted)), key=lambda it: -len(wanted[it].strip()))[:3]:
+    for offset in sorted(range(len(wanted)), key=lambda index: -len(wanted[index].strip()))[:3]:
         anchor = wanted[offset].strip()[:200]
         alike = set(difflib.get_close_matches(anchor, set(bare), n=3, cutoff=0.5))
         places = [number for number, line in enumerate(bare) if line in alike or (anchor and anchor in line)]
@@ -108,18 +106,13 @@ def _near_miss(text: str, old: str) -> str:
     target = " ".join(old.split())[:1000]
 
     def likeness(start: int) -> float:
-        return difflib.SequenceMatcher(
-            None, " ".join(" ".join(lines[start : start + len(wanted)]).split())[:1000], target
-        ).ratio()
+        candidate = " ".join(" ".join(lines[start : start + len(wanted)]).split())[:1000]
+        return difflib.SequenceMatcher(None, candidate, target).ratio()
 
     start = max(sorted(starts), key=likeness)
     near = lines[start : start + len(wanted)]
-    differing = [
-        (number, has, sent)
-        for number, (has, sent) in enumerate(zip(near, wanted, strict=False), start + 1)
-        if has != sent
-    ]
-    hint = "".join(
-        f"\nLine {number} is {has[:200]!r}, and you sent {sent[:200]!r}." for number, has, sent in differing[:1]
-    )
-    return " The closest is:\n" + "\n".join(_numbered(near[:40], start + 1)) + hint
+    closest = " The closest is:\n" + "\n".join(_numbered(near[:40], start + 1))
+    for number, (has, sent) in enumerate(zip(near, wanted, strict=False), start + 1):
+        if has != sent:
+            return f"{closest}\nLine {number} is {has[:200]!r}, and you sent {sent[:200]!r}."
+    return closest

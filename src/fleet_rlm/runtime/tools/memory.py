@@ -1,9 +1,9 @@
-"""The volume, which outlives the sandbox."""
+"""Tools for the volume, which outlives the sandbox."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fleet_rlm.domain.text import count, printable
+from fleet_rlm.domain.text import count, decode, printable
 from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 from fleet_rlm.workspace.volumes import Volume, VolumeError
@@ -23,7 +23,7 @@ def save_memory(context: ToolContext, path: str, content: str) -> str:
 def recall_memory(context: ToolContext, path: str) -> str:
     """Read a file that a worker saved."""
     with _volume(context) as volume:
-        return printable(volume.read(path, _MAX_BYTES).decode(errors="replace"))
+        return printable(decode(volume.read(path, _MAX_BYTES)).text)
 
 
 @tool_fn
@@ -31,10 +31,10 @@ def list_memory(context: ToolContext, path: str = "") -> str:
     """List the files that workers saved."""
     with _volume(context) as volume:
         files = volume.files(path)
-    more = ["There are more; name a folder."] * (len(files) > _LISTED)
-    return (
-        "\n".join([*(f"{it.path}\t{count(it.size, 'byte')}" for it in files[:_LISTED]), *more]) or "Nothing is saved."
-    )
+    lines = [f"{file.path}\t{count(file.size, 'byte')}" for file in files[:_LISTED]]
+    if len(files) > _LISTED:
+        lines.append("There are more; name a folder.")
+    return "\n".join(lines) or "Nothing is saved."
 
 
 @contextmanager

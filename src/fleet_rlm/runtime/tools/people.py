@@ -1,4 +1,4 @@
-"""Reaching the person who started the mission."""
+"""The tool that asks the person who started the mission."""
 
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.runtime.tools._marker import tool_fn

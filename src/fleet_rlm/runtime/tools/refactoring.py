@@ -1,14 +1,15 @@
-"""Tools that know Python's imports. Only those who refactor are offered them."""
+"""Tools that know Python's imports. Only workers that refactor are offered them."""
 
 import posixpath
 import re
 import shlex
 from collections.abc import Iterable
 
-from fleet_rlm.analysis import duplicates, import_errors, interface, simplifications, usage
+from fleet_rlm.analysis import duplicates, import_errors, interface, simplifications
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import Ref
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.test_files import serves_python_tests
 from fleet_rlm.domain.text import printable
 from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
@@ -23,14 +24,13 @@ def find_references(context: ToolContext, module: str, name: str = "") -> str:
     dynamic import, or from configuration and docs."""
     code = code_of(context.trees()[1])
     paths = _files(code, module)
-    users = [it for it in code.users_of(paths) if it.is_direct]
     if name:
         sources, word = {*paths, *code.reach_back(paths)}, re.compile(rf"\b{re.escape(name)}\b")
         places = {
             (path, number) for path in sources for number, line in enumerate(_lines(code, path), 1) if word.search(line)
         }
     else:
-        places = {(it.source, it.ref.line) for it in users}
+        places = {(user.source, user.ref.line) for user in code.users_of(paths) if user.is_direct}
     found = [f"{path}:{line}: {_lines(code, path)[line - 1].strip()[:160]}" for path, line in sorted(places)]
     return _sections({"References": found or ["None."], "May also load it": code.doubts(code.facts)})
 
@@ -46,12 +46,9 @@ def move_module(context: ToolContext, source: str, target: str, merged: bool = F
         renames, edits = ({}, moving.merge(code, source, target)) if merged else moving.move(code, source, target)
     except FleetError as error:
         raise ToolError(str(error)) from None
-    old, new = (posixpath.normpath(it).removesuffix("/__init__.py") for it in (source, target))
-    commands = (
-        [["mkdir", "-p", "--", posixpath.dirname(new) or "."], ["mv", "--", old, new]]
-        if renames
-        else [["rm", "--", source]]
-    )
+    old, new = (posixpath.normpath(path).removesuffix("/__init__.py") for path in (source, target))
+    moves = [["mkdir", "-p", "--", posixpath.dirname(new) or "."], ["mv", "--", old, new]]
+    commands = moves if renames else [["rm", "--", source]]
     if not (result := sandbox.run(" && ".join(map(shlex.join, commands)), timeout=60)).ok:
         raise ToolError(result.output)
     for path, data in edits.items():
@@ -66,15 +63,15 @@ def check_code(context: ToolContext) -> str:
     and changes to the public API, duplicates, and what can now be simplified."""
     start, now = context.trees()
     new = code_of(now, old := code_of(start))
-    changed = {it for it in new.modules if old.files.get(it) != new.files[it]}
-    sources = (it for it in new.modules if not usage.TEST.search(it))
-    alike = [group for group in duplicates.groups(new, sources) if changed & {it.path for it in group}]
+    changed = {path for path in new.modules if old.files.get(path) != new.files[path]}
+    sources = (path for path in new.modules if not serves_python_tests(path))
+    alike = [group for group in duplicates.groups(new, sources) if changed & {copy.path for copy in group}]
     found: dict[str, Iterable[object]] = {
         "Dangling": import_errors.newly_dangling(old, new),
         "New cycles": map(", ".join, import_errors.new_cycles(old, new)),
         "Public API": interface.breakages(old, new),
-        "Nearly the same": (", ".join(f"{it.path}:{it.line} {it.name}" for it in group[:8]) for group in alike),
-        "Hints": (f"{it.path}:{it.line} {it.what}" for it in simplifications.unlocked(old, new)),
+        "Nearly the same": (", ".join(f"{copy.path}:{copy.line} {copy.name}" for copy in group[:8]) for group in alike),
+        "Hints": (f"{hint.path}:{hint.line} {hint.what}" for hint in simplifications.unlocked(old, new)),
     }
     return _sections(found) or "No dangling import, no new cycle, and no change to the public API."
 
@@ -83,18 +80,20 @@ def _files(code: Code, module: str) -> list[str]:
     path = posixpath.normpath(module)
     if not (path in code.modules or "/" in module) and code.holds("", Ref(module, 0, "import")):
         path = code.locate("", module)[0].place
-    if found := [it for it in code.modules if it in (path, f"{path}.py") or it.startswith(f"{path}/")]:
+    if found := [file for file in code.modules if file in (path, f"{path}.py") or file.startswith(f"{path}/")]:
         return found
     raise ToolError(f"{module} is no Python file or package here. For one that you have deleted, call check_code.")
 
 
 def _lines(code: Code, path: str) -> list[str]:
-    return [*(it.decode(errors="replace") for it in code.files[path].splitlines()), ""]
+    return [*(line.decode(errors="replace") for line in code.files[path].splitlines()), ""]
 
 
 def _sections(found: dict[str, Iterable[object]]) -> str:
     lines = []
-    for title, items in ((title, list(it)) for title, it in found.items()):
-        more = [f"[and {len(items) - _MOST:,} more]"] * (len(items) > _MOST)
-        lines += [f"{title}:", *map(str, items[:_MOST]), *more] if items else []
+    for title, entries in found.items():
+        if items := list(entries):
+            lines += [f"{title}:", *map(str, items[:_MOST])]
+        if len(items) > _MOST:
+            lines.append(f"[and {len(items) - _MOST:,} more]")
     return printable("\n".join(lines))

@@ -44,9 +44,8 @@ def stop_process(context: ToolContext, id: int) -> str:
 @tool_fn
 def restart_services(context: ToolContext) -> str:
     """Restart the manifest's services, so that they run your code as it is now."""
-    if not str(context.services or ""):
+    if not (context.services and str(context.services)):
         raise ToolError("No services run here. Use start_process.")
-    assert context.services
     context.services.restart()
     return str(context.services)
 
@@ -68,10 +67,7 @@ def _seconds(value: float) -> float:
 
 
 def _describe(result: Result) -> str:
+    ending = f"still running after {result.seconds:.0f} s" if result.exit_code is None else f"exit {result.exit_code}"
     if result.killed_for:
         ending = _KILLED[result.killed_for]
-    else:
-        ending = (
-            f"still running after {result.seconds:.0f} s" if result.exit_code is None else f"exit {result.exit_code}"
-        )
     return f"{printable(result.output).rstrip()}\n[{ending}]".lstrip("\n")

@@ -1,9 +1,9 @@
-"""A skill's references and scripts, on demand."""
+"""The tool that reads a skill's references and scripts on demand."""
 
 import posixpath
 import shlex
 
-from fleet_rlm.domain.text import clip, printable
+from fleet_rlm.domain.text import clip, decode, printable
 from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 
@@ -19,5 +19,5 @@ def skill_file(context: ToolContext, path: str) -> str:
         for name, read in context.skill_files.items():
             sandbox.write(f"{folder}/{name}", read())
         sandbox.run(f"chmod -R +x {shlex.quote(folder)}/scripts", timeout=10)
-    text = printable(context.skill_files[path]().decode(errors="replace"))
+    text = printable(decode(context.skill_files[path]()).text)
     return f"[In the sandbox at {folder}/{path}]\n{clip(text, 20_000)}"

@@ -1,0 +1,81 @@
+"""The task of building a feature: the worker's prompt, and the verifier's check of its handoff."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fleet_rlm.domain.attempt import Outcome
+from fleet_rlm.domain.errors import SandboxLostError
+from fleet_rlm.domain.events import Judged, Note
+from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.text import one_line
+from fleet_rlm.orchestrator import outcomes
+from fleet_rlm.orchestrator.attempt.checkpoints import AttemptCheckpoints
+from fleet_rlm.orchestrator.attempt.inputs import AttemptInputs
+from fleet_rlm.orchestrator.context import MissionContext
+from fleet_rlm.runtime.prompts import feedback, worker
+from fleet_rlm.runtime.session.sandbox import SandboxSession
+from fleet_rlm.runtime.session.task import MAX_SEND_BACKS, SendBack, Task
+from fleet_rlm.verification import merges, rules
+from fleet_rlm.verification.verifier import Verifier
+from fleet_rlm.workspace.volumes import Volume
+from fleet_rlm.workspace.working_copy import SnapshotError
+
+
+@dataclass(frozen=True)
+class FeatureTask:
+    context: MissionContext
+    inputs: AttemptInputs
+    verifier: Verifier
+    checkpoints: AttemptCheckpoints
+
+    def task(self, session: SandboxSession) -> Task[Outcome]:
+        context, inputs, sandbox = self.context, self.inputs, session.copy.sandbox
+        staged, volume = context.mounts.context, Volume(sandbox) if sandbox.memory else None
+        assignment = worker.Assignment(
+            feature=inputs.feature,
+            tree=context.mirror.tree(inputs.attempt.start),
+            gates=[installed for gate in context.verifier.gates if (installed := gate.as_installed_in(sandbox))],
+            brief=context.config.brief,
+            network=context.network,
+            max_steps=(max_steps := context.config.limits.max_steps),
+            earlier=inputs.handoffs,
+            last_attempt=inputs.last_outcome and inputs.last_outcome.replace(passes_on_files=bool(inputs.merge)),
+            conflicts=inputs.merge.conflicts if inputs.merge else "",
+            guidance=inputs.guidance,
+            services=str(session.services),
+            assertions=inputs.assertions,
+            context=[f"{sandbox.context}/{path.name}" for path in sorted(staged.iterdir())] if staged else (),
+            saved=[file.path for file in volume.files()] if volume and not volume.is_empty() else (),
+        )
+        instructions, check = worker.instructions(inputs.base_skill, inputs.skill), partial(self._check, session)
+        return Task(instructions, str(assignment), context.tools, max_steps, {"handoff": Handoff}, check)
+
+    def _check(self, session: SandboxSession, outputs: dict[str, Any], sent_back: int) -> Outcome:
+        handoff: Handoff = outputs["handoff"]
+        context, start, report = self.context, self.inputs.attempt.start, self.checkpoints.report
+        if handoff.success_state != "success" or handoff.return_to_orchestrator:
+            with suppress(SnapshotError, SandboxLostError):  # Whatever files there are, are kept.
+                session.snapshot()
+            has_change = session.copy.latest and session.copy.latest.tree != context.mirror.tree(start).id
+            if handoff.success_state != "success" or not has_change:
+                return outcomes.from_handoff(handoff)
+        head, log = session.commit_submitted(), session.log.entries
+        if self.inputs.merge and (marked := context.mirror.tree(head).files_with(f"<<<<<<< {start}")):
+            raise SendBack(feedback.unresolved(marked))
+        session.release()
+        if edits := self.verifier.hook_edits(start, head, report):
+            head = session.commit_submitted(edits)
+            report(Note(text=f"The pre-commit hooks' edits join the change: {one_line(', '.join(edits), 300)}"))
+            session.release()
+        evidence = self.verifier.examine(start, head, self.inputs.feature, report, handoff=handoff, log=log)
+        with context.store.read(context.mission) as tx:
+            verdict = rules.judge(evidence).excusing(tx.state.accepted_unrunnable)
+        report(Judged(verdict=verdict))
+        outcome = outcomes.from_verdict(self.checkpoints.update(), handoff, verdict)
+        self.checkpoints.update(verdict=verdict)
+        if outcome is None:
+            findings = feedback.sent_back(verdict, MAX_SEND_BACKS - sent_back, list(edits))
+            raise SendBack(findings, failure="The verifier rejected the handoff.")
+        return outcome.replace(tests=merges.gained(evidence))

@@ -1,0 +1,35 @@
+"""Where an agent's loop starts from, and the hooks through which it is stored as it goes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleet_rlm.domain.step import Reply, Step, Window
+from fleet_rlm.runtime.prompts import notes
+
+
+@dataclass
+class Checkpoints:
+    """Starts with no history and stores nothing. Attempts, chats and the planner each subclass it to be resumable."""
+
+    steps: Sequence[Step] = ()
+    window: Window = field(default_factory=Window)
+    pending: Reply | None = None
+    """A reply that was paid for, and whose calls are still to be run."""
+    sent_back: int = 0
+    """How often `submit` has been refused. The session keeps it up to date."""
+    notice: str = notes.RESTARTED
+    """What the model is told when it goes on from an earlier history."""
+
+    def after_reply(self, step: int, reply: Reply) -> None:
+        """Receive a reply of the model, before its calls are run."""
+
+    def before_tool(self) -> None:
+        """Return once a tool may change the sandbox."""
+
+    def after_tool(self, name: str, result: Any) -> Any:
+        """Return a tool's result, with anything that the model must know about the saving of its files."""
+        return result
+
+    def after_step(self, steps: Sequence[Step], window: Window, *, is_last: bool) -> None:
+        """Receive the whole history after each step. The last step is the one whose `submit` was accepted."""
