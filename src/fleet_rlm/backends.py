@@ -22,9 +22,9 @@ def app_context(
 
 
 def _rounds(app: AppContext) -> Worker:
-    from fleet_rlm.refactor.feature import Rounds
+    from fleet_rlm.refactor.feature import RoundWorker
 
-    return Rounds(app)
+    return RoundWorker(app)
 
 
 def _sandboxes(settings: Settings, folder: Path, kind: str) -> SandboxProvider:

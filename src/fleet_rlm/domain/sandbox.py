@@ -36,8 +36,6 @@ class Result:
     def ending(self) -> str:
         return f"was killed at its {self.killed_for} limit" if self.killed_for else f"exited {self.exit_code}"
 
-    fate = ending  # Old name.
-
 
 class Process(Protocol):
     def read(self, wait: float = 0, stop: Event | None = None) -> Result:
@@ -184,9 +182,6 @@ class SandboxProvider(Protocol):
     def has_own_ports(self) -> bool:
         """Whether a server in one sandbox is apart from those in others and on the host."""
 
-    @property
-    def have_own_ports(self) -> bool: ...  # Old name.
-
     def open(
         self,
         source: Source,
@@ -216,6 +211,3 @@ class SandboxProvider(Protocol):
 
     def prune(self, idle_for: float, *, dry_run: bool) -> list[str]:
         """Removes the installs that no sandbox has used for so many seconds, and names them."""
-
-
-Sandboxes = SandboxProvider  # Old name.

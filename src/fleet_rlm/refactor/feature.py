@@ -81,9 +81,6 @@ class RoundWorker:
         return outcome.replace(tests=merges.gained(evidence)), files.replace(pack=mirror.pack(head, start))
 
 
-Rounds = RoundWorker  # OLD
-
-
 def _lock(project: Project, context: AttemptContext, stack: ExitStack) -> None:
     while True:
         with suppress(BusyError):

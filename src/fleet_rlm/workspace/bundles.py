@@ -34,6 +34,3 @@ def unpack(mirror: Mirror, number: int, parts: Iterator[bytes]) -> None:
     mirror.git("index-pack", str(pack))
     for name in filter(files.__contains__, _FILES):
         (mirror.path / name).write_bytes(base64.b64decode(files[name]))
-
-
-take = unpack  # Old name.

@@ -22,7 +22,6 @@ from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.services import ServiceSupervisor
 from fleet_rlm.workspace.setup import plan
-from fleet_rlm.workspace.setup.choice import INIT_SCRIPT as INIT_SCRIPT
 from fleet_rlm.workspace.setup.choice import Install, Setup
 from fleet_rlm.workspace.setup.plan import SetupReport
 from fleet_rlm.workspace.tree import Overlaid, Tree
@@ -120,7 +119,7 @@ class Environments:
         for project in setup.survey.projects:
             obstacle = "" if setup.declared_gates else project.obstacle
             if output := failed.get((project.folder, project.language), obstacle):
-                failed |= {(check.folder, check.language): output for check in project.checks if check.name == TEST}
+                failed |= {(gate.folder, gate.language): output for gate in project.gates if gate.name == TEST}
         return {project: clip(printable(output).strip(), 3000) for project, output in failed.items()}
 
     def tools(self, command: str, version: str) -> tuple[str | None, str]:

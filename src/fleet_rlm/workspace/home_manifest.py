@@ -63,6 +63,3 @@ def with_manifest_path(checks: Iterable[Check], home: Path, repo: str) -> Iterat
         if is_found and (file := HomeManifest.of(home, Repository.at(repo)).file).exists():
             name = str(file)
             yield Check(name="manifest", status="ok", message=usage_note(file))
-
-
-in_use, named_in = usage_note, with_manifest_path  # Old name.

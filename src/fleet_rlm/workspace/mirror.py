@@ -230,6 +230,3 @@ class Mirror:
 
     def pack(self, commit: str, since: str) -> bytes:
         return self.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n^{since}\n".encode())
-
-    take = copy_from_user  # Old name.
-    give = copy_to_user  # Old name.

@@ -107,9 +107,6 @@ class Repository:
         """Deletes a ref, provided that it is at `expected`. Returns whether that worked."""
         return self.git.maybe("update-ref", "-d", ref, *([expected] if expected else [])) is not None
 
-    point = update_ref  # Old name.
-    forget = delete_ref  # Old name.
-
 
 def _content(file: Path) -> bytes:
     return file.read_bytes() if os.access(file, os.R_OK) and file.is_file() else b""

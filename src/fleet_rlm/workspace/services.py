@@ -76,6 +76,3 @@ class ServiceSupervisor:
         why = f"It was not healthy within {service.timeout:g} s." if result.killed_for else result.output
         log = sandbox.run('tail -qc 1500 "$S/log" "$S/check" 2> /dev/null', timeout=60, env=env).output
         return clip(printable(f"{why.strip()}\n{log}").strip(), 2000)
-
-
-Services = ServiceSupervisor  # Old name.

@@ -107,6 +107,3 @@ class Volume:
             kind = MissingError if result.exit_code == 4 else VolumeError
             raise kind(f"{path!r} {problems.get(result.exit_code or 0) or one_line(result.output, 200)}")
         return target
-
-
-checked = checked_name  # Old name.

@@ -54,7 +54,6 @@ class DaytonaProvider:
     share_credentials: bool
     has_quota: bool = True
     has_own_ports: bool = True
-    have_own_ports: bool = True  # Old name.
     _known: dict[str, str | None] = field(default_factory=dict)
     """The ids of images and volumes."""
     _undeleted: set[str] = field(default_factory=set)

@@ -1,3 +1,1 @@
 """Sandboxes on this machine."""
-
-from fleet_rlm.integrations.sandbox import indexes as indexes  # Old name.

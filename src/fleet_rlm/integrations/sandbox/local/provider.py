@@ -42,8 +42,6 @@ class LocalProvider:
     def has_own_ports(self) -> bool:
         return self.confined and not self.network and sys.platform == "linux"
 
-    have_own_ports = has_own_ports  # Old name.
-
     def open(
         self,
         source: Source,
