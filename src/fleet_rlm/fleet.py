@@ -6,7 +6,7 @@ DSPy and SQLAlchemy take most of a second to import, so only the methods that ne
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,17 +20,15 @@ from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.draft import Draft
-from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Event, EventPage, Listener, Report
 from fleet_rlm.domain.exploration import Exploration
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.mission import Asker, Limits, Mission
+from fleet_rlm.domain.mission import Asker, Mission
 from fleet_rlm.domain.overview import Dossier, Overview
 from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.transcript import HandoffRecord, Transcript
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator import controls
@@ -122,15 +120,21 @@ class Fleet:
         stop: threading.Event | None = None,
     ) -> Draft:
         """Write a mission folder that `run` takes: from a goal, or from serial `features`, which get dependencies."""
-        from fleet_rlm.commands import plan
+        from fleet_rlm.commands.plan import plan_mission
 
-        if (goal is None) == (features is None):
-            raise FleetError("Give either a goal, or a plan with --from FILE.")
-        limits = self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-        given = request.plan_of(features, None) if goal is None else goal
-        target = request.absolute([folder or self._app.home / "plans" / ids.new_id()])[0]
-        job = plan.PlanRequest(given, os.fspath(repo), ref, request.absolute(context_paths), target, limits)
-        return plan.plan(self._app, job, on_question or self._asker, on_progress, stop or threading.Event())
+        return plan_mission(
+            self._app,
+            goal,
+            features,
+            repo=repo,
+            ref=ref,
+            context_paths=context_paths,
+            folder=folder,
+            limits=self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost),
+            asker=on_question or self._asker,
+            report=on_progress,
+            stop=stop or threading.Event(),
+        )
 
     def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
@@ -218,14 +222,9 @@ class Fleet:
         self, workers: int = 4, *, stop: threading.Event | None = None, on_note: Callable[[str], None] = lambda _: None
     ) -> None:
         """Work on the missions in the shared database, until `stop` is set or Ctrl-C is pressed."""
-        from fleet_rlm.orchestrator.dispatch.polling import RemoteWorker
+        from fleet_rlm.orchestrator.dispatch import polling
 
-        if not self._app.settings.database_url:
-            raise FleetError("A worker joins through PostgreSQL. Set FLEET_RLM_DATABASE_URL to the missions' database.")
-        if Limits().with_changes({"workers": workers}).workers < 1:
-            raise FleetError("A worker with no slot would do nothing. Give --workers at least 1.")
-        helper, stop = RemoteWorker(self._app, self._store, workers, on_note), stop or threading.Event()
-        interruptibly(lambda: helper.serve(stop), stop)
+        polling.serve(self._app, lambda: self._store, workers, stop or threading.Event(), on_note)
 
     def gc(self, older_than: float = 30, *, dry_run: bool = False) -> gc.Collected:
         """Remove finished missions, chats and unused installs older than so many days, and what dead processes left."""
@@ -246,19 +245,20 @@ class Fleet:
 
         `on_draft` gets the whole text so far of the reply that is being written.
         """
-        from fleet_rlm.chat.conversation import Conversation
+        from fleet_rlm.chat.conversation import open_chat
 
-        Limits().with_changes({"max_steps": max_steps})
-        with ExitStack() as undo:
-            if id is None:
-                id = self.chats.create(None if repo is None else os.fspath(repo), ref).id
-                undo.callback(self.chats.delete, id)
-            opened = Conversation(lambda: self._app, self._store, ids.checked(id), self, max_steps, on_event, on_draft)
-            undo.callback(opened.close)
-            options.setdefault("model", self._reloadable.given_model)
-            opened.configure(**options)
-            undo.pop_all()
-        return opened
+        return open_chat(
+            lambda: self._app,
+            self._store,
+            self,
+            repo=repo,
+            ref=ref,
+            id=id,
+            max_steps=max_steps,
+            on_event=on_event,
+            on_draft=on_draft,
+            options={"model": self._reloadable.given_model} | options,
+        )
 
     @property
     def chats(self) -> ChatRecords:

@@ -81,18 +81,6 @@ def plan_mission(
     return Draft(folder=target, usage=model.budget.usage, **dict(plan))
 
 
-# OLD BEGIN
-def PlanRequest(*fields: Any) -> Any:
-    return fields
-
-
-def plan(app: AppContext, job: Any, asker: Asker | None, report: Report, stop: threading.Event) -> Draft:
-    given = (job[0], None) if isinstance(job[0], str) else (None, job[0])
-    named = dict(zip(("repo", "ref", "context_paths", "folder", "limits"), job[1:], strict=True))
-    return plan_mission(app, *given, **named, asker=asker, report=report, stop=stop)
-
-
-# OLD END
 def _goal_or_plan(goal: str | None, features: request.AnyPath | None, report: Report) -> Plan:
     """Check what is to be planned. A goal becomes the brief of a plan with no features."""
     if (goal is None) == (features is None):
@@ -101,8 +89,7 @@ def _goal_or_plan(goal: str | None, features: request.AnyPath | None, report: Re
         if not 0 < len(goal.strip()) <= MAX_GOAL:
             raise FleetError(f"A goal must have 1 to {MAX_GOAL:,} characters. Give long texts with --context.")
         return Plan((), goal)
-    old: Any = features  # OLD
-    dependencies((plan := old if isinstance(old, Plan) else request.plan_of(features, None)).features)
+    dependencies((plan := request.plan_of(features, None)).features)
     for warning in plan.warnings:
         report(Note(text=warning))
     return plan

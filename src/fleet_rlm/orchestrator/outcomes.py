@@ -10,9 +10,9 @@ from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import CANNOT_RUN, Verdict
 from fleet_rlm.orchestrator import schedule
 from fleet_rlm.runtime.prompts import notes
+from fleet_rlm.runtime.session.task import MAX_SEND_BACKS
 from fleet_rlm.verification.rules.claims import is_named
 
-MAX_SEND_BACKS = 3
 MAX_CONFLICTS = 10
 ACCEPT = "accept"
 
@@ -40,9 +40,6 @@ def from_verdict(attempt: Attempt, handoff: Handoff, verdict: Verdict) -> Outcom
     if is_last:
         return ending.replace(reason=f"Its handoff was sent back {count(MAX_SEND_BACKS, 'time')}, and then rejected.")
     return None
-
-
-given_up, judged = from_handoff, from_verdict
 
 
 def _is_all_declared(handoff: Handoff, verdict: Verdict) -> bool:

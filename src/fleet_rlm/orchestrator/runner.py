@@ -10,8 +10,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
 from fleet_rlm.domain.events import Listener, Note
 from fleet_rlm.domain.feature import ROUND_SKILL
-from fleet_rlm.domain.mission import FINISHED, MissionConfig, PlanAttachments, Question, branch_of
-from fleet_rlm.domain.mission import Asker as Asker
+from fleet_rlm.domain.mission import FINISHED, Asker, MissionConfig, PlanAttachments, Question, branch_of
 from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable

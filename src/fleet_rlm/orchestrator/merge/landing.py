@@ -57,9 +57,6 @@ def save_unlanded(repository: Repository, attempt: Attempt, position: int) -> st
     return ref
 
 
-keep = save_unlanded
-
-
 def open_branch(repository: Repository, tx: MissionTransaction) -> None:
     """Bring the branch and the database into step, after whatever ended the last process."""
     ref, state = _ref(tx), tx.state

@@ -30,9 +30,6 @@ def additions_left(tx: MissionTransaction) -> int:
     return max(0, tx.config.limits.max_added_features - tx.state.added)
 
 
-room = additions_left
-
-
 def act(tx: MissionTransaction, ended: Sequence[FeatureRow], mirror: Mirror) -> None:
     defects: dict[str | None, list[_ReportedDefect]] = defaultdict(list)
     for row in ended:

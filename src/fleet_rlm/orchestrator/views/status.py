@@ -10,13 +10,9 @@ from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, Review, br
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.transcript import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
-from fleet_rlm.orchestrator import schedule
 from fleet_rlm.runtime.model import budget
 
 GONE = "The process that ran it is gone."
-
-
-change = schedule.set_mission_status
 
 
 def is_running(tx: MissionTransaction) -> bool:

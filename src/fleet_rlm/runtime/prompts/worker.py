@@ -135,9 +135,6 @@ def agent_rules(tree: Tree) -> str:
     return clip(tree.prose("AGENTS.md") or tree.prose("CLAUDE.md"), MAX_DOCUMENT)
 
 
-house_rules = agent_rules
-
-
 def outline(tree: Tree) -> str:
     """List all files, or if they are many, only the top level."""
     if len(paths := list(tree.entries)) > _LISTED:
