@@ -1,11 +1,11 @@
 """The tools that an MCP client sees."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from functools import wraps
 from importlib.metadata import version
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-import anyio
+from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
@@ -20,7 +20,6 @@ from fleet_rlm.serving import requests
 from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.requests import Concurrency, FeatureSpec, Id, LimitChanges, Name, Paths, Ref, RepoUrl, Text
 
-T = TypeVar("T")
 Json = dict[str, Any]
 Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for the result, with progress reported.")]
 MAX_PATCH = 60_000
@@ -46,32 +45,30 @@ class Tools:
         limits: LimitChanges | None = None,
     ) -> Json:
         """Build features side by side in the background, at the cost of model calls. Returns the mission and its id."""
-        with _tool_errors():
-            request = requests.StartMission(
-                features=features,
-                repo_url=repo_url,
-                id=id,
-                repo_ref=repo_ref,
-                context_paths=context_paths,
-                batch_concurrency=batch_concurrency,
-                limits=limits or LimitChanges(),
-            )
+        request = requests.StartMission(
+            features=features,
+            repo_url=repo_url,
+            id=id,
+            repo_ref=repo_ref,
+            context_paths=context_paths,
+            batch_concurrency=batch_concurrency,
+            limits=limits or LimitChanges(),
+        )
         return await _mission_json(lambda: self._server.start_mission(request))
 
     async def get_mission(self, id: Id, context: Context[Any, Any], wait_seconds: Wait = 0) -> Json:
         """A mission's features, handoffs, verdicts and questions. It can wait for the mission to end or to ask."""
-        with _tool_errors():
-            return (await waiting.for_mission(self._server, id, wait_seconds, context)).model_dump(mode="json")
+        return (await waiting.for_mission(self._server, id, wait_seconds, context)).model_dump(mode="json")
 
     async def list_missions(self, after: Id | None = None) -> Json:
         """Twenty missions, newest first. `after` is the last id of the page before."""
-        found = await _in_thread(lambda: self._fleet.missions(limit=20, after=after))
+        found = await run_sync(lambda: self._fleet.missions(limit=20, after=after))
         fields = {"id", "status", "reason", "branch", "repo", "created_at", "usage"}
         return {"missions": [mission.model_dump(mode="json", include=fields) for mission in found]}
 
     async def get_diff(self, id: Id, feature: Name | None = None) -> Json:
         """All that a mission has landed, or one feature's change, whether or not that has landed."""
-        diff = await _in_thread(lambda: self._fleet.diff(id, feature))
+        diff = await run_sync(lambda: self._fleet.diff(id, feature))
         is_cut = diff.truncated or len(diff.patch) > MAX_PATCH
         return diff.replace(patch=clip(diff.patch, MAX_PATCH), truncated=is_cut).model_dump()
 
@@ -91,7 +88,7 @@ class Tools:
 
     async def get_report(self, id: Id) -> Json:
         """A mission in Markdown: what is open, what landed, the evidence and the cost."""
-        return {"markdown": await _in_thread(lambda: self._fleet.report(id))}
+        return {"markdown": await run_sync(lambda: self._fleet.report(id))}
 
     async def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
         """Go on with a mission that waits, with higher limits if it has reached one."""
@@ -112,9 +109,8 @@ class Tools:
         wait_seconds: Wait = 50,
     ) -> Json:
         """Judge a change by running its tests in a sandbox, with no model. Without head it is the working tree."""
-        with _tool_errors():
-            request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
-            return await waiting.for_job(await _in_thread(lambda: self._server.verify(request)), wait_seconds, context)
+        request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
+        return await waiting.for_job(await run_sync(lambda: self._server.verify(request)), wait_seconds, context)
 
     async def ask(
         self,
@@ -126,14 +122,12 @@ class Tools:
         wait_seconds: Wait = 50,
     ) -> Json:
         """Answer from files or folders too large to read (PDF, DOCX, HTML, text, code), with checked quotations."""
-        with _tool_errors():
-            request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
-            return await waiting.for_job(await _in_thread(lambda: self._server.ask(request)), wait_seconds, context)
+        request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
+        return await waiting.for_job(await run_sync(lambda: self._server.ask(request)), wait_seconds, context)
 
     async def get_job(self, job_id: Id, context: Context[Any, Any], wait_seconds: Wait = 50) -> Json:
         """The result of a verify or an ask that was still running."""
-        with _tool_errors():
-            return await waiting.for_job(self._server.jobs.get(job_id), wait_seconds, context)
+        return await waiting.for_job(self._server.jobs.get(job_id), wait_seconds, context)
 
 
 class _StrictServer(MCPServer[Any]):
@@ -160,25 +154,24 @@ def create_server(server: ServerContext) -> MCPServer[Any]:
     for name in (member for member in vars(Tools) if not member.startswith("_")):
         only_reads = name.startswith(("get_", "list_"))
         hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=name in ("cancel_mission", "skip"))
-        mcp.add_tool(getattr(tools, name), annotations=hints)
+        mcp.add_tool(_with_tool_errors(getattr(tools, name)), annotations=hints)
     return mcp
 
 
-@contextmanager
-def _tool_errors() -> Iterator[None]:
+def _with_tool_errors(tool: Callable[..., Awaitable[Json]]) -> Callable[..., Awaitable[Json]]:
     """Raise our errors as `ToolError`, since the SDK hides the message of any other."""
-    try:
-        yield
-    except ValidationError as error:
-        raise ToolError(explain(error)) from None
-    except (FleetError, OSError) as error:
-        raise ToolError(encodable(str(error))) from None
 
+    @wraps(tool)
+    async def call(**arguments: Any) -> Json:
+        try:
+            return await tool(**arguments)
+        except ValidationError as error:
+            raise ToolError(explain(error)) from None
+        except (FleetError, OSError) as error:
+            raise ToolError(encodable(str(error))) from None
 
-async def _in_thread(function: Callable[[], T]) -> T:
-    with _tool_errors():
-        return await anyio.to_thread.run_sync(function)
+    return call
 
 
 async def _mission_json(function: Callable[[], Mission]) -> Json:
-    return (await _in_thread(function)).model_dump(mode="json")
+    return (await run_sync(function)).model_dump(mode="json")
