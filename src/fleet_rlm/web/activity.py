@@ -11,7 +11,7 @@ from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.overview import Dossier
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.formats.handoffs import parse_handoff
-from fleet_rlm.verification.claim_status import ClaimStatus, accounts
+from fleet_rlm.verification.claim_status import ClaimStatus, claim_statuses
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Submission:
 
     @property
     def claims(self) -> list[ClaimStatus]:
-        return accounts(self.handoff, self.verdict)
+        return claim_statuses(self.handoff, self.verdict)
 
 
 def entries(events: Sequence[tuple[int, EventData | ChatEventData]]) -> list[Entry]:

@@ -13,7 +13,7 @@ from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.overview import Stint
 from fleet_rlm.domain.text import clip
 from fleet_rlm.domain.verdict import Finding, Verdict
-from fleet_rlm.verification.claim_status import accounts
+from fleet_rlm.verification.claim_status import claim_statuses
 from fleet_rlm.web import graph, markup, patches, timeline
 
 PIECES = [
@@ -127,11 +127,11 @@ def test_a_claim_is_confirmed_only_where_the_verifier_has_checked_it():
     )
 
     def states(verdict):
-        return " ".join(claim.state[:3] for claim in accounts(handoff, verdict))
+        return " ".join(claim.state[:3] for claim in claim_statuses(handoff, verdict))
 
     lie = Finding(rule="claim-false", severity="reject", message="", command="false")
     early = Finding(rule="off-limits", severity="reject", message="")
     assert states(Verdict.of([lie]).replace(depth="test-by-test", tests_passed=1)) == "ref unc unc con ref con unc"
     assert states(Verdict.of([]).replace(depth="exit-code")) == "con unc unc con con unc unc"
     assert states(Verdict.of([early])) == "ref" + " unc" * 6
-    assert states(None) == "unc" + " unc" * 6 and accounts(handoff, Verdict.of([early]))[0].findings == (early,)
+    assert states(None) == "unc" + " unc" * 6 and claim_statuses(handoff, Verdict.of([early]))[0].findings == (early,)
