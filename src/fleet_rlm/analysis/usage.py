@@ -12,7 +12,6 @@ from fleet_rlm.domain.test_files import serves_python_tests
 if TYPE_CHECKING:  # Every mission imports this module, and few need those models.
     from fleet_rlm.domain.refactoring import Classification
 
-TEST = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test[^/]*|[^/]*_tests?|conftest)\.py$")
 _PACKAGING = re.compile(
     r"(^|/)(setup|noxfile|versioneer|hatch_build|pdm_build|dodo|fabfile)\.py$|^(docs?/|tasks\.py|(pre|post)?build\w*\.py)"
 )

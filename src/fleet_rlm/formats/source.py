@@ -11,9 +11,8 @@ from typing import Any
 
 import yaml
 
-from fleet_rlm.domain import text as texts
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.text import WESTERN, decode, encodable
 
 MAX_BYTES = 32 * 2**20
 MAX_YAML_CHARACTERS = 2_000_000
@@ -40,17 +39,14 @@ def checked_text(data: bytes, name: str) -> str:
     """Decodes a file whose meaning must be exact. One that is huge, binary or in a doubtful encoding is an error."""
     if len(data) > MAX_BYTES:
         raise FleetError(f"{name} is larger than the limit of {MAX_BYTES // 2**20} MB. Split it.")
-    decoded = texts.decode(data)
+    decoded = decode(data)
     if "\0" in decoded.text:
         raise FleetError(f"{name} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text.")
     if warning := decoded.warning(name):
-        if decoded.encoding != texts.WESTERN:
+        if decoded.encoding != WESTERN:
             raise FleetError(f"{name} is not UTF-8, and its encoding is not certain. Save the file as UTF-8.")
         _warn_once(warning)
     return decoded.text
-
-
-decode = checked_text
 
 
 @lru_cache

@@ -4,14 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fleet_rlm.domain import errors
+from fleet_rlm.domain.errors import Unanswered
 from fleet_rlm.domain.refactoring import Choice
 
 Decision = Literal["accept", "revert", "investigate"]
-
-
-class Unanswered(errors.Unanswered):  # OLD
-    choice = property(lambda self: self.question)
 
 
 @dataclass(frozen=True)

@@ -58,10 +58,6 @@ def _gap(was: Forward, now: Forward) -> float:
     return max((math.inf if a is None or b is None else abs(a - b) for a, b in pairs if a != b), default=0)
 
 
-def described(delta: Delta) -> str:
-    return describe(delta)
-
-
 def describe(delta: Delta) -> str:
     if delta.value is None or delta.target is None:
         side = "" if delta.value is None else " on the original"

@@ -75,10 +75,6 @@ class ProjectContext:
         self.mirror = replace(self.code_mirror, repository=Repository(source)) if has_source else self.code_mirror
         self.verifier = app.verifier(self.mirror, original, app.settings.sandbox, report).stopped_by(stop, report)
 
-    @property
-    def own(self) -> Mirror:
-        return self.code_mirror
-
     def note(self, *lines: str) -> None:
         self.report(Note(text="\n  ".join(lines)))
 

@@ -111,8 +111,6 @@ class Project:
                 raise BusyError(f"Another process is running a round of {self.root}. Wait for it to end.") from None
             yield
 
-    alone = locked
-
 
 def recent(home: Path) -> list[Project]:
     """Lists the projects last used, newest first. The list is only a convenience, so a broken one counts as empty."""

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.base import explain
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Unanswered
 from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.refactoring import Choice, Config, ProjectState, Run, Size
 from fleet_rlm.domain.threads import interruptibly
@@ -19,7 +19,7 @@ from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.orchestrator.start.request import AnyPath
 from fleet_rlm.refactor import audit, choosing, init
-from fleet_rlm.refactor.answers import Answers, Decision, Unanswered
+from fleet_rlm.refactor.answers import Answers, Decision
 from fleet_rlm.refactor.context import opened as open_context
 from fleet_rlm.refactor.project import Project, recent, remember
 from fleet_rlm.refactor.rounds import EditOptions, Round
@@ -105,7 +105,7 @@ class Projects:
         try:
             result = interruptibly(work, stop)
         except Unanswered as unanswered:
-            result = {"status": "waiting", "question": unanswered.choice}
+            result = {"status": "waiting", "question": unanswered.question}
         except Interrupted:
             raise KeyboardInterrupt from None
         except BudgetSpent:

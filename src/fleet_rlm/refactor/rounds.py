@@ -5,19 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fleet_rlm.analysis import import_errors
-from fleet_rlm.domain.errors import ConflictError, FleetError
+from fleet_rlm.domain.errors import ConflictError, FleetError, Unanswered
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.refactoring import Choice, Compared, Edited, Run, Settled, Steps, Verified
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.refactor import checkout, choosing, cleanup, comparing, survey
-from fleet_rlm.refactor.answers import Answers, Unanswered
+from fleet_rlm.refactor.answers import Answers
 from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.refactor.launches import Launches
 from fleet_rlm.refactor.project import Project
 from fleet_rlm.refactor.tiers import Tiers
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.prompts import refactoring as prompts
-from fleet_rlm.verification.change import literally
+from fleet_rlm.verification.change import literal_pattern
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,6 @@ class Round:
     def __init__(self, project: Project, context: ProjectContext, answers: Answers, options: EditOptions) -> None:
         self._project, self._context, self._answers, self._options = project, context, answers, options
         self._code, self._launches = context.repository, Launches(project, context, detach=options.origin is None)
-
-    def go(self) -> Run | None:
-        return self.run()
 
     def run(self) -> Run | None:
         """Returns the finished round, or None if none is left. Raises `Unanswered`. Hold the project's lock for it."""
@@ -130,7 +127,10 @@ class Round:
         from fleet_rlm.refactor.editing import Editor  # It leads to DSPy, which a round of dead code does without.
 
         model_files = survey.model_files(context.code_at(planned.before), context.config)
-        off_limits = (*(literally(path) for path in model_files if path not in planned.consented), *options.off_limits)
+        off_limits = (
+            *(literal_pattern(path) for path in model_files if path not in planned.consented),
+            *options.off_limits,
+        )
         task = prompts.round_(self._project.plan(), planned, context.config.benchmark, dangling)
         feature = Feature(id=run.run_id, description=f"{task}\n{options.instructions}".strip(), off_limits=off_limits)
         return Editor(context, feature, planned.before).edit(model, start, options.max_steps)
