@@ -81,7 +81,6 @@ class Budget:
         self.limits, self.totals, self._advice = limits, totals or Spending(), advice
         self._changed = threading.Condition()
         self._in_flight = 0
-        self._flying: set[object] = set()  # OLD
 
     @property
     def usage(self) -> Usage:
@@ -125,26 +124,6 @@ class Budget:
         if calls and not self.totals.steps and (self.limits.max_cost or self.limits.max_tokens):
             return False  # The first call shows how large they are.
         return not self.refusal(Usage(input_tokens=largest.tokens * calls, cost=(largest.cost or 0) * calls), calls)
-
-    # OLD BEGIN
-    def reserve(self, call: object, stop: threading.Event) -> None:
-        with self._changed:
-            while not self._has_room():
-                if stop.is_set():
-                    raise Interrupted
-                if reason := self.refusal():
-                    raise BudgetSpent(reason)
-                self._changed.wait(0.1)
-            self._in_flight += call not in self._flying
-            self._flying.add(call)
-
-    def release(self, call: object) -> None:
-        with self._changed:
-            self._in_flight -= call in self._flying
-            self._flying.discard(call)
-            self._changed.notify_all()
-
-    # OLD END
 
 
 @dataclass

@@ -49,9 +49,6 @@ def pin(config: MissionConfig, settings: Settings, *, overridden: bool) -> tuple
     return config.replace(model=Endpoint.of(settings).model, api_base=storable(settings.api_base)), settings
 
 
-as_before = resolve_model
-
-
 def storable(api_base: str | None) -> str | None:
     """Return the base, unless it could hold a password."""
     return None if re.search("[@?]", api_base or "") else api_base
