@@ -11,11 +11,15 @@ from fleet_rlm.domain.handoff import schema_text
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.verdict import CANNOT_RUN
 from fleet_rlm.mcp.server import Tools
-from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime.settings import Settings
 from fleet_rlm.runtime.tools import discover_tools
 from fleet_rlm.serving.requests import FeatureSpec, LimitChanges
 
 ROOT = Path(__file__).parents[2]
+PACKAGE = ROOT / "src/fleet_rlm"
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / ".factory/library").glob("*.md")]
+GUIDES = ("architecture.md", "extending.md")
+"""The pages that describe the source."""
 
 
 def page(name):
@@ -46,17 +50,61 @@ def test_every_rule_has_a_row_and_no_other():
 
 def test_every_command_flag_and_tool_is_documented():
     docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    commands = [
-        *main.commands.values(),
-        *(it for name in ("refactor", "eval") for it in main.commands[name].commands.values()),
+    subcommands = [command for name in ("refactor", "eval") for command in main.commands[name].commands.values()]
+    parameters = [parameter for command in (*main.commands.values(), *subcommands) for parameter in command.params]
+    names = [
+        *(f"`{name}" for name in main.commands),
+        *(flag for parameter in parameters for flag in parameter.opts if "--" in flag),
+        *(f"`{tool.__name__}`" for tool in discover_tools()),
+        *(f"`/{name}" for name in NAMES),
+        *(f"`{name}`" for name in vars(Tools) if not name.startswith("_")),
     ]
-    flags = {flag for command in commands for it in command.params for flag in it.opts if "--" in flag}
-    names = [*(f"`{name}" for name in main.commands), *flags, *(f"`{tool.__name__}`" for tool in discover_tools())]
-    names += [*(f"`/{it}" for it in NAMES), *(f"`{it}`" for it in vars(Tools) if not it.startswith("_"))]
     assert [name for name in names if name not in docs] == []
 
 
-def test_links_lead_somewhere():
-    for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text()):
-            assert (path.parent / target).exists(), f"{path.name}: {target}"
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+
+
+def anchors(path):
+    """Returns the anchor that GitHub gives each heading of a page."""
+    headings = re.findall(r"^#+ (.+)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_relative_link_and_anchor_exists():
+    broken = []
+    for path in PAGES:
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(path)):
+            file, _, anchor = link.partition("#")
+            target = path.parent / file if file else path
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{path.name}: {link}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\| \[.+?\]\(docs/(.+?)\)", (ROOT / "README.md").read_text())
+    assert sorted(listed) == sorted(path.name for path in (ROOT / "docs").glob("*.md"))
+
+
+def test_every_source_path_exists():
+    """A path is ours if it starts with a folder of the repository or the package. Others name the user's files."""
+    folders = {"src", "tests", "docs", "benchmarks", ".ci", *(path.name for path in PACKAGE.iterdir())}
+    missing = []
+    for path in PAGES:
+        is_guide = path.name in GUIDES
+        for name in re.findall(r"`([\w.-]+(?:/[\w.-]*)*)`", prose(path)):
+            is_ours = ("/" in name and name.partition("/")[0] in folders) or (is_guide and name.endswith(".py"))
+            if is_ours and not any((root / name).exists() for root in (ROOT, PACKAGE)):
+                missing.append(f"{path.name}: {name}")
+    assert missing == []
+
+
+def test_every_class_and_function_in_the_guides_is_defined():
+    files = [*PACKAGE.rglob("*.py"), *(ROOT / "tests").rglob("test_conformance.py")]
+    source = "".join(path.read_text() for path in files)
+    defined = {*re.findall(r"\b(?:class|def) (\w+)", source), *re.findall(r"^(\w+)(?::.*)? = ", source, re.MULTILINE)}
+    guides = "".join(prose(ROOT / "docs" / name) for name in GUIDES)
+    named = set(re.findall(r"`([A-Z]\w+|[a-z]+_\w+)`", guides))
+    assert named - defined - {"BaseException"} == set()
