@@ -9,7 +9,7 @@ from fleet_rlm.chat.tools import ask_client
 from fleet_rlm.chat.workspace import ChatWorkspace
 from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.chat import Exchange, OfferedTool, Sent, TurnEnded
-from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, Unanswered
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Unanswered
 from fleet_rlm.domain.events import EventData, Replied
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.step import Reply, Step, Usage, Window, last_reply
@@ -69,11 +69,18 @@ def take_turn(
         ended = TurnEnded(status="waiting", **waiting)
     except (Pause, Stopped, FleetError) as error:
         changes["steps"] = [*loop.steps, *cut_short(loop.reply, loop.results, prompts.STOPPED)]
-        is_out_of_steps = isinstance(error, Stopped) and error.limit
-        reason = "The turn has used its steps. Send a message to go on." if is_out_of_steps else encodable(str(error))
-        ended = TurnEnded(status="interrupted" if isinstance(error, Interrupted) else "failed", reason=reason)
+        status = "interrupted" if isinstance(error, Interrupted) else "failed"
+        ended = TurnEnded(status=status, reason=_reason(error, budget))
     writer.write(ended := ended.replace(usage=writer.chat.usage), **changes)
     return ended
+
+
+def _reason(error: BaseException, budget: Budget) -> str:
+    if isinstance(error, Stopped) and error.limit:
+        return "The turn has used its steps. Send a message to go on."
+    if isinstance(error, BudgetSpent) and budget.usage.cost is None:
+        return "This chat's cost so far is unknown, so --max-cost cannot be kept. Unset it, or start a new chat."
+    return str(encodable(str(error)))
 
 
 def cut_short(reply: Reply | None, results: Sequence[str], why: str) -> list[Step]:

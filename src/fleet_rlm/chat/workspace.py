@@ -58,6 +58,7 @@ class ChatWorkspace:
         return list(filter(None, map(self.skills.find, self._writer.state.skills)))
 
     def with_notices(self, text: str) -> str:
+        """Add nothing, since a chat's notices go with its next message."""
         return text
 
     def run_tool(self, name: str, invoke: Invoke, **fields: Any) -> Any:

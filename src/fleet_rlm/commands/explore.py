@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from contextlib import closing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -73,18 +74,15 @@ class _Explorer:
         self._checker, self._environments, self._present, self._draft = checker, environments, present, draft
         self._report, self._has_seen_hooks_fail = checker.report, False
         self._proofs: dict[str, Proof] = {}
-        self._session: SandboxSession  # `run` opens it.
         self.manifest = ""
         """The worker's last manifest that could be read. The draft holds it."""
 
     def run(self, model: BudgetedModel, max_steps: int) -> Exploration:
-        environments = self._environments
         skill = Skills().get(SETUP_SKILL)  # The repository may not instruct a worker that has the network.
         tools = [tool for tool in discover_tools() if tool.__name__ in _TOOLS]
         tools.append(dspy.Tool(self._run_offline, name="run_offline", desc=setup.RUN_OFFLINE))
         task = Task(setup.instructions(skill), self._assignment(), tools, max_steps, {"handoff": Handoff}, self._check)
         ending, summary, undone = "The worker gave up.", "", ""
-        self._session = SandboxSession(environments, environments.base, Mounts(), environment=self._tools_alone())
         with closing(self._session):
             if self._present:
                 self._session.copy.sandbox.write(MANIFEST, self._present.encode())
@@ -106,6 +104,11 @@ class _Explorer:
         return Exploration(
             manifest=self.manifest, draft=self._draft, proof=proof, summary=summary, left_undone=undone, usage=usage
         )
+
+    @cached_property
+    def _session(self) -> SandboxSession:
+        """The worker's sandbox. It opens after the first proof, which under a quota needs the room."""
+        return SandboxSession(self._environments, self._environments.base, Mounts(), environment=self._tools_alone())
 
     def _assignment(self) -> str:
         environments = self._environments

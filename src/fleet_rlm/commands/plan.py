@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands import plan_checks
-from fleet_rlm.commands.plan_checkpoints import PlanCheckpoints, Proposal, checkpoint_file
+from fleet_rlm.commands.plan_checkpoints import PlanCheckpoints, checkpoint_file
 from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.draft import Dependency, Draft, PlannedFeature
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
@@ -65,20 +66,20 @@ def plan_mission(
         verifier = app.verifier(mirror, base, app.settings.sandbox, report, given.factory_files)
         file = checkpoint_file(app, repository.root, base, given, mounts.context)
         checkpoints = PlanCheckpoints(file, model.budget, report)
-        agent = _Planner(given, verifier.stopped_by(stop, report), checkpoints, asker, report)
+        agent = _Planner(given, target, verifier.stopped_by(stop, report), checkpoints, asker, report)
         try:
             interruptibly(lambda: agent.run(model, mounts, limits.max_steps), stop)
         except (Pause, Stopped) as error:
-            if checkpoints.proposal is None:
+            if checkpoints.draft is None:
                 if isinstance(error, Stopped):  # It would stop at the same step again.
                     file.unlink(missing_ok=True)
                 spent = "The budget was spent. Plan again with a higher one."
                 raise FleetError(f"There is no plan. {spent if isinstance(error, BudgetSpent) else error}") from None
-    plan = checkpoints.proposal
+    plan = checkpoints.draft
     assert plan
     write_mission(target, plan.features, brief=plan.mission, contract=plan.contract, factory_files=given.factory_files)
     file.unlink(missing_ok=True)
-    return Draft(folder=target, usage=model.budget.usage, **dict(plan))
+    return plan.replace(folder=target, usage=model.budget.usage)
 
 
 def _goal_or_plan(goal: str | None, features: request.AnyPath | None, report: Report) -> Plan:
@@ -98,6 +99,7 @@ def _goal_or_plan(goal: str | None, features: request.AnyPath | None, report: Re
 @dataclass
 class _Planner:
     given: Plan
+    folder: Path
     verifier: Verifier
     checkpoints: PlanCheckpoints
     asker: Asker | None
@@ -105,7 +107,7 @@ class _Planner:
     questions: int = 0
 
     def run(self, model: BudgetedModel, mounts: Mounts, max_steps: int) -> None:
-        """Run the agent, whose last plan is then `checkpoints.proposal`."""
+        """Run the agent, whose last plan is then `checkpoints.draft`."""
         environments, features = self.verifier.environments, self.given.features
         skills, tree = Skills(environments.base_config), environments.mirror.tree(environments.base)
         unfinished = [feature for feature in features if not feature.closed_as]
@@ -129,14 +131,14 @@ class _Planner:
 
     def _check(self, sandbox: SandboxSession, skills: Skills, outputs: dict[str, Any], sent_back: int) -> None:
         try:
-            proposal = self._linked(outputs) if self.given.features else self._from_a_goal(outputs, sandbox, skills)
-            self.checkpoints.proposal, problems = proposal, proposal.problems
+            draft = self._linked(outputs) if self.given.features else self._from_a_goal(outputs, sandbox, skills)
+            self.checkpoints.draft, problems = draft, draft.problems
         except FleetError as error:
             problems = (str(error),)
         if problems:
             raise SendBack(review.not_submitted(problems), failure=f"The planner could not mend this: {problems[0]}")
 
-    def _from_a_goal(self, outputs: dict[str, Any], sandbox: SandboxSession, skills: Skills) -> Proposal:
+    def _from_a_goal(self, outputs: dict[str, Any], sandbox: SandboxSession, skills: Skills) -> Draft:
         specs = [spec.model_dump(mode="json", include=set(PlannedFeature.model_fields)) for spec in outputs["features"]]
         features, contract = parse_features(specs, "The plan"), tuple(outputs["contract"])
         problems = list(plan_checks.form_problems(features, contract, skills))
@@ -145,9 +147,10 @@ class _Planner:
         runs = self.verifier.runs(self.report)
         base = runs.side("the base", self.verifier.environments.base)
         problems += plan_checks.acceptance_problems(features, runs, base)
-        return Proposal(mission=outputs["mission"], contract=contract, features=features, problems=tuple(problems))
+        draft = Draft(folder=self.folder, mission=outputs["mission"], contract=contract, features=features)
+        return draft.replace(problems=problems)
 
-    def _linked(self, outputs: dict[str, Any]) -> Proposal:
+    def _linked(self, outputs: dict[str, Any]) -> Draft:
         """Add the submitted dependencies to the user's plan. What the user wrote stays, a `dependsOn` too."""
         plan, needs = self.given, {found.id: found.depends_on for found in outputs["dependencies"]}
         unlinked = [spec.id for spec in plan.features if spec.depends_on is None and not spec.closed_as]
@@ -155,14 +158,12 @@ class _Planner:
             raise FleetError(f"Nothing is said of {', '.join(missing[:20])}.")
         features = [spec.replace(depends_on=needs[spec.id]) if spec.id in unlinked else spec for spec in plan.features]
         dependencies(features)
-        return Proposal(mission=plan.brief, contract=plan.contract, features=tuple(features))
+        return Draft(folder=self.folder, mission=plan.brief, contract=plan.contract, features=tuple(features))
 
     def _ask(self, text: str) -> str:
         self.questions += 1
-        question, stop = (
-            Question(id=str(self.questions), feature="the planner", text=text),
-            self.verifier.environments.stop,
-        )
+        stop = self.verifier.environments.stop
+        question = Question(id=str(self.questions), feature="the planner", text=text)
         answer = self.asker and self.asker(question, lambda: not stop.is_set())
         if not answer and stop.is_set():  # When planning is resumed, the question is asked again.
             raise Interrupted

@@ -9,10 +9,9 @@ from pydantic import ValidationError
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.base import Frozen
-from fleet_rlm.domain.contract import Assertion
+from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.errors import Outage
 from fleet_rlm.domain.events import Note, Report
-from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.domain.text import count
 from fleet_rlm.formats.features import Plan
@@ -22,29 +21,20 @@ from fleet_rlm.runtime.model.budget import Budget, Spending
 from fleet_rlm.runtime.prompts import planner
 
 
-class Proposal(Frozen):
-    """A plan that the planner has submitted, with the problems that its checks found."""
-
-    mission: str
-    contract: tuple[Assertion, ...]
-    features: tuple[Feature, ...]
-    problems: tuple[str, ...] = ()
-
-
 class _Saved(Frozen):
     steps: tuple[Step, ...] = ()
     window: Window = Window()
     pending: Reply | None = None
     sent_back: int = 0
-    proposal: Proposal | None = None
+    draft: Draft | None = None
     spending: Spending = Spending()
 
 
 def checkpoint_file(app: AppContext, repo: Path, commit: str, given: Plan, staged: Path | None) -> Path:
     """Name the file by all that the planner reads. Limits are left out, so that a higher one resumes the work."""
     digest = hashlib.sha256(ascii((repo, commit, given, app.settings.model)).encode())
-    for path in sorted(staged.rglob("*")) if staged else ():
-        if staged and path.is_file():
+    if staged:
+        for path in sorted(filter(Path.is_file, staged.rglob("*"))):
             with path.open("rb") as file:
                 digest.update(bytes(path.relative_to(staged)) + hashlib.file_digest(file, "sha256").digest())
     return app.home / "planning" / f"{digest.hexdigest()[:24]}.json"
@@ -59,7 +49,8 @@ class PlanCheckpoints(Checkpoints):
             done = count(len(saved.steps), "step")
             report(Note(text=f"Planning goes on after {done} of an earlier run. To start afresh, delete {file}."))
         super().__init__(saved.steps, saved.window, saved.pending, saved.sent_back, planner.RESUMED)
-        self._file, self._budget, self.proposal = file, budget, saved.proposal
+        self._file, self._budget, self.draft = file, budget, saved.draft
+        """The draft is the last plan that was submitted, with the problems that its checks found."""
         budget.totals = saved.spending
 
     def after_reply(self, step: int, reply: Reply) -> None:
@@ -76,7 +67,7 @@ class PlanCheckpoints(Checkpoints):
             window=self.window,
             pending=pending,
             sent_back=self.sent_back,
-            proposal=self.proposal,
+            draft=self.draft,
             spending=self._budget.totals,
         )
         try:

@@ -157,6 +157,14 @@ def test_a_limit_on_cost_covers_the_whole_chat_until_it_is_raised(model, monkeyp
         assert chat.send("Go on.").response == "Two." and "geese" in model.seen[2].text
 
 
+def test_a_chat_whose_earlier_cost_is_unknown_cannot_be_held_to_a_limit(model):
+    model.play(respond("One."))
+    with Fleet().chat(None) as chat:
+        chat.send("Go.")
+    with Fleet(max_cost=9, input_price=1, output_price=1).chat(id=chat.id) as chat:
+        assert "cost so far is unknown" in chat.send("More.").reason and len(model.seen) == 1
+
+
 def test_it_starts_and_follows_a_mission(model, repo):
     feature = model.feature("a", bash(part("a")), submit())
 

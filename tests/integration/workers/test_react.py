@@ -67,7 +67,7 @@ def test_acceptance_commands_are_run_and_never_shown(run, model):
     cheat = bash(adding("twice").replace("2 * a", "4"))
     mission = run(cheat, *[submit()] * 4, HONEST, submit(), features=[SPEC | {"acceptance": [check]}])
     assert mission.features[0].attempts == 2 and mission.status == "completed"
-    assert "acceptance-failed" in model.seen[2].last and not any("twice(21)" in it.text for it in model.seen)
+    assert "acceptance-failed" in model.seen[2].last and not any("twice(21)" in seen.text for seen in model.seen)
 
 
 def test_the_prompt_holds_the_skill_and_the_repositorys_guidance(run, model, repo, tmp_path):
@@ -88,7 +88,9 @@ def test_a_users_tool_is_offered_and_gets_the_sandbox(run, model):
         return {"lines": context.sandbox.read(path).count(b"\n"), "odd": "\ud800"}
 
     run(call("count_lines", path="tests/test_add.py"), HONEST, submit(), settings={"tools": [count_lines]})
-    offered = next(it["function"] for it in model.seen[0].body["tools"] if it["function"]["name"] == "count_lines")
+    offered = next(
+        tool["function"] for tool in model.seen[0].body["tools"] if tool["function"]["name"] == "count_lines"
+    )
     assert offered["parameters"]["properties"] == {"path": {"type": "string", "description": "From the root."}}
     assert model.seen[1].last == '{"lines": 5, "odd": "\ufffd"}'
 

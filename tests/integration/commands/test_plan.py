@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.model import bash, call, held, submit
-from support.repos import part
+from support.repos import LIGHT, Repo, part
 from support.waiting import until
 
 from fleet_rlm import Fleet, FleetError
@@ -16,6 +16,11 @@ from fleet_rlm import Fleet, FleetError
 CONTRACT = [{"id": "VAL-A-001", "title": "a can be imported"}]
 GOOD = {"id": "a", "description": "Add a.", "skillName": "backend-worker", "milestone": "one", "dependsOn": []}
 GOOD |= {"fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "my project", LIGHT)
 
 
 def planned(*features):
