@@ -86,7 +86,7 @@ def test_the_planner_goes_on_after_a_restart(model, repo):
         question = re.search(r'name="question" value="(\w+)"', client.get(page).text)[1]
         client.post(f"/do{page}/answer", json={"question": question, "text": "Call it a."}).raise_for_status()
         until(lambda: "Start the mission" in client.get(page).text)
-    assert len(model.seen) == 3 and "Call it a." in model.seen[2].last
+    assert len(model.seen) == 3 and "Call it a." in model.seen[2].results[-1]
 
 
 def test_a_second_server_sees_answers_and_starts_a_plan(either_database, model, repo, tmp_path):
