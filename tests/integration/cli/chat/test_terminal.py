@@ -54,3 +54,11 @@ def test_in_a_terminal_lines_can_be_joined_and_ctrl_c_stops_only_the_turn(model,
 def test_a_question_is_exit_3_and_a_chat_is_continued_only_where_it_was_held(cli, model, repo):
     model.play(call("ask_user", question="Which?"))
     assert piped(repo, b"Go.").returncode == 3 and "no chat to continue" in cli("chat", "--continue").stderr
+
+
+def test_max_cost_stops_a_chat(model, repo, monkeypatch):
+    monkeypatch.setenv("FLEET_RLM_INPUT_PRICE", "1000")  # Each reply then costs a dollar.
+    monkeypatch.setenv("FLEET_RLM_OUTPUT_PRICE", "0")
+    model.play(respond("One."), respond("Two."))
+    done = piped(repo, b"Go.\nMore.\n", "--max-cost", "0.5")
+    assert done.returncode == 1 and b"--max-cost 0.5 is spent" in done.stderr and len(model.seen) == 1
