@@ -38,10 +38,8 @@ class ManifestChecker:
     def verifier(self, manifest: str) -> Verifier:
         """Return a verifier for a manifest. An empty one leaves all to inference. A broken one raises `FleetError`."""
         check_manifest(manifest, MANIFEST)
-        settings, factory_files = self.app.settings, {MANIFEST: manifest.encode()}
-        verifier = self.app.verifier(
-            self.mirror, self.base, settings.sandbox, factory_files=factory_files, lent=self.lent
-        )
+        settings, files = self.app.settings, {MANIFEST: manifest.encode()}
+        verifier = self.app.verifier(self.mirror, self.base, settings.sandbox, factory_files=files, lent=self.lent)
         sandboxes = cast(
             "SandboxProvider", _CleanSandboxes(verifier.environments.sandboxes, settings.setup_credentials)
         )
@@ -56,6 +54,7 @@ class ManifestChecker:
             return sandbox.run(command, timeout=timeout, stop=self.stop), str(services)
 
     def prove(self, manifest: str) -> Proof:
+        """Install from a manifest, start its services, run its gates, and report on each."""
         tree = self.mirror.tree(self.base)
         files = obstacles.test_files(tree)
         nothing = Proof(checks=(), test_files=len(files), unheard_files=tuple(files))

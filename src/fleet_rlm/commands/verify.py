@@ -31,6 +31,7 @@ def judge(
     coverage: bool,
     stop: Event,
 ) -> Verdict:
+    """Verify the change between `revisions`, a base and a head. With no head, the change is the working tree."""
     repository, revisions = _fetched(app, repo, *revisions) if is_url(repo) else (Repository.at(repo), revisions)
     old, new = _commits(repository, *revisions)
     wanted = _spec(feature, Tree(repository.git, old))

@@ -35,6 +35,8 @@ from fleet_rlm.workspace.environments import Environments, InstallError
 
 @dataclass(frozen=True)
 class Verifier:
+    """Runs one repository's gates on its changes. The gates come from the base commit, never from a change."""
+
     environments: Environments
     gates: Sequence[Gate]
     cache: RunCache
@@ -137,9 +139,8 @@ class Verifier:
         if handoff:
             results = {check.gate.command: check.head for check in evidence.checks}
             results |= {evidence.tests.gate.command: evidence.tests.head.result} if evidence.tests else {}
-            files = {
-                added.file: change.head.prose(path) for added in handoff.tests.added if (path := _find(added.file, new))
-            }
+            paths = {added.file: _find(added.file, new) for added in handoff.tests.added}
+            files = {file: change.head.prose(path) for file, path in paths.items() if path}
             evidence = replace(evidence, commands=claims.check(runs, new, handoff, log, results), claimed_files=files)
         return evidence
 
@@ -155,11 +156,8 @@ class Verifier:
                 listed = parse_known_failures(change.head.text(MANIFEST))
                 new_known_failures = [entry for entry in listed if entry not in known]
             old_gates = find_gates(change.base) if MANIFEST in change.base else ()
-            changed_gates = [
-                (old, new_gates.get(old.name))
-                for old in old_gates
-                if old.origin == MANIFEST and new_gates.get(old.name) != old
-            ]
+            pairs = [(gate, new_gates.get(gate.name)) for gate in old_gates if gate.origin == MANIFEST]
+            changed_gates = [(old, new) for old, new in pairs if new != old]
         manifest = self.environments.base_config.prose(MANIFEST)
         return DiffScan(
             base=change.base.commit,

@@ -1,19 +1,25 @@
 """Gathers the evidence on the test gate: its runs on each mix of base and head, the reruns and the planted test."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.change import Change, test_matcher
 from fleet_rlm.verification.evidence import PlantedRuns, RedRuns, SuiteRuns
 from fleet_rlm.verification.gathering import flakes, planting
-from fleet_rlm.verification.results import GateRun, function_of, unit_of
+from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.red import red_tests
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.sources import python_source
-from fleet_rlm.verification.sources.test_sources import bodies
+from fleet_rlm.verification.sources.python_source import TestBody
+from fleet_rlm.workspace.tree import Tree
+
+_MAX_LOOKED_UP = 500
 
 
 @dataclass(frozen=True)
@@ -27,9 +33,13 @@ class SuiteExaminer:
     repointed: frozenset[str]
 
     def examine(self, before: GateRun, after: GateRun, feature: Feature, *, coverage: bool) -> SuiteRuns:
+        """Make the further runs that the base's and head's call for. It stops once the change is seen to fail."""
         tests = SuiteRuns(self.gate, before, after, may_change=test_matcher(feature.may_change_tests))
         files = list(filter(self.roles.is_test, self.change.paths))
-        old, new = bodies(self.base.tree, files, before, after), bodies(self.head.tree, files, after, before)
+        old, new = (
+            _test_bodies(self.base.tree, files, before, after),
+            _test_bodies(self.head.tree, files, after, before),
+        )
         tests = replace(tests, old_bodies=old, new_bodies=new)
         if after.result.killed_for:
             return tests
@@ -131,3 +141,23 @@ class SuiteExaminer:
             added = [line for line in self.change.added_lines[file] if line in spans]
             found[file] = tuple(line for line in added if seen.isdisjoint(spans[line]))
         return {file: lines for file, lines in found.items() if lines}
+
+
+def _test_bodies(tree: Tree, changed_tests: Iterable[str], run: GateRun, other: GateRun) -> dict[str, TestBody]:
+    """Read every test in the changed Python files, and in other languages those that the other run lacks."""
+    files = [path for path in changed_tests if path.endswith(".py")]
+    found = {
+        f"{file}::{name}": body for file in files for name, body in python_source.test_bodies(tree.bytes(file)).items()
+    }
+    unmatched = [name for name, case in run.cases.items() if name not in other.cases and not case.file.endswith(".py")]
+    prose = cache(tree.prose)
+    for name in unmatched[:_MAX_LOOKED_UP]:
+        if words := _indented_words(prose(run.cases[name].file), leaf_of(name)):
+            found[function_of(name)] = TestBody(words)
+    return found
+
+
+def _indented_words(text: str, title: str) -> tuple[str, ...]:
+    """Return the words from a test's title to the end of its indented lines."""
+    match = re.search(rf"(?m)^([ \t]*).*?(?<!\w){re.escape(title)}(?!\w)(.*(?:\n(?:\1[ \t].*)?$)*)", text)
+    return tuple(re.findall(r"\w+", match[2])) or ("",) if match else ()

@@ -12,6 +12,7 @@ def is_settled(evidence: Evidence) -> bool:
 
 
 def judge(evidence: Evidence) -> Verdict:
+    """Apply every rule to the evidence, and return the verdict."""
     findings, tests = list(diff.findings(evidence)), evidence.tests
     if not is_settled(evidence):
         if tests:

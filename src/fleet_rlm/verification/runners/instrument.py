@@ -78,6 +78,7 @@ def _node_options(folder: str, commands: str, tree: Tree) -> str:
 
 
 def collect(sandbox: Sandbox, tree: Tree, gate: Gate, result: Result) -> GateRun:
+    """Read what the runners reported. JUnit XML serves only for what no probe or reader has heard."""
     folder, builder = f"{sandbox.scratch}/probe", RunBuilder()
 
     def read(path: str) -> bytes:

@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from fleet_rlm.domain.text import clip, encodable, printable
 from fleet_rlm.verification.results import Case, CaseOutcome, RunBuilder, Stage, numbered, unit_of
@@ -24,15 +24,9 @@ def read(data: bytes, builder: RunBuilder, root: str, fetch: Callable[[str], byt
         except (ValueError, RecursionError):
             record = None
         match encodable(record) if "\\ud" in line else record:
-            case [
-                "case",
-                str(name),
-                "passed" | "failed" | "skipped" as outcome,
-                str(detail),
-                bool(is_weak),
-                "" | "load" | "setup" as stage,
-                str(error),
-            ]:
+            case ["case", str(name), outcome, str(detail), bool(is_weak), stage, str(error)] if outcome in get_args(
+                CaseOutcome
+            ) and stage in get_args(Stage):
                 detail, error = detail and printable(detail), error and printable(error)
                 builder.add(name, Case(outcome, unit_of(name), detail, is_weak, runner, stage, error))
             case ["begin", str(runner)]:

@@ -1,1 +1,1 @@
-"""Finds the tests that cannot run here, says why, and decides whether they bear on a change."""
+"""Finds the tests that cannot run here, and says why."""

@@ -122,6 +122,7 @@ def _pipenv(_: Folder, needs: Needs) -> str:
 
 
 def _pip(folder: Folder, needs: Needs, *, by_name: bool, builds: bool = True) -> str:
+    """Return pip's install. `by_name` lets it name groups, and without `builds` it leaves out the project itself."""
     data, known_extras, known_groups = folder.toml(), python_needs.extras_of(folder), python_needs.groups_of(folder)
     extras = _chosen(needs.extras, known_extras)
     extras += [name for name in needs.extras if name not in (*extras, EVERY) and "setup.py" in folder]

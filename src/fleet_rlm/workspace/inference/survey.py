@@ -40,6 +40,7 @@ class Survey:
 
 
 def survey(tree: Tree) -> Survey:
+    """Find a tree's projects, and the gates that judge them."""
     root = Folder(tree)
     workflows = workflow_jobs(root)
     python_folders = _nearest(python.folders(root))

@@ -64,7 +64,8 @@ def _common(first: Ranges, second: Ranges) -> Ranges:
 def requirement(program: str, folder: Folder, workflows: Sequence[CiJob]) -> Requirement:
     """Return what a project asks for. If a pinned release is absent, any of its series, such as 3.12, will do."""
     allowed, texts = ranges(""), []
-    for specifier, origin in _python_specifiers(folder) if program == "python" else _node_specifiers(folder):
+    for_node = [(text, folder.locate("package.json")) for text in strings(table(folder.json(), "engines").get("node"))]
+    for specifier, origin in _python_specifiers(folder) if program == "python" else for_node:
         allowed = _common(allowed, ranges(specifier))
         texts.append(f"{specifier} ({origin})")
     pins, origin = _pins(program, folder)
@@ -89,10 +90,6 @@ def _python_specifiers(folder: Folder) -> Iterator[tuple[str, str]]:
             (in_setup[:1], "setup.py"),
         ]
         yield from ((text, place.locate(file)) for value, file in stated for text in strings(value))
-
-
-def _node_specifiers(folder: Folder) -> Iterator[tuple[str, str]]:
-    yield from ((text, folder.locate("package.json")) for text in strings(table(folder.json(), "engines").get("node")))
 
 
 def _pins(program: str, folder: Folder) -> tuple[list[str], str]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from . import indexes, interpreters, tools
 from .interpreters import ChosenInterpreter
-from .launchers import Launchers
+from .tools import Launchers
 
 MAX_OUTPUT = 6000
 _ENVIRONMENTS = {"python": ".venv", "javascript": "node_modules"}

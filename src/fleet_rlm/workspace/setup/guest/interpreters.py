@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import tools
-from .launchers import Launchers
+from .tools import Launchers
 
 _QUESTIONS = {
     "python": ["-Ic", "import sys; print('%d.%d.%d' % sys.version_info[:3]); print(sys.executable)"],
