@@ -104,6 +104,18 @@ def test_a_change_that_mends_what_did_not_load_is_accepted(judge, repo):
     assert (verdict.verdict, verdict.tally) == ("accepted", "3 of 3 tests passed")
 
 
+def test_a_unittest_method_named_test_case_is_heard_like_any_other(judge, repo):
+    cases = """import unittest
+class Test(unittest.TestCase):
+    def test_case(self): pass
+    def test_parts(self):
+        with self.subTest(1): pass
+"""
+    repo.commit({"test_words.py": cases} | manifest(test="python3 -m unittest test_words"))
+    verdict = judge(append(SOURCE, "# A comment."))
+    assert (verdict.verdict, verdict.tally) == ("accepted", "2 of 2 tests passed")
+
+
 @pytest.mark.thorough(after=1)
 @pytest.mark.parametrize(("check", "said"), [("require('./calc');", "no results"), ("require('absent');", "absent")])
 def test_a_part_of_the_gate_that_is_not_heard_needs_review(judge, repo, check, said):

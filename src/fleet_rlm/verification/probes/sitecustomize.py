@@ -218,7 +218,7 @@ def listen(log: Log, result: Any, tests: list[Any]) -> None:
         lines = detail.splitlines(keepends=True)
         ours = {number + step for number, line in enumerate(lines) if "/unittest/" in line for step in (0, 1)}
         detail = "".join(line for number, line in enumerate(lines) if number not in ours)[-1500:]
-        affected = [getattr(test, "test_case", test)]
+        affected = [test.test_case if type(test).__name__ == "_SubTest" else test]
         stage = "load" if type(test).__module__ == "unittest.loader" else "setup" if ", in setUp" in detail else ""
         if type(test).__name__ == "_ErrorHolder":  # A class's or a module's set-up: "setUpClass (module.Class)".
             scope = test.description.partition("(")[2].rstrip(")")
