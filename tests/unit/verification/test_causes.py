@@ -42,7 +42,8 @@ def test_a_failure(runner, error, cause):
     ("reason", "cause"),
     [
         ("Skipped: could not import 'numpy': No module named 'numpy'", causes.MODULE),
-        ("requires lxml to be installed", causes.MODULE),
+        ("requires lxml to be installed", causes.ABSENT),
+        ("locale en_US.UTF-8 not available", causes.ABSENT),
         ("Redis is not running", causes.SERVER),
         ("needs a database", causes.SERVER),
         ("DATABASE_URL is missing", causes.VARIABLE),

@@ -18,6 +18,10 @@ _EXPLORE = "`fleet-rlm init --explore` can work out the set-up."
 MACHINE = Cause("the machine ran out of disk, memory or open files", "Make room, and try again.")
 MODULE = Cause("a module is missing", "Add it to the project's test dependencies, or to `commands.install`.")
 PROGRAM = Cause("a program is missing", "Install it on this machine, or with `commands.install`.")
+ABSENT = Cause(
+    "they skip themselves for something that is missing",
+    "Add it to the project's test dependencies, or install it on this machine.",
+)
 SERVER = Cause("a server does not answer", f"Start it under `services` in the manifest. {_EXPLORE}")
 VARIABLE = Cause("a variable is not set", "Lend it with --env, or set it under `env` in the manifest.")
 FILE = Cause("a file is missing", "Lend an ignored file with --copy, or build it in `commands.test`.")
@@ -54,8 +58,8 @@ _SKIPPED_FOR = {
     VARIABLE: r"\b(not set|unset|not configured)|env(ironment)? ?var|\b(?-i:[A-Z]+_[A-Z_]*(URL|KEY|TOKEN|DSN))",
     SERVER: r"not (running|reachable|responding|listening)|unreachable|(cannot|can't|could not|unable to) connect"
     r"|\b(no|needs?|requires?|without) (an? )?(\w+ )?(server|database|network|internet|docker|redis|postgres\w*)\b",
-    MODULE: r"could not import|No module named|not (install(ed|able)|importable|found|available)|be installed"
-    r"|unavailable|\b(is|are) (required|needed|missing)",
+    MODULE: r"could not import|No module named|not importable",
+    ABSENT: r"not (install(ed|able)|found|available)|be installed|unavailable|\b(is|are) (required|needed|missing)",
 }
 _SKIPPED_BY_CHOICE = re.compile(
     r"^Expected to fail\.|\b(windows|win32|mac ?os|darwin|pypy|platform|(python|py|node) ?[<>=]* ?\d)", re.IGNORECASE
