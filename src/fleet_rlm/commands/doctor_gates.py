@@ -52,7 +52,7 @@ def _all_gates(verifier: Verifier) -> Iterator[Check]:
 def _tests(gate: Gate, run: GateRun, unrunnable: list[obstacles.Unrunnable], verifier: Verifier) -> Check:
     what, is_known = _described(gate), known_matcher(verifier.known_failures)
     passed = len(run.named("passed"))
-    tally = f"{passed:,} of {count(obstacles.total(run, unrunnable), 'test')} pass"
+    tally = f"{passed:,} of {count(obstacles.total(run, unrunnable), 'test')} passed"
     if found := obstacles.grouped(entry for entry in unrunnable if not is_known(entry)):
         details = "\n".join(f"{obstacle.message}\n{_tail(obstacle.evidence)}" for obstacle in found)
         advice = f"To go on without these tests, list them under `knownFailures` in {MANIFEST}."

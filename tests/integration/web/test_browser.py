@@ -252,7 +252,7 @@ def test_settings_hold_at_once_and_the_key_is_never_sent_back(model, monkeypatch
         person.press("Save limits")
         person.sees("Saved.", "#limits")
         person.press("Run the checks")
-        person.sees("1 of 1 test pass")
+        person.sees("1 of 1 test passed")
         person.looks_over("settings")
         assert model.seen[0].headers["authorization"] == f"Bearer {KEY}"
         assert bodies and KEY not in "".join([*bodies, page.content(), page.evaluate("JSON.stringify(sessionStorage)")])
