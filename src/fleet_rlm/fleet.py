@@ -17,20 +17,16 @@ from fleet_rlm.chat.records import ChatRecords
 from fleet_rlm.commands import demo, gc, init, verify, volumes
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.chat import ChatEvent
-from fleet_rlm.domain.check import Check
-from fleet_rlm.domain.diff import Diff
-from fleet_rlm.domain.draft import Draft
+from fleet_rlm.domain.check import Check, Exploration
 from fleet_rlm.domain.events import Event, EventPage, Listener, Report
-from fleet_rlm.domain.exploration import Exploration
-from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
+from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature, Skill
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Asker, Mission
-from fleet_rlm.domain.overview import Dossier, Overview
-from fleet_rlm.domain.skill import Skill
+from fleet_rlm.domain.plan import Draft
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.domain.transcript import HandoffRecord, Transcript
 from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.domain.views import Diff, Dossier, HandoffRecord, Overview, Transcript
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.missions import MissionService
 from fleet_rlm.orchestrator.start import ids, request

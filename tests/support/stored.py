@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from fleet_rlm import Fleet
-from fleet_rlm.domain.pending_plan import PendingPlan
+from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.domain.refactoring import FORMAT
 from fleet_rlm.integrations.database.tables import REVISION
 from fleet_rlm.serving.context import ServerContext

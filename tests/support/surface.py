@@ -30,8 +30,8 @@ BY_USE = {
     "Fleet.refactor": "refactor.projects.Projects",
     "Fleet.eval": "evaluation.evaluations.Evaluations",
 }
-RESULTS = ["draft.Draft", "check.Check", "refactoring.ProjectState", "overview.Overview", "overview.Dossier"]
-RESULTS += ["evaluation.Mined", "evaluation.Evaluation", "evaluation.Tuning", "exploration.Exploration"]
+RESULTS = ["plan.Draft", "check.Check", "refactoring.ProjectState", "views.Overview", "views.Dossier"]
+RESULTS += ["evaluation.Mined", "evaluation.Evaluation", "evaluation.Tuning", "check.Exploration"]
 
 
 def _at(path):

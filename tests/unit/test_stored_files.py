@@ -6,7 +6,7 @@ import pytest
 from support.stored import FOLDER
 
 from fleet_rlm.domain.evaluation import Trial
-from fleet_rlm.domain.pending_plan import PendingPlan
+from fleet_rlm.domain.plan import PendingPlan
 
 
 @pytest.mark.parametrize(

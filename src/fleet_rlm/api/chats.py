@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from fleet_rlm.api.routing import AfterId, Cursor, Limit, ServerDep, router
 from fleet_rlm.api.socket import ChatSocket
 from fleet_rlm.domain.chat import Chat, Exchange
-from fleet_rlm.domain.diff import Diff
+from fleet_rlm.domain.views import Diff
 from fleet_rlm.serving import requests
 
 routes = router("chats")

@@ -12,9 +12,8 @@ from pydantic import BaseModel, Field
 
 from fleet_rlm.api.routing import AfterId, Cursor, Limit, ServerDep, file_of, router
 from fleet_rlm.api.streams import Streams
-from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.mission import Mission
-from fleet_rlm.domain.transcript import HandoffRecord, Transcript
+from fleet_rlm.domain.views import Diff, HandoffRecord, Transcript
 from fleet_rlm.serving import requests
 
 routes = router("missions")

@@ -15,8 +15,8 @@ from fleet_rlm.chat.writer import ChatWriter, Listener
 from fleet_rlm.domain.chat import MAX_MESSAGE, Chat, ClientTool, Landing, TurnEnded, UserSaid
 from fleet_rlm.domain.errors import ConflictError, FleetError, Pause
 from fleet_rlm.domain.events import ToolReturned
+from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.mission import Limits
-from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.step import Reply, Step
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable, one_line

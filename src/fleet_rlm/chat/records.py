@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from fleet_rlm.app_context import AppContext, empty_repository
 from fleet_rlm.chat import writer
 from fleet_rlm.domain.chat import Chat, ChatEvent, ChatState, Exchange
-from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.mission import branch_of
 from fleet_rlm.domain.store import Chats
+from fleet_rlm.domain.views import Diff
 from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.start import ids

@@ -11,8 +11,8 @@ from fleet_rlm.chat.tools import MISSION_TOOLS
 from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, SandboxLostError
 from fleet_rlm.domain.events import Note
+from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.sandbox import CONTEXT, Mounts
-from fleet_rlm.domain.skill import Skill
 from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.session.sandbox import SandboxSession

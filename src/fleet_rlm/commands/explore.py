@@ -12,9 +12,9 @@ import dspy
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands import init
 from fleet_rlm.commands.manifest_check import ManifestChecker
+from fleet_rlm.domain.check import Exploration, Proof
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.exploration import Exploration, Proof
 from fleet_rlm.domain.gate import PRE_COMMIT
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Limits

@@ -7,10 +7,9 @@ from threading import Event
 from typing import Any, cast
 
 from fleet_rlm.app_context import AppContext
-from fleet_rlm.domain.check import Check
+from fleet_rlm.domain.check import Check, Proof
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Checking, Report
-from fleet_rlm.domain.exploration import Proof
 from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment, Result, SandboxProvider, Source
 from fleet_rlm.domain.text import clip, count, printable

@@ -12,12 +12,11 @@ from typing import Any
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands import plan_checks
 from fleet_rlm.commands.plan_checkpoints import PlanCheckpoints, checkpoint_file
-from fleet_rlm.domain.contract import Assertion
-from fleet_rlm.domain.draft import Dependency, Draft, PlannedFeature
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.feature import dependencies
+from fleet_rlm.domain.feature import Assertion, dependencies
 from fleet_rlm.domain.mission import Asker, Limits, Question
+from fleet_rlm.domain.plan import Dependency, Draft, PlannedFeature
 from fleet_rlm.domain.sandbox import Mounts
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import interruptibly

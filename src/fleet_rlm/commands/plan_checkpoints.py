@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.base import Frozen
-from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.errors import Outage
 from fleet_rlm.domain.events import Note, Report
+from fleet_rlm.domain.plan import Draft
 from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.domain.text import count
 from fleet_rlm.formats.features import Plan

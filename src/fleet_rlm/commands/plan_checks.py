@@ -5,9 +5,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Feature, dependencies
+from fleet_rlm.domain.feature import Assertion, Feature, dependencies
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.change import matcher
 from fleet_rlm.verification.runs import Runs, Side

@@ -1,13 +1,14 @@
-"""A unit of work, and the order that a list of them implies."""
+"""A unit of work, the assertions that it fulfills, the skill that it is built by, and the order of a list of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
 from pydantic import field_validator
 
-from fleet_rlm.domain.base import FactoryModel, Lines, Prose
+from fleet_rlm.domain.base import FactoryModel, Frozen, Lines, Prose
 from fleet_rlm.domain.errors import FleetError
 
 MAX_FEATURES = 10_000
@@ -113,3 +114,33 @@ def dependencies(features: Sequence[Feature]) -> dict[str, tuple[str, ...]]:
             "a feature without one waits for the feature before it."
         ) from None
     return graph
+
+
+# One line of a validation contract, which says what must be true of the running product once a mission is done.
+class Assertion(Frozen):
+    id: str
+    """Such as VAL-AREA-001. Features name it in `fulfills`."""
+    title: str
+    body: str = ""
+
+
+@dataclass(frozen=True)
+class Skill:
+    """A procedure that a worker follows."""
+
+    name: str
+    description: str
+    body: str
+    kind: Kind = "any"
+    off_limits: tuple[str, ...] = ()
+    files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+    """What lies beside SKILL.md, by relative path, read on demand."""
+    warnings: tuple[str, ...] = ()
+    text: str = field(default="", repr=False)
+    """The whole of SKILL.md."""
+    place: str = ""
+    """Its folder. Within a repository, the path is relative to the root."""
+
+    def applied_to(self, feature: Feature) -> Feature:
+        kind = feature.kind or (None if self.kind == "any" else self.kind)
+        return feature.replace(skill_name=self.name, off_limits=(*feature.off_limits, *self.off_limits), kind=kind)

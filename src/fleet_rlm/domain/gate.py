@@ -1,9 +1,10 @@
-"""A gate: a command by which a repository judges itself."""
+"""A repository's own commands: the gates by which it judges itself, and the services that it needs."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.sandbox import Sandbox
 
 TEST, LINT, TYPECHECK, PRE_COMMIT = "test", "lint", "typecheck", "pre-commit"
@@ -65,3 +66,15 @@ def without_stops(command: str) -> str:
     command = re.sub(r"\bcargo test\b(?!.*--no-fail-fast)", "cargo test --no-fail-fast", command)
     command = re.sub(r"\b(run-[sp]|npm-run-all)(?= )", r"\1 --continue-on-error", command)
     return re.sub(r" *&& *", "; ", re.sub(r"\bmake(?= |$)", "make --ignore-errors", command))
+
+
+class Service(Frozen):
+    """A server that a project needs while it is worked on or tested."""
+
+    start: str
+    stop: str | None = None
+    healthcheck: str | None = None
+    port: int | None = None
+    depends_on: tuple[str, ...] = ()
+    timeout: float = 30
+    """Seconds in which it must become healthy."""

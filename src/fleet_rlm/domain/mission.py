@@ -8,9 +8,8 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, ValidationError
 
 from fleet_rlm.domain.base import Frozen, explain
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import DEFAULT_SKILL
+from fleet_rlm.domain.feature import DEFAULT_SKILL, Assertion
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.review import Mode, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage

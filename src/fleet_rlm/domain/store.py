@@ -9,7 +9,7 @@ from fleet_rlm.domain.chat import ChatEvent, ChatEventData, ChatState, Exchange
 from fleet_rlm.domain.events import Event, EventData
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionConfig, MissionStatus, PlanAttachments
-from fleet_rlm.domain.pending_plan import PendingPlan
+from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.domain.progress import FeatureRow, Links, MissionState, Phase
 from fleet_rlm.domain.step import Step
 

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import ROUND_SKILL
-from fleet_rlm.domain.skill import Skill
+from fleet_rlm.domain.feature import ROUND_SKILL, Skill
 from fleet_rlm.domain.text import printable
 from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.runtime.skills import BASE_SKILL, IN_REPOSITORY, Skills, skill_at

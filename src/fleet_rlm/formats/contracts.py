@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.formats.outline import Line, cells, fenced, joined, read_lines
 
 CONTRACT = "validation-contract.md"

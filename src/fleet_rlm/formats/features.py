@@ -12,9 +12,8 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.base import explain
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.formats.contracts import coverage
 from fleet_rlm.formats.folders import MissionFolder, find_features
 from fleet_rlm.formats.plans import parse_plan

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import Assertion
 from fleet_rlm.formats.contracts import CONTRACT, parse_contract
 from fleet_rlm.formats.source import read_text
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.service import Service
+from fleet_rlm.domain.gate import Service
 from fleet_rlm.formats.quoting import parse_shell_yaml
 from fleet_rlm.formats.source import place
 

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Kind
-from fleet_rlm.domain.skill import Skill
+from fleet_rlm.domain.feature import Kind, Skill
 from fleet_rlm.domain.text import printable
 from fleet_rlm.formats.outline import cells
 from fleet_rlm.formats.source import parse_yaml, tidy_yaml

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.domain.transcript import HandoffRecord
+from fleet_rlm.domain.views import HandoffRecord
 from fleet_rlm.formats.contracts import CONTRACT, contract_text
 from fleet_rlm.formats.folders import FACTORY_FILES
 

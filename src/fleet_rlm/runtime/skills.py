@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.skill import Skill
+from fleet_rlm.domain.feature import Skill
 from fleet_rlm.formats.skills import parse_skill
 from fleet_rlm.formats.source import checked_text
 from fleet_rlm.runtime.settings import config_folder

@@ -8,8 +8,8 @@ from fleet_rlm.domain.chat import ChatEventData, TurnEnded
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import EventData, FeatureChanged, Judged, Replied, ToolCalled, ToolReturned
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.overview import Dossier
 from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.domain.views import Dossier
 from fleet_rlm.formats.handoffs import parse_handoff
 from fleet_rlm.verification.claim_status import ClaimStatus, claim_statuses
 

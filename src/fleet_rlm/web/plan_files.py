@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fleet_rlm.domain.errors import ConflictError, FleetError
-from fleet_rlm.domain.pending_plan import PendingPlan
+from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.domain.store import Plans
 from fleet_rlm.formats.contracts import CONTRACT
 from fleet_rlm.formats.features import Plan

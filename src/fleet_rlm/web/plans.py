@@ -12,7 +12,7 @@ from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
 from fleet_rlm.domain.events import EventData, Report
 from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.domain.mission import Question
-from fleet_rlm.domain.pending_plan import PendingPlan
+from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.domain.store import PlanTransaction
 from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator.start import ids

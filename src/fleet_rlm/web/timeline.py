@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fleet_rlm.domain.overview import Stint
+from fleet_rlm.domain.views import Stint
 
 MAX_PAUSE, MAX_BARS = 5, 300
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400)

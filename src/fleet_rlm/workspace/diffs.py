@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from fleet_rlm.domain.diff import MAX_DIFF, Diff
+from fleet_rlm.domain.views import MAX_DIFF, Diff
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 

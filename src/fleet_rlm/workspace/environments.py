@@ -11,9 +11,8 @@ from threading import Event, Lock
 
 from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.gate import TEST
+from fleet_rlm.domain.gate import TEST, Service
 from fleet_rlm.domain.sandbox import Environment, Mounts, Result, Sandbox, SandboxProvider, WaitContext
-from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.workspace.inference import builds

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping
 from threading import Event
 
+from fleet_rlm.domain.gate import Service
 from fleet_rlm.domain.sandbox import Process, Sandbox
-from fleet_rlm.domain.service import Service
 from fleet_rlm.domain.text import clip, printable
 
 _START = """

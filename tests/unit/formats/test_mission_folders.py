@@ -5,11 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleet_rlm.cli.handlers import inspect as inspect_command
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.transcript import HandoffRecord
+from fleet_rlm.domain.views import HandoffRecord
 from fleet_rlm.formats import folders
 from fleet_rlm.formats.features import read_plan
 from fleet_rlm.formats.handoffs import parse_handoff, read_handoff

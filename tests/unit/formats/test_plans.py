@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import dependencies
+from fleet_rlm.domain.feature import Assertion, dependencies
 from fleet_rlm.formats.contracts import contract_text, parse_contract
 from fleet_rlm.formats.outline import MAX_LINES
 from fleet_rlm.formats.plans import parse_plan

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from fleet_rlm.domain.contract import Assertion
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import Assertion
 from fleet_rlm.formats.contracts import contract_text, parse_contract
 from fleet_rlm.formats.inspection import inspect
 

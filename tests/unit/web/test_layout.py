@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from support.repos import Repo
 
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.overview import Stint
 from fleet_rlm.domain.text import clip
 from fleet_rlm.domain.verdict import Finding, Verdict
+from fleet_rlm.domain.views import Stint
 from fleet_rlm.verification.claim_status import claim_statuses
 from fleet_rlm.web import graph, markup, patches, timeline
 

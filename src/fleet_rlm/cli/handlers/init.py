@@ -22,7 +22,7 @@ from fleet_rlm.cli.display.terminal import (
 )
 from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.cli.flags import lend_words
-from fleet_rlm.domain.exploration import Exploration
+from fleet_rlm.domain.check import Exploration
 from fleet_rlm.fleet import Fleet
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.workspace.repository import is_url

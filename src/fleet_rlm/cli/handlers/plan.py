@@ -16,8 +16,8 @@ from fleet_rlm.cli.display import questions
 from fleet_rlm.cli.display.terminal import console, plain, print_hanging, print_json, print_lines, usage_text
 from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.cli.flags import lend_words
-from fleet_rlm.domain.draft import Draft
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
+from fleet_rlm.domain.plan import Draft
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.fleet import Fleet
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 import sqlalchemy as sa
 
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
-from fleet_rlm.domain.pending_plan import PendingPlan
+from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.integrations.database.backend import Backend, transaction
 from fleet_rlm.integrations.database.tables import plan_files, plans
 

@@ -6,11 +6,9 @@ from functools import partial
 from typing import Self
 
 from fleet_rlm.domain.attempt import Attempt, Outcome, Snapshot
-from fleet_rlm.domain.contract import Assertion
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import Assertion, Feature, Skill
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.review import ReviewSpec
-from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.step import Step
 from fleet_rlm.orchestrator.attempt.leases import AttemptRef
 from fleet_rlm.orchestrator.context import MissionContext

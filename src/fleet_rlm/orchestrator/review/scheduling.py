@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fleet_rlm.domain.contract import Assertion
+from fleet_rlm.domain.feature import Assertion
 from fleet_rlm.domain.progress import AT_WORK, FeatureRow
 from fleet_rlm.domain.review import Item, ReviewSpec
 from fleet_rlm.domain.store import MissionTransaction

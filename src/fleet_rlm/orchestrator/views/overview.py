@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from fleet_rlm.domain.events import Event, FeatureChanged, Note
 from fleet_rlm.domain.mission import FeatureStatus
-from fleet_rlm.domain.overview import Dossier, Overview, Stint
 from fleet_rlm.domain.store import MissionTransaction
+from fleet_rlm.domain.views import Dossier, Overview, Stint
 from fleet_rlm.orchestrator.views import status
 
 MISSION_EVENTS, FEATURE_EVENTS, STATUS_EVENTS = 200, 3000, 20_000

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
 from fleet_rlm.domain.mission import MissionConfig, branch_of
 from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.domain.views import Diff
 from fleet_rlm.formats.writing import write_mission
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.views import status

@@ -9,7 +9,7 @@ from fleet_rlm.domain.events import Event, EventPage
 from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, Review, branch_of
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import MissionTransaction, Store
-from fleet_rlm.domain.transcript import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
+from fleet_rlm.domain.views import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
 from fleet_rlm.runtime.model import budget
 
 GONE = "The process that ran it is gone."

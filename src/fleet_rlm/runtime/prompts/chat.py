@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.mission import Mission
-from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.runtime.prompts.feedback import findings

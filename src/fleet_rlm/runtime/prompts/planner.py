@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import Feature, Skill
 from fleet_rlm.domain.gate import Gate
-from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, one_line
 from fleet_rlm.runtime.prompts import review
 from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, agent_rules, outline

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from fleet_rlm.domain.exploration import Proof
+from fleet_rlm.domain.check import Proof
+from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.sandbox import Result
-from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.runtime.prompts import review

@@ -5,11 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fleet_rlm.domain.attempt import Outcome
-from fleet_rlm.domain.contract import Assertion
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import Assertion, Feature, Skill
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.skill import Skill
 from fleet_rlm.domain.text import clip, encodable
 from fleet_rlm.runtime.prompts.feedback import findings
 from fleet_rlm.verification import precommit

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from fleet_rlm.api.routing import ServerDep, router
-from fleet_rlm.domain.diff import Diff
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FeatureStatus
+from fleet_rlm.domain.views import Diff
 from fleet_rlm.web import activity, graph, timeline
 from fleet_rlm.web.paging import PageNumber, paged
 from fleet_rlm.web.rendering import page

@@ -11,7 +11,7 @@ from support import postgres
 from support.repos import Repo
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.service import Service
+from fleet_rlm.domain.gate import Service
 from fleet_rlm.workspace.services import ServiceSupervisor
 
 

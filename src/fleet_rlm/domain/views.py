@@ -1,11 +1,17 @@
-"""What the web pages show of a mission (`Overview`) and of one feature (`Dossier`)."""
+"""A mission as people read it: its overview, its transcript and its diff."""
 
 from datetime import datetime
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.events import Event
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import FeatureState, FeatureStatus, Mission
+from fleet_rlm.domain.review import Opinion
+from fleet_rlm.domain.step import ToolCall, Usage
+from fleet_rlm.domain.verdict import Verdict
+
+MAX_DIFF = 2 * 2**20
 
 
 class Stint(Frozen):
@@ -46,3 +52,53 @@ class Dossier(Frozen):
     """Its last 3,000 events."""
     last_event: int
     """The id of the whole mission's last event."""
+
+
+class HandoffRecord(Frozen):
+    feature: str
+    attempt: int
+    result: str
+    handoff: Handoff
+    verdict: Verdict | None
+
+
+class StepRecord(Frozen):
+    text: str
+    calls: tuple[ToolCall, ...]
+    fault: str | None
+    usage: Usage
+    results: tuple[str, ...]
+    note: str
+
+
+class AttemptRecord(Frozen):
+    number: int
+    start: str
+    usage: Usage
+    seconds: float
+    instructions: str
+    assignment: str
+    steps: tuple[StepRecord, ...]
+    result: str | None = None
+    reason: str | None = None
+    handoff: Handoff | None = None
+    verdict: Verdict | None = None
+    opinion: Opinion | None = None
+
+
+class FeatureRecord(Frozen):
+    id: str
+    attempts: tuple[AttemptRecord, ...]
+
+
+class Transcript(Frozen):
+    mission: str
+    features: tuple[FeatureRecord, ...]
+
+
+class Diff(Frozen):
+    base: str
+    """The commit that the patch applies to."""
+    patch: str = ""
+    truncated: bool = False
+    """The patch is cut after 2 MB."""

@@ -1,12 +1,13 @@
-"""A plan as a planner writes it. The field descriptions reach the model."""
+"""A plan that is no mission yet. The descriptions of the planner's fields reach the model."""
 
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import Field
 
 from fleet_rlm.domain.base import FactoryModel, Frozen
-from fleet_rlm.domain.contract import Assertion
-from fleet_rlm.domain.feature import Feature, Kind
+from fleet_rlm.domain.feature import Assertion, Feature, Kind
+from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.step import Usage
 
 
@@ -36,3 +37,27 @@ class Draft(Frozen):
     problems: tuple[str, ...] = ()
     """What its checks still found when the planner had used its tries."""
     usage: Usage = Usage()
+
+
+class PendingPlan(Frozen):
+    """A plan of the web pages, and how far it has got. It is stored, so a new field needs a default."""
+
+    id: str
+    created_at: datetime
+    title: str
+    """The goal, or the file's name."""
+    repo: str
+    ref: str = "HEAD"
+    context_paths: tuple[str, ...] = ()
+    batch_concurrency: int | None = None
+    is_ready: bool = False
+    error: str | None = None
+    problems: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    mission: str | None = None
+    """The mission that it has become."""
+    owner: str | None = None
+    """The process that is planning or starting it."""
+    question: Question | None = None
+    """The planner's open question. Whoever answers it clears this, and sets `answer`."""
+    answer: str | None = None
