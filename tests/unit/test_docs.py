@@ -1,6 +1,9 @@
 """The docs name what exists."""
 
+import pkgutil
 import re
+import textwrap
+import tomllib
 from pathlib import Path
 
 from fleet_rlm import Feature
@@ -13,6 +16,7 @@ from fleet_rlm.domain.verdict import CANNOT_RUN
 from fleet_rlm.mcp.server import Tools
 from fleet_rlm.runtime.settings import Settings
 from fleet_rlm.runtime.tools import discover_tools
+from fleet_rlm.runtime.tools._marker import is_tool
 from fleet_rlm.serving.requests import FeatureSpec, LimitChanges
 
 ROOT = Path(__file__).parents[2]
@@ -48,13 +52,17 @@ def test_every_rule_has_a_row_and_no_other():
     assert set(rows) == (hyphenated | {CANNOT_RUN}) - {"test-by-test", "exit-code", "pre-commit", "merge-base"}
 
 
-def test_every_command_flag_and_tool_is_documented():
-    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+def flags():
     subcommands = [command for name in ("refactor", "eval") for command in main.commands[name].commands.values()]
     parameters = [parameter for command in (*main.commands.values(), *subcommands) for parameter in command.params]
+    return [flag for parameter in parameters for flag in parameter.opts if "--" in flag]
+
+
+def test_every_command_flag_and_tool_is_documented():
+    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     names = [
         *(f"`{name}" for name in main.commands),
-        *(flag for parameter in parameters for flag in parameter.opts if "--" in flag),
+        *flags(),
         *(f"`{tool.__name__}`" for tool in discover_tools()),
         *(f"`/{name}" for name in NAMES),
         *(f"`{name}`" for name in vars(Tools) if not name.startswith("_")),
@@ -88,17 +96,69 @@ def test_the_readme_lists_every_page():
     assert sorted(listed) == sorted(path.name for path in (ROOT / "docs").glob("*.md"))
 
 
+def is_source_path(name):
+    return any((root / name).exists() for root in (ROOT, PACKAGE))
+
+
 def test_every_source_path_exists():
     """A path is ours if it starts with a folder of the repository or the package. Others name the user's files."""
     folders = {"src", "tests", "docs", "benchmarks", ".ci", *(path.name for path in PACKAGE.iterdir())}
-    missing = []
-    for path in PAGES:
-        is_guide = path.name in GUIDES
-        for name in re.findall(r"`([\w.-]+(?:/[\w.-]*)*)`", prose(path)):
-            is_ours = ("/" in name and name.partition("/")[0] in folders) or (is_guide and name.endswith(".py"))
-            if is_ours and not any((root / name).exists() for root in (ROOT, PACKAGE)):
-                missing.append(f"{path.name}: {name}")
+    missing = [
+        f"{path.name}: {name}"
+        for path in PAGES
+        for name in re.findall(r"`([\w.-]+/[\w./-]*)[` ]", prose(path))
+        if name.partition("/")[0] in folders and not is_source_path(name)
+    ]
     assert missing == []
+
+
+def test_every_path_in_the_guides_exists():
+    """Here a path is ours even if it starts with an unknown folder, which may be a package that was renamed."""
+    guides = "".join(prose(ROOT / "docs" / name) for name in GUIDES)
+    named = re.findall(r"`(\w+/[\w./-]*|\w+\.py)`", guides)
+    assert [name for name in named if not is_source_path(name)] == []
+
+
+def test_every_path_in_the_diagram_exists():
+    diagram = re.search(r"```text\n(.*?)```", page("architecture.md"), re.DOTALL)[1]
+    named = re.findall(r"(?:\w+/)+|\w+\.py", diagram)
+    assert [name for name in named if not (is_source_path(name) or (PACKAGE / "orchestrator" / name).exists())] == []
+
+
+def test_every_benchmark_script_exists():
+    scripts = {path.name for path in (ROOT / "benchmarks").rglob("*.py")}
+    assert set(re.findall(r"\w+\.py\b", page("benchmarks.md"))) - scripts == set()
+
+
+def test_the_table_of_packages_has_the_layers_that_are_enforced():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    layers = next(contract["layers"] for contract in contracts if contract["type"] == "layers")
+    table = page("architecture.md").partition("## Packages")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\| (`.+?) \|", table, re.MULTILINE)
+    assert [" | ".join(re.findall(r"`(\w+)", cell)) for cell in cells] == layers
+
+
+def test_every_dotted_python_name_can_be_imported():
+    for name in set(re.findall(r"\bfleet_rlm(?:\.\w+)+", "".join(path.read_text() for path in PAGES))):
+        pkgutil.resolve_name(name)
+
+
+def test_every_make_target_exists():
+    targets = re.search(r"^\.PHONY: (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
+    commands = re.findall(r"(?:`|^    )make((?: [a-z-]+)+)", "".join(path.read_text() for path in PAGES), re.MULTILINE)
+    assert set("".join(commands).split()) - set(targets) == set()
+
+
+def test_every_flag_exists():
+    others = {"--help", "--accept", "--no-skips", "--no-fail-fast"}  # Of click, `/land`, our tests and Cargo.
+    named = re.findall(r"`(--[a-z][a-z-]*)", "".join(prose(path) for path in PAGES))
+    assert set(named) - set(flags()) - others == set()
+
+
+def test_the_tool_in_the_guide_is_a_tool():
+    namespace = {}
+    exec(textwrap.dedent(re.search(r"```python\n(.*?)```", page("extending.md"), re.DOTALL)[1]), namespace)
+    assert is_tool(namespace["count_lines"])
 
 
 def test_every_class_and_function_in_the_guides_is_defined():
@@ -106,5 +166,5 @@ def test_every_class_and_function_in_the_guides_is_defined():
     source = "".join(path.read_text() for path in files)
     defined = {*re.findall(r"\b(?:class|def) (\w+)", source), *re.findall(r"^(\w+)(?::.*)? = ", source, re.MULTILINE)}
     guides = "".join(prose(ROOT / "docs" / name) for name in GUIDES)
-    named = set(re.findall(r"`([A-Z]\w+|[a-z]+_\w+)`", guides))
+    named = set(re.findall(r"`(_?[A-Z]\w+|[a-z]+_\w+)`", guides))
     assert named - defined - {"BaseException"} == set()
