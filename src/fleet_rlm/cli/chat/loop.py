@@ -81,10 +81,8 @@ def run(
 class _Loop:
     def __init__(self, fleet: Fleet, conversation: Conversation, screen: Screen) -> None:
         self._fleet, self._conversation, self._screen = fleet, conversation, screen
-        self._commands, self._is_interactive = (
-            Commands(fleet, conversation, screen),
-            bool(sys.stdin and sys.stdin.isatty()),
-        )
+        self._commands = Commands(fleet, conversation, screen)
+        self._is_interactive = bool(sys.stdin and sys.stdin.isatty())
         self._is_ended = False
 
     def run(self) -> int:

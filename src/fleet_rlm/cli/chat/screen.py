@@ -14,18 +14,8 @@ from rich.text import Text
 from fleet_rlm.cli.display import verdicts
 from fleet_rlm.cli.display.terminal import STYLES, console, plain
 from fleet_rlm.cli.display.timeline import call_text
+from fleet_rlm.domain import events
 from fleet_rlm.domain.chat import ChatEvent, Landing, TurnEnded, UserSaid
-from fleet_rlm.domain.events import (
-    Checking,
-    Event,
-    FeatureChanged,
-    Judged,
-    MissionChanged,
-    Note,
-    Replied,
-    ToolCalled,
-    ToolReturned,
-)
 from fleet_rlm.domain.text import count, one_line, printable
 
 
@@ -71,37 +61,40 @@ class Screen:
         data, width = event.data, self.errors.width - 4
         if self._prose and not (isinstance(data, TurnEnded) and data.response == self._prose):
             self._print_reply(self._prose)
-        self._prose, self._draft = "", self._draft if isinstance(data, Replied) else ""
+        self._prose, self._draft = "", self._draft if isinstance(data, events.Replied) else ""
         match data:
-            case Replied():
+            case events.Replied():
                 self._prose = data.text
-            case ToolCalled() if data.tool != "ask_user":
+            case events.ToolCalled() if data.tool != "ask_user":
                 self.errors.print(Text("● ", "cyan") + plain(call_text(data, width)))
-            case ToolReturned():
+            case events.ToolReturned():
                 lines = data.output.splitlines() or [""]
                 ending = lines[-1] if lines[-1].startswith("[") else ""
                 gist = " ".join(lines) if len(lines) <= 2 else f"{count(len(lines), 'line')} {ending}"
                 self.errors.print(plain(f"  {one_line(gist, width)}", "dim"))
-            case Checking():
+            case events.Checking():
                 self.errors.print(plain(f"  {one_line(f'{data.what}: {data.command}', width)}", "blue"))
-            case Note():
+            case events.Note():
                 self.note(data.text)
-            case Judged() | Landing():
+            case events.Judged() | Landing():
                 verdicts.print_verdict(self.out, data.verdict)
             case TurnEnded():
                 self._show_turn_end(data)
 
-    def on_mission(self, event: Event) -> None:
+    def on_mission(self, event: events.Event) -> None:
         data = event.data
         self.missions.add(event.mission)
-        if isinstance(data, MissionChanged | FeatureChanged) and data.status not in ("pending", "running"):
+        if isinstance(data, events.MissionChanged | events.FeatureChanged) and data.status not in (
+            "pending",
+            "running",
+        ):
             hint = f" See /missions {event.mission}" if data.status in ("waiting", "failed") else ""
             what = f"{event.mission}: {event.feature or 'the mission'} is {data.status}.{hint}"
             self.errors.print(plain(what, STYLES[data.status]))
 
-    def show_history(self, events: list[ChatEvent]) -> None:
+    def show_history(self, history: list[ChatEvent]) -> None:
         """Show the last turns of a chat that is continued."""
-        for data in [event.data for event in events if isinstance(event.data, UserSaid | TurnEnded)][-6:]:
+        for data in [event.data for event in history if isinstance(event.data, UserSaid | TurnEnded)][-6:]:
             if isinstance(data, UserSaid):
                 self.out.print(plain(f"> {data.text}", "bold"))
             else:

@@ -1,1 +1,1 @@
-"""Each command's flags and help. A command imports its handler only when it runs, so that help is instant."""
+"""Each command's flags and help. Its handler is imported only when it runs, so that help is instant."""

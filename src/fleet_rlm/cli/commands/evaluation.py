@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fleet_rlm.cli import flags
+from fleet_rlm.cli import flags, handlers
 from fleet_rlm.cli.errors import GuardedGroup
 
 group = GuardedGroup()
@@ -50,9 +50,7 @@ def evaluate() -> None:
 @_trial_flags
 def run(sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Try each skill with each model on TASKS, a SWE-bench JSONL file. The same command goes on after a stop."""
-    from fleet_rlm.cli.handlers import evaluation
-
-    evaluation.run(options, sandbox, as_json)
+    handlers.evaluation.run(options, sandbox, as_json)
 
 
 @evaluate.command()
@@ -65,9 +63,7 @@ def run(sandbox: str | None, as_json: bool, **options: Any) -> None:
 @flags.as_json
 def mine(sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Make tasks from the commits whose tests go from red to green. It needs no model."""
-    from fleet_rlm.cli.handlers import evaluation
-
-    evaluation.mine(options, sandbox, as_json)
+    handlers.evaluation.mine(options, sandbox, as_json)
 
 
 @group.command()
@@ -79,6 +75,4 @@ def mine(sandbox: str | None, as_json: bool, **options: Any) -> None:
 @_trial_flags
 def optimize(model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Tune SKILL, a name or a path, to your repository with GEPA, and write the new one beside it."""
-    from fleet_rlm.cli.handlers import evaluation
-
-    evaluation.optimize(options, {"model": model, "sandbox": sandbox}, as_json)
+    handlers.evaluation.optimize(options, {"model": model, "sandbox": sandbox}, as_json)

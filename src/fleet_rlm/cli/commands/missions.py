@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fleet_rlm.cli import flags
+from fleet_rlm.cli import flags, handlers
 from fleet_rlm.cli.errors import GuardedGroup
 
 group = GuardedGroup()
@@ -35,14 +35,12 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 
     FEATURES is a features.json, a Markdown plan or a mission folder. Your working tree and branch are not touched.
     """
-    from fleet_rlm.cli.handlers import missions, plan
-
     settings = flags.take(options, "model", "sandbox", "volume", "batch_concurrency", "copy", "env")
     if goal is not None:
         if options["features"] or options["task"] is not None or options["replay"]:
             raise click.UsageError("--goal goes with none of FEATURES, --task and --replay.")
-        options["features"] = plan.plan_and_confirm(goal, yes, options, settings, as_json)
-    missions.run(lambda fleet: fleet.run(**options), as_json, **settings)
+        options["features"] = handlers.plan.plan_and_confirm(goal, yes, options, settings, as_json)
+    handlers.missions.run(lambda fleet: fleet.run(**options), as_json, **settings)
 
 
 @group.command()
@@ -51,9 +49,7 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 @flags.as_json
 def demo(live: bool, sandbox: str, as_json: bool) -> None:
     """Run a small example mission. It needs no key."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.run(lambda fleet: fleet.demo(live=live), as_json, sandbox=sandbox)
+    handlers.missions.run(lambda fleet: fleet.demo(live=live), as_json, sandbox=sandbox)
 
 
 @group.command()
@@ -64,10 +60,8 @@ def demo(live: bool, sandbox: str, as_json: bool) -> None:
 @flags.as_json
 def resume(id: str, as_json: bool, **limits: Any) -> None:
     """Carry on with a mission from its last finished step."""
-    from fleet_rlm.cli.handlers import missions
-
     settings = flags.take(limits, "model", "copy", "env")
-    missions.run(lambda fleet: fleet.resume(id, **limits), as_json, **settings)
+    handlers.missions.run(lambda fleet: fleet.resume(id, **limits), as_json, **settings)
 
 
 @group.command()
@@ -77,9 +71,7 @@ def resume(id: str, as_json: bool, **limits: Any) -> None:
 @flags.as_json
 def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
     """Answer a question. To a review, TEXT is `accept` or the reason to reject."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.steer(lambda fleet: fleet.answer(id, text, question=question), as_json)
+    handlers.missions.steer(lambda fleet: fleet.answer(id, text, question=question), as_json)
 
 
 @group.command()
@@ -89,9 +81,7 @@ def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
 @flags.as_json
 def retry(id: str, feature: str, note: str, as_json: bool) -> None:
     """Give a failed feature its attempts anew."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.steer(lambda fleet: fleet.retry(id, feature, note=note), as_json)
+    handlers.missions.steer(lambda fleet: fleet.retry(id, feature, note=note), as_json)
 
 
 @group.command()
@@ -100,9 +90,7 @@ def retry(id: str, feature: str, note: str, as_json: bool) -> None:
 @flags.as_json
 def skip(id: str, feature: str, as_json: bool) -> None:
     """Go on without a feature, and let its dependants start."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.steer(lambda fleet: fleet.skip(id, feature), as_json)
+    handlers.missions.steer(lambda fleet: fleet.skip(id, feature), as_json)
 
 
 @group.command()
@@ -110,9 +98,7 @@ def skip(id: str, feature: str, as_json: bool) -> None:
 @flags.as_json
 def cancel(id: str, as_json: bool) -> None:
     """End a mission for good. What has landed stays."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.steer(lambda fleet: fleet.cancel(id), as_json)
+    handlers.missions.steer(lambda fleet: fleet.cancel(id), as_json)
 
 
 @group.command()
@@ -120,9 +106,7 @@ def cancel(id: str, as_json: bool) -> None:
 @flags.as_json
 def status(id: str | None, as_json: bool) -> None:
     """Show one mission, or list them all."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.status(id, as_json)
+    handlers.missions.status(id, as_json)
 
 
 @group.command()
@@ -132,9 +116,7 @@ def status(id: str | None, as_json: bool) -> None:
 @flags.as_json
 def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
     """Show what happened in a mission, step by step."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.log(id, full, follow, as_json)
+    handlers.missions.log(id, full, follow, as_json)
 
 
 @group.command()
@@ -143,9 +125,7 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, flag_value=True, default=True, hidden=True)
 def transcript(id: str, feature: str | None, as_json: bool) -> None:
     """Print each attempt's prompt, steps, handoff and verdict as JSON."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.transcript(id, feature)
+    handlers.missions.transcript(id, feature)
 
 
 @group.command()
@@ -153,9 +133,7 @@ def transcript(id: str, feature: str | None, as_json: bool) -> None:
 @flags.as_json
 def report(id: str, as_json: bool) -> None:
     """Print a mission in Markdown, for a pull request."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.report(id, as_json)
+    handlers.missions.report(id, as_json)
 
 
 @group.command()
@@ -164,6 +142,4 @@ def report(id: str, as_json: bool) -> None:
 @flags.as_json
 def export(id: str, out: str | None, as_json: bool) -> None:
     """Write a mission's features and handoffs in Factory's form."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.export(id, out, as_json)
+    handlers.missions.export(id, out, as_json)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fleet_rlm.cli import flags
+from fleet_rlm.cli import flags, handlers
 from fleet_rlm.cli.errors import GuardedGroup
 
 group = GuardedGroup()
@@ -41,9 +41,7 @@ def subcommands() -> None:
 @flags.as_json
 def init(sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Make the folder PROJECT, with a copy of the code and a plan."""
-    from fleet_rlm.cli.handlers import refactor
-
-    refactor.init(options, sandbox, as_json)
+    handlers.refactor.init(options, sandbox, as_json)
 
 
 @subcommands.command()
@@ -63,9 +61,7 @@ def init(sandbox: str | None, as_json: bool, **options: Any) -> None:
 @flags.as_json
 def run(project: str | None, model: str | None, sandbox: str | None, as_json: bool, **options: Any) -> None:
     """Run one round, or go on with an unfinished one."""
-    from fleet_rlm.cli.handlers import refactor
-
-    refactor.run(project, options, {"model": model, "sandbox": sandbox}, as_json)
+    handlers.refactor.run(project, options, {"model": model, "sandbox": sandbox}, as_json)
 
 
 @subcommands.command()
@@ -73,9 +69,7 @@ def run(project: str | None, model: str | None, sandbox: str | None, as_json: bo
 @flags.as_json
 def status(project: str | None, as_json: bool) -> None:
     """Show a project's progress."""
-    from fleet_rlm.cli.handlers import refactor
-
-    refactor.status(project, as_json)
+    handlers.refactor.status(project, as_json)
 
 
 @subcommands.command()
@@ -83,6 +77,4 @@ def status(project: str | None, as_json: bool) -> None:
 @flags.as_json
 def report(project: str | None, as_json: bool) -> None:
     """Write an audit of the rounds, as one HTML file."""
-    from fleet_rlm.cli.handlers import refactor
-
-    refactor.report(project, as_json)
+    handlers.refactor.report(project, as_json)

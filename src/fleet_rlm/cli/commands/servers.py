@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fleet_rlm.cli import flags
+from fleet_rlm.cli import flags, handlers
 from fleet_rlm.cli.errors import GuardedGroup
 
 group = GuardedGroup()
@@ -15,18 +15,14 @@ group = GuardedGroup()
 @click.option("--no-open", is_flag=True, help="Only print the address.")
 def web(**options: Any) -> None:
     """Open the Workbench, Volumes and Settings in a browser. It also serves the API."""
-    from fleet_rlm.cli.handlers import servers
-
-    servers.web(**options)
+    handlers.servers.web(**options)
 
 
 @group.command("serve-api")
 @flags.server(8000)
 def serve_api(**options: Any) -> None:
     """Serve missions, verdicts and chat over HTTP. Clients need FLEET_RLM_TOKEN, or the token that is printed."""
-    from fleet_rlm.cli.handlers import servers
-
-    servers.api(**options)
+    handlers.servers.api(**options)
 
 
 @group.command("serve-mcp")
@@ -36,9 +32,7 @@ def serve_api(**options: Any) -> None:
 @flags.server(8001)
 def serve_mcp(**options: Any) -> None:
     """Serve missions, verdicts and answers to an MCP client."""
-    from fleet_rlm.cli.handlers import servers
-
-    servers.mcp(**options)
+    handlers.servers.mcp(**options)
 
 
 @group.command()
@@ -47,6 +41,4 @@ def serve_mcp(**options: Any) -> None:
 @flags.sandbox
 def worker(workers: int, **settings: Any) -> None:
     """Work on other machines' missions, through FLEET_RLM_DATABASE_URL."""
-    from fleet_rlm.cli.handlers import missions
-
-    missions.worker(workers, **settings)
+    handlers.missions.worker(workers, **settings)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fleet_rlm.cli import flags
+from fleet_rlm.cli import flags, handlers
 from fleet_rlm.cli.errors import GuardedGroup
 
 group = GuardedGroup()
@@ -29,14 +29,12 @@ def init(repo: str, explore: bool, adopt: bool, home: bool, claude: bool, as_jso
 
     With --explore it exits 0 once the manifest is adopted, 3 if it waits for you, and 1 if it is unproven or dropped.
     """
-    from fleet_rlm.cli.handlers.init import Init
-
     limits = flags.take(settings, "max_steps", "max_tokens", "max_cost")
     if claude and (explore or adopt):
         raise click.UsageError("--claude goes with neither --explore nor --adopt. Run `init --claude` on its own.")
     if not explore and any(value is not None for value in (settings["model"], *limits.values())):
         raise click.UsageError("--model and the limits are for --explore.")
-    command = Init(repo, settings, as_json)
+    command = handlers.init.Init(repo, settings, as_json)
     if explore:
         command.explore(limits, adopt=adopt or home, home=home)
     elif adopt:
@@ -60,12 +58,10 @@ def init(repo: str, explore: bool, adopt: bool, home: bool, claude: bool, as_jso
 @flags.as_json
 def plan(as_json: bool, **options: Any) -> None:
     """Turn a goal into a mission folder for you to edit and run."""
-    from fleet_rlm.cli.handlers import plan
-
-    if options["goal"] and not options["features"] and plan.names_a_file(options["goal"]):
+    if options["goal"] and not options["features"] and handlers.plan.names_a_file(options["goal"]):
         options["goal"], options["features"] = None, options["goal"]
     settings = flags.take(options, "model", "sandbox", "copy", "env")
-    plan.plan(options, settings, as_json)
+    handlers.plan.plan(options, settings, as_json)
 
 
 @group.command()
@@ -121,12 +117,10 @@ def verify(as_json: bool, markdown: bool, **options: Any) -> None:
 
     Exits 0 for accepted, 1 for rejected, 3 for needs-review and 2 for an error.
     """
-    from fleet_rlm.cli.handlers import standalone
-
     if as_json and markdown:
         raise click.UsageError("Give either --json or --markdown.")
     settings = flags.take(options, "sandbox", "copy", "env")
-    standalone.verify(options, settings, as_json, markdown)
+    handlers.standalone.verify(options, settings, as_json, markdown)
 
 
 @group.command()
@@ -143,10 +137,8 @@ def ask(question: str, paths: tuple[str, ...], as_json: bool, **options: Any) ->
 
     PATHS are PDF, DOCX, HTML or text files, or folders of them. Default: this folder.
     """
-    from fleet_rlm.cli.handlers import standalone
-
     limits = flags.take(options, "max_steps", "max_tokens", "max_cost")
-    standalone.ask(question, paths, limits, as_json, **options)
+    handlers.standalone.ask(question, paths, limits, as_json, **options)
 
 
 @group.command()
@@ -154,9 +146,7 @@ def ask(question: str, paths: tuple[str, ...], as_json: bool, **options: Any) ->
 @flags.as_json
 def inspect(file: Path, as_json: bool) -> None:
     """Show how a plan, mission folder, skill, manifest, contract or handoff is read."""
-    from fleet_rlm.cli.handlers import inspect
-
-    inspect.inspect(file, as_json)
+    handlers.inspect.inspect(file, as_json)
 
 
 @group.command()
@@ -167,11 +157,9 @@ def inspect(file: Path, as_json: bool) -> None:
 @flags.as_json
 def volumes(name: str | None, path: str, download: str | None, sandbox: str | None, as_json: bool) -> None:
     """List the volumes, or the files that workers saved in one."""
-    from fleet_rlm.cli.handlers import standalone
-
     if download and name is None:
         raise click.UsageError("--download needs the volume's NAME.")
-    standalone.volumes(name, path, download, sandbox, as_json)
+    handlers.standalone.volumes(name, path, download, sandbox, as_json)
 
 
 @group.command()
@@ -181,9 +169,7 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
 @flags.as_json
 def doctor(repo: str, as_json: bool, **settings: Any) -> None:
     """Try git, the model, the sandbox and the gates."""
-    from fleet_rlm.cli.handlers import standalone
-
-    standalone.check(lambda fleet: fleet.doctor(repo), as_json, **settings)
+    handlers.standalone.check(lambda fleet: fleet.doctor(repo), as_json, **settings)
 
 
 @group.command("daytona-smoke")
@@ -192,9 +178,7 @@ def doctor(repo: str, as_json: bool, **settings: Any) -> None:
 @flags.as_json
 def daytona_smoke(repo: str, ref: str, as_json: bool) -> None:
     """Try your Daytona account: key, create, clone, run, interpreter, volume and delete."""
-    from fleet_rlm.cli.handlers import standalone
-
-    standalone.check(lambda fleet: fleet.daytona_smoke(repo, ref), as_json)
+    handlers.standalone.check(lambda fleet: fleet.daytona_smoke(repo, ref), as_json)
 
 
 @group.command("gc")
@@ -203,6 +187,4 @@ def daytona_smoke(repo: str, ref: str, as_json: bool) -> None:
 @flags.as_json
 def collect(older_than: float, dry_run: bool, as_json: bool) -> None:
     """Remove old finished missions, chats and caches. Branches stay."""
-    from fleet_rlm.cli.handlers import standalone
-
-    standalone.gc(older_than, dry_run, as_json)
+    handlers.standalone.gc(older_than, dry_run, as_json)

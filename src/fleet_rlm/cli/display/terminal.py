@@ -6,7 +6,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import printable
 
@@ -17,7 +16,6 @@ STYLES = {
     **dict.fromkeys(("pending", "blocked", "cancelled"), "dim"),
     "running": "cyan",
 }
-_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -55,14 +53,17 @@ def used_text(usage: Usage) -> str:
     return f"Used {usage_text(usage) or 'nothing'}{unknown}."
 
 
-def print_check(out: Console, check: Check) -> None:
-    mark, style = _MARKS[check.status]
-    print_hanging(out, Text(f"{mark} {check.name:<12}", style), plain(check.message))
-
-
 def print_json(document: object) -> None:
     """Print a model, or plain data that may hold models."""
     print(json.dumps(document, indent=2, default=lambda model: model.model_dump(mode="json")), flush=True)
+
+
+def print_result(document: object, text: str, *, as_json: bool) -> None:
+    """Print a command's result: the document for `--json`, and otherwise the text."""
+    if as_json:
+        print_json(document)
+    else:
+        print_lines(text)
 
 
 def print_error(error: BaseException, *, as_json: bool) -> None:

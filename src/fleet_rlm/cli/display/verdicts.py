@@ -1,15 +1,22 @@
-"""Shows a verdict: in a terminal, or as Markdown for a pull request."""
+"""Shows checks and verdicts in a terminal, and a verdict as Markdown for a pull request."""
 
 from rich.console import Console
 from rich.text import Text
 
 from fleet_rlm.cli.display.terminal import STYLES, plain, print_hanging
+from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.markdown import MAX_MARKDOWN, folded, span
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding, Verdict
 
 _MARKS = {"reject": ("✗", "red"), "error": ("✗", "red"), "review": ("?", "yellow"), "note": ("·", "dim")}
+_CHECK_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red")}
 _EVIDENCE_LINES, _WITH_EVIDENCE = 14, 5
+
+
+def print_check(out: Console, check: Check) -> None:
+    mark, style = _CHECK_MARKS[check.status]
+    print_hanging(out, Text(f"{mark} {check.name:<12}", style), plain(check.message))
 
 
 def _depth(verdict: Verdict) -> str:

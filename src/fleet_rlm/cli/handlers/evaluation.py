@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from rich.table import Table
 
-from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines, usage_text
+from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines, print_result, usage_text
 from fleet_rlm.domain.evaluation import Score
 from fleet_rlm.domain.text import count
 from fleet_rlm.fleet import Fleet
@@ -20,10 +20,10 @@ def mine(options: dict[str, Any], sandbox: str | None, as_json: bool) -> NoRetur
     mined = Fleet(sandbox=sandbox).eval.mine(**options, on_note=_print_note)
     lines = [f"{count(len(mined.tasks), 'task')} in {mined.file}." if mined.tasks else "No task was found."]
     if mined.skipped:
-        lines.append(f"Commits left out: {', '.join(f'{why} ({n:,})' for why, n in mined.skipped.items())}.")
+        lines.append(f"Commits left out: {', '.join(f'{why} ({total:,})' for why, total in mined.skipped.items())}.")
     advice = "It holds the solutions, so do not commit it. Read the statements: a vague one measures luck."
     lines.append(advice if mined.tasks else "`fleet-rlm doctor` shows whether the tests run in a sandbox.")
-    print_json(mined) if as_json else _print(*lines)
+    print_result(mined, "\n".join(lines), as_json=as_json)
     sys.exit(0 if mined.tasks else 1)
 
 
@@ -33,9 +33,11 @@ def run(options: dict[str, Any], sandbox: str | None, as_json: bool) -> NoReturn
         print_json(result)
     else:
         _print_scores(result.scores, result.tasks)
-        _print(*(f"Predictions: {score.predictions}" for score in result.scores), _how_to_browse(result.folder))
+        for score in result.scores:
+            print_lines(f"Predictions: {score.predictions}")
+        _print_how_to_browse(result.folder)
         if result.reason:
-            _print(f"{result.reason} It has used {usage_text(result.usage)}.")
+            print_lines(f"{result.reason} It has used {usage_text(result.usage)}.")
     has_run = any(score.steps is not None for score in result.scores)
     sys.exit(3 if result.reason else 0 if has_run else 1)
 
@@ -48,13 +50,11 @@ def optimize(options: dict[str, Any], settings: dict[str, Any], as_json: bool) -
         for line in result.diff.splitlines():
             print_lines(line, {"+": "green", "-": "red"}.get(line[:1], ""))
         _print_scores([score for score in (result.old, result.new) if score], len(result.held_out))
-        written = f"The new skill is {result.file}. Read it before you use it." if result.file else None
-        _print(
-            result.conclusion,
-            written,
-            f"In all it used {usage_text(result.usage) or 'nothing'}.",
-            _how_to_browse(result.folder),
-        )
+        print_lines(result.conclusion)
+        if result.file:
+            print_lines(f"The new skill is {result.file}. Read it before you use it.")
+        print_lines(f"In all it used {usage_text(result.usage) or 'nothing'}.")
+        _print_how_to_browse(result.folder)
     sys.exit(3 if result.status == "waiting" else 0)
 
 
@@ -89,12 +89,8 @@ def _left_out(score: Score, tasks: int) -> str:
     return ", ".join(f"{number} {what}" for what, number in numbers.items() if number)
 
 
-def _how_to_browse(folder: Path) -> str:
-    return f"Every trial's steps: FLEET_RLM_HOME={shlex.quote(str(folder))} fleet web"
-
-
-def _print(*lines: str | None) -> None:
-    print_lines("\n".join(filter(None, lines)))
+def _print_how_to_browse(folder: Path) -> None:
+    print_lines(f"Every trial's steps: FLEET_RLM_HOME={shlex.quote(str(folder))} fleet web")
 
 
 def _print_note(text: str) -> None:

@@ -10,16 +10,8 @@ from typing import Any, NoReturn
 
 from rich.text import Text
 
-from fleet_rlm.cli.display import questions
-from fleet_rlm.cli.display.terminal import (
-    console,
-    plain,
-    print_check,
-    print_hanging,
-    print_json,
-    print_lines,
-    usage_text,
-)
+from fleet_rlm.cli.display import questions, verdicts
+from fleet_rlm.cli.display.terminal import console, plain, print_hanging, print_json, print_lines, usage_text
 from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.cli.flags import lend_words
 from fleet_rlm.domain.check import Exploration
@@ -89,7 +81,7 @@ class Init:
             out.print(plain(f"{exploration.summary}\n{exploration.left_undone}".strip()))
         out.print("\nIn a clean sandbox", style="bold")
         for check in proof.checks:
-            print_check(out, check)
+            verdicts.print_check(out, check)
         self._print(f"\nTests passed: {proof.tests_passed:,} of {proof.tests_heard:,} heard")
         self._print(
             f"Test files heard: {proof.test_files - len(proof.unheard_files):,} of {proof.test_files:,} present"

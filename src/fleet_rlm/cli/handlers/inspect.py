@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fleet_rlm.cli.display.terminal import console, plain, print_json
+from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.formats import inspection
 
@@ -16,13 +16,12 @@ def inspect(path: Path, as_json: bool) -> None:
     if as_json:
         print_json(document)
         return
-    out = console()
     title, *details = _lines(document)
-    out.print(plain(f"{path}: {title}", "bold"), soft_wrap=True)
+    print_lines(f"{path}: {title}", "bold")
     if details:
-        out.print(plain("\n".join(f"  {line}" for line in details)), soft_wrap=True)
+        print_lines("\n".join(f"  {line}" for line in details))
     for warning in document["warnings"]:
-        out.print(plain("Warning: ", "yellow") + plain(warning), soft_wrap=True)
+        console().print(plain("Warning: ", "yellow") + plain(warning), soft_wrap=True)
 
 
 def _lines(document: dict[str, Any]) -> Iterator[str]:

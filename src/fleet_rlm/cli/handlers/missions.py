@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from fleet_rlm.cli.display import questions, summary
 from fleet_rlm.cli.display.board import Progress
-from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines
+from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines, print_result
 from fleet_rlm.cli.display.timeline import Timeline
 from fleet_rlm.cli.errors import EXIT_CODES, INTERRUPTED
 from fleet_rlm.domain.events import Event
@@ -65,7 +65,7 @@ def report(id: str, as_json: bool) -> None:
 def export(id: str, folder: str | None, as_json: bool) -> None:
     fleet, folder = Fleet(), folder or f"{id}-export"
     written = [str(path) for path in fleet.export(id, folder)]
-    print_json({"written": written}) if as_json else print_lines("\n".join(written))
+    print_result({"written": written}, "\n".join(written), as_json=as_json)
     if (mission := fleet.mission(id)).status != "completed":
         command = shlex.join(["fleet-rlm", "run", folder, "--ref", mission.branch])
         print_lines(f"To go on from what has landed: {command}", stderr=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from fleet_rlm.cli.display import questions
-from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines
+from fleet_rlm.cli.display.terminal import console, plain, print_json, print_result
 from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.refactoring import Choice, ProjectState
@@ -40,7 +40,7 @@ def status(project: str | None, as_json: bool) -> None:
 
 def report(project: str | None, as_json: bool) -> None:
     path = str((fleet := Fleet()).refactor.report(_project(fleet, project)))
-    print_json({"path": path}) if as_json else print_lines(path)
+    print_result({"path": path}, path, as_json=as_json)
 
 
 def _number(text: str, usage: str) -> float:

@@ -7,15 +7,7 @@ from typing import Any, NoReturn
 from rich.text import Text
 
 from fleet_rlm.cli.display import verdicts
-from fleet_rlm.cli.display.terminal import (
-    console,
-    plain,
-    print_check,
-    print_hanging,
-    print_json,
-    print_lines,
-    usage_text,
-)
+from fleet_rlm.cli.display.terminal import console, plain, print_hanging, print_json, print_result, usage_text
 from fleet_rlm.cli.errors import BAD_INPUT, EXIT_CODES
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.events import Checking, EventData, Note, Replied, ToolCalled
@@ -72,10 +64,7 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
         document, if_empty = {"files": files, "more": more}, "There are no files."
         lines = [f"{file.size:>12,}  {file.path}" for file in files]
         lines += ["There are more; name a folder."] if more else []
-    if as_json:
-        print_json(document)
-    else:
-        print_lines("\n".join(lines) or if_empty)
+    print_result(document, "\n".join(lines) or if_empty, as_json=as_json)
 
 
 def verify(options: dict[str, Any], settings: dict[str, Any], as_json: bool, as_markdown: bool) -> NoReturn:
@@ -102,7 +91,7 @@ def check(action: Callable[[Fleet], Iterator[Check]], as_json: bool, **settings:
     out, checks = console(stderr=as_json), []
     for result in action(Fleet(**settings)):
         checks.append(result)
-        print_check(console(stderr=True) if result.status == "failed" else out, result)
+        verdicts.print_check(console(stderr=True) if result.status == "failed" else out, result)
     ok = all(result.status != "failed" for result in checks)
     if as_json:
         print_json({"ok": ok, "checks": checks})
@@ -111,11 +100,9 @@ def check(action: Callable[[Fleet], Iterator[Check]], as_json: bool, **settings:
 
 def gc(older_than: float, dry_run: bool, as_json: bool) -> None:
     removed = Fleet().gc(older_than, dry_run=dry_run)
-    if as_json:
-        print_json(removed)
-        return
     named = f" ({one_line(', '.join(removed.missions), 300)})" if removed.missions else ""
     missions, chats = count(len(removed.missions), "finished mission"), count(len(removed.chats), "chat")
     installs = count(len(removed.environments), "unused install")
     folders = count(len(removed.work_folders), "leftover folder")
-    console().print(f"{'Would remove' if dry_run else 'Removed'} {missions}{named}, {chats}, {installs} and {folders}.")
+    text = f"{'Would remove' if dry_run else 'Removed'} {missions}{named}, {chats}, {installs} and {folders}."
+    print_result(removed, text, as_json=as_json)
