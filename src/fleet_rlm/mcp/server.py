@@ -1,13 +1,11 @@
 """The tools that an MCP client sees."""
 
-from collections.abc import Awaitable, Callable
-from functools import wraps
 from importlib.metadata import version
 from typing import Annotated, Any
 
 from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context, MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import Tool, ToolAnnotations
 from pydantic import Field, ValidationError
 
@@ -31,10 +29,12 @@ the user: show them, and pass on the reply with answer. What missions and docume
 
 
 class Tools:
+    """Each public method is a tool, which its docstring describes. The SDK runs a plain method in a thread."""
+
     def __init__(self, server: ServerContext) -> None:
         self._server, self._fleet = server, server.fleet
 
-    async def start_mission(
+    def start_mission(
         self,
         features: list[FeatureSpec],
         repo_url: RepoUrl = ".",
@@ -54,49 +54,47 @@ class Tools:
             batch_concurrency=batch_concurrency,
             limits=limits or LimitChanges(),
         )
-        return await _mission_json(lambda: self._server.start_mission(request))
+        return _json(self._server.start_mission(request))
 
     async def get_mission(self, id: Id, context: Context[Any, Any], wait_seconds: Wait = 0) -> Json:
         """A mission's features, handoffs, verdicts and questions. It can wait for the mission to end or to ask."""
-        return (await waiting.for_mission(self._server, id, wait_seconds, context)).model_dump(mode="json")
+        return _json(await waiting.for_mission(self._server, id, wait_seconds, context))
 
-    async def list_missions(self, after: Id | None = None) -> Json:
+    def list_missions(self, after: Id | None = None) -> Json:
         """Twenty missions, newest first. `after` is the last id of the page before."""
-        found = await run_sync(lambda: self._fleet.missions(limit=20, after=after))
+        found = self._fleet.missions(limit=20, after=after)
         fields = {"id", "status", "reason", "branch", "repo", "created_at", "usage"}
         return {"missions": [mission.model_dump(mode="json", include=fields) for mission in found]}
 
-    async def get_diff(self, id: Id, feature: Name | None = None) -> Json:
+    def get_diff(self, id: Id, feature: Name | None = None) -> Json:
         """All that a mission has landed, or one feature's change, whether or not that has landed."""
-        diff = await run_sync(lambda: self._fleet.diff(id, feature))
+        diff = self._fleet.diff(id, feature)
         is_cut = diff.truncated or len(diff.patch) > MAX_PATCH
         return diff.replace(patch=clip(diff.patch, MAX_PATCH), truncated=is_cut).model_dump()
 
-    async def answer(self, id: Id, text: Text, question: Name | None = None) -> Json:
+    def answer(self, id: Id, text: Text, question: Name | None = None) -> Json:
         """Give the user's reply to a mission's question. To a review: accept, or the reason to reject."""
-        return await _mission_json(
-            lambda: self._server.steer(id, lambda fleet: fleet.answer(id, text, question=question))
-        )
+        return _json(self._server.steer(id, lambda fleet: fleet.answer(id, text, question=question)))
 
-    async def retry(self, id: Id, feature: Name, note: str = "") -> Json:
+    def retry(self, id: Id, feature: Name, note: str = "") -> Json:
         """Give a failed feature its attempts anew, with a note for its workers."""
-        return await _mission_json(lambda: self._server.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
+        return _json(self._server.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
 
-    async def skip(self, id: Id, feature: Name) -> Json:
+    def skip(self, id: Id, feature: Name) -> Json:
         """Go on without a feature, for good."""
-        return await _mission_json(lambda: self._server.steer(id, lambda fleet: fleet.skip(id, feature)))
+        return _json(self._server.steer(id, lambda fleet: fleet.skip(id, feature)))
 
-    async def get_report(self, id: Id) -> Json:
+    def get_report(self, id: Id) -> Json:
         """A mission in Markdown: what is open, what landed, the evidence and the cost."""
-        return {"markdown": await run_sync(lambda: self._fleet.report(id))}
+        return {"markdown": self._fleet.report(id)}
 
-    async def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
+    def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
         """Go on with a mission that waits, with higher limits if it has reached one."""
-        return await _mission_json(lambda: self._server.resume(id, limits or LimitChanges()))
+        return _json(self._server.resume(id, limits or LimitChanges()))
 
-    async def cancel_mission(self, id: Id) -> Json:
+    def cancel_mission(self, id: Id) -> Json:
         """End a mission for good. What has landed stays."""
-        return await _mission_json(lambda: self._server.steer(id, lambda fleet: fleet.cancel(id)))
+        return _json(self._server.steer(id, lambda fleet: fleet.cancel(id)))
 
     async def verify(
         self,
@@ -110,7 +108,7 @@ class Tools:
     ) -> Json:
         """Judge a change by running its tests in a sandbox, with no model. Without head it is the working tree."""
         request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
-        return await waiting.for_job(await run_sync(lambda: self._server.verify(request)), wait_seconds, context)
+        return await waiting.for_job(await run_sync(self._server.verify, request), wait_seconds, context)
 
     async def ask(
         self,
@@ -123,7 +121,7 @@ class Tools:
     ) -> Json:
         """Answer from files or folders too large to read (PDF, DOCX, HTML, text, code), with checked quotations."""
         request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
-        return await waiting.for_job(await run_sync(lambda: self._server.ask(request)), wait_seconds, context)
+        return await waiting.for_job(await run_sync(self._server.ask, request), wait_seconds, context)
 
     async def get_job(self, job_id: Id, context: Context[Any, Any], wait_seconds: Wait = 50) -> Json:
         """The result of a verify or an ask that was still running."""
@@ -131,7 +129,7 @@ class Tools:
 
 
 class _StrictServer(MCPServer[Any]):
-    """Refuses unknown arguments. The SDK would drop them, and one may be a budget."""
+    """Refuses unknown arguments, which the SDK would drop, and shows our errors' messages, which it would hide."""
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -143,9 +141,15 @@ class _StrictServer(MCPServer[Any]):
         known = next(
             (tool.input_schema["properties"] for tool in await self.list_tools() if tool.name == name), arguments
         )
-        if unknown := arguments.keys() - known.keys():
+        if unknown := arguments.keys() - known.keys():  # One may be a budget.
             raise ToolError(f"{name} takes no {', '.join(sorted(unknown))}. It takes: {', '.join(known)}.")
-        return await super().call_tool(name, arguments, *rest, **named)
+        try:
+            return await super().call_tool(name, arguments, *rest, **named)
+        except UnexpectedToolError as error:
+            if not isinstance(cause := error.__cause__, ValidationError | FleetError | OSError):
+                raise
+            message = explain(cause) if isinstance(cause, ValidationError) else encodable(str(cause))
+            raise ToolError(f"{error}: {message}") from None
 
 
 def create_server(server: ServerContext) -> MCPServer[Any]:
@@ -154,24 +158,9 @@ def create_server(server: ServerContext) -> MCPServer[Any]:
     for name in (member for member in vars(Tools) if not member.startswith("_")):
         only_reads = name.startswith(("get_", "list_"))
         hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=name in ("cancel_mission", "skip"))
-        mcp.add_tool(_with_tool_errors(getattr(tools, name)), annotations=hints)
+        mcp.add_tool(getattr(tools, name), annotations=hints)
     return mcp
 
 
-def _with_tool_errors(tool: Callable[..., Awaitable[Json]]) -> Callable[..., Awaitable[Json]]:
-    """Raise our errors as `ToolError`, since the SDK hides the message of any other."""
-
-    @wraps(tool)
-    async def call(**arguments: Any) -> Json:
-        try:
-            return await tool(**arguments)
-        except ValidationError as error:
-            raise ToolError(explain(error)) from None
-        except (FleetError, OSError) as error:
-            raise ToolError(encodable(str(error))) from None
-
-    return call
-
-
-async def _mission_json(function: Callable[[], Mission]) -> Json:
-    return (await run_sync(function)).model_dump(mode="json")
+def _json(mission: Mission) -> Json:
+    return mission.model_dump(mode="json")
