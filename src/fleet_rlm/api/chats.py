@@ -55,12 +55,7 @@ def get_chat_diff(id: requests.Id, server: ServerDep) -> Diff:
 
 
 @routes.get("/chats/{id}/diagnostics")
-def get_chat_diagnostics(
-    id: requests.Id,
-    server: ServerDep,
-    limit: Limit = 50,
-    after: Cursor = 0,
-) -> Diagnostics:
+def get_chat_diagnostics(id: requests.Id, server: ServerDep, limit: Limit = 50, after: Cursor = 0) -> Diagnostics:
     """What each model call was sent, the tools that it was offered, and what came back."""
     found = server.fleet.chats.diagnostics(id, after=after, limit=limit + 1)
     return Diagnostics(exchanges=found[:limit], next=after + limit if len(found) > limit else None)

@@ -31,11 +31,7 @@ def list_volumes(server: ServerDep) -> Volumes:
 
 
 @routes.get("/volumes/{name}/files")
-def list_volume_files(
-    name: requests.Name,
-    server: ServerDep,
-    path: _Folder = "",
-) -> Files:
+def list_volume_files(name: requests.Name, server: ServerDep, path: _Folder = "") -> Files:
     files = server.fleet.volume_files(name, path)
     return Files(files=files[:MAX_LISTED], more=len(files) > MAX_LISTED)
 

@@ -1,13 +1,17 @@
-"""Renders templates, in which every value is escaped, and formats numbers and times for them."""
+"""Renders templates, in which every value is escaped, and prepares lists, numbers and times for them."""
 
 import hashlib
 import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
+from fastapi import Query
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
@@ -16,6 +20,23 @@ from fleet_rlm.domain.step import Usage
 from fleet_rlm.web import markup, patches
 
 STATIC = Path(__file__).with_name("static")
+PageNumber = Annotated[int, Query(alias="page", ge=1)]
+
+
+@dataclass(frozen=True)
+class Paged:
+    """One page of a long list."""
+
+    rows: Sequence[Any]
+    number: int
+    last: int
+    total: int
+
+
+def paged(rows: Sequence[Any], number: int, size: int) -> Paged:
+    last = math.ceil(len(rows) / size) or 1
+    number = min(number, last)
+    return Paged(rows[(number - 1) * size : number * size], number, last, len(rows))
 
 
 def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

@@ -11,8 +11,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FeatureStatus
 from fleet_rlm.domain.views import Diff
 from fleet_rlm.web import activity, graph, timeline
-from fleet_rlm.web.paging import PageNumber, paged
-from fleet_rlm.web.rendering import page
+from fleet_rlm.web.rendering import PageNumber, page, paged
 
 routes = router("pages")
 ROWS = 25

@@ -14,9 +14,8 @@ from fleet_rlm.domain.text import decode, encodable
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.serving import requests
 from fleet_rlm.web import activity, graph, plan_files
-from fleet_rlm.web.paging import PageNumber, paged
 from fleet_rlm.web.plans import PendingPlans
-from fleet_rlm.web.rendering import page, url
+from fleet_rlm.web.rendering import PageNumber, page, paged, url
 
 routes = router("pages")
 MAX_EDITED = 500_000

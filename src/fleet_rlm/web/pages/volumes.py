@@ -12,8 +12,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import MAX_FILE, MEMORY
 from fleet_rlm.domain.text import decode, is_binary
 from fleet_rlm.serving import requests
-from fleet_rlm.web.paging import PageNumber, paged
-from fleet_rlm.web.rendering import page, url
+from fleet_rlm.web.rendering import PageNumber, page, paged, url
 from fleet_rlm.workspace.volumes import MAX_LISTED, MissingError
 
 routes = router("pages")
