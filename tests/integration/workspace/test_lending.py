@@ -8,7 +8,7 @@ from support.model import KEY, bash, submit
 from support.repos import LIGHT, Repo, part
 
 from fleet_rlm import Fleet, FleetError
-from fleet_rlm.runtime.config import config_file
+from fleet_rlm.runtime.settings import config_file
 from fleet_rlm.workspace.lending import Lent
 
 SECRET = "only-for-the-tests"

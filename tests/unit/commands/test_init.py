@@ -14,7 +14,7 @@ import fleet_rlm
 from fleet_rlm import Fleet, FleetError
 from fleet_rlm.cli.main import main
 from fleet_rlm.mcp.server import Tools
-from fleet_rlm.runtime.config import Settings
+from fleet_rlm.runtime.settings import Settings
 
 FILES = sorted((Path(fleet_rlm.__file__).parent / "scaffold/claude").rglob("*.md"))
 
