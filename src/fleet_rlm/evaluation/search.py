@@ -4,13 +4,11 @@ Trials and proposals are stored and GEPA is seeded, so a search that is run agai
 """
 
 import hashlib
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import dspy
-import tqdm
 from pydantic import ValidationError
 
 from fleet_rlm.domain.errors import FleetError, Outage
@@ -20,6 +18,7 @@ from fleet_rlm.domain.text import encodable, printable
 from fleet_rlm.evaluation.candidates import Candidate
 from fleet_rlm.evaluation.runner import TrialRunner
 from fleet_rlm.integrations import folders
+from fleet_rlm.runtime.model import dspy_internals
 from fleet_rlm.runtime.model.protocol import Model, Prompt, TooLongError
 from fleet_rlm.runtime.prompts import tuning
 
@@ -82,7 +81,7 @@ class Search:
             num_threads=self._runner.limits.workers,
             gepa_kwargs={"stop_callbacks": [is_spent]},
         )
-        with _without_progress_output():
+        with dspy_internals.without_progress_output():
             student = _Worker(self._old.skill.body, attempt)
             tuned = optimizer.compile(student, trainset=_examples(self._train), valset=_examples(self._val))
         return self._candidate(tuned.procedure.signature.instructions)
@@ -130,20 +129,3 @@ def _metric(gold: Any, pred: Any, *_: Any, **__: Any) -> Any:
 
 def _examples(tasks: Sequence[Task]) -> list[dspy.Example]:
     return [dspy.Example(id=task.instance_id, task=task.problem_statement).with_inputs("id", "task") for task in tasks]
-
-
-@contextmanager
-def _without_progress_output() -> Iterator[None]:
-    """Silence GEPA's log and its progress bars, some of which go to stdout. DSPy has no setting for the bars.
-
-    test_dspy_internals.py fails once this patch of tqdm is no longer needed, or no longer works.
-    """
-    logger, make = logging.getLogger("dspy"), tqdm.tqdm.__init__
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    tqdm.tqdm.__init__ = lambda self, *args, **options: make(self, *args, **options | {"disable": True})
-    try:
-        yield
-    finally:
-        tqdm.tqdm.__init__ = make
-        logger.setLevel(level)

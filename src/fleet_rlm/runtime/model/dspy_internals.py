@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, cast
 
 import dspy
+import tqdm
 from dspy.clients.costs import estimate_cost
 from dspy.clients.model_metadata import model_info
 from dspy.lm15 import Request, Response
@@ -55,6 +56,20 @@ def muted(logger_name: str) -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(is_kept)
+
+
+@contextmanager
+def without_progress_output() -> Iterator[None]:
+    """Silence GEPA's log and its progress bars, some of which go to stdout. DSPy has no setting for the bars."""
+    logger, make = logging.getLogger("dspy"), tqdm.tqdm.__init__
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    tqdm.tqdm.__init__ = lambda self, *args, **options: make(self, *args, **options | {"disable": True})
+    try:
+        yield
+    finally:
+        tqdm.tqdm.__init__ = make
+        logger.setLevel(level)
 
 
 def call(lm: dspy.LM, request: Request, stream: object = None) -> Response:

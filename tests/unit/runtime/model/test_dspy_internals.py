@@ -11,6 +11,7 @@ import dspy
 import pytest
 from dspy._vendor.lm15 import registry
 from dspy.lm15 import Message, Request
+from dspy.predict import rlm
 from dspy.predict.rlm import _strip_code_fences
 from support.model import Say, bash
 
@@ -21,6 +22,7 @@ from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.model.providers import PROVIDERS
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
+from fleet_rlm.runtime.prompts import long_context
 from fleet_rlm.runtime.settings import load_settings
 
 PROMPT = Prompt("Be brief.", "Hello.", (), ())
@@ -90,6 +92,16 @@ def test_rlm_cuts_code_at_a_fence_in_a_string_unless_it_is_hidden():
     assert dspy_internals.restore_fences(_strip_code_fences(dspy_internals.hide_fences(code))) == code
 
 
+def test_rlm_describes_llm_query_on_the_line_that_we_replace():
+    theirs = dspy.RLM("question -> answer").generate_action.signature.instructions
+    (promise,) = set(theirs.splitlines()) - set(long_context.adapt_instructions(theirs).splitlines())
+    assert promise.startswith("- `llm_query(prompt)`")
+
+
+def test_rlm_warns_through_the_logger_that_we_mute():
+    assert rlm.logger.name == "dspy.predict.rlm"
+
+
 def test_gepa_draws_progress_bars_unless_they_are_silenced(capsys):
     def optimize():
         trial = SimpleNamespace(score=0.5, feedback="Try harder.", actions=())
@@ -100,6 +112,6 @@ def test_gepa_draws_progress_bars_unless_they_are_silenced(capsys):
         optimizer.compile(search._Worker("Build it.", lambda *_: trial), trainset=examples, valset=examples)
         return "".join(capsys.readouterr())
 
-    with search._without_progress_output():
+    with dspy_internals.without_progress_output():
         assert optimize() == ""
     assert "%|" in optimize()
