@@ -19,7 +19,7 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.runtime.agent.tool import AgentTool
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.tools._marker import tool_fn
-from fleet_rlm.runtime.tools.context import ToolError
+from fleet_rlm.runtime.tools.context import as_tool_error
 
 MAX_WAIT, MAX_SCHEMA = 600, 20_000
 MISSION_TOOLS = ("start_mission", "follow_mission")
@@ -63,7 +63,7 @@ def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Cal
     def start_mission(features: list[Spec]) -> str:
         """Have workers build features on a new branch, in the background. They see no edits that have not landed."""
         chat = state.chat
-        try:
+        with as_tool_error(FleetError):
             started = missions.run(
                 [spec.model_dump(mode="json", exclude_unset=True) for spec in features],
                 repo=chat.url or str(chat.repo),
@@ -72,22 +72,18 @@ def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Cal
                 batch_concurrency=chat.batch_concurrency,
                 wait=False,
             )
-        except FleetError as error:
-            raise ToolError(str(error)) from None
         return prompts.mission(started)
 
     @tool_fn
     def follow_mission(id: str, wait: float = 0) -> str:
         """A mission's state, after up to `wait` seconds for it to end or to ask something."""
         deadline = time.monotonic() + (min(wait, MAX_WAIT) if wait > 0 else 0)
-        try:
+        with as_tool_error(FleetError):
             while (mission := missions.mission(id)).status == "running" and not mission.questions:
                 if time.monotonic() >= deadline:
                     break
                 if stop.wait(0.25):
                     raise Interrupted
-        except FleetError as error:
-            raise ToolError(str(error)) from None
         return prompts.mission(mission)
 
     return [start_mission, follow_mission]

@@ -12,7 +12,7 @@ from fleet_rlm.domain.sandbox import Environment, Mounts, Result
 from fleet_rlm.integrations.git import GitError
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.session.task import SendBack
-from fleet_rlm.runtime.tools.context import Invoke, ToolContext, ToolError
+from fleet_rlm.runtime.tools.context import Invoke, ToolContext, ToolError, as_tool_error
 from fleet_rlm.workspace.environments import Environments, InstallError
 from fleet_rlm.workspace.services import ServiceSupervisor
 from fleet_rlm.workspace.tree import Tree
@@ -154,10 +154,8 @@ class SandboxSession:
         return str(head)
 
     def _trees(self) -> tuple[Tree, Tree]:
-        try:
+        with as_tool_error(SnapshotError):
             return self._mirror.tree(self._start), self._mirror.tree(self.commit())
-        except SnapshotError as error:
-            raise ToolError(str(error)) from None
 
     def _install(self) -> str:
         before = self.environment or self._environments.for_commit(self._start)

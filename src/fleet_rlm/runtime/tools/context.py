@@ -1,6 +1,7 @@
 """What a tool works with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Event
 from typing import Any, NoReturn
@@ -14,6 +15,15 @@ from fleet_rlm.workspace.tree import Tree
 
 class ToolError(Exception):
     """The call cannot be done. The model is shown the message, and goes on."""
+
+
+@contextmanager
+def as_tool_error(kind: type[Exception]) -> Iterator[None]:
+    """Raise an error of this kind as a `ToolError`, so that the model is shown its message."""
+    try:
+        yield
+    except kind as error:
+        raise ToolError(str(error)) from None
 
 
 def _no_install() -> str:

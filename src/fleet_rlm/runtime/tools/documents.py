@@ -9,7 +9,7 @@ from fleet_rlm.domain.sandbox import MAX_FILE, Sandbox
 from fleet_rlm.domain.text import count
 from fleet_rlm.formats.documents import MAX_CONVERTED, Document, UnreadableError, read_document
 from fleet_rlm.runtime.tools._marker import tool_fn
-from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError, as_tool_error
 from fleet_rlm.runtime.tools.files import numbered_slice
 
 MAX_FILES, MAX_DOCUMENTS, STEPS = 100_000, 200, 15
@@ -46,10 +46,8 @@ with open(os.environ["LIST"], "w") as out:
 @tool_fn
 def load_document(context: ToolContext, path: str) -> str:
     """Turn a PDF, DOCX, HTML or oddly encoded file into a text file, and show its start."""
-    try:
+    with as_tool_error(UnreadableError):
         document, saved = _convert(context.sandbox, path)
-    except UnreadableError as error:
-        raise ToolError(str(error)) from None
     about = f"The text has {count(document.text.count(10), 'line')}, and is in {saved}. {document.warning}".strip()
     start = b"\n".join(document.text[:8000].split(b"\n")[:60])
     return f"{about}\n{numbered_slice(start, path, 1, 60)}"
@@ -77,10 +75,8 @@ def rlm_query(context: ToolContext, question: str, paths: list[str]) -> str:
         raise ToolError(" ".join(["There is no text in these paths.", *warnings[:5]]))
     corpus = Corpus(texts, sizes, lambda name: converted.get(name) or Document(sandbox.read(name)))
     reader = Reader(sandbox, corpus, context.complete, context.batch_concurrency, context.stop)
-    try:
+    with as_tool_error(NoAnswerError):
         answer = reader.answer(question, STEPS)
-    except NoAnswerError as error:
-        raise ToolError(str(error)) from None
     cited = [f"- {found.place}: {found.quote}" for found in answer.citations] or ["No quotation supports this."]
     return "\n".join([answer.answer, *cited, *list(filter(None, warnings))[:10]])
 

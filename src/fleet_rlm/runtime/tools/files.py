@@ -6,7 +6,7 @@ from fleet_rlm.domain.sandbox import MAX_OUTPUT
 from fleet_rlm.domain.text import count, printable
 from fleet_rlm.formats.documents import MAX_CONVERTED, UnreadableError, as_utf8, kind_of, read_document
 from fleet_rlm.runtime.tools._marker import tool_fn
-from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError, as_tool_error
 
 MAX_TEXT_FILE = 8 * 2**20
 _MAX_LINE = 2000
@@ -71,11 +71,9 @@ def edit_file(context: ToolContext, path: str, old: str, new: str, replace_all: 
 def _shown(context: ToolContext, path: str) -> bytes:
     """Return a file's text. HTML stays as it is, since a worker may have to edit it."""
     limit = MAX_TEXT_FILE if kind_of(path, b"") in ("text", "html") else MAX_CONVERTED
-    try:
+    with as_tool_error(UnreadableError):
         data = context.sandbox.read(path, limit=limit)
         return read_document(data, path).text if kind_of(path, data) in ("pdf", "docx") else as_utf8(data, path)[0]
-    except UnreadableError as error:
-        raise ToolError(str(error)) from None
 
 
 def _read(context: ToolContext, path: str) -> str:

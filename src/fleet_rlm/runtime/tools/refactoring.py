@@ -12,7 +12,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.test_files import serves_python_tests
 from fleet_rlm.domain.text import printable
 from fleet_rlm.runtime.tools._marker import tool_fn
-from fleet_rlm.runtime.tools.context import ToolContext, ToolError
+from fleet_rlm.runtime.tools.context import ToolContext, ToolError, as_tool_error
 from fleet_rlm.workspace.sources import code_of
 
 _MOST = 60
@@ -42,10 +42,8 @@ def move_module(context: ToolContext, source: str, target: str, merged: bool = F
     from fleet_rlm.analysis import moving  # libcst is slow to import.
 
     code, sandbox = code_of(context.trees()[1]), context.sandbox
-    try:
+    with as_tool_error(FleetError):
         renames, edits = ({}, moving.merge(code, source, target)) if merged else moving.move(code, source, target)
-    except FleetError as error:
-        raise ToolError(str(error)) from None
     old, new = (posixpath.normpath(path).removesuffix("/__init__.py") for path in (source, target))
     moves = [["mkdir", "-p", "--", posixpath.dirname(new) or "."], ["mv", "--", old, new]]
     commands = moves if renames else [["rm", "--", source]]
