@@ -11,6 +11,7 @@ from pathlib import Path
 from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking
 from fleet_rlm.domain.refactoring import Launch
+from fleet_rlm.domain.text import decode
 from fleet_rlm.integrations import folders
 from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.refactor.project import Project, load, save
@@ -49,7 +50,7 @@ class Launches:
         self._await(folder)
         child.wait()
         if (done := load(Launch, folder / "launch.json")).exit_code is None:
-            log = (folder / "launcher.txt").read_text(errors="replace")[-2000:].strip() or "Its process was killed."
+            log = decode((folder / "launcher.txt").read_bytes()).text[-2000:].strip() or "Its process was killed."
             raise FleetError(f"The {what} has no result. {log}\nRun again to repeat it.")
         return done
 

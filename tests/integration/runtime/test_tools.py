@@ -3,9 +3,12 @@ import pytest
 from fleet_rlm import ToolContext
 from fleet_rlm.runtime.tools.context import ToolError
 from fleet_rlm.runtime.tools.files import edit_file, read_file_slice, write_file
+from fleet_rlm.runtime.tools.refactoring import find_references
 from fleet_rlm.runtime.tools.search import search
 from fleet_rlm.runtime.tools.shell import bash, read_process, start_process, stop_process
 from fleet_rlm.runtime.tools.skill_files import skill_file
+from fleet_rlm.workspace.repository import Repository
+from fleet_rlm.workspace.tree import Tree
 
 
 @pytest.fixture
@@ -97,3 +100,12 @@ def test_a_skills_script_runs_beside_its_references_and_outside_the_copy(context
     assert bash(context, f"{path}; git status --porcelain") == "Hello\n[exit 0]"
     with pytest.raises(ToolError, match=r"references/a\.md"):
         skill_file(context, "../SKILL.md")
+
+
+def test_a_reference_is_quoted_in_its_files_own_encoding(context, repo):
+    (repo.path / "notes.md").write_bytes("Notes\r\nThe café uses src/calc/__init__.py\r\n".encode("utf-16"))
+    repo.git("add", "notes.md")
+    repo.git("commit", "-m", "Add notes")
+    tree = Tree(Repository.at(repo.path).git, "HEAD")
+    found = find_references(ToolContext(context.sandbox, trees=lambda: (tree, tree)), "src/calc/__init__.py")
+    assert "notes.md:2: The café uses src/calc/__init__.py" in found

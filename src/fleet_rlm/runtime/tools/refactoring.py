@@ -4,13 +4,14 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable
+from functools import cache
 
 from fleet_rlm.analysis import duplicates, import_errors, interface, simplifications
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import Ref
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.test_files import serves_python_tests
-from fleet_rlm.domain.text import printable
+from fleet_rlm.domain.text import decode, printable
 from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError, as_tool_error
 from fleet_rlm.workspace.sources import code_of
@@ -24,14 +25,19 @@ def find_references(context: ToolContext, module: str, name: str = "") -> str:
     dynamic import, or from configuration and docs."""
     code = code_of(context.trees()[1])
     paths = _files(code, module)
+
+    @cache
+    def lines_of(path: str) -> list[str]:
+        return decode(code.files[path]).text.split("\n")
+
     if name:
         sources, word = {*paths, *code.reach_back(paths)}, re.compile(rf"\b{re.escape(name)}\b")
         places = {
-            (path, number) for path in sources for number, line in enumerate(_lines(code, path), 1) if word.search(line)
+            (path, number) for path in sources for number, line in enumerate(lines_of(path), 1) if word.search(line)
         }
     else:
         places = {(user.source, user.ref.line) for user in code.users_of(paths) if user.is_direct}
-    found = [f"{path}:{line}: {_lines(code, path)[line - 1].strip()[:160]}" for path, line in sorted(places)]
+    found = [f"{path}:{line}: {lines_of(path)[line - 1].strip()[:160]}" for path, line in sorted(places)]
     return _sections({"References": found or ["None."], "May also load it": code.doubts(code.facts)})
 
 
@@ -81,10 +87,6 @@ def _files(code: Code, module: str) -> list[str]:
     if found := [file for file in code.modules if file in (path, f"{path}.py") or file.startswith(f"{path}/")]:
         return found
     raise ToolError(f"{module} is no Python file or package here. For one that you have deleted, call check_code.")
-
-
-def _lines(code: Code, path: str) -> list[str]:
-    return [*(line.decode(errors="replace") for line in code.files[path].splitlines()), ""]
 
 
 def _sections(found: dict[str, Iterable[object]]) -> str:
