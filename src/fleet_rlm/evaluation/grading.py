@@ -1,7 +1,9 @@
 """Runs a task's hidden tests. They are in a mirror of the grader's own, which no worker's sandbox has."""
 
+import re
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +15,9 @@ from fleet_rlm.domain.evaluation import Task
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.text import clip, count
 from fleet_rlm.evaluation import patches
-from fleet_rlm.evaluation.names import Names
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.results import GateRun, unit_of
+from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.verifier import Verifier, tests_on_base
 from fleet_rlm.workspace.environments import InstallError
@@ -26,6 +27,7 @@ from fleet_rlm.workspace.setup.choice import INIT_SCRIPT
 from fleet_rlm.workspace.tree import Tree
 
 _SHOWN = 3
+_UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)")
 
 
 @dataclass(frozen=True)
@@ -126,3 +128,25 @@ class Grader:
         units = {unit_of(test) for test in (*self._task.fail_to_pass, *self._task.pass_to_pass)}
         only = sorted(units) if all(unit in tree and unit.endswith(".py") for unit in units) else ()
         return self._runs.run(self._runs.side("the hidden tests", tree.commit), gate, only)
+
+
+class Names:
+    """Finds the tests that a task names, in any of the spellings that SWE-bench's files use."""
+
+    def __init__(self, ours: Iterable[str]) -> None:
+        self._all, self._by_leaf = dict.fromkeys(ours), defaultdict[str, list[str]](list)
+        for name in self._all:
+            self._by_leaf[leaf_of(name)].append(name)
+
+    def find(self, theirs: str) -> list[str]:
+        if theirs in self._all:
+            return [theirs]
+        if dotted := _UNITTEST.fullmatch(theirs):
+            test, place = dotted[1], dotted[2].removesuffix(f".{dotted[1]}")
+            ending = f".{place}.{test}"
+            return [ours for ours in self._by_leaf[test] if re.sub(r"(\.py)?::|/", ".", f"/{ours}").endswith(ending)]
+        if theirs.count("[") > theirs.count("]"):  # Their parser cuts a name at its first space.
+            return [ours for ours in self._by_leaf[leaf_of(f"{theirs}]")] if ours.startswith(f"{theirs} ")]
+        wanted = theirs if "::" in theirs else f"::{theirs}"  # Without parameters, it names all its cases.
+        alike, ending = self._by_leaf[leaf_of(wanted)], f"::{theirs}"
+        return [ours for ours in alike if any(f"::{name}".endswith(ending) for name in (ours, function_of(ours)))]

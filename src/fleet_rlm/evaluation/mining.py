@@ -1,9 +1,10 @@
 """Makes tasks from the commits whose tests go from red to green."""
 
+import ast
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from pathlib import Path
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Mined, Task
-from fleet_rlm.domain.text import count, one_line
-from fleet_rlm.evaluation import grading, patches, statements
+from fleet_rlm.domain.text import count, one_line, printable
+from fleet_rlm.evaluation import grading, patches
 from fleet_rlm.formats.tasks import read_tasks, task_line
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.roles import Roles
@@ -25,6 +26,7 @@ from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.tree import Tree
 
 MAX_FILES, MAX_LINES = 30, 1500
+_TRAILERS = re.compile(r"(?im)^(?:[\w-]+-by|change-id|fleet-feature|\(cherry picked)\b.*\n?")
 
 
 def mine(
@@ -104,7 +106,7 @@ class _Miner:
         if len(change.paths) > MAX_FILES or sum(len(change.added_lines.get(path, ())) for path in code) > MAX_LINES:
             return "too large"
         message, _, time = self.mirror.git("log", "-1", "--format=%B%x00%cI", commit).rpartition("\0")
-        if not (statement := statements.statement(message, change, code, tests)).strip():
+        if not (statement := _statement(message, change, code, tests)).strip():
             return "no message"
         with_tests = change.base.edited({path: change.head.entries.get(path) for path in tests})
         try:
@@ -144,3 +146,35 @@ class _Miner:
             if not red:
                 return "no test turns green"
         return sorted(red or ()), sorted(green or ())
+
+
+def _statement(message: str, change: Change, code: Sequence[str], tests: Sequence[str]) -> str:
+    """Return what a task tells its worker: the commit's message, and the new names that its tests use."""
+    added = "\n".join(line for path in tests for line in change.added_lines.get(path, {}).values())
+    used = set(re.findall(r"\w+", added))
+    lines = [line for path in code if path.endswith(".py") for line in _interface(change, path, used)]
+    needed = "\n".join(["", "", "The change must provide:", *lines[:30]]) if lines else ""
+    return _TRAILERS.sub("", printable(message)).strip() + needed
+
+
+def _interface(change: Change, path: str, used: set[str]) -> Iterator[str]:
+    old = dict(_definitions(change.base.bytes(path)))
+    for name, words in _definitions(change.head.bytes(path)):
+        called_as = name.removesuffix(".__init__").rpartition(".")[2]
+        if called_as in used and (name not in old or (set(words) - set(old[name])) & used):
+            yield f"- `{name}{'(' + ', '.join(words[1:]) + ')' if words[1:] else ''}` in {path}"
+
+
+def _definitions(source: bytes) -> Iterator[tuple[str, list[str]]]:
+    """Yield each class and function, with its bare name and its parameters."""
+    try:
+        waiting = [("", node) for node in ast.parse(source).body]
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    for prefix, node in waiting:
+        if isinstance(node, ast.ClassDef):
+            yield prefix + node.name, [node.name]
+            waiting += [(f"{prefix}{node.name}.", child) for child in node.body]
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            given = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+            yield prefix + node.name, [node.name, *(arg.arg for arg in given if arg.arg not in ("self", "cls"))]

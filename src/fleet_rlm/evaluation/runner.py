@@ -1,11 +1,15 @@
-"""An evaluation's folder, and the trials that run in it: side by side, within a budget, and each only once."""
+"""An evaluation's folder, and the trials that run in it: side by side, within a budget, and each only once.
+
+A trial is a mission of one feature and one attempt, so it measures the very worker that users get.
+"""
 
 import fcntl
 import hashlib
 import secrets
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,13 +19,22 @@ from pydantic import ValidationError
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import BudgetSpent, BusyError, FleetError, Interrupted, NotFoundError
 from fleet_rlm.domain.evaluation import Task, Trial
-from fleet_rlm.domain.mission import Limits
+from fleet_rlm.domain.events import Event, Note
+from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.mission import Limits, MissionConfig, Question
+from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import Store
-from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.domain.text import count, encodable, one_line
+from fleet_rlm.domain.threads import in_background
 from fleet_rlm.evaluation import grading, trials
-from fleet_rlm.evaluation.budget import RunBudget
 from fleet_rlm.evaluation.candidates import Candidate, slug
+from fleet_rlm.formats.features import Plan
 from fleet_rlm.integrations import folders
+from fleet_rlm.orchestrator.runner import KEPT, MissionRunner
+from fleet_rlm.runtime.model.budget import Budget, BudgetedModel
+from fleet_rlm.runtime.model.live import RETRYING
+from fleet_rlm.runtime.model.protocol import Model
+from fleet_rlm.runtime.prompts import tuning
 from fleet_rlm.workspace.repository import Repository
 
 FORMAT = 1
@@ -52,6 +65,32 @@ def locked_folder(folder: Path) -> Iterator[str]:
         if info.format > FORMAT:
             raise FleetError(f"{folder} was written by a newer fleet-rlm. Upgrade, or give another --out.")
         yield info.name
+
+
+class RunBudget(Budget):
+    """Counts usage by trial or proposal, whichever process paid, so that a resumed run counts as one run."""
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits, advice="Run the command again with a higher one.")
+        self._by_id = defaultdict[str, Usage](Usage)
+
+    def record(self, id_: str, usage: Usage) -> None:
+        """Set all that one trial or proposal has used."""
+        with self._changed:
+            if self._by_id[id_] != usage:
+                self._by_id[id_] = usage
+                self.totals = self.totals.replace(usage=sum(self._by_id.values(), Usage()))
+
+    def model(
+        self, id_: str, model: Model, stop: threading.Event, on_spent: Callable[[], None] = lambda: None
+    ) -> BudgetedModel:
+        """Wrap a model so that its calls count for one trial or proposal."""
+
+        def add(usage: Usage) -> None:
+            with self._changed:
+                self.record(id_, self._by_id[id_] + usage)
+
+        return BudgetedModel(model, self, add, stop, on_spent=on_spent)
 
 
 @dataclass
@@ -135,13 +174,10 @@ class TrialRunner:
             expected = self.expected(candidate, task)
         except FleetError as error:  # It is not stored, so the next run tries again.
             return self._errors.setdefault(id_, Trial(id=id_, task=task.instance_id, status="error", reason=str(error)))
-
-        repository = self.repositories[task.instance_id]
-        context = trials.TrialContext(self.budget, self.stop, self.on_note)
         try:
-            ended = trials.run_attempt(self.store, id_, candidate, task, repository, self.limits.max_steps, context)
+            ended = self._run_mission(id_, candidate, task)
         finally:
-            trials.delete_refs(repository, id_)
+            trials.delete_refs(self.repositories[task.instance_id], id_)
         if ended is None:
             raise BudgetSpent(why) if (why := self.budget.refusal()) and not self.stop.is_set() else Interrupted()
         with self._grader(candidate, task) as grader:
@@ -149,6 +185,46 @@ class TrialRunner:
         self.budget.record(id_, trial.usage)
         folders.replace(self._file(id_), trial.model_dump_json(indent=2).encode())
         return trial
+
+    def _run_mission(self, id_: str, candidate: Candidate, task: Task) -> trials.EndedAttempt | None:
+        """Start or resume the trial's mission. Returns None if it had to stop before the attempt ended."""
+        if (is_stored := id_ in self.store.ids()) and (done := trials.ended_attempt(self.store, id_, task)):
+            return done
+
+        def listen(event: Event) -> None:
+            if isinstance(event.data, Note) and event.data.text.startswith(RETRYING):
+                self.on_note(event.data.text)
+
+        def answer(question: Question, _: Callable[[], bool]) -> str | None:
+            return tuning.NOBODY if question.kind == "question" else None
+
+        def budgeted(model: Model) -> Model:
+            # The mission has no budget of its own, so it would start the worker again unless it is stopped.
+            return self.budget.model(id_, model, self.stop, on_spent=mission.stop.set)
+
+        mission = MissionRunner(candidate.app, self.store, id_, listen, answer, wrap_model=budgeted)
+        feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
+        repository = self.repositories[task.instance_id]
+        config = MissionConfig(
+            repo=repository.root,
+            base=repository.resolve(task.base_commit),
+            sandbox=candidate.app.settings.sandbox,
+            skill=slug(candidate.skill.name),
+            limits=Limits(workers=1, attempts=1, max_steps=self.limits.max_steps),
+        )
+        factory_files = {**grading.current_factory_files(candidate.app, repository), **candidate.factory_files}
+        plan = Plan((feature,), factory_files=factory_files)
+        future = in_background(
+            lambda: mission.resume({}, push=False, new_model=False) if is_stored else mission.start(config, plan, None)
+        )
+        while not wait([future], 0.1).done:
+            if self.stop.is_set():
+                mission.stop.set()
+        try:
+            future.result()
+        except FleetError as error:  # `resume` does not know this mission.
+            raise FleetError(f"{str(error).partition(KEPT)[0]}{KEPT} the same command goes on.") from None
+        return trials.ended_attempt(self.store, id_, task)
 
     def _grader(self, candidate: Candidate, task: Task) -> AbstractContextManager[grading.Grader]:
         return grading.grader(candidate.app, self.repositories[task.instance_id], task, self.stop)

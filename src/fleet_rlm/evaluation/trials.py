@@ -1,32 +1,19 @@
-"""A trial is a mission of one feature and one attempt, so it measures the very worker that users get."""
+"""Reads how a trial's attempt ended, and grades it."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import wait
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Task, Trial
-from fleet_rlm.domain.events import Event, Judged, Note, ToolCalled
-from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import FINISHED, Limits, MissionConfig, Question, branch_of
+from fleet_rlm.domain.events import Judged, ToolCalled
+from fleet_rlm.domain.mission import FINISHED, branch_of
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, encodable, one_line
-from fleet_rlm.domain.threads import in_background
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.evaluation import grading
-from fleet_rlm.evaluation.budget import RunBudget
-from fleet_rlm.evaluation.candidates import Candidate, slug
-from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.merge import landing
-from fleet_rlm.orchestrator.runner import KEPT, MissionRunner
 from fleet_rlm.orchestrator.views import status
-from fleet_rlm.runtime.model.live import RETRYING
-from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.prompts import feedback, tuning
 from fleet_rlm.workspace.repository import Repository
 
@@ -42,61 +29,8 @@ class EndedAttempt:
     usage: Usage
 
 
-class TrialContext(NamedTuple):
-    budget: RunBudget
-    stop: threading.Event
-    on_note: Callable[[str], None]
-
-
-def run_attempt(
-    store: Store,
-    id_: str,
-    candidate: Candidate,
-    task: Task,
-    repository: Repository,
-    max_steps: int,
-    context: TrialContext,
-) -> EndedAttempt | None:
-    """Start or resume the trial's mission. Returns None if it had to stop before the attempt ended."""
-    if (is_stored := id_ in store.ids()) and (done := _finished(store, id_, task)):
-        return done
-
-    def listen(event: Event) -> None:
-        if isinstance(event.data, Note) and event.data.text.startswith(RETRYING):
-            context.on_note(event.data.text)
-
-    def answer(question: Question, _: Callable[[], bool]) -> str | None:
-        return tuning.NOBODY if question.kind == "question" else None
-
-    def budgeted(model: Model) -> Model:
-        # The mission has no budget of its own, so it would start the worker again unless it is stopped.
-        return context.budget.model(id_, model, context.stop, on_spent=runner.stop.set)
-
-    runner = MissionRunner(candidate.app, store, id_, listen, answer, wrap_model=budgeted)
-    feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
-    config = MissionConfig(
-        repo=repository.root,
-        base=repository.resolve(task.base_commit),
-        sandbox=candidate.app.settings.sandbox,
-        skill=slug(candidate.skill.name),
-        limits=Limits(workers=1, attempts=1, max_steps=max_steps),
-    )
-    factory_files = {**grading.current_factory_files(candidate.app, repository), **candidate.factory_files}
-    plan = Plan((feature,), factory_files=factory_files)
-    future = in_background(
-        lambda: runner.resume({}, push=False, new_model=False) if is_stored else runner.start(config, plan, None)
-    )
-    while not wait([future], 0.1).done:
-        if context.stop.is_set():
-            runner.stop.set()
-    try:
-        future.result()
-    except FleetError as error:  # `resume` does not know this mission.
-        raise FleetError(f"{str(error).partition(KEPT)[0]}{KEPT} the same command goes on.") from None
-    return _finished(store, id_, task)
-
-
-def _finished(store: Store, id_: str, task: Task) -> EndedAttempt | None:
+def ended_attempt(store: Store, id_: str, task: Task) -> EndedAttempt | None:
+    """Return the trial's attempt if it has ended, and then cancel what is left of its mission."""
     with store.edit(id_) as tx:
         attempt = tx.attempt(task.instance_id, 1)
         if not (attempt and attempt.outcome) or attempt.outcome.result == "asked":

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleet_rlm.domain.evaluation import Task
-from fleet_rlm.evaluation.names import Names
+from fleet_rlm.evaluation.grading import Names
 from fleet_rlm.evaluation.scores import sign_test, wilson
 from fleet_rlm.formats.skills import parse_skill, skill_text
 from fleet_rlm.formats.tasks import read_tasks, task_line
