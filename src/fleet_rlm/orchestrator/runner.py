@@ -23,7 +23,7 @@ from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.orchestrator.start import preflight
 from fleet_rlm.orchestrator.views import status
-from fleet_rlm.runtime.model import resolve
+from fleet_rlm.runtime.model import recording, resolve
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
@@ -152,7 +152,7 @@ class MissionRunner:
                 with self.store.edit(self.mission) as tx:
                     controls.finish_cancellations(tx)
                 with self.store.read(self.mission) as tx:
-                    resolve.record(tx)
+                    recording.write_recording(tx)
         future.result()
 
     def _coordinate(self, process: str, models: resolve.Models, notes: Sequence[str]) -> None:

@@ -1,7 +1,8 @@
 """A model's replies in a file: JSON lines, a header and then one line for each step."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -32,7 +33,7 @@ class Line(Frozen):
     reply: Reply
 
 
-def stored_lines(tx: MissionTransaction) -> Iterator[Line]:
+def _stored_lines(tx: MissionTransaction) -> Iterator[Line]:
     for row in tx.rows():
         for number in range(1, row.state.attempts + 1):
             attempt = tx.attempt(row.id, number)
@@ -46,18 +47,25 @@ def _replayable(reply: Reply) -> Reply:
     return Reply(text=reply.text, calls=reply.calls, fault=reply.fault)
 
 
-def write_recording(path: Path, lines: Iterable[Line], review: Mode = "off") -> None:
-    rows = [Header(fleet_rlm_recording=1, note="The replies are model-written.", review=review), *lines]
+def write_recording(tx: MissionTransaction) -> None:
+    """Write the mission's recording, if one is wanted, from its stored steps, so that it is whole after a resume."""
+    if not ((path := tx.config.record) and tx.state.steps):
+        return
+    header = Header(fleet_rlm_recording=1, note="The replies are model-written.", review=tx.config.review)
+    rows = [header, *_stored_lines(tx)]
     try:
         folders.replace(path, "".join(row.model_dump_json(exclude_defaults=True) + "\n" for row in rows).encode())
     except OSError as error:
         raise FleetError(f"Cannot write the recording {path}: {error.strerror}. Choose another place.") from None
 
 
-def is_recording(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(100)
-    return not start or b"fleet_rlm_recording" in start
+def check_destination(path: Path) -> None:
+    """Raise `FleetError` unless a recording can be written there without destroying another kind of file."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise FleetError(f"Cannot write the recording {path}. Name a file in a folder that exists.")
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if (start := file.read(100)) and b"fleet_rlm_recording" not in start:
+            raise FleetError(f"{path} exists and is no recording. Give --record another name.")
 
 
 class Recording:

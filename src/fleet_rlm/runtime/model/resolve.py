@@ -1,4 +1,4 @@
-"""Chooses a model, its key and its base. For a mission, a recording may be replayed in its place, or be written."""
+"""Chooses a model, its key and its base. For a mission, a recording may be replayed in its place."""
 
 import re
 from collections.abc import Callable
@@ -10,14 +10,13 @@ from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Replied, Report
 from fleet_rlm.domain.mission import Limits, MissionConfig
-from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.runtime.model.budget import Budget, BudgetedModel
 from fleet_rlm.runtime.model.endpoint import NO_KEY, Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
-from fleet_rlm.runtime.model.recording import Recording, ReplayedModel, is_recording, stored_lines, write_recording
+from fleet_rlm.runtime.model.recording import Recording, ReplayedModel, check_destination
 from fleet_rlm.runtime.settings import Settings
 
 UNKNOWN_FACTS = dict.fromkeys(("input_price", "output_price", "context_tokens"))
@@ -65,11 +64,8 @@ class Models:
 
     def check(self) -> None:
         """Raise `FleetError` if a model or the recording is not set up. No model is called."""
-        record = self.config.record
-        if record and (record.is_dir() or not record.parent.is_dir()):
-            raise FleetError(f"Cannot write the recording {record}. Name a file in a folder that exists.")
-        if record and record.exists() and not is_recording(record):
-            raise FleetError(f"{record} exists and is no recording. Give --record another name.")
+        if self.config.record:
+            check_destination(self.config.record)
         _ = self._source, self.config.review != "off" and self._judge  # Reading them sets them up.
 
     def for_attempt(self, attempt: Attempt, stop: Event, report: Report, *, judges: bool = False) -> Model:
@@ -115,9 +111,3 @@ def budgeted(
     return BudgetedModel(
         model, budget, lambda usage: report(Replied(step=budget.totals.steps, text="", usage=usage)), stop
     )
-
-
-def record(tx: MissionTransaction) -> None:
-    """Write the mission's recording from its stored steps, so that it is whole even after a resume."""
-    if tx.config.record and tx.state.steps:
-        write_recording(tx.config.record, stored_lines(tx), tx.config.review)
