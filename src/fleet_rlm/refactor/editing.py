@@ -1,8 +1,7 @@
 """Has an agent make those edits of a round that need judgment."""
 
 from contextlib import closing
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature
 from fleet_rlm.domain.handoff import Handoff
@@ -22,63 +21,57 @@ from fleet_rlm.verification import rules
 _WITHOUT = ("ask_user", "save_memory", "recall_memory", "list_memory")
 
 
-class Edit(NamedTuple):
-    commit: str | None
-    """In the project's mirror. None if the agent gave up."""
-    summary: str
+def edit(
+    project: ProjectContext, feature: Feature, model: Model, max_steps: int, *, before: str, start: str
+) -> tuple[str | None, str]:
+    """Return the agent's commit in the project's mirror, or None if it gave up, and its summary.
 
+    It works on `start`. Its edit is verified against `before`, the commit that the round began on.
+    """
+    skills = Skills(project.verifier.environments.base_config)
+    base_skill, skill = skills.get(BASE_SKILL), skills.get(ROUND_SKILL)
+    feature = skill.applied_to(feature)
 
-class Editor:
-    def __init__(self, project: ProjectContext, feature: Feature, before: str) -> None:
-        """`before` is the commit that the round began on, against which the edit is verified."""
-        self._project, self._before = project, before
-        skills = Skills(project.verifier.environments.base_config)
-        self._base_skill, self._skill = skills.get(BASE_SKILL), skills.get(ROUND_SKILL)
-        self._feature = self._skill.applied_to(feature)
-
-    def edit(self, model: Model, start: str, max_steps: int) -> Edit:
-        project = self._project
-        with closing(SandboxSession(project.verifier.environments, start, project.mounts)) as session:
-            sandbox = session.copy.sandbox
-            assignment = worker.Assignment(
-                feature=self._feature,
-                tree=project.mirror.tree(start),
-                gates=[installed for gate in project.verifier.gates if (installed := gate.as_installed_in(sandbox))],
-                brief="",
-                network=project.app.settings.network,
-                max_steps=max_steps,
-                earlier={},
-                context=[sandbox.context] if sandbox.context else (),
-                services=str(session.services),
-            )
-            task = Task(
-                instructions=worker.instructions(self._base_skill, self._skill),
-                assignment=str(assignment),
-                tools=[tool for tool in with_builtin_tools(project.app.tools) if tool_name(tool) not in _WITHOUT],
-                max_steps=max_steps,
-                outputs={"handoff": Handoff},
-                check=partial(self._check, session),
-                complete=model.complete,
-                skill_files={**self._base_skill.files, **self._skill.files},
-            )
-            try:
-                return AgentSession(task, session, ReActAdapter(model, project.report)).run()
-            except Stopped as stop:
-                return Edit(None, str(stop))
-
-    def _check(self, session: SandboxSession, outputs: dict[str, Any], sent_back: int) -> Edit:
-        project, handoff = self._project, outputs["handoff"]
+    def check(outputs: dict[str, Any], sent_back: int) -> tuple[str | None, str]:
+        handoff = outputs["handoff"]
         if handoff.success_state != "success" or handoff.return_to_orchestrator:
-            return Edit(None, outcomes.from_handoff(handoff).reason)
-        edit = Edit(head := session.commit_submitted(), handoff.salient_summary)
-        if project.mirror.tree(head).id == project.mirror.tree(self._before).id:
-            return edit
+            return None, outcomes.from_handoff(handoff).reason
+        head = session.commit_submitted()
+        if project.mirror.tree(head).id == project.mirror.tree(before).id:
+            return head, handoff.salient_summary
         session.release()
-        evidence = project.verifier.examine(
-            self._before, head, self._feature, project.report, handoff=handoff, log=session.log.entries
-        )
+        log = session.log.entries
+        evidence = project.verifier.examine(before, head, feature, project.report, handoff=handoff, log=log)
         verdict = tiers.without_tests(rules.judge(evidence))
         if verdict.verdict == "accepted" or (verdict.verdict == "needs-review" and sent_back):
-            return edit  # Tier 1 puts what is left to the user.
+            return head, handoff.salient_summary  # Tier 1 puts what is left to the user.
         failure = f"The verifier rejected the edit: {verdict.findings[0].message}"
         raise SendBack(feedback.sent_back(verdict, MAX_SEND_BACKS - sent_back), failure=failure)
+
+    with closing(SandboxSession(project.verifier.environments, start, project.mounts)) as session:
+        sandbox = session.copy.sandbox
+        assignment = worker.Assignment(
+            feature=feature,
+            tree=project.mirror.tree(start),
+            gates=[installed for gate in project.verifier.gates if (installed := gate.as_installed_in(sandbox))],
+            brief="",
+            network=project.app.settings.network,
+            max_steps=max_steps,
+            earlier={},
+            context=[sandbox.context] if sandbox.context else (),
+            services=str(session.services),
+        )
+        task = Task(
+            instructions=worker.instructions(base_skill, skill),
+            assignment=str(assignment),
+            tools=[tool for tool in with_builtin_tools(project.app.tools) if tool_name(tool) not in _WITHOUT],
+            max_steps=max_steps,
+            outputs={"handoff": Handoff},
+            check=check,
+            complete=model.complete,
+            skill_files={**base_skill.files, **skill.files},
+        )
+        try:
+            return AgentSession(task, session, ReActAdapter(model, project.report)).run()
+        except Stopped as stop:
+            return None, str(stop)

@@ -124,7 +124,7 @@ class Round:
         """Has a model make the edit. Returns its commit, or None if it gave up, and its summary."""
         context, options, planned = self._context, self._options, run.steps.plan_round
         model = options.model()
-        from fleet_rlm.refactor.editing import Editor  # It leads to DSPy, which a round of dead code does without.
+        from fleet_rlm.refactor import editing  # It leads to DSPy, which a round of dead code does without.
 
         model_files = survey.model_files(context.code_at(planned.before), context.config)
         off_limits = (
@@ -133,7 +133,7 @@ class Round:
         )
         task = prompts.round_(self._project.plan(), planned, context.config.benchmark, dangling)
         feature = Feature(id=run.run_id, description=f"{task}\n{options.instructions}".strip(), off_limits=off_limits)
-        return Editor(context, feature, planned.before).edit(model, start, options.max_steps)
+        return editing.edit(context, feature, model, options.max_steps, before=planned.before, start=start)
 
     def _checked_out(self, run: Run) -> str:
         """Checks out and returns the round's last commit, with what a person has edited since the round began."""
