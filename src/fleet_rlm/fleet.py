@@ -241,9 +241,9 @@ class Fleet:
 
         `on_draft` gets the whole text so far of the reply that is being written.
         """
-        from fleet_rlm.chat.conversation import open_chat
+        from fleet_rlm.chat.conversation import Conversation
 
-        return open_chat(
+        return Conversation(
             lambda: self._app,
             self._store,
             self,

@@ -42,30 +42,38 @@ class Conversation:
         self,
         current_app: Callable[[], AppContext],
         store: Store,
-        id: str,
         missions: tools.Missions,
+        *,
+        repo: request.AnyPath | None,
+        ref: str,
+        id: str | None,
         max_steps: int,
         on_event: Listener,
         on_draft: Callable[[str], None],
+        options: Mapping[str, Any],
     ) -> None:
-        """`current_app` returns the context for the settings as they are now, so that a corrected key takes effect."""
-        self._current_app, app = current_app, current_app()
-        self.id, self._app, self._max_steps, self._on_draft = id, app, max_steps, on_draft
+        """Open the stored chat `id`, or a new one. A new one that cannot begin leaves nothing behind.
+
+        `current_app` returns the context for the settings as they are now, so that a corrected key takes effect.
+        """
+        self._limits = Limits().with_changes({"max_steps": max_steps})
+        self._current_app, self._app, self._on_draft = current_app, (app := current_app()), on_draft
         self._stop, self._busy, self._missions = threading.Event(), threading.Lock(), missions
         self._model: LiveModel | None = None
         self._is_closed, self._connected_on = False, app
-        with ExitStack() as stack:
-            self._writer = writer = ChatWriter(store.chats, id, stack.enter_context(store.process_lease()), on_event)
-            self._workspace = ChatWorkspace(app, stack.enter_context(app.work_folder()), writer, self._stop)
+        with ExitStack() as undo, ExitStack() as stack:
+            if id is None:
+                records = ChatRecords(app, store.chats)
+                id = records.create(None if repo is None else os.fspath(repo), ref).id
+                undo.callback(records.delete, id)
+            self.id = ids.checked(id)
+            self._writer = ChatWriter(store.chats, self.id, stack.enter_context(store.process_lease()), on_event)
+            self._workspace = ChatWorkspace(app, stack.enter_context(app.work_folder()), self._writer, self._stop)
             stack.callback(self._workspace.save_and_close)
-            if writer.chat.status == "running":
-                gone = TurnEnded(
-                    status="interrupted", reason="The process that ran it is gone.", usage=writer.chat.usage
-                )
-                writer.write(gone, status="idle")
-            if writer.state.snapshot or writer.state.pending:
-                writer.tell_model(notes.RESTARTED)
+            self._recover()
+            self.configure(**options)
             self._cleanup = stack.pop_all()
+            undo.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -188,6 +196,15 @@ class Conversation:
             self._is_closed = True
             self._busy.release()
 
+    def _recover(self) -> None:
+        """End a turn whose process has died, and tell the model that its sandbox is a new one."""
+        writer = self._writer
+        if writer.chat.status == "running":
+            gone = TurnEnded(status="interrupted", reason="The process that ran it is gone.", usage=writer.chat.usage)
+            writer.write(gone, status="idle")
+        if writer.state.snapshot or writer.state.pending:
+            writer.tell_model(notes.RESTARTED)
+
     @contextmanager
     def _exclusively(self) -> Iterator[None]:
         if not self._busy.acquire(blocking=False):
@@ -210,18 +227,14 @@ class Conversation:
         offered = with_builtin_tools(self._app.tools)
         offered += tools.mission_tools(self._missions, self._writer.state, self._stop)
         offered += map(tools.DeclaredTool, self.chat.tools)
-        limits = self._limits()
         try:
             return self._stoppable(
-                lambda: take_turn(self._writer, self._workspace, model, offered, limits, self._on_draft)
+                lambda: take_turn(self._writer, self._workspace, model, offered, self._limits, self._on_draft)
             )
         except Exception as error:
             with suppress(FleetError):
                 self._writer.write(TurnEnded(status="failed", reason=encodable(str(error))), status="idle")
             raise
-
-    def _limits(self) -> Limits:
-        return Limits(max_steps=self._max_steps, max_cost=self._current_app().settings.max_cost)
 
     def _live(self) -> LiveModel:
         return self._model if self._model and self._connected_on is self._current_app() else self._connect(None)
@@ -233,8 +246,8 @@ class Conversation:
             settings = resolve.resolve_model(settings, name)
         elif state.chat.model:
             settings = resolve.resolve_model(settings, state.chat.model, state.chat.api_base)
-        model = resolve.live(settings, self._limits(), self._app.rate_limiter)
-        model = model.stopped_by(self._stop, self._writer.report)
+        self._limits = self._limits.replace(max_cost=settings.max_cost)
+        model = resolve.live(settings, self._limits, self._app.rate_limiter).stopped_by(self._stop, self._writer.report)
         if model.endpoint.model != state.chat.model:
             base = resolve.storable(settings.api_base)
             self._writer.write(model=model.endpoint.model, api_base=base, model_since=len(self._writer.steps))
@@ -246,30 +259,3 @@ class Conversation:
         return prompts.opening(
             workspace.mirror.tree(self._writer.state.start), workspace.verifier.gates, self.skills(), network=network
         )
-
-
-def open_chat(
-    current_app: Callable[[], AppContext],
-    store: Store,
-    missions: tools.Missions,
-    *,
-    repo: request.AnyPath | None,
-    ref: str,
-    id: str | None,
-    max_steps: int,
-    on_event: Listener,
-    on_draft: Callable[[str], None],
-    options: Mapping[str, Any],
-) -> Conversation:
-    """Open the stored chat `id`, or a new one. A new one that cannot begin leaves nothing behind."""
-    Limits().with_changes({"max_steps": max_steps})
-    with ExitStack() as undo:
-        if id is None:
-            records = ChatRecords(current_app(), store.chats)
-            id = records.create(None if repo is None else os.fspath(repo), ref).id
-            undo.callback(records.delete, id)
-        opened = Conversation(current_app, store, ids.checked(id), missions, max_steps, on_event, on_draft)
-        undo.callback(opened.close)
-        opened.configure(**options)
-        undo.pop_all()
-    return opened

@@ -42,8 +42,10 @@ class ChatRecords:
         return chat
 
     def get(self, id: str) -> Chat:
+        """Return the chat as users see it: one whose process has died is idle."""
         with self._chats.read(ids.checked(id)) as tx:
-            return writer.view(tx)
+            chat = tx.state.chat
+            return chat.replace(status="idle") if chat.status == "running" and not tx.is_held else chat
 
     def page(self, *, limit: int | None = None, after: str | None = None) -> list[Chat]:
         """List chats, the most recently used first. `after` is the last id of the page before."""

@@ -12,12 +12,6 @@ from fleet_rlm.domain.store import Chats, ChatTransaction
 Listener = Callable[[ChatEvent], None]
 
 
-def view(tx: ChatTransaction) -> Chat:
-    """Return the chat as users see it: one whose process has died is idle."""
-    chat = tx.state.chat
-    return chat.replace(status="idle") if chat.status == "running" and not tx.is_held else chat
-
-
 def with_pack(tx: ChatTransaction) -> ChatState:
     state = tx.state
     return state.replace(snapshot=state.snapshot.replace(pack=tx.pack())) if state.snapshot else state

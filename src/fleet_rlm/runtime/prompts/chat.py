@@ -49,8 +49,8 @@ def opening(tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], *, netwo
     return str(encodable(f"{body}\n\n# Conversation"))
 
 
-def message(news: Sequence[str], text: str) -> str:
-    return str(encodable("\n\n".join([*(f"[From fleet-rlm: {notice}]" for notice in news), text])))
+def message(notices: Sequence[str], text: str) -> str:
+    return str(encodable("\n\n".join([*(f"[From fleet-rlm: {notice}]" for notice in notices), text])))
 
 
 def staged(folder: str, names: Sequence[str]) -> str:
