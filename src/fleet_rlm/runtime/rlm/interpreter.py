@@ -145,12 +145,10 @@ class SandboxInterpreter:
 
 
 def in_parallel(function: Callable[[Any], Any], items: list[Any], most: int) -> list[Any]:
-    pool = ThreadPoolExecutor(most)
-    try:
-        futures = [pool.submit(contextvars.copy_context().run, function, item) for item in items]
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """Maps a function over items in at most `most` threads, each of which sees the caller's DSPy settings."""
+    context = contextvars.copy_context()
+    with ThreadPoolExecutor(most) as pool:
+        return list(pool.map(lambda item: context.copy().run(function, item), items))
 
 
 def _is_same(one: Any, other: Any) -> bool:
