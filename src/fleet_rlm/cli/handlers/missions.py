@@ -59,7 +59,10 @@ def transcript(id: str, feature: str | None) -> None:
 
 def report(id: str, as_json: bool) -> None:
     text = Fleet().report(id)
-    print_json({"markdown": text}) if as_json else print(text, end="", flush=True)
+    if as_json:
+        print_json({"markdown": text})
+    else:
+        print(text, end="", flush=True)
 
 
 def export(id: str, folder: str | None, as_json: bool) -> None:

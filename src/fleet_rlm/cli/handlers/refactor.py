@@ -35,11 +35,13 @@ def run(project: str | None, options: dict[str, Any], settings: dict[str, Any], 
 
 
 def status(project: str | None, as_json: bool) -> None:
-    _show((fleet := Fleet()).refactor.status(_project(fleet, project)), as_json)
+    fleet = Fleet()
+    _show(fleet.refactor.status(_project(fleet, project)), as_json)
 
 
 def report(project: str | None, as_json: bool) -> None:
-    path = str((fleet := Fleet()).refactor.report(_project(fleet, project)))
+    fleet = Fleet()
+    path = str(fleet.refactor.report(_project(fleet, project)))
     print_result({"path": path}, path, as_json=as_json)
 
 
@@ -94,7 +96,7 @@ def _show(state: ProjectState, as_json: bool) -> None:
         "Current": f"{count(new.files, 'file')}, {count(new.lines, 'line')} ({new.lines / (old.lines or 1) - 1:+.1%})",
         "Rounds": f"{state.rounds} done, in phase {state.phase}",
         **{
-            kind.capitalize(): ", ".join(f"{n:,} {status}" for status, n in tally.items())
+            kind.capitalize(): ", ".join(f"{total:,} {status}" for status, total in tally.items())
             for kind, tally in state.modules.items()
         },
         "Next": shlex.join(["fleet-rlm", "refactor", "report" if state.status == "done" else "run", state.project]),
