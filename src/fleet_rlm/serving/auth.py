@@ -67,7 +67,7 @@ class AuthMiddleware:
             return error_response(403, "Pages from other origins may not use this server.")
         if response := self._challenge(request):
             return response
-        if not self._bucket.take():  # After the token, so that a stranger cannot use up the owner's share.
+        if not self._bucket.take():  # After the token, so that only requests with it count against the rate.
             return error_response(429, TOO_FAST)
         length, limit = request.headers.get("content-length", ""), self._max_body(request.scope["path"])
         return _too_large(limit) if length.isdecimal() and int(length) > limit else None

@@ -24,7 +24,7 @@ class _CachedStaticFiles(StaticFiles):
 
 
 def create_site(server: ServerContext) -> ASGIApp:
-    """Build the app. It checks no token: `CookieAuth` stands before it."""
+    """Build the app. It checks no token: `CookieAuth` wraps it."""
     warm_up()
     import_from_home(server)
     api, pages = create_app(server), FastAPI(openapi_url=None, redirect_slashes=False)

@@ -1,4 +1,4 @@
-"""Lets a browser in: the token is traded for a cookie, which only our own pages can write with."""
+"""Authenticates a browser: the token is exchanged for a cookie, which only our own pages can write with."""
 
 import hmac
 import os

@@ -44,7 +44,7 @@ def lay_out(spans: Sequence[Stint]) -> Timeline:
         placed.append((span, row, start, max(seconds, 0)))
     whole = max([*ends, 1])
     step = next((size for size in _STEPS if whole / size <= 7), math.ceil(whole / 7 / 86_400) * 86_400)
-    whole = math.ceil(2 * whole / step) * step / 2  # It grows in leaps, so that most updates move no finished bar.
+    whole = math.ceil(2 * whole / step) * step / 2  # It grows in steps, so that most updates move no finished bar.
 
     def percent(seconds: float) -> float:
         return round(100 * seconds / whole, 3)

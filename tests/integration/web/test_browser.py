@@ -112,7 +112,7 @@ def test_a_goal_is_planned_asked_about_edited_and_started(model, person, repo):
     person.type("What is to be built?", "Add a module.")
     person.type("Ref", "no-such-branch")
     person.press("Make a plan")
-    person.sees("no-such-branch", ".said.bad")
+    person.sees("no-such-branch", ".form-status.bad")
     person.type("Ref", "")
     person.press("Make a plan")
     person.sees("Which name?")

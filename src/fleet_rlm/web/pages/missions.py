@@ -43,7 +43,7 @@ def mission(
         graph=graph.lay_out({name: view.depends_on[name] for name in states}),
         timeline=timeline.lay_out(view.stints),
         features=paged(wanted, number, ROWS),
-        doing={event.feature: event.data for event in view.events if event.data.kind in ("tool_call", "check")},
+        last_calls={event.feature: event.data for event in view.events if event.data.kind in ("tool_call", "check")},
         status=status,
         find=find,
     )

@@ -34,7 +34,8 @@ def volumes(server: ServerDep) -> Response:
 def volume(name: str, server: ServerDep, path: str = "", number: PageNumber = 1) -> Response:
     path = posixpath.normpath(f"/{path}").strip("/")
     parts = path.split("/") if path else []
-    where = {"name": name, "path": path, "trail": [(part, "/".join(parts[:at])) for at, part in enumerate(parts, 1)]}
+    breadcrumbs = [(part, "/".join(parts[:depth])) for depth, part in enumerate(parts, 1)]
+    where = {"name": name, "path": path, "breadcrumbs": breadcrumbs}
     try:
         files, is_there = server.fleet.volume_files(name, path, recursive=False), True
     except MissingError:  # A bucket's folder goes with its last file, and one can still upload to it.

@@ -1,10 +1,10 @@
 // Chat, over the API's socket. The server renders what is stored; only the reply that is being written is drawn here.
 import { forget, remember } from "./drafts.js";
-import { say, senders, valuesOf } from "./forms.js";
+import { senders, showStatus, valuesOf } from "./forms.js";
 import { refresh } from "./live.js";
 
-const main = document.querySelector("main"), FIRST = "first message";
-const GONE = "The server is not answering. Start it again, and try once more.";
+const main = document.querySelector("main"), FIRST_MESSAGE = "first message";
+const NO_SERVER = "The server is not answering. Start it again, and try once more.";
 
 function connect(start, onFrame, onClose) {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1/ws/chat`);
@@ -23,15 +23,15 @@ async function begin(form) {
       reject(new Error(frame.error));
       socket.close();
     };
-    const socket = connect({ repo_url, repo_ref, context_paths, batch_concurrency }, onFrame, () => reject(new Error(GONE)));
+    const socket = connect({ repo_url, repo_ref, context_paths, batch_concurrency }, onFrame, () => reject(new Error(NO_SERVER)));
   });
-  if (text) sessionStorage.setItem(FIRST, text);
+  if (text) sessionStorage.setItem(FIRST_MESSAGE, text);
   return { go: `/chats/${id}` };
 }
 
 function join() {
   const form = document.getElementById("message"), box = form.elements.text, draft = document.getElementById("draft");
-  let socket, ready, waiting, writing = "", isVerifying = false, follows = true, first = sessionStorage.getItem(FIRST);
+  let socket, ready, waiting, writing = "", isVerifying = false, autoScrolls = true, first = sessionStorage.getItem(FIRST_MESSAGE);
 
   const settle = (error) => {
     if (error && waiting) waiting.reject(new Error(error));
@@ -41,20 +41,20 @@ function join() {
   const draw = () => {
     draft.textContent = writing;
     document.body.classList.toggle("working", isVerifying || main.dataset.status === "running");
-    if (follows && hidden() > 0) scrollBy(0, hidden() + 16);
+    if (autoScrolls && overflow() > 0) scrollBy(0, overflow() + 16);
   };
-  const hidden = () => draft.getBoundingClientRect().bottom - form.getBoundingClientRect().top;
+  const overflow = () => draft.getBoundingClientRect().bottom - form.getBoundingClientRect().top;
   const onFrame = (frame) => {
     if (frame.type === "delta") {
       writing = (frame.restart ? "" : writing) + frame.text;
       draw();
     } else if (frame.type === "error") {
       if (waiting) settle(frame.error);
-      else say(form, frame.error, "bad");
+      else showStatus(form, frame.error, "bad");
       if (!ready) socket.close();
     } else if (frame.type === "ready") {
       ready = true;
-      say(form, "");
+      showStatus(form, "");
       if (first) form.requestSubmit();
       first = null;
     } else {
@@ -68,12 +68,12 @@ function join() {
     socket = connect({ chat_id: main.dataset.chat, after: Number(main.dataset.after) }, onFrame, () => {
       ready = false;
       writing = "";
-      settle(GONE);
+      settle(NO_SERVER);
       refresh();
       setTimeout(open, 2000);
     });
   };
-  const ask = (frame, kinds) =>
+  const request = (frame, kinds) =>
     new Promise((resolve, reject) => {
       if (!ready) throw new Error("This page is not connected to the chat. It keeps trying.");
       if (waiting) throw new Error("The chat is busy. Wait for it, or stop it.");
@@ -84,11 +84,11 @@ function join() {
   senders.set("message", async () => {
     const text = box.value, controls = document.getElementById("controls");
     const batch_concurrency = Number(controls.elements.batch_concurrency.placeholder); // For an empty field.
-    await ask({ type: "message", text, batch_concurrency, ...(await valuesOf(controls)) }, ["message"]);
+    await request({ type: "message", text, batch_concurrency, ...(await valuesOf(controls)) }, ["message"]);
     if (box.value === text) box.value = "";
     remember(box);
     forget(controls);
-    follows = true;
+    autoScrolls = true;
   });
   senders.set("controls", async () => box.focus());
   senders.set("land", async (land, button) => {
@@ -97,9 +97,9 @@ function join() {
     isVerifying = true;
     draw();
     try {
-      await (value === "verify" ? ask({ type: "verify" }, ["verdict"]) : ask(frame, ["landing"]));
+      await (value === "verify" ? request({ type: "verify" }, ["verdict"]) : request(frame, ["landing"]));
       forget(land);
-      follows = true; // The verdict is at the end of the conversation.
+      autoScrolls = true; // The verdict is at the end of the conversation.
     } finally {
       isVerifying = false;
       draw();
@@ -111,10 +111,10 @@ function join() {
     event.preventDefault();
     form.requestSubmit();
   });
-  addEventListener("scroll", () => (follows = hidden() < 40));
+  addEventListener("scroll", () => (autoScrolls = overflow() < 40));
   main.addEventListener("refreshed", draw);
 
-  sessionStorage.removeItem(FIRST);
+  sessionStorage.removeItem(FIRST_MESSAGE);
   box.value = first ?? box.value;
   remember(box);
   draw();

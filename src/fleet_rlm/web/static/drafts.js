@@ -1,4 +1,4 @@
-// What is typed into a form with an id outlives a reload, for as long as its tab lives. A password never does.
+// What is typed into a form with an id is kept across reloads, until its tab is closed. A password never is.
 
 const isKept = (field) => field.name && field.form?.getAttribute("id") && !["password", "file", "hidden"].includes(field.type);
 // `seen` is the digest of what is being edited: a draft of an older text would undo what has been saved since.
@@ -30,7 +30,7 @@ export function restoreDrafts() {
   }
 }
 
-// Of the named fields, or of all.
+// Removes the drafts of the named fields, or of all.
 export function forget(form, names = []) {
   for (const field of form.elements) {
     if (isKept(field) && (!names.length || names.includes(field.name))) sessionStorage.removeItem(keyOf(field));

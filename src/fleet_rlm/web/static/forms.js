@@ -1,8 +1,9 @@
-// Sends forms as JSON, and tells of the result in the form itself, so that a refusal costs nothing that was typed.
+// Sends forms as JSON, and shows the result in the form itself, so that an error loses nothing that was typed.
 //
 // On a form: data-send is the method and the URL; data-upload the URL for its files; data-confirm a question to ask
 // first; data-done the words for success; data-reset the fields to empty then, or all; data-changes sends only what was
-// changed, with null for an emptied field; data-after names a form that must be saved first. On a field: a dot in its name nests it, and data-lines makes it a list.
+// changed, with null for an emptied field; data-after names a form that must be saved first.
+// On a field: a dot in its name nests it, and data-lines makes it a list.
 import { forget } from "./drafts.js";
 import { refresh } from "./live.js";
 
@@ -16,29 +17,29 @@ export function handleForms() {
     if (!form.hasAttribute("aria-busy")) submit(form, () => own?.(form, event.submitter) ?? send(form));
   });
   // A restored draft would otherwise look like what is saved.
-  const mark = (form) => form?.dataset.done && say(form, isDirty(form) ? "Not saved yet." : "", "warn");
+  const mark = (form) => form?.dataset.done && showStatus(form, isDirty(form) ? "Not saved yet." : "", "warn");
   document.addEventListener("input", ({ target }) => mark(target.form));
-  document.addEventListener("reset", ({ target }) => target.dataset.done && (forget(target), say(target, "")));
+  document.addEventListener("reset", ({ target }) => target.dataset.done && (forget(target), showStatus(target, "")));
   for (const form of document.forms) mark(form);
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.target.form?.requestSubmit();
   });
 }
 
-export function say(form, text, tone = "") {
-  const place = form.querySelector(".said");
-  place.textContent = text;
-  place.className = `said ${tone}`;
+export function showStatus(form, text, tone = "") {
+  const status = form.querySelector(".form-status");
+  status.textContent = text;
+  status.className = `form-status ${tone}`;
 }
 
 async function submit(form, work) {
   if (form.dataset.confirm && !(await confirmed(form.dataset.confirm))) return;
   form.setAttribute("aria-busy", "true");
-  say(form, "");
+  showStatus(form, "");
   try {
     const other = document.getElementById(form.dataset.after);
     if (other && isDirty(other)) throw new Error("Your edits below are not saved. Save or undo them first.");
-    const { go, said = form.dataset.done ?? "" } = (await work()) ?? {};
+    const { go, message = form.dataset.done ?? "" } = (await work()) ?? {};
     const names = form.dataset.reset?.split(" ").filter(Boolean);
     if (names) forget(form, names);
     if (go) {
@@ -47,9 +48,9 @@ async function submit(form, work) {
     }
     await refresh();
     if (names) form.reset();
-    say(form, said, "good");
+    showStatus(form, message, "good");
   } catch (error) {
-    say(form, error.message, "bad");
+    showStatus(form, error.message, "bad");
   } finally {
     form.removeAttribute("aria-busy");
   }
@@ -83,7 +84,7 @@ async function upload(form) {
   const { files, folder, replace } = form.elements, all = filesOf(files);
   try {
     for (const [at, file] of all.entries()) {
-      say(form, `Uploading ${file.name}, ${at + 1} of ${all.length}…`);
+      showStatus(form, `Uploading ${file.name}, ${at + 1} of ${all.length}…`);
       const path = [...folder.value.split("/").filter(Boolean), file.name].join("/");
       const query = new URLSearchParams({ path, replace: replace.checked });
       await request("PUT", `${form.dataset.upload}?${query}`, file, "application/octet-stream");
@@ -93,7 +94,7 @@ async function upload(form) {
     throw error;
   }
   files.value = "";
-  return { said: `Uploaded ${all.length === 1 ? all[0].name : `${all.length} files`}.` };
+  return { message: `Uploaded ${all.length === 1 ? all[0].name : `${all.length} files`}.` };
 }
 
 function filesOf(field) {

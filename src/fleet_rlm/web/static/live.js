@@ -1,11 +1,11 @@
 // Keeps a page current by fetching it again. On <main>, data-events names a stream that says when, from data-after on,
-// and data-poll gives the seconds between looks for what no event tells of, such as a process that has died.
+// and data-poll gives the seconds between polls, for changes that no event reports, such as a process that has died.
 import { restoreDrafts } from "./drafts.js";
 import { morph } from "./morph.js";
 
 const main = document.querySelector("main"), banner = document.getElementById("connection");
 const RETRY = 2000;
-let running = null, queued = null, rested = 0, due = 0, timer, source;
+let running = null, queued = null, notBefore = 0, due = 0, timer, source;
 
 // Resolves once the page shows what was true at the call.
 export function refresh() {
@@ -20,21 +20,21 @@ async function load() {
   clearTimeout(timer);
   timer = undefined;
   const began = performance.now();
-  let trouble = "";
+  let problem = "";
   try {
     const response = await fetch(location.href);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    await new Promise((resolve) => setTimeout(resolve)); // A key press gets its turn between the two long tasks.
-    if (response.status === 401) trouble = "This browser is no longer signed in. Reload the page.";
-    else if (response.status > 404 || !page.querySelector("main")) trouble = "The server has a problem. Trying again…";
+    await new Promise((resolve) => setTimeout(resolve)); // A key press can be handled between the two long tasks.
+    if (response.status === 401) problem = "This browser is no longer signed in. Reload the page.";
+    else if (response.status > 404 || !page.querySelector("main")) problem = "The server has a problem. Trying again…";
     else show(page);
   } catch {
-    trouble = "The server is not answering. Your work is kept. Trying again…";
+    problem = "The server is not answering. Your work is kept. Trying again…";
   }
-  if (banner.textContent !== trouble) banner.textContent = trouble;
+  if (banner.textContent !== problem) banner.textContent = problem;
   const now = performance.now();
-  rested = now + Math.min(3000, Math.max(250, 3 * (now - began))); // A large page leaves the workers their share.
-  if (trouble) later(RETRY);
+  notBefore = now + Math.min(3000, Math.max(250, 3 * (now - began))); // A slow page is fetched less often.
+  if (problem) later(RETRY);
   else watch();
 }
 
@@ -62,19 +62,19 @@ function watch() {
     source = undefined;
   }
   if (!events || source) return;
-  let isNoted = false;
-  const note = () => {
-    if (isNoted) return;
-    isNoted = true;
+  let isScheduled = false;
+  const schedule = () => {
+    if (isScheduled) return;
+    isScheduled = true;
     Promise.resolve(running).then(() => {
-      isNoted = false;
-      later(Math.max(0, rested - performance.now()));
+      isScheduled = false;
+      later(Math.max(0, notBefore - performance.now()));
     });
   };
   source = new EventSource(`${events}?after=${after}`);
-  source.onerror = note;
+  source.onerror = schedule;
   source.onmessage = ({ data }) => {
-    if (!feature || [feature, null].includes(JSON.parse(data).feature)) note();
+    if (!feature || [feature, null].includes(JSON.parse(data).feature)) schedule();
   };
 }
 

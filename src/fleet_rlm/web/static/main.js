@@ -17,9 +17,10 @@ function offerThemes() {
 
 function showEdgesUnderThePointer() {
   document.addEventListener("pointerover", ({ target }) => {
-    const lit = document.querySelector(".graph .lit"), numbers = target.closest(".graph .node")?.dataset.edges;
-    const edges = numbers ? lit.previousElementSibling.getAttribute("d").split(/(?=M)/) : [];
-    lit?.setAttribute("d", numbers ? numbers.split(" ").map((number) => edges[number]).join("") : "");
+    const highlighted = document.querySelector(".graph .highlighted");
+    const numbers = target.closest(".graph .node")?.dataset.edges;
+    const edges = numbers ? highlighted.previousElementSibling.getAttribute("d").split(/(?=M)/) : [];
+    highlighted?.setAttribute("d", numbers ? numbers.split(" ").map((number) => edges[number]).join("") : "");
   });
 }
 

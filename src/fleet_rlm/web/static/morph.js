@@ -1,4 +1,4 @@
-// Makes one element like another with the fewest changes, so that focus, typing, scrolling and open folds stay.
+// Makes one element like another with the fewest changes, so that focus, typing, scrolling and open details stay.
 // Children are paired by id, and else by order. What is marked data-keep belongs to a script.
 
 export function morph(old, fresh) {
@@ -21,17 +21,17 @@ function keyOf(node) {
 }
 
 function morphChildren(old, fresh) {
-  const spare = new Map();
+  const unpaired = new Map();
   for (const node of [...old.childNodes].reverse()) {
     const key = keyOf(node);
-    if (!spare.has(key)) spare.set(key, []);
-    spare.get(key).push(node);
+    if (!unpaired.has(key)) unpaired.set(key, []);
+    unpaired.get(key).push(node);
   }
-  const pairs = [...fresh.childNodes].map((node) => [spare.get(keyOf(node))?.pop(), node]);
-  for (const nodes of spare.values()) for (const node of nodes) node.remove();
+  const pairs = [...fresh.childNodes].map((node) => [unpaired.get(keyOf(node))?.pop(), node]);
+  for (const nodes of unpaired.values()) for (const node of nodes) node.remove();
   let next = old.firstChild;
   for (const [kept, node] of pairs) {
-    // To move an element would take its focus, so the text between elements gives way.
+    // To move an element would take its focus, so the text between elements is removed instead.
     if (kept?.nodeType === Node.ELEMENT_NODE) {
       while (next && next !== kept && next.nodeType !== Node.ELEMENT_NODE) {
         const text = next;
