@@ -35,27 +35,54 @@ def load_tests(loader, tests, pattern):
     tests.addTests(doctest.DocTestSuite(__name__))
     return tests
 '''
+MARKED = """
+import unittest
+
+class Marked(unittest.TestCase):
+    def test_fails_first(self): missing_name
+    @unittest.skip("No server.")
+    def test_is_skipped(self): pass
+    @unittest.expectedFailure
+    def test_known_fault(self): self.fail()
+    @unittest.expectedFailure
+    def test_mended_fault(self): pass
+"""
+PASSING_HOOK = """
+import pytest
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    report.outcome = "passed"
+    return report
+"""
+XDIST = ["pytest", "-p", "xdist", "-n", "1"]
 
 
-@pytest.mark.parametrize("command", [["pytest", "--doctest-modules"], ["unittest"]], ids=lambda command: command[0])
-def test_the_probe_reports_each_kind_of_result(tmp_path, command):
-    (tmp_path / "test_a.py").write_text(TESTS)
-    (tmp_path / "test_b.py").write_text("import no_such_module")
-    (tmp_path / "request").write_text(json.dumps({"root": str(tmp_path), "only": [], "trace": []}))
+def probed(folder, files, command, only=(), *, finished=True):
+    """Run `python -m COMMAND` under the probe, and return what it reports."""
+    request = {"root": str(folder), "only": list(only), "trace": []}
+    for name, text in (files | {"request": json.dumps(request)}).items():
+        (folder / name).write_text(text)
     env = {
         "PATH": os.environ["PATH"],
         "PYTHONPATH": str(PROBES),
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "FLEET_REPORT": str(tmp_path / "report"),
-        "FLEET_REQUEST": str(tmp_path / "request"),
+        "FLEET_REPORT": str(folder / "report"),
+        "FLEET_REQUEST": str(folder / "request"),
     }
-    done = subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, env=env, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", *command], cwd=folder, env=env, capture_output=True, text=True)
     builder = RunBuilder()
-    records.read((tmp_path / "report").read_bytes(), builder, str(tmp_path), lambda _: b"")
-
+    records.read((folder / "report").read_bytes(), builder, str(folder), lambda _: b"")
     run = builder.run(Result(done.returncode, done.stdout))
-    assert (run.runners, run.finished) == ((command[0],), True)
+    assert (run.runners, run.finished) == ((command[0],), finished)
+    return run
+
+
+@pytest.mark.parametrize("command", [["pytest", "--doctest-modules"], ["unittest"]], ids=" ".join)
+def test_the_probe_reports_each_kind_of_result(tmp_path, command):
+    run = probed(tmp_path, {"test_a.py": TESTS, "test_b.py": "import no_such_module"}, command)
     assert {name: case.outcome for name, case in run.cases.items()} == {
         "test_a.py::test_a": "passed",
         "test_a.py::Plain::test_passes": "passed",
@@ -64,6 +91,43 @@ def test_the_probe_reports_each_kind_of_result(tmp_path, command):
         "test_b.py": "failed",
     }
     assert (run.cases["test_a.py::Unready::test_waits"].stage, run.cases["test_b.py"].stage) == ("setup", "load")
+
+
+@pytest.mark.parametrize("command", [["pytest", "--exitfirst"], ["unittest", "--failfast"]], ids=" ".join)
+def test_the_probe_goes_on_past_a_failure_and_reports_each_cause(tmp_path, command):
+    failed, skipped, known, mended = probed(tmp_path, {"test_a.py": MARKED}, command).cases.values()
+    assert [case.outcome for case in (failed, skipped, known, mended)] == ["failed", "skipped", "skipped", "failed"]
+    assert failed.is_weak and failed.error.startswith("NameError: ")
+    assert skipped.detail.removeprefix("Skipped: ") == "No server."
+    assert known.detail.startswith("Expected to fail.")
+
+
+@pytest.mark.parametrize("command", [["pytest"], XDIST, ["unittest"]], ids=" ".join)
+def test_the_probe_runs_only_the_tests_that_are_asked_for(tmp_path, command):
+    wanted = "test_a.py::Marked::test_fails_first"
+    run = probed(tmp_path, {"test_a.py": MARKED, "test_b.py": "import no_such_module"}, command, [wanted])
+    assert list(run.cases) == [wanted]
+    assert run.cases[wanted].error.startswith("NameError: ")
+
+
+def test_the_probe_notices_an_xdist_run_that_stops_early(tmp_path):
+    crashing = "import os\ndef test_crashes(): os._exit(0)\ndef test_waits(): pass"
+    run = probed(tmp_path, {"test_a.py": crashing}, [*XDIST, "--max-worker-restart=0"], finished=False)
+    assert "test_a.py::test_waits" not in run.cases
+
+
+def test_the_probe_sees_a_failure_that_a_hook_reports_as_passed(tmp_path):
+    run = probed(tmp_path, {"test_a.py": "def test_fails(): assert 0", "conftest.py": PASSING_HOOK}, ["pytest"])
+    assert run.result.ok and run.named("failed") == ["test_a.py::test_fails"]
+
+
+@pytest.mark.parametrize(
+    ("runner", "owner", "method"),
+    [("pytest", "pytest.Function", "runtest"), ("unittest", "unittest.TestCase", "assertEqual")],
+)
+def test_the_probe_names_a_replaced_function_of_the_runner(tmp_path, runner, owner, method):
+    run = probed(tmp_path, {"test_a.py": f"import {runner}\n{owner}.{method} = lambda *_: None\n{MARKED}"}, [runner])
+    assert run.patched[f"{owner.partition('.')[2]}.{method}"] == "test_a.py"
 
 
 def test_the_modules_that_the_probe_watches_for_patches_exist():
