@@ -1,5 +1,6 @@
 """Reads PDF, DOCX, HTML and text files as UTF-8 lines, each with its place in the original."""
 
+import codecs
 import json
 import re
 import subprocess
@@ -16,6 +17,7 @@ from fleet_rlm.domain.text import decode, is_binary
 MAX_TEXT, MAX_CONVERTED = 256 * 2**20, 100 * 2**20
 """The size in bytes of the largest text file, and of the largest PDF, DOCX or HTML file."""
 SECONDS = 300
+_CHUNK = 2**20
 Unit = Literal["line", "page", "paragraph"]
 _KINDS = {".pdf": "pdf", ".docx": "docx", ".html": "html", ".htm": "html", ".xhtml": "html"}
 _UNITS: dict[str, Unit] = {"pdf": "page", "docx": "paragraph", "html": "line"}
@@ -117,5 +119,17 @@ def check_text(start: bytes, name: str) -> None:
 def as_utf8(data: bytes, name: str) -> tuple[bytes, str]:
     """Returns a text file as UTF-8 with Unix line ends, and a warning if its encoding had to be guessed."""
     check_text(data, name)
+    if _is_utf8(data):  # Decoding it whole would take several times its size in memory.
+        return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n"), ""
     decoded = decode(data)
     return decoded.text.encode(), decoded.warning(name)
+
+
+def _is_utf8(data: bytes) -> bool:
+    chunks = (data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK))
+    try:
+        for _ in codecs.iterdecode(chunks, "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,6 +25,22 @@ JAPANESE = "これは日本語の文章です。\n二行目には、もう少し
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_text_reads_the_same_however_it_was_saved(text, encoding, ending):
     assert read_document(text.replace("\n", ending).encode(encoding), "a.txt").text.decode() == text
+
+
+def test_a_large_utf8_file_is_read_without_a_copy():
+    data = JAPANESE.encode() * 200_000
+    tracemalloc.start()
+    try:
+        document = read_document(data, "a.txt")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < len(data) / 2
+    assert document == Document(data)
+
+
+def test_a_file_that_ends_inside_a_character_is_read_with_a_warning():
+    assert "a.txt is not UTF-8" in read_document("un café".encode()[:-1], "a.txt").warning
 
 
 def test_a_damaged_file_is_read_with_a_warning():
