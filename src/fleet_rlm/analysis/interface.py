@@ -24,7 +24,7 @@ def breakages(old: Code, new: Code) -> Iterator[str]:
             if f"{path.removesuffix('.py')}/__init__.py" not in new.files:
                 yield f"{name}: the module is gone"
             continue
-        with suppress(SyntaxError, ValueError, RecursionError, griffe.GriffeError):
+        with suppress(SyntaxError, ValueError, LookupError, RecursionError, griffe.GriffeError):
             for breakage in griffe.find_breaking_changes(read(old, path), read(new, path)):
                 kind, member = breakage.kind, breakage.obj
                 is_still_bound = member.parent and member.parent.is_module and member.name in new.facts[path].names

@@ -76,7 +76,7 @@ def parse_json(text: str, name: str, *, allow_comments: bool = False) -> Any:
     except RecursionError:
         raise _too_deep(name) from None
     except ValueError:
-        raise FleetError(f"{name} holds a number too long to read. Put it in quotes.") from None
+        raise _too_long(name) from None
     _check_size(value, name)
     return encodable(value)
 
@@ -88,14 +88,17 @@ def _parse_json5(text: str, name: str, make_object: Callable[[Iterable[tuple[str
     guarded = re.sub(r"\\(.)", lambda escape: escape[0] if escape[1] in "\"'\\/bfnrtu" else r"\1", text)
     try:
         value, error, position = json5.parse(guarded, object_pairs_hook=make_object)
+        value = json.loads(json.dumps(value))  # This joins the halves of an escaped emoji, which json5 leaves apart.
     except RecursionError:
         raise FleetError(f"{name} is nested too deeply for JSON with comments. Flatten it.") from None
+    except ValueError:
+        raise _too_long(name) from None
     if error:
         line, found = text.count("\n", 0, position) + 1, text[position : position + 1]
         unexpected = f"Unexpected {found!r}" if found else "Unexpected end"
         cause = "Invalid \\escape" if text.endswith("\\", 0, position) else unexpected
         raise FleetError(f"{name}, line {line}: {cause}. Correct the JSON there.")
-    return json.loads(json.dumps(value))  # This joins the two halves of an escaped emoji, which json5 leaves apart.
+    return value
 
 
 def _tags(kinds: str) -> list[str]:
@@ -225,6 +228,10 @@ def _check_size(value: object, name: str) -> None:
             raise FleetError(f"{name} holds more than {MAX_VALUES:,} values, with aliases expanded. Split it.")
         level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
     raise _too_deep(name)
+
+
+def _too_long(name: str) -> FleetError:
+    return FleetError(f"{name} holds a number too long to read. Put it in quotes.")
 
 
 def _too_deep(name: str) -> FleetError:

@@ -201,6 +201,10 @@ def test_unused_definitions_and_changes_to_the_api():
     ]
 
 
+def test_a_module_that_declares_no_text_encoding_has_no_api_to_compare():
+    assert not list(interface.breakages(code({"a.py": "def f(): ..."}), code({"a.py": "# coding: hex\n"})))
+
+
 def test_near_duplicates_differ_in_names_and_a_line():
     body = "def f(x):\n    t = 0\n    for i in x.items:\n        if i > 2 and i % 3:\n            t += g(i) * h(i, t)\n        else:\n            t -= i.size\n    y = [k for k in x if k]\n    return t / len(y)\n"
     other = "def f(x):\n" + "    x.a.append({1: x.b[2]})\n" * 9

@@ -35,8 +35,9 @@ def test_comments_and_trailing_commas_change_no_value(template):
         ('{ // One\n"a": "x",\n"a": "y"}', "line 3: .* 'a' twice"),
         ("// One\n" + "[" * 10_000, "nested"),
         ('[\n"' + "a" * MAX_JSON5_CHARACTERS + '",]', "line 2: .* no comments or trailing commas"),
+        ("// One\n[0x" + "F" * 5000 + "]", "a number too long"),
     ],
-    ids=["comma", "escape", "comment", "key", "key after a comment", "deep", "large"],
+    ids=["comma", "escape", "comment", "key", "key after a comment", "deep", "large", "number"],
 )
 def test_bad_json_with_comments_is_refused_with_its_cause(text, message):
     with pytest.raises(FleetError, match=rf"a\.json.*{message}"):
