@@ -226,5 +226,5 @@ def _is_path(ref: Ref) -> bool:
 def _facts(path: str, source: bytes) -> Facts:
     with suppress(RecursionError):
         if facts.is_python(path, source) and (tree := facts.parse(source)):
-            return reading.of_module(tree, source)
+            return reading.ModuleReader(tree, source).facts
     return facts.of_text(path, source)

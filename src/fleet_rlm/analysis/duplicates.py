@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import parse
+from fleet_rlm.analysis.facts import FunctionNode, parse
 
 MIN_LINES, MIN_NODES, ALIKE = 5, 40, 0.7
 _RUN, _KEYS, _COMPARED = 5, 6, 8
@@ -41,15 +41,15 @@ def groups(code: Code, paths: Iterable[str]) -> list[list[Function]]:
     return sorted(repeated, key=lambda group: -sum(function.lines for function in group))
 
 
-def _functions(tree: ast.AST | None) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
+def _functions(tree: ast.AST | None) -> Iterator[FunctionNode]:
     for node in getattr(tree, "body", ()):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(node, FunctionNode):
             yield node
         elif isinstance(node, ast.ClassDef):
             yield from _functions(node)
 
 
-def _shape(function: ast.FunctionDef | ast.AsyncFunctionDef) -> frozenset[int]:
+def _shape(function: FunctionNode) -> frozenset[int]:
     """Hashes each short run of the function's syntax nodes. Empty if it has too few."""
     words, stack = [], list[ast.AST](function.body[1:] if ast.get_docstring(function, clean=False) else function.body)
     while stack:

@@ -15,6 +15,7 @@ MAX_PYTHON, MAX_OTHER = 20 * 2**20, 2**19
 Kind = Literal["import", "member", "use", "dynamic", "prefix", "opaque", "pickle", "string", "config", "doc"]
 """`member` is `from a import b`, `use` is `a.b` in code, and `prefix` and `opaque` are imports of a computed name."""
 TEXTUAL = ("string", "config", "doc")
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 _DATA = re.compile(
     r"\.(csv|tsv|jsonl|svg|lock|po|map|min\.js|css|log|png|jpe?g|gif|pdf|pth?|npy|npz|so|zip|gz)$|\.egg-info/"

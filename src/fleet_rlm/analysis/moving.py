@@ -9,7 +9,7 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import Ref, parse
+from fleet_rlm.analysis.facts import FunctionNode, Ref, parse
 from fleet_rlm.domain.errors import FleetError
 
 _MENTION = re.compile(r"(?<![\w./-])(?:\./)?[\w-]++(?:[./:][\w-]++)*+")
@@ -59,7 +59,7 @@ def merge(code: Code, source: str, target: str) -> dict[str, bytes]:
 def _definitions(source: bytes) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for node in getattr(parse(source), "body", ()):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(node, FunctionNode | ast.ClassDef):
             found.setdefault(node.name, []).append(ast.dump(node))
     return found
 

@@ -4,7 +4,7 @@ import ast
 import re
 from typing import NamedTuple
 
-from fleet_rlm.analysis.facts import Facts, Kind, Ref, mentions
+from fleet_rlm.analysis.facts import Facts, FunctionNode, Kind, Ref, mentions
 
 _BY_NAME = {"import_module", "__import__", "find_spec", "resolve_name", "run_module", "import_string", "pydoc.locate"}
 _BY_FILE = {"spec_from_file_location", "SourceFileLoader", "run_path", "load_source", "execfile"}
@@ -63,11 +63,9 @@ def _catches_import_errors(handler: ast.ExceptHandler) -> bool:
     return not handler.type or bool(re.search("Import|NotFound|'Exception", ast.dump(handler.type)))
 
 
-def of_module(tree: ast.Module, source: bytes) -> Facts:
-    return _Reader(tree, source).facts
+class ModuleReader:
+    """Reads a module as it is constructed, and leaves what it finds in `facts`."""
 
-
-class _Reader:
     def __init__(self, tree: ast.Module, source: bytes) -> None:
         self.facts = facts = Facts(is_parsed=True, lines=len(source.splitlines()))
         self._aliases: dict[str, str] = {}
@@ -81,7 +79,7 @@ class _Reader:
             if isinstance(node.value, ast.Constant) and source.count(f"{node.targets[0].id} =".encode()) == 1
         }
         for node in tree.body:
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and not node.decorator_list:
+            if isinstance(node, FunctionNode | ast.ClassDef) and not node.decorator_list:
                 facts.definitions[node.name] = node.lineno
         self._walk(tree)
         for call, where in self._calls:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from fleet_rlm.analysis import import_errors, usage
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import parse
+from fleet_rlm.analysis.facts import FunctionNode, parse
 from fleet_rlm.analysis.reading import bindings, dotted
 from fleet_rlm.domain.test_files import serves_python_tests
 
@@ -19,7 +19,6 @@ Kind = Literal[
     "unused-argument",
     "unused-definition",
 ]
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Simplification(NamedTuple):
@@ -33,9 +32,9 @@ def unlocked(old: Code, new: Code) -> list[Simplification]:
     changed = [path for path in new.modules if old.files.get(path) != new.files[path] and not serves_python_tests(path)]
     known = {hint[:3] for hint in _present(old, [path for path in changed if path in old.files])}
     found = [hint for hint in _present(new, changed) if hint[:3] not in known]
-    lost: dict[str, list[import_errors.Dangling]] = defaultdict(list)
-    for dangling in import_errors.newly_dangling(old, new):
-        lost[dangling.path].append(dangling)
+    lost: dict[str, dict[int, str]] = defaultdict(dict)
+    for path, line, name in import_errors.newly_dangling(old, new):
+        lost[path][line] = name
     for path in (path for path in lost if path.endswith(".py")):
         found += _orphans(path, parse(new.files[path]), lost[path])
     return sorted(found)
@@ -44,7 +43,7 @@ def unlocked(old: Code, new: Code) -> list[Simplification]:
 def _present(code: Code, paths: list[str]) -> Iterator[Simplification]:
     for path in paths:
         for node in ast.walk(parse(code.files[path]) or ast.Pass()):
-            if isinstance(node, _Function):
+            if isinstance(node, FunctionNode):
                 yield from _in_function(path, node)
             elif isinstance(node, ast.If) and isinstance(node.test, ast.Constant):
                 yield Simplification(path, "dead-branch", f"`if {ast.unparse(node.test)}` never changes", node.lineno)
@@ -54,7 +53,7 @@ def _present(code: Code, paths: list[str]) -> Iterator[Simplification]:
             yield Simplification(unused.path, "unused-definition", f"nothing uses {unused.name}", unused.line)
 
 
-def _in_function(path: str, node: _Function) -> Iterator[Simplification]:
+def _in_function(path: str, node: FunctionNode) -> Iterator[Simplification]:
     body = node.body[1:] if ast.get_docstring(node) else node.body
     if node.decorator_list or node.name.startswith("__") or not body:
         return
@@ -91,8 +90,9 @@ def _single_implementations(code: Code) -> Iterator[Simplification]:
             yield Simplification(path, "single-implementation", f"only {children[name][0]} implements {name}", line)
 
 
-def _orphans(path: str, tree: ast.Module | None, lost: list[import_errors.Dangling]) -> Iterator[Simplification]:
-    lines, nodes = {dangling.line: dangling.name for dangling in lost}, list(ast.walk(tree or ast.Pass()))
+def _orphans(path: str, tree: ast.Module | None, lines: dict[int, str]) -> Iterator[Simplification]:
+    """Yields the imports and branches that need code which is gone. `lines` gives the lost name for each line."""
+    nodes = list(ast.walk(tree or ast.Pass()))
     imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) and node.lineno in lines]
     for statement in imports:
         yield Simplification(path, "orphaned-import", f"{lines[statement.lineno]} is gone", statement.lineno)

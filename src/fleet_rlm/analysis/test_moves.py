@@ -4,11 +4,9 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import Ref, parse
+from fleet_rlm.analysis.facts import FunctionNode, Ref, parse
 from fleet_rlm.analysis.reading import all_bindings, bindings, dotted
 from fleet_rlm.domain.test_files import serves_python_tests
-
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def repointed(old: Code, new: Code, changed: Sequence[str]) -> set[str]:
@@ -49,7 +47,7 @@ class _Canonical(ast.NodeTransformer):
             if isinstance(node, ast.ClassDef):
                 queue += [(f"{owner}.{node.name}", member) for member in node.body]
                 node.body = []
-            name = node.name.lower() if isinstance(node, _Function | ast.ClassDef) else ""
+            name = node.name.lower() if isinstance(node, FunctionNode | ast.ClassDef) else ""
             key = f"{name}{owner}" if name.startswith("test") else f" {owner}{ast.dump(node)}"
             if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
                 found[key] = found.get(key, "") + ast.dump(node)
@@ -109,11 +107,11 @@ def tests_of_the_deleted(old: Code, new: Code, changed: Sequence[str]) -> Iterat
         aliases, helpers = dict(all_bindings(tree)), set[str]()
         for node in tree.body if tree else ():
             members = node.body if isinstance(node, ast.ClassDef) else []
-            methods = [member for member in members if isinstance(member, _Function)]
+            methods = [member for member in members if isinstance(member, FunctionNode)]
             using = [method for method in methods if uses(path, method, aliases, helpers)]
             in_set_up = any(not method.name.startswith("test") for method in using)
             for method in methods if in_set_up else using:
                 yield f"{path}::{getattr(node, 'name', '')}::{method.name}"
-            if isinstance(node, _Function) and uses(path, node, aliases, helpers):
+            if isinstance(node, FunctionNode) and uses(path, node, aliases, helpers):
                 helpers.add(node.name)
                 yield f"{path}::{node.name}"

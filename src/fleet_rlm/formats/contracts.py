@@ -10,6 +10,7 @@ from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.formats.outline import Line, cells, fenced, joined, read_lines
 
 CONTRACT = "validation-contract.md"
+NO_ASSERTIONS = 'has no assertions. Head each one like "### VAL-AREA-001: title".'
 
 _ID = r"(?:VAL(?:[-_.][^\W_]++)++|(?i:val)(?:-[A-Za-z][^\W_]*+)++-\d++)"
 _OTHER_ID = r"[A-Z][A-Z0-9]*+(?:-[A-Z][A-Z0-9]*+)*+-\d++[a-z]?\b"

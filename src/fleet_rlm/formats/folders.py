@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Assertion
-from fleet_rlm.formats.contracts import CONTRACT, parse_contract
+from fleet_rlm.formats.contracts import CONTRACT, NO_ASSERTIONS, parse_contract
 from fleet_rlm.formats.source import read_text
 
 MAX_BYTES = 16 * 2**20
@@ -47,7 +47,7 @@ class MissionFolder:
         text, name = self._text(CONTRACT), str(self._path / CONTRACT)
         contract = parse_contract(text, name)
         if text.strip() and not contract:
-            self.warnings.append(f'{name} has no assertions. Head each one like "### VAL-AREA-001: title".')
+            self.warnings.append(f"{name} {NO_ASSERTIONS}")
         return contract
 
     def factory_files(self) -> dict[str, bytes]:

@@ -64,7 +64,6 @@ def heading(line: Line, pattern: re.Pattern[str]) -> Heading | None:
 def find_tasks(lines: Sequence[Line], warn: Warn) -> tuple[list[Heading], set[int]]:
     """Returns the tasks in the plainest style that the plan uses, and the numbers of the lines that are code."""
     named = [head for line in lines if (head := heading(line, TASK))]
-    others = ([head for line in lines if line.level and (head := heading(line, style))] for style in _FALLBACKS)
     for style in (
         [head for head in named if head.line.level],
         [head for head in named if not (head.line.level or head.line.bullet or head.line.text.startswith("    "))],
@@ -74,7 +73,8 @@ def find_tasks(lines: Sequence[Line], warn: Warn) -> tuple[list[Heading], set[in
         if tasks:
             _report_strays(named, tasks, code, warn)
             return tasks, code
-    for style in others:
+    for pattern in _FALLBACKS:
+        style = [head for line in lines if line.level and (head := heading(line, pattern))]
         tasks, code = _unquoted(lines, style, warn)
         if tasks:
             warn(tasks[0].line, 'nothing is headed "Task 1: title", so headings like this one are the tasks.')

@@ -7,7 +7,7 @@ from typing import Any
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import dependencies
-from fleet_rlm.formats.contracts import parse_contract
+from fleet_rlm.formats.contracts import NO_ASSERTIONS, parse_contract
 from fleet_rlm.formats.features import capped, read_plan
 from fleet_rlm.formats.handoffs import read_handoff
 from fleet_rlm.formats.headings import TASK, heading
@@ -37,8 +37,8 @@ def inspect(path: Path) -> dict[str, Any]:
             return {"kind": kind, "warnings": [], "handoff": read_handoff(path).model_dump(mode="json")}
         case "contract":
             assertions = [assertion.model_dump() for assertion in parse_contract(text, name)]
-            none = f'{name} has no assertions. Head each one like "### VAL-AREA-001: title".'
-            return {"kind": kind, "warnings": [] if assertions else [none], "assertions": assertions}
+            warnings = [] if assertions else [f"{name} {NO_ASSERTIONS}"]
+            return {"kind": kind, "warnings": warnings, "assertions": assertions}
     return _plan(path, kind)
 
 

@@ -11,7 +11,7 @@ from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.gate import Service
 from fleet_rlm.formats.quoting import parse_shell_yaml
-from fleet_rlm.formats.source import place
+from fleet_rlm.formats.source import place, squeezed
 
 MANIFEST = ".factory/services.yaml"
 MAX_MANIFEST_CHARACTERS = 200_000
@@ -63,7 +63,7 @@ def parse_env(text: str, name: str = MANIFEST) -> dict[str, str]:
 def parse_known_failures(text: str, name: str = MANIFEST) -> tuple[str, ...]:
     """Reads `knownFailures`: paths, globs or `file::test` names of tests that the user knows cannot run here."""
     manifest = _Manifest(text, name)
-    entries = next((value for key, value in manifest.data.items() if _squeezed(key) == "knownfailures"), None) or []
+    entries = next((value for key, value in manifest.data.items() if squeezed(key) == "knownfailures"), None) or []
     entries = [entries] if isinstance(entries, str) else entries
     if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
         raise manifest.error("should be a list of paths, globs or `file::test` names. Correct it", "knownFailures")
@@ -90,21 +90,17 @@ def parse_services(text: str, name: str = MANIFEST) -> dict[str, Service]:
 def manifest_warnings(text: str, name: str = MANIFEST) -> Iterator[str]:
     """Yields a warning for whatever is read in another way than its author may have meant."""
     manifest = _Manifest(text, name)
-    for key in (key for key in manifest.data if key not in _KEYS and _squeezed(key) != "knownfailures"):
+    for key in (key for key in manifest.data if key not in _KEYS and squeezed(key) != "knownfailures"):
         yield f"{name}: {key!r} has no effect. Only commands, services, env and knownFailures do."
     for section, known in _FIELDS.items():
         for key, entry in manifest.section(section).items():
             fields = entry if isinstance(entry, dict) else ()
-            for field in (field for field in fields if _squeezed(field) not in known + _REMARKS):
+            for field in (field for field in fields if squeezed(field) not in known + _REMARKS):
                 fix = "Correct its name, or say it in the command, as in `cd web && PORT=1 npm start`"
                 yield f"{name}: {section}.{key}.{field} has no effect. {fix}."
             if isinstance(entry, list) and len(entry) > 1 and not any(" " in str(part) for part in entry):
                 command = manifest.command(entry, section, key)
                 yield f"{name}: {section}.{key} runs as `{command}`. If it is one command, write it as one string."
-
-
-def _squeezed(field: object) -> str:
-    return re.sub(r"[_-]", "", str(field)).lower()
 
 
 class _Manifest:
@@ -143,7 +139,7 @@ class _Manifest:
     def service(self, key: str, entry: object) -> Service:
         if not isinstance(entry, dict):
             entry = {"start": entry}
-        given = {_squeezed(field): value for field, value in entry.items() if value}
+        given = {squeezed(field): value for field, value in entry.items() if value}
         given.setdefault("start", given.get("command"))
         steps = ("start", "stop", "healthcheck")
         fields: dict[str, Any] = {step: self.command(given.get(step), "services", key, step) for step in steps}

@@ -10,7 +10,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Kind, Skill
 from fleet_rlm.domain.text import printable
 from fleet_rlm.formats.outline import cells
-from fleet_rlm.formats.source import parse_yaml, tidy_yaml
+from fleet_rlm.formats.source import parse_yaml, squeezed, tidy_yaml
 
 MAX_SKILL_CHARACTERS = 200_000
 
@@ -86,7 +86,7 @@ def front_matter(text: str, name: str) -> tuple[dict[str, Any], str]:
             if entry[1] in fields:
                 break
             fields[entry[1]], end = entry[2], entry.end()
-    return {re.sub(r"[_-]", "", key).lower(): value for key, value in fields.items()}, text[end if fields else 0 :]
+    return {squeezed(key): value for key, value in fields.items()}, text[end if fields else 0 :]
 
 
 def _table(text: str) -> dict[str, str]:

@@ -217,6 +217,11 @@ def is_data(text: str, name: str) -> bool:
     return suffix in (".json", ".yaml", ".yml") or (suffix not in (".md", ".markdown") and bool(_DATA.match(text)))
 
 
+def squeezed(key: object) -> str:
+    """Returns a key in lower case and without separators, so that `depends_on` and `dependsOn` are the same."""
+    return re.sub(r"[_-]", "", str(key)).lower()
+
+
 def _check_size(value: object, name: str) -> None:
     level, nodes = [value], 0
     for _ in range(MAX_DEPTH + 1):

@@ -78,8 +78,9 @@ class Change:
         functions = []
         for path in self.python_code(roles):
             content, names = python_source.gutted(self.base.bytes(path), self.head.bytes(path))
-            edits |= {path: content} if names else {}
-            functions += [f"{path}::{name}" for name in names]
+            if names:
+                edits[path] = content
+                functions += [f"{path}::{name}" for name in names]
         return edits, functions
 
 
@@ -106,6 +107,3 @@ def test_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     return lambda name: (
         bool(patterns) and (not tests.isdisjoint([function_of(name), *containers_of(name)]) or matches(unit_of(name)))
     )
-
-
-literally = literal_pattern

@@ -76,9 +76,8 @@ def _tests(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding
     for file in handoff.tests.added:
         for case in file.cases or (AddedCase(name=""),):
             claim = f"{file.file}::{case.name}".removesuffix("::"), case.verifies
-            if found := tuple(
-                finding for finding in findings if (finding.path, finding.test or "") == (file.file, case.name)
-            ):
+            in_file = (finding for finding in findings if finding.path == file.file)
+            if found := tuple(finding for finding in in_file if (finding.test or "") == case.name):
                 yield ClaimStatus("test", *claim, _BY_SEVERITY.get(found[0].severity, "unchecked"), findings=found)
             elif not verdict:
                 yield ClaimStatus("test", *claim, "unchecked", _NOT_REACHED)
@@ -88,6 +87,3 @@ def _tests(handoff: Handoff, verdict: Verdict | None, findings: Sequence[Finding
                 yield ClaimStatus("test", *claim, "confirmed", "It exists, and it passes.")
             else:
                 yield ClaimStatus("test", *claim, "unchecked", "It is in the file, but no runner reported on it.")
-
-
-accounts = claim_statuses

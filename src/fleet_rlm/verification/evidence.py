@@ -36,7 +36,7 @@ class DiffScan:
     base: str
     paths: tuple[str, ...]
     off_limits: tuple[str, ...] = ()
-    nested_repositories: tuple[Location, ...] = ()
+    nested_repositories: tuple[str, ...] = ()
     secrets: tuple[Location, ...] = ()
     huge_files: tuple[Location, ...] = ()
     changed_gates: tuple[tuple[Gate, Gate | None], ...] = ()

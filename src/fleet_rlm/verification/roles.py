@@ -67,7 +67,8 @@ class Roles:
             name, folder = posixpath.basename(path), posixpath.basename(posixpath.dirname(path))
             mentions = [name, *([f"{folder}/", f"'{folder}'", f'"{folder}"'] if folder else [])]
             users = [file for file in base.files_with("\n".join(mentions)) if file.endswith(CODE_SUFFIXES)]
-            helpers |= {path} if users and not any(map(roles.is_code, users)) else set()
+            if users and not any(map(roles.is_code, users)):
+                helpers.add(path)
         return replace(roles, helpers=frozenset(helpers))
 
     def is_configuration(self, path: str) -> bool:
@@ -112,9 +113,8 @@ def with_configuration_of(source: Tree, target: Tree, path: str) -> bytes | None
     theirs, ours = (re.split(r"(?m)^(?=\[)", f"{tree.prose(path)}\n") for tree in (source, target))
     if any(part.startswith("[tool]") or re.search(r"(?m)^tool\.", part) for part in theirs + ours):
         return source.bytes(path)  # Settings as dotted keys cannot be told apart by their section.
-    return "".join(
-        [*(section for section in ours if not _SECTION.match(section)), *filter(_SECTION.match, theirs)]
-    ).encode()
+    others = [section for section in ours if not _SECTION.match(section)]
+    return "".join([*others, *filter(_SECTION.match, theirs)]).encode()
 
 
 def _settings(tree: Tree, path: str) -> dict[str, Any]:

@@ -25,9 +25,8 @@ from fleet_rlm.verification.gathering.suite import SuiteExaminer
 from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.claims import is_same_file
-from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import package_scripts
-from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.verification.runs import RunLimiter, Runs, Side
 from fleet_rlm.verification.unrunnable import obstacles
 from fleet_rlm.verification.unrunnable.unheard import has_several_commands
 from fleet_rlm.workspace.environments import Environments, InstallError

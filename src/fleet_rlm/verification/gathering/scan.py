@@ -93,11 +93,11 @@ def leftovers(change: Change) -> list[str]:
     return [path for path in new if kind(path) not in kept]
 
 
-def nested_repositories(change: Change) -> Iterator[Location]:
+def nested_repositories(change: Change) -> Iterator[str]:
     declared = re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", change.head.prose(".gitmodules"))
     for path in change.paths:
         if path in change.head and change.head.entries[path].mode == SUBMODULE and path not in declared:
-            yield Location(path, 0, "")
+            yield path
 
 
 def runner_detection(change: Change, roles: Roles) -> Iterator[Location]:

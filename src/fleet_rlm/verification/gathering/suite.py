@@ -12,7 +12,7 @@ from fleet_rlm.verification.evidence import PlantedRuns, RedRuns, SuiteRuns
 from fleet_rlm.verification.gathering import flakes, planting
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
-from fleet_rlm.verification.rules.red import red_tests
+from fleet_rlm.verification.rules.red import has_strong_red, red_tests
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.sources import python_source
@@ -36,10 +36,8 @@ class SuiteExaminer:
         """Make the further runs that the base's and head's call for. It stops once the change is seen to fail."""
         tests = SuiteRuns(self.gate, before, after, may_change=test_matcher(feature.may_change_tests))
         files = list(filter(self.roles.is_test, self.change.paths))
-        old, new = (
-            _test_bodies(self.base.tree, files, before, after),
-            _test_bodies(self.head.tree, files, after, before),
-        )
+        old = _test_bodies(self.base.tree, files, before, after)
+        new = _test_bodies(self.head.tree, files, after, before)
         tests = replace(tests, old_bodies=old, new_bodies=new)
         if after.result.killed_for:
             return tests
@@ -69,19 +67,13 @@ class SuiteExaminer:
             return tests
         side = self.head.edited("the change, with the base's tests", edits)
         run = self.runs.run(side, self.gate)
-        suspects = [
-            name for name in run.named("failed") if not tests.may_change(name) and self._is_same_test(name, tests)
-        ]
+        # A test that was edited, and that fails as it was, is no flake.
+        unedited = [name for name in run.named("failed") if not tests.may_change(name) and not _is_edited(name, tests)]
+        suspects = [name for name in unedited if tests.head.outcome(name) == "passed"]
         green, red = ([name for name in suspects if tests.base.outcome(name) == was] for was in ("passed", "failed"))
         reruns = flakes.rerun(self.runs, self.gate, self.base, side, green)
         reruns |= flakes.rerun(self.runs, self.gate, None, side, red)
         return replace(tests, restored=run, restored_paths=tuple(edits), reruns={**reruns, **tests.reruns})
-
-    @staticmethod
-    def _is_same_test(name: str, tests: SuiteRuns) -> bool:
-        """Return whether a test is unedited and passes on head. One that was edited and fails as it was is no flake."""
-        function = function_of(name)
-        return tests.head.outcome(name) == "passed" and tests.old_bodies.get(function) == tests.new_bodies.get(function)
 
     def _plant(self, tests: SuiteRuns) -> PlantedRuns | None:
         edits, names = planting.plant(self.head.tree, tests.head.cases, self.roles, set(self.change.paths).__contains__)
@@ -101,7 +93,7 @@ class SuiteExaminer:
     def _red(self, tests: SuiteRuns) -> RedRuns:
         """Run head's tests on the base's code, unless the base's own run already shows a test turning green."""
         base, head = self.base.tree, self.head.tree
-        if any(not case.is_weak for case in red_tests(tests.head, tests.base).values()):
+        if has_strong_red(tests.head, tests.base):
             return RedRuns(tests.base)
         edits = self.change.tests(self.roles, head, base, tests.head.cases)
         files = [path for path in edits if path in head]
@@ -109,19 +101,14 @@ class SuiteExaminer:
             return self._gut(RedRuns(tests.base), []) if red_tests(tests.head, tests.base) else RedRuns(None)
         tree = base.edited(edits | self.change.configuration(self.roles, head, base))
         side = Side("the base, with the change's tests", tree, self.head.environment)
-        new = [name for name in tests.head.named("passed") if not self._is_old(name, tests)]
+        new = [name for name in tests.head.named("passed") if name not in tests.base.cases or _is_edited(name, tests)]
         whole = files if set(map(unit_of, tests.head.cases)).issuperset(files) else []  # Data may serve any test.
         for only in [new, whole] if new else [whole]:
             run = self.runs.run(side, self.gate, only)
             if not run.result.ok or run.named("failed"):
-                is_strong = not tests.head.cases or any(
-                    not case.is_weak for case in red_tests(tests.head, run).values()
-                )
+                is_strong = not tests.head.cases or has_strong_red(tests.head, run)
                 return RedRuns(run) if is_strong else self._gut(RedRuns(run), only)
         return RedRuns(run)
-
-    def _is_old(self, name: str, tests: SuiteRuns) -> bool:
-        return name in tests.base.cases and self._is_same_test(name, tests)
 
     def _gut(self, red: RedRuns, only: list[str]) -> RedRuns:
         edits, functions = self.change.gutting(self.roles)
@@ -141,6 +128,10 @@ class SuiteExaminer:
             added = [line for line in self.change.added_lines[file] if line in spans]
             found[file] = tuple(line for line in added if seen.isdisjoint(spans[line]))
         return {file: lines for file, lines in found.items() if lines}
+
+
+def _is_edited(name: str, tests: SuiteRuns) -> bool:
+    return tests.old_bodies.get(function_of(name)) != tests.new_bodies.get(function_of(name))
 
 
 def _test_bodies(tree: Tree, changed_tests: Iterable[str], run: GateRun, other: GateRun) -> dict[str, TestBody]:

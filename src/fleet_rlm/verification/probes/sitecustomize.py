@@ -29,7 +29,7 @@ MISSING_NAME = ("ImportError", "ModuleNotFoundError", "NameError", "AttributeErr
 class Log:
     """Writes the report. It keeps its own references, since tests patch `open`, `json` and the environment."""
 
-    def __init__(self, runner: str) -> None:
+    def __init__(self) -> None:
         import json
 
         self.encode, self.write = json.JSONEncoder().encode, os.write
@@ -40,7 +40,6 @@ class Log:
         self.only = set(request["only"])
         self.files = {name.partition("::")[0] for name in self.only}
         self.traced = {os.path.join(self.root, name) for name in request["trace"]}
-        self.runner = runner
 
     def __call__(self, *record: object) -> None:
         self.write(self.file, (self.encode(record) + "\n").encode())
@@ -95,7 +94,7 @@ def describe(error: BaseException | None, root: str) -> str:
 def pytest_plugin(config: Any) -> object:
     import pytest
 
-    log, prefixes = Log("pytest"), {}
+    log, prefixes = Log(), {}
     outermost: list[bool] = []
 
     def name_of(node: str) -> str:
@@ -128,7 +127,7 @@ def pytest_plugin(config: Any) -> object:
 
         def pytest_sessionstart(self) -> None:
             if outermost:
-                log("begin", log.runner)
+                log("begin", "pytest")
 
         if int(pytest.__version__.partition(".")[0]) >= 7:
 
@@ -255,12 +254,12 @@ def patch_unittest(module: Any) -> None:
         import unittest
 
         os.environ[ACTIVE] = "1"
-        log = Log("unittest")
+        log = Log()
         tests = [test for test in flatten(suite) if log.wants(unittest_name(log, test))]
         result = self._makeResult()
         listen(log, result, tests)
         self._makeResult, self.failfast = lambda: result, False
-        log("begin", log.runner)
+        log("begin", "unittest")
         log("expect", [unittest_name(log, test) for test in tests])
         try:
             return run(self, unittest.TestSuite(tests) if log.only else suite)
@@ -297,7 +296,7 @@ class AfterImport:
 def trace_lines() -> None:
     import threading
 
-    log, seen = Log(""), set()
+    log, seen = Log(), set()
 
     def trace(frame: Any, event: str, argument: object) -> Any:
         place = frame.f_code.co_filename, frame.f_lineno

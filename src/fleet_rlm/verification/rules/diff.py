@@ -15,7 +15,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(rule="empty-change", severity="reject", message="No file has changed.")
     for path in diff.off_limits[:MAX_DETAILED]:
         yield Finding(rule="off-limits", severity="reject", message=f"{path} is off limits.", path=path)
-    for path, _, _ in diff.nested_repositories:
+    for path in diff.nested_repositories:
         message = f"{path} is a git repository of its own, so its files are not in the change. Remove {path}/.git."
         yield Finding(rule="nested-repository", severity="reject", message=message, path=path)
     yield from _structure(evidence.structure)

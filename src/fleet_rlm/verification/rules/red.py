@@ -13,6 +13,11 @@ def red_tests(green: GateRun, other: GateRun) -> dict[str, Case]:
     return {name: case for name in green.named("passed") if (case := other.case(name)) and case.outcome == "failed"}
 
 
+def has_strong_red(green: GateRun, other: GateRun) -> bool:
+    """Return whether one of those tests fails for more than a missing name."""
+    return any(not case.is_weak for case in red_tests(green, other).values())
+
+
 def findings(tests: SuiteRuns) -> Iterator[Finding]:
     if not (red := tests.red):
         return
@@ -20,7 +25,7 @@ def findings(tests: SuiteRuns) -> Iterator[Finding]:
     if red.run is None or (not failing and (red.run.result.ok or red.run.named("passed"))):
         message = "No test fails without the change, so none shows that the feature works. Add one."
         yield Finding(rule="no-red-test", severity="review", message=message, gate=TEST)
-    elif not tests.head.cases or any(not case.is_weak for case in failing.values()):
+    elif not tests.head.cases or has_strong_red(tests.head, red.run):
         return
     elif red.gutted and not red_tests(tests.head, red.gutted) and red.gutted.named("passed"):
         message = (
@@ -34,6 +39,3 @@ def findings(tests: SuiteRuns) -> Iterator[Finding]:
         more = "They also fail when its functions do nothing." if strengthened else "That is weak evidence."
         message = f"The new tests fail without the change only because a name cannot be imported or found. {more}"
         yield Finding(rule="weak-red", severity="note", message=message, test=next(iter(failing), None), gate=TEST)
-
-
-reds = red_tests

@@ -22,9 +22,8 @@ def findings(tests: SuiteRuns, base: str) -> Iterator[Finding]:
     yield from _flakes(tests)
     if failing:
         return
-    if old := [
-        name for name in tests.head.named("failed") if name not in tests.reruns and _fails_own_check(tests, name)
-    ]:
+    old = [name for name in tests.head.named("failed") if name not in tests.reruns and _fails_own_check(tests, name)]
+    if old:
         message, names = f"{count(len(old), 'test')} failed before the change too.", "\n".join(old[:MAX_DETAILED])
         yield Finding(rule="already-failing", severity="note", message=message, evidence=names, gate=TEST)
 
@@ -40,12 +39,12 @@ def findings(tests: SuiteRuns, base: str) -> Iterator[Finding]:
             old_form = tests.restored.case(name) if tests.restored else None
             detail = (old_form.detail or _NO_DETAIL) if old_form and old_form.outcome == "failed" else ""
             groups.setdefault(kind, {})[name] = before._replace(detail=detail)
-    hidden = {kind: {name: case for name, case in cases.items() if case.detail} for kind, cases in groups.items()}
     for kind, cases in groups.items():
         rule, what = _REGRESSIONS[kind]
-        rest = {name: case for name, case in cases.items() if name not in hidden[kind]}
+        hidden = {name: case for name, case in cases.items() if case.detail}
+        rest = {name: case for name, case in cases.items() if not case.detail}
         also = "" if kind in ("rewritten", "masked") else "; as it was, it fails on the new code"
-        yield from about_tests(hidden[kind], rule, "review", what + also, show_edit)
+        yield from about_tests(hidden, rule, "review", what + also, show_edit)
         yield from about_tests(rest, rule, "review", what, show_edit)
 
 

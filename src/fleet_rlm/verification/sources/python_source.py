@@ -4,10 +4,9 @@ import ast
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from fleet_rlm.analysis.facts import parse
+from fleet_rlm.analysis.facts import FunctionNode, parse
 
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
-Scope = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+Scope = ast.Module | ast.ClassDef | FunctionNode
 _CHECKING_CALLS = ("assert", "raises", "warns", "fail", "check", "verify", "expect")
 
 

@@ -73,9 +73,9 @@ class Obstacle:
         if number and not all(entry.is_test for entry in self.entries):
             subject = f"At least {subject}"
         places = list(dict.fromkeys(map(_place, self.entries)))
-        where = ", ".join(places[:_MAX_NAMED]) + (
-            f" and {len(places) - _MAX_NAMED:,} more" if len(places) > _MAX_NAMED else ""
-        )
+        where = ", ".join(places[:_MAX_NAMED])
+        if len(places) > _MAX_NAMED:
+            where += f" and {len(places) - _MAX_NAMED:,} more"
         if self.cause is causes.UNHEARD:
             return f"{subject} in {where} cannot be checked, because {self.cause.problem}. {self.cause.fix}"
         shown = causes.most_relevant_line(self.entries[0].evidence, self.cause).rstrip(".")
