@@ -110,6 +110,12 @@ def test_the_probe_runs_only_the_tests_that_are_asked_for(tmp_path, command):
     assert run.cases[wanted].error.startswith("NameError: ")
 
 
+def test_the_probe_reports_a_skipped_subtest_under_its_test(tmp_path):
+    skipping = TESTS.replace("self.fail()", "self.skipTest('Later.')")
+    run = probed(tmp_path, {"test_a.py": skipping}, ["unittest"])
+    assert run.named("skipped") == ["test_a.py::Plain::test_fails_in_part"]
+
+
 def test_the_probe_notices_an_xdist_run_that_stops_early(tmp_path):
     crashing = "import os\ndef test_crashes(): os._exit(0)\ndef test_waits(): pass"
     run = probed(tmp_path, {"test_a.py": crashing}, [*XDIST, "--max-worker-restart=0"], finished=False)
