@@ -14,6 +14,8 @@ _MAX_CHAOS = 0.1
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SURROGATES = re.compile(r"[\ud800-\udfff]")
+MAX_MARKDOWN = 60_000
+"""GitHub refuses a comment of 65,536 characters."""
 
 
 class Decoded(NamedTuple):
@@ -37,6 +39,7 @@ def decode(data: bytes) -> Decoded:
 
     # The library must keep every valid reading. With a threshold, a `charset=` in the text, or "ascii" among the
     # candidates, it drops some or stops before it has tried them.
+    data = data.removeprefix(codecs.BOM_UTF8)  # It would stay in the text if a stray byte ruled out UTF-8.
     readings = from_bytes(data, cp_isolation=[*_UNICODE, *_CODE_PAGES], threshold=math.inf, preemptive_behaviour=False)
     by_encoding = {name: reading for reading in readings for name in reading.could_be_from_charset}
     western = by_encoding.get(WESTERN)
@@ -84,3 +87,21 @@ def one_line(text: str, limit: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(text: str, limit: int = 1000) -> str:
+    """Puts text inside Markdown's code marks, where no link, mention or HTML takes effect."""
+    line = one_line(text, limit)
+    ticks = _ticks(line, 1)
+    return f"{ticks} {line} {ticks}"
+
+
+def folded(title: str, text: str, limit: int = 3000) -> str:
+    """Puts text in a Markdown block that opens on a click. `title` is not escaped, so it must be ours."""
+    body = clip(printable(text), limit)
+    fence = _ticks(body, 3)
+    return f"<details><summary>{title}</summary>\n\n{fence}text\n{body}\n{fence}\n\n</details>"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

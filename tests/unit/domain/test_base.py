@@ -32,3 +32,9 @@ def test_a_renamed_field_is_stored_under_its_released_name():
     stored = ROW.replace(owner="p", fencing_token=3).model_dump()
     assert (stored["holder"], stored["turn"], stored["mandate"]) == ("p", 3, None)
     assert FeatureRow.model_validate(stored).fencing_token == 3
+
+
+def test_replace_takes_text_from_a_file_name_that_is_no_utf8():
+    name = "caf\udce9"
+    row = ROW.replace(guidance=(name,), fixes={name: name}, limit=name)
+    assert (row.guidance, row.fixes, row.limit) == ((name,), {name: name}, name)

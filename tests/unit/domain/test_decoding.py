@@ -28,3 +28,8 @@ def test_valid_utf8_is_never_read_as_anything_else(text):
 @example(b"\xff\xfea")
 def test_any_bytes_give_text_that_can_be_stored(data):
     assert b"\r" not in decode(data).text.encode()
+
+
+def test_a_byte_order_mark_is_dropped_even_beside_a_stray_byte():
+    assert decode(b'\xef\xbb\xbf{"a": "caf\xe9"}').text == '{"a": "café"}'
+    assert decode(b"\xef\xbb\xbf") == ("", "utf_8")

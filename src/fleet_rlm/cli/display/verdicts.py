@@ -5,8 +5,7 @@ from rich.text import Text
 
 from fleet_rlm.cli.display.terminal import STYLES, plain, print_hanging
 from fleet_rlm.domain.check import Check
-from fleet_rlm.domain.markdown import MAX_MARKDOWN, folded, span
-from fleet_rlm.domain.text import count
+from fleet_rlm.domain.text import MAX_MARKDOWN, count, folded, span
 from fleet_rlm.domain.verdict import Finding, Verdict
 
 _MARKS = {"reject": ("✗", "red"), "error": ("✗", "red"), "review": ("?", "yellow"), "note": ("·", "dim")}

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from fleet_rlm.domain.markdown import MAX_MARKDOWN, folded, span
 from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.review import Item, Trial
 from fleet_rlm.domain.store import MissionTransaction
-from fleet_rlm.domain.text import count
+from fleet_rlm.domain.text import MAX_MARKDOWN, count, folded, span
 from fleet_rlm.orchestrator.views import status
 
 
