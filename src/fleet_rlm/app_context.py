@@ -15,6 +15,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.mission import Loan, MissionConfig
 from fleet_rlm.domain.sandbox import Mounts, SandboxProvider, Source
+from fleet_rlm.domain.store import Store
 from fleet_rlm.formats.manifest import MANIFEST, parse_env, parse_services
 from fleet_rlm.integrations import folders
 from fleet_rlm.integrations.git import Git
@@ -53,13 +54,13 @@ class AppContext:
         self,
         settings: Settings,
         tools: Sequence[Callable[..., Any]],
-        sandboxes: Callable[[Path, str], SandboxProvider],
-        rounds: "Callable[[AppContext], Worker]",
+        sandboxes: Callable[[Settings, Path, str], SandboxProvider],
+        workers: "Callable[[AppContext, str], Worker]",
         flags: Sequence[grants.Grant] = (),
     ) -> None:
-        """`sandboxes` takes a folder to work in and the name of a back end. `flags` are `--copy` and `--env`."""
-        self.settings, self.tools, self.sandboxes, self.flags = settings, tools, sandboxes, flags
-        self.rounds = partial(rounds, self)
+        """`workers` chooses the worker for a skill's name. `flags` are `--copy` and `--env`."""
+        self.settings, self.tools, self._sandboxes, self._flags = settings, tools, sandboxes, flags
+        self.worker_for = partial(workers, self)
         self.cache, self.rate_limiter = RunCache(settings.home / "cache"), RateLimiter()
         self._local_runs = RunLimiter(settings.verifiers or cores())
         self._remote_runs = RunLimiter(settings.verifiers or _REMOTE_RUNS)
@@ -80,6 +81,10 @@ class AppContext:
         """Make a temporary folder for a mirror and its sandboxes. The folders of dead processes are removed first."""
         return folders.own_folder(self.home / "work", secrets.token_hex(6))
 
+    def sandboxes(self, folder: Path, kind: str, *, online: bool = False) -> SandboxProvider:
+        """Set up the back end of this name in a work folder. `online` turns the network on, whatever the settings."""
+        return self._sandboxes(self.settings.replace(network=True) if online else self.settings, folder, kind)
+
     def mounts(self, folder: Path, volume: str | None, context: Sequence[Path]) -> Mounts:
         name = volume and volumes.checked_name(volume)
         return Mounts(name, staging.stage(context, folder / "context") if context else None)
@@ -94,9 +99,9 @@ class AppContext:
         place = remote.url if remote else str(repository.root)
         return volumes.checked_name(self.settings.volume or volumes.default_name(place))
 
-    def locate(self, repo: str, ref: str) -> tuple[Repository, str, Remote | None]:
+    def locate(self, repo: str | os.PathLike[str], ref: str) -> tuple[Repository, str, Remote | None]:
         """Open a path or fetch a URL, and resolve a ref there."""
-        if not is_url(repo):
+        if not is_url(repo := os.fspath(repo)):
             return (repository := Repository.at(repo)), repository.resolve(ref), None
         clone = (remote := Remote.at(repo)).fetch(self.home / "clones")
         return clone, remote.resolve(clone, ref), remote
@@ -104,14 +109,14 @@ class AppContext:
     def skills(self, repo: str | os.PathLike[str] | None, ref: str) -> Skills:
         if repo is None:
             return Skills()
-        repository, commit, _ = self.locate(os.fspath(repo), ref)
+        repository, commit, _ = self.locate(repo, ref)
         return Skills(Tree(repository.git, commit))
 
     def granted(self, repository: Repository, earlier: Sequence[Loan] = ()) -> tuple[grants.Grant, ...]:
         """Name what the user lends to a repository. `earlier` is what a mission was lent before."""
         is_clone = repository.root.is_relative_to(self.settings.home / "clones")
         url = repository.git.maybe("config", "--local", "remote.origin.url") if is_clone else None
-        return grants.combine([*grants.from_config(self.settings, repository, url), *self.flags], earlier, url)
+        return grants.combine([*grants.from_config(self.settings, repository, url), *self._flags], earlier, url)
 
     def lent(self, repository: Repository, *commits: str, config: MissionConfig | None = None) -> Lent:
         """Read what the user lends to sandboxes at these commits. Raises `FleetError` for what cannot be lent."""
@@ -179,12 +184,21 @@ class AppContext:
 
 
 class ReloadableApp:
-    """Holds the `AppContext` of the present settings, and builds a new one when they change."""
+    """Holds the database and the `AppContext` of the present settings, and builds a new context when they change."""
 
-    def __init__(self, given: Mapping[str, Any], build: Callable[[Settings], AppContext]) -> None:
+    def __init__(
+        self,
+        given: Mapping[str, Any],
+        build: Callable[[Settings], AppContext],
+        open_store: Callable[[AppContext], Store],
+    ) -> None:
         """`given` are the settings from flags or arguments, which overrule the config file."""
-        self.given, self._build, self._lock = given, build, threading.Lock()
+        self.given, self.build, self._open_store, self._lock = given, build, open_store, threading.Lock()
         self.current = build(load_settings(**given))
+
+    @cached_property
+    def store(self) -> Store:
+        return self._open_store(self.current)
 
     @property
     def given_model(self) -> str | None:
@@ -196,4 +210,4 @@ class ReloadableApp:
             if changes:
                 config_writing.save(self.given, changes)
             if (settings := config_writing.reloaded(self.current.settings, self.given)) != self.current.settings:
-                self.current = self._build(settings)
+                self.current = self.build(settings)

@@ -1,11 +1,11 @@
-"""The only place that chooses a sandbox back end and a database. The slow imports wait until they are needed."""
+"""The only place that chooses a sandbox back end, a worker and a database. Slow imports wait until needed."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fleet_rlm.app_context import AppContext
+from fleet_rlm.app_context import AppContext, ReloadableApp
+from fleet_rlm.domain.feature import ROUND_SKILL
 from fleet_rlm.domain.sandbox import SandboxProvider
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.sandbox.client import Resources
@@ -18,13 +18,23 @@ from fleet_rlm.workers.protocol import Worker
 def app_context(
     settings: Settings, tools: Sequence[Callable[..., Any]] = (), flags: Sequence[Grant] = ()
 ) -> AppContext:
-    return AppContext(settings, tools, partial(_sandboxes, settings), _rounds, flags)
+    return AppContext(settings, tools, _sandboxes, _worker, flags)
 
 
-def _rounds(app: AppContext) -> Worker:
-    from fleet_rlm.refactor.feature import RoundWorker
+def reloadable_app(
+    given: Mapping[str, Any], tools: Sequence[Callable[..., Any]], flags: Sequence[Grant]
+) -> ReloadableApp:
+    return ReloadableApp(given, lambda settings: app_context(settings, tools, flags), store)
 
-    return RoundWorker(app)
+
+def _worker(app: AppContext, skill: str) -> Worker:
+    if skill == ROUND_SKILL:
+        from fleet_rlm.refactor.feature import RoundWorker
+
+        return RoundWorker(app)
+    from fleet_rlm.workers.react import ReActWorker
+
+    return ReActWorker()
 
 
 def _sandboxes(settings: Settings, folder: Path, kind: str) -> SandboxProvider:

@@ -7,18 +7,17 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from fleet_rlm import backends
-from fleet_rlm.app_context import AppContext, ReloadableApp
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.chat.records import ChatRecords
 from fleet_rlm.commands import demo, gc, init, verify, volumes
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check, Exploration
-from fleet_rlm.domain.events import Event, EventPage, Listener, Report
+from fleet_rlm.domain.events import Event, EventPage, Listener, Notify, Report
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature, Skill
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Asker, Mission
@@ -58,9 +57,8 @@ class Fleet:
 
         `copy` and `env` lend ignored files and variables to every sandbox, as `--copy` and `--env` do.
         """
-        self._build_app = partial(backends.app_context, tools=tools, flags=grants.from_flags(copy, env))
-        self._reloadable, self._asker = ReloadableApp(settings, self._build_app), on_question
-        self._missions = MissionService(lambda: self._app, lambda: self._store, on_event, on_question)
+        self._reloadable = backends.reloadable_app(settings, tools, grants.from_flags(copy, env))
+        self._missions = MissionService(self._reloadable, on_event, on_question)
 
     def __enter__(self) -> Self:
         return self
@@ -70,7 +68,7 @@ class Fleet:
 
     def close(self) -> None:
         """Stop the missions that run in the background, each at a point from which `resume` goes on."""
-        self._missions.close()
+        self._missions.background.close()
 
     def run(
         self,
@@ -127,7 +125,7 @@ class Fleet:
             context_paths=context_paths,
             folder=folder,
             limits=self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost),
-            asker=on_question or self._asker,
+            asker=on_question or self._missions.asker,
             report=on_progress,
             stop=stop or threading.Event(),
         )
@@ -142,10 +140,10 @@ class Fleet:
 
     def running(self) -> list[str]:
         """List the ids of the missions that this object runs in the background."""
-        return self._missions.running()
+        return self._missions.background.running()
 
     def serving(
-        self, may_run: Callable[[Mission], bool] = lambda _: True, on_note: Callable[[str], None] = lambda _: None
+        self, may_run: Callable[[Mission], bool] = lambda _: True, on_note: Notify = lambda _: None
     ) -> AbstractContextManager[None]:
         """Within the block, resume in the background the missions that any server left unfinished."""
         return self._missions.background.serving(may_run, on_note)
@@ -184,7 +182,7 @@ class Fleet:
 
     def events(self, id: str, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
         """Yield the events with an id above `after`; with `follow`, new ones too, while a process runs the mission."""
-        return status.events(self._store, ids.checked(id), after, follow=follow)
+        return status.events(self._reloadable.store, ids.checked(id), after, follow=follow)
 
     def event_page(self, id: str, *, after: int = 0) -> EventPage:
         """Read up to 1,000 events with an id above `after`, without waiting."""
@@ -196,11 +194,11 @@ class Fleet:
 
     def diff(self, id: str, feature: str | None = None) -> Diff:
         """Show all that has landed, or one feature's change, whether or not it has landed."""
-        return results.diff(self._store, ids.checked(id), encodable(feature))
+        return results.diff(self._reloadable.store, ids.checked(id), encodable(feature))
 
     def bundle(self, id: str, file: AnyPath, *, thin: bool = False) -> None:
         """Write the branch as a git bundle: with its history, or if `thin`, only what follows the base."""
-        results.bundle(self._store, ids.checked(id), Path(file), thin=thin)
+        results.bundle(self._reloadable.store, ids.checked(id), Path(file), thin=thin)
 
     def report(self, id: str) -> str:
         """Describe a mission in Markdown, for a pull request."""
@@ -208,23 +206,23 @@ class Fleet:
 
     def export(self, id: str, folder: AnyPath) -> list[Path]:
         """Write a mission's features and handoffs as a Factory mission folder."""
-        return results.export(self._store, ids.checked(id), Path(folder))
+        return results.export(self._reloadable.store, ids.checked(id), Path(folder))
 
     def transcript(self, id: str, feature: str | None = None) -> Transcript:
         """Read each attempt's prompt, steps, handoff and verdict."""
         return self._missions.read(id, status.transcript, encodable(feature))
 
     def worker(
-        self, workers: int = 4, *, stop: threading.Event | None = None, on_note: Callable[[str], None] = lambda _: None
+        self, workers: int = 4, *, stop: threading.Event | None = None, on_note: Notify = lambda _: None
     ) -> None:
         """Work on the missions in the shared database, until `stop` is set or Ctrl-C is pressed."""
         from fleet_rlm.orchestrator.dispatch import polling
 
-        polling.serve(self._app, lambda: self._store, workers, stop or threading.Event(), on_note)
+        polling.serve(self._app, lambda: self._reloadable.store, workers, stop or threading.Event(), on_note)
 
     def gc(self, older_than: float = 30, *, dry_run: bool = False) -> gc.Collected:
         """Remove finished missions, chats and unused installs older than so many days, and what dead processes left."""
-        return gc.collect(self._app, self._store, self.chats, older_than, dry_run=dry_run)
+        return gc.collect(self._app, self._reloadable.store, self.chats, older_than, dry_run=dry_run)
 
     def chat(
         self,
@@ -245,7 +243,7 @@ class Fleet:
 
         return Conversation(
             lambda: self._app,
-            self._store,
+            self._reloadable.store,
             self,
             repo=repo,
             ref=ref,
@@ -259,7 +257,7 @@ class Fleet:
     @property
     def chats(self) -> ChatRecords:
         """Create, read and delete stored chats, without opening them."""
-        return ChatRecords(self._app, self._store.chats)
+        return ChatRecords(self._app, self._reloadable.store.chats)
 
     @property
     def refactor(self) -> "Projects":
@@ -273,7 +271,7 @@ class Fleet:
         """Measure and tune skills: `mine`, `run` and `optimize`."""
         from fleet_rlm.evaluation.evaluations import Evaluations
 
-        return Evaluations(self._app, self._build_app, backends.store)
+        return Evaluations(self._app, self._reloadable.build, backends.store)
 
     def skills(self, repo: AnyPath | None = None, ref: str = "HEAD") -> list[Skill]:
         """List the packaged skills, the user's, and those of a repository if one is named."""
@@ -304,10 +302,7 @@ class Fleet:
         stop: threading.Event | None = None,
     ) -> Verdict:
         """Judge anyone's change, with no model. Without `head` it is the working tree, and `base` is then HEAD."""
-        stop = stop or threading.Event()
-        return verify.judge(
-            self._app, os.fspath(repo), (base, head), feature, handoff, on_progress, coverage=coverage, stop=stop
-        )
+        return verify.judge(self._app, repo, (base, head), feature, handoff, on_progress, coverage=coverage, stop=stop)
 
     def ask(
         self,
@@ -324,8 +319,9 @@ class Fleet:
         from fleet_rlm.commands import ask
 
         limits = self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-        given = request.absolute(paths)
-        return ask.ask(self._app, encodable(question), given, limits, on_progress, stop or threading.Event())
+        return ask.ask(
+            self._app, encodable(question), request.absolute(paths), limits, on_progress, stop or threading.Event()
+        )
 
     def volumes(self) -> list[str]:
         """List the volumes of the sandbox back end that the settings name."""
@@ -359,7 +355,7 @@ class Fleet:
 
     def demo(self, *, live: bool = False, wait: bool = True) -> Mission:
         """Run the example mission on a new repository in the home, with recorded replies unless `live`."""
-        return demo.run(self._app, self._store, self._missions, live=live, wait=wait)
+        return demo.run(self._app, self._reloadable.store, self._missions, live=live, wait=wait)
 
     def init(self, repo: AnyPath = ".", *, claude: bool = False, home: bool = False) -> dict[str, bool]:
         """Write `.factory/`, or with `home` only a manifest in the home, and Claude Code's files if asked.
@@ -381,12 +377,9 @@ class Fleet:
         from fleet_rlm.commands import explore
 
         limits = self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-        online = backends.app_context(self._app.settings.replace(network=True))
-        return explore.explore(self._app, online, os.fspath(repo), limits, on_progress)
+        return explore.explore(self._app, os.fspath(repo), limits, on_progress)
 
-    def adopt(
-        self, repo: AnyPath = ".", *, home: bool = False, on_note: Callable[[str], None] = lambda _: None
-    ) -> Path:
+    def adopt(self, repo: AnyPath = ".", *, home: bool = False, on_note: Notify = lambda _: None) -> Path:
         """Make the last draft of `explore` the repository's manifest, or keep it in the home. Returns its file."""
         return init.adopt(self._app, os.fspath(repo), on_note, home=home)
 
@@ -394,12 +387,13 @@ class Fleet:
         """Try git, any shared database, the model, the sandbox, the repository and its gates."""
         from fleet_rlm.commands import doctor
 
-        return doctor.run(self._app, os.fspath(repo), lambda: self._store)
+        return doctor.run(self._app, os.fspath(repo), lambda: self._reloadable.store)
 
     @property
     def _app(self) -> AppContext:
         return self._reloadable.current
 
-    @cached_property
-    def _store(self) -> Store:
-        return backends.store(self._app)
+
+def store_of(fleet: Fleet) -> Store:
+    """Return a fleet's database, for the servers. It is no member of `Fleet`, since those are promised for good."""
+    return fleet._reloadable.store

@@ -59,7 +59,7 @@ class _InterpreterWithSandbox(SandboxInterpreter):
             if self._open_sandbox is None:
                 app, folder = self._app, stack.enter_context(self._app.work_folder())
                 sandboxes = app.sandboxes(folder, self._kind)
-                repository, commit, _ = app.locate(os.fspath(self._repo), self._ref) if self._repo else (None, "", None)
+                repository, commit, _ = app.locate(self._repo, self._ref) if self._repo else (None, "", None)
                 source = app.source(folder, repository, commit)
                 mounts = app.mounts(folder, self._volume, self._context)
                 self._open_sandbox = stack.enter_context(closing(sandboxes.open(source, Environment(), mounts)))

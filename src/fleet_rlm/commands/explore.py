@@ -45,8 +45,8 @@ from fleet_rlm.workspace.working_copy import SnapshotError
 _TOOLS = ("bash", "read_file_slice", "search", "write_file", "edit_file")
 
 
-def explore(app: AppContext, online: AppContext, repo: str, limits: Limits, report: Report) -> Exploration:
-    """Have a manifest written and proven, as a draft in the home. `online` is `app` with the network on."""
+def explore(app: AppContext, repo: str, limits: Limits, report: Report) -> Exploration:
+    """Have a manifest written and proven, as a draft in the home."""
     if not app.settings.setup:
         raise FleetError("--explore installs with the network, and FLEET_RLM_SETUP is off. Turn it on.")
     repository, base, _ = app.locate(repo, "HEAD")
@@ -55,7 +55,7 @@ def explore(app: AppContext, online: AppContext, repo: str, limits: Limits, repo
     with app.work_folder() as folder:
         mirror = Mirror.create(folder / "mirror.git", repository, base)
         present = read_text(kept.file) if kept.file.exists() else mirror.tree(base).text(MANIFEST)
-        sandboxes = online.sandboxes(folder, app.settings.sandbox)
+        sandboxes = app.sandboxes(folder, app.settings.sandbox, online=True)
         environments = Environments(sandboxes, mirror, base, report, stop, lent=lent)
         explorer = _Explorer(ManifestChecker(app, mirror, base, lent, report, stop), environments, present, kept.draft)
         try:

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -48,9 +49,10 @@ def collect(app: AppContext, store: Store, chats: StoredChats, days: float, *, d
             _delete(store, mission, app.home)
         if missions and not store.ids("running"):
             store.compact()
-        for checkpoint in app.home.glob("planning/*.json"):  # Of plans that were interrupted, and never resumed.
-            if time.time() - checkpoint.stat().st_mtime >= seconds:
-                checkpoint.unlink(missing_ok=True)
+        for checkpoint in app.home.glob("planning/*"):  # Of plans that were interrupted, and never resumed.
+            with suppress(FileNotFoundError):  # Its planner has just finished.
+                if time.time() - checkpoint.stat().st_mtime >= seconds:
+                    checkpoint.unlink()
         for chat in idle_chats:
             chats.delete(chat)
     work_folders = [folder.name for folder in dead]

@@ -7,7 +7,6 @@ import re
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import yaml
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Notify
 from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.formats.manifest import MANIFEST
@@ -50,7 +50,7 @@ def init(app: AppContext, repo: str, *, claude: bool, home: bool) -> dict[str, b
     return files
 
 
-def adopt(app: AppContext, repo: str, tell: Callable[[str], None], *, home: bool) -> Path:
+def adopt(app: AppContext, repo: str, tell: Notify, *, home: bool) -> Path:
     """Put the draft manifest in its place, and return that path. A manifest that it replaces is saved in the home."""
     repository = _locate(app, repo, needs_checkout=not home)
     kept = HomeManifest.of(app.home, repository)

@@ -1,8 +1,11 @@
 """`plan`: an agent that only reads turns a goal into a mission folder, or finds a serial plan's dependencies."""
 
 import os
+import re
+import shlex
 import threading
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from fleet_rlm.app_context import AppContext
-from fleet_rlm.commands import plan_checks
 from fleet_rlm.commands.plan_checkpoints import PlanCheckpoints, checkpoint_file
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.events import Checking, Note, Report
-from fleet_rlm.domain.feature import Assertion, dependencies
+from fleet_rlm.domain.feature import Assertion, Feature, dependencies
 from fleet_rlm.domain.mission import Asker, Limits, Question
 from fleet_rlm.domain.plan import Dependency, Draft, PlannedFeature
 from fleet_rlm.domain.sandbox import Mounts
@@ -32,11 +34,14 @@ from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import SendBack, Task
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import discover_tools, read_only
+from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.mirror import Mirror
 
 MAX_GOAL = 30_000
 _FROM_A_GOAL = {"mission": str, "contract": list[Assertion], "features": list[PlannedFeature]}
+_ACCEPTANCE_SECONDS = 120
 
 
 def plan_mission(
@@ -58,18 +63,18 @@ def plan_mission(
     target = request.absolute([folder or app.home / "plans" / ids.new_id()])[0]
     if target.exists() and not (target.is_dir() and not any(target.iterdir())):
         raise FleetError(f"{target} is in the way. Give --out an empty or a new folder.")
-    repository, base, _ = app.locate(os.fspath(repo), ref)
+    repository, base, remote = app.locate(repo, ref)
     model = resolve.budgeted(app.settings, app.rate_limiter, limits, stop, report)
     with app.work_folder() as work:
         mirror, mounts = Mirror.create(work / "mirror.git", repository, base), app.mounts(work, None, context)
         verifier = app.verifier(mirror, base, app.settings.sandbox, report, given.factory_files)
-        file = checkpoint_file(app, repository.root, base, given, mounts.context)
+        file = checkpoint_file(app, os.fspath(repo if remote else repository.root), base, given, mounts.context)
         checkpoints = PlanCheckpoints(file, model.budget, report)
         agent = _Planner(given, target, verifier.stopped_by(stop, report), checkpoints, asker, report)
         try:
             interruptibly(lambda: agent.run(model, mounts, limits.max_steps), stop)
         except (Pause, Stopped) as error:
-            if checkpoints.draft is None:
+            if checkpoints.draft is None or isinstance(error, Interrupted):  # The next run may still mend a draft.
                 if isinstance(error, Stopped):  # It would stop at the same step again.
                     file.unlink(missing_ok=True)
                 spent = "The budget was spent. Plan again with a higher one."
@@ -140,12 +145,12 @@ class _Planner:
     def _from_a_goal(self, outputs: dict[str, Any], sandbox: SandboxSession, skills: Skills) -> Draft:
         specs = [spec.model_dump(mode="json", include=set(PlannedFeature.model_fields)) for spec in outputs["features"]]
         features, contract = parse_features(specs, "The plan"), tuple(outputs["contract"])
-        problems = list(plan_checks.form_problems(features, contract, skills))
+        problems = list(_form_problems(features, contract, skills))
         self.report(Checking(what="the plan", command="its acceptance commands, which must fail"))
         sandbox.release()
         runs = self.verifier.runs(self.report)
         base = runs.side("the base", self.verifier.environments.base)
-        problems += plan_checks.acceptance_problems(features, runs, base)
+        problems += _acceptance_problems(features, runs, base)
         draft = Draft(folder=self.folder, mission=outputs["mission"], contract=contract, features=features)
         return draft.replace(problems=problems)
 
@@ -167,3 +172,37 @@ class _Planner:
         if not answer and stop.is_set():  # When planning is resumed, the question is asked again.
             raise Interrupted
         return str(encodable((answer or "").strip())) or planner.NOBODY
+
+
+def _form_problems(features: Sequence[Feature], contract: Sequence[Assertion], skills: Skills) -> Iterator[str]:
+    try:
+        dependencies(features)
+        for feature in features:
+            matcher(feature.may_change_tests)
+            skills.get(feature.skill_name or "")
+    except FleetError as error:
+        yield str(error)
+    ids = Counter(assertion.id for assertion in contract)
+    claims = Counter(id_ for feature in features for id_ in set(feature.fulfills))
+    if not contract:
+        yield "The contract has no assertion."
+    for id_ in ids:
+        if ids[id_] > 1 or not re.fullmatch(r"VAL(-[A-Z0-9]+)+-\d+", id_):
+            yield f"{id_}: an assertion needs an id of its own, like VAL-AREA-001."
+        if claims[id_] != 1:
+            yield f"{id_} is in the fulfills of {claims[id_]} features, and must be in exactly one."
+    yield from (f"{id_} is in a fulfills, and not in the contract." for id_ in claims if id_ not in ids)
+
+
+def _acceptance_problems(features: Sequence[Feature], runs: Runs, base: Side) -> Iterator[str]:
+    """Find the acceptance commands that prove nothing, as they pass before the work, or that could never pass."""
+    for feature in features:
+        parsed = {command: f"bash -nc {shlex.quote(command)}" for command in feature.acceptance}
+        results = runs.commands(base, [*parsed.values(), *parsed], _ACCEPTANCE_SECONDS)
+        for command, check in parsed.items():
+            if not results[check].ok:
+                yield f"{feature.id}: `{command}` is no shell command: {results[check].output.strip()[:300]}"
+            elif results[command].ok:
+                yield f"{feature.id}: `{command}` passes before the work, and must fail."
+            elif results[command].killed_for:
+                yield f"{feature.id}: `{command}` does not end by itself within {_ACCEPTANCE_SECONDS} s."

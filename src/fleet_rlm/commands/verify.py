@@ -1,6 +1,6 @@
 """`verify`: a verdict on anyone's change, outside any mission."""
 
-from os import PathLike
+import os
 from pathlib import Path
 from threading import Event
 
@@ -13,6 +13,7 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.formats.features import read_plan
 from fleet_rlm.formats.handoffs import read_handoff
+from fleet_rlm.orchestrator.start.request import AnyPath
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification import rules
 from fleet_rlm.workspace.mirror import Mirror
@@ -22,16 +23,17 @@ from fleet_rlm.workspace.tree import Tree
 
 def judge(
     app: AppContext,
-    repo: str,
+    repo: AnyPath,
     revisions: tuple[str | None, str | None],
-    feature: str | PathLike[str] | Feature | None,
-    handoff: str | PathLike[str] | Handoff | None,
+    feature: AnyPath | Feature | None,
+    handoff: AnyPath | Handoff | None,
     report: Report,
     *,
     coverage: bool,
-    stop: Event,
+    stop: Event | None,
 ) -> Verdict:
     """Verify the change between `revisions`, a base and a head. With no head, the change is the working tree."""
+    repo, stop = os.fspath(repo), stop or Event()
     repository, revisions = _fetched(app, repo, *revisions) if is_url(repo) else (Repository.at(repo), revisions)
     old, new = _commits(repository, *revisions)
     wanted = _spec(feature, Tree(repository.git, old))
@@ -69,7 +71,7 @@ def _commits(repository: Repository, base: str | None, head: str | None) -> tupl
     return old, new
 
 
-def _spec(feature: str | PathLike[str] | Feature | None, base: Tree) -> Feature:
+def _spec(feature: AnyPath | Feature | None, base: Tree) -> Feature:
     """Return the feature with what its skill adds, if the skill can be found."""
     if not isinstance(feature, Feature | None):
         features = read_plan(path := Path(feature)).features

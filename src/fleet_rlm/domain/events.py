@@ -82,6 +82,7 @@ class Judged(Frozen):
 
 EventData = Note | MissionChanged | FeatureChanged | Replied | ToolCalled | ToolReturned | Checking | Judged
 Report = Callable[[EventData], None]
+Notify = Callable[[str], None]
 
 
 class Event(Frozen):

@@ -4,19 +4,22 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from fleet_rlm.app_context import AppContext
+from fleet_rlm.app_context import ReloadableApp
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError, NotFoundError
-from fleet_rlm.domain.events import Listener, Note
+from fleet_rlm.domain.events import Listener, Note, Notify
 from fleet_rlm.domain.mission import FINISHED, Mission
-from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.orchestrator import schedule
-from fleet_rlm.orchestrator.runner import MissionRunner
 from fleet_rlm.orchestrator.start.request import MissionRequest
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.model import budget
+
+if TYPE_CHECKING:
+    from fleet_rlm.orchestrator.runner import MissionRunner
 
 MAX_MISSIONS = 16
 SWEEP_SECONDS = 1
@@ -24,11 +27,11 @@ SWEEP_SECONDS = 1
 
 
 class BackgroundMissions:
-    def __init__(self, app: Callable[[], AppContext], store: Store, listener: Listener | None) -> None:
-        self._app, self._store, self._listener = app, store, listener
+    def __init__(self, app: ReloadableApp, listener: Listener | None) -> None:
+        self._app, self._listener = app, listener
         self._runners: dict[Future[None], MissionRunner] = {}
         self._lock, self._serving = threading.Lock(), False
-        self._on_note: Callable[[str], None] = lambda _: None
+        self._on_note: Notify = lambda _: None
 
     def running(self) -> list[str]:
         with self._lock:
@@ -38,7 +41,7 @@ class BackgroundMissions:
         """Start a mission, and return once it is stored. The same request under the same id starts nothing new."""
         if self._stored_digest(mission) == request.digest:
             return
-        config, plan, remote = request.resolve(self._app())
+        config, plan, remote = request.resolve(self._app.current)
         try:
             self._launch(mission, lambda runner: runner.start(config, plan, remote))
         except ConflictError:
@@ -61,7 +64,7 @@ class BackgroundMissions:
         wait(runners)
 
     @contextmanager
-    def serving(self, may_run: Callable[[Mission], bool], on_note: Callable[[str], None]) -> Iterator[None]:
+    def serving(self, may_run: Callable[[Mission], bool], on_note: Notify) -> Iterator[None]:
         self._serving, self._on_note, stop = True, on_note, threading.Event()
         tried: dict[str, int] = {}
 
@@ -82,8 +85,8 @@ class BackgroundMissions:
 
     def _sweep(self, may_run: Callable[[Mission], bool], tried: dict[str, int], *, also_halted: bool) -> None:
         """Resume what a server left unfinished. `tried` has each mission's last event at the last try."""
-        for id_ in reversed(self._store.ids("running", "waiting")):
-            with self._store.read(id_) as tx:
+        for id_ in reversed(self._app.store.ids("running", "waiting")):
+            with self._app.store.read(id_) as tx:
                 if tried.get(id_) == tx.last_event or (tx.state.halted and not also_halted):
                     continue
                 if not tx.config.served or status.is_running(tx) or not _can_go_on(tx):
@@ -100,13 +103,17 @@ class BackgroundMissions:
             tried[id_] = tx.last_event
 
     def _stored_digest(self, mission: str) -> str | None:
-        with suppress(NotFoundError), self._store.read(mission) as tx:
+        with suppress(NotFoundError), self._app.store.read(mission) as tx:
             return tx.config.request
         return None
 
-    def _launch(self, mission: str, job: Callable[[MissionRunner], None]) -> None:
+    def _launch(self, mission: str, job: "Callable[[MissionRunner], None]") -> None:
+        from fleet_rlm.orchestrator.runner import MissionRunner  # It loads DSPy.
+
         started: Future[None] = Future()
-        runner = MissionRunner(self._app(), self._store, mission, self._listener, None, self._serving, started)
+        runner = MissionRunner(
+            self._app.current, self._app.store, mission, self._listener, None, self._serving, started
+        )
 
         def work() -> None:
             try:
@@ -129,7 +136,7 @@ class BackgroundMissions:
         """Put an error into the mission's own record, since no caller is there to catch it."""
         text = encodable(str(error) if isinstance(error, FleetError) else f"fleet-rlm failed: {error!r}")
         self._on_note(f"Mission {mission}: {text}")
-        with suppress(FleetError), self._store.edit(mission) as tx:
+        with suppress(FleetError), self._app.store.edit(mission) as tx:
             if tx.state.status == "running" and not status.is_running(tx):
                 schedule.set_mission_status(tx, "waiting", text)
                 tx.update(halted=True)

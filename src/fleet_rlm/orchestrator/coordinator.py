@@ -18,7 +18,7 @@ from fleet_rlm.orchestrator import outcomes, schedule
 from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.dispatch.pool import WorkerPool
-from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
+from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
 from fleet_rlm.orchestrator.merge import landing, queue
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.runtime.model import budget
@@ -41,11 +41,11 @@ class Coordinator:
         self._sharing: Future[None] | None = None
         self._unsaved_seconds, self._counted_at = 0.0, time.monotonic()
 
-    def run(self) -> None:
+    def run(self, make_dispatcher: MakeDispatcher) -> None:
         """Run until the mission has ended or has to wait, and store that. Raises a `Pause` or `FleetError`."""
         with self._context.store.read(self._context.mission) as tx:
             has_work = any(not row.review_spec for phase in ("queued", "held") for row in tx.due(phase))
-        state, pool = tx.state, WorkerPool(self._context, ThreadDispatcher(self._context, self._wake))
+        state, pool = tx.state, WorkerPool(self._context, make_dispatcher(self._context, self._wake))
         early_check = in_background(lambda: self._check_the_base(state)) if has_work else None
         try:
             with closing(pool.dispatcher):

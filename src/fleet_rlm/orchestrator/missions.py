@@ -3,20 +3,19 @@
 The runner loads DSPy, so it is imported only when a mission is to run.
 """
 
-import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
 
-from fleet_rlm.app_context import AppContext
+from fleet_rlm.app_context import ReloadableApp
 from fleet_rlm.domain.events import Listener
 from fleet_rlm.domain.mission import FINISHED, Asker, Mission
-from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.domain.store import MissionTransaction
+from fleet_rlm.orchestrator.background import BackgroundMissions
 from fleet_rlm.orchestrator.start import ids
 from fleet_rlm.orchestrator.start.request import MissionRequest, with_loans
 from fleet_rlm.orchestrator.views import status
 
 if TYPE_CHECKING:
-    from fleet_rlm.orchestrator.background import BackgroundMissions
     from fleet_rlm.orchestrator.runner import MissionRunner
 
 Args = TypeVarTuple("Args")
@@ -24,33 +23,14 @@ T = TypeVar("T")
 
 
 class MissionService:
-    def __init__(
-        self, app: Callable[[], AppContext], store: Callable[[], Store], listener: Listener | None, asker: Asker | None
-    ) -> None:
-        """`app` and `store` are functions, since the settings can change and the database is opened on first use."""
-        self._app, self._store, self._listener, self._asker = app, store, listener, asker
-        self._background: BackgroundMissions | None = None
-        self._lock = threading.Lock()
-
-    @property
-    def background(self) -> "BackgroundMissions":
-        from fleet_rlm.orchestrator.background import BackgroundMissions
-
-        with self._lock:
-            self._background = self._background or BackgroundMissions(self._app, self._store(), self._listener)
-            return self._background
-
-    def running(self) -> list[str]:
-        return self._background.running() if self._background else []
-
-    def close(self) -> None:
-        if self._background:
-            self._background.close()
+    def __init__(self, app: ReloadableApp, listener: Listener | None, asker: Asker | None) -> None:
+        self._app, self._listener, self.asker = app, listener, asker
+        self.background = BackgroundMissions(app, listener)
 
     def start(self, mission: str | None, request: MissionRequest, *, wait: bool) -> Mission:
         mission = ids.checked(ids.new_id() if mission is None else mission)
         if wait:
-            config, plan, remote = request.resolve(self._app())
+            config, plan, remote = request.resolve(self._app.current)
             self._runner(mission).start(config, plan, remote)
         else:
             self.background.start(mission, request)
@@ -60,9 +40,9 @@ class MissionService:
         self, mission: str, limits: Mapping[str, float | None], *, push: bool, new_model: bool, wait: bool
     ) -> Mission:
         """Check that all that was lent is still there, store the names of what is lent anew, and go on."""
-        with self._store().edit(ids.checked(mission)) as tx:
+        with self._app.store.edit(ids.checked(mission)) as tx:
             if tx.state.status not in FINISHED and not status.is_running(tx):
-                tx.config = with_loans(self._app(), tx.config, tx.config.limits.with_changes(limits))
+                tx.config = with_loans(self._app.current, tx.config, tx.config.limits.with_changes(limits))
         if wait:
             self._runner(mission).resume(limits, push=push, new_model=new_model)
         else:
@@ -77,20 +57,20 @@ class MissionService:
         return self.read(mission, status.view)
 
     def page(self, limit: int | None, after: str | None) -> list[Mission]:
-        return [self.get(mission) for mission in ids.page(self._store().ids(), limit, after)]
+        return [self.get(mission) for mission in ids.page(self._app.store.ids(), limit, after)]
 
     def read(self, mission: str, view: Callable[[MissionTransaction, *Args], T], *args: *Args) -> T:
         """Call a function of `views` on the mission as it is at one moment."""
-        with self._store().read(ids.checked(mission)) as tx:
+        with self._app.store.read(ids.checked(mission)) as tx:
             return view(tx, *args)
 
     def edit(self, mission: str, control: Callable[[MissionTransaction, *Args], None], *args: *Args) -> Mission:
         """Call a function of `controls` in one transaction, and return the changed mission."""
-        with self._store().edit(ids.checked(mission)) as tx:
+        with self._app.store.edit(ids.checked(mission)) as tx:
             control(tx, *args)
         return self.get(mission)
 
     def _runner(self, mission: str) -> "MissionRunner":
         from fleet_rlm.orchestrator.runner import MissionRunner
 
-        return MissionRunner(self._app(), self._store(), mission, self._listener, self._asker)
+        return MissionRunner(self._app.current, self._app.store, mission, self._listener, self.asker)

@@ -19,6 +19,8 @@ from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import controls, schedule
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.coordinator import Coordinator
+from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
+from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.orchestrator.start import preflight
@@ -45,6 +47,7 @@ class MissionRunner:
     """For a run in the background. It is done once the mission is stored as ours, and then nothing is discarded."""
     wrap_model: Callable[[Model], Model] = lambda model: model
     """Wraps the model, and so sees every call of it."""
+    make_dispatcher: MakeDispatcher = ThreadDispatcher
     stop: threading.Event = field(default_factory=threading.Event)
     _last_event: int = 0
     _postponed: set[str] = field(default_factory=set)
@@ -57,18 +60,17 @@ class MissionRunner:
                 f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
             )
         notes = preflight.check(repository, mission, config, plan, network=self.app.settings.network)
-        for feature in plan.features:
-            if (feature.skill_name or config.skill) == ROUND_SKILL and not feature.closed_as:
-                self.app.rounds().check(feature, repository)
+        for feature in (feature for feature in plan.features if not feature.closed_as):
+            skill = feature.skill_name or config.skill
+            self.app.worker_for(skill).check(feature, repository)
+            if skill == ROUND_SKILL:
                 config = config.replace(has_rounds=True)
-        config, settings = resolve.pin(config, self.app.settings, overridden=True)
-        config = self._with_placement(config)
-        models = resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model)
+        models = self._models(config, new_model=True)
         models.check()
         with store.process_lease() as process:
             store.create(
                 mission,
-                config,
+                models.config,
                 MissionState(tip=config.base, runner=process),
                 schedule.build_graph(plan.features),
                 PlanAttachments(contract=plan.contract, factory_files=dict(plan.factory_files)),
@@ -108,18 +110,18 @@ class MissionRunner:
 
     def _take_over(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
         Repository.at(tx.config.repo)  # It raises if the repository is gone.
-        config, settings = resolve.pin(tx.config, self.app.settings, overridden=new_model)
-        tx.config = self._with_placement(config)
-        if config.review == "off":
+        models = self._models(tx.config, new_model=new_model)
+        tx.config = models.config
+        if tx.config.review == "off":
             scheduling.cancel_reviews(tx)
-        models = resolve.Models(settings, tx.config, self.app.rate_limiter, self.wrap_model)
         if new_model or tx.due("queued", 1):
             models.check()
         tx.update(status="running", reason=None, runner=process)
         return models
 
-    def _with_placement(self, config: MissionConfig) -> MissionConfig:
-        """Note in the config whether other machines can work on the mission, and whether a server runs it."""
+    def _models(self, config: MissionConfig, *, new_model: bool) -> resolve.Models:
+        """Fix the mission's models. Their `config` is the one to store, and also says where the mission can run."""
+        config, settings = resolve.pin(config, self.app.settings, overridden=new_model)
         portable = self.store.is_shared and not (
             config.replay or config.context or config.loans or config.has_rounds or self.app.tools
         )
@@ -128,7 +130,8 @@ class MissionRunner:
                 "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
                 "recording, --context, --copy, --env, refactoring project or tools of a program's own. Give at least 1."
             )
-        return config.replace(portable=portable, served=self.served)
+        config = config.replace(portable=portable, served=self.served)
+        return resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model)
 
     def _run(self, process: str, models: resolve.Models, notes: Sequence[str] = ()) -> None:
         """Coordinate in a new thread, and call the listener and the asker in this one, so that they hold up no worker.
@@ -169,8 +172,8 @@ class MissionRunner:
                         tx.log(None, Note(text=note))
                     landing.open_branch(repository, tx)
                 mirror = Mirror.create(folder / "mirror.git", repository, config.base, tx.state.tip)
-                context = MissionContext.open(self.app, self.store, tx, process, mirror, models, config.sandbox)
-                Coordinator(context, self.stop, self._will_ask).run()
+                context = MissionContext(self.app, self.store, tx, process, mirror, models, config.sandbox)
+                Coordinator(context, self.stop, self._will_ask).run(self.make_dispatcher)
         except Superseded:
             pass
         except (BudgetSpent, Interrupted) as pause:

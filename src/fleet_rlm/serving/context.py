@@ -13,7 +13,7 @@ from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import ConflictError, FleetError, ForbiddenError
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.store import Store
-from fleet_rlm.fleet import Fleet
+from fleet_rlm.fleet import Fleet, store_of
 from fleet_rlm.formats.features import parse_features
 from fleet_rlm.formats.handoffs import parse_handoff
 from fleet_rlm.runtime.model.providers import provider_of
@@ -32,8 +32,7 @@ class ServerContext:
 
     @property
     def store(self) -> Store:
-        """The facade's database. `Fleet` has no public name for it, since every public name is promised for good."""
-        return self.fleet._store
+        return store_of(self.fleet)
 
     @contextmanager
     def open(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from support.repos import LIGHT, Repo, part
 from support.waiting import until
 
 from fleet_rlm import Fleet, FleetError
+from fleet_rlm.commands import plan_checkpoints
 
 CONTRACT = [{"id": "VAL-A-001", "title": "a can be imported"}]
 GOOD = {"id": "a", "description": "Add a.", "skillName": "backend-worker", "milestone": "one", "dependsOn": []}
@@ -145,3 +146,26 @@ def test_planning_starts_afresh_if_the_request_differs_or_its_checkpoint_is_dama
         (spec if change == "context" else next(Path(os.environ["FLEET_RLM_HOME"]).glob("planning/*"))).write_text("{")
     Fleet().plan("Add b." if change == "goal" else "Add a.", repo=repo.path, context_paths=[spec])
     assert [seen.step for seen in model.seen] == [0, 0]
+
+
+def test_an_interrupted_planner_goes_on_to_mend_its_faulty_plan(model, repo):
+    stop = threading.Event()
+    model.play(planned(GOOD | {"fulfills": []}), call("ask_user", question="Which?"), planned(GOOD))
+    with pytest.raises(FleetError, match="Interrupted"):
+        Fleet().plan("Add a.", repo=repo.path, stop=stop, on_question=lambda *_: stop.set())
+    assert not Fleet().plan("Add a.", repo=repo.path).problems and len(model.seen) == 3
+
+
+def test_discarding_a_goal_removes_only_its_checkpoint_and_gc_removes_old_ones(model, repo):
+    home = Path(os.environ["FLEET_RLM_HOME"])
+    for goal in ("Add a.", "Add b."):
+        model.play(bash("ls"))
+        with pytest.raises(FleetError, match="budget was spent"):
+            Fleet().plan(goal, repo=repo.path, max_tokens=1000)
+    plan_checkpoints.discard(home, str(repo.path), "Add a.")
+    (kept,) = home.glob("planning/*")
+    Fleet().gc(1)
+    Fleet().gc(0, dry_run=True)
+    assert kept.exists()
+    Fleet().gc(0)
+    assert not kept.exists()

@@ -8,7 +8,6 @@ from dataclasses import replace
 from fleet_rlm.domain.attempt import Attempt, Outcome
 from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, Superseded, Unanswered
 from fleet_rlm.domain.events import Note
-from fleet_rlm.domain.feature import ROUND_SKILL
 from fleet_rlm.domain.step import Step
 from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.attempt.checkpoints import AttemptCheckpoints
@@ -22,8 +21,7 @@ from fleet_rlm.runtime.session.agent import SandboxOutage
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import Task
 from fleet_rlm.runtime.tools import useful_for
-from fleet_rlm.workers.protocol import AttemptContext, Worker
-from fleet_rlm.workers.react import ReActWorker
+from fleet_rlm.workers.protocol import AttemptContext
 
 
 def run_attempt(context: MissionContext, ref: leases.AttemptRef, stop: threading.Event) -> None:
@@ -42,11 +40,11 @@ def run_attempt(context: MissionContext, ref: leases.AttemptRef, stop: threading
 
 
 class AttemptRunner:
-    """Chooses the attempt's worker, holds it to the attempt's limits, and stores how it ended."""
+    """Runs the attempt's worker, holds it to the attempt's limits, and stores how it ended."""
 
     def __init__(self, context: MissionContext, ref: leases.AttemptRef, stop: threading.Event) -> None:
         self._context, self._ref, self._stop, self._limits = context, ref, stop, context.config.limits
-        self._inputs = inputs = AttemptInputs.read(context, ref)
+        self._inputs = inputs = AttemptInputs(context, ref)
         self._checkpoints = checkpoints = AttemptCheckpoints(context.store, ref, inputs.attempt, inputs.steps)
         self._verifier = context.verifier.stopped_by(stop, checkpoints.report)
         spec = inputs.review_spec
@@ -78,7 +76,6 @@ class AttemptRunner:
     def _run_worker(self) -> Attempt:
         """Return the attempt as its worker leaves it, with its outcome and its files."""
         inputs, checkpoints = self._inputs, self._checkpoints
-        worker: Worker = self._context.rounds() if inputs.skill.name == ROUND_SKILL else ReActWorker()
         context = AttemptContext(
             feature=inputs.feature,
             attempt=inputs.attempt,
@@ -93,7 +90,7 @@ class AttemptRunner:
             report=checkpoints.report,
         )
         try:
-            outcome, snapshot = worker.run(context)
+            outcome, snapshot = self._context.worker_for(inputs.skill.name).run(context)
         except Stopped as stop:
             outcome = Outcome(result="failed", reason=str(stop), verdict=checkpoints.attempt.verdict, limit=stop.limit)
             snapshot = checkpoints.attempt.snapshot

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, suppress
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError, Outage
-from fleet_rlm.domain.events import Note
+from fleet_rlm.domain.events import Note, Notify
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
@@ -33,7 +33,7 @@ BACK_OFF = 300
 
 
 def serve(
-    app: AppContext, get_store: Callable[[], Store], workers: int, stop: threading.Event, on_note: Callable[[str], None]
+    app: AppContext, get_store: Callable[[], Store], workers: int, stop: threading.Event, on_note: Notify
 ) -> None:
     """Work on the missions in the shared database, until `stop` is set or Ctrl-C is pressed."""
     if not app.settings.database_url:
@@ -56,7 +56,7 @@ class _JoinedMission:
             self.catch_up(tx.state.bundles)
             models = Models(app.settings, self.config, app.rate_limiter)
             models.check()
-            context = MissionContext.open(app, self._store, tx, process, self._mirror, models, app.settings.sandbox)
+            context = MissionContext(app, self._store, tx, process, self._mirror, models, app.settings.sandbox)
             self.pool = WorkerPool(context, ThreadDispatcher(context, worker.wake), worker.name)
             stack.callback(self.pool.dispatcher.close)
             self.close = stack.pop_all().close
@@ -84,7 +84,7 @@ class _JoinedMission:
 
 
 class RemoteWorker:
-    def __init__(self, app: AppContext, store: Store, workers: int, say: Callable[[str], None]) -> None:
+    def __init__(self, app: AppContext, store: Store, workers: int, say: Notify) -> None:
         self.app, self.store, self._workers, self._say = app, store, workers, say
         self.name, self.wake = encodable(socket.gethostname()), threading.Event()
         self._model = Endpoint.of(app.settings).model

@@ -1,8 +1,11 @@
 """The database holds a mission's state, and a dispatcher runs its attempts."""
 
+from collections.abc import Callable
+from threading import Event
 from typing import Protocol
 
 from fleet_rlm.orchestrator.attempt.leases import AttemptRef
+from fleet_rlm.orchestrator.context import MissionContext
 
 
 class Dispatcher(Protocol):
@@ -19,3 +22,7 @@ class Dispatcher(Protocol):
 
     def close(self) -> None:
         """Cancel every attempt, and wait until they have stopped."""
+
+
+MakeDispatcher = Callable[[MissionContext, Event], Dispatcher]
+"""Makes a mission's dispatcher. It may set the event when an attempt ends, so that the next `poll` comes at once."""

@@ -13,7 +13,6 @@ from fleet_rlm.orchestrator.context import MissionContext
 
 class ThreadDispatcher:
     def __init__(self, context: MissionContext, wake: threading.Event) -> None:
-        """`wake` is set whenever an attempt ends."""
         self._context, self._wake = context, wake
         self._running: dict[AttemptRef, tuple[Future[None], threading.Event]] = {}
 
