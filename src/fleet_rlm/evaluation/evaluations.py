@@ -49,9 +49,8 @@ class Evaluations:
         """Write up to `limit` tasks from the latest `commits` commits. It needs no model."""
         if min(limit, commits) < 1:
             raise FleetError("--limit and --commits must be at least 1.")
-        file, stop = request.absolute([out])[0], threading.Event()
-        place, limits = (os.fspath(repo), ref), (limit, commits)
-        return _stoppable(lambda: mining.mine(self._app, place, file, limits, stop, on_note), stop)
+        source, file, stop = os.fspath(repo), request.absolute([out])[0], threading.Event()
+        return _stoppable(lambda: mining.mine(self._app, source, ref, file, limit, commits, stop, on_note), stop)
 
     def run(
         self,

@@ -31,15 +31,17 @@ _TRAILERS = re.compile(r"(?im)^(?:[\w-]+-by|change-id|fleet-feature|\(cherry pic
 
 def mine(
     app: AppContext,
-    place: tuple[str, str],
+    repo: str,
+    ref: str,
     file: Path,
-    limits: tuple[int, int],
+    max_tasks: int,
+    max_commits: int,
     stop: threading.Event,
     on_note: Callable[[str], None],
 ) -> Mined:
-    """Add tasks to `file` as they are found. `place` is a repository and a ref; `limits` caps tasks and commits."""
-    (max_tasks, max_commits), found, skipped = limits, _earlier(file), Counter[str]()
-    repository, tip, remote = app.locate(*place)
+    """Add tasks to `file` as they are found."""
+    found, skipped = _earlier(file), Counter[str]()
+    repository, tip, remote = app.locate(repo, ref)
     origin = remote.url if remote else repository.git.maybe("config", "remote.origin.url") or ""
     on_github = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
     name = on_github[1] if on_github else re.sub(r"[^\w.-]+", "-", repository.root.name)[:80]
