@@ -146,3 +146,9 @@ def test_doctor_gives_each_fault_its_fix(cli, repo):
 def test_help_imports_nothing_heavy():
     code = "import sys, fleet_rlm.cli.main; print(*{'dspy', 'pydantic', 'sqlalchemy', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_result_is_printed_as_text_or_as_json(cli):
+    assert cli("gc", "--dry-run").stdout.startswith("Would remove 0 finished missions, 0 chats")
+    assert cli.json("gc")["missions"] == []
+    assert cli("volumes").stdout.startswith("No volumes yet.") and cli.json("volumes") == {"volumes": []}
