@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import ConflictError, FleetError, ForbiddenError
+from fleet_rlm.domain.events import Notify
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.store import Store
 from fleet_rlm.fleet import Fleet, store_of
@@ -23,7 +24,7 @@ from fleet_rlm.workspace.repository import Repository, is_url
 
 
 class ServerContext:
-    def __init__(self, fleet: Fleet, root: Path, notify: Callable[[str], None]) -> None:
+    def __init__(self, fleet: Fleet, root: Path, notify: Notify) -> None:
         if not root.is_dir():
             raise FleetError(f"--root is {root}, which is no folder. Name the folder that holds your repositories.")
         self.fleet, self.root, self.notify = fleet, root.resolve(), notify

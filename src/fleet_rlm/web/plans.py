@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 
+from fleet_rlm.commands import plan_checkpoints
 from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
 from fleet_rlm.domain.events import EventData, Report
 from fleet_rlm.domain.feature import dependencies
@@ -116,12 +117,14 @@ class PendingPlans:
         return mission.id
 
     def discard(self, id: str) -> None:
-        """Delete a plan. A planner on another server stops at its next step."""
-        self.get(id)
+        """Delete a plan and its checkpoint. A planner on another server stops at its next step."""
+        pending, _ = self.get(id)
         if job := self.jobs.pop(id, None):
             job.stop.set()
             job.future.exception()
         self._plans.delete(id)
+        if not pending.is_ready:
+            plan_checkpoints.discard(self._server.home, pending.repo, pending.title)
 
     @contextmanager
     def _claim(self, id: str, check: Callable[[PlanTransaction], None]) -> Iterator[PendingPlan]:
@@ -160,6 +163,8 @@ class PendingPlans:
                 )
                 files = plan_files.from_folder(folder)
         except (FleetError, OSError) as error:
+            if pending.id not in {plan.id for plan in self._plans.all()}:  # Another server has discarded it.
+                plan_checkpoints.discard(server.home, pending.repo, pending.title)
             return self._save(pending.id, {}, error=None if server.closing.is_set() else str(error))
         return self._save(pending.id, files, is_ready=True, problems=draft.problems, usage=draft.usage)
 

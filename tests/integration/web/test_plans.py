@@ -105,14 +105,27 @@ def test_a_second_server_sees_answers_and_starts_a_plan(either_database, model, 
         assert "has become the mission" in first.post(f"/do{page}/start", json=start | {"id": "twice"}).json()["error"]
 
 
-def test_a_plan_that_a_second_server_discards_stops_its_planner(model, repo):
+def test_a_plan_that_a_second_server_discards_stops_its_planner(model, repo, tmp_path):
     model.play(call("ask_user", question="Which name?"), PLAN)
     first, second = (PendingPlans(ServerContext(Fleet(), repo.path.parent, print)) for _ in range(2))
     first.add(pending := first.new("Add a.", repo.path.name, "HEAD", [], None), None)
     until(lambda: second.get(pending.id)[0].question)
+    assert list(tmp_path.glob("state/planning/*"))
     second.discard(pending.id)
     until(first.jobs[pending.id].future.done)
     assert len(model.seen) == 1 and first.waiting() == []
+    assert not list(tmp_path.glob("state/planning/*"))
+
+
+def test_a_planner_removes_its_checkpoint_when_its_plan_is_deleted_elsewhere(model, repo, tmp_path):
+    model.play(call("ask_user", question="Which name?"), PLAN)
+    plans = PendingPlans(server := ServerContext(Fleet(), repo.path.parent, print))
+    plans.add(pending := plans.new("Add a.", repo.path.name, "HEAD", [], None), None)
+    until(lambda: plans.get(pending.id)[0].question)
+    assert list(tmp_path.glob("state/planning/*"))
+    server.store.plans.delete(pending.id)  # All that a server with another home can do.
+    until(plans.jobs[pending.id].future.done)
+    assert not list(tmp_path.glob("state/planning/*"))
 
 
 def test_a_released_plan_is_imported_whole_wherever_the_import_is_cut(either_database, released, repo, monkeypatch):
