@@ -142,7 +142,8 @@ class AppContext:
         if kept:
             report(Note(text=usage_note(kept)))
         lent = lent or self.lent(mirror.repository, base)
-        return self.verifier_with(mirror, base, sandbox, report, factory_files, lent, kept)
+        verifier = self.verifier_with(mirror, base, sandbox, factory_files, lent, kept)
+        return verifier.stopped_by(threading.Event(), report)
 
     def with_home_manifest(
         self, repository: Repository, factory_files: Mapping[str, bytes]
@@ -153,19 +154,12 @@ class AppContext:
         return {**factory_files, **added}, kept.file if added else None
 
     def verifier_with(
-        self,
-        mirror: Mirror,
-        base: str,
-        sandbox: str,
-        report: Report,
-        factory_files: Mapping[str, bytes],
-        lent: Lent,
-        kept: Path | None,
+        self, mirror: Mirror, base: str, sandbox: str, factory_files: Mapping[str, bytes], lent: Lent, kept: Path | None
     ) -> Verifier:
         """Build a verifier from exactly these files. `kept` is where in the home their manifest was copied from."""
         settings, sandboxes, stop = self.settings, self.sandboxes(mirror.path.parent, sandbox), threading.Event()
         environments = Environments(
-            sandboxes, mirror, base, report, stop, settings.setup, settings.setup_credentials, factory_files
+            sandboxes, mirror, base, lambda _: None, stop, settings.setup, settings.setup_credentials, factory_files
         )
         base_config = environments.base_config
         plain = parse_env(base_config.text(MANIFEST))

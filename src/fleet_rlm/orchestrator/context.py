@@ -29,7 +29,7 @@ class MissionContext:
             files = stored.attachments().factory_files
         is_shared = config.portable and not config.loans  # Every machine must then judge alike.
         lent = Lent() if is_shared else app.lent(mirror.repository, config.base, config=config)
-        self.verifier = app.verifier_with(mirror, config.base, sandbox, lambda _: None, files, lent, config.manifest)
+        self.verifier = app.verifier_with(mirror, config.base, sandbox, files, lent, config.manifest)
         self.skills = Skills(self.verifier.environments.base_config)
         self.tools = with_builtin_tools(app.tools)
         self.network = app.settings.network or sandbox == "none"
