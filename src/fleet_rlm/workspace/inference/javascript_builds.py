@@ -80,8 +80,8 @@ def _is_imported(package: Folder, workspace: Folder) -> bool:
 
 def _is_built_in_ci(folder: Folder, work: set[tuple[Folder, tuple[str, ...]]], workflows: Sequence[CiJob]) -> bool:
     for job in workflows:
-        tests = [n for n, step in enumerate(job.steps) if runs_tests(step) and is_within(step.folder.path, folder.path)]
-        if tests and work <= {(step.folder, step.call) for step in job.steps[: tests[0]]}:
+        tests = [step for step in job.steps if runs_tests(step) and is_within(step.folder.path, folder.path)]
+        if tests and work <= {(step.folder, step.call) for step in job.steps_before(tests[0])}:
             return True
     return False
 
@@ -95,7 +95,7 @@ def ci_preparation(
     for job in workflows:
         runner = next((step for step in job.steps if (step.folder, step.call) in runners), None)
         if runner and not job.is_unusual:
-            earlier = [step for step in job.steps[: job.steps.index(runner)] if step.folder == folder]
+            earlier = [step for step in job.steps_before(runner) if step.folder == folder]
             calls = [step.call for step in earlier if step.program in PACKAGE_MANAGERS and step.call not in own]
             names = [word for call in calls for word in call[1:3] if word in scripts and _GENERATOR.search(word)]
             by_scripts = {name for step in test for name in step.env}

@@ -40,7 +40,7 @@ def with_variables(env: Mapping[str, str], command: str) -> str:
 def preparation(job: CiJob, runner: ShellStep) -> Iterator[str]:
     """Yield the steps before the tests that generate files. If one fails, the tests that need its files show that."""
     covered: set[str] = set()
-    for step in job.steps[: job.steps.index(runner)]:
+    for step in job.steps_before(runner):
         if step.folder != runner.folder or step in job.conditional or step.text in covered or "$" in step.text:
             continue
         program, *words = step.call
@@ -70,4 +70,4 @@ def generates_files(step: ShellStep, *, by_name: bool) -> bool:
         return False
     inner = follow(shlex.join(step.words), step.folder)
     others = {*PACKAGE_MANAGERS, "build", "just", "poe", "task"}
-    return not needs_more_than_an_install(inner) and all(each.program not in others for each in inner)
+    return not needs_more_than_an_install(inner) and all(called.program not in others for called in inner)

@@ -38,10 +38,6 @@ class Project:
     has_dependencies: bool = True
 
     @property
-    def checks(self) -> tuple[Gate, ...]:
-        return self.gates
-
-    @property
     def has_tests(self) -> bool:
         return any(gate.name == TEST for gate in self.gates)
 

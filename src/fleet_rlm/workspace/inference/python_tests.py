@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from fleet_rlm.domain.test_files import is_collected, may_hold_python_tests
 from fleet_rlm.workspace.inference.folder import Folder, is_within
@@ -130,7 +131,7 @@ def _own_options(folder: Folder, words: Sequence[str]) -> list[str]:
     """Return the options that the project's conftest.py adds, unless they turn on tests that reach outside."""
     conftest = "".join(folder.text(f"{place}conftest.py") for place in ("", "tests/", "test/"))
     kept = []
-    for word, following in zip(words, [*words[1:], "-"], strict=False):
+    for word, following in pairwise([*words, "-"]):
         name, equals, _ = word.partition("=")
         is_own = name.startswith("--") and re.search(rf"""addoption\(\s*["']{re.escape(name)}["']""", conftest)
         if is_own and not _REACHES_OUTSIDE.search(f"{word} {following}"):

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 _TOKEN = re.compile(
@@ -33,7 +34,7 @@ def split(script: str) -> Iterator[SimpleCommand | Literal["(", ")"]]:
     """Yield each simple command, and the brackets of each subshell."""
     words: list[str] = []
     start, end, output = 0, 0, ""
-    for token in _TOKEN.finditer(f"{script}\n"):
+    for token in _TOKEN.finditer(f"{script}\n"):  # The line end closes the last command.
         if token["word"] and (words or token["word"] not in _KEYWORDS):
             start, end = start if words else token.start(), token.end()
             words.append(_unquoted(token["word"]))
@@ -45,8 +46,6 @@ def split(script: str) -> Iterator[SimpleCommand | Literal["(", ")"]]:
             words, output = [], ""
             if token["operator"] in "()":
                 yield "(" if token["operator"] == "(" else ")"
-    if words:
-        yield SimpleCommand(tuple(words), start, end, output)
 
 
 def _unquoted(word: str) -> str:
@@ -68,7 +67,7 @@ def substitute(word: str, variables: Mapping[str, str]) -> str:
 def option_values(words: Sequence[str], *names: str) -> list[str]:
     """Return the values that an option is given, as `--name value` or `--name=value`."""
     values = []
-    for word, following in zip(words, [*words[1:], ""], strict=False):
+    for word, following in pairwise([*words, ""]):
         name, equals, value = word.partition("=")
         if name in names:
             values.append(value if equals else following)
@@ -77,7 +76,7 @@ def option_values(words: Sequence[str], *names: str) -> list[str]:
 
 def operands(words: Sequence[str], *options_with_values: str) -> list[str]:
     """Return the words that are neither options nor their values."""
-    pairs = zip(["", *words], words, strict=False)
+    pairs = pairwise(["", *words])
     return [word for before, word in pairs if not word.startswith("-") and before not in options_with_values]
 
 

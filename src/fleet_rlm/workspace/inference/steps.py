@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from fleet_rlm.workspace.inference import recipes, shell
 from fleet_rlm.workspace.inference.folder import Folder
@@ -165,7 +166,7 @@ def _calls(step: ShellStep) -> Iterator[_Call]:
             manager, _, pattern = word.partition(":")
             yield from _scripts(folder, pattern) if manager in PACKAGE_MANAGERS else [(folder, word)]
     elif program in ("sh", "bash", "zsh", "source", "."):
-        if inline := [arguments[n + 1] for n, word in enumerate(arguments[:-1]) if re.fullmatch(r"-[a-z]*c", word)]:
+        if inline := [script for option, script in pairwise(arguments) if re.fullmatch(r"-[a-z]*c", option)]:
             yield folder, inline[0]
         else:
             yield from ((folder, folder.text(name)) for name in operands(arguments, "-o")[:1] if name in folder)

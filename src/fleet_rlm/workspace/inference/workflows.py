@@ -33,6 +33,9 @@ class CiJob:
     is_unusual: bool = False
     """Whether its name says that it tests a special case."""
 
+    def steps_before(self, step: ShellStep) -> tuple[ShellStep, ...]:
+        return self.steps[: self.steps.index(step)]
+
 
 def workflow_jobs(root: Folder) -> list[CiJob]:
     """Return every workflow's jobs, the ordinary ones first."""
