@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fleet_rlm.domain.errors import FleetError
 
@@ -97,3 +98,28 @@ class Git:
         if not self.as_user:
             env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull}
         return env
+
+
+class Submodule(NamedTuple):
+    path: str
+    """From the root of the outermost repository."""
+    commit: str
+    is_available: bool
+    """Whether the user has it checked out, and has this commit of it."""
+
+
+def submodules(git: Git, commit: str, checkout: Path, prefix: str = "") -> Iterator[Submodule]:
+    """Lists a commit's submodules, each before those inside it."""
+    for entry in git.names("ls-tree", "-r", "-d", "-z", "--full-tree", commit):
+        details, _, name = entry.partition("\t")
+        mode, _, pinned = details.split()
+        if mode != "160000":
+            continue
+        path = prefix + name
+        inner = Git(checkout / path)
+        has_git = os.access(inner.folder / ".git", os.R_OK)
+        is_there = has_git and inner.folder.resolve().is_relative_to(checkout.resolve())
+        is_available = is_there and inner.maybe("cat-file", "-e", f"{pinned}^{{commit}}") is not None
+        yield Submodule(path, pinned, is_available)
+        if is_available:
+            yield from submodules(inner, pinned, checkout, f"{path}/")

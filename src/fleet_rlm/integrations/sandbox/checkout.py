@@ -8,9 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fleet_rlm.domain.sandbox import Source
-from fleet_rlm.integrations.git import LFS_OBJECTS, Git, GitError, object_format
+from fleet_rlm.integrations.git import LFS_OBJECTS, Git, GitError, object_format, submodules
 from fleet_rlm.integrations.sandbox import untracked
-from fleet_rlm.integrations.submodules import submodules
 
 _CONFIG = """
 [user]
