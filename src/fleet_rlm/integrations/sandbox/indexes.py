@@ -47,25 +47,21 @@ def _config_home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
-def _read(file: Path | str) -> str:
+def _read(file: Path) -> str:
     """Returns a settings file's text, or nothing if it cannot be read."""
     try:
-        return decode(Path(file).read_bytes()).text
+        return decode(file.read_bytes()).text
     except OSError:
         return ""
 
 
 def _pip() -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
-    places = [
-        "/etc/xdg/pip/pip.conf",
-        "/etc/pip.conf",
-        f"{Path.home()}/.pip/pip.conf",
-        f"{_config_home()}/pip/pip.conf",
-    ]
-    for place in [*places, os.environ.get("PIP_CONFIG_FILE", os.devnull)]:
+    folders = (Path("/etc/xdg/pip"), Path("/etc"), Path.home() / ".pip", _config_home() / "pip")
+    usual = [folder / "pip.conf" for folder in folders]
+    for file in [*usual, Path(os.environ.get("PIP_CONFIG_FILE", os.devnull))]:
         with contextlib.suppress(configparser.Error):
-            parser.read_string(_read(place))
+            parser.read_string(_read(file))
     return {
         f"PIP_{key.upper().replace('-', '_')}": " ".join(value.split())
         for section in ("global", "install")

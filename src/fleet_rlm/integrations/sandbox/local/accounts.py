@@ -14,15 +14,10 @@ class Account:
     group: str
     gid: int
 
-    def passwd(self, home: Path) -> bytes:
-        """Returns /etc/passwd for the sandbox. Java and ssh take the home from there, and not from HOME."""
-        return _with_entry(
-            Path("/etc/passwd"), [self.name, "x", str(self.uid), str(self.gid), "", str(home), "/bin/sh"]
-        )
-
-    def groups(self) -> bytes:
-        """Returns /etc/group for the sandbox."""
-        return _with_entry(Path("/etc/group"), [self.group, "x", str(self.gid), ""])
+    def write_files(self, folder: Path, home: Path) -> None:
+        """Writes a sandbox's `passwd` and `group`. Java and ssh take the home from there, and not from HOME."""
+        _add_entry(folder / "passwd", [self.name, "x", str(self.uid), str(self.gid), "", str(home), "/bin/sh"])
+        _add_entry(folder / "group", [self.group, "x", str(self.gid), ""])
 
 
 ORDINARY = Account("fleet", 1000, "fleet", 1000)
@@ -43,12 +38,13 @@ def current() -> Account:
     return Account(name, uid, group, gid)
 
 
-def _with_entry(file: Path, fields: list[str]) -> bytes:
-    """Returns the host's file with this entry in place of any that has its name or its id.
+def _add_entry(target: Path, fields: list[str]) -> None:
+    """Copies the host's file of this name, with the entry in place of any that has its name or its id.
 
     The host's file alone is not enough: an account from a directory service is not in it.
     """
+    file = Path("/etc", target.name)
     lines = os.fsdecode(file.read_bytes()).splitlines() if file.exists() else []
     entries = [line.split(":") for line in lines]
     others = [entry for entry in entries if len(entry) > 2 and entry[0] != fields[0] and entry[2] != fields[2]]
-    return os.fsencode("".join(":".join(entry) + "\n" for entry in [*others, fields]))
+    target.write_bytes(os.fsencode("".join(":".join(entry) + "\n" for entry in [*others, fields])))

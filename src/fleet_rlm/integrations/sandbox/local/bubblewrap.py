@@ -41,6 +41,7 @@ def launch(layout: Layout, account: accounts.Account | None = None) -> Launch:
         )
     if account is None:
         account = accounts.ORDINARY if os.getuid() == 0 and has_user_namespaces(program) else accounts.current()
+    account.write_files(layout.folder, _HOME)  # The sandbox cannot write to this folder.
     system = [path for name in _SYSTEM if (path := Path("/", name)).exists()]
     patterns = (*_ETC, "resolv.conf") if layout.network else _ETC
     etc = [path for pattern in patterns for path in Path("/etc").glob(pattern)]
@@ -50,7 +51,8 @@ def launch(layout: Layout, account: accounts.Account | None = None) -> Launch:
         *((path, ["--tmpfs"]) for path in layout.hidden if _within(path, system) and path.is_dir()),
         (Path("/proc"), ["--proc"]),
         (Path("/dev"), ["--dev"]),
-        *_account_files(account, layout.folder),
+        (Path("/etc/passwd"), ["--ro-bind", layout.folder / "passwd"]),
+        (Path("/etc/group"), ["--ro-bind", layout.folder / "group"]),
         (Path("/etc/mtab"), ["--symlink", "/proc/self/mounts"]),
         (Path("/run"), ["--tmpfs"]),
         (Path("/run/lock"), ["--dir"]),
@@ -85,14 +87,6 @@ def launch(layout: Layout, account: accounts.Account | None = None) -> Launch:
     env["PATH"] = os.pathsep.join([env["PATH"], *_postgresql_folders()])
     memory, context = MEMORY if layout.volume else None, CONTEXT if layout.context else None
     return Launch(argv, str(layout.checkout), str(_SCRATCH), env, memory, context)
-
-
-def _account_files(account: accounts.Account, folder: Path) -> list[tuple[Path, Sequence[object]]]:
-    """Writes the sandbox's /etc/passwd and /etc/group into a folder that it cannot write, and returns their mounts."""
-    files = {"passwd": account.passwd(_HOME), "group": account.groups()}
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    return [(Path("/etc", name), ["--ro-bind", folder / name]) for name in files]
 
 
 def _postgresql_folders() -> list[str]:

@@ -56,18 +56,18 @@ def _without_git_shim(launch: Launch, git: Path, folder: Path) -> Launch:
 def seatbelt(layout: Layout) -> Launch:
     """Returns the command that starts a sandbox. Paths are parameters, so none can be read as part of the profile."""
     launch = unconfined(layout)
-    hidden = [*layout.hidden, layout.checkout, Path("/Users"), Path("/Volumes"), Path("/tmp"), Path("/var/folders")]
+    hidden = [*layout.private, Path("/Users"), Path("/Volumes"), Path("/tmp"), Path("/var/folders")]
     readable = [*layout.readable, *layout.in_copy.values(), *layout.in_home.values(), GUEST, layout.folder]
     readable += filter(None, (layout.volume, layout.context))
     if git := _developer_git():
         launch = _without_git_shim(launch, git, layout.folder / "bin")
         readable.append(git.parent.parent)
-    parameters: list[str] = []
+    parameters: dict[str, Path] = {}
 
     def rule(action: str, paths: list[Path]) -> str:
-        first = len(parameters)
-        parameters.extend(f"P{first + offset}={path.resolve()}" for offset, path in enumerate(paths))
-        return f"({action} " + " ".join(f'(subpath (param "P{n}"))' for n in range(first, len(parameters))) + ")"
+        named = {f"P{number}": path.resolve() for number, path in enumerate(paths, len(parameters))}
+        parameters.update(named)
+        return f"({action} " + " ".join(f'(subpath (param "{name}"))' for name in named) + ")"
 
     profile = [
         "(version 1)",
@@ -84,5 +84,5 @@ def seatbelt(layout: Layout) -> Launch:
         services = ("com.apple.dnssd.service", "com.apple.trustd.agent", "com.apple.SystemConfiguration.configd")
         profile.append("(allow network* system-socket)")
         profile += [f'(allow mach-lookup (global-name "{service}"))' for service in services]
-    defines = [part for parameter in parameters for part in ("-D", parameter)]
+    defines = [part for name, path in parameters.items() for part in ("-D", f"{name}={path}")]
     return replace(launch, argv=["/usr/bin/sandbox-exec", *defines, "-p", "\n".join(profile), *launch.argv])
