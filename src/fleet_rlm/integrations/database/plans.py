@@ -1,7 +1,7 @@
 """The `Plans` and `PlanTransaction` protocols in SQL."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
@@ -48,11 +48,15 @@ class SqlPlans:
                 raise ConflictError(f"Another plan has the id {plan.id}. Try again.") from None
             SqlPlanTransaction(self._backend, db, plan.id, write=True).set_files(files)
 
-    def read(self, plan: str) -> AbstractContextManager[SqlPlanTransaction]:
-        return self._open(plan, write=False)
+    @contextmanager
+    def read(self, plan: str) -> Iterator[SqlPlanTransaction]:
+        with transaction(self._backend, write=False) as db:
+            yield SqlPlanTransaction(self._backend, db, plan, write=False)
 
-    def edit(self, plan: str) -> AbstractContextManager[SqlPlanTransaction]:
-        return self._open(plan, write=True)
+    @contextmanager
+    def edit(self, plan: str) -> Iterator[SqlPlanTransaction]:
+        with transaction(self._backend, write=True) as db:
+            yield SqlPlanTransaction(self._backend, db, plan, write=True)
 
     def delete(self, plan: str) -> None:
         with transaction(self._backend, write=True) as db:
@@ -62,8 +66,3 @@ class SqlPlans:
     def all(self) -> list[PendingPlan]:
         with transaction(self._backend, write=False) as db:
             return list(map(PendingPlan.model_validate_json, db.scalars(sa.select(plans.c.state_json))))
-
-    @contextmanager
-    def _open(self, plan: str, *, write: bool) -> Iterator[SqlPlanTransaction]:
-        with transaction(self._backend, write=write) as db:
-            yield SqlPlanTransaction(self._backend, db, plan, write=write)

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import sqlalchemy as sa
 
@@ -23,7 +22,7 @@ class SqlStore:
     def __init__(self, backend: Backend) -> None:
         upgrade(backend)
         self._backend, self.is_shared = backend, backend.is_shared
-        self._transaction, self.chats, self.plans = partial(transaction, backend), SqlChats(backend), SqlPlans(backend)
+        self.chats, self.plans = SqlChats(backend), SqlPlans(backend)
         self._writers: dict[str, threading.Lock] = {}
 
     def create(
@@ -45,32 +44,30 @@ class SqlStore:
             standing_json=mission_state.model_dump_json(),
             order_json=config.model_dump_json(),
         )
-        with self._transaction(write=True) as db:
+        with transaction(self._backend, write=True) as db:
             try:
                 db.execute(row)
             except sa.exc.IntegrityError:
                 raise ConflictError(f"The id {mission} is in use. Choose another --id.") from None
             db.execute(features.insert(), rows)
-            db.execute(
-                tables.attachments.insert(),
-                {"mission": mission, "papers_json": (attachments or PlanAttachments()).model_dump_json()},
-            )
+            attachments_json = (attachments or PlanAttachments()).model_dump_json()
+            db.execute(tables.attachments.insert(), {"mission": mission, "papers_json": attachments_json})
 
     @contextmanager
     def read(self, mission: str) -> Iterator[SqlMissionTransaction]:
-        with self._transaction(write=False) as db:
+        with transaction(self._backend, write=False) as db:
             yield SqlMissionTransaction(self._backend, db, mission, write=False)
 
     @contextmanager
     def edit(self, mission: str) -> Iterator[SqlMissionTransaction]:
         # Threads queue here, which spares SQLite its sleeping retries and PostgreSQL a connection for each.
-        with self._writers.setdefault(mission, threading.Lock()), self._transaction(write=True) as db:
+        with self._writers.setdefault(mission, threading.Lock()), transaction(self._backend, write=True) as db:
             tx = SqlMissionTransaction(self._backend, db, mission, write=True)
             yield tx
             tx.flush()
 
     def delete(self, mission: str) -> None:
-        with self._transaction(write=True) as db:
+        with transaction(self._backend, write=True) as db:
             db.execute(missions.delete().filter_by(id=mission))
             for table in metadata.tables.values():
                 if "mission" in table.c:
@@ -82,7 +79,7 @@ class SqlStore:
             query = query.where(missions.c.status.in_(statuses))
         if idle_for is not None:
             query = query.where(missions.c.updated_at <= self._backend.clock() - idle_for)
-        with self._transaction(write=False) as db:
+        with transaction(self._backend, write=False) as db:
             return list(db.scalars(query))
 
     @contextmanager
@@ -93,7 +90,7 @@ class SqlStore:
             yield id_
 
     def has_workers(self) -> bool:
-        with self._transaction(write=False) as db:
+        with transaction(self._backend, write=False) as db:
             return bool(self._backend.alive(db, None))
 
     def compact(self) -> None:
