@@ -12,7 +12,7 @@ from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Outage
 from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.sandbox import Environment, Mounts, WaitContext
-from fleet_rlm.domain.text import count, encodable
+from fleet_rlm.domain.text import count, encodable, flag
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.formats import documents
 from fleet_rlm.runtime.model import budget, resolve
@@ -81,7 +81,7 @@ def ask(
         try:
             answer = interruptibly(read, stop)
         except BudgetSpent:
-            flags = " and ".join(map(budget.flag, budget.reached(limits, model.budget.totals))) or "--max-tokens"
+            flags = " and ".join(map(flag, budget.reached(limits, model.budget.totals))) or "--max-tokens"
             raise FleetError(
                 f"The budget was spent before there was an answer. Ask again with a higher {flags}."
             ) from None

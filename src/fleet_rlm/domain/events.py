@@ -74,6 +74,10 @@ class Checking(Frozen):
     what: str
     command: str
 
+    @property
+    def text(self) -> str:
+        return f"{self.what}: {self.command}"
+
 
 class Judged(Frozen):
     kind: Literal["verdict"] = "verdict"

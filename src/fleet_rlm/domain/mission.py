@@ -13,6 +13,7 @@ from fleet_rlm.domain.feature import DEFAULT_SKILL, Assertion
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.review import Mode, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.text import flag
 from fleet_rlm.domain.verdict import Finding, Verdict
 
 MissionStatus = Literal["running", "waiting", "completed", "failed", "cancelled"]
@@ -52,8 +53,7 @@ class Limits(Frozen):
         try:
             return self.model_validate(self.model_dump() | given)
         except ValidationError as error:
-            flag = str(error.errors()[0]["loc"][0]).replace("_", "-")
-            raise FleetError(f"Bad limit {explain(error)}. Correct --{flag}.") from None
+            raise FleetError(f"Bad limit {explain(error)}. Correct {flag(str(error.errors()[0]['loc'][0]))}.") from None
 
 
 class Loan(Frozen):

@@ -89,6 +89,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def flag(setting: str) -> str:
+    """Names the command line's flag for a setting or a limit."""
+    return f"--{setting.replace('_', '-')}"
+
+
+def without_credentials(url: str) -> str:
+    """Removes the user and the password from an HTTP URL, so that it can be shown or compared."""
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
 def span(text: str, limit: int = 1000) -> str:
     """Puts text inside Markdown's code marks, where no link, mention or HTML takes effect."""
     line = one_line(text, limit)

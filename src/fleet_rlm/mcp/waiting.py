@@ -18,10 +18,8 @@ _POLL = 0.2
 
 def _describe(data: EventData) -> str:
     match data:
-        case Note():
+        case Note() | Checking():
             return one_line(data.text, 300)
-        case Checking():
-            return one_line(f"{data.what}: {data.command}", 300)
         case ToolCalled():
             return one_line(f"step {data.step}: {data.tool} {next(iter(data.args.values()), '')}", 200)
         case Judged():

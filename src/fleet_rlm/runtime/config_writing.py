@@ -8,6 +8,7 @@ from pydantic import SecretStr, ValidationError
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.text import flag
 from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.model.providers import PROVIDERS, is_http_url, provider_of
 from fleet_rlm.runtime.settings import MASK, Settings, config_file, config_text, load_settings
@@ -20,7 +21,7 @@ def fixed(given: Mapping[str, Any]) -> dict[str, str]:
     """Return the settings that the config file cannot change, each with the variable or the flag that sets it."""
     variables = {name.upper() for name, value in os.environ.items() if value}
     found = {name: upper for name in Settings.model_fields if (upper := f"FLEET_RLM_{name.upper()}") in variables}
-    return found | {name: f"--{name.replace('_', '-')}" for name, value in given.items() if value is not None}
+    return found | {name: flag(name) for name, value in given.items() if value is not None}
 
 
 def reloaded(old: Settings, given: Mapping[str, Any]) -> Settings:

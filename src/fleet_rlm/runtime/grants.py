@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import Loan
-from fleet_rlm.domain.text import one_line
+from fleet_rlm.domain.text import one_line, without_credentials
 from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.runtime.model.providers import PROVIDERS, provider_of
 from fleet_rlm.runtime.settings import Settings, config_file
@@ -144,4 +144,4 @@ def _from_the_root(search_path: str, root: Path) -> str:
 
 
 def _bare(url: str) -> str:
-    return re.sub(r"^(https?://)[^/]*@", r"\1", url).rstrip("/").removesuffix(".git")
+    return without_credentials(url).rstrip("/").removesuffix(".git")

@@ -32,7 +32,7 @@ def test_every_command_tool_and_setting_that_it_names_exists(file):
         parse(shlex.split(command))
     for tool, arguments in re.findall(r"mcp__fleet-rlm__(\w+)(?:\(([^)]*)\))?", text):
         assert set(re.findall(r"\w+", arguments)) <= inspect.signature(getattr(Tools, tool)).parameters.keys()
-    assert {it.lower() for it in re.findall(r"FLEET_RLM_([A-Z_]+)", text)} <= Settings.model_fields.keys()
+    assert {name.lower() for name in re.findall(r"FLEET_RLM_([A-Z_]+)", text)} <= Settings.model_fields.keys()
 
 
 def test_it_installs_everything_once_and_keeps_what_the_user_wrote(tmp_path):
@@ -43,10 +43,8 @@ def test_it_installs_everything_once_and_keeps_what_the_user_wrote(tmp_path):
     )
     written = Fleet().init(repo.path, claude=True)
     skills, agents = ("rlm", "daytona-runtime", "rlm-debug"), ("rlm-orchestrator", "rlm-specialist")
-    assert all(
-        written[it]
-        for it in (*(f".claude/skills/{it}/SKILL.md" for it in skills), *(f".claude/agents/{it}.md" for it in agents))
-    )
+    assert all(written[f".claude/skills/{skill}/SKILL.md"] for skill in skills)
+    assert all(written[f".claude/agents/{agent}.md"] for agent in agents)
     config = json.loads(text := (repo.path / ".mcp.json").read_text())
     parse(config["mcpServers"].pop("fleet-rlm")["args"])
     assert config == theirs and "\n\t" in text and (repo.path / ".claude/agents/rlm-subcall.md").read_text() == "Mine."

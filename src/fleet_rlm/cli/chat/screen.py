@@ -73,7 +73,7 @@ class Screen:
                 gist = " ".join(lines) if len(lines) <= 2 else f"{count(len(lines), 'line')} {ending}"
                 self.errors.print(plain(f"  {one_line(gist, width)}", "dim"))
             case events.Checking():
-                self.errors.print(plain(f"  {one_line(f'{data.what}: {data.command}', width)}", "blue"))
+                self.errors.print(plain(f"  {one_line(data.text, width)}", "blue"))
             case events.Note():
                 self.note(data.text)
             case events.Judged() | Landing():

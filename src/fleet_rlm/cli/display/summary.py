@@ -13,7 +13,7 @@ from fleet_rlm.cli.display.questions import print_question
 from fleet_rlm.cli.display.terminal import STYLES, plain, print_hanging, usage_text, used_text
 from fleet_rlm.cli.display.timeline import findings_text
 from fleet_rlm.domain.mission import FeatureState, Mission
-from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.domain.text import count, flag, one_line
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.workspace.repository import Repository
 
@@ -110,7 +110,7 @@ def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
     if failed and mission.status != "cancelled":
         yield "Retry", f'fleet-rlm retry {mission.id} {failed} --note "what to do differently"'
         yield "Skip", f"fleet-rlm skip {mission.id} {failed}"
-    raised = "".join(f" --{limit.replace('_', '-')} HIGHER" for limit in mission.limits_reached)
+    raised = "".join(f" {flag(limit)} HIGHER" for limit in mission.limits_reached)
     if mission.status == "waiting" or (raised and mission.status == "failed"):
         yield "Go on", f"fleet-rlm resume {mission.id}{raised}"
     if mission.status == "running":

@@ -88,7 +88,7 @@ class Timeline:
             case events.ToolReturned() if self.full:
                 return "", plain(data.output, "dim")
             case events.Checking():
-                return "", plain(one_line(f"{data.what}: {data.command}", width), "blue")
+                return "", plain(one_line(data.text, width), "blue")
             case events.Judged():
                 heading = Text(f"verdict: {data.verdict.verdict}", f"bold {STYLES[data.verdict.verdict]}")
                 heading += Text(f"  {data.verdict.tally}" if data.verdict.tally else "", "not bold dim")
@@ -105,7 +105,7 @@ def step_printer(note_style: str) -> events.Report:
             case events.ToolCalled():
                 errors.print(plain(f"{data.step:>3}  {call_text(data, errors.width - 6)}", "dim"))
             case events.Checking():
-                errors.print(plain(one_line(f"{data.what}: {data.command}", 300), "blue"))
+                errors.print(plain(one_line(data.text, 300), "blue"))
             case events.Note():
                 errors.print(plain(data.text, note_style))
 

@@ -1,6 +1,5 @@
 """Runs `init`: it infers a manifest, has a worker explore for one, or adopts the last draft."""
 
-import re
 import shlex
 import sys
 from contextlib import suppress
@@ -15,6 +14,7 @@ from fleet_rlm.cli.display.terminal import console, plain, print_hanging, print_
 from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.cli.flags import lend_words
 from fleet_rlm.domain.check import Exploration
+from fleet_rlm.domain.text import without_credentials
 from fleet_rlm.fleet import Fleet
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.workspace.repository import is_url
@@ -133,7 +133,7 @@ class Init:
         return self._command("doctor", *lend_words(self.settings))
 
     def _command(self, name: str, *words: str) -> str:
-        place = [] if self.repo == "." else ["--repo", re.sub(r"^(https?://)[^/]*@", r"\1", self.repo)]
+        place = [] if self.repo == "." else ["--repo", without_credentials(self.repo)]
         return shlex.join(["fleet-rlm", name, *place, *words])
 
     def _print(self, text: str) -> None:

@@ -18,7 +18,7 @@ from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.cli.flags import lend_words
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
 from fleet_rlm.domain.plan import Draft
-from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.domain.text import count, one_line, without_credentials
 from fleet_rlm.fleet import Fleet
 
 _SHARED_WITH_RUN = ("repo", "ref", "context_paths", "max_steps", "max_tokens", "max_cost")
@@ -79,7 +79,7 @@ def _exit_with_hint(draft: Draft, options: dict[str, Any], as_json: bool, code: 
     words = []
     for flag in ("repo", "ref"):
         if options[flag] not in (".", "HEAD"):
-            words += [f"--{flag}", re.sub("//[^/]*@", "//", options[flag])]  # Without a URL's credentials.
+            words += [f"--{flag}", without_credentials(options[flag])]
     words += [word for path in options["context_paths"] for word in ("--context", path)]
     command = shlex.join(["fleet-rlm", "run", str(draft.folder), *words, *lend_words(options)])
     print_lines(f"Edit them as you like, and then: {command}", stderr=as_json)

@@ -72,8 +72,7 @@ def verify(options: dict[str, Any], settings: dict[str, Any], as_json: bool, as_
 
     def show(data: EventData) -> None:
         if isinstance(data, Checking | Note):
-            text = data.text if isinstance(data, Note) else f"{data.what}: {data.command}"
-            errors.print(plain(one_line(text, 300), "dim"))
+            errors.print(plain(one_line(data.text, 300), "dim"))
 
     verdict = Fleet(**settings).verify(**options, on_progress=show)
     if as_json:

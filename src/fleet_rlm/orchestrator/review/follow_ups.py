@@ -12,7 +12,7 @@ from fleet_rlm.domain.feature import DEFAULT_SKILL, ROUND_SKILL, Feature
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.review import Decision, Item
 from fleet_rlm.domain.store import MissionTransaction
-from fleet_rlm.domain.text import count
+from fleet_rlm.domain.text import count, flag
 from fleet_rlm.orchestrator import outcomes, schedule
 from fleet_rlm.runtime.prompts import review as prompts
 from fleet_rlm.verification.change import literal_pattern
@@ -71,7 +71,7 @@ def _add_fix(
     generation = source.generation if source else 0
     if generation >= tx.config.limits.review_rounds or not additions_left(tx):
         limit = "max_added_features" if generation < tx.config.limits.review_rounds else "review_rounds"
-        reason = f"What it found in {feature or 'the product'} stays open. See --{limit.replace('_', '-')}."
+        reason = f"What it found in {feature or 'the product'} stays open. See {flag(limit)}."
         for review in reviews:
             schedule.set_status(tx, tx.row(review).replace(limit=limit), "failed", reason)
         return

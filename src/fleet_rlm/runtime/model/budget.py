@@ -12,6 +12,7 @@ from fleet_rlm.domain.errors import BudgetSpent, Interrupted
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.step import Reply, Usage
+from fleet_rlm.domain.text import flag
 from fleet_rlm.runtime.model.protocol import Model, Prompt
 
 _RESUME = "Resume with a higher one."
@@ -29,10 +30,6 @@ class Spending(Frozen):
 
 Totals = Spending | MissionState
 T = TypeVar("T", bound=Totals)
-
-
-def flag(limit: str) -> str:
-    return f"--{limit.replace('_', '-')}"
 
 
 def reached(limits: Limits, totals: Totals) -> list[str]:

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.runtime.model.dspy_internals import catalogue_entry, listed_cost
-from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, is_http_url
+from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, is_http_url, provider_of
 from fleet_rlm.runtime.settings import Settings
 
 REQUEST_TIMEOUT = 900
@@ -34,8 +34,8 @@ class Endpoint:
     @classmethod
     def of(cls, settings: Settings) -> "Endpoint":
         """Check the settings and choose the key, without calling the model. Raises `FleetError`."""
-        provider, _, name = (settings.model or default_model(settings.api_base)).strip().partition("/")
-        provider = provider.removesuffix("_chat")
+        model = (settings.model or default_model(settings.api_base)).strip()
+        provider, name = provider_of(model), model.partition("/")[2]
         if provider not in PROVIDERS or not name:
             raise FleetError(
                 f"FLEET_RLM_MODEL is {settings.model!r}, and should be provider/name with one of these providers: "
