@@ -1,78 +1,56 @@
 """The schema as it is now. A change here needs a migration; a test compares the two."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
+from sqlalchemy.types import TypeEngine
 
 REVISION = "0003"
 KIND = "substr(data_json, 10, 4)"
 """The first four letters of an event's kind, which is its first field."""
 metadata = MetaData()
+_OF_ATTEMPT = {"mission": Text, "feature": Text, "attempt": Integer}
 
-missions = Table(
+
+def _table(name: str, key: Mapping[str, type[TypeEngine[Any]]], **values: type[TypeEngine[Any]]) -> Table:
+    """Define a table by the columns of its primary key, and the others. None of them may be null."""
+    columns = [Column(column, kind, primary_key=True) for column, kind in key.items()]
+    columns += [Column(column, kind, nullable=False) for column, kind in values.items()]
+    return Table(name, metadata, *columns)
+
+
+missions = _table(
     "missions",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("created_at", Double, nullable=False),
-    Column("updated_at", Double, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("last_event", BigInteger, nullable=False),
-    Column("standing_json", Text, nullable=False),
-    Column("order_json", Text, nullable=False),
+    {"id": Text},
+    created_at=Double,
+    updated_at=Double,
+    status=Text,
+    last_event=BigInteger,
+    standing_json=Text,
+    order_json=Text,
 )
-features = Table(
+features = _table(
     "features",
-    metadata,
-    Column("mission", Text, primary_key=True),
-    Column("id", Text, primary_key=True),
-    Column("position", Integer, nullable=False),
-    Column("phase", Text, nullable=False),
-    Column("needs", Integer, nullable=False),
-    Column("priority", Integer, nullable=False),
-    Column("grouping", Text, nullable=False),
-    Column("attention", Integer, nullable=False),
-    Column("track_json", Text, nullable=False),
-    Column("links_json", Text, nullable=False),
-    Column("spec_json", Text, nullable=False),
-    Index("features_due", "mission", "phase", "needs", "priority", "position"),
-    Index("features_groups", "mission", "grouping", "attention"),
+    {"mission": Text, "id": Text},
+    position=Integer,
+    phase=Text,
+    needs=Integer,
+    priority=Integer,
+    grouping=Text,
+    attention=Integer,
+    track_json=Text,
+    links_json=Text,
+    spec_json=Text,
 )
-attachments = Table(
-    "papers", metadata, Column("mission", Text, primary_key=True), Column("papers_json", Text, nullable=False)
-)
-attempts = Table(
-    "attempts",
-    metadata,
-    Column("mission", Text, primary_key=True),
-    Column("feature", Text, primary_key=True),
-    Column("number", Integer, primary_key=True),
-    Column("state_json", Text, nullable=False),
-)
+Index("features_due", *features.c["mission", "phase", "needs", "priority", "position"])
+Index("features_groups", *features.c["mission", "grouping", "attention"])
+attachments = _table("papers", {"mission": Text}, papers_json=Text)
+attempts = _table("attempts", {"mission": Text, "feature": Text, "number": Integer}, state_json=Text)
 # Packs are kept apart from the attempts, since SQLite writes a whole row anew when any column changes.
-packs = Table(
-    "packs",
-    metadata,
-    Column("mission", Text, primary_key=True),
-    Column("feature", Text, primary_key=True),
-    Column("attempt", Integer, primary_key=True),
-    Column("tree", Text, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-)
-prompts = Table(
-    "prompts",
-    metadata,
-    Column("mission", Text, primary_key=True),
-    Column("feature", Text, primary_key=True),
-    Column("attempt", Integer, primary_key=True),
-    Column("prompt_json", Text, nullable=False),
-)
-steps = Table(
-    "steps",
-    metadata,
-    Column("mission", Text, primary_key=True),
-    Column("feature", Text, primary_key=True),
-    Column("attempt", Integer, primary_key=True),
-    Column("number", Integer, primary_key=True),
-    Column("step_json", Text, nullable=False),
-)
+packs = _table("packs", _OF_ATTEMPT, tree=Text, data=LargeBinary)
+prompts = _table("prompts", _OF_ATTEMPT, prompt_json=Text)
+steps = _table("steps", {**_OF_ATTEMPT, "number": Integer}, step_json=Text)
 events = Table(
     "events",
     metadata,
@@ -84,42 +62,10 @@ events = Table(
     Index("events_of_feature", "mission", "feature", "id"),
     Index("events_of_kind", "mission", text(KIND), "id"),
 )
-bundles = Table(
-    "bundles",
-    metadata,
-    Column("mission", Text, primary_key=True),
-    Column("number", Integer, primary_key=True),
-    Column("part", Integer, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
-chats = Table(
-    "chats",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("updated_at", Double, nullable=False),
-    Column("state_json", Text, nullable=False),
-)
+bundles = _table("bundles", {"mission": Text, "number": Integer, "part": Integer}, data=LargeBinary)
+chats = _table("chats", {"id": Text}, updated_at=Double, state_json=Text)
 # A chat's steps, events and exchanges as JSON, and the pack of its files.
-chat_rows = Table(
-    "chat_rows",
-    metadata,
-    Column("chat", Text, primary_key=True),
-    Column("kind", Text, primary_key=True),
-    Column("number", BigInteger, primary_key=True, autoincrement=False),
-    Column("data", LargeBinary, nullable=False),
-)
-plans = Table("plans", metadata, Column("id", Text, primary_key=True), Column("state_json", Text, nullable=False))
-plan_files = Table(
-    "plan_files",
-    metadata,
-    Column("plan", Text, primary_key=True),
-    Column("path", Text, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
-processes = Table(
-    "processes",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("is_worker", Boolean, nullable=False),
-    Column("expires_at", Double, nullable=False),
-)
+chat_rows = _table("chat_rows", {"chat": Text, "kind": Text, "number": BigInteger}, data=LargeBinary)
+plans = _table("plans", {"id": Text}, state_json=Text)
+plan_files = _table("plan_files", {"plan": Text, "path": Text}, data=LargeBinary)
+processes = _table("processes", {"id": Text}, is_worker=Boolean, expires_at=Double)
