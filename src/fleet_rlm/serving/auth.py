@@ -6,6 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -53,10 +54,9 @@ class AuthMiddleware:
             await response(scope, receive, send_with_headers)
         elif scope["type"] == "websocket":
             await self._app(scope, receive, send)
-        elif (buffered := await _buffer_body(receive, limit := self._max_body(scope["path"]))) is None:
-            await _too_large(limit)(scope, receive, send_with_headers)
-        else:
-            await self._app(scope, buffered, send_with_headers)
+        else:  # A chunked body does not state its size, so it is measured as it is read.
+            limited = RequestBodyLimitMiddleware(self._app, self._max_body(scope["path"]))
+            await limited(scope, receive, send_with_headers)
 
     def _intercept(self, request: HTTPConnection) -> Response | None:
         """Return the response for a request that goes no further, or None to let it in."""
@@ -70,7 +70,9 @@ class AuthMiddleware:
         if not self._bucket.take():  # After the token, so that only requests with it count against the rate.
             return error_response(429, TOO_FAST)
         length, limit = request.headers.get("content-length", ""), self._max_body(request.scope["path"])
-        return _too_large(limit) if length.isdecimal() and int(length) > limit else None
+        if length.isdecimal() and int(length) > limit:
+            return error_response(413, f"The body is larger than the limit of {limit // 2**20} MB. Send less.")
+        return None
 
     def _challenge(self, request: HTTPConnection) -> Response | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -86,29 +88,7 @@ class AuthMiddleware:
         return MAX_BODY
 
 
-def _too_large(limit: int) -> Response:
-    return error_response(413, f"The body is larger than the limit of {limit // 2**20} MB. Send less.")
-
-
 def _hostname(url: str) -> str | None:
     with suppress(ValueError):
         return None if "@" in url else urlsplit(url).hostname
     return None
-
-
-async def _buffer_body(receive: Receive, limit: int) -> Receive | None:
-    """Read the body, and return a `receive` that repeats it. None if it is too large, as a chunked one can be."""
-    body = bytearray()
-    while (message := await receive())["type"] == "http.request":
-        body += message.get("body", b"")
-        if len(body) > limit:
-            return None
-        if not message.get("more_body"):
-            message = {"type": "http.request", "body": bytes(body)}
-            break
-    unread = [message]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
