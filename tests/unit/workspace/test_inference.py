@@ -268,6 +268,15 @@ def test_version_specifiers(specifier, fitting, others):
     assert list(filter(fits, f"{fitting} {others}".split())) == fitting.split()
 
 
+def test_a_folder_that_a_uv_workspace_excludes_has_no_say_in_its_python(tree):
+    files = {
+        "pyproject.toml": "[tool.uv.workspace]\nmembers = ['libs/*']\nexclude = ['libs/old']\n",
+        "libs/new/pyproject.toml": "[project]\nrequires-python = '>=3.12'\n",
+        "libs/old/pyproject.toml": "[project]\nrequires-python = '<3.9'\n",
+    }
+    assert versions.requirement("python", Folder(tree(files)), []).allowed == versions.ranges(">=3.12")
+
+
 def test_an_install_is_reduced_to_what_it_builds(tree):
     root = Folder(tree({"web/package.json": package(prepare="tsc"), "package.json": package(prepare="husky")}))
     assert builds.without_installs("npm ci && pip install -e .", root) is None

@@ -91,16 +91,16 @@ def workspace_members(folder: Folder) -> list[Folder]:
     patterns = strings(table(listed).get("packages", listed)) + strings(folder.json("lerna.json").get("packages"))
     if block := re.search(r"(?m)^packages:(.*(?:\n(?:[ \t#-].*|)$)*)", folder.text("pnpm-workspace.yaml")):
         patterns += re.findall(r"!?[\w.*@][\w.*@/-]*", re.sub(r"#.*", "", block[1]))
-    return members(folder, "package.json", patterns)
+    return _members(folder, "package.json", patterns)
 
 
 def uv_members(folder: Folder) -> list[Folder]:
     workspace = table(folder.toml(), "tool", "uv", "workspace")
     patterns = strings(workspace.get("members")) + [f"!{pattern}" for pattern in strings(workspace.get("exclude"))]
-    return members(folder, "pyproject.toml", patterns)
+    return _members(folder, "pyproject.toml", patterns)
 
 
-def members(folder: Folder, file: str, patterns: list[str]) -> list[Folder]:
+def _members(folder: Folder, file: str, patterns: list[str]) -> list[Folder]:
     """Return the folders below that have this file and fit one of the globs, and none of those that start with `!`."""
 
     def fits(path: str, pattern: str) -> bool:

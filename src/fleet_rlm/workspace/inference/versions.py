@@ -80,8 +80,7 @@ def requirement(program: str, folder: Folder, workflows: Sequence[CiJob]) -> Req
 
 
 def _python_specifiers(folder: Folder) -> Iterator[tuple[str, str]]:
-    patterns = strings(table(folder.toml(), "tool", "uv", "workspace").get("members"))
-    for place in [folder, *recipes.members(folder, "pyproject.toml", patterns)]:
+    for place in [folder, *recipes.uv_members(folder)]:
         in_setup = re.findall(r"""python_requires["']? *[=:] *["']([^"']+)""", place.text("setup.py"))
         stated = [
             (table(place.toml(), "project").get("requires-python"), "pyproject.toml"),
