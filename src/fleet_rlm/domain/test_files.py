@@ -19,6 +19,12 @@ _COLLECTED = {
     "javascript": re.compile(r"(\.(test|spec)|(^|/)(test|__tests__)/.*)\.[cm]?[jt]sx?$"),
     "go": re.compile(r"_test\.go$"),
 }
+_TEST_FOLDERS = {
+    "python": ("test", "tests", "testing"),
+    "javascript": ("test", "tests", "__tests__", "spec"),
+    "go": ("test", "tests"),
+    "rust": ("test", "tests"),
+}
 JAVASCRIPT_GLOBS = ("*.test.*", "*.spec.*", "test.*", "test/*", "tests/*", "*/test/*", "*/tests/*", "*__tests__/*")
 """The files that git searches for what JavaScript tests import."""
 
@@ -36,6 +42,11 @@ def is_test_module(path: str) -> bool:
 def is_collected(path: str, language: str) -> bool:
     """Return whether the usual runners for Python, JavaScript or Go collect a file without being told to."""
     return bool(_COLLECTED[language].search(path))
+
+
+def is_inside_tests(folder: str, language: str) -> bool:
+    """Return whether a folder is or lies in a folder of tests, where a project's file is only a test's data."""
+    return any(name in _TEST_FOLDERS[language] for name in folder.split("/"))
 
 
 def may_hold_python_tests(path: str) -> bool:

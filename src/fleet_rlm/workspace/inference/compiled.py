@@ -1,10 +1,9 @@
 """Finds a repository's Go modules and Rust workspaces."""
 
-import re
 from collections.abc import Iterator
 
 from fleet_rlm.domain.gate import TEST, Gate
-from fleet_rlm.domain.test_files import is_collected
+from fleet_rlm.domain.test_files import is_collected, is_inside_tests
 from fleet_rlm.workspace.inference.folder import Folder, is_within, strings, table
 from fleet_rlm.workspace.inference.project import GO, NOT_A_PROJECT, RUST, Project
 from fleet_rlm.workspace.inference.shell import in_folder
@@ -12,7 +11,7 @@ from fleet_rlm.workspace.inference.shell import in_folder
 
 def projects(root: Folder, *, is_alone: bool) -> Iterator[Project]:
     """Yield the projects. One at the root of a repository with no other language has a gate before it has a test."""
-    modules = _folders(root, "go.mod")
+    modules = _folders(root, GO, "go.mod")
     for folder in modules:
         inner = [other.path for other in modules if other != folder and is_within(other.path, folder.path)]
         tests = [folder.locate(path) for path in folder.files if is_collected(path, GO)]
@@ -20,7 +19,7 @@ def projects(root: Folder, *, is_alone: bool) -> Iterator[Project]:
         test = "go test ./..." if has_tests or (is_alone and not folder.path) else None
         yield _project(folder, GO, "go.mod", "go mod download", test)
     workspaces: list[Folder] = []
-    for folder in _folders(root, "Cargo.toml"):
+    for folder in _folders(root, RUST, "Cargo.toml"):
         manifest = folder.toml("Cargo.toml")
         if "workspace" not in manifest and any(_holds(outer, folder) for outer in workspaces):
             continue
@@ -37,9 +36,9 @@ def _holds(workspace: Folder, folder: Folder) -> bool:
     )
 
 
-def _folders(root: Folder, file: str) -> list[Folder]:
+def _folders(root: Folder, language: str, file: str) -> list[Folder]:
     paths = root.folders_with(file)
-    return [root.at(path) for path in paths if not NOT_A_PROJECT.search(path) and not re.search(r"(^|/)tests?/", path)]
+    return [root.at(path) for path in paths if not NOT_A_PROJECT.search(path) and not is_inside_tests(path, language)]
 
 
 def _project(folder: Folder, language: str, file: str, install: str, test: str | None) -> Project:

@@ -1,9 +1,9 @@
 """Finds a repository's JavaScript projects, each with its install and its gates."""
 
-import re
 from collections.abc import Sequence
 
 from fleet_rlm.domain.gate import TEST, Gate
+from fleet_rlm.domain.test_files import is_inside_tests
 from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.javascript_builds import build_command, ci_preparation
@@ -23,7 +23,7 @@ def folders(root: Folder) -> list[Folder]:
     found: list[Folder] = []
     members: set[Folder] = set()
     for path in root.folders_with("package.json"):
-        is_own = not NOT_A_PROJECT.search(path) and not re.search(r"(^|/)(tests?|__tests__|spec)/", path)
+        is_own = not NOT_A_PROJECT.search(path) and not is_inside_tests(path, JAVASCRIPT)
         if is_own and (folder := root.at(path)) not in members:
             found.append(folder)
             members.update(recipes.workspace_members(folder))

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from fleet_rlm.domain.gate import LINT, TEST, TYPECHECK, Gate
+from fleet_rlm.domain.test_files import is_inside_tests
 from fleet_rlm.workspace.inference import hatch, nox, python_install, python_needs, python_tests, recipes, tox
 from fleet_rlm.workspace.inference.folder import Folder, is_within, strings, table
 from fleet_rlm.workspace.inference.preparation import generates_files
@@ -20,7 +21,7 @@ _MARKER = re.compile(
     r"(?:(.*?)/)??(pyproject\.toml|setup\.py|Pipfile|manage\.py|(\w+[-_])?requirements([-_]\w+)?\.txt"
     r"|requirements/[^/]+\.txt)"
 )
-_IN_TESTS = re.compile(r"(^|/)(tests?|testing|requirements|ci)/")
+_FOR_TOOLING = re.compile(r"(^|/)(requirements|ci)/")
 _TASKS = ("test", "tests", "pytest", "test-unit", "unit", "unittest", "coverage")
 _HAS_PYTEST = """python3 -c 'import importlib.util as util; exit(not util.find_spec("pytest"))'"""
 
@@ -30,7 +31,7 @@ def folders(root: Folder) -> list[Folder]:
     paths = {match[1] or "" for path in root.files if (match := _MARKER.fullmatch(path))}
     found: list[Folder] = []
     for path in sorted(paths):
-        if NOT_A_PROJECT.search(f"{path}/") or _IN_TESTS.search(f"{path}/"):
+        if NOT_A_PROJECT.search(f"{path}/") or _FOR_TOOLING.search(f"{path}/") or is_inside_tests(path, PYTHON):
             continue
         folder, outer = root.at(path), [above for above in found if is_within(path, above.path)]
         if not outer:
