@@ -3,13 +3,13 @@
 import contextlib
 import hashlib
 import json
-import tempfile
 import time
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from fleet_rlm.domain.sandbox import Result
+from fleet_rlm.integrations import folders
 from fleet_rlm.verification.results import Case, GateRun
 
 MAX_AGE = 24 * 3600
@@ -36,10 +36,7 @@ class RunCache:
         maps = run.lines, run.patched, run.rewritten
         data = json.dumps([asdict(run.result), run.cases, run.runners, run.finished, *maps]).encode()
         with contextlib.suppress(OSError):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:
-                draft.write(zlib.compress(data, 1))
-            Path(draft.name).replace(self._path(key))
+            folders.replace(self._path(key), zlib.compress(data, 1), 0o600)
 
     def prune(self, older_than: float = MAX_AGE) -> None:
         for path in self.folder.glob("*"):
