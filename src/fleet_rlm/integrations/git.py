@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from fleet_rlm.domain.errors import FleetError
 
+SUBMODULE, LINK = "160000", "120000"
 LFS_OBJECTS = "objects/lfs"
 """Where a mirror keeps LFS objects. Sandboxes can read its `objects` folder."""
 
@@ -28,6 +30,16 @@ class GitError(FleetError):
     def __init__(self, command: str, folder: Path, said: str) -> None:
         super().__init__(f"git {command} failed in {folder}: {said}")
         self.said = said
+
+
+class Entry(NamedTuple):
+    mode: str
+    object: str
+    size: int
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode not in (SUBMODULE, LINK)
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,23 @@ class Git:
 
     def files(self, commit: str) -> list[str]:
         return self.names("ls-tree", "-rz", "--name-only", commit)
+
+    def entries(self, commit: str, *options: str) -> dict[str, Entry]:
+        """Lists a commit's whole tree, by path. The options are those of `git ls-tree`."""
+        found = {}
+        for line in self.names("ls-tree", "-rlz", "--full-tree", *options, commit):
+            details, _, path = line.partition("\t")
+            mode, _, object_, size = details.split()
+            found[path] = Entry(mode, object_, int(size) if size.isdigit() else 0)
+        return found
+
+    @contextlib.contextmanager
+    def temporary_index(self, tree: str, parent: Path) -> Iterator[dict[str, str]]:
+        """Reads a tree into an index in a new folder in `parent`, and yields the variables that make git use it."""
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": folder}
+            self("read-tree", tree, env=env)
+            yield env
 
     def blobs(self, objects: Mapping[str, str]) -> Iterator[tuple[str, bytes]]:
         """Reads many objects in one call. Given their ids by path, it yields each path with its content."""
@@ -110,10 +139,8 @@ class Submodule(NamedTuple):
 
 def submodules(git: Git, commit: str, checkout: Path, prefix: str = "") -> Iterator[Submodule]:
     """Lists a commit's submodules, each before those inside it."""
-    for entry in git.names("ls-tree", "-r", "-d", "-z", "--full-tree", commit):
-        details, _, name = entry.partition("\t")
-        mode, _, pinned = details.split()
-        if mode != "160000":
+    for name, (mode, pinned, _) in git.entries(commit, "-d").items():
+        if mode != SUBMODULE:
             continue
         path = prefix + name
         inner = Git(checkout / path)

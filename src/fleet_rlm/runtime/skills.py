@@ -12,8 +12,9 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Skill
 from fleet_rlm.formats.skills import parse_skill
 from fleet_rlm.formats.source import checked_text
+from fleet_rlm.integrations.git import LINK
 from fleet_rlm.runtime.settings import config_folder
-from fleet_rlm.workspace.tree import LINK, Tree
+from fleet_rlm.workspace.tree import Tree
 
 BASE_SKILL, SETUP_SKILL = "worker-base", "setup-worker"
 IN_REPOSITORY = (".factory/skills", ".claude/skills", ".agents/skills")

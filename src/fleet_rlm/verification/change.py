@@ -24,8 +24,7 @@ class Change:
 
     @cached_property
     def paths(self) -> list[str]:
-        before, after = self.base.entries, self.head.entries
-        return sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+        return self.head.changed_since(self.base)
 
     @cached_property
     def added_lines(self) -> dict[str, dict[int, str]]:

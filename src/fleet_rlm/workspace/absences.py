@@ -1,11 +1,11 @@
 """Finds the files of a commit that sandboxes will lack, because the user's checkout does not have them."""
 
 from fleet_rlm.domain.text import count, one_line
-from fleet_rlm.integrations.git import submodules
+from fleet_rlm.integrations.git import SUBMODULE, submodules
 from fleet_rlm.workspace import attributes, lfs
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.tree import SUBMODULE, Tree
+from fleet_rlm.workspace.tree import Tree
 
 
 def missing_submodules(repository: Repository, commit: str) -> list[str]:

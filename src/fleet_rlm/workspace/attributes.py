@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -52,9 +51,7 @@ def may_filter(mirror: Git, *trees: str) -> bool:
 
 def filters(mirror: Git, tree: str, paths: Iterable[str]) -> dict[str, str]:
     """Returns each path's `filter` attribute in a tree, as `git check-attr` words it."""
-    with tempfile.TemporaryDirectory(dir=mirror.folder) as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index"}
-        mirror("read-tree", tree, env=env)
+    with mirror.temporary_index(tree, mirror.folder) as env:
         setting = f"core.attributesFile={mirror.folder / 'info/global-attributes'}"
         request = b"".join(os.fsencode(path) + b"\0" for path in paths)
         answer = mirror("-c", setting, "check-attr", "--cached", "-z", "--stdin", "filter", stdin=request, env=env)

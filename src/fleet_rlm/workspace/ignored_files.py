@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.integrations.folders import expanded
-from fleet_rlm.workspace.tree import LINK, Tree
+from fleet_rlm.integrations.git import LINK
+from fleet_rlm.workspace.tree import Tree
 
 MAX_MB, MAX_FILES = 64, 5000
 

@@ -54,7 +54,7 @@ def compiling_folders(tree: Tree) -> set[str]:
 
 def unchanged_locks(base: Tree, tree: Tree) -> list[str]:
     """Returns the lock files that an install has no reason to rewrite, since what they lock is as on the base."""
-    changed = [path for path in {*base.entries, *tree.entries} if base.entries.get(path) != tree.entries.get(path)]
+    changed = tree.changed_since(base)
     return [
         lock
         for lock in tree.entries

@@ -2,7 +2,8 @@
 
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.analysis.facts import is_read
-from fleet_rlm.workspace.tree import LINK, Tree
+from fleet_rlm.integrations.git import LINK
+from fleet_rlm.workspace.tree import Tree
 
 
 def code_of(tree: Tree, earlier: Code | None = None) -> Code:

@@ -1,34 +1,20 @@
 """The files of one commit, read and varied without a checkout."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from fleet_rlm.domain.text import decode
 from fleet_rlm.formats.source import checked_text
-from fleet_rlm.integrations.git import Git, GitError
+from fleet_rlm.integrations.git import LINK, SUBMODULE, Entry, Git, GitError
 
-SUBMODULE = "160000"
-LINK = "120000"
 NOBODY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "fleet-rlm"), ("EMAIL", "worker@fleet-rlm.invalid"), ("DATE", "1000000000 +0000"))
 }
 """The identity of commits that only we see."""
-
-
-class Entry(NamedTuple):
-    mode: str
-    object: str
-    size: int
-
-    @property
-    def is_file(self) -> bool:
-        return self.mode not in (SUBMODULE, LINK)
 
 
 Edits = dict[str, Entry | bytes | None]
@@ -46,12 +32,12 @@ class Tree:
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        found = {}
-        for line in self.git.names("ls-tree", "-rlz", "--full-tree", self.commit):
-            details, _, name = line.partition("\t")
-            mode, _, object_, size = details.split()
-            found[name] = Entry(mode, object_, int(size) if size.isdigit() else 0)
-        return found
+        return self.git.entries(self.commit)
+
+    def changed_since(self, other: "Tree") -> list[str]:
+        """Lists the paths that were added, removed or changed, in order."""
+        before, after = other.entries, self.entries
+        return sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
 
     def __contains__(self, path: str) -> bool:
         return path in self.entries
@@ -95,9 +81,7 @@ class Tree:
                 old = self.entries.get(path)
                 edit = Entry(old.mode if old and old.is_file else "100644", blobs[edit], len(edit))
             lines.append(f"{edit.mode} {edit.object}\t{path}\0" if edit else f"0 {'0' * len(self.commit)}\t{path}\0")
-        with tempfile.TemporaryDirectory(dir=self.git.folder) as folder:
-            env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": folder}
-            self.git("read-tree", self.commit, env=env)
+        with self.git.temporary_index(self.commit, self.git.folder) as env:
             self.git("update-index", "--replace", "-z", "--index-info", stdin=os.fsencode("".join(lines)), env=env)
             tree = self.git("write-tree", env=env)
         return Tree(self.git, self.git("commit-tree", "-p", self.commit, "-m", "Variant", tree, env=NOBODY))

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -78,7 +77,5 @@ def fill_submodules(source: Source, copy: Path) -> None:
         if not submodule.is_available or untracked.escapes(copy, submodule.path):
             continue
         origin = Git(source.checkout / submodule.path)
-        with tempfile.TemporaryDirectory(dir=source.git_dir) as folder, contextlib.suppress(GitError):
-            env = {"GIT_INDEX_FILE": f"{folder}/index"}
-            origin("read-tree", submodule.commit, env=env)
+        with contextlib.suppress(GitError), origin.temporary_index(submodule.commit, source.git_dir) as env:
             origin("checkout-index", "--all", f"--prefix={copy / submodule.path}/", env=env)

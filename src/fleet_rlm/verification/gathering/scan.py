@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fleet_rlm.analysis import import_errors, interface, test_moves
+from fleet_rlm.integrations.git import SUBMODULE
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import Location, Structure
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.sources.languages import CODE_SUFFIXES
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.sources import code_of
-from fleet_rlm.workspace.tree import SUBMODULE
 
 MAX_FILE_MB = 2
 _SECRETS = {
