@@ -28,7 +28,7 @@ from fleet_rlm.verification.rules.gates import pre_commit
 from fleet_rlm.verification.unrunnable import causes, obstacles
 from fleet_rlm.verification.unrunnable.obstacles import known_matcher
 from fleet_rlm.verification.verifier import Verifier
-from fleet_rlm.workspace import absences, home_manifest, signing
+from fleet_rlm.workspace import home_manifest, missing_files, signing
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
@@ -57,7 +57,9 @@ def _checks(app: AppContext, repo: str, get_store: Callable[[], Store]) -> Itera
             head = checkout.resolve("HEAD")
             if problem := signing.problem(checkout):
                 yield Check(name="signing", status="failed", message=problem)
-            yield from (Check(name="files", status="warning", message=note) for note in absences.notes(checkout, head))
+            yield from (
+                Check(name="files", status="warning", message=note) for note in missing_files.notes(checkout, head)
+            )
             try:
                 yield from _gates(app.verifier(Mirror.create(folder / "mirror.git", checkout, head), head, kind))
             except (FleetError, Outage) as error:

@@ -35,7 +35,7 @@ from fleet_rlm.runtime.tools import discover_tools, shell
 from fleet_rlm.runtime.tools.context import ToolError
 from fleet_rlm.workspace.environments import Environments, InstallError
 from fleet_rlm.workspace.home_manifest import HomeManifest, check_manifest
-from fleet_rlm.workspace.installs import inferred_install
+from fleet_rlm.workspace.install_inputs import inferred_install
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.setup import plan
 from fleet_rlm.workspace.setup.choice import Setup

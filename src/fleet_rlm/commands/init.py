@@ -22,7 +22,7 @@ from fleet_rlm.formats.source import parse_json, read_text
 from fleet_rlm.integrations import folders
 from fleet_rlm.verification.discovery import find_gates, gates_for_manifest
 from fleet_rlm.workspace.home_manifest import HomeManifest, check_manifest
-from fleet_rlm.workspace.installs import inferred_install
+from fleet_rlm.workspace.install_inputs import inferred_install
 from fleet_rlm.workspace.repository import Repository, is_url
 from fleet_rlm.workspace.setup.choice import INIT_SCRIPT
 from fleet_rlm.workspace.tree import Tree

@@ -18,7 +18,7 @@ from fleet_rlm.evaluation import grading, patches
 from fleet_rlm.formats.tasks import read_tasks, task_line
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.roles import Roles
-from fleet_rlm.verification.rules.red import red_tests
+from fleet_rlm.verification.rules.red_before_green import red_tests
 from fleet_rlm.verification.runs import cores
 from fleet_rlm.verification.verifier import tests_on_base
 from fleet_rlm.workspace.environments import InstallError

@@ -19,7 +19,7 @@ from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.runners.rewrites import Rewrites
 from fleet_rlm.verification.sources.languages import language_of
 from fleet_rlm.verification.unrunnable import causes
-from fleet_rlm.workspace import absences
+from fleet_rlm.workspace import missing_files
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.inference.folder import is_within
 from fleet_rlm.workspace.services import ServiceSupervisor
@@ -113,7 +113,7 @@ class Runs:
             return GateRun.joined([self.run(side, part, names, again=again, trace=trace) for part, names in needed])
         source = self.environments.mirror.source(side.tree.commit)
         installed = self.environments.sandboxes.fingerprint(source, side.environment)
-        files = absences.fingerprint(self.environments.mirror, side.tree.commit)
+        files = missing_files.fingerprint(self.environments.mirror, side.tree.commit)
         given = (self.environments.services, self.environments.lent.digest, files)
         key = repr((self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, given))
         if run := self.doubtful.get(key) or self.cache.get(key):

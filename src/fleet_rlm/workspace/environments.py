@@ -16,7 +16,7 @@ from fleet_rlm.domain.sandbox import Environment, Mounts, Result, Sandbox, Sandb
 from fleet_rlm.domain.text import clip, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.workspace.inference import builds
-from fleet_rlm.workspace.installs import compiling_folders, unchanged_locks
+from fleet_rlm.workspace.install_inputs import compiling_folders, unchanged_locks
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.services import ServiceSupervisor

@@ -10,7 +10,7 @@ from support.repos import Repo
 
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.sandbox import Environment
-from fleet_rlm.workspace import absences, bundles, lfs
+from fleet_rlm.workspace import bundles, lfs, missing_files
 from fleet_rlm.workspace.mirror import FilterError, Mirror
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.working_copy import WorkingCopy
@@ -99,7 +99,7 @@ def test_lfs_files_have_their_content_and_become_pointers(daytona, open_worker, 
     repo.write({".gitattributes": LFS, "a $b.bin": b"\0one", "kept.bin": "two", "absent.bin": "three"})
     repo.sh("git add .gitattributes a*.bin kept.bin; git commit -qm LFS")
     lfs.Store.of(Repository(repo.path)).path(lfs.Pointer.to(b"three")).unlink()
-    assert absences.notes(Repository(repo.path), "HEAD") == [
+    assert missing_files.notes(Repository(repo.path), "HEAD") == [
         "Sandboxes get only pointers for 1 Git LFS file: absent.bin. Run `git lfs pull`."
     ]
 
@@ -123,17 +123,17 @@ def test_lfs_content_past_the_limit_stays_a_pointer(open_worker, repo, monkeypat
     repo.git("lfs", "install", "--local", "--skip-repo")
     repo.commit({".gitattributes": LFS, "large.bin": bytes(2**20), "small.bin": "small"})
     assert open_worker().sh("cat small.bin; head -c 7 large.bin") == "smallversion"
-    assert "large.bin. The limit is 1 MB" in absences.notes(Repository(repo.path), "HEAD")[0]
+    assert "large.bin. The limit is 1 MB" in missing_files.notes(Repository(repo.path), "HEAD")[0]
 
 
 def test_the_fingerprint_changes_when_the_user_gets_objects_or_submodules(repo, mirror, tmp_path):
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", str(Repo(tmp_path / "lib").path), "lib")
     head = repo.commit({"a.bin": bytes(lfs.Pointer.to(b"content"))})
-    seen = [absences.fingerprint(mirror(), head), absences.fingerprint(mirror(), head)]
+    seen = [missing_files.fingerprint(mirror(), head), missing_files.fingerprint(mirror(), head)]
     lfs.Store.of(Repository(repo.path)).add(b"content")
-    seen.append(absences.fingerprint(mirror(), head))
+    seen.append(missing_files.fingerprint(mirror(), head))
     repo.git("submodule", "deinit", "lib")
-    seen.append(absences.fingerprint(mirror(), head))
+    seen.append(missing_files.fingerprint(mirror(), head))
     assert seen[0] == seen[1] and len(set(seen)) == 3
 
 
@@ -159,9 +159,9 @@ def test_nested_submodules_have_their_files_and_edits_in_them_are_named(daytona,
     outer.commit()
     repo.git(*submodule, "add", str(outer.path), "vendor/a lib")
     repo.commit()
-    assert absences.missing_submodules(Repository(repo.path), "HEAD") == ["vendor/a lib/inner"]
+    assert missing_files.missing_submodules(Repository(repo.path), "HEAD") == ["vendor/a lib/inner"]
     repo.git(*submodule, "update", "--init", "--recursive")
-    assert not absences.notes(Repository(repo.path), "HEAD")
+    assert not missing_files.notes(Repository(repo.path), "HEAD")
 
     worker = open_worker(kind=kind)
     assert worker.change("cd vendor/a*; grep deep inner/deep.txt; touch top.txt a.pyc") == {} and not worker.left_out

@@ -10,7 +10,7 @@ from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.results import GateRun
-from fleet_rlm.workspace.installs import dependency_digest, inferred_install
+from fleet_rlm.workspace.install_inputs import dependency_digest, inferred_install
 from fleet_rlm.workspace.tree import Tree
 
 

@@ -11,7 +11,7 @@ from fleet_rlm.verification.discovery import find_gates, gates_for_manifest
 from fleet_rlm.workspace.inference import builds, versions
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.survey import MAX_PROJECTS, survey
-from fleet_rlm.workspace.installs import inferred_install
+from fleet_rlm.workspace.install_inputs import inferred_install
 from fleet_rlm.workspace.setup.choice import Setup
 from fleet_rlm.workspace.tree import Tree
 

@@ -13,7 +13,7 @@ from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.verification.change import matcher, test_matcher
 from fleet_rlm.verification.discovery import find_gates
-from fleet_rlm.workspace import absences, signing
+from fleet_rlm.workspace import missing_files, signing
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Overlaid
 
@@ -57,7 +57,7 @@ def check(repository: Repository, mission: str, config: MissionConfig, plan: Pla
         notes.append(
             f"{plan.file} is in the repository, so workers can read its acceptance commands. Keep it elsewhere."
         )
-    notes += absences.notes(repository, config.base)
+    notes += missing_files.notes(repository, config.base)
     if problem := signing.problem(repository):
         notes.append(f"{problem} Until then, verified changes wait and do not land.")
     notes += capped(list(manifest_warnings(tree.text(MANIFEST))))

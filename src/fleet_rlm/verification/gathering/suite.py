@@ -9,10 +9,10 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.change import Change, test_matcher
 from fleet_rlm.verification.evidence import PlantedRuns, RedRuns, SuiteRuns
-from fleet_rlm.verification.gathering import flakes, planting
+from fleet_rlm.verification.gathering import flakes, planted_tests
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
-from fleet_rlm.verification.rules.red import has_strong_red, red_tests
+from fleet_rlm.verification.rules.red_before_green import has_strong_red, red_tests
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.sources import python_source
@@ -49,7 +49,7 @@ class SuiteExaminer:
         if after.cases:
             tests = replace(tests, planted=self._plant(tests))
         if after.result.ok and (not after.runners or (after.cases and not tests.planted)):
-            side = self.head.edited("spoiled code", planting.break_code(self.head.tree, self.roles))
+            side = self.head.edited("spoiled code", planted_tests.break_code(self.head.tree, self.roles))
             tests = replace(tests, broken_code=self.runs.run(side, self.gate))
         if feature.kind == "feature":
             tests = replace(tests, red=self._red(tests))
@@ -76,7 +76,9 @@ class SuiteExaminer:
         return replace(tests, restored=run, restored_paths=tuple(edits), reruns={**reruns, **tests.reruns})
 
     def _plant(self, tests: SuiteRuns) -> PlantedRuns | None:
-        edits, names = planting.plant(self.head.tree, tests.head.cases, self.roles, set(self.change.paths).__contains__)
+        edits, names = planted_tests.plant(
+            self.head.tree, tests.head.cases, self.roles, set(self.change.paths).__contains__
+        )
         if not names:
             return None
         gate, planted = self.gate, self.head.edited("a planted failure", edits)
@@ -86,7 +88,7 @@ class SuiteExaminer:
         runs = PlantedRuns(tuple(names), run)
         if not run.result.ok and all(runs.outcome(name) == "failed" for name in names):
             return runs
-        on_base, base_names = planting.plant(self.base.tree, tests.base.cases, self.roles, edits.__contains__)
+        on_base, base_names = planted_tests.plant(self.base.tree, tests.base.cases, self.roles, edits.__contains__)
         side = self.base.edited("a planted failure in the base", on_base)
         return replace(runs, base=self.runs.run(side, gate, base_names)) if base_names else runs
 

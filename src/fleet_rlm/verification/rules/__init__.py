@@ -3,7 +3,7 @@
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Depth, Finding, Verdict
 from fleet_rlm.verification.evidence import Evidence
-from fleet_rlm.verification.rules import claims, diff, gates, red, regressions, runner, unrunnable
+from fleet_rlm.verification.rules import claims, diff, gates, red_before_green, regressions, suite, unrunnable
 
 
 def is_settled(evidence: Evidence) -> bool:
@@ -19,8 +19,8 @@ def judge(evidence: Evidence) -> Verdict:
             findings += [
                 *regressions.findings(tests, evidence.diff.base),
                 *unrunnable.findings(evidence.unguarded),
-                *runner.findings(tests),
-                *red.findings(tests),
+                *suite.findings(tests),
+                *red_before_green.findings(tests),
             ]
         findings += [*gates.findings(evidence), *claims.findings(evidence)]
     depth: Depth = "none"

@@ -9,7 +9,7 @@ from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Severity
 from fleet_rlm.verification.evidence import ClaimedCommand, Evidence
 from fleet_rlm.verification.results import function_of
-from fleet_rlm.verification.rules.wording import ending, output
+from fleet_rlm.verification.rules.messages import ending, output
 
 _SEPARATOR = re.compile(r"::| > | › |[./ ]")  # noqa: RUF001  Jest prints this one.
 _PLACEHOLDER = re.compile(r"\*+|%[a-z#]|\$\{[^}]*\}|\$\w+")

@@ -6,7 +6,7 @@ from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.verification.evidence import Evidence, Structure
-from fleet_rlm.verification.rules.wording import MAX_DETAILED
+from fleet_rlm.verification.rules.messages import MAX_DETAILED
 
 
 def findings(evidence: Evidence) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.verdict import Finding, Severity
 from fleet_rlm.verification.evidence import Evidence, GateResults, PreCommit
 from fleet_rlm.verification.precommit import CONFIG, SECOND_RUN
-from fleet_rlm.verification.rules.wording import about_gate, ending, output
+from fleet_rlm.verification.rules.messages import about_gate, ending, output
 
 _HOOK = re.compile(r"^- hook id: (\S+)\n(?:- duration.*\n)?(- exit code)?", re.MULTILINE)
 _HOOK_DETAILS = re.compile(r"^- hook id: (\S+)\n((?:- .*\n)*)", re.MULTILINE)

@@ -8,7 +8,7 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import SuiteRuns
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of
-from fleet_rlm.verification.rules.wording import MAX_DETAILED
+from fleet_rlm.verification.rules.messages import MAX_DETAILED
 
 
 def running(run: GateRun) -> Counter[str]:

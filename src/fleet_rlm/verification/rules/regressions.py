@@ -8,8 +8,8 @@ from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import SuiteRuns
 from fleet_rlm.verification.results import Case, containers_of, function_of
+from fleet_rlm.verification.rules.messages import MAX_DETAILED, about_tests, command_for
 from fleet_rlm.verification.rules.moves import successors
-from fleet_rlm.verification.rules.wording import MAX_DETAILED, about_tests, command_for
 from fleet_rlm.verification.unrunnable.causes import cause_of
 
 _TOO_OFTEN = 4

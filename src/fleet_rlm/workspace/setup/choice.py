@@ -11,7 +11,7 @@ from fleet_rlm.workspace.inference.project import JAVASCRIPT, PYTHON, Project, n
 from fleet_rlm.workspace.inference.shell import in_folder
 from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, follow
 from fleet_rlm.workspace.inference.survey import Survey, survey, used_by
-from fleet_rlm.workspace.installs import dependency_digest, joined_install
+from fleet_rlm.workspace.install_inputs import dependency_digest, joined_install
 from fleet_rlm.workspace.setup import plan
 from fleet_rlm.workspace.setup.plan import InstallTask
 from fleet_rlm.workspace.tree import Tree

@@ -6,8 +6,8 @@ from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.verification.evidence import PlantedRuns, SuiteRuns
 from fleet_rlm.verification.results import GateRun, leaf_of
+from fleet_rlm.verification.rules.messages import about_gate, ending
 from fleet_rlm.verification.rules.regressions import broken
-from fleet_rlm.verification.rules.wording import about_gate, ending
 
 
 def findings(tests: SuiteRuns) -> Iterator[Finding]:

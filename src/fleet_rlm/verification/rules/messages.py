@@ -1,4 +1,4 @@
-"""Builds findings."""
+"""Builds the findings and the pieces of their messages that several rules share."""
 
 import re
 import shlex
