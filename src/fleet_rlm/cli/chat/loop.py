@@ -72,7 +72,8 @@ def run(
                 code = _Loop(fleet, conversation, screen).run()
             events = list(fleet.chats.events(conversation.id, after=seen))
         finally:
-            _leave(fleet, conversation.chat, screen, lend_words(settings))
+            limit = [] if settings.get("max_cost") is None else ["--max-cost", str(settings["max_cost"])]
+            _leave(fleet, conversation.chat, screen, [*lend_words(settings), *limit])
         if as_json:
             print_json({"chat": conversation.chat, "events": events})
     sys.exit(code)

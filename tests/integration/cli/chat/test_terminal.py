@@ -62,3 +62,4 @@ def test_max_cost_stops_a_chat(model, repo, monkeypatch):
     model.play(respond("One."), respond("Two."))
     done = piped(repo, b"Go.\nMore.\n", "--max-cost", "0.5")
     assert done.returncode == 1 and b"--max-cost 0.5 is spent" in done.stderr and len(model.seen) == 1
+    assert b"--max-cost 0.5` picks this up" in b" ".join(done.stderr.split())
