@@ -77,7 +77,7 @@ def plan_mission(
             if checkpoints.draft is None or isinstance(error, Interrupted):  # The next run may still mend a draft.
                 if isinstance(error, Stopped):  # It would stop at the same step again.
                     file.unlink(missing_ok=True)
-                spent = "The budget was spent. Plan again with a higher one."
+                spent = "The budget was spent. The progress is saved, so plan again with a higher limit to go on."
                 raise FleetError(f"There is no plan. {spent if isinstance(error, BudgetSpent) else error}") from None
     plan = checkpoints.draft
     assert plan
