@@ -124,6 +124,23 @@ def test_a_part_of_the_gate_that_is_not_heard_needs_review(judge, repo, check, s
     assert (unheard.severity, unheard.command) == ("review", "cd web && node check-test.js") and said in unheard.message
 
 
+@pytest.mark.thorough(after=1)
+@pytest.mark.parametrize("script", ["check.py", "api_tests.py"])
+def test_a_script_behind_a_failing_test_needs_review_and_one_before_it_does_not(judge, repo, script):
+    files = {"tests/test_red.py": "def test_red(): assert 1 == 2", "generate.py": "", script: ""}
+    repo.commit(files | manifest(test=f"python3 generate.py && {TEST} && python3 {script}"))
+    verdict = judge(append(SOURCE, "# A comment."))
+    assert (verdict.verdict, verdict.unrunnable) == ("needs-review", (f"python3 {script}",))
+    assert "hides that command's result" in finding(verdict, RULE).message
+
+
+@pytest.mark.thorough(after=1)
+@pytest.mark.parametrize(("imports", "expected"), [("absent, shop", "needs-review"), ("absent, json", "accepted")])
+def test_an_import_that_is_no_folders_name_may_still_be_the_repositorys(judge, repo, imports, expected):
+    repo.commit({"tests/test_shop.py": f"import {imports}\ndef test_shop(): pass"})
+    assert judge(append(SOURCE, "# A comment.")).verdict == expected
+
+
 def test_browser_tests_that_an_inferred_gate_leaves_out_need_review(judge, tmp_path):
     scripts = {"test": "npm run test:unit && playwright test", "test:unit": "node --test"}
     files = {"package.json": json.dumps({"scripts": scripts}), "a.test.js": "require('node:test')('a', () => {});"}

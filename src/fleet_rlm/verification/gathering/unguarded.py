@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 from collections.abc import Sequence
 
 from fleet_rlm.verification.change import Change
@@ -18,6 +19,7 @@ _PROSE = re.compile(
 _END_TO_END = re.compile(r"playwright|cypress|selenium|puppeteer|e2e|subprocess|child_process|localhost|127\.0\.0\.1")
 _INDIRECT = re.compile(r"import_module|__import__|runpy|\bos\.|\bopen\(|Path\(|exec\(|\bdjango\b|requests|http|socket")
 _IMPORTED = re.compile(r"(?m)^\s*(?:from\s+(\S+)|import\s+(.+))")
+_MISSING = re.compile(r"No module named '(\w+)")
 _MAX_FILES_READ = 50
 
 
@@ -53,7 +55,7 @@ class _Relevance:
         self._answers: dict[tuple[object, ...], bool] = {}
 
     def may_matter(self, entry: Unrunnable) -> bool:
-        key = (entry.files, entry.language, entry.is_command and entry.name)
+        key = (entry.files, entry.language, entry.is_command and entry.name, *_MISSING.findall(entry.evidence))
         if key not in self._answers:
             is_too_many = len(self._answers) >= _MAX_FILES_READ or len(entry.files) > _MAX_FILES_READ
             self._answers[key] = self._may_matter(entry, None if is_too_many else self._source(entry))
@@ -76,7 +78,7 @@ class _Relevance:
         if source is None or not entry.language or _END_TO_END.search(source):
             return bool(paths)
         paths = [path for path in paths if not self._is_in_another_project(path, entry)]
-        if entry.language == "python" and not entry.is_command and not self._uses_the_repository(source):
+        if entry.language == "python" and not entry.is_command and not self._uses_the_repository(source, entry):
             return any(path in entry.files or language_of(path) != "python" for path in paths)
         return bool(paths)
 
@@ -96,10 +98,15 @@ class _Relevance:
         files = PROJECT_FILES.items()
         return {language for language, names in files if any(f"{folder}/{name}" in self._tree for name in names)}
 
-    def _uses_the_repository(self, source: str) -> bool:
-        """Return whether Python tests import the repository's modules, take a fixture, or may reach it another way."""
+    def _uses_the_repository(self, source: str, entry: Unrunnable) -> bool:
+        """Return whether Python tests may import the repository's code, take a fixture, or reach it another way.
+
+        A package can be installed under another name than its folder's, so any import that we cannot place counts.
+        """
         trees = (self._change.base, self._tree)
         own = {part for tree in trees for path in tree.entries for part in path.removesuffix(".py").split("/")}
-        imported = {word for match in _IMPORTED.findall(source) for word in re.findall(r"\w+|^\.", "".join(match))}
+        modules = (name for match in _IMPORTED.findall(source) for name in re.split("[,;]", "".join(match)))
+        imported = {re.split(r"\W", name.strip())[0] for name in modules}
+        foreign = {*sys.stdlib_module_names, "pytest", *_MISSING.findall(entry.evidence)} - own
         takes_a_fixture = re.search(r"def test\w*\((?!(self)?\))|usefixtures", source)
-        return bool(imported & {".", *own} or takes_a_fixture or _INDIRECT.search(source))
+        return bool(imported - foreign or takes_a_fixture or _INDIRECT.search(source))

@@ -36,6 +36,10 @@ UNHEARD = Cause(
     "their runner reports no results that we can read",
     "Have it write JUnit XML, and name that file under `commands.test.junit` in the manifest.",
 )
+MASKED = Cause(
+    "a test that fails in the same gate hides that command's result",
+    "Mend that test, or move the command to `commands.lint`, which is judged by its own exit code.",
+)
 
 _SIGNS = {
     MACHINE: r"No space left on device|Disk quota exceeded|disk is full|disk I/O error|Input/output error"
@@ -47,9 +51,10 @@ _SIGNS = {
     r"|fixture '.*' not found|async def functions are not natively supported",
     SERVER: r"Connection ?(refused|Error|reset)|ConnectError|\b(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH)\b"
     r"|Network is unreachable|name resolution|Name or service not known|could not connect|can't connect|dial tcp"
-    r"|connection (to server .*)?failed|fetch failed|gaierror|ServerSelection|\bURLError|DockerException",
+    r"|connection (to server .*)?failed|fetch failed|gaierror|ServerSelection|\bURLError|DockerException"
+    r"|is not (running|reachable|listening)",
     VARIABLE: r"environment variable|env(ironment)? var\b|\benviron\b|\bgetenv\b|process\.env|ImproperlyConfigured"
-    r"|validation errors? for \w*(Settings|Config)|NoCredentials",
+    r"|validation errors? for \w*(Settings|Config)|NoCredentials|\b(?-i:[A-Z][A-Z_]{2,}) (is not|must be) set",
     FILE: r"No such file or directory|FileNotFoundError|\bENOENT\b|unable to open database file"
     r"|False = .*\b(exists|is_?file|is_?dir)\b",
     ACCESS: r"Read-only file system|Permission denied|Operation not permitted|\b(EROFS|EACCES)\b",
@@ -59,12 +64,16 @@ _SKIPPED_FOR = {
     SERVER: r"not (running|reachable|responding|listening)|unreachable|(cannot|can't|could not|unable to) connect"
     r"|\b(no|needs?|requires?|without) (an? )?(\w+ )?(server|database|network|internet|docker|redis|postgres\w*)\b",
     MODULE: r"could not import|No module named|not importable",
-    ABSENT: r"not (install(ed|able)|found|available)|be installed|unavailable|\b(is|are) (required|needed|missing)",
+    FILE: r"\bno \S+ (file|folder|directory)\b|does not exist",
+    ABSENT: r"not (install(ed|able)|found|available|present)|be installed|unavailable|\b(required|needed|missing)\b"
+    r"|\b(needs?|requires?) (?!--|to |more |(a )?(fix|updat|rewrit|rework|investigat))",
 }
-_SKIPPED_BY_CHOICE = re.compile(
-    r"^Expected to fail\.|\b(windows|win32|mac ?os|darwin|pypy|platform|(python|py|node) ?[<>=]* ?\d)", re.IGNORECASE
+_FOR_ANOTHER_SYSTEM = re.compile(r"\b(windows|win32|winreg|msvcrt|mac ?os|darwin|pypy)", re.IGNORECASE)
+_BY_CHOICE = re.compile(
+    r"^Expected to fail\.|\bplatform|\b(c?python|py|node) ?(version )?[<>=]* ?v?\d+\b", re.IGNORECASE
 )
-"""No set-up can make a test run that is meant for another system or version."""
+"""No set-up can make a test pass that is expected to fail, or that is meant for another version."""
+_PLAINLY_MISSING = re.compile(r"could not import|No module named|not (installed|running)", re.IGNORECASE)
 _OWN_FAULTS = (
     *("AssertionError", "ArithmeticError", "AttributeError", "IndexError", "KeyError", "NameError", "OverflowError"),
     *("NotImplementedError", "RecursionError", "StopIteration", "TypeError", "UnboundLocalError", "ValueError"),
@@ -84,7 +93,7 @@ def cause_of(case: Case) -> Cause | None:
     if case.outcome == "passed":
         return None
     if case.outcome == "skipped":
-        return None if _SKIPPED_BY_CHOICE.search(case.detail) else _first_match(_SKIPPED_FOR, case.detail)
+        return _cause_of_skip(case.detail)
     cause = cause_in(case.error or _without_source(case.detail))
     if case.stage:
         return cause or (LOAD if case.stage == "load" else SETUP)
@@ -117,6 +126,12 @@ def is_machine_failure(run: GateRun) -> bool:
     failures = [case.error or case.detail for case in run.cases.values() if case.outcome == "failed"]
     texts = failures if run.result.ok or (failures and run.finished) else [*failures, run.result.output]
     return any(cause_in(text) is MACHINE for text in texts)
+
+
+def _cause_of_skip(reason: str) -> Cause | None:
+    if _FOR_ANOTHER_SYSTEM.search(reason) or (_BY_CHOICE.search(reason) and not _PLAINLY_MISSING.search(reason)):
+        return None
+    return _first_match(_SKIPPED_FOR, reason) or cause_in(reason)
 
 
 def _first_match(signs: dict[Cause, str], text: str) -> Cause | None:

@@ -76,7 +76,7 @@ class Obstacle:
         where = ", ".join(places[:_MAX_NAMED])
         if len(places) > _MAX_NAMED:
             where += f" and {len(places) - _MAX_NAMED:,} more"
-        if self.cause is causes.UNHEARD:
+        if self.cause in (causes.UNHEARD, causes.MASKED):
             return f"{subject} in {where} cannot be checked, because {self.cause.problem}. {self.cause.fix}"
         shown = causes.most_relevant_line(self.entries[0].evidence, self.cause).rstrip(".")
         return f"{subject} in {where} cannot run here, because {self.cause.problem}: {shown}. {self.cause.fix}"
@@ -163,8 +163,9 @@ def _commands(gate: Gate, run: GateRun, source: "_TestSource", whole: GateRun) -
         commands = unheard(gate, run, source.tree)
     counted = {case.file for case in whole.cases.values()}
     has_passed = run.result.ok and not has_stopped
+    otherwise = causes.MASKED if run.named("failed") and not has_stopped else causes.COMMAND
     for command in commands:
-        cause = causes.UNHEARD if has_passed else causes.cause_in(output[-4000:]) or causes.COMMAND
+        cause = causes.UNHEARD if has_passed else causes.cause_in(output[-4000:]) or otherwise
         files = {path: n for path, n in source.under(command.folder, command.language).items() if path not in counted}
         counted |= files.keys()
         is_placed = not command.folder or command.folder in command.text

@@ -52,11 +52,16 @@ def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[UnheardCommand]:
     """Return the unreported commands of a gate that joins no others, and on which some runner has reported."""
     results = {(case.runner, case.file) for case in run.cases.values()}
     unclaimed, found, others = set(results), [], []
+    # A failing test keeps later commands from starting, and a gate that keeps going drops their exit codes.
+    masks_later_commands, have_tests_begun, masked = gate.keeps_going or bool(run.named("failed")), False, set()
     for step in follow(gate.command, Folder(tree)):
         folder, text, call = step.folder.path, step.text, " ".join(step.call)
         if step.is_followed or _NO_TESTS.match(call):
             continue
         runner = next((name for name, sign in _HEARD_RUNNERS.items() if re.search(sign, call)), None)
+        if masks_later_commands and have_tests_begun:
+            masked.add(text)
+        have_tests_begun |= bool(runner or _NAMED_FOR_TESTS.search(text))
         if runner is None:
             others.append(UnheardCommand(text, folder, _language(text)))
             continue
@@ -74,7 +79,8 @@ def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[UnheardCommand]:
         )
         is_foreign = any(re.search(sign, command.text) for sign in _OTHER_RUNNERS.values())
         is_heard &= not is_foreign or len(others) == 1 or "junit" in run.runners
-        if not is_heard and (is_foreign or is_unexplained or _NAMED_FOR_TESTS.search(command.text)):
+        runs_tests = is_foreign or bool(_NAMED_FOR_TESTS.search(command.text))
+        if (not is_heard and (runs_tests or is_unexplained)) or (not runs_tests and command.text in masked):
             found.append(command)
     return list(dict.fromkeys(found))
 
