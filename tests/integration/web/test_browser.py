@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support.api import TOKEN
 from support.browser import MARKUP, site
 from support.model import KEY, Say, bash, call, held, respond, submit
-from support.repos import Repo, part, put
+from support.repos import Repo, part, put, unit_test
 
 from fleet_rlm import Fleet
 from fleet_rlm.runtime.settings import config_file
@@ -295,3 +295,17 @@ def test_a_reviewer_s_page_shows_its_faults_and_the_fix(model, person, repo):
     person.sees(f"It is a stub. {MARKUP}", "#opinion")
     person.sees("It added")
     person.looks_over("review")
+
+
+@pytest.mark.thorough
+def test_the_pages_say_which_tests_cannot_run_and_how_many_passed(model, person, repo):
+    repo.sh(unit_test("db", "open('.env')"))
+    repo.commit()
+    Fleet().run([model.feature("a", bash(part("a")), submit())], repo=repo.path, id="m")
+    person.open()
+    person.page.locator("main a[href$='/m']").first.click()
+    person.sees("Lend an ignored file with --copy")
+    person.looks_over("cannot-run")
+    person.page.locator("main a[href*='feature']").first.click()
+    person.sees("2 of 3 tests passed")
+    person.looks_over("cannot-run-feature")
