@@ -23,7 +23,7 @@ SECONDS_TO_STOP = 30
 
 
 def read_counts(path):
-    """Reads the table of tests that pass by hand, and returns its rows by name."""
+    """Reads the table of tests that pass in the reference runs, and returns its rows by name."""
     with path.open(encoding="utf-8-sig", newline="") as lines:
         rows = list(csv.DictReader((line for line in lines if not line.startswith("#")), delimiter="\t"))
     for row in rows:
@@ -164,7 +164,7 @@ def summary_row(name, results):
 
 
 def report(results):
-    header = ["Repository", "Set", "Layout", "Pass by hand", "Heard to pass", "Share", "Verdict", "Findings", "Seconds"]
+    header = ["Repository", "Set", "Layout", "Reference", "Heard to pass", "Share", "Verdict", "Findings", "Seconds"]
     print_table(header, map(table_row, results))
     header = ["Set", "Repositories", f"Heard at least {ENOUGH_PERCENT}%", "`accepted` on fewer"]
     print_table(header, [summary_row(name, group) for name, group in grouped(results, "set")])
