@@ -73,6 +73,19 @@ def test_a_skip(reason, cause):
     assert causes.cause_of(Case("skipped", detail=reason, runner="pytest")) is cause
 
 
+def test_the_line_that_is_shown_is_the_error_and_not_its_stack():
+    text = """Test suite failed to run
+
+    "MONGODB_URL" is required
+
+    > 32 |   stop(new Error(text));
+         |         ^
+      33 | }
+
+      at Object.<anonymous> (src/app.js:9:16)"""
+    assert causes.most_relevant_line(text, causes.LOAD) == '"MONGODB_URL" is required'
+
+
 @given(st.text(max_size=60), st.sampled_from(["load", "setup"]))
 def test_a_test_that_never_began_always_has_a_cause_with_a_line_to_show(text, stage):
     for said in (text, f"not raised {text}", f"Expected to fail. {text}"):

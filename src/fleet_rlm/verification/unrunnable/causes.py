@@ -86,6 +86,8 @@ _NOTHING_GIVEN = re.compile(
     re.IGNORECASE,
 )
 """A value that was never given, or a wait that never ended, mostly comes from something that this machine lacks."""
+_JAVASCRIPT_FRAME = re.compile(r"(?m)^[ >]+(at |\d* ?\|).*")
+"""A line of a stack trace, or of the numbered source that is quoted with it."""
 
 
 def cause_of(case: Case) -> Cause | None:
@@ -115,7 +117,8 @@ def cause_in(text: str) -> Cause | None:
 
 def most_relevant_line(text: str, cause: Cause) -> str:
     """Return the line of an error that shows its cause best."""
-    lines = [line.removeprefix("E ").strip() for line in _without_source(text).splitlines() if line.strip()] or [""]
+    said = _JAVASCRIPT_FRAME.sub("", _without_source(text))
+    lines = [line.removeprefix("E ").strip() for line in said.splitlines() if line.strip()] or [""]
     marked = [line for line in lines if re.search(_SIGNS.get(cause, r"\w(Error|Exception)\b"), line, re.IGNORECASE)]
     plain = [line for line in marked if not line.startswith(("raise ", "throw ", "code:", "except "))]
     return one_line((plain or marked or lines)[-1], 200)
