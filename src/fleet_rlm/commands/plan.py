@@ -7,15 +7,15 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands.plan_checkpoints import PlanCheckpoints, checkpoint_file
-from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
-from fleet_rlm.domain.events import Checking, Note, Report
+from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Unanswered
+from fleet_rlm.domain.events import Checking, EventData, Note, Report
 from fleet_rlm.domain.feature import Assertion, Feature, dependencies
 from fleet_rlm.domain.mission import Asker, Limits, Question
 from fleet_rlm.domain.plan import Dependency, Draft, PlannedFeature
@@ -108,7 +108,10 @@ class _Planner:
     checkpoints: PlanCheckpoints
     asker: Asker | None
     report: Report
-    questions: int = 0
+    answers: dict[tuple[int, str], str] = field(default_factory=dict)
+    """By the number of steps before the question, and its text."""
+    is_repeating: bool = False
+    """A paused step is being run again, and has not yet reached the question that paused it."""
 
     def run(self, model: BudgetedModel, mounts: Mounts, max_steps: int) -> None:
         """Run the agent, whose last plan is then `checkpoints.draft`."""
@@ -128,10 +131,16 @@ class _Planner:
                 max_steps=max_steps,
                 outputs={"dependencies": list[Dependency]} if features else _FROM_A_GOAL,
                 check=partial(self._check, sandbox, skills),
-                ask=self._ask,
+                ask=self._answer,
                 complete=model.complete,
             )
-            AgentSession(task, sandbox, ReActAdapter(model, self.report, self.checkpoints)).run()
+            while True:
+                loop = ReActAdapter(model, self._report_once, self.checkpoints)
+                try:
+                    return AgentSession(task, sandbox, loop).run()
+                except Unanswered as pause:  # The sandbox stays open, and the step is run again with the answer.
+                    self.checkpoints.steps, self.checkpoints.window = tuple(loop.steps), loop.window
+                    self._ask(str(pause))
 
     def _check(self, sandbox: SandboxSession, skills: Skills, outputs: dict[str, Any], sent_back: int) -> None:
         try:
@@ -164,14 +173,25 @@ class _Planner:
         dependencies(features)
         return Draft(folder=self.folder, mission=plan.brief, contract=plan.contract, features=tuple(features))
 
-    def _ask(self, text: str) -> str:
-        self.questions += 1
+    def _answer(self, text: str) -> str:
+        if (key := (len(self.checkpoints.steps), text)) not in self.answers:
+            raise Unanswered(text)
+        if key == next(reversed(self.answers)):
+            self.is_repeating = False
+        return self.answers[key]
+
+    def _report_once(self, data: EventData) -> None:
+        if not self.is_repeating:
+            self.report(data)
+
+    def _ask(self, text: str) -> None:
         stop = self.verifier.environments.stop
-        question = Question(id=str(self.questions), feature="the planner", text=text)
+        question = Question(id=str(len(self.answers) + 1), feature="the planner", text=text)
         answer = self.asker and self.asker(question, lambda: not stop.is_set())
         if not answer and stop.is_set():  # When planning is resumed, the question is asked again.
             raise Interrupted
-        return str(encodable((answer or "").strip())) or planner.NOBODY
+        self.answers[len(self.checkpoints.steps), text] = encodable((answer or "").strip()) or planner.NOBODY
+        self.is_repeating = True
 
 
 def _form_problems(features: Sequence[Feature], contract: Sequence[Assertion], skills: Skills) -> Iterator[str]:

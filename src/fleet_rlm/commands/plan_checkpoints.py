@@ -64,18 +64,19 @@ class PlanCheckpoints(Checkpoints):
         budget.totals = saved.spending
 
     def after_reply(self, step: int, reply: Reply) -> None:
-        self._save(pending=reply)
+        self.pending, self.notice = reply, ""  # If this step pauses for a question, it goes on in the same sandbox.
+        self._save()
 
     def after_step(self, steps: Sequence[Step], window: Window, *, is_last: bool) -> None:
         if not is_last:  # An accepted `submit` stays pending, so that a resumed run only checks it again.
-            self.steps, self.window = steps, window
-            self._save(pending=None)
+            self.steps, self.window, self.pending = steps, window, None
+            self._save()
 
-    def _save(self, pending: Reply | None) -> None:
+    def _save(self) -> None:
         saved = _Saved(
             steps=tuple(self.steps),
             window=self.window,
-            pending=pending,
+            pending=self.pending,
             sent_back=self.sent_back,
             draft=self.draft,
             spending=self._budget.totals,

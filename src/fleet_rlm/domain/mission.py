@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -124,8 +124,10 @@ class Question(Frozen):
     """The start of the change that is to be reviewed."""
 
 
-Asker = Callable[[Question, Callable[[], bool]], str | None]
+Asked = TypeVar("Asked", bound=Question)
+AskerOf = Callable[[Asked, Callable[[], bool]], str | None]
 """Takes a question and a test of whether it is still open. Returns the answer, or None to leave it for later."""
+Asker = AskerOf[Question]
 
 
 class FeatureState(Frozen):

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.mission import Question
+from fleet_rlm.domain.verdict import Finding
 
 FORMAT = 1
 Ruling = Literal["PASS", "FAIL", "PARTIAL"]
@@ -240,10 +242,16 @@ class Run(File):
         return fates[self.steps.commit_or_revert.action] if self.steps.commit_or_revert else "unfinished"
 
 
-class Choice(Frozen):
+class Choice(Question):
     """A question with an answer that is safe."""
 
-    text: str
+    # A round belongs to no mission, so these are left out of its JSON.
+    id: str = Field(default="1", exclude=True)
+    feature: str = Field(default="the round", exclude=True)
+    kind: Literal["decision"] = Field(default="decision", exclude=True)
+    findings: tuple[Finding, ...] = Field(default=(), exclude=True)
+    diff: str = Field(default="", exclude=True)
+
     flag: str
     """How to answer it without a terminal."""
     safe: str

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Unanswered
 from fleet_rlm.domain.events import Note, Report
+from fleet_rlm.domain.mission import AskerOf
 from fleet_rlm.domain.refactoring import Choice, Config, ProjectState, Run, Size
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.integrations import folders
@@ -76,7 +77,7 @@ class Projects:
         max_steps: int | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
-        on_choice: Callable[[Choice, Callable[[], bool]], str | None] | None = None,
+        on_choice: AskerOf[Choice] | None = None,
         on_progress: Report = lambda _: None,
     ) -> ProjectState:
         """Runs or finishes one round. `on_choice` gets a question, and a function that says whether to keep waiting."""
@@ -84,8 +85,7 @@ class Projects:
         if train_steps is not None and train_steps < 1:
             raise FleetError("--train-steps must be at least 1.")
         opened, stop, app = Project.at(project), threading.Event(), self._app
-        asker = (lambda choice: on_choice(choice, lambda: not stop.is_set())) if on_choice else None
-        answers = Answers(yes, asker, targets, allow, decide, train_steps, promote, full)
+        answers = Answers(yes, on_choice, targets, allow, decide, train_steps, promote, full, stop)
 
         def model() -> Model:
             from fleet_rlm.runtime.model import resolve  # It loads DSPy.

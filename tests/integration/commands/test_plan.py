@@ -125,6 +125,18 @@ def test_planning_goes_on_from_its_last_step_after_a_kill_or_ctrl_c(cli, model, 
     assert cli(*command).returncode == 0 and [seen.step for seen in model.seen] == [0, 1, 2, 2, 0]
 
 
+def test_the_planner_goes_on_from_each_question_in_the_same_sandbox_and_reports_each_call_once(model, repo):
+    ask = call("ask_user", question="Which?")
+    model.play(bash("echo geese > scratch"), ask, ask, bash("cat scratch"), planned(GOOD))
+    events = []
+    Fleet().plan("Add a.", repo=repo.path, on_progress=events.append, on_question=lambda question, _: question.id)
+    _, first, second, scratch = model.seen[-1].results
+    assert (first, second) == ("1", "2") and "geese" in scratch and len(model.seen) == 5
+    assert not any("new sandbox" in seen.last for seen in model.seen[1:])
+    for kind in ("tool_call", "tool_result"):
+        assert [event.step for event in events if event.kind == kind and event.tool == "ask_user"] == [2, 3]
+
+
 def test_a_question_that_was_interrupted_is_asked_again_without_a_model_call(model, repo):
     stop = threading.Event()
     model.play(call("ask_user", question="Which?"), planned(GOOD))
