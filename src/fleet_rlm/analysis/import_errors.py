@@ -2,8 +2,7 @@
 
 import re
 import sys
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fleet_rlm.analysis.code import Code
@@ -130,12 +129,15 @@ def _lost_plugins(old: Code, new: Code) -> Iterator[Dangling]:
 
 def cycles(code: Code) -> list[list[str]]:
     """Lists the groups of modules that import each other as they load."""
+    import networkx  # Slow to import, and few commands need it.
+
     graph = {
         path: [*dict.fromkeys(edge.target for edge in edges if edge.ref.eager and edge.is_sure and edge.is_direct)]
         for path, edges in code.edges.items()
         if path.endswith(".py")
     }
-    return sorted(sorted(component) for component in _components(graph) if len(component) > 1)
+    components = networkx.strongly_connected_components(networkx.from_dict_of_lists(graph, networkx.DiGraph))
+    return sorted(sorted(component) for component in components if len(component) > 1)
 
 
 def new_cycles(old: Code, new: Code) -> list[list[str]]:
@@ -147,24 +149,3 @@ def new_cycles(old: Code, new: Code) -> list[list[str]]:
         return any((kept & members or not kept) and len(set(cycle) - members) <= gone for members, gone in before)
 
     return [cycle for cycle in cycles(new) if not is_old(cycle)]
-
-
-def _components(graph: Mapping[str, list[str]]) -> Iterator[list[str]]:
-    """Yields the strongly connected components, by Kosaraju's algorithm without recursion."""
-    order, seen, backwards = [], set(), defaultdict(list)
-    stack = [("", iter(graph))]
-    while stack:
-        if (node := next((target for target in stack[-1][1] if target not in seen), None)) is None:
-            order.append(stack.pop()[0])
-            continue
-        seen.add(node)
-        stack.append((node, iter(graph[node])))
-        for target in graph[node]:
-            backwards[target].append(node)
-    for start in (node for node in reversed(order) if node in seen):
-        seen.remove(start)
-        component = [start]
-        for node in component:
-            component += (more := [importer for importer in backwards[node] if importer in seen])
-            seen.difference_update(more)
-        yield component
