@@ -75,7 +75,7 @@ def is_python(path: str, source: bytes) -> bool:
     return path.endswith((".py", ".pyw")) or bool(is_script)
 
 
-def parse(source: bytes) -> ast.Module | None:
+def parse(source: bytes | str) -> ast.Module | None:
     """Returns None for source that this Python cannot parse, which may only be written for a newer one."""
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleet_rlm.analysis.facts import FunctionNode, parse
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Mined, Task
@@ -169,14 +170,11 @@ def _interface(change: Change, path: str, used: set[str]) -> Iterator[str]:
 
 def _definitions(source: bytes) -> Iterator[tuple[str, list[str]]]:
     """Yield each class and function, with its bare name and its parameters."""
-    try:
-        waiting = [("", node) for node in ast.parse(source).body]
-    except (SyntaxError, ValueError, RecursionError):
-        return
+    waiting = [("", node) for node in module.body] if (module := parse(source)) else []
     for prefix, node in waiting:
         if isinstance(node, ast.ClassDef):
             yield prefix + node.name, [node.name]
             waiting += [(f"{prefix}{node.name}.", child) for child in node.body]
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        elif isinstance(node, FunctionNode):
             given = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
             yield prefix + node.name, [node.name, *(arg.arg for arg in given if arg.arg not in ("self", "cls"))]

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.formats.source import parse_yaml
 from fleet_rlm.workspace.tree import Tree
 
 MAX_FILE_CHARACTERS = 500_000
@@ -25,6 +27,16 @@ def table(data: object, *keys: str) -> dict[str, Any]:
 def strings(value: object) -> list[str]:
     """Return a setting that is a string or a list of strings as a list."""
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
+def ini_sections(text: str) -> dict[str, dict[str, str]]:
+    """Return the settings of an INI file by section, with their keys in lower case."""
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_string(text)
+    except configparser.Error:
+        return {}
+    return {name: dict(section) for name, section in parser.items()}
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -99,19 +111,17 @@ class Folder:
     def json(self, name: str = "package.json") -> dict[str, Any]:
         return self._parsed("json", name, json.loads)
 
+    def yaml(self, name: str) -> dict[str, Any]:
+        return self._parsed("yaml", name, lambda text: parse_yaml(text, name))
+
+    def ini(self, name: str) -> dict[str, dict[str, str]]:
+        return self._parsed("ini", name, ini_sections)
+
     def _parsed(self, kind: str, name: str, parse: Callable[[str], object]) -> dict[str, Any]:
         try:
             return self._cached(kind, name, lambda: table(parse(self.text(name))))
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError, FleetError):
             return {}
-
-    def ini(self, name: str) -> dict[str, dict[str, str]]:
-        parser = configparser.RawConfigParser(strict=False)
-        try:
-            parser.read_string(self.text(name))
-        except configparser.Error:
-            return {}
-        return {section: dict(parser[section]) for section in parser.sections()}
 
     def matching(self, pattern: str, *globs: str) -> set[str]:
         """Return the files below that fit one of git's globs and hold a match of an extended regular expression."""

@@ -8,13 +8,21 @@ from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.javascript_builds import build_command, ci_preparation
 from fleet_rlm.workspace.inference.javascript_tests import find_test_command, needs_browser, runs_tests
-from fleet_rlm.workspace.inference.package_managers import LOCKS, is_berry, manager_of
 from fleet_rlm.workspace.inference.preparation import with_variables
 from fleet_rlm.workspace.inference.project import JAVASCRIPT, NOT_A_PROJECT, Project, named_gates, rewrites_files
 from fleet_rlm.workspace.inference.shell import in_folder
-from fleet_rlm.workspace.inference.steps import follow
+from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, follow
 from fleet_rlm.workspace.inference.workflows import CiJob
 
+_LOCKS = {
+    "pnpm-lock.yaml": "pnpm",
+    "pnpm-workspace.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "package-lock.json": "npm",
+    "npm-shrinkwrap.json": "npm",
+}
 _NEEDS_BROWSERS = "The project is not installed, since its tests need a browser."
 
 
@@ -31,7 +39,7 @@ def folders(root: Folder) -> list[Folder]:
 
 
 def project(folder: Folder, workflows: Sequence[CiJob]) -> Project:
-    manager, scripts = manager_of(folder), recipes.package_scripts(folder)
+    manager, scripts = _manager(folder), recipes.package_scripts(folder)
     origin, probe = folder.locate("package.json"), in_folder(folder.path, f"command -v {manager}")
     members = recipes.workspace_members(folder)
     keys = ("dependencies", "devDependencies")
@@ -61,14 +69,19 @@ def project(folder: Folder, workflows: Sequence[CiJob]) -> Project:
     return Project(folder.path, JAVASCRIPT, installs, tuple(gates), build, obstacle, has_dependencies)
 
 
+def _manager(folder: Folder) -> str:
+    declared = str(folder.json().get("packageManager")).partition("@")[0]
+    return declared if declared in PACKAGE_MANAGERS else _LOCKS.get(folder.first(*_LOCKS) or "", "npm")
+
+
 def _installs(folder: Folder, manager: str, workflows: Sequence[CiJob]) -> list[str]:
     """Return the installs to try. The last skips install scripts, which often download what tests do not use."""
     if manager == "npm":
-        install = "npm install" if folder.first(*LOCKS) else "npm install --no-package-lock"
+        install = "npm install" if folder.first(*_LOCKS) else "npm install --no-package-lock"
         lenient = [f"{install} --legacy-peer-deps", f"{install} --legacy-peer-deps --ignore-scripts"]
         in_ci = [step for job in workflows for step in job.steps if step.folder == folder and not job.is_unusual]
         return lenient if any("--legacy-peer-deps" in step.call for step in in_ci) else [install, *lenient]
-    if manager == "yarn" and is_berry(folder):
+    if manager == "yarn" and recipes.is_berry(folder):
         return ["yarn install", "yarn install --mode=skip-build"]
     install = "pnpm install --no-frozen-lockfile" if manager == "pnpm" else f"{manager} install"
     return [install, f"{install} --ignore-scripts{' --ignore-engines' if manager == 'yarn' else ''}"]

@@ -9,7 +9,6 @@ from fleet_rlm.domain.test_files import JAVASCRIPT_GLOBS
 from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder, is_within
 from fleet_rlm.workspace.inference.javascript_tests import runs_tests
-from fleet_rlm.workspace.inference.package_managers import is_berry
 from fleet_rlm.workspace.inference.preparation import variables_for_tests
 from fleet_rlm.workspace.inference.project import NOT_A_PROJECT
 from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, ShellStep, follow
@@ -27,7 +26,7 @@ def build_command(folder: Folder, manager: str, test: Sequence[ShellStep], workf
         command = f"{manager} run {name}"
     elif any("build" in recipes.package_scripts(member) for member in members):
         everywhere = {"pnpm": "pnpm -r run build", "yarn": "yarn workspaces foreach --all -t run build"}
-        is_npm_like = manager not in everywhere or (manager == "yarn" and not is_berry(folder))
+        is_npm_like = manager not in everywhere or (manager == "yarn" and not recipes.is_berry(folder))
         command = "npm run build --if-present --workspaces" if is_npm_like else everywhere[manager]
     else:
         return ""

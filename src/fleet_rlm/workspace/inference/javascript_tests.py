@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from fleet_rlm.domain.test_files import JAVASCRIPT_GLOBS, is_collected
 from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder, table
-from fleet_rlm.workspace.inference.package_managers import is_berry
 from fleet_rlm.workspace.inference.project import JAVASCRIPT, NOT_A_PROJECT
 from fleet_rlm.workspace.inference.steps import PACKAGE_MANAGERS, ShellStep, follow, needs_more_than_an_install
 from fleet_rlm.workspace.inference.workflows import CiJob
@@ -104,7 +103,7 @@ def _for_members(folder: Folder, manager: str) -> str | None:
     paths = [] if is_all else [shlex.quote(f"./{folder.relative(member.path)}") for member in usable]
     if manager == "pnpm":
         return " ".join(["pnpm -r --no-bail", *(f"--filter {path}" for path in paths), "run test"])
-    if manager == "yarn" and is_berry(folder):
+    if manager == "yarn" and recipes.is_berry(folder):
         return " ".join(["yarn workspaces foreach --all", *(f"--include {path[2:]}" for path in paths), "run test"])
     return " ".join(["npm run test --if-present", *([f"-w {path}" for path in paths] or ["--workspaces"])])
 

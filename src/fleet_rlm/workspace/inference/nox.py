@@ -3,9 +3,9 @@
 import ast
 import re
 import shlex
-import warnings
 from collections.abc import Iterator
 
+from fleet_rlm.analysis.facts import parse
 from fleet_rlm.workspace.inference.folder import Folder
 
 FILE = "noxfile.py"
@@ -15,10 +15,7 @@ _Names = dict[str, list[str]]
 
 def scripts(folder: Folder) -> Iterator[tuple[str, str]]:
     """Yield the file and the script of each session that is named for tests, the shortest name first."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(folder.text(FILE))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if not (module := parse(folder.text(FILE))):
         return
     functions = [node for node in module.body if isinstance(node, ast.FunctionDef)]
     constants: _Names = {}

@@ -94,6 +94,13 @@ def workspace_members(folder: Folder) -> list[Folder]:
     return _members(folder, "package.json", patterns)
 
 
+def is_berry(folder: Folder) -> bool:
+    """Return whether the project's yarn is version 2 or later."""
+    if pinned := re.match(r"yarn@(\d+)", str(folder.json().get("packageManager"))):
+        return pinned[1] != "1"
+    return ".yarnrc.yml" in folder or "\n__metadata:" in f"\n{folder.text('yarn.lock')}"
+
+
 def uv_members(folder: Folder) -> list[Folder]:
     workspace = table(folder.toml(), "tool", "uv", "workspace")
     patterns = strings(workspace.get("members")) + [f"!{pattern}" for pattern in strings(workspace.get("exclude"))]

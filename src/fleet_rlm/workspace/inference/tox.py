@@ -1,6 +1,5 @@
 """Translates tox's environments into the shell commands that they stand for."""
 
-import configparser
 import posixpath
 import re
 import shlex
@@ -8,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from fleet_rlm.workspace.inference.folder import Folder, strings, table
+from fleet_rlm.workspace.inference.folder import Folder, ini_sections, strings, table
 
 _Settings = dict[str, list[str]]
 _TEST_ENVIRONMENT = re.compile(r"(py(\d|\{|$|test)|test|unit)")
@@ -44,24 +43,19 @@ def _from_toml(env: dict[str, Any]) -> _Settings:
 
 
 def _from_ini(text: str) -> Iterator[_Settings]:
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read_string(re.sub(r"\\\n\s*", " ", text))
-    except configparser.Error:
-        return
+    sections = ini_sections(re.sub(r"\\\n\s*", " ", text))
 
     def resolved(value: str) -> str:
         for _ in range(3):
             pattern = r"\{\[([^\]]+)\]([\w-]+)\}"
-            value = re.sub(pattern, lambda match: parser.get(match[1], match[2], fallback=""), value)[:20_000]
+            value = re.sub(pattern, lambda match: table(sections, match[1]).get(match[2].lower(), ""), value)[:20_000]
         return value
 
-    listed = [parser.get(name, key, fallback="") for name in ("tox", "tox:tox") for key in ("envlist", "env_list")]
+    listed = [table(sections, name).get(key, "") for name in ("tox", "tox:tox") for key in ("envlist", "env_list")]
     factors = _factors(",".join(listed))
-    named = [name for name in parser.sections() if _TEST_ENVIRONMENT.match(name.partition("testenv:")[2])]
+    named = [name for name in sections if _TEST_ENVIRONMENT.match(name.partition("testenv:")[2])]
     for section in ["testenv", *named]:
-        values = {key: value for name in ("testenv", section) if name in parser for key, value in parser[name].items()}
-        if values:
+        if values := table(sections, "testenv") | table(sections, section):
             yield {_ALIASES.get(key, key): _lines(resolved(value), factors) for key, value in values.items()}
 
 

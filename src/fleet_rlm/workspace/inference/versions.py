@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fleet_rlm.workspace.inference import package_managers, recipes
+from fleet_rlm.workspace.inference import recipes
 from fleet_rlm.workspace.inference.folder import Folder, strings, table
 from fleet_rlm.workspace.inference.workflows import CiJob
 
@@ -108,7 +108,7 @@ def _pins(program: str, folder: Folder) -> tuple[list[str], str]:
 def package_of(manager: str, folder: Folder) -> str:
     """Return the npm package and version that give a project its pnpm, yarn or bun."""
     pinned = re.match(rf"{manager}@(\d[\w.+-]*)", str(folder.json().get("packageManager")))
-    if manager == "yarn" and package_managers.is_berry(folder):
+    if manager == "yarn" and recipes.is_berry(folder):
         if "yarnPath" in folder.text(".yarnrc.yml"):  # Any yarn hands over to the release that is committed.
             return "yarn@1"
         is_older = re.search(r"__metadata:\n +version: [4-6]\n", folder.text("yarn.lock"))

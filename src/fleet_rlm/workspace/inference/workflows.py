@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.formats.source import parse_yaml
 from fleet_rlm.workspace.inference.folder import Folder, table
 from fleet_rlm.workspace.inference.steps import ShellStep, follow
 
@@ -43,16 +41,9 @@ def workflow_jobs(root: Folder) -> list[CiJob]:
     files.sort(key=lambda name: (not re.search(r"test|ci|main|build|check", name, re.IGNORECASE), len(name)))
     jobs = []
     for path in (f".github/workflows/{name}" for name in files[:MAX_WORKFLOWS]):
-        workflow = _read(root, path)
+        workflow = root.yaml(path)
         jobs += [_job(root, path, name, workflow, table(job)) for name, job in table(workflow, "jobs").items()]
     return sorted(jobs, key=lambda job: job.is_unusual)
-
-
-def _read(root: Folder, path: str) -> dict[str, Any]:
-    try:
-        return table(parse_yaml(root.text(path), path))
-    except FleetError:
-        return {}
 
 
 def _job(root: Folder, path: str, name: str, workflow: dict[str, Any], job: dict[str, Any]) -> CiJob:
@@ -88,7 +79,7 @@ def _entries(root: Folder, steps: object, *, nested: bool = False) -> Iterator[d
         yield entry
         if not nested and str(entry.get("uses")).startswith("./"):
             action = root.at(entry["uses"])
-            inner = _read(action, action.first("action.yaml") or "action.yml")
+            inner = action.yaml(action.first("action.yaml") or "action.yml")
             yield from _entries(root, table(inner, "runs").get("steps"), nested=True)
 
 
