@@ -14,7 +14,7 @@ from fleet_rlm.runtime.agent.checkpoints import Checkpoints
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, as_text
 from fleet_rlm.runtime.agent.signatures import RLMReActChatSignature
 from fleet_rlm.runtime.model.protocol import Model
-from fleet_rlm.runtime.model.stream import Stream
+from fleet_rlm.runtime.model.wire import Stream
 from fleet_rlm.runtime.tools.context import Invoke
 
 RESPONSE = "assistant_response"

@@ -22,7 +22,7 @@ from fleet_rlm.runtime.model import dspy_internals, wire
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
-from fleet_rlm.runtime.model.stream import Stream
+from fleet_rlm.runtime.model.wire import Stream
 from fleet_rlm.runtime.prompts import text_calls
 
 MAX_WAIT = 120

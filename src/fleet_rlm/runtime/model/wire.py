@@ -2,21 +2,51 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from dspy.lm15 import Message, Response, TextPart, ThinkingPart, ToolCallPart, tool_result
+import anyio
+import dspy
+from dspy.lm15 import Message, Request, Response, TextPart, ThinkingPart, ToolCallPart, tool_result
 
 from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.runtime.model import raw_message
-from fleet_rlm.runtime.model.stream import Stream
+from fleet_rlm.runtime.model import dspy_internals, raw_message
 from fleet_rlm.runtime.prompts import text_calls
 
 _OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?")
 _TEXT_ID = "as_text_"
 _CUT_REASONS = ("length", "max_tokens", "model_context_window_exceeded", "incomplete", "MAX_TOKENS")
 _JSON = json.JSONDecoder(strict=False)
+
+
+@dataclass
+class Stream:
+    """Collects a streamed reply, and tells a listener of each chunk."""
+
+    listener: Callable[["Stream"], None]
+    text: str = ""
+    names: dict[int, str] = field(default_factory=dict)
+    arguments: dict[int, str] = field(default_factory=dict)
+    """The arguments of each tool call, as they were sent."""
+    was_cut: bool = False
+    is_abandoned: bool = False
+
+    def read(self, lm: dspy.LM, request: Request) -> Response:
+        return anyio.run(anyio.to_thread.run_sync, dspy_internals.call, lm, request, self)
+
+    async def send(self, chunk: Any) -> None:
+        if self.is_abandoned:
+            raise ConnectionAbortedError  # Closing the connection is what stops the provider.
+        choice = chunk["choices"][0]
+        self.text += choice["delta"].get("content") or ""
+        self.was_cut |= choice["finish_reason"] == "length"
+        for call in choice["delta"].get("tool_calls") or ():
+            index, function = call["index"], call["function"]
+            self.names[index] = function.get("name") or self.names.get(index, "")
+            self.arguments[index] = self.arguments.get(index, "") + function["arguments"]
+        self.listener(self)
 
 
 def messages(step: Step, *, native: bool) -> list[Message]:
