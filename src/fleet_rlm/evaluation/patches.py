@@ -1,7 +1,5 @@
 """Converts between trees and the patches that `git apply` takes."""
 
-import tempfile
-
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations.git import GitError
@@ -21,9 +19,8 @@ def applied(base: Tree, patch: str, name: str) -> Tree:
     """Return the patched tree, as a child commit of `base`."""
     if not patch.strip():
         return base
-    with tempfile.TemporaryDirectory(dir=base.git.folder) as folder:
-        env, whole = {"GIT_INDEX_FILE": f"{folder}/index"}, patch if patch.endswith("\n") else f"{patch}\n"
-        base.git("read-tree", base.commit, env=env)
+    whole = patch if patch.endswith("\n") else f"{patch}\n"
+    with base.git.temporary_index(base.commit, base.git.folder) as env:
         try:
             base.git("apply", "--cached", "--whitespace=nowarn", stdin=whole.encode(errors="replace"), env=env)
         except GitError as error:

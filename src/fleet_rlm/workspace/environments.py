@@ -131,11 +131,8 @@ class Environments:
             elif not self.setup:
                 self._tools[key] = None, "FLEET_RLM_SETUP is off."
             else:
-                self.report(Checking(what="set-up", command=command.rpartition("&& ")[2]))
                 script = plan.command([self._base_setup.task_for(command)], "")
-                result = self.sandboxes.install(
-                    source, built, script, credentials=True, wait_context=self._wait_context
-                )
+                result = self._run_install(self.base, built, command.rpartition("&& ")[2], script)
                 self._tools[key] = (key, "") if result.ok else (None, result.output)
         return self._tools[key]
 
@@ -236,14 +233,6 @@ class Environments:
         The replacement gets the next key in a series, since another process may still be using the old one.
         """
         source, base = self.mirror.source(tree.commit), self.mirror.tree(self.base)
-
-        def run(environment: Environment, shown: str, script: str) -> Result:
-            self.report(Checking(what="set-up", command=shown))
-            credentials = self.share_credentials or tree.commit == self.base
-            return self.sandboxes.install(
-                source, environment, script, credentials=credentials, wait_context=self._wait_context
-            )
-
         series = (Environment(_key(key, number)) for number in itertools.count())
         latest, following = next(series), next(series)
         while self.sandboxes.has(source, following):
@@ -251,13 +240,21 @@ class Environments:
         if self.sandboxes.has(source, latest):
             tasks = self._report_of(latest).to_retry(install.tasks)
             shown = " && ".join(task.commands[0] for task in tasks)
-            if not tasks or plan.PROGRESS not in run(following, shown, plan.command(tasks, "", is_trial=True)).output:
+            trial = plan.command(tasks, "", is_trial=True)
+            if not tasks or plan.PROGRESS not in self._run_install(tree.commit, following, shown, trial).output:
                 return latest
             latest = following
-        result = run(latest, install.shown, plan.command(install.tasks, tree.id, unchanged_locks(base, tree)))
-        if not result.ok:
+        script = plan.command(install.tasks, tree.id, unchanged_locks(base, tree))
+        if not (result := self._run_install(tree.commit, latest, install.shown, script)).ok:
             raise InstallError(result)
         return latest
+
+    def _run_install(self, commit: str, environment: Environment, shown: str, script: str) -> Result:
+        self.report(Checking(what="set-up", command=shown))
+        source, credentials = self.mirror.source(commit), self.share_credentials or commit == self.base
+        return self.sandboxes.install(
+            source, environment, script, credentials=credentials, wait_context=self._wait_context
+        )
 
     def _note(self, text: str) -> None:
         if text not in self._noted:

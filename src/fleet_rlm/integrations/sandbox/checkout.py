@@ -41,11 +41,8 @@ def check_out(source: Source, copy: Path) -> list[str]:
     git = Git(copy)
     git("init", "-q", "--template=", "-b", "work", f"--object-format={object_format(source.commit)}")
     (copy / ".git/objects/info/alternates").write_bytes(os.fsencode(source.git_dir / "objects") + b"\n")
-    (copy / ".git/refs/heads/work").write_text(f"{source.commit}\n")
-    if (source.git_dir / "packed-refs").exists():
-        shutil.copyfile(source.git_dir / "packed-refs", copy / ".git/packed-refs")
     with (copy / ".git/config").open("ab") as config:
-        config.write(os.fsencode(copy_settings(source, copy / ".git", os.symlink)))
+        config.write(os.fsencode(fill_git_folder(source, copy / ".git", os.symlink, with_tags=True)))
     # Our LFS filter runs in the copy, where a relative folder on the PATH would hold programs that a worker wrote.
     path = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder).is_absolute())
     git("read-tree", "--reset", "-u", "HEAD", env={"PATH": path})
@@ -53,10 +50,12 @@ def check_out(source: Source, copy: Path) -> list[str]:
     return git.names("ls-files", "-z")
 
 
-def copy_settings(source: Source, git_dir: Path, link: Callable[[Path, Path], object]) -> str:
-    """Gives a sandbox's git folder the user's rules and LFS objects. Returns the text to add to its configuration."""
-    (git_dir / "info").mkdir(exist_ok=True)
-    for origin, name in _COPIED.items():
+def fill_git_folder(source: Source, git_dir: Path, link: Callable[[Path, Path], object], *, with_tags: bool) -> str:
+    """Gives a sandbox its branch, and the user's rules and LFS objects. Returns the text to add to its git config."""
+    for part in ("refs/heads", "info"):
+        (git_dir / part).mkdir(parents=True, exist_ok=True)
+    (git_dir / "refs/heads/work").write_text(f"{source.commit}\n")
+    for origin, name in (_COPIED | ({"packed-refs": "packed-refs"} if with_tags else {})).items():
         if (source.git_dir / origin).exists():
             shutil.copyfile(source.git_dir / origin, git_dir / name)
     users = source.git_dir / "info/checkout-config"

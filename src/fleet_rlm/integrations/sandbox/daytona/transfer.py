@@ -26,12 +26,8 @@ def check_out(sandbox: DaytonaSandbox, source: Source, ignored: Iterable[str], f
     git = Git(source.git_dir)
     with tempfile.TemporaryDirectory(dir=folder) as name:
         draft = Path(name)
-        for part in ("objects/pack", "refs/heads", "info"):
-            (draft / part).mkdir(parents=True)
-        config = checkout.copy_settings(source, draft, shutil.copyfile)
-        if whole and (source.git_dir / "packed-refs").exists():
-            shutil.copyfile(source.git_dir / "packed-refs", draft / "packed-refs")
-        (draft / "refs/heads/work").write_text(f"{source.commit}\n")
+        (draft / "objects/pack").mkdir(parents=True)
+        config = checkout.fill_git_folder(source, draft, shutil.copyfile, with_tags=whole)
         untracked.ignore(draft, ignored)
         if whole:
             wanted = git("for-each-ref", "--format=%(objectname)").split()
