@@ -18,6 +18,7 @@ from support.stored import FOLDER, restore_project
 from support.waiting import processes_with, until
 
 from fleet_rlm import Fleet
+from fleet_rlm.domain.mission import Question
 
 FILES = {
     "bench.py": "import json, os, score\nopen(os.environ['OUTPUT_DIR'] + '/o', 'w')\nprint(json.dumps({'a': score.A, 'b': score.B}))\n",
@@ -179,6 +180,14 @@ def test_kills_at_seeded_moments_leave_one_whole_round(start, cli):
     else:
         assert cli("refactor", "run", "--yes").returncode == 0
     assert code.git("log", "--format=%s").splitlines() == ["refactor round 1: remove dead code in 2 files", "Change"]
+
+
+def test_a_round_asks_a_question_as_a_mission_does_and_its_json_has_only_the_choice(start, tmp_path):
+    start()
+    asked = []
+    state = Fleet().refactor.run(tmp_path / "p", on_choice=lambda choice, is_open: asked.append((choice, is_open())))
+    assert state.status == "waiting" and asked == [(state.question, True)] and isinstance(state.question, Question)
+    assert list(state.model_dump()["question"]) == ["text", "flag", "safe", "options"]
 
 
 def test_in_a_terminal_it_asks_one_question_at_a_time(start, tmp_path):
