@@ -161,6 +161,7 @@ class AppContext:
         environments = Environments(
             sandboxes, mirror, base, lambda _: None, stop, settings.setup, settings.setup_credentials, factory_files
         )
+        environments.home_manifest = kept
         base_config = environments.base_config
         plain = parse_env(base_config.text(MANIFEST))
         for name, value in plain.items():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from threading import Event, Lock
 
 from fleet_rlm.domain.errors import FleetError, Interrupted
@@ -29,11 +30,12 @@ BUILD_TIMEOUT = 1800
 
 
 class InstallError(FleetError):
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, home_manifest: Path | None = None) -> None:
         self.output = clip(printable(result.output).strip(), 3000)
+        where = home_manifest or f"{MANIFEST} and commit it"
         super().__init__(
             f"Installing the project's dependencies {result.ending}:\n{self.output}\n"
-            f"Set a working `commands.install` in {MANIFEST} and commit it, or install into the checkout's own .venv."
+            f"Set a working `commands.install` in {where}, or install into the checkout's own .venv."
         )
 
 
@@ -51,6 +53,8 @@ class Environments:
     factory_files: Mapping[str, bytes] = field(default_factory=dict)
     services: Mapping[str, Service] = field(default_factory=dict)
     lent: Lent = field(default_factory=Lent)
+    home_manifest: Path | None = None
+    """The file in the home that the manifest was copied from, if it is not the repository's."""
     _chosen: dict[str, Environment] = field(default_factory=dict)
     _setups: dict[str, Setup] = field(default_factory=dict)
     _installs: dict[str, Environment] = field(default_factory=dict)
@@ -208,7 +212,7 @@ class Environments:
             }
             for outcome in setbacks:
                 if outcome.rank > on_base.get(outcome.project, 0):
-                    raise InstallError(Result(outcome.code, outcome.output))
+                    raise InstallError(Result(outcome.code, outcome.output), self.home_manifest)
         for outcome in setbacks:
             if outcome.attempt is not None:
                 failure = clip(printable(outcome.output).strip(), 1000)
@@ -246,7 +250,7 @@ class Environments:
             latest = following
         script = plan.command(install.tasks, tree.id, unchanged_locks(base, tree))
         if not (result := self._run_install(tree.commit, latest, install.shown, script)).ok:
-            raise InstallError(result)
+            raise InstallError(result, self.home_manifest)
         return latest
 
     def _run_install(self, commit: str, environment: Environment, shown: str, script: str) -> Result:

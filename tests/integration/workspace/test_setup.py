@@ -10,6 +10,7 @@ from support.repos import Repo, build_wheel
 
 from fleet_rlm import Fleet
 from fleet_rlm.workspace.environments import InstallError
+from fleet_rlm.workspace.home_manifest import HomeManifest
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
 
@@ -149,3 +150,16 @@ def test_a_lock_file_is_updated_only_with_what_it_locks(start):
     )
     environment = session.environments.for_commit(session.commit({"b/package.json": package()}))
     assert session.environments.sandboxes.installation(environment).locks == {"b/yarn.lock": "new\n"}
+
+
+@pytest.mark.parametrize("is_in_home", [False, True])
+def test_a_failed_install_names_the_manifest_that_is_in_use(start, tmp_path, is_in_home):
+    manifest = "commands: {install: exit 3, test: 'true'}"
+    repo = Repo(tmp_path / "repo", {".factory/services.yaml": manifest})
+    kept = HomeManifest.of(Fleet()._app.home, Repository.at(repo.path)).file
+    if is_in_home:
+        kept.parent.mkdir(parents=True)
+        kept.write_text(manifest)
+    with pytest.raises(InstallError) as raised:
+        start(repo).run("true")
+    assert f"in {kept if is_in_home else '.factory/services.yaml and commit it'}, or install" in str(raised.value)
