@@ -45,12 +45,12 @@ def checked_text(data: bytes, name: str) -> str:
     if warning := decoded.warning(name):
         if decoded.encoding != WESTERN:
             raise FleetError(f"{name} is not UTF-8, and its encoding is not certain. Save the file as UTF-8.")
-        _warn_once(warning)
+        warn_once(warning)
     return decoded.text
 
 
 @lru_cache
-def _warn_once(warning: str) -> None:
+def warn_once(warning: str) -> None:
     logging.getLogger(__name__).warning(warning)
 
 

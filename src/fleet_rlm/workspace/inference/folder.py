@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.formats.source import parse_yaml
+from fleet_rlm.formats.source import parse_yaml, warn_once
 from fleet_rlm.workspace.tree import Tree
 
 MAX_FILE_CHARACTERS = 500_000
@@ -110,6 +110,16 @@ class Folder:
 
     def json(self, name: str = "package.json") -> dict[str, Any]:
         return self._parsed("json", name, json.loads)
+
+    def warn_unless_json(self, name: str) -> None:
+        """Tell the user if a file is broken, where taking it for an empty one costs them a gate."""
+        try:
+            json.loads(self.text(name))
+        except (ValueError, RecursionError) as error:
+            warn_once(
+                f"{self.locate(name)} is not JSON, so no test command or other gate is taken from it: {error}. "
+                "JSON allows no comments or trailing commas. Correct the file, and commit it."
+            )
 
     def yaml(self, name: str) -> dict[str, Any]:
         return self._parsed("yaml", name, lambda text: parse_yaml(text, name))

@@ -39,6 +39,7 @@ def folders(root: Folder) -> list[Folder]:
 
 
 def project(folder: Folder, workflows: Sequence[CiJob]) -> Project:
+    folder.warn_unless_json("package.json")
     manager, scripts = _manager(folder), recipes.package_scripts(folder)
     origin, probe = folder.locate("package.json"), in_folder(folder.path, f"command -v {manager}")
     members = recipes.workspace_members(folder)
