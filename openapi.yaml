@@ -2312,6 +2312,11 @@ components:
           - type: string
           - type: 'null'
           title: Path
+        line:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Line
         gate:
           anyOf:
           - type: string
@@ -2336,6 +2341,7 @@ components:
       - evidence
       - test
       - path
+      - line
       - gate
       - command
       - tests

@@ -26,6 +26,8 @@ class Finding(Frozen):
     evidence: str = ""
     test: str | None = None
     path: str | None = None
+    line: int | None = None
+    """The line of `path`, as the change has it, that the finding is about."""
     gate: str | None = None
     command: str | None = None
     tests: tuple[str, ...] = ()
