@@ -164,6 +164,10 @@ class Evidence:
     configuration: tuple[str, ...] = ()
     """The changed files that decide how gates run."""
     runner_detection: tuple[Location, ...] = ()
+    suppressions: tuple[Location, ...] = ()
+    """The new comments and attributes that turn a check off, each with its line's text."""
+    development_imports: tuple[Location, ...] = ()
+    """The new imports in code that only a development dependency provides, each with its line's text."""
     absent: tuple[Gate, ...] = ()
     tests: SuiteRuns | None = None
     unguarded: Unguarded = field(default_factory=Unguarded)

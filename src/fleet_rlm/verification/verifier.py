@@ -20,7 +20,7 @@ from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.change import Change, matcher
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.evidence import DiffScan, Evidence, GateResults, SuiteRuns, Unguarded
-from fleet_rlm.verification.gathering import claims, scan, unguarded
+from fleet_rlm.verification.gathering import claims, development_imports, scan, suppressions, unguarded
 from fleet_rlm.verification.gathering.suite import SuiteExaminer
 from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.roles import Roles
@@ -129,6 +129,8 @@ class Verifier:
             evidence,
             configuration=tuple(configuration),
             runner_detection=tuple(scan.runner_detection(change, roles)),
+            suppressions=tuple(suppressions.added(change, roles)),
+            development_imports=tuple(development_imports.added(change, roles)),
             absent=(*evidence.absent, *absent),
             checks=tuple(check for check in checks if check.gate not in absent),
             unguarded=self.unguarded(evidence.tests, change, new),
