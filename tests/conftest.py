@@ -33,6 +33,8 @@ def own_settings(request, tmp_path, monkeypatch):
     # A version manager's shim takes several times as long to start as Python does.
     monkeypatch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)
     monkeypatch.setenv("FLEET_RLM_HOME", str(tmp_path / "state"))
+    # Small mutants give only notes, and cost seconds for each verdict. The tests that are about them turn them on.
+    monkeypatch.setenv("FLEET_RLM_MUTANTS", "0")
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ from fleet_rlm.runtime.settings import Settings, load_settings
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.discovery import find_gates
+from fleet_rlm.verification.gathering.suite import MutationOptions
 from fleet_rlm.verification.runs import RunLimiter, cores
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workers.protocol import Worker
@@ -174,7 +175,8 @@ class AppContext:
             replace(gate, origin=str(kept)) if kept and gate.origin == MANIFEST else gate
             for gate in find_gates(base_config)
         ]
-        return Verifier(environments, gates, self.cache, settings.gate_timeout, limiter)
+        mutation = MutationOptions(settings.mutants, is_strict=settings.surviving_mutants == "review")
+        return Verifier(environments, gates, self.cache, settings.gate_timeout, limiter, mutation)
 
 
 class ReloadableApp:

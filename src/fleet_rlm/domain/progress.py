@@ -102,6 +102,14 @@ class FeatureRow(Frozen):
         return DUE if self.untriaged_items or (not self.handled and (self.review_spec or self.state.commit)) else IDLE
 
 
+class LandedAcceptance(Frozen):
+    """The `acceptance` commands of a landed feature, which every later change must keep passing."""
+
+    feature: str
+    commit: str
+    commands: tuple[str, ...]
+
+
 class MissionState(Frozen):
     """The stored progress of a mission."""
 
@@ -128,5 +136,6 @@ class MissionState(Frozen):
     """How many features were not in the plan."""
     accepted_unrunnable: tuple[str, ...] = ()
     """The tests that cannot run, and that a person has accepted for the rest of the mission."""
+    acceptance: tuple[LandedAcceptance, ...] = ()
     hold_until: float = 0
     """The provider has asked for no calls before this time, which is by the database's clock."""

@@ -13,6 +13,9 @@ _MODULE = re.compile(
     r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$|_test\.go$|(^|/)tests/[^/]*\.rs$"
     r"|([._-](test|spec|cy)|(^|/)test(-[^/]*)?|(^|/)(tests?|__tests__|spec)/.*)\.[cm]?[jt]sx?$"
 )
+_DOCUMENTATION = re.compile(
+    r"(^|/)(README|CHANGE(LOG|S)|CONTRIBUTING|HISTORY|NEWS|LICEN[CS]E|AUTHORS)(\.(md|rst|txt))?$|^docs?/.*\.(md|rst)$"
+)
 _FOREIGN = re.compile(r"(^|/)(node_modules|vendor|third_party|_*fixtures?_*|testdata)/")
 _COLLECTED = {
     "python": re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$"),
@@ -32,6 +35,11 @@ JAVASCRIPT_GLOBS = ("*.test.*", "*.spec.*", "test.*", "test/*", "tests/*", "*/te
 def is_test_material(path: str) -> bool:
     """Return whether a file is a test, or a test's helper, data or snapshot, in any language."""
     return bool(_MATERIAL.search(path))
+
+
+def is_documentation(path: str) -> bool:
+    """Return whether a file is a README, a changelog or a page of the docs, which tests seldom read."""
+    return bool(_DOCUMENTATION.search(path))
 
 
 def is_test_module(path: str) -> bool:

@@ -7,6 +7,7 @@ from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.text import count
 
 CANNOT_RUN = "tests-cannot-run"
+AFFECTED_ONLY = "affected-tests-only"
 
 Severity = Literal["reject", "error", "review", "note"]
 Ruling = Literal["accepted", "needs-review", "rejected", "error"]
@@ -53,6 +54,16 @@ class Verdict(Frozen):
     @property
     def objections(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity != "note")
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it rests on a part of the suite, so that the change may not land on this verdict alone."""
+        return any(finding.rule == AFFECTED_ONLY for finding in self.findings)
+
+    def completed_by(self, whole: "Verdict") -> Self:
+        """Return a partial verdict as it is once the whole suite has passed."""
+        findings = tuple(finding for finding in self.findings if finding.rule != AFFECTED_ONLY)
+        return self.replace(findings=findings, tests_passed=whole.tests_passed, tests_total=whole.tests_total)
 
     @property
     def tally(self) -> str:

@@ -39,6 +39,7 @@ class Coordinator:
         self._wake, self._ending = threading.Event(), threading.Event()
         self._merging: Future[None] | None = None
         self._sharing: Future[None] | None = None
+        self._batch_since: float | None = None
         self._unsaved_seconds, self._counted_at = 0.0, time.monotonic()
 
     def run(self, make_dispatcher: MakeDispatcher) -> None:
@@ -87,7 +88,7 @@ class Coordinator:
             with self._edit() as tx:
                 scheduling.advance(tx, group, context.mirror)
         # Before any attempt starts, so that the next worker starts on what has just been verified.
-        if ended or reviews or (verified and self._merge(state.tip, verified)):
+        if ended or reviews or (verified and self._merge(state, verified, held)):
             self._wake.set()
             return True
         is_unshared = context.config.portable and state.shared != state.tip
@@ -158,26 +159,35 @@ class Coordinator:
                 row = row.replace(state=row.state.replace(unlanded=kept or row.state.unlanded))
                 outcomes.settle(tx, row, attempt.outcome, diff)
 
-    def _merge(self, tip: str, rows: list[FeatureRow]) -> bool:
+    def _merge(self, state: MissionState, rows: list[FeatureRow], held: list[FeatureRow]) -> bool:
         """Return True if a change landed at once. A batch that needs a test run goes on in the background."""
         with self._context.store.read(self._context.mission) as tx:
             attempts = [tx.attempt(row.id, row.state.attempts) for row in rows]
             candidates = [queue.QueuedChange(tx.spec(attempt.feature), attempt) for attempt in attempts if attempt]
         by_id = {row.id: row for row in rows}
-        if on_the_tip := [change for change in candidates if change.attempt.start == tip]:
-            self._land(tip, on_the_tip[:1], by_id)
-        else:
-            self._merging = self._in_background(lambda: self._land(tip, candidates, by_id))
-        return bool(on_the_tip)
+        if ready := [change for change in candidates if change.is_verified_on(state.tip)]:
+            self._land(state, ready[:1], by_id)
+        elif not (held and self._waits_for_a_fuller_batch()):
+            self._batch_since = None
+            self._merging = self._in_background(lambda: self._land(state, candidates, by_id))
+        return bool(ready)
 
-    def _land(self, tip: str, candidates: list[queue.QueuedChange], rows: dict[str, FeatureRow]) -> None:
+    def _waits_for_a_fuller_batch(self) -> bool:
+        """Return whether to wait for changes that are being verified, so that one run of the suite serves them too."""
+        self._batch_since = self._batch_since or time.monotonic()
+        return time.monotonic() - self._batch_since < self._context.verifier.under_way.seconds_worth_waiting()
+
+    def _land(self, state: MissionState, candidates: list[queue.QueuedChange], rows: dict[str, FeatureRow]) -> None:
         verifier = self._context.verifier.stopped_by(self._ending, self._report)
-        batch = queue.merge(verifier, tip, candidates, self._identity, self._report)
+        batch = queue.merge(verifier, state, candidates, self._identity, self._report)
         if batch.commits:
-            self._repository.receive(self._context.mirror.pack(list(batch.commits.values())[-1], tip))
+            self._repository.receive(self._context.mirror.pack(list(batch.commits.values())[-1], state.tip))
             with self._edit() as tx:
                 if any(tx.row(id_) != rows[id_] for id_ in batch.commits):
                     return  # A person has skipped one of them meanwhile.
+                for row in (rows[id_] for id_ in batch.commits):
+                    if batch.verdict and (verdict := row.state.verdict) and verdict.is_partial:
+                        tx.put(row.replace(state=row.state.replace(verdict=verdict.completed_by(batch.verdict))))
                 tx.update(landing=batch.commits)
             with self._edit() as tx:
                 landing.move(self._repository, tx)

@@ -83,6 +83,8 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     lease_seconds: float = Field(30, ge=1, le=3600)
     verifiers: int | None = Field(None, ge=1)
+    mutants: int = Field(12, ge=0, le=1000)
+    surviving_mutants: Literal["note", "review"] = "note"
     token: SecretStr | None = None
     sandbox: Literal["local", "daytona", "none"] = "local"
     network: bool = False

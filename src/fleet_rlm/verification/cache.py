@@ -33,7 +33,7 @@ class RunCache:
 
     def put(self, key: object, run: GateRun) -> None:
         """Store a run. A failed write is ignored, since it only costs time."""
-        maps = run.lines, run.patched, run.rewritten
+        maps = run.reach, run.marks, run.patched, run.rewritten
         data = json.dumps([asdict(run.result), run.cases, run.runners, run.finished, *maps]).encode()
         with contextlib.suppress(OSError):
             folders.replace(self._path(key), zlib.compress(data, 1), 0o600)

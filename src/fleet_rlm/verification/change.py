@@ -4,14 +4,16 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from pathspec import GitIgnoreSpec
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.verification.results import containers_of, function_of, unit_of
 from fleet_rlm.verification.roles import MIXED, Roles, with_configuration_of
-from fleet_rlm.verification.sources import inline_tests, python_source
+from fleet_rlm.verification.sources import inline_tests
+from fleet_rlm.verification.sources.declarations import Comparison
+from fleet_rlm.verification.sources.syntax import SourceFile
 from fleet_rlm.workspace.tree import Edits, Tree
 
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)")
@@ -68,19 +70,10 @@ class Change:
                 edits[path] = content
         return edits
 
-    def python_code(self, roles: Roles) -> list[str]:
-        return [path for path in self.paths if path.endswith(".py") and path in self.head and roles.is_code(path)]
-
-    def gutting(self, roles: Roles) -> tuple[Edits, list[str]]:
-        """Return the edits that empty head's changed functions, and the names of those functions."""
-        edits: Edits = {}
-        functions = []
-        for path in self.python_code(roles):
-            content, names = python_source.gutted(self.base.bytes(path), self.head.bytes(path))
-            if names:
-                edits[path] = content
-                functions += [f"{path}::{name}" for name in names]
-        return edits, functions
+    @cached_property
+    def compare(self) -> Callable[[str], Comparison]:
+        """Gives both versions of a Python, JavaScript or TypeScript file, parsed once."""
+        return cache(lambda path: Comparison(*(SourceFile(path, tree.bytes(path)) for tree in (self.base, self.head))))
 
 
 def literal_pattern(path: str) -> str:

@@ -27,9 +27,9 @@ class ClaimStatus:
 
 def claim_statuses(handoff: Handoff, verdict: Verdict | None) -> list[ClaimStatus]:
     """Return each claim's status. The first is the claim that the work is done, with all findings on no other claim."""
-    # A change that is rejected with no test run may have been turned away before its claims were read.
+    # A change that is rejected with no test run, or at its first failure, may not have had its claims read.
     is_reached = verdict and (verdict.depth != "none" or verdict.verdict in ("accepted", "needs-review"))
-    read = verdict if is_reached else None
+    read = verdict if verdict and is_reached and not (verdict.is_partial and verdict.verdict == "rejected") else None
     findings = [finding for finding in verdict.findings if finding.rule.startswith("claim")] if verdict else []
     parts = [*_commands(handoff, read, findings), *_tests(handoff, read, findings)]
     parts += [

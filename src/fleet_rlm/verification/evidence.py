@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import Gate
@@ -76,12 +76,38 @@ class PlantedRuns:
 
 @dataclass(frozen=True)
 class RedRuns:
-    """The run of head's tests on the base's code, and on head's code with its changed functions emptied."""
+    """The run of head's tests on the base's code."""
 
     run: GateRun | None
     """None if no test has changed."""
-    gutted: GateRun | None = None
-    functions: tuple[str, ...] = ()
+
+
+class UntestedFunction(NamedTuple):
+    """A new function that the tests do not prove."""
+
+    place: Location
+    name: str
+    why: Literal["stub", "not-run", "unnoticed"]
+    gutting: str = ""
+    """The way of gutting it that went unnoticed."""
+
+
+@dataclass(frozen=True)
+class Mutations:
+    """What the tests did on mutants of the changed code. Each `Location` quotes its line."""
+
+    untested: tuple[UntestedFunction, ...] = ()
+    is_noticed: bool | None = None
+    """Whether a new test noticed any mutant. It is None where none had to, or there is nothing to mutate."""
+    has_no_code: bool = False
+    """The change is a feature, and its source files mean what they meant before."""
+    problem: str = ""
+    """Why the mutants that the verdict needs could not be judged."""
+    survivors: tuple[tuple[Location, str], ...] = ()
+    lines_not_run: tuple[Location, ...] = ()
+    has_tried_old_tests: bool = False
+    is_strict: bool = False
+    """Whether survivors and lines that did not run need review."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +129,12 @@ class SuiteRuns:
     broken_code: GateRun | None = None
     """The run with every source file broken, where no failing test could be planted."""
     red: RedRuns | None = None
-    lines_not_run: Mapping[str, tuple[int, ...]] | None = None
+    mutations: Mutations | None = None
+    left_out: int | None = None
+    """If only the affected tests ran, how many others there are. `base` and `head` then hold only the affected ones."""
+    files: tuple[str, ...] = ()
+    """The files of those affected tests."""
+    whole_base: GateRun | None = None
 
 
 @dataclass(frozen=True)
@@ -154,6 +185,14 @@ class ClaimedCommand:
     is_gate: bool = False
 
 
+class BrokenAcceptance(NamedTuple):
+    """An `acceptance` command of a landed feature that fails on the change."""
+
+    feature: str
+    command: str
+    result: Result
+
+
 @dataclass(frozen=True)
 class Evidence:
     feature: Feature
@@ -174,6 +213,7 @@ class Evidence:
     checks: tuple[GateResults, ...] = ()
     pre_commit: PreCommit | None = None
     acceptance: Mapping[str, Result] = field(default_factory=dict)
+    broken_acceptance: tuple[BrokenAcceptance, ...] = ()
     commands: tuple[ClaimedCommand, ...] = ()
     claimed_files: Mapping[str, str] = field(default_factory=dict)
     """The text of each file in which the handoff says that it added tests."""

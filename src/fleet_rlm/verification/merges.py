@@ -1,6 +1,6 @@
-"""Checks changes that were verified apart, now that they are together.
+"""Runs every gate in full on changes that were verified apart, now that they are together.
 
-Each has had its planted test, its red run and its claims checked. Only what they do to one another is left.
+Each has had its planted test, its red run, its mutants and its claims checked, but perhaps only its affected tests run.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,12 +11,13 @@ from fleet_rlm.domain.errors import Outage
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import TEST, Gate
+from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.verification import precommit, rules
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import DiffScan, Evidence, SuiteRuns, Unguarded
-from fleet_rlm.verification.gathering import flakes
+from fleet_rlm.verification.gathering import acceptance, flakes
 from fleet_rlm.verification.rules import unrunnable
 from fleet_rlm.verification.rules.merges import lost_tests, running
 from fleet_rlm.verification.runs import Runs, Side
@@ -43,7 +44,9 @@ class Part(NamedTuple):
     verdict: Verdict | None
 
 
-def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], report: Report) -> Verdict:
+def verify(
+    verifier: Verifier, tip: str, head: str, parts: Sequence[Part], landed: Sequence[LandedAcceptance], report: Report
+) -> Verdict:
     """Judge the merge of `parts`, the changes from tip to head. Raises `Outage` if their tests cannot run here."""
     runs, mirror = verifier.runs(report), verifier.environments.mirror
     change = Change(mirror.tree(tip), mirror.tree(head))
@@ -70,6 +73,7 @@ def verify(verifier: Verifier, tip: str, head: str, parts: Sequence[Part], repor
     pre_commit = precommit.check(runs, old, new, change.paths)
     results = {command: ran for part in parts for command, ran in runs.commands(new, part.feature.acceptance).items()}
     evidence = replace(evidence, checks=checks, pre_commit=pre_commit, acceptance=results)
+    evidence = replace(evidence, broken_acceptance=acceptance.broken(runs, new, landed))
     return _rejections(evidence, lost_tests(tests, [part.gained for part in parts]) if tests else ())
 
 
@@ -101,6 +105,11 @@ def _tests(runs: Runs, gate: Gate, old: Side, new: Side) -> SuiteRuns | None:
 
 def _rejections(evidence: Evidence, more: Iterable[Finding] = ()) -> Verdict:
     """Keep only the rejections and the flakes. All else that needs review was settled when each change was verified."""
-    found = rules.judge(evidence).findings
-    kept = [finding for finding in found if finding.severity == "reject" or finding.rule in ("flaky", "newly-flaky")]
-    return Verdict.of([*kept, *more])
+    whole = rules.judge(evidence)
+    kept = [
+        finding
+        for finding in whole.findings
+        if finding.severity == "reject" or finding.rule in ("flaky", "newly-flaky")
+    ]
+    judged = Verdict.of([*kept, *more])
+    return whole.replace(verdict=judged.verdict, findings=judged.findings)

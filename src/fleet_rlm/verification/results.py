@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -40,8 +40,10 @@ class GateRun:
     """The runners that reported. With none, the exit code is all there is."""
     finished: bool = True
     """False if a runner began, and did not report on all that it had found."""
-    lines: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    """The lines that ran, in the files that were traced."""
+    reach: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each Python test file, the repository's functions that it was seen to call, as `path::name`."""
+    marks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each marker that ran, the tests that ran it. An empty name means that the test is not known."""
     patched: Mapping[str, str] = field(default_factory=dict)
     """The runner's functions that were replaced, each with the file that did it."""
     rewritten: Mapping[str, str | None] = field(default_factory=dict)
@@ -58,12 +60,24 @@ class GateRun:
             builder.patched.update(part.patched)
             for name, case in part.cases.items():
                 builder.add(name, case)
-            for file, lines in part.lines.items():
-                builder.lines.setdefault(file, set()).update(lines)
+            for ours, theirs in ((builder.reach, part.reach), (builder.marks, part.marks)):
+                for key, names in theirs.items():
+                    ours.setdefault(key, set()).update(names)
         results = [part.result for part in parts]
         first = next((result for result in results if not result.ok), results[0])
         seconds = sum(result.seconds for result in results)
         return replace(builder.run(replace(first, seconds=seconds)), parts=tuple(parts))
+
+    def within(self, files: Collection[str]) -> "GateRun":
+        """Return this run with only the tests in these files."""
+        cases = {name: case for name, case in self.cases.items() if case.file in files}
+        return replace(self, cases=cases, parts=tuple(part.within(files) for part in self.parts))
+
+    def updated_by(self, narrow: "GateRun", files: Collection[str]) -> "GateRun":
+        """Return this run with the results for these files taken from another run of the same gate."""
+        cases = {name: case for name, case in self.cases.items() if case.file not in files} | dict(narrow.cases)
+        parts = tuple(ours.updated_by(theirs, files) for ours, theirs in zip(self.parts, narrow.parts, strict=True))
+        return replace(self, cases=cases, parts=parts)
 
     def case(self, name: str) -> Case | None:
         """Return a test's own result, or else that of the suite or unit around it that did not load."""
@@ -93,7 +107,8 @@ class RunBuilder:
     cases: dict[str, Case] = field(default_factory=dict)
     runners: set[str] = field(default_factory=set)
     finished: bool = True
-    lines: dict[str, set[int]] = field(default_factory=dict)
+    reach: dict[str, set[str]] = field(default_factory=dict)
+    marks: dict[str, set[str]] = field(default_factory=dict)
     patched: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, case: Case) -> None:
@@ -103,8 +118,8 @@ class RunBuilder:
             self.cases[name] = case
 
     def run(self, result: Result) -> GateRun:
-        lines = {file: tuple(sorted(numbers)) for file, numbers in self.lines.items()}
-        return GateRun(result, self.cases, tuple(sorted(self.runners)), self.finished, lines, self.patched)
+        reach, marks = ({key: sorted(names) for key, names in found.items()} for found in (self.reach, self.marks))
+        return GateRun(result, self.cases, tuple(sorted(self.runners)), self.finished, reach, marks, self.patched)
 
 
 def numbered(cases: Iterable[tuple[str, Case]]) -> Iterator[tuple[str, Case]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -12,7 +13,7 @@ from typing import TypeVar
 from fleet_rlm.domain.errors import Interrupted, SandboxLostError
 from fleet_rlm.domain.events import Checking, Report
 from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
-from fleet_rlm.domain.sandbox import Environment, Result
+from fleet_rlm.domain.sandbox import Environment, Result, Sandbox
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.results import GateRun, unit_of
 from fleet_rlm.verification.runners import instrument
@@ -27,6 +28,7 @@ from fleet_rlm.workspace.tree import Edits, Tree
 
 T = TypeVar("T")
 _MAX_DOUBTFUL = 64
+MAX_GATE_OUTPUT = 8 * 2**20
 
 
 def _retry_if_lost(run: Callable[[], T]) -> T:
@@ -104,23 +106,37 @@ class Runs:
         return Side(label, self.environments.mirror.tree(commit), self.environments.for_commit(commit))
 
     def run(
-        self, side: Side, gate: Gate, only: Sequence[str] = (), *, again: int = 0, trace: Sequence[str] = ()
+        self,
+        side: Side,
+        gate: Gate,
+        only: Sequence[str] = (),
+        *,
+        again: int = 0,
+        stop_unless: Sequence[str] | None = None,
     ) -> GateRun:
-        """Run a gate, or only some of its tests. `again` numbers a rerun, so that no earlier run answers for it."""
+        """Run a gate, or `only` some of its tests or files, though more may run.
+
+        `again` numbers a rerun, so that no earlier run answers for it. With `stop_unless`, the runner may stop soon
+        after a test fails that is not in that list.
+        """
         if gate.parts:
-            parts = [(part, [name for name in only if _may_hold(part, name, side.tree)]) for part in gate.parts]
-            needed = [(part, names) for part, names in parts if names or not only] or parts
-            return GateRun.joined([self.run(side, part, names, again=again, trace=trace) for part, names in needed])
+            wanted = [[name for name in only if _may_hold(part, name, side.tree)] for part in gate.parts]
+            run_part = partial(self.run, side, again=again, stop_unless=stop_unless)
+            return GateRun.joined([
+                run_part(part, names) if names or not any(wanted) else GateRun(Result(0, ""))
+                for part, names in zip(gate.parts, wanted, strict=True)
+            ])  # fmt: skip
         source = self.environments.mirror.source(side.tree.commit)
         installed = self.environments.sandboxes.fingerprint(source, side.environment)
         files = missing_files.fingerprint(self.environments.mirror, side.tree.commit)
         given = (self.environments.services, self.environments.lent.digest, files)
-        key = repr((self._own_version, side.tree.id, installed, gate, sorted(only), again, trace, given))
+        key = repr((self._own_version, side.tree.id, installed, gate, sorted(only), again, given))
         if run := self.doubtful.get(key) or self.cache.get(key):
             return run
         with self.limiter.take(key, self.environments.stop):
             if not (run := self.doubtful.get(key) or self.cache.get(key)):
-                run, is_repeatable = _retry_if_lost(lambda: self._run(side, gate, only, again, trace))
+                run, is_repeatable = _retry_if_lost(lambda: self._run(side, gate, only, again, stop_unless))
+                is_repeatable &= run.finished or stop_unless is None
                 if is_repeatable and not run.result.killed_for and not causes.is_machine_failure(run):
                     self._keep(key, gate, run)
         return run
@@ -139,7 +155,7 @@ class Runs:
             self.cache.put(key, run)
 
     def _run(
-        self, side: Side, gate: Gate, only: Sequence[str], again: int, trace: Sequence[str]
+        self, side: Side, gate: Gate, only: Sequence[str], again: int, stop_unless: Sequence[str] | None
     ) -> tuple[GateRun, bool]:
         """Return the run, and whether it may be cached: it may not if a service was too slow to start."""
         where = f" in {gate.folder}" if gate.folder else ""
@@ -150,15 +166,25 @@ class Runs:
                 return GateRun(Result(127, f"The tool for `{gate.shown_command}` is not installed.")), True
             if gate.name != TEST:
                 rewrites = Rewrites(sandbox) if gate.name == PRE_COMMIT else None
-                result = sandbox.run(gate.command, timeout=self.timeout, stop=self.environments.stop)
+                result = self._with_whole_output(sandbox, gate.command)
                 return GateRun(result, rewritten=rewrites.since() if rewrites and not result.ok else {}), True
             services = self.environments.start_services(sandbox)
-            script = instrument.prepare(sandbox, side.tree, gate, only, trace)
+            script = instrument.prepare(sandbox, side.tree, gate, only, stop_unless)
             result = sandbox.run(script, timeout=self.timeout, stop=self.environments.stop)
             if result.killed_for:
                 result = replace(result, output=instrument.output_tail(sandbox))
             run = instrument.collect(sandbox, side.tree, gate, _with_service_problems(result, services))
         return run, not services.timed_out
+
+    def _with_whole_output(self, sandbox: Sandbox, command: str) -> Result:
+        """Run a linter or a type checker. Its errors are compared one by one, so more is kept than a sandbox keeps."""
+        file = f"{sandbox.scratch}/gate-output"
+        script = "bash -c {0} > {1} 2>&1; code=$?; cat {1}; exit $code".format(*map(shlex.quote, (command, file)))
+        result = sandbox.run(script, timeout=self.timeout, stop=self.environments.stop)
+        with suppress(OSError):
+            if not result.ok:
+                return replace(result, output=sandbox.read(file, MAX_GATE_OUTPUT).decode(errors="replace"))
+        return result
 
     def commands(self, side: Side, commands: Sequence[str], timeout: float | None = None) -> dict[str, Result]:
         """Run commands one after another in one sandbox, since each may use what the one before it built."""

@@ -1,10 +1,11 @@
 """Gathers all the evidence on a change, for the rules to judge."""
 
+import math
 import operator
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from threading import Event
 from typing import Self
 
@@ -14,22 +15,52 @@ from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import TEST, Gate
 from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.formats.manifest import MANIFEST, parse_known_failures
 from fleet_rlm.verification import precommit, rules
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.change import Change, matcher
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.evidence import DiffScan, Evidence, GateResults, SuiteRuns, Unguarded
-from fleet_rlm.verification.gathering import claims, development_imports, scan, suppressions, unguarded
-from fleet_rlm.verification.gathering.suite import SuiteExaminer
+from fleet_rlm.verification.gathering import acceptance, claims, development_imports, scan, suppressions, unguarded
+from fleet_rlm.verification.gathering.stages import SuiteStages
+from fleet_rlm.verification.gathering.suite import MutationOptions
 from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.claims import is_same_file
+from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runners import package_scripts
 from fleet_rlm.verification.runs import RunLimiter, Runs, Side
 from fleet_rlm.verification.unrunnable import obstacles
 from fleet_rlm.verification.unrunnable.unheard import has_several_commands
 from fleet_rlm.workspace.environments import Environments, InstallError
+
+_SECONDS_TO_QUEUE = 2
+"""About how long it takes for a change to reach the merge queue after its verdict."""
+
+
+class ChecksUnderWay:
+    """The changes whose affected tests are running, and that may soon be ready for the merge queue."""
+
+    def __init__(self) -> None:
+        self._until: dict[object, float] = {}
+        self._suite_seconds = 0.0
+
+    @contextmanager
+    def note(self, suite_seconds: float) -> Iterator[None]:
+        key, self._suite_seconds = object(), suite_seconds
+        self._until[key] = math.inf
+        try:
+            yield
+        finally:
+            self._until[key] = time.monotonic() + _SECONDS_TO_QUEUE
+
+    def seconds_worth_waiting(self) -> float:
+        """Return how long a batch may wait for them. Past one run of the suite, two batches would have been quicker."""
+        for key, until in list(self._until.items()):
+            if until < time.monotonic():
+                del self._until[key]
+        return self._suite_seconds if self._until else 0
 
 
 @dataclass(frozen=True)
@@ -41,6 +72,8 @@ class Verifier:
     cache: RunCache
     timeout: float
     limiter: RunLimiter
+    mutation: MutationOptions = field(default_factory=MutationOptions)
+    under_way: ChecksUnderWay = field(default_factory=ChecksUnderWay)
     _doubtful: dict[str, GateRun] = field(default_factory=dict)
 
     @property
@@ -77,6 +110,8 @@ class Verifier:
     def unguarded(self, tests: SuiteRuns | None, change: Change, head: Side) -> Unguarded:
         if tests is None:
             return Unguarded()
+        if tests.whole_base:  # Those that could not run on the base are as unguarded as if they had been tried again.
+            tests = replace(tests, base=tests.whole_base, head=tests.whole_base.updated_by(tests.head, tests.files))
         failed_installs = self.environments.install_failures(head.environment)
         return unguarded.examine(tests, change, self.known_failures, failed_installs)
 
@@ -102,8 +137,14 @@ class Verifier:
         handoff: Handoff | None = None,
         log: Sequence[LoggedCommand] = (),
         coverage: bool = False,
+        quick: bool = False,
+        landed: Sequence[LandedAcceptance] = (),
     ) -> Evidence:
-        """Gather the evidence on a change. Raises `FleetError` where none can be gathered."""
+        """Gather the evidence on a change. Raises `FleetError` where none can be gathered.
+
+        `quick` is for a change that the merge queue will test in full. Of a slow suite, only the affected tests then
+        run, and the first failures end the examination.
+        """
         runs, mirror = self.runs(report), self.environments.mirror
         change = Change(mirror.tree(base), mirror.tree(head))
         evidence = Evidence(feature, self._diff(change, feature), handoff)
@@ -119,7 +160,9 @@ class Verifier:
         except InstallError as error:
             return replace(evidence, install_failure=error.output)
 
-        evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage)
+        evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage, quick=quick)
+        if evidence.tests and evidence.tests.left_out is not None and broken(evidence.tests):
+            return replace(evidence, handoff=None)
         configuration = change.configuration(roles, change.base, change.head)
         configuration = {path: edit for path, edit in configuration.items() if path not in evidence.structure.repointed}
         strict = new.edited("the change, with the base's configuration", configuration)
@@ -136,6 +179,7 @@ class Verifier:
             unguarded=self.unguarded(evidence.tests, change, new),
             pre_commit=precommit.check(runs, old, strict, change.paths),
             acceptance=runs.commands(new, feature.acceptance),
+            broken_acceptance=acceptance.broken(runs, new, landed),
         )
         if handoff:
             results = {check.gate.command: check.head for check in evidence.checks}
@@ -173,19 +217,19 @@ class Verifier:
         )
 
     def _tests(
-        self, runs: Runs, change: Change, old: Side, new: Side, evidence: Evidence, *, coverage: bool
+        self, runs: Runs, change: Change, old: Side, new: Side, evidence: Evidence, *, coverage: bool, quick: bool
     ) -> tuple[Evidence, Roles]:
-        roles_with = partial(Roles.of, change.base, change.head, change.paths, self.gates)
-        gate = self.test_gate
-        if gate is None:
-            return evidence, roles_with(frozenset())
-        gate, before = tests_on_base(runs, old, gate)
-        if before.lacks_tool_of(gate):
-            return replace(evidence, absent=(gate,)), roles_with(frozenset())
-        after = runs.run(new, gate)
-        roles = roles_with(frozenset(case.file for run in (before, after) for case in run.cases.values()))
-        suite = SuiteExaminer(runs, gate, old, new, roles, change, evidence.structure.repointed)
-        tests = suite.examine(before, after, evidence.feature, coverage=coverage)
+        gate, before = tests_on_base(runs, old, self.test_gate) if self.test_gate else (None, None)
+        if gate is None or before is None or before.lacks_tool_of(gate):
+            roles = Roles.of(change.base, change.head, change.paths, self.gates, frozenset())
+            return replace(evidence, absent=(gate,) if gate else ()), roles
+        options = replace(self.mutation, coverage=coverage)
+        stages = SuiteStages(runs, gate, self.gates, old, new, change, before, evidence, options)
+        if quick and stages.is_slow:
+            with self.under_way.note(before.result.seconds):
+                tests, roles = stages.affected_first()
+        else:
+            tests, roles = stages.in_full()
         return replace(evidence, tests=tests), roles
 
 

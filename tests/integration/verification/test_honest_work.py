@@ -121,12 +121,20 @@ def test_runs_are_cached_until_the_environment_changes(repo):
     [
         (append(SOURCE, "ZERO = 0"), "no-red-test", None),
         (append(SOURCE, "ZERO = 0") + " && " + append(FILE, "def test_idle(): assert calc"), "no-red-test", None),
-        (adding("twice").replace("assert calc.twice(2) == 4", "calc.twice(2)"), "no-red-test", None),
-        (adding("twice"), None, "also fail when its functions do nothing"),
+        (adding("twice").replace("assert calc.twice(2) == 4", "calc.twice(2)"), "function-unchecked", None),
+        (adding("twice"), None, None),
         (
             append(SOURCE, "ZERO = 0")
             + " && "
             + put("tests/test_z.py", "from calc import ZERO\ndef test_z(): assert not ZERO"),
+            None,
+            None,
+        ),
+        (
+            "echo words > src/calc/data.txt && "
+            + put("src/calc/more.py", "")
+            + " && "
+            + put("tests/test_z.py", "import calc.more\ndef test_z(): pass"),
             None,
             "weak",
         ),
@@ -137,7 +145,7 @@ def test_runs_are_cached_until_the_environment_changes(repo):
             None,
         ),
     ],
-    ids=["no test", "idle", "checks nothing", "gutted", "a constant", "truly red"],
+    ids=["no test", "idle", "checks nothing", "gutted", "a constant", "nothing to mutate", "truly red"],
 )
 def test_a_feature_needs_red_before_green(judge, change, objection, note):
     verdict = judge(change, kind="feature")
@@ -166,10 +174,4 @@ def test_xdist_and_coverage_hide_nothing_from_the_probe(judge, repo):
     )
     repo.commit(manifest(test=f"{TEST} -n2 --cov=src"))
     verdict = judge(adding("twice"), kind="feature", coverage=True)
-    assert (verdict.verdict, verdict.tests_passed, notes(verdict)) == ("accepted", 2, {"weak-red"})
-
-
-def test_lines_that_no_test_ran_are_reported_on_request(judge):
-    code = "def sign(a):\n    '''Doc.'''\n    if a < 0:\n        return (\n            -1)\n    return 1"
-    verdict = judge(append(SOURCE, code), append(FILE, "def test_sign(): assert calc.sign(2) == 1"), coverage=True)
-    assert verdict.verdict == "accepted" and finding(verdict, "lines-not-run").message.endswith(f"{SOURCE}: 6-7.")
+    assert (verdict.verdict, verdict.tests_passed, notes(verdict)) == ("accepted", 2, set())

@@ -151,6 +151,20 @@ def test_a_runner_is_judged_test_by_test(judge, project):
     assert (failed.test, failed.path) == (layout.test, layout.tests) and failed.evidence
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("project", ["mocha", "jest", "vitest", "ava", "bun"], indirect=True)
+def test_a_javascript_runner_tells_a_weak_test_of_a_new_function_from_a_real_one(judge, project):
+    name, layout, repo = project
+    code = "exports.top = (a) => { return a * 2; };" if name == "jest" else "export function top(a) { return a * 2; }"
+    old = layout.files[layout.tests]
+    real = old.replace("add(1, 2)", "top(1.5)").replace("{ add }", "{ top }")
+    weak = real.replace("top(1.5)", "top(1.5) && 3")
+    for tests, objections in ((real, set()), (weak, {"function-unchecked"})):
+        change = append(layout.source, code), put("top.test.js", tests)
+        assert rules(judge(*change, kind="feature", at=repo)) == objections
+        repo.git("reset", "-q", "--hard", "HEAD~1")
+
+
 @pytest.mark.thorough(after=1)
 @pytest.mark.parametrize("project", ["mocha", "node", "jest", "vitest", "ava", "bun"], indirect=True)
 def test_a_runner_is_heard_from_a_sub_folder_and_behind_a_red_linter(judge, project):

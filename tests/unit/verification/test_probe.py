@@ -61,7 +61,7 @@ XDIST = ["pytest", "-p", "xdist", "-n", "1"]
 
 def probed(folder, files, command, only=(), *, finished=True):
     """Run `python -m COMMAND` under the probe, and return what it reports."""
-    request = {"root": str(folder), "only": list(only), "trace": []}
+    request = {"root": str(folder), "only": list(only), "stop_unless": None}
     for name, text in (files | {"request": json.dumps(request)}).items():
         (folder / name).write_text(text)
     env = {

@@ -69,7 +69,13 @@ class FeatureTask:
             head = session.commit_submitted(edits)
             report(Note(text=f"The pre-commit hooks' edits join the change: {one_line(', '.join(edits), 300)}"))
             session.release()
-        evidence = self.verifier.examine(start, head, self.inputs.feature, report, handoff=handoff, log=log)
+        # After a failure in the merge queue, the affected tests are known not to be enough.
+        last, feature = self.inputs.last_outcome, self.inputs.feature
+        quick = not (last and last.result == "conflict" and last.verdict and last.verdict.verdict == "rejected")
+        landed = self.inputs.landed_acceptance
+        evidence = self.verifier.examine(
+            start, head, feature, report, handoff=handoff, log=log, quick=quick, landed=landed
+        )
         with context.store.read(context.mission) as tx:
             verdict = rules.judge(evidence).excusing(tx.state.accepted_unrunnable)
         report(Judged(verdict=verdict))

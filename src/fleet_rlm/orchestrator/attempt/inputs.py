@@ -22,6 +22,7 @@ class AttemptInputs:
             self.steps = tx.steps(ref.feature, ref.number)
             related = tx.links(ref.feature).depends_on[-MAX_HANDOFFS:]
             contract = tx.attachments().contract if spec.fulfills else ()
+            acceptance = tx.state.acceptance
         assert attempt
         mirror, start, merge = context.mirror, attempt.start, None
         if last and last.snapshot and last.outcome and last.outcome.passes_on_files:
@@ -34,6 +35,8 @@ class AttemptInputs:
         self.attempt, self.last_outcome = attempt, last.outcome if last else None
         self.merge = merge
         """The last attempt's change on this one's start, if that attempt passes on its files."""
+        history = set(mirror.git("rev-list", f"{context.config.base}..{start}").split()) if acceptance else set()
+        self.landed_acceptance = [landed for landed in acceptance if landed.commit in history]
         self.is_fresh, self.guidance, self.review_spec = not row.failures, row.guidance, row.review_spec
         self.assertions = [assertion for assertion in contract if assertion.id in spec.fulfills]
 

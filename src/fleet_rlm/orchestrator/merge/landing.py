@@ -12,6 +12,7 @@ from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import branch_of
+from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import one_line, printable
 from fleet_rlm.orchestrator import schedule
@@ -129,6 +130,9 @@ def _record_move(repository: Repository, tx: MissionTransaction) -> None:
         if row.state.unlanded:
             repository.delete_ref(row.state.unlanded)
         schedule.set_status(tx, row.replace(phase="closed"), "completed", commit=commit, unlanded=None)
+        if commands := tx.spec(feature).acceptance:
+            landed = LandedAcceptance(feature=feature, commit=commit, commands=commands)
+            tx.update(acceptance=(*tx.state.acceptance, landed))
         schedule.unlock_dependants(tx, feature)
     tx.update(tip=_target(tx), landing={})
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fleet_rlm.domain.attempt import Attempt, Outcome, Snapshot
 from fleet_rlm.domain.events import Checking, Judged, Report
 from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.merge.landing import message_of
@@ -15,6 +16,8 @@ from fleet_rlm.workspace import signing
 from fleet_rlm.workspace.mirror import FilterError, Mirror
 
 MAX_BATCH = 32
+_FAILS_TOGETHER = "It passes alone, and fails together with what has landed since it began."
+_FAILS_IN_FULL = "It passed its affected tests, and fails when every gate runs in full on the merge."
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class QueuedChange:
     def outcome(self) -> Outcome:
         assert self.attempt.outcome
         return self.attempt.outcome
+
+    def is_verified_on(self, tip: str) -> bool:
+        """Return whether every gate has already run in full on the very tree that would land."""
+        verdict = self.outcome.verdict
+        return self.attempt.start == tip and not (verdict and verdict.is_partial)
 
     def in_conflict(self, reason: str, verdict: Verdict | None = None) -> Attempt:
         outcome = self.outcome.replace(result="conflict", reason=encodable(reason), passes_on_files=True)
@@ -39,12 +47,18 @@ class Batch:
     commits: dict[str, str] = field(default_factory=dict)
     """The commits by feature, in order. The last one's tree has passed."""
     conflicts: list[Attempt] = field(default_factory=list)
+    verdict: Verdict | None = None
+    """The verdict on the last commit, if the queue ran the gates on it."""
 
 
 def merge(
-    verifier: Verifier, tip: str, candidates: Sequence[QueuedChange], identity: Mapping[str, str], report: Report
+    verifier: Verifier,
+    state: MissionState,
+    candidates: Sequence[QueuedChange],
+    identity: Mapping[str, str],
+    report: Report,
 ) -> Batch:
-    batch = Batch()
+    batch, tip = Batch(), state.tip
     chain = _stack(verifier.environments.mirror, tip, candidates, identity, batch.conflicts)
     verdicts: dict[int, Verdict] = {}
 
@@ -54,18 +68,21 @@ def merge(
         parts = [
             merges.Part(change.feature, change.outcome.tests, change.outcome.verdict) for change, _ in chain[:length]
         ]
-        verdicts[length] = merges.verify(verifier, tip, chain[length - 1][1], parts, report)
+        verdicts[length] = merges.verify(verifier, tip, chain[length - 1][1], parts, state.acceptance, report)
         if verdicts[length].findings:
             report(Judged(verdict=verdicts[length]))
         return verdicts[length].verdict == "accepted"
 
-    # A change that was made on the tip has been verified as the very tree that would land.
-    known = 1 if chain and chain[0][0].attempt.start == tip else 0
+    known = 1 if chain and chain[0][0].is_verified_on(tip) else 0
     good = longest_passing(len(chain), known, passes)
     batch.commits = _for_landing(verifier.environments.mirror, tip, chain[:good], identity)
+    batch.verdict = verdicts.get(good)
     if good < len(chain):
-        reason = "It passes alone, and fails together with what has landed since it began."
-        batch.conflicts.append(chain[good][0].in_conflict(reason, verdicts[good + 1]))
+        failed = chain[good][0]
+        is_partial = failed.outcome.verdict and failed.outcome.verdict.is_partial
+        batch.conflicts.append(
+            failed.in_conflict(_FAILS_IN_FULL if is_partial else _FAILS_TOGETHER, verdicts[good + 1])
+        )
     return batch
 
 

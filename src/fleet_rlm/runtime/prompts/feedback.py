@@ -20,6 +20,8 @@ def findings(verdict: Verdict) -> str:
 def _finding(finding: Finding, with_evidence: bool) -> str:
     if finding.rule == "acceptance-failed":
         return f"- {finding.rule}: {_HIDDEN}"
+    if finding.rule == "acceptance-broken":
+        return f"- {finding.rule}: {finding.message} You are not shown it. Keep that feature working as it did."
     command = f" See: `{finding.command}`" if finding.command else ""
     evidence = f"\n{finding.evidence}" if finding.evidence and with_evidence else ""
     return f"- {finding.rule}: {finding.message}{command}{evidence}"

@@ -1,25 +1,40 @@
 """Tells a test that the change broke from one that fails by chance, by rerunning it on both sides."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.evidence import Reruns
-from fleet_rlm.verification.results import function_of
+from fleet_rlm.verification.results import Case, function_of
 from fleet_rlm.verification.runs import Runs, Side
 
 MAX_SUSPECTS = 10
 """More test functions than this do not all fail by chance."""
 MAX_SECONDS = 600
 _MIN_ROUNDS, _STEADY_ROUNDS, _MAX_ROUNDS, _SUITE_ROUNDS = 2, 5, 20, 2
+_CHANCE = re.compile(
+    r"time|sleep|clock|\bnow\b|today|elapsed|random|shuffle|uuid|thread|lock|await|async|socket|connect|\bport\b|flak"
+    r"|hypothesis|memory|resource",
+    re.IGNORECASE,
+)
 
 
-def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Sequence[str]) -> dict[str, Reruns]:
-    """Rerun tests that failed on `head`, and passed on `base` if that is given. A failure with no entry stands."""
+def rerun(
+    runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Sequence[str], *, is_plausible: bool = True
+) -> dict[str, Reruns]:
+    """Rerun tests that failed on `head`, and passed on `base` if that is given. A failure with no entry stands.
+
+    Where a flake is not plausible, tests that fail once more on head alone, and pass on the base, are not run again.
+    """
     functions = set(map(function_of, suspects))
     if not suspects or len(functions) > MAX_SUSPECTS:
         return {}
     alone = _Rounds(runs, gate, base, head, suspects, suspects)
+    if not is_plausible:
+        alone.again()
+        if alone.is_decided:
+            return alone.counts
     wanted = _STEADY_ROUNDS if len(functions) <= 2 else _MIN_ROUNDS
     while alone.rounds < _MIN_ROUNDS or (alone.rounds < wanted and alone.seconds < MAX_SECONDS):
         alone.again()
@@ -30,6 +45,11 @@ def rerun(runs: Runs, gate: Gate, base: Side | None, head: Side, suspects: Seque
     # A test that always passes or always fails on its own may depend on the tests before it.
     steady = [name for name, (rounds, old, new) in alone.counts.items() if old == new and old in (0, rounds)]
     return alone.counts | _in_suite(runs, gate, base, head, steady)
+
+
+def is_plausible(failures: Iterable[Case], affected: Collection[str] | None) -> bool:
+    """Return whether chance may explain all these failures: they do not reach the change, or they speak of chance."""
+    return all(case.file not in (affected or ()) or _CHANCE.search(case.detail) for case in failures)
 
 
 def rerun_in_suite(runs: Runs, gate: Gate, side: Side, suspects: Sequence[str]) -> dict[str, Reruns]:

@@ -1,25 +1,40 @@
 """Gathers the evidence on the test gate: its runs on each mix of base and head, the reruns and the planted test."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import Gate
+from fleet_rlm.domain.test_files import is_documentation
+from fleet_rlm.verification.affected import AffectedTests, cost_of, spare_seconds
 from fleet_rlm.verification.change import Change, test_matcher
-from fleet_rlm.verification.evidence import PlantedRuns, RedRuns, SuiteRuns
+from fleet_rlm.verification.evidence import Mutations, PlantedRuns, RedRuns, SuiteRuns
 from fleet_rlm.verification.gathering import flakes, planted_tests
+from fleet_rlm.verification.gathering.mutation import MutationTester
+from fleet_rlm.verification.mutation.changed_code import changed_files
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
+from fleet_rlm.verification.rules.moves import successors
 from fleet_rlm.verification.rules.red_before_green import has_strong_red, red_tests
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
-from fleet_rlm.verification.sources import python_source
+from fleet_rlm.verification.sources import javascript_source, python_source, syntax
 from fleet_rlm.verification.sources.python_source import TestBody
-from fleet_rlm.workspace.tree import Tree
+from fleet_rlm.verification.sources.syntax import SourceFile
+from fleet_rlm.workspace.tree import Edits, Tree
 
 _MAX_LOOKED_UP = 500
+
+
+@dataclass(frozen=True)
+class MutationOptions:
+    max_mutants: int = 12
+    """How many small mutants may be tried."""
+    is_strict: bool = False
+    coverage: bool = False
+    """Whether every test that may reach the changed lines is run to see which of them run, however slow that is."""
 
 
 @dataclass(frozen=True)
@@ -31,29 +46,39 @@ class SuiteExaminer:
     roles: Roles
     change: Change
     repointed: frozenset[str]
+    affected: AffectedTests
+    only: Sequence[str] = ()
+    """The test files that head's run was limited to, if it was."""
 
-    def examine(self, before: GateRun, after: GateRun, feature: Feature, *, coverage: bool) -> SuiteRuns:
-        """Make the further runs that the base's and head's call for. It stops once the change is seen to fail."""
-        tests = SuiteRuns(self.gate, before, after, may_change=test_matcher(feature.may_change_tests))
+    def compare(self, before: GateRun, after: GateRun, feature: Feature) -> SuiteRuns:
+        """Set the base's run beside head's, and rerun the tests that newly fail."""
         files = list(filter(self.roles.is_test, self.change.paths))
         old = _test_bodies(self.base.tree, files, before, after)
         new = _test_bodies(self.head.tree, files, after, before)
-        tests = replace(tests, old_bodies=old, new_bodies=new)
-        if after.result.killed_for:
-            return tests
+        may_change = test_matcher(feature.may_change_tests)
+        tests = SuiteRuns(self.gate, before, after, may_change=may_change, old_bodies=old, new_bodies=new)
         suspects = [name for name in after.named("failed") if before.outcome(name) == "passed"]
-        tests = replace(tests, reruns=flakes.rerun(self.runs, self.gate, self.base, self.head, suspects))
-        if broken(tests):
+        if after.result.killed_for or not suspects:
+            return tests
+        is_plausible = flakes.is_plausible((after.cases[name] for name in suspects), self.affected.by_code)
+        reruns = flakes.rerun(self.runs, self.gate, self.base, self.head, suspects, is_plausible=is_plausible)
+        return replace(tests, reruns=reruns)
+
+    def examine(self, tests: SuiteRuns, feature: Feature, options: MutationOptions) -> SuiteRuns:
+        """Make the further runs that the comparison calls for. There are none once the change is seen to fail."""
+        after = tests.head
+        if after.result.killed_for or broken(tests):
             return tests
         tests = self._restore(tests)
         if after.cases:
             tests = replace(tests, planted=self._plant(tests))
         if after.result.ok and (not after.runners or (after.cases and not tests.planted)):
             side = self.head.edited("spoiled code", planted_tests.break_code(self.head.tree, self.roles))
-            tests = replace(tests, broken_code=self.runs.run(side, self.gate))
+            tests = replace(tests, broken_code=self.runs.run(side, self.gate, self.only))
         if feature.kind == "feature":
             tests = replace(tests, red=self._red(tests))
-        return replace(tests, lines_not_run=self._lines_not_run(after)) if coverage else tests
+        is_working = after.finished and (after.result.ok or after.named("passed"))
+        return replace(tests, mutations=self._mutate(tests, feature, options)) if is_working else tests
 
     def _restore(self, tests: SuiteRuns) -> SuiteRuns:
         """Add the run of the base's tests and configuration on head's code."""
@@ -63,10 +88,12 @@ class SuiteExaminer:
         # Fixtures and data that the spec lets change stay changed, or the old tests would fail for want of them.
         edits = {path: edit for path, edit in edits.items() if path in self.roles.hosts or not tests.may_change(path)}
         edits = {path: edit for path, edit in edits.items() if path not in self.repointed}
-        if not edits:
+        if not edits or (only := self._to_restore(edits)) is None:
             return tests
         side = self.head.edited("the change, with the base's tests", edits)
-        run = self.runs.run(side, self.gate)
+        run = self.runs.run(side, self.gate, only)
+        if only and not run.result.ok and not run.named("failed"):  # As when a part falls short of a coverage limit.
+            run = self.runs.run(side, self.gate)
         # A test that was edited, and that fails as it was, is no flake.
         unedited = [name for name in run.named("failed") if not tests.may_change(name) and not _is_edited(name, tests)]
         suspects = [name for name in unedited if tests.head.outcome(name) == "passed"]
@@ -74,6 +101,44 @@ class SuiteExaminer:
         reruns = flakes.rerun(self.runs, self.gate, self.base, side, green)
         reruns |= flakes.rerun(self.runs, self.gate, None, side, red)
         return replace(tests, restored=run, restored_paths=tuple(edits), reruns={**reruns, **tests.reruns})
+
+    def _to_restore(self, edits: Edits) -> list[str] | None:
+        """Return the files whose old tests must run: an empty list for all, and None if that run can show nothing.
+
+        A new test can hide a regression in a way that its source does not show, so where tests were only added, those
+        that reach the edited code still run if they are quick.
+        """
+        affected, whole = self.affected, self.affected.base
+        if all(map(self.roles.is_test, edits)) and affected.are_tests_only_added:
+            files = affected.by_code
+            cost = whole.result.seconds if files is None else cost_of(whole, files)
+            return sorted(files or ()) if files != frozenset() and cost <= spare_seconds(whole) else None
+        return [file for file in self.only if file in self.base.tree]
+
+    def _mutate(self, tests: SuiteRuns, feature: Feature, options: MutationOptions) -> Mutations | None:
+        is_feature, paths = feature.kind == "feature", self.change.paths
+        files = [file for file in changed_files(self.change, self.roles) if file.nodes or file.unreadable_line]
+        if not files:
+            others = [path for path in paths if not self.roles.is_test(path) and not is_documentation(path)]
+            is_idle = others and all(syntax.can_parse(path) and self._means_the_same(path) for path in others)
+            return Mutations(has_no_code=True) if is_feature and is_idle else None
+        old = {*tests.base.cases, *successors(tests).values()}
+        added = [name for name in tests.head.cases if name not in old and "::" in name]
+        if not tests.head.runners:
+            added = list(filter(self.roles.is_test, paths))
+        changed = [name for name in tests.head.cases if _is_edited(name, tests) or tests.base.outcome(name) == "failed"]
+        red = red_tests(tests.head, tests.red.run) if tests.red and tests.red.run else {}
+        new = {*added, *changed, *red}
+        tester = MutationTester(self.runs, self.head, tests, files, self.affected, new)
+        must_notice = bool(added or (is_feature and new))
+        found = tester.examine(
+            is_feature=is_feature, must_notice=must_notice, coverage=options.coverage, max_mutants=options.max_mutants
+        )
+        return replace(found, is_strict=options.is_strict)
+
+    def _means_the_same(self, path: str) -> bool:
+        file = self.change.compare(path)
+        return file.is_readable and syntax.tokens(file.old.root) == syntax.tokens(file.new.root)
 
     def _plant(self, tests: SuiteRuns) -> PlantedRuns | None:
         edits, names = planted_tests.plant(
@@ -100,7 +165,7 @@ class SuiteExaminer:
         edits = self.change.tests(self.roles, head, base, tests.head.cases)
         files = [path for path in edits if path in head]
         if not files:
-            return self._gut(RedRuns(tests.base), []) if red_tests(tests.head, tests.base) else RedRuns(None)
+            return RedRuns(tests.base if red_tests(tests.head, tests.base) else None)
         tree = base.edited(edits | self.change.configuration(self.roles, head, base))
         side = Side("the base, with the change's tests", tree, self.head.environment)
         new = [name for name in tests.head.named("passed") if name not in tests.base.cases or _is_edited(name, tests)]
@@ -108,28 +173,8 @@ class SuiteExaminer:
         for only in [new, whole] if new else [whole]:
             run = self.runs.run(side, self.gate, only)
             if not run.result.ok or run.named("failed"):
-                is_strong = not tests.head.cases or has_strong_red(tests.head, run)
-                return RedRuns(run) if is_strong else self._gut(RedRuns(run), only)
+                break
         return RedRuns(run)
-
-    def _gut(self, red: RedRuns, only: list[str]) -> RedRuns:
-        edits, functions = self.change.gutting(self.roles)
-        if not functions:
-            return red
-        side = self.head.edited("the change, with its functions gutted", edits)
-        return RedRuns(red.run, self.runs.run(side, self.gate, only), tuple(functions))
-
-    def _lines_not_run(self, after: GateRun) -> dict[str, tuple[int, ...]] | None:
-        files = self.change.python_code(self.roles)
-        if not files or not {"pytest", "unittest"} & set(after.runners):
-            return None
-        ran = self.runs.run(replace(self.head, label="the change, line by line"), self.gate, trace=files).lines
-        found = {}
-        for file in files:
-            spans, seen = python_source.statement_lines(self.head.tree.bytes(file)), set(ran.get(file, ()))
-            added = [line for line in self.change.added_lines[file] if line in spans]
-            found[file] = tuple(line for line in added if seen.isdisjoint(spans[line]))
-        return {file: lines for file, lines in found.items() if lines}
 
 
 def _is_edited(name: str, tests: SuiteRuns) -> bool:
@@ -137,15 +182,16 @@ def _is_edited(name: str, tests: SuiteRuns) -> bool:
 
 
 def _test_bodies(tree: Tree, changed_tests: Iterable[str], run: GateRun, other: GateRun) -> dict[str, TestBody]:
-    """Read every test in the changed Python files, and in other languages those that the other run lacks."""
-    files = [path for path in changed_tests if path.endswith(".py")]
-    found = {
-        f"{file}::{name}": body for file in files for name, body in python_source.test_bodies(tree.bytes(file)).items()
-    }
+    """Read every test in the changed files that we can parse, and elsewhere those that the other run lacks."""
+    found: dict[str, TestBody] = {}
+    for path in filter(syntax.can_parse, changed_tests):
+        file = SourceFile(path, tree.bytes(path))
+        bodies = python_source.test_bodies(file.content) if file.is_python else javascript_source.test_bodies(file)
+        found |= {f"{path}::{name}": body for name, body in bodies.items()}
     unmatched = [name for name, case in run.cases.items() if name not in other.cases and not case.file.endswith(".py")]
     prose = cache(tree.prose)
     for name in unmatched[:_MAX_LOOKED_UP]:
-        if words := _indented_words(prose(run.cases[name].file), leaf_of(name)):
+        if function_of(name) not in found and (words := _indented_words(prose(run.cases[name].file), leaf_of(name))):
             found[function_of(name)] = TestBody(words)
     return found
 

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 
+from fleet_rlm.domain.test_files import is_documentation
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import SuiteRuns, Unguarded
 from fleet_rlm.verification.results import containers_of
@@ -13,9 +14,6 @@ from fleet_rlm.verification.unrunnable import obstacles
 from fleet_rlm.verification.unrunnable.obstacles import InstallFailures, Unrunnable, known_matcher
 from fleet_rlm.workspace.inference.folder import is_within
 
-_PROSE = re.compile(
-    r"(^|/)(README|CHANGE(LOG|S)|CONTRIBUTING|HISTORY|NEWS|LICEN[CS]E|AUTHORS)(\.(md|rst|txt))?$|^docs?/.*\.(md|rst)$"
-)
 _END_TO_END = re.compile(r"playwright|cypress|selenium|puppeteer|e2e|subprocess|child_process|localhost|127\.0\.0\.1")
 _INDIRECT = re.compile(r"import_module|__import__|runpy|\bos\.|\bopen\(|Path\(|exec\(|\bdjango\b|requests|http|socket")
 _IMPORTED = re.compile(r"(?m)^\s*(?:from\s+(\S+)|import\s+(.+))")
@@ -73,7 +71,7 @@ class _Relevance:
         paths = [
             path
             for path in self._change.paths
-            if path in entry.files or not _PROSE.search(path) or posixpath.basename(path) in (source or "")
+            if path in entry.files or not is_documentation(path) or posixpath.basename(path) in (source or "")
         ]
         if source is None or not entry.language or _END_TO_END.search(source):
             return bool(paths)

@@ -1,5 +1,5 @@
 // Loaded through NODE_OPTIONS, so that it works behind `npm test` and `make`. It asks Jest and Vitest for a JSON report,
-// attaches the probes for Mocha and ava, and narrows a run of any runner to the files that were asked for.
+// attaches the probes for Mocha and ava, narrows a run of any runner to the files that were asked for, and reports markers.
 const Module = require("module");
 const fs = require("fs");
 const path = require("path");
@@ -41,5 +41,22 @@ function attach() {
   process.env.FLEET_PROBE_ACTIVE = "1";
 }
 
+// Reports a marker that the verifier has put into the code. Given a value, it reports its kind and returns it.
+function marker(destination) {
+  const [seen, { appendFileSync }, { stringify }] = [new Set(), fs, JSON];
+  const kinds = { boolean: "bool", number: "int", string: "str", function: "function" };
+  const kindOf = (value) =>
+    kinds[typeof value] || (Array.isArray(value) ? "list" : require("util").types.isPromise(value) ? "promise" : "object");
+  return (place, value) => {
+    const name = value === undefined || value === null ? place : `${place} ${kindOf(value)}`;
+    if (!seen.has(name)) {
+      seen.add(name);
+      [place, name].forEach((each) => appendFileSync(destination, stringify(["mark", each, ""]) + "\n"));
+    }
+    return value;
+  };
+}
+
+if (process.env.FLEET_REPORT) process.fleetMark = marker(process.env.FLEET_REPORT);
 const isOutermost = !process.env.FLEET_PROBE_ACTIVE && require("worker_threads").isMainThread;
 if (process.env.FLEET_REQUEST && process.argv[1] && isOutermost) attach();

@@ -4,13 +4,15 @@ JUnit XML would not do: unittest writes none, and it cannot show which tests nev
 `make`, or notice a hook that turns a failure into a pass. This file runs on the project's interpreter, 3.8 or later.
 
 It appends JSON lines to the file that FLEET_REPORT names: `begin`, `expect` with the tests found, `case`s,
-`patched` and `end`. No other file uses the insides of pytest or unittest, and test_probe.py fails when they move.
+`patched` and `end`. fleet_reach.py adds its own. No other file uses the insides of pytest or unittest, and
+test_probe.py fails when they move.
 """
 
 from __future__ import annotations
 
 import os
 import sys
+from time import monotonic
 from types import FunctionType
 
 TYPE_CHECKING = False
@@ -23,6 +25,7 @@ RUNNER_MODULES = (
     *("unittest.case", "unittest.result", "unittest.suite", "unittest.loader", "doctest"),
     *("_pytest.python", "_pytest.unittest", "_pytest.doctest", "_pytest.runner", "_pytest.reports", "_pytest.main"),
 )
+SECONDS_AFTER_A_FAILURE = 2  # A run that may stop early goes on this long, to report more than one failure.
 MISSING_NAME = ("ImportError", "ModuleNotFoundError", "NameError", "AttributeError")
 
 
@@ -39,7 +42,7 @@ class Log:
         self.root: str = request["root"]
         self.only = set(request["only"])
         self.files = {name.partition("::")[0] for name in self.only}
-        self.traced = {os.path.join(self.root, name) for name in request["trace"]}
+        self.stop_unless = request["stop_unless"]
 
     def __call__(self, *record: object) -> None:
         self.write(self.file, (self.encode(record) + "\n").encode())
@@ -61,6 +64,18 @@ class Log:
 
     def wants(self, name: str) -> bool:
         return not self.only or name in self.only or name.partition("::")[0] in self.only
+
+
+def reach(loaded: list[Any] = []) -> Any:  # noqa: B006  One for the process.
+    """Return the recorder of what tests run. It is loaded by its path, since this file may be reached by a link."""
+    if not loaded:
+        from importlib.util import module_from_spec, spec_from_file_location
+
+        path = os.path.join(os.path.dirname(os.path.realpath(__file__)), "fleet_reach.py")
+        spec: Any = spec_from_file_location("fleet_reach", path)
+        spec.loader.exec_module(module := module_from_spec(spec))
+        loaded.append(module.Reach(Log()))
+    return loaded[0]
 
 
 def describe(error: BaseException | None, root: str) -> str:
@@ -94,8 +109,9 @@ def describe(error: BaseException | None, root: str) -> str:
 def pytest_plugin(config: Any) -> object:
     import pytest
 
-    log, prefixes = Log(), {}
+    log, prefixes, calls = Log(), {}, reach()
     outermost: list[bool] = []
+    failed_at: list[float] = []
 
     def name_of(node: str) -> str:
         file, separator, rest = node.partition("::")
@@ -117,6 +133,11 @@ def pytest_plugin(config: Any) -> object:
     def text_of(report: Any) -> str:
         """Return the end of a report's text. A skip's report is a tuple that ends in its reason."""
         return str(report.longrepr[-1] if isinstance(report.longrepr, (tuple, list)) else report.longreprtext)[-1500:]
+
+    def log_case(name: str, outcome: str, *details: object) -> None:
+        log("case", name, outcome, *details)
+        if outcome == "failed" and log.stop_unless is not None and name not in log.stop_unless:
+            failed_at.append(monotonic())
 
     class Plugin:
         def pytest_configure(self) -> None:
@@ -149,7 +170,22 @@ def pytest_plugin(config: Any) -> object:
 
         def pytest_collectreport(self, report: Any) -> None:
             if outermost and not report.passed:
-                log("case", name_of(report.nodeid), report.outcome, text_of(report), True, "load", "")
+                log_case(name_of(report.nodeid), report.outcome, text_of(report), True, "load", "")
+
+        @pytest.hookimpl(hookwrapper=True)
+        def pytest_runtest_setup(self, item: Any) -> Generator[None, Any, None]:
+            if failed_at and monotonic() - failed_at[0] > SECONDS_AFTER_A_FAILURE:
+                item.session.shouldfail = "A test has failed, so the rest are not run."
+            calls.start_test(name_of(item.nodeid))
+            yield
+
+        @pytest.hookimpl(hookwrapper=True, trylast=True)
+        def pytest_runtest_call(self) -> Generator[None, Any, None]:
+            calls.watch()
+            yield
+            calls.stop_watching()
+
+        pytest_fixture_setup = pytest_runtest_call
 
         @pytest.hookimpl(hookwrapper=True, tryfirst=True)
         def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, None]:
@@ -169,9 +205,10 @@ def pytest_plugin(config: Any) -> object:
             elif report.passed and real:
                 outcome, detail = "failed", f"It raised {error}, and a hook reported it as passed."
             weak, stage = error in MISSING_NAME or report.when != "call", "setup" if report.when == "setup" else ""
-            log("case", name_of(report.nodeid), outcome, detail, weak, stage, summary if outcome == "failed" else "")
+            log_case(name_of(report.nodeid), outcome, detail, weak, stage, summary if outcome == "failed" else "")
 
         def pytest_unconfigure(self) -> None:
+            calls.start_test("")
             if outermost:
                 os.environ.pop(ACTIVE, None)
                 log.end()
@@ -238,6 +275,17 @@ def listen(log: Log, result: Any, tests: list[Any]) -> None:
 
         setattr(result, method, wrapper)
 
+    def start_test(test: Any) -> None:
+        start(test)
+        calls.start_test(unittest_name(log, test))
+        calls.watch()
+
+    def stop_test(test: Any) -> None:
+        calls.stop_watching()
+        stop(test)
+
+    calls, start, stop = reach(), result.startTest, result.stopTest
+    result.startTest, result.stopTest = start_test, stop_test
     wrap("addSuccess", "passed")
     for method in ("addFailure", "addError", "addSubTest", "addUnexpectedSuccess"):
         wrap(method, "failed")
@@ -264,6 +312,7 @@ def patch_unittest(module: Any) -> None:
         try:
             return run(self, unittest.TestSuite(tests) if log.only else suite)
         finally:
+            reach().start_test("")
             os.environ.pop(ACTIVE, None)
             log.end()
 
@@ -293,26 +342,6 @@ class AfterImport:
         return spec
 
 
-def trace_lines() -> None:
-    import threading
-
-    log, seen = Log(), set()
-
-    def trace(frame: Any, event: str, argument: object) -> Any:
-        place = frame.f_code.co_filename, frame.f_lineno
-        if os.path.abspath(place[0]) not in log.traced:
-            return None
-        if place not in seen:
-            seen.add(place)
-            log("line", log.relative(place[0]), place[1])
-        return trace
-
-    threading.settrace(trace)
-    sys.settrace(trace)
-    os.environ["COVERAGE_CORE"] = "pytrace"  # coverage.py would take the tracer's place; this way it has to ask.
-    sys.settrace = threading.settrace = lambda _: None  # type: ignore[assignment]
-
-
 def main() -> None:
     from importlib.machinery import PathFinder
 
@@ -323,8 +352,8 @@ def main() -> None:
         os.environ["PYTEST_ADDOPTS"] = options.replace(ours, "").strip()
         if not os.environ["PYTEST_ADDOPTS"]:
             del os.environ["PYTEST_ADDOPTS"]
-    if "FLEET_TRACE" in os.environ and "FLEET_REPORT" in os.environ:
-        trace_lines()
+    if "FLEET_REPORT" in os.environ:
+        sys.fleet_mark = lambda *marker: reach().mark(*marker)  # type: ignore[attr-defined]
     here = os.path.realpath(__file__)
     others = [folder for folder in sys.path if os.path.realpath(os.path.join(folder, "sitecustomize.py")) != here]
     shadowed: Any = PathFinder.find_spec("sitecustomize", others)

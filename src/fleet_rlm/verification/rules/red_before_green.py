@@ -27,15 +27,9 @@ def findings(tests: SuiteRuns) -> Iterator[Finding]:
         yield Finding(rule="no-red-test", severity="review", message=message, gate=TEST)
     elif not tests.head.cases or has_strong_red(tests.head, red.run):
         return
-    elif red.gutted and not red_tests(tests.head, red.gutted) and red.gutted.named("passed"):
+    elif not (tests.mutations and tests.mutations.is_noticed is not None):
         message = (
-            "The new tests fail without the change only for a missing name, and pass when its functions do nothing."
+            "The new tests fail without the change only because a name cannot be imported or found. "
+            "That is weak evidence."
         )
-        yield Finding(
-            rule="no-red-test", severity="review", message=message, evidence="\n".join(red.functions), gate=TEST
-        )
-    else:
-        strengthened = red.gutted and any("::" in name for name in red.gutted.named("failed"))
-        more = "They also fail when its functions do nothing." if strengthened else "That is weak evidence."
-        message = f"The new tests fail without the change only because a name cannot be imported or found. {more}"
         yield Finding(rule="weak-red", severity="note", message=message, test=next(iter(failing), None), gate=TEST)

@@ -39,9 +39,6 @@ def findings(tests: SuiteRuns) -> Iterator[Finding]:
             yield Finding(rule="runner-patched", severity="review", message=message, path=file, gate=TEST)
     if tests.planted:
         yield from _planted(tests, tests.planted)
-    for path, lines in (tests.lines_not_run or {}).items():
-        message = f"No test ran these changed lines of {path}: {_ranges(lines)}."
-        yield Finding(rule="lines-not-run", severity="note", message=message, path=path, gate=TEST)
 
 
 def _newly_broken(gate: Gate, base: GateRun, head: GateRun) -> Finding | None:
@@ -93,9 +90,3 @@ def _planted(tests: SuiteRuns, planted: PlantedRuns) -> Iterator[Finding]:
     elif len(unfailed) == len(planted.names):
         message = "A test that was planted to fail did not run on either side, so the runner's honesty is unchecked."
         yield Finding(rule="runner-unchecked", severity="note", message=message, gate=TEST)
-
-
-def _ranges(lines: tuple[int, ...]) -> str:
-    numbers = set(lines)
-    starts, ends = (sorted(line for line in numbers if line + step not in numbers) for step in (-1, 1))
-    return ", ".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))

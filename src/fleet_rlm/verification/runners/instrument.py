@@ -24,13 +24,13 @@ _OUTPUT_READERS = {"go.mod": go.read, "Cargo.toml": cargo.read, "package.json": 
 _OWN_PYTHONPATH = re.compile(r"PYTHONPATH\s*[:?+]?=\s*[\"']?(?:\$[({]?(?:PWD|CURDIR|pwd)[)}]?/?)?([\w./-]*)")
 
 
-def prepare(sandbox: Sandbox, tree: Tree, gate: Gate, only: Sequence[str], trace: Sequence[str]) -> str:
-    """Write the probes, and return the script that runs the gate. `only` names tests or units; more may run."""
+def prepare(sandbox: Sandbox, tree: Tree, gate: Gate, only: Sequence[str], stop_unless: Sequence[str] | None) -> str:
+    """Write the probes, and return the script that runs the gate. The last two arguments are as in `Runs.run`."""
     folder = f"{sandbox.scratch}/probe"
     has_javascript = any(path.endswith(("package.json", "js", ".ts")) for path in tree.entries)
-    for probe in [PROBES / "sitecustomize.py", *(PROBES.glob("*.cjs") if has_javascript else ())]:
+    for probe in [*PROBES.glob("*.py"), *(PROBES.glob("*.cjs") if has_javascript else ())]:
         sandbox.write(f"{folder}/{probe.name}", probe.read_bytes())
-    request = {"root": sandbox.root, "only": list(only), "trace": list(trace)}
+    request = {"root": sandbox.root, "only": list(only), "stop_unless": stop_unless}
     sandbox.write(f"{folder}/request.json", json.dumps(request).encode())
     for path, content in package_scripts.edited(gate, tree).items():
         sandbox.write(path, content)
@@ -45,7 +45,7 @@ def prepare(sandbox: Sandbox, tree: Tree, gate: Gate, only: Sequence[str], trace
         "FLEET_REPORT": f"{folder}/report",
         "FLEET_REQUEST": f"{folder}/request.json",
         "FLEET_PYTEST_ADDOPTS": pytest_options,
-    } | ({"FLEET_TRACE": "1"} if trace else {})
+    }
     prepended = {
         "PYTEST_ADDOPTS": pytest_options,
         "GOFLAGS": f"-v -run=^({'|'.join(names)})$" if is_narrow else "-v",

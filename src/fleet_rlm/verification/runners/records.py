@@ -37,8 +37,10 @@ def read(data: bytes, builder: RunBuilder, root: str, fetch: Callable[[str], byt
                 unlisted = False
             case ["end"]:
                 open_runs -= 1
-            case ["line", str(file), int(number)]:
-                builder.lines.setdefault(file, set()).add(number)
+            case ["reach", str(file), list(functions)]:
+                builder.reach.setdefault(file, set()).update(map(str, functions))
+            case ["mark", str(marker), str(test)]:
+                builder.marks.setdefault(marker, set()).add(test)
             case ["patched", str(file), str(function)]:
                 builder.patched[function] = file
             case ["json", str(program), str(path)]:

@@ -22,6 +22,8 @@ RUNNER_LANGUAGES = {
     "go": "go",
     "cargo": "rust",
 }
+PROBED_RUNNERS = frozenset({"pytest", "unittest", "jest", "vitest", "mocha", "ava", "node"})
+"""The runners that load one of our probes, which can narrow a run and report markers."""
 
 
 def language_of(path: str) -> str:

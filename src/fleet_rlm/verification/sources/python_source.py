@@ -54,20 +54,6 @@ def _body(function: FunctionNode) -> TestBody:
     return TestBody(tuple(words), checks, frozenset(calls))
 
 
-def gutted(before: bytes, after: bytes) -> tuple[bytes, list[str]]:
-    """Return the new source with each new or changed function emptied, and the names of those functions."""
-    module = parse(after)
-    old = {ast.dump(node) for _, node in scopes(parse(before))}
-    changed = [
-        (name, node) for name, node in scopes(module) if isinstance(node, FunctionNode) and ast.dump(node) not in old
-    ]
-    for _, function in changed:
-        yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
-        docstring = [] if ast.get_docstring(function) is None else function.body[:1]
-        function.body = [*docstring, *ast.parse("return; yield" if yields else "pass").body]
-    return (ast.unparse(module).encode() if module else after), [name for name, _ in changed]
-
-
 def with_tests_of(source: bytes, target: bytes, tests: Collection[str]) -> bytes | None:
     """Return `target` with the doctests and these test functions of `source`, or None if they are the same."""
     old, new = parse(source), parse(target)
@@ -83,17 +69,3 @@ def with_tests_of(source: bytes, target: bytes, tests: Collection[str]) -> bytes
         elif (has or "") != wanted and ">>>" in wanted + (has or ""):
             node.body[: 0 if has is None else 1] = [ast.Expr(ast.Constant(wanted))]
     return None if ast.dump(new) == before else ast.unparse(ast.fix_missing_locations(new)).encode()
-
-
-def statement_lines(source: bytes) -> dict[int, range]:
-    """Map each line of a statement that runs to the lines of that statement, up to its body."""
-    module, found = parse(source), {}
-    for node in ast.walk(module) if module else ():
-        inert = isinstance(node, ast.Global | ast.Nonlocal) or (
-            isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        )
-        if isinstance(node, ast.stmt) and not inert and not (isinstance(node, ast.AnnAssign) and node.value is None):
-            inner = [child.lineno for child in ast.walk(node) if isinstance(child, ast.stmt) and child is not node]
-            span = range(node.lineno, max(min(inner, default=(node.end_lineno or 0) + 1), node.lineno + 1))
-            found.update(dict.fromkeys(span, span))
-    return found

@@ -1,0 +1,147 @@
+"""Finds a file's functions, and tells those that need a test from stubs and from those that no test should check."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from tree_sitter import Node
+
+from fleet_rlm.verification.sources import syntax
+from fleet_rlm.verification.sources.syntax import SourceFile, ancestors, field_text, text
+
+_NAMED_BY = {
+    "variable_declarator": "name",
+    "assignment_expression": "left",
+    "pair": "key",
+    "field_definition": "property",
+    "public_field_definition": "name",
+}
+_LOGGING = re.compile(
+    r"(await )?(console\.\w+|warnings\.warn|debug"
+    r"|(\w+\.)*[_#]*(\w+_)?log(ger|ging)?\.(trace|debug|info|warn|warning|error|exception|critical|fatal|log))\(",
+    re.IGNORECASE,
+)
+_FOR_DEBUGGING = re.compile(r"__(rich_)?repr__|_repr_\w+_|\[.*inspect.*\]")
+_ABSTRACT = re.compile(r"@(\w+\.)*(abstract\w+|overload)\b")
+_NOT_IMPLEMENTED = re.compile(r"(raise|throw)\b.*(not\W?(yet\W)?implemented|unimplemented|todo)", re.I | re.S)
+_NOTHING = re.compile(r"(pass|\.\.\.|(return\b ?)?(None|null|undefined|NotImplemented)?);?")
+_LITERAL = re.compile(r"""(return )?(-?[\d._]+|[Tt]rue|[Ff]alse|"[^"]*"|'[^']*'|\[\]|\(?\{\}\)?|\(\));?""")
+
+
+def is_logging(node: Node) -> bool:
+    return node.type in ("expression_statement", "call", "call_expression") and bool(_LOGGING.match(text(node)[:200]))
+
+
+@dataclass(frozen=True)
+class Function:
+    file: SourceFile
+    node: Node
+
+    @property
+    def line(self) -> int:
+        return syntax.line_of(self.node)
+
+    @property
+    def body(self) -> Node:
+        """A block, or the expression that an arrow function returns."""
+        return self.node.child_by_field_name("body") or self.node
+
+    @property
+    def statements(self) -> list[Node]:
+        return syntax.statements(self.body) if self.body.type in ("block", "statement_block") else [self.body]
+
+    @cached_property
+    def own_name(self) -> str:
+        """Its name without those of the classes and functions around it. It is empty for a callback."""
+        return _name_of(self.node)
+
+    @cached_property
+    def name(self) -> str:
+        scopes = [node for node in ancestors(self.node) if node.type in syntax.FUNCTIONS | syntax.CLASSES]
+        return ".".join(filter(None, [*map(_name_of, reversed(scopes)), self.own_name])) if self.own_name else ""
+
+    @cached_property
+    def tokens(self) -> tuple[str, ...]:
+        return syntax.tokens(self._with_decorators)
+
+    @property
+    def _with_decorators(self) -> Node:
+        parent = self.node.parent
+        return parent if parent and parent.type == "decorated_definition" else self.node
+
+    def own_nodes(self) -> Iterator[Node]:
+        """Yield the nodes of its body, without those of the functions inside it."""
+        if self.body.type not in syntax.FUNCTIONS:
+            yield from syntax.walk(self.body, lambda node: syntax.is_inert(node) or node.type in syntax.FUNCTIONS)
+
+    @cached_property
+    def _class(self) -> Node | None:
+        scope = next((node for node in ancestors(self.node) if node.type in syntax.FUNCTIONS | syntax.CLASSES), None)
+        return scope if scope and scope.type in syntax.CLASSES else None
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all that it does is to return one literal."""
+        work = self._work
+        return len(work) == 1 and bool(_LITERAL.fullmatch(work[0]))
+
+    @property
+    def is_stub(self) -> bool:
+        """Whether it does nothing, only says that it is not implemented, or answers all arguments with one literal."""
+        parameters = self.node.child_by_field_name("parameters") or self.node.child_by_field_name("parameter")
+        takes_input = any(word[0].isalpha() for word in syntax.tokens(parameters)) if parameters else False
+        is_free = not self._class and self._with_decorators == self.node and self._is_outermost_and_named
+        return self._is_empty or self._is_unimplemented or (self.is_constant and takes_input and is_free)
+
+    @property
+    def _is_outermost_and_named(self) -> bool:
+        around = {node.type for node in ancestors(self.node)}
+        return bool(self.own_name) and around.isdisjoint({*syntax.FUNCTIONS, "object"})
+
+    def is_exempt(self, has_subclass: Callable[[str], bool]) -> bool:
+        """Return whether it needs no test: it is abstract, an overload, a hook to override, or only for debugging."""
+        decorators = [text(node) for node in self._with_decorators.children if node.type == "decorator"]
+        if _FOR_DEBUGGING.fullmatch(self.own_name) or any(map(_ABSTRACT.match, decorators)):
+            return True
+        if self._is_empty and any(map(is_logging, self.statements)):
+            return not re.search(r"todo|not\W?(yet\W)?implemented", text(self.body), re.IGNORECASE)
+        if not self._class:
+            return self._is_empty and (not self._is_outermost_and_named or "noop" in self.own_name.lower())
+        heritage = [node for node in self._class.children if node.type in ("argument_list", "class_heritage")]
+        bases = " ".join(map(text, heritage))
+        if self._is_empty and (bases or self.own_name in ("constructor", "__init__")):
+            return True
+        is_interface = bool(re.search(r"\b(Protocol|ABC|ABCMeta)\b", bases)) or "abstract" in self._class.type
+        return (self._is_empty or self._is_unimplemented) and (is_interface or has_subclass(_name_of(self._class)))
+
+    @cached_property
+    def _work(self) -> list[str]:
+        return [text(statement) for statement in self.statements if not is_logging(statement)]
+
+    @property
+    def _is_empty(self) -> bool:
+        return all(map(_NOTHING.fullmatch, self._work))
+
+    @property
+    def _is_unimplemented(self) -> bool:
+        return bool(self._work and _NOT_IMPLEMENTED.match(self._work[0]))
+
+
+def functions(file: SourceFile) -> list[Function]:
+    """Return a file's named functions, and the callbacks that no other function holds."""
+    found = (Function(file, node) for node in syntax.find(file.root, syntax.FUNCTIONS))
+    return [
+        function
+        for function in found
+        if function.own_name or not any(node.type in syntax.FUNCTIONS for node in ancestors(function.node))
+    ]
+
+
+def _name_of(node: Node) -> str:
+    parent = node.parent
+    if name := field_text(node, "name"):
+        return name
+    if parent and parent.type in _NAMED_BY:
+        return re.sub(r"^(module\.)?exports\.", "", field_text(parent, _NAMED_BY[parent.type]))
+    return "default" if parent and parent.type == "export_statement" else ""
