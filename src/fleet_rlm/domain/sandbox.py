@@ -101,10 +101,10 @@ class Sandbox(Protocol):
     def stream(self, command: str, env: Mapping[str, str] | None = None) -> ProcessStream:
         """Runs a bash command in the background, with its standard input and output connected to the caller."""
 
-    def is_touched(self) -> bool:
-        """Returns False only if nothing in the checkout has been written since the last call.
+    def touched_paths(self) -> list[str] | None:
+        """Returns the checkout's files that were written, made or removed since the last call, or None if unsure.
 
-        A write through a memory map shows when its file is closed.
+        The first call gives None. A write through a memory map shows when its file is closed.
         """
 
     def read(self, path: str, limit: int = MAX_FILE) -> bytes:

@@ -6,10 +6,11 @@
 set -o pipefail
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_DIR="$S/snapshot.git" GIT_WORK_TREE="$PWD" LC_ALL=C
 exec 2> "$S/stderr"
+START_INDEX="$S/start-index"
 
 # Copies the git folder, and records what later snapshots are compared with.
 prepare() {
-  cp -R .git "$GIT_DIR" && cp .git/index "$S/start-index" && mkdir -p "$S/start" || return
+  cp -R .git "$GIT_DIR" && cp .git/index "$START_INDEX" && mkdir -p "$S/start" || return
   git config core.attributesFile "$GIT_DIR/info/global-attributes" || return
   if [ -s "$S/lent" ]; then
     while IFS= read -r -d '' path; do
@@ -37,18 +38,87 @@ snapshot() {
   git ls-files -z --others --modified --exclude-standard > "$S/changed" || return
   GIT_DIR=.git git diff-index --cached -z --name-only --diff-filter=A "$START" > "$S/staged"
   if [ -s "$S/changed" ] || [ -s "$S/staged" ] || [ -e "$S/redo" ]; then
-    add_files && leave_out "$S/lent" && keep_untouched_files && leave_out_what_cannot_land || return
+    add_files && apply_rules || return
   fi
   if [ -s "$S/submodules" ]; then report_submodule_edits || return; fi
   tree=$(git write-tree) || return
   if [ "$tree" != "$LAST" ]; then
-    commit=$(git commit-tree -p "$START" -m Snapshot "$tree") || return
-    printf '%s\n' "$commit" "^$START" | git pack-objects -q --revs --stdout > "$S/pack" || return
+    commit=$(git commit-tree -p "$START" -m Snapshot "$tree") && write_pack "$commit" || return
   fi
   printf '%s\0' "$tree" "$(head -c 2000 "$S/problems")"
   GIT_DIR=.git git log -1 --format=%B "$START..HEAD" | head -c 16000
   return 0
 }
+
+# Prints the tree that is LAST with these paths as they are now, and packs it as `snapshot` does.
+# It applies the same rules in an index that holds only these paths, so its time does not depend on the checkout's size.
+# It prints nothing and fails if only `snapshot` can tell, or has something to report. Call it in a subshell.
+quick_snapshot() {
+  local attributes=(.gitattributes) tree
+  export GIT_INDEX_FILE="$S/quick-index"
+  : > "$S/problems"
+  for path; do check_folders_of "$path" || return; done
+  rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
+  git --literal-pathspecs ls-tree -r -z "$START" -- "$@" "${attributes[@]}" |
+    git update-index -z --index-info || return
+  if has_rules; then tree=$(git write-tree) && cp "$GIT_INDEX_FILE" "$S/quick-start-index" || return; fi
+  git --literal-pathspecs ls-files -z --others --modified --exclude-standard -- "$@" "${attributes[@]}" \
+    > "$S/changed" || return
+  staged_among "$@" >> "$S/changed"
+  if [ -s "$S/changed" ]; then
+    xargs -0 du -k -- < "$S/changed" >> "$S/sizes" # It counts from the last full snapshot, as the next one will.
+    awk -v room="$((MAX_MB * 1024))" '{ sum += $1 } END { exit sum >= room }' "$S/sizes" || return
+    git update-index --add --remove --replace -z --stdin < "$S/changed" || return
+    if [ -n "$tree" ]; then START=$tree START_INDEX="$S/quick-start-index" apply_rules || return; fi
+  fi
+  [ ! -s "$S/problems" ] && tree=$(replace_in_last "$@") || return
+  tree=${tree:12:${#LAST}}
+  if [ "$tree" != "$LAST" ]; then write_pack refs/quick || return; fi
+  printf '%s\0' "$tree"
+}
+
+# Fails if a path lies in a link, a submodule or another repository. Adds its folders' .gitattributes to `attributes`.
+check_folders_of() {
+  local folder=$1 submodule
+  if [ -s "$S/submodules" ]; then
+    while IFS= read -r -d '' submodule; do
+      [[ $1/ != "$submodule"/* && $submodule != "$1"/* ]] || return
+    done < "$S/submodules"
+  fi
+  while [[ $folder == */* ]]; do
+    folder=${folder%/*}
+    [ ! -L "$folder" ] && [ ! -e "$folder/.git" ] || return
+    attributes+=("$folder/.gitattributes")
+  done
+}
+
+# Tells whether `apply_rules` could change the index of a quick snapshot.
+has_rules() {
+  for path in "${attributes[@]}"; do [ ! -e "$path" ] || return 0; done
+  [ -s "$S/lent" ] || START_INDEX=$GIT_INDEX_FILE has_attributes
+}
+
+# Prints those of these paths that the worker had added to its own index by the last full snapshot.
+staged_among() {
+  local IFS=$'\n'
+  local lines=$'\n'"$*"$'\n'
+  while IFS= read -r -d '' path; do
+    if [[ $lines == *$'\n'"$path"$'\n'* ]]; then printf '%s\0' "$path"; fi
+  done < "$S/staged"
+}
+
+# Commits LAST as refs/quick, with the index's entries in the place of these paths. Prints the entry of its tree.
+replace_in_last() {
+  {
+    printf '%s\n' 'commit refs/quick' 'committer Snapshot <> 0 +0000' 'data 0' "from $START" "M 040000 $LAST \"\""
+    printf 'D %s\n' "$@"
+    git ls-files --stage | sed $'s/ 0\t/ /; s/^/M /' && printf '%s\n' 'ls ""' '' done
+  } | git -c core.fsync=none fast-import --quiet --force --done
+}
+
+write_pack() { printf '%s\n' "$1" "^$START" | git pack-objects -q --revs --stdout > "$S/pack"; }
+
+apply_rules() { leave_out "$S/lent" && keep_untouched_files && leave_out_what_cannot_land; }
 
 # Makes the index hold every file that is not ignored, and those that the worker added by force.
 add_files() {
@@ -80,12 +150,7 @@ add_files() {
 # Keeps the committed content of each file that is still as it was checked out.
 # git would convert one that was committed against its attributes, or whose attributes the worker has changed.
 keep_untouched_files() {
-  [ -n "$(
-    git ls-files '*.gitattributes'
-    at_start git ls-files '*.gitattributes'
-    git config core.autocrlf
-    cat "$GIT_DIR/info/attributes" "$GIT_DIR/info/global-attributes"
-  )" ] || return 0
+  has_attributes || return 0
   git diff-index --cached -z --no-renames --diff-filter=M "$START" > "$S/diff" || return
   rm -rf "$S/start" && mkdir "$S/start" || return
   while read_entry; do printf '%s\0' "$path"; done < "$S/diff" | at_start git checkout-index -z --stdin || return
@@ -94,6 +159,11 @@ keep_untouched_files() {
       printf '%s %s\t%s\0' "$mode" "$old_object" "$path"
     fi
   done < "$S/diff" | git update-index -z --index-info
+}
+
+has_attributes() {
+  [ -s "$GIT_DIR/info/attributes" ] || [ -s "$GIT_DIR/info/global-attributes" ] ||
+    [ -n "$(git ls-files '*.gitattributes'; at_start git ls-files '*.gitattributes'; git config core.autocrlf)" ]
 }
 
 leave_out_what_cannot_land() {
@@ -166,7 +236,7 @@ report_submodule_edits() {
 in_submodules() { GIT_DIR="$S/submodules.git" xargs -0 git --literal-pathspecs "$@"; }
 
 # Runs a command with the index of START, in a folder that has none of the worker's .gitattributes.
-at_start() (cd "$S/start" && GIT_INDEX_FILE="$S/start-index" GIT_WORK_TREE="$S/start" "$@")
+at_start() (cd "$S/start" && GIT_INDEX_FILE="$START_INDEX" GIT_WORK_TREE="$S/start" "$@")
 
 # Gives the paths that a file lists the entries that they have in START, if any.
 leave_out() {

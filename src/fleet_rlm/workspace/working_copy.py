@@ -16,6 +16,7 @@ from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.text import clip, printable
 
 MAX_CHANGE_MB = 100
+_GIT_NAMES = {".git", ".gitignore", ".gitattributes", ".gitmodules"}
 
 
 class SnapshotError(Exception):
@@ -49,13 +50,18 @@ class WorkingCopy:
         Files are converted as `.gitattributes` says, except that a changed LFS file keeps its content until
         `Mirror.commit`. What cannot land is named in `left_out`.
 
-        A `quick` one is for checkpoints. It takes the kernel's word that nothing was written, where git would look at
-        every file.
+        A `quick` one is for checkpoints. It looks only at the files that the kernel says were written, unless there is
+        any doubt. A full one never builds on a quick one.
         """
-        if quick and not self.sandbox.is_touched() and self._is_current and self.latest:
-            return self.latest
-        last, self._is_current = self.latest or Snapshot(tree=""), False
-        tree, _, rest = self._git("snapshot", {"LAST": last.tree, "MAX_MB": str(MAX_CHANGE_MB)}).partition("\0")
+        touched = self.sandbox.touched_paths() if quick else None
+        last, was_current, self._is_current = self.latest or Snapshot(tree=""), self._is_current, False
+        if was_current and touched == []:
+            self._is_current = True
+            return last
+        call = "snapshot"
+        if was_current and touched and not last.left_out and all(map(_stands_alone, touched)):
+            call = f"(quick_snapshot {shlex.join(touched)}) || snapshot"
+        tree, _, rest = self._git(call, {"LAST": last.tree, "MAX_MB": str(MAX_CHANGE_MB)}).partition("\0")
         left_out, _, message = rest.partition("\0")
         if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", tree):
             raise SnapshotError(f"git gave no tree: {tree[:200]}")
@@ -68,13 +74,16 @@ class WorkingCopy:
         self._is_current = True
         return self.latest
 
-    def _git(self, function: str, env: Mapping[str, str] | None = None) -> str:
-        """Calls a function of `snapshot.sh` in the sandbox."""
+    def _git(self, call: str, env: Mapping[str, str] | None = None) -> str:
+        """Runs a call of the functions of `snapshot.sh` in the sandbox."""
         scratch, script = self.sandbox.scratch, Path(__file__).with_name("snapshot.sh").read_text()
-        result = self.sandbox.run(
-            script + function, timeout=600, env={"S": scratch, "START": self.start, **(env or {})}
-        )
+        result = self.sandbox.run(script + call, timeout=600, env={"S": scratch, "START": self.start, **(env or {})})
         if not result.ok:
             stderr = self.sandbox.run(f"tail -c 2000 {shlex.quote(scratch)}/stderr 2> /dev/null", timeout=10).output
             raise SnapshotError(clip(printable(result.output + stderr).strip(), 2000))
         return result.output
+
+
+def _stands_alone(path: str) -> bool:
+    """Tells whether a write to this path affects no other file of a snapshot, and git takes the path unquoted."""
+    return path.isprintable() and not path.startswith('"') and _GIT_NAMES.isdisjoint(path.lower().split("/"))

@@ -95,10 +95,11 @@ class GuestClient(ABC):
         return reply.get("result")
 
     def configure(self, env: Mapping[str, str], resources: Resources) -> None:
-        """Sends the first request, which gives the guest its folders, variables and limits."""
+        """Sends the first request, which gives the guest its folders, variables, limits and watcher."""
         limits: Json = {"memory": resources.memory_mb * 2**20, "processes": resources.processes}
         limits |= {"file_size": MAX_FILE_ON_DISK, "max_output": MAX_OUTPUT}
-        self.request("configure", root=self.root, scratch=self.scratch, env=dict(env), **limits)
+        watcher = GUEST.with_name("watcher.py").read_text()
+        self.request("configure", root=self.root, scratch=self.scratch, env=dict(env), watcher=watcher, **limits)
 
     def set_variables(self, variables: Mapping[str, str]) -> None:
         self._variables.update(variables)
@@ -119,8 +120,9 @@ class GuestClient(ABC):
         variables = {**self._variables, **(env or {})}
         return GuestStream(self, self.request("start", command=command, env=variables, is_stream=True))
 
-    def is_touched(self) -> bool:
-        return bool(self.request("is_touched"))
+    def touched_paths(self) -> list[str] | None:
+        paths: list[str] | None = self.request("touched_paths")
+        return paths
 
     def read(self, path: str, limit: int = MAX_FILE) -> bytes:
         return base64.b64decode(self.request("read", path=path, limit=limit))

@@ -21,7 +21,6 @@ import select
 import shutil
 import signal
 import stat
-import struct
 import subprocess
 import sys
 import threading
@@ -33,9 +32,7 @@ from typing import IO, Any, NamedTuple, NoReturn
 Json = dict[str, Any]
 MAX_PRINTED = 2**30
 MAX_ARGUMENT = 100_000  # Linux refuses a single argument of 128 KB.
-MAX_WATCHED = 10_000  # Folders. The kernel's own limit is shared with the user's other programs.
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
-WRITES, IN_Q_OVERFLOW, IN_ISDIR = 0xFCE, 0x4000, 0x40000000  # All events of inotify but opening and reading.
 
 
 class ProcessInfo(NamedTuple):
@@ -211,48 +208,6 @@ class Job:
             members = self.members(descendants())
 
 
-class Watcher:
-    """Detects writes below a folder through inotify. Wherever it cannot be sure, it says that there were some."""
-
-    def __init__(self, root: str) -> None:
-        self.root, self.libc, self.is_complete = root, ctypes.CDLL(None), False
-        self.queue = self.libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
-
-    def is_touched(self) -> bool:
-        if self.queue < 0:
-            return True
-        events, offset = b"", 0
-        with contextlib.suppress(BlockingIOError):
-            events = os.read(self.queue, 2**22)
-        while offset < len(events):
-            _, mask, _, length = struct.unpack_from("iIII", events, offset)
-            self.is_complete &= not mask & (IN_ISDIR | IN_Q_OVERFLOW)
-            offset += 16 + length
-        if self.is_complete:
-            return bool(events)
-        self.is_complete = self._watch_all()
-        if not self.is_complete:
-            os.close(self.queue)
-            self.queue = -1
-        return True
-
-    def _watch_all(self) -> bool:
-        """Watches every folder except mounts, which are read-only environments. Returns whether that worked."""
-        try:
-            places = (line.split()[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines())
-            mounts = {os.fsdecode(place.decode("unicode_escape").encode("latin-1")) for place in places}
-            found = [self.root]
-            for folder in found:
-                if len(found) > MAX_WATCHED or self.libc.inotify_add_watch(self.queue, os.fsencode(folder), WRITES) < 0:
-                    return False
-                with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
-                    inside = (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
-                    found += [path for path in inside if path not in mounts]
-        except OSError:
-            return False
-        return True
-
-
 def login_variables(shell: str) -> dict[str, str]:
     """Returns the variables that a login sets, and that tests take for granted."""
     try:
@@ -273,7 +228,7 @@ class Guest:
         self.running: dict[int, Job] = {}
         self.numbers = itertools.count(1)
         self.spawned, self.replying = threading.Condition(), threading.Lock()
-        self.watcher: Watcher | None = None
+        self.watcher: Any = None
 
     def start(self, command: str, env: dict[str, str], is_stream: bool = False) -> int:
         number = next(self.numbers)
@@ -314,9 +269,13 @@ class Guest:
         data = self.jobs[job].read_stdout(limit, timeout)
         return None if data is None else base64.b64encode(data).decode()
 
-    def is_touched(self) -> bool:
-        self.watcher = self.watcher or Watcher(self.config["root"])
-        return self.watcher.is_touched()
+    def touched_paths(self) -> Any:
+        """Asks the `Watcher` of watcher.py, whose text is in the configuration."""
+        if not self.watcher:
+            module: Json = {"__name__": "watcher"}
+            exec(self.config["watcher"], module)
+            self.watcher = module["Watcher"](self.config["root"])
+        return self.watcher.touched_paths()
 
     def read(self, path: str, limit: int) -> str:
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:

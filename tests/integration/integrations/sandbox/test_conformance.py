@@ -269,15 +269,21 @@ def test_package_managers_are_told_that_there_is_no_network(box):
 
 
 def test_no_write_to_the_checkout_goes_unnoticed(box):
-    assert box.is_touched()
-    for command in (
-        "mkdir -p a/b",
-        "echo 1 > a/b/c",
-        "mv a d",
-        "echo 2 >> d/b/c",
-        "chmod +x d/b/c",
-        "git add d",
-        "rm -r d",
+    assert box.touched_paths() is None
+    for command, paths in (
+        ("mkdir -p a/b; echo 1 > a/b/new", ["a/b/new"]),
+        ("echo 1 > a/b/c", ["a/b/c"]),
+        ("mv a d", None),
+        ("echo 2 >> d/b/c", ["d/b/c"]),
+        ("chmod +x d/b/c", ["d/b/c"]),
+        ("mv d/b/new 'é 1'", ["d/b/new", "é 1"]),
+        ("ln d/b/c link; echo 3 >> link; rm link", None),
+        ("ln d/b/c link", None),
+        ("rm -r d link", ["d/b/c", "link"]),
+        ("mkdir many; cd many; touch $(seq 600)", None),
+        ("for n in $(seq 9000); do : > many/1; : > many/2; done; mkdir late", None),
+        ("touch late/file", ["late/file"]),
     ):
-        assert sh(box, f"cat .gitignore; git log; echo 1 > {box.scratch}/elsewhere").ok and not box.is_touched()
-        assert sh(box, command).ok and box.is_touched(), command
+        assert sh(box, f"cat .gitignore; git log; echo 1 > {box.scratch}/elsewhere").ok and box.touched_paths() == []
+        assert sh(box, command).ok and box.touched_paths() == paths, command
+    assert sh(box, "git add late").ok and ".git/index" in (box.touched_paths() or [".git/index"])
