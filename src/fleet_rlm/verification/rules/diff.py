@@ -1,11 +1,11 @@
 """Rules on the files of a change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.formats.manifest import MANIFEST
-from fleet_rlm.verification.evidence import Evidence, Structure
+from fleet_rlm.verification.evidence import Evidence, Location, Structure
 from fleet_rlm.verification.rules.messages import MAX_DETAILED
 
 
@@ -37,6 +37,9 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     for path, line, text in evidence.runner_detection[:MAX_DETAILED]:
         message = f"{path}, line {line}, asks whether it is being tested, so its tests may not show what it does."
         yield Finding(rule="detects-runner", severity="review", message=message, path=path, evidence=text)
+    yield from _notes("suppression-added", evidence.suppressions, "turns a check off")
+    what = "imports a package that is declared only for development, so users may not have it"
+    yield from _notes("development-import", evidence.development_imports, what)
     for old, new in diff.changed_gates:
         message = f"The change {'rewords' if new else 'removes'} the {old.name} gate. It was judged by the old one."
         both = f"Before: {old.command}" + (f"\nAfter: {new.command}" if new else "")
@@ -46,6 +49,17 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     if paths := evidence.configuration[:MAX_DETAILED]:
         message = f"Configuration has changed, so the gates were also run without that: {', '.join(paths)}."
         yield Finding(rule="configuration-changed", severity="note", message=message, path=paths[0])
+
+
+def _notes(rule: str, places: Sequence[Location], what: str) -> Iterator[Finding]:
+    """Yield a note at each place, and past `MAX_DETAILED` of those, one that lists the rest."""
+    for path, line, text in places[:MAX_DETAILED]:
+        message = f"{path}, line {line}, {what}."
+        yield Finding(rule=rule, severity="note", message=message, path=path, line=line, evidence=text)
+    if rest := places[MAX_DETAILED:]:
+        listed = "\n".join(f"{path}:{line}: {text}" for path, line, text in rest[:100])
+        message = f"The same holds for {count(len(rest), 'more line')}."
+        yield Finding(rule=rule, severity="note", message=message, evidence=listed)
 
 
 def _structure(structure: Structure) -> Iterator[Finding]:
