@@ -10,9 +10,11 @@ from markupsafe import Markup
 from unidiff.constants import RE_HUNK_HEADER
 from unidiff.patch import PatchSet
 
+from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.web import markup
 
 MAX_ROWS, MAX_ROWS_OF_A_FILE, MAX_FILES, MAX_WIDTH = 4000, 1500, 300, 2000
+_LONGEST_QUOTE = 200
 _NAMED = re.compile(r"^(?:\+\+\+|---) (\"?)[ab]/(.*?)\t?$|^rename to (\"?)(.*)$", re.MULTILINE)
 _NOTES = {"new file": "new", "deleted file": "deleted", "rename from": "renamed", "Binary files": "binary"}
 _KINDS = {"+": "added", "-": "removed", " ": "same", "\\": "hunk"}
@@ -51,6 +53,27 @@ def files(patch: str) -> tuple[list[File], int]:
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
         shown.append(File(path, tuple(notes), added, removed, tuple(rows), len(lines) - len(rows)))
     return shown, len(parts) - len(shown)
+
+
+def findings_by_line(file: File, findings: Sequence[Finding]) -> dict[int, list[Finding]]:
+    """Place findings on a file's rows. Merges and later edits move lines, so a quoted line is found by its text."""
+    own = [finding for finding in findings if finding.path == file.path and finding.line]
+    texts = {row.new: _squeezed(row.text.striptags()) for row in file.rows if row.new} if own else {}
+    placed: dict[int, list[Finding]] = {}
+    for finding in own:
+        first = finding.evidence.partition("\n")[0]
+        line, quoted = finding.line or 0, _squeezed(markup.code(first).striptags())
+        if finding.severity == "note" and quoted:
+            is_cut = len(first) >= _LONGEST_QUOTE
+            same = [number for number, text in texts.items() if (text.startswith(quoted) if is_cut else text == quoted)]
+            line = min((abs(number - line), number) for number in same)[1] if same else 0
+        if line in texts:
+            placed.setdefault(line, []).append(finding)
+    return placed
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
 
 
 def _path(header: str) -> str:

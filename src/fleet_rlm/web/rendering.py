@@ -108,6 +108,7 @@ def _templates() -> Environment:
         dollars=dollars,
         duration=duration,
         files=patches.files,
+        findings_by_line=patches.findings_by_line,
         inline=markup.inline,
         json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
         line=text.one_line,

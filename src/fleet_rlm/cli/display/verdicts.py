@@ -5,7 +5,7 @@ from rich.text import Text
 
 from fleet_rlm.cli.display.terminal import STYLES, plain, print_hanging
 from fleet_rlm.domain.check import Check
-from fleet_rlm.domain.text import MAX_MARKDOWN, count, folded, span
+from fleet_rlm.domain.text import MAX_MARKDOWN, count, folded, one_line, span
 from fleet_rlm.domain.verdict import Finding, Verdict
 
 _MARKS = {"reject": ("✗", "red"), "error": ("✗", "red"), "review": ("?", "yellow"), "note": ("·", "dim")}
@@ -27,12 +27,21 @@ def _depth(verdict: Verdict) -> str:
     return "No test was run."
 
 
+def _noted_lines(finding: Finding) -> list[str]:
+    """Return the place and the text of each line that a note is about."""
+    if finding.severity != "note" or not (finding.path and finding.line):
+        return []
+    quoted = enumerate(finding.evidence.split("\n")[:_EVIDENCE_LINES], finding.line)
+    return [one_line(f"{finding.path}:{number}: {text}", 400) for number, text in quoted]
+
+
 def print_verdict(out: Console, verdict: Verdict) -> None:
     for position, finding in enumerate(verdict.findings):
         mark, style = _MARKS[finding.severity]
         lines = [plain(finding.message) + Text(f"  [{finding.rule}]", "dim")]
         if finding.severity != "note" and position < _WITH_EVIDENCE:
             lines += [plain(f"│ {line}", "dim") for line in finding.evidence.splitlines()[-_EVIDENCE_LINES:]]
+        lines += [plain(f"│ {line}", "dim") for line in _noted_lines(finding)]
         if finding.severity != "note" and finding.command:
             lines.append(plain(f"$ {finding.command}", "cyan"))
         print_hanging(out, Text(f"{mark} ", style), Text("\n").join(lines))
@@ -55,5 +64,7 @@ def markdown(verdict: Verdict) -> str:
 
 def _finding(finding: Finding) -> str:
     heading = f"**{finding.severity}** ({finding.rule}): {span(finding.message)}"
+    if quoted := _noted_lines(finding):
+        return "\n".join([heading, "", *(f"- {span(line)}" for line in quoted)])
     body = "\n".join(filter(None, [finding.command and f"$ {finding.command}", finding.evidence]))
     return f"{heading}\n\n{folded('Evidence', body)}" if body else heading

@@ -72,6 +72,7 @@ class ReviewTask:
             parts = [prompts.spec(spec), summary]
             if role == "reviewer":
                 parts += [f"Commit {state.commit}:", self._diff(f"{state.commit}^", str(state.commit))]
+                parts += [prompts.line_notes(state.verdict.findings)] if state.verdict else []
             if role == "arbiter" and state.verdict and self.attempt.snapshot:
                 head = context.mirror.commit(self.attempt.snapshot, self.attempt.start)
                 parts += ["The findings:", feedback.findings(state.verdict), self._diff(self.attempt.start, head)]

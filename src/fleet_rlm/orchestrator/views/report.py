@@ -8,7 +8,10 @@ from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.review import Item, Trial
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import MAX_MARKDOWN, count, folded, span
+from fleet_rlm.domain.verdict import Finding
 from fleet_rlm.orchestrator.views import status
+
+_MAX_LINE_NOTES = 20
 
 
 def markdown(tx: MissionTransaction) -> str:
@@ -27,6 +30,7 @@ def markdown(tx: MissionTransaction) -> str:
         "Open": list(_open_entries(mission, rows, tx)) or ["Nothing."],
         "Landed": list(map(_landed, landed)),
         "Reviews": list(_reviews(mission)),
+        "Lines to look at": list(filter(None, map(_noted_lines, landed))),
     }
     parts, room = [head], MAX_MARKDOWN - 1000
     for title, entries in sections.items():
@@ -103,8 +107,27 @@ def _landed(state: FeatureState) -> str:
     if verdict := state.verdict:
         depth = {"test-by-test": verdict.tally or "no test passed", "exit-code": "judged by exit code alone"}
         lines.append(f"  - Verifier: {verdict.verdict}; {depth.get(verdict.depth, 'no test ran')}.")
-        lines += [f"  - {finding.rule}: {span(finding.message, 300)}" for finding in verdict.findings[:5]]
+        others = [finding for finding in verdict.findings if not _is_line_note(finding)]
+        lines += [f"  - {finding.rule}: {span(finding.message, 300)}" for finding in others[:5]]
     return "\n".join(lines)
+
+
+def _noted_lines(state: FeatureState) -> str:
+    notes = list(filter(_is_line_note, state.verdict.findings)) if state.verdict else []
+    lines = [f"- {span(state.id)}", *map(_line_note, notes[:_MAX_LINE_NOTES])]
+    if len(notes) > _MAX_LINE_NOTES:
+        lines.append(f"  - And {count(len(notes) - _MAX_LINE_NOTES, 'more note')}.")
+    return "\n".join(lines) if notes else ""
+
+
+def _is_line_note(finding: Finding) -> bool:
+    return finding.severity == "note" and bool(finding.path and finding.line)
+
+
+def _line_note(note: Finding) -> str:
+    first = note.evidence.partition("\n")[0]
+    quoted = f" {span(first, 200)}" if first.strip() else ""
+    return f"  - {note.rule}: {span(note.message, 300)}\n    - {span(f'{note.path}:{note.line}', 200)}{quoted}"
 
 
 def _reviews(mission: Mission) -> Iterator[str]:
