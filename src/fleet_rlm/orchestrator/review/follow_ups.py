@@ -14,6 +14,7 @@ from fleet_rlm.domain.review import Decision, Item
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import count, flag
 from fleet_rlm.orchestrator import outcomes, schedule
+from fleet_rlm.orchestrator.review.fix_kind import kind_of_fix
 from fleet_rlm.runtime.prompts import review as prompts
 from fleet_rlm.verification.change import literal_pattern
 from fleet_rlm.workspace.mirror import Mirror
@@ -23,6 +24,7 @@ class _ReportedDefect(NamedTuple):
     review: str
     text: str
     item: Item | None = None
+    evidence: str = ""
 
 
 def additions_left(tx: MissionTransaction) -> int:
@@ -57,7 +59,7 @@ def ask_a_person(tx: MissionTransaction, row: FeatureRow) -> None:
 def _defects(row: FeatureRow, items: dict[str, Item]) -> Iterator[tuple[str | None, _ReportedDefect]]:
     assert row.opinion
     for fault in row.opinion.faults:
-        yield fault.feature, _ReportedDefect(row.id, prompts.fault(fault))
+        yield fault.feature, _ReportedDefect(row.id, prompts.fault(fault), evidence=fault.evidence)
     for trial in (trial for trial in row.opinion.trials if trial.result == "failed"):
         item = items[trial.item]
         yield item.feature, _ReportedDefect(row.id, prompts.failed_trial(item, trial), item)
@@ -78,10 +80,13 @@ def _add_fix(
     old = tx.spec(source.id) if source else Feature(id="contract", description="Meet the validation contract.")
     commit, items = source.state.commit if source else None, [defect.item for defect in found if defect.item]
     created = mirror.git.names("diff", "-z", "--name-only", "--diff-filter=A", f"{commit}^", commit) if commit else []
+    changed = mirror.git.names("diff", "-z", "--name-only", f"{commit}^", commit) if commit else []
+    files, evidence = mirror.tree(tx.state.tip).entries, [defect.evidence for defect in found]
     spec = Feature(
         id=f"fix-{old.id.removeprefix('fix-') if generation else old.id}"[:190],
         description=prompts.fix(old, [defect.text for defect in found]),
         skill_name=old.skill_name,
+        kind=kind_of_fix(old, old.skill_name or tx.config.skill, changed, evidence, files),
         milestone=milestone or None,
         expected_behavior=old.expected_behavior,
         verification_steps=old.verification_steps,
