@@ -16,7 +16,7 @@ from fleet_rlm.commands import plan_checkpoints
 
 CONTRACT = [{"id": "VAL-A-001", "title": "a can be imported"}]
 GOOD = {"id": "a", "description": "Add a.", "skillName": "backend-worker", "milestone": "one", "dependsOn": []}
-GOOD |= {"fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
+GOOD |= {"kind": "feature", "fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
 
 
 @pytest.fixture
@@ -44,6 +44,12 @@ def test_a_plan_is_checked_by_running_it_and_then_runs(model, repo, tmp_path):
     model.play(bash(part("a")), submit())
     assert Fleet().run(draft.folder, repo=repo.path).status == "completed"
     assert "a can be imported" in model.seen[-1].assignment and "import a" not in model.seen[-1].assignment
+
+
+def test_a_plan_goes_back_until_each_feature_has_a_kind(model, repo):
+    model.play(planned({key: value for key, value in GOOD.items() if key != "kind"}), planned(GOOD | {"kind": "any"}))
+    draft = Fleet().plan("Add a.", repo=repo.path)
+    assert "a has no kind" in model.seen[-1].last and (draft.features[0].kind, draft.problems) == ("any", ())
 
 
 def test_a_goal_runs_only_with_approval_and_a_faulty_plan_is_kept(cli, model, repo):

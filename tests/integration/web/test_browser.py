@@ -105,7 +105,7 @@ def test_a_restart_loses_nothing_and_a_budget_can_be_raised(model, visit, repo):
 
 def test_a_goal_is_planned_asked_about_edited_and_started(model, person, repo):
     spec = {"id": "a", "description": "Add a.", "skillName": "backend-worker", "milestone": "one", "dependsOn": []}
-    spec |= {"fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
+    spec |= {"kind": "feature", "fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
     plan = call("submit", mission="# Add a", contract=[{"id": "VAL-A-001", "title": "a imports"}], features=[spec])
     model.play(bash("ls"), call("ask_user", question="Which name?"), plan, bash(part("a")), submit())
     person.open()

@@ -24,7 +24,7 @@ PLAN = call(
     "submit",
     mission="# Add a",
     contract=[{"id": "VAL-A-001", "title": "a imports"}],
-    features=[SPEC | {"fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}],
+    features=[SPEC | {"kind": "feature", "fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}],
 )
 RELEASED_ID = "1225-8a8e"
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fleet_rlm.domain.feature import Feature, Skill
 from fleet_rlm.domain.gate import Gate
+from fleet_rlm.domain.plan import PlannedFeature
 from fleet_rlm.domain.text import clip, one_line
 from fleet_rlm.runtime.prompts import review
 from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, agent_rules, outline
@@ -35,6 +36,8 @@ FROM_A_GOAL = _INSTRUCTIONS.format(
 - `mission` is short Markdown: the goal, the design that workers must share, what is out of scope, what you assumed.
 - `contract` lists what a user could observe when all is done, with ids like VAL-AREA-001. A tester tries each.
 - A feature is small: one commit, with its own tests. Each assertion is in one `fulfills`, of the last that it needs.
+- Give every feature a `kind`. `feature` adds or mends behaviour, and needs a test that fails without it. `refactor` \
+keeps behaviour as it is. `any` is for what no test can show, such as documents, settings or only more tests.
 - A milestone is a few features that make something usable. A review follows each.
 - `acceptance` commands are hidden from the worker, and run at the root with no network. Each must fail now, and \
 pass for any correct build of its feature, so use only names that the description gives, and other inputs.""",
@@ -51,6 +54,11 @@ RESUMED = (
 
 def staged(folder: str) -> str:
     return f"The user gave you files to read, in {folder}."
+
+
+def missing_kinds(features: Sequence[PlannedFeature]) -> list[str]:
+    unset = (feature.id for feature in features if "kind" not in feature.model_fields_set)
+    return [f"{id_} has no kind. Give it `feature`, `refactor` or `any`." for id_ in unset]
 
 
 def assignment(
