@@ -138,7 +138,8 @@ class SuiteExaminer:
 
     def _means_the_same(self, path: str) -> bool:
         file = self.change.compare(path)
-        return file.is_readable and syntax.tokens(file.old.root) == syntax.tokens(file.new.root)
+        before, after = (syntax.tokens(side.root, syntax.is_remark) for side in (file.old, file.new))
+        return file.is_readable and before == after
 
     def _plant(self, tests: SuiteRuns) -> PlantedRuns | None:
         edits, names = planted_tests.plant(

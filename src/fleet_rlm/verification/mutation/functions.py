@@ -90,7 +90,7 @@ class Function:
     def is_stub(self) -> bool:
         """Whether it does nothing, only says that it is not implemented, or answers all arguments with one literal."""
         parameters = self.node.child_by_field_name("parameters") or self.node.child_by_field_name("parameter")
-        takes_input = any(word[0].isalpha() for word in syntax.tokens(parameters)) if parameters else False
+        takes_input = any(word[:1].isalpha() for word in syntax.words(parameters)) if parameters else False
         is_free = not self._class and self._with_decorators == self.node and self._is_outermost_and_named
         return self._is_empty or self._is_unimplemented or (self.is_constant and takes_input and is_free)
 

@@ -31,7 +31,7 @@ def findings(mutations: Mutations) -> Iterator[Finding]:
         )
         yield Finding(rule="code-unnoticed", severity="review", message=message, gate=TEST)
     if mutations.has_no_code:
-        message = "The feature changes only comments, docstrings, types or layout, so no test can show that it works."
+        message = "The feature changes only comments, docstrings or layout, so no test can show that it works."
         yield Finding(rule="code-unnoticed", severity="review", message=message, gate=TEST)
 
     severity: Severity = "review" if mutations.is_strict else "note"

@@ -65,7 +65,7 @@ class Comparison:
 
     @cached_property
     def _old_words(self) -> set[str]:
-        return set(syntax.tokens(self.old.root))
+        return set(syntax.words(self.old.root))
 
 
 def declarations(block: Node, scope: tuple[str, ...] = ()) -> Iterator[Declaration]:

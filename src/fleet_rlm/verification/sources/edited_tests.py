@@ -24,7 +24,7 @@ def only_adds(file: Comparison) -> bool:
 
 def _may_affect_its_neighbours(file: Comparison, declaration: Declaration) -> bool:
     if declaration.kind == "test":
-        return "only" in declaration.tokens[:3]
+        return "only" in syntax.words(declaration.node)[:3]
     is_class_member = bool(declaration.scope) and file.new.is_python
     is_a_hook = _HOOK.match(declaration.name) or (is_class_member and not declaration.name.startswith("test"))
     return declaration.kind == "other" or bool(is_a_hook) or file.takes_an_old_name(declaration)
@@ -35,7 +35,7 @@ def may_affect_other_files(file: Comparison) -> bool:
     if not file.is_readable:
         return True
     imports = [*syntax.find(file.new.root, syntax.IMPORTS), *(one.node for one in file.after if one.kind == "import")]
-    imported = {word for node in imports for word in syntax.tokens(node)}
+    imported = {word for node in imports for word in syntax.words(node)}
     for declaration in file.added:
         source = text(declaration.node)
         runs_on_load = declaration.kind == "other" and not declaration.scope and not source.startswith("if __name__")

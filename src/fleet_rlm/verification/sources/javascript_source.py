@@ -56,7 +56,7 @@ def _body(body: Node) -> TestBody:
         for node in nodes
     )
     others = frozenset(_callee(call).rpartition(".")[2] for call in calls if call not in checking)
-    return TestBody(tuple(re.findall(r"\w+", " ".join(syntax.tokens(body)))) or ("",), checks, others)
+    return TestBody(tuple(re.findall(r"\w+", " ".join(syntax.words(body)))) or ("",), checks, others)
 
 
 def _until_return(body: Node) -> Iterator[Node]:

@@ -29,8 +29,7 @@ _TYPES = frozenset({
     "interface_declaration", "ambient_declaration", "function_signature", "method_signature",
     "abstract_method_signature", "literal_type", "object_type", "union_type",
 })  # fmt: skip
-_STRINGS = frozenset({"string", "string_content"})
-_LAYOUT = frozenset({",", ";", "(", ")", ":", "->", "\\"})
+_LAYOUT = frozenset({",", ";", "(", ")", ":", "->", "\\", "'", '"'})
 
 
 def can_parse(path: str) -> bool:
@@ -90,11 +89,16 @@ def ancestors(node: Node) -> Iterator[Node]:
         yield node
 
 
-def is_inert(node: Node) -> bool:
-    """Return whether a node does nothing when it runs: a comment, a docstring, a directive or a type."""
+def is_remark(node: Node) -> bool:
+    """Return whether a node is a comment, a docstring or a directive."""
     if node.type == "expression_statement":
         return node.named_child_count == 1 and node.named_children[0].type in ("string", "concatenated_string")
-    return node.type == "comment" or (node.is_named and node.type in _TYPES)
+    return node.type == "comment"
+
+
+def is_inert(node: Node) -> bool:
+    """Return whether a node is a remark or a type, and so has nothing in it to run."""
+    return is_remark(node) or (node.is_named and node.type in _TYPES)
 
 
 def walk(root: Node, skip: Callable[[Node], bool] = is_inert) -> Iterator[Node]:
@@ -114,15 +118,18 @@ def statements(block: Node) -> list[Node]:
     return [child for child in block.named_children if not is_inert(child)]
 
 
-def tokens(root: Node) -> tuple[str, ...]:
-    """Return what a node says, without what a formatter, a comment or a type annotation could change."""
+def words(root: Node) -> list[str]:
+    """Return the names, keywords, literals and signs in a node, without its remarks and types."""
+    return [text(node) for node in walk(root) if not node.child_count]
+
+
+def tokens(root: Node, skip: Callable[[Node], bool] = is_inert) -> tuple[str, ...]:
+    """Return a node's structure and text, in a form that a formatter cannot change, without what `skip` picks."""
     found = []
-    for node in walk(root):
-        if node.type in ("block", "statement_block", "parenthesized_expression", "binary_operator"):
-            found.append(f"<{len(statements(node))}>")  # Python's indentation is no token, and grouping matters.
-        elif node.type == "string_content" or not node.child_count:
-            word = text(node)
-            is_in_a_string = node.type in _STRINGS or node.type == "string_fragment"
-            if is_in_a_string or not (word in _LAYOUT or not word.strip("'\"")):
-                found.append(word)
+    for node in walk(root, skip):
+        is_layout = node.type in _LAYOUT and not (node.parent and node.parent.type == "slice")
+        if node.type == "string_content" or not (node.child_count or is_layout):
+            found.append(text(node).strip("'\"") if node.type in ("string_start", "string_end") else text(node))
+        elif node.child_count and "parameter" not in node.type and node.type != "parenthesized_expression":
+            found.append(f"<{node.type} {sum(not skip(child) for child in node.named_children)}>")
     return tuple(found)
