@@ -113,6 +113,14 @@ def test_a_hook_that_failed_before_is_held_to_its_new_errors_in_the_changed_file
     assert [finding.rule for finding in gates.pre_commit(results, ["a.py"])] == [rule]
 
 
+@given(st.sampled_from(list(FORMATS)), NAMES, st.data())
+def test_cutting_the_output_makes_no_error_new(tool, names, data):
+    whole = printed(tool, names, first=20)
+    start, end = sorted(data.draw(st.integers(0, len(whole))) for _ in range(2))
+    errors = compared(printed(tool, names), f"{whole[:start]}\n[... 9 bytes left out ...]\n{whole[end:]}")
+    assert not errors.new and errors.obstacle
+
+
 def test_one_new_error_is_found_among_many_thousands():
     names = [f"module{number}" for number in range(20_000)]
     errors = compared(printed("ruff", names), printed("ruff", ["sys", *names]))

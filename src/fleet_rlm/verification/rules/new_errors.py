@@ -15,6 +15,7 @@ from fleet_rlm.verification import diagnostics
 from fleet_rlm.verification.diagnostics import Diagnostic
 
 _CUT = re.compile(r"^\[\.\.\. [\d,]+ bytes left out \.\.\.\]$|: too many errors$", re.MULTILINE)
+_TOO_MANY = "there are too many errors for all of them to be printed and kept"
 _STOPPED = re.compile(r"errors prevented further checking|could not compile `[^`]*`(?: \(.*?\))?", re.MULTILINE)
 """What a tool says when it has not checked everything."""
 _STOPPING = re.compile(r"(?i)syntax|parsing error|\bE999\b|\bE0001\b|\bTS1\d{3}\b")
@@ -36,7 +37,7 @@ class Comparison:
     """Errors that the base does not show, but that it may have had in other words or not have reached."""
     old: int = 0
     obstacle: str = ""
-    """Why nothing could be compared."""
+    """Why a new error might not show."""
 
 
 def compare(base: Result, head: Result, changed: Sequence[str]) -> Comparison:
@@ -44,9 +45,9 @@ def compare(base: Result, head: Result, changed: Sequence[str]) -> Comparison:
     if base.killed_for or head.killed_for:
         return Comparison(obstacle="a run did not end by itself")
     if _CUT.search(base.output):
-        return Comparison(obstacle="the base has too many errors for all of them to be printed and kept")
-    before, after = diagnostics.read(base.output), diagnostics.read(head.output)
-    if not (before and after):
+        return Comparison(obstacle=_TOO_MANY)
+    before, after = diagnostics.read(base.output), _whole_errors(head.output)
+    if not (before and (after or _CUT.search(head.output))):
         side = "after" if before else "before"
         return Comparison(obstacle=f"the output {side} the change lists no errors in a known format")
     if _is_capped(before):
@@ -78,6 +79,7 @@ def compare(base: Result, head: Result, changed: Sequence[str]) -> Comparison:
         lookalikes=tuple(error for error in after if error not in new and _in_its_file(error) in kinds),
         doubtful=tuple(error for error in added if error not in new),
         old=old,
+        obstacle=_TOO_MANY if _CUT.search(head.output) else "",
     )
 
 
@@ -88,6 +90,13 @@ def changed_path(printed: str, changed: Sequence[str]) -> str | None:
     if posixpath.isabs(printed):
         return max((path for path in changed if printed.endswith(f"/{path}")), key=len, default=None)
     return next((path for path in changed if path.endswith(f"/{printed}")), None)
+
+
+def _whole_errors(output: str) -> list[Diagnostic]:
+    """Read an output without the errors on each side of a cut, whose halves would read like new errors."""
+    start, *ends = _CUT.split(output)
+    errors = diagnostics.read(start)
+    return errors[:-1] + diagnostics.read(ends[-1])[1:] if ends else errors
 
 
 def _unpaired(
