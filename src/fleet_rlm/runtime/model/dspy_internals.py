@@ -5,17 +5,22 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
 
 import dspy
 import tqdm
+from dspy.clients import execution
 from dspy.clients.costs import estimate_cost
 from dspy.clients.model_metadata import model_info
 from dspy.lm15 import Request, Response
+from dspy.utils.callback import with_callbacks
 
 _LOCAL_CATALOGUE = "LITELLM_LOCAL_MODEL_COST_MAP"
 _FENCE = "\ue000fence\ue000"
+_NEW_MESSAGES = 3
+"""The most that one step adds: a reply, its results and a note."""
 
 
 @lru_cache(256)
@@ -75,7 +80,19 @@ def without_progress_output() -> Iterator[None]:
 def call(lm: dspy.LM, request: Request, stream: object = None) -> Response:
     """Call an LM, and keep no history. DSPy awaits `stream.send` with each chunk, in a worker thread of anyio's."""
     with dspy.context(disable_history=True, send_stream=stream), muted("dspy.clients.lm"):
-        return cast(Response, lm(request))
+        return cast(Response, _call(lm, request))
+
+
+@with_callbacks  # type: ignore[type-var]
+def _call(self: dspy.LM, prompt: Request) -> Any:
+    """Do what `LM.__call__` does, but prepare only the first and the newest messages. Callbacks see the same names.
+
+    DSPy prepares a call by copying each message twice, to find invalid text and local media. The other messages passed
+    that check in earlier calls, and we send no media.
+    """
+    ends = replace(prompt, messages=(prompt.messages[0], *prompt.messages[1:][-_NEW_MESSAGES:]))
+    prepared = replace(execution.prepare(self, ends, {}), request=prompt)
+    return execution.finalize(self, prepared, execution.execute(self, prepared))
 
 
 def hide_fences(code: str) -> str:

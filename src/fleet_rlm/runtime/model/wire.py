@@ -10,6 +10,7 @@ from dspy.lm15 import Message, Response, TextPart, ThinkingPart, ToolCallPart, t
 from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.runtime.model import raw_message
+from fleet_rlm.runtime.model.step_cache import once_per_step
 from fleet_rlm.runtime.model.stream import Stream
 from fleet_rlm.runtime.prompts import text_calls
 
@@ -19,14 +20,23 @@ _CUT_REASONS = ("length", "max_tokens", "model_context_window_exceeded", "incomp
 _JSON = json.JSONDecoder(strict=False)
 
 
-def messages(step: Step, *, native: bool) -> list[Message]:
+def messages(step: Step, *, native: bool) -> Sequence[Message]:
+    return _native_messages(step) if native or step.message else _text_messages(step)
+
+
+@once_per_step
+def _text_messages(step: Step) -> Sequence[Message]:
+    reply = step.reply
+    said = "\n".join(filter(None, [reply.text, *map(text_calls.call, reply.calls)]))
+    results = "\n".join(filter(None, [*map(text_calls.result, reply.calls, step.results), step.note]))
+    return [Message.assistant(said or "..."), *([Message.user(results)] if results else [])]
+
+
+@once_per_step
+def _native_messages(step: Step) -> Sequence[Message]:
     reply, found = step.reply, []
     if step.message:
         return [Message.user("\n".join(filter(None, [step.message, step.note])))]
-    if not native:
-        said = "\n".join(filter(None, [reply.text, *map(text_calls.call, reply.calls)]))
-        results = "\n".join(filter(None, [*map(text_calls.result, reply.calls, step.results), step.note]))
-        return [Message.assistant(said or "..."), *([Message.user(results)] if results else [])]
     if reply.raw_message:
         found.append(raw_message.load(reply.raw_message))
     elif reply.text or reply.calls:
@@ -88,6 +98,7 @@ def calls_in_text(text: str, number: int) -> tuple[str, tuple[ToolCall, ...]]:
     return text[: first.start()].strip() if first else text, tuple(calls)
 
 
+@once_per_step
 def was_text(step: Step) -> bool:
     return any(call.id.startswith(_TEXT_ID) for call in step.reply.calls)
 

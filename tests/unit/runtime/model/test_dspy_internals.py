@@ -13,6 +13,7 @@ from dspy._vendor.lm15 import registry
 from dspy.lm15 import Message, Request
 from dspy.predict import rlm
 from dspy.predict.rlm import _strip_code_fences
+from dspy.utils.callback import BaseCallback
 from support.model import Say, bash
 
 from fleet_rlm.evaluation import search
@@ -76,6 +77,28 @@ def test_the_warning_about_a_cut_reply_is_dropped_for_our_calls_alone(model, mon
     assert ours.complete(PROMPT).fault == "truncated" and not warnings.buffer
     ours.lm(Request(model=ours.lm.model, messages=(Message.user("Hello."),)))
     assert "truncated" in warnings.buffer[0].getMessage()
+
+
+def test_our_call_sends_what_dspys_does_and_callbacks_see_it(model):
+    class Listener(BaseCallback):
+        def on_lm_start(self, call_id, instance, inputs):
+            heard.append(inputs["prompt"])
+
+    model.play(Say(text="Hi."), Say(text="Hi."))
+    lm, heard = live().lm, []
+    turns = tuple((Message.assistant if n % 2 else Message.user)(f"Turn {n}.") for n in range(9))
+    request = Request(model=lm.model, system="Be brief.", messages=turns)
+    with dspy.context(callbacks=[Listener()]):
+        assert dspy_internals.call(lm, request).message == lm(request).message
+    assert model.seen[0].body == model.seen[1].body and heard == [request, request]
+
+
+@pytest.mark.parametrize("place", [0, 6, 8])
+def test_invalid_text_in_the_first_or_a_new_message_is_refused(model, place):
+    lm, turns = live().lm, tuple(Message.user("\ud800" if n == place else "Hello.") for n in range(9))
+    with pytest.raises(ValueError, match="not valid Unicode"):
+        dspy_internals.call(lm, Request(model=lm.model, messages=turns))
+    assert not model.seen
 
 
 def test_a_stream_gets_the_chunks_of_a_reply(model):
