@@ -1,4 +1,5 @@
 import json
+import weakref
 from types import SimpleNamespace
 
 import dspy
@@ -13,6 +14,7 @@ from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage, Window
 from fleet_rlm.runtime.agent import compaction, loops
 from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter
+from fleet_rlm.runtime.model.step_cache import once_per_step
 from fleet_rlm.runtime.model.wire import calls_in_text
 from fleet_rlm.runtime.prompts import text_calls
 from fleet_rlm.runtime.tools import discover_tools, with_builtin_tools
@@ -105,6 +107,32 @@ def test_compaction_ends_never_grows_and_keeps_the_newest_step(sizes):
 def test_results_are_blanked_before_any_step_is_dropped():
     steps = [step(f"cat {n}", "y" * 5000) for n in range(10)]
     assert compaction.compact(steps, Window()) == Window(blanked=6, dropped=0)
+
+
+def test_a_compaction_keeps_a_bounded_number_of_blanked_steps_but_all_that_a_user_said():
+    steps = [step(f"cat {n}", "y" * 5000) for n in range(600)]
+    window = compaction.compact(steps, Window())
+    assert window.blanked - window.dropped == compaction.MAX_BLANKED
+    assert compaction.compact([Step(reply=Reply(), message="Hello."), *steps], Window()).dropped == 0
+
+
+def test_a_window_blanks_older_steps_and_cuts_only_the_newest():
+    steps = [step(f"cat {n}", "y" * 5000) for n in range(4)]
+
+    def sizes(steps, window):
+        return [len(shown.results[0]) // 1000 for shown in compaction.shown(steps, window)]
+
+    assert sizes(steps, Window(dropped=1, blanked=2)) == [0, 5, 5]
+    assert sizes(steps[:3], Window(blanked=3)) == [0, 0, 2]
+    assert sizes(steps, Window(blanked=3)) == [0, 0, 0, 5]
+
+
+def test_what_is_derived_from_a_step_is_made_once_and_goes_with_it():
+    derive, one = once_per_step(lambda step: Reply(text=step.results[0])), step("ls", "first")
+    derived = weakref.ref(derive(one))
+    assert derive(one) is derived() and derive(one.replace(results=("second",))).text == "second"
+    del one
+    assert derived() is None
 
 
 def test_a_loop_is_the_same_calls_with_the_same_results():

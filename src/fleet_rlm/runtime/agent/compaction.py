@@ -4,25 +4,30 @@ from collections.abc import Sequence
 
 from fleet_rlm.domain.step import Step, Window
 from fleet_rlm.domain.text import clip
+from fleet_rlm.runtime.model.step_cache import once_per_step
 from fleet_rlm.runtime.prompts import notes
 
 _SHORT = 300
 _LAST_RESORT = 2000
+MAX_BLANKED = 200
+"""The most steps that a compaction leaves without their results. Each still costs tokens and CPU in every request."""
 
 
 def shown(steps: Sequence[Step], window: Window) -> list[Step]:
     """Return the steps as the model sees them. If the window covers even the newest step, that is cut, not blanked."""
-    return [
-        step if number >= window.blanked else _shorten(step, newest=number == len(steps) - 1)
-        for number, step in enumerate(steps[window.dropped :], window.dropped)
-    ]
+    older = map(_blanked, steps[window.dropped : min(window.blanked, len(steps) - 1)])
+    whole = steps[max(window.dropped, window.blanked) :]
+    is_newest_cut = window.dropped < len(steps) <= window.blanked
+    return [*older, *whole, *([_cut(steps[-1])] if is_newest_cut else [])]
 
 
-def _shorten(step: Step, *, newest: bool) -> Step:
-    results = (
-        text if len(text) <= _SHORT else clip(text, _LAST_RESORT) if newest else notes.BLANKED for text in step.results
-    )
-    return step.replace(results=tuple(results))
+@once_per_step
+def _blanked(step: Step) -> Step:
+    return step.replace(results=tuple(text if len(text) <= _SHORT else notes.BLANKED for text in step.results))
+
+
+def _cut(step: Step) -> Step:
+    return step.replace(results=tuple(clip(text, _LAST_RESORT) for text in step.results))
 
 
 def size(steps: Sequence[Step]) -> int:
@@ -40,11 +45,16 @@ def compact(steps: Sequence[Step], window: Window) -> Window | None:
     current, total = window, before
     while total > before // 2 and current.blanked < last:
         step = steps[current.blanked]
-        total -= size([step]) - size([_shorten(step, newest=False)])
+        total -= size([step]) - size([_blanked(step)])
         current = current.replace(blanked=current.blanked + 1)
-    while total > before // 2 and current.dropped < last:
-        total -= size([_shorten(steps[current.dropped], newest=False)])
+    while current.dropped < last and (total > before // 2 or _has_too_many_blanked(steps, current)):
+        total -= size([_blanked(steps[current.dropped])])
         current = current.replace(dropped=current.dropped + 1)
     if current == window and steps and window.blanked <= last:
         return window.replace(blanked=last + 1)
     return None if current == window else current
+
+
+def _has_too_many_blanked(steps: Sequence[Step], window: Window) -> bool:
+    """Tell whether the oldest step is to go for their number alone. What a user said in a chat goes only for room."""
+    return window.blanked - window.dropped > MAX_BLANKED and not steps[window.dropped].message
