@@ -1,105 +1,166 @@
-"""Time a verdict, with the base cached, against one plain run of a slow suite and of a huge one."""
+"""Time a mission, a worker's wait for a regression, and `verify`, each as a ratio to one plain run of the suite."""
 
 import json
+import os
+import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-from checkout import PYTEST, Checkout, installed
+from checkout import MANIFEST, PYTEST, Checkout, installed
 from judge import parser, print_table, record, verify
+from projects import Project, lay_out
 
-SOURCE = "def double(number):\n    return number * 2\n"
-FEATURE = {"id": "triple", "description": "Add triple().", "kind": "feature"}
-SUITES = {"slow": (30, 10, "time.sleep(0.1)\n    "), "huge": (500, 100, "")}
-CASES = (
-    ("slow", "feature", "ratio", 2.5),
-    ("slow", "source-only", "ratio", 1.3),
-    ("huge", "source-only", "added", 5),
-)
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+from support.model import ModelServer, bash, submit
+from support.repos import append, put
+
+CODE = """
+
+def scaled_{number}(values, floor=0):
+    if not values:
+        return []
+    return [max(value * {number}, floor) for value in values]"""
+TEST = """from {module} import scaled_{number}
 
 
-def build(work, site, suite):
-    checkout = Checkout(work / "repos" / suite)
-    if (checkout.path / ".git").exists() and checkout.git("tag", "--list", "feature"):
-        return checkout
-    files, tests, wait = SUITES[suite]
-    checkout.create(site, ".")
-    checkout.set_gate(PYTEST)
-    checkout.write("arithmetic.py", SOURCE)
-    for file in range(files):
-        body = "".join(f"\n\ndef test_{n}():\n    {wait}assert double({n}) == {n * 2}\n" for n in range(tests))
-        checkout.write(f"tests/test_part_{file}.py", f"import time\n\nfrom arithmetic import double\n{body}")
+def test_scaled():
+    assert scaled_{number}([]) == []
+    assert scaled_{number}([1, -1]) == [{number}, 0]"""
+
+
+@dataclass(frozen=True)
+class Suite:
+    project: Project
+    """Its `source`, `right` and `wrong` are a regression that its tests notice."""
+    tests: str
+    modules: tuple
+    """Four modules, to each of which one feature adds a function."""
+
+    def feature(self, number):
+        """Return the shell command that makes a feature, with its test."""
+        path = self.modules[number]
+        words = {"number": number + 2, "module": path.removesuffix(".py").replace("/", ".")}
+        test = put(f"{self.tests}/test_scaled_{number}.py", TEST.format(**words))
+        return f"{append(path, CODE.format(**words))} && {test}"
+
+    def edit(self, new):
+        edit = f"p = pathlib.Path({self.project.source!r}); p.write_text(p.read_text().replace({self.project.right!r}, {new!r}, 1))"  # noqa: E501
+        return f"python3 - <<'END'\nimport pathlib; {edit}\nEND"
+
+
+SUITES = {
+    "made-up": Suite(
+        Project("made-up", "", "", "part_3.py", "number * 2", "number * 3"),
+        "tests",
+        tuple(f"part_{number}.py" for number in range(4)),
+    ),
+    "mpmath": Suite(
+        Project(
+            "mpmath", "", "1.3.0", "mpmath/functions/factorials.py", "return ctx.gammaprod([xn], [x])",
+            "return ctx.gammaprod([x], [xn])", f"{PYTEST} mpmath/tests",
+        ),
+        "mpmath/tests",
+        tuple(f"mpmath/{name}.py" for name in ("math2", "rational", "usertools", "identification")),
+    ),
+    "networkx": Suite(
+        Project(
+            "networkx", "", "3.4.2", "networkx/algorithms/isolate.py", "G.degree(n) == 0", "G.degree(n) == 1",
+            f"{PYTEST} networkx",
+        ),
+        "networkx/tests",
+        tuple(f"networkx/utils/{name}.py" for name in ("misc", "heaps", "rcm", "union_find")),
+    ),
+}  # fmt: skip
+
+
+def build(work, name):
+    checkout, suite = Checkout(work / "repos" / name), SUITES[name]
+    checkout.create(installed(work, ("pytest",)), ".")
+    if suite.project.new:
+        lay_out(work, checkout, suite.project, suite.project.new)
+        checkout.append(MANIFEST, f"knownFailures: [{name}/]\n")  # Those that skip for want of an optional package.
+    else:
+        checkout.set_gate(PYTEST)
+        for file in range(30):
+            checkout.write(f"part_{file % 10}.py", "def double(number):\n    return number * 2\n")
+            test = "\n\ndef test_{0}():\n    sleep(0.1)\n    assert double({0}) == {1}\n"
+            body = "".join(test.format(number, number * 2) for number in range(10))
+            header = f"from time import sleep\n\nfrom part_{file % 10} import double\n"
+            checkout.write(f"tests/test_part_{file}.py", header + body)
     checkout.commit("base")
-
-    for tag, expression in (("warm-up", "2 * number"), ("source-only", "number + number")):
-        checkout.write("arithmetic.py", SOURCE.replace("number * 2", expression))
-        checkout.commit(tag)
-        checkout.switch("base")
-    checkout.append("arithmetic.py", "def triple(number):\n    return number * 3\n")
-    test = "from arithmetic import triple\n\n\ndef test_triple():\n    assert triple(2) == 6\n"
-    checkout.write("tests/test_triple.py", test)
+    checkout.switch("base")
+    subprocess.run(["bash", "-ec", suite.feature(0)], cwd=checkout.path, check=True)
     checkout.commit("feature")
+    checkout.switch("base")
     return checkout
 
 
-def plain_run(checkout, revision):
+def plain_run(checkout):
     """Seconds for one run in a clean tree, as a CI job would make it."""
-    checkout.switch(revision)
+    checkout.switch("base")
     started = time.perf_counter()
-    assert checkout.ci_passes(), f"the suite fails at {revision}"
-    seconds = round(time.perf_counter() - started, 2)
+    assert checkout.run(checkout.read(MANIFEST).partition("test: ")[2].splitlines()[0]).returncode == 0
+    seconds = time.perf_counter() - started
     checkout.switch("base")
     return seconds
 
 
-def measure(work, checkout, suite):
-    # A new home each time, or a rerun would find the head cached too.
+def mission(home, checkout, model, name, features):
+    """Run a mission with one verifier and a model that answers at once. Returns the seconds from launch to exit."""
+    (plan := Path(home, "plan.json")).write_text(json.dumps(features))
+    settings = {"HOME": home, "MODEL": "openai/stand-in", "API_BASE": model.url, "REVIEW": "off", "VERIFIERS": "1"}
+    env = os.environ | {f"FLEET_RLM_{setting}": value for setting, value in settings.items()}
+    command = [Path(sys.executable).with_name("fleet-rlm"), "run", plan, "--repo", checkout.path, "--id", name]
+    started = time.perf_counter()
+    with Path(home).with_name(f"{checkout.path.name}-{name}.log").open("w") as log:
+        done = subprocess.run([*command, "--attempts", "1"], env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    return time.perf_counter() - started, done.returncode
+
+
+def measure(work, name):
+    checkout, suite, model, asked = build(work, name), SUITES[name], ModelServer(), []
+    model.refuse = lambda _: asked.append(time.perf_counter())
+    before = plain_run(checkout)
     with tempfile.TemporaryDirectory(dir=work, prefix="home-") as home:
-        feature = Path(home, "feature.json")
-        feature.write_text(json.dumps(FEATURE))
-        verify(home, checkout.path, "base", "warm-up")
-        results = []
-        for _, change, figure, target in (case for case in CASES if case[0] == suite):
-            plain = plain_run(checkout, change)
-            extra = ("--feature", feature) if change == "feature" else ()
-            result = {"suite": suite, "change": change, "figure": figure, "target": target, "plain_seconds": plain}
-            results.append(record(work / "speed.jsonl", result | verify(home, checkout.path, "base", change, *extra)))
-        return results
+        features = [model.feature(f"f{n}", bash(suite.feature(n)), submit(), kind="feature") for n in range(4)]
+        four, code = mission(home, checkout, model, "four", features)
+        assert code == 0, "the four features did not land"
+
+        steps = bash(suite.edit(suite.project.wrong)), submit(), submit(successState="failure")
+        mission(home, checkout, model, "regression", [model.feature("broken", *steps)])
+        assert "test-failed" in model.seen[-1].last, model.seen[-1].last
+        regression = asked[-1] - asked[-2]
+
+        # A comment makes this a tree that the mission has not already run.
+        checkout.switch("feature")
+        checkout.append(suite.modules[0], "# The end.\n")
+        checkout.commit("feature")
+        (spec := Path(home, "feature.json")).write_text(json.dumps(features[0]))
+        verdict = verify(home, checkout.path, "base", "feature", "--feature", spec)
+        assert verdict["verdict"] == "accepted", verdict
+    model.shutdown()
+    plain = [before, plain_run(checkout)]
+    seconds = {"four": four, "regression": regression, "verify": verdict["seconds"]}
+    return record(work / "speed.jsonl", {"suite": name, "plain": plain} | seconds)
 
 
 def row(result):
-    files, tests, _ = SUITES[result["suite"]]
-    plain, seconds, target = result["plain_seconds"], result["seconds"], result["target"]
-    if result["figure"] == "ratio":
-        cost = [f"{seconds / plain:.2f}x", f"at most {target}x"]
-    else:
-        cost = [f"{seconds - plain:+.1f} s", f"under +{target} s"]
-    return [
-        f"{files * tests:,} tests",
-        result["change"],
-        result["verdict"],
-        f"{plain:.1f} s",
-        f"{seconds:.1f} s",
-        *cost,
-    ]
+    plain = sum(result["plain"]) / 2
+    ratios = (f"{result[key] / plain:.2f} ({result[key]:.1f} s)" for key in ("four", "regression", "verify"))
+    return [result["suite"], " and ".join(f"{seconds:.1f} s" for seconds in result["plain"]), *ratios]
 
 
 def main():
     options = parser(__doc__)
     options.add_argument("--only", choices=SUITES, help="one suite")
-    options.add_argument("--prepare", action="store_true", help="build the repositories, but time nothing")
-    options.epilog = "--jobs applies to building. Timed runs always go one at a time."
     args = options.parse_args()
-    suites = [args.only] if args.only else list(SUITES)
-    site = installed(args.work, ("pytest",))
-    with ThreadPoolExecutor(args.jobs) as pool:
-        checkouts = dict(zip(suites, pool.map(lambda suite: build(args.work, site, suite), suites), strict=True))
-    if args.prepare:
-        return
-    (args.work / "speed.jsonl").write_text("")
-    results = [result for suite, checkout in checkouts.items() for result in measure(args.work, checkout, suite)]
-    print_table(["Suite", "Change", "Verdict", "Plain run", "Verify", "Cost", "Target"], map(row, results))
+    args.work.mkdir(parents=True, exist_ok=True)
+    results = [measure(args.work, name) for name in ([args.only] if args.only else SUITES)]
+    header = ["Suite", "Plain run, before and after", "Four features (4)", "A regression (0.5)", "verify (1.4)"]
+    print_table(header, map(row, results))
 
 
 if __name__ == "__main__":
