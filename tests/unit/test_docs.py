@@ -12,7 +12,7 @@ from fleet_rlm.cli.chat.commands import NAMES
 from fleet_rlm.cli.main import main
 from fleet_rlm.domain.handoff import schema_text
 from fleet_rlm.domain.mission import Limits
-from fleet_rlm.domain.verdict import CANNOT_RUN
+from fleet_rlm.domain.verdict import AFFECTED_ONLY, CANNOT_RUN
 from fleet_rlm.mcp.server import Tools
 from fleet_rlm.runtime.settings import Settings
 from fleet_rlm.runtime.tools import discover_tools
@@ -49,7 +49,7 @@ def test_every_rule_has_a_row_and_no_other():
     files = [*(ROOT / "src/fleet_rlm/verification/rules").glob("*.py"), ROOT / "src/fleet_rlm/commands/verify.py"]
     hyphenated = set(re.findall(r'"([a-z]+(?:-[a-z]+)+|secret|flaky)"', "".join(path.read_text() for path in files)))
     rows = re.findall(r"^\| `([a-z-]+)` \| (?:reject|review|note|error) ", page("verifier.md"), re.MULTILINE)
-    assert set(rows) == (hyphenated | {CANNOT_RUN}) - {"test-by-test", "exit-code", "pre-commit", "merge-base"}
+    assert set(rows) == (hyphenated | {CANNOT_RUN, AFFECTED_ONLY}) - {"not-run", "test-by-test", "exit-code", "pre-commit", "merge-base"}
 
 
 def flags():

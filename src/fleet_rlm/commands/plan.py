@@ -145,7 +145,7 @@ class _Planner:
     def _from_a_goal(self, outputs: dict[str, Any], sandbox: SandboxSession, skills: Skills) -> Draft:
         specs = [spec.model_dump(mode="json", include=set(PlannedFeature.model_fields)) for spec in outputs["features"]]
         features, contract = parse_features(specs, "The plan"), tuple(outputs["contract"])
-        problems = [*_form_problems(features, contract, skills), *planner.missing_kinds(outputs["features"])]
+        problems = list(_form_problems(features, contract, skills))
         self.report(Checking(what="the plan", command="its acceptance commands, which must fail"))
         sandbox.release()
         runs = self.verifier.runs(self.report)

@@ -46,10 +46,11 @@ def test_a_plan_is_checked_by_running_it_and_then_runs(model, repo, tmp_path):
     assert "a can be imported" in model.seen[-1].assignment and "import a" not in model.seen[-1].assignment
 
 
-def test_a_plan_goes_back_until_each_feature_has_a_kind(model, repo):
-    model.play(planned({key: value for key, value in GOOD.items() if key != "kind"}), planned(GOOD | {"kind": "any"}))
+@pytest.mark.parametrize(("given", "kind"), [({}, "feature"), ({"kind": "any"}, "any")])
+def test_a_planned_feature_must_prove_itself_unless_the_planner_says_otherwise(model, repo, given, kind):
+    model.play(planned({key: value for key, value in GOOD.items() if key != "kind"} | given))
     draft = Fleet().plan("Add a.", repo=repo.path)
-    assert "a has no kind" in model.seen[-1].last and (draft.features[0].kind, draft.problems) == ("any", ())
+    assert (draft.features[0].kind, draft.problems) == (kind, ())
 
 
 def test_a_goal_runs_only_with_approval_and_a_faulty_plan_is_kept(cli, model, repo):

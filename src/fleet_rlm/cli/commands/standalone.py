@@ -107,7 +107,7 @@ def chat(listing: bool, as_json: bool, **options: Any) -> None:
 @click.option("--head", metavar="REV", help="The change. Default: the working tree.")
 @click.option("--handoff", metavar="FILE", help="Check this handoff's claims too.")
 @click.option("--feature", metavar="FILE", help="The spec: its kind, offLimits, mayChangeTests and acceptance.")
-@click.option("--coverage", is_flag=True, help="Report the changed Python lines that no test ran.")
+@click.option("--coverage", is_flag=True, help="Try every affected test on the changed lines, however slow.")
 @flags.sandbox
 @flags.lending
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")

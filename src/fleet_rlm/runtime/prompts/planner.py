@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from fleet_rlm.domain.feature import Feature, Skill
 from fleet_rlm.domain.gate import Gate
-from fleet_rlm.domain.plan import PlannedFeature
 from fleet_rlm.domain.text import clip, one_line
 from fleet_rlm.runtime.prompts import review
 from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, agent_rules, outline
@@ -54,11 +53,6 @@ RESUMED = (
 
 def staged(folder: str) -> str:
     return f"The user gave you files to read, in {folder}."
-
-
-def missing_kinds(features: Sequence[PlannedFeature]) -> list[str]:
-    unset = (feature.id for feature in features if "kind" not in feature.model_fields_set)
-    return [f"{id_} has no kind. Give it `feature`, `refactor` or `any`." for id_ in unset]
 
 
 def assignment(
