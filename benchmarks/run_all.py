@@ -18,6 +18,7 @@ ALL = {
     "analysis-speed": ["analysis.py", "speed"],
     "analysis-planted": ["analysis.py", "planted", WORK / "planted"],
     "verifier-releases": ["verifier/releases.py", WORK / "releases"],
+    "verifier-features": ["verifier/features.py", WORK / "features"],
     "verifier-speed": ["verifier/speed.py", WORK / "speed"],
     "verifier-history": ["verifier/history.py", WORK / "history", "--commits", "25", *CHECKOUTS],
 }

@@ -69,7 +69,7 @@ class Checkout:
 
     def switch(self, revision):
         self.git("checkout", "-qf", "--detach", revision)
-        self.git("clean", "-qxfd", "-e", ".venv")
+        self.git("clean", "-qxfd", "-e", ".venv", "-e", "node_modules")
 
     def run(self, command, **env):
         return subprocess.run(

@@ -40,13 +40,13 @@ def record(log, result):
     return result
 
 
-def judge_all(work, log, series, jobs):
+def judge_all(work, log, series, jobs, *extra):
     """Judge several series of cases at once, each in its own order so that a case finds its base cached."""
     work.mkdir(parents=True, exist_ok=True)
     log.write_text("")
 
     def judge(case):
-        result = case | verify(work / "home", case["repo"], case["base"], case["head"])
+        result = case | verify(work / "home", case["repo"], case["base"], case["head"], *extra)
         print(case["project"], case["name"], result["verdict"], f"{result['seconds']}s", file=sys.stderr)
         return record(log, result)
 
