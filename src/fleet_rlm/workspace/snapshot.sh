@@ -61,7 +61,11 @@ quick_snapshot() {
   rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
   git --literal-pathspecs ls-tree -r -z "$START" -- "$@" "${attributes[@]}" |
     git update-index -z --index-info || return
-  if has_rules; then tree=$(git write-tree) && cp "$GIT_INDEX_FILE" "$S/quick-start-index" || return; fi
+  if has_rules; then
+    # Whether git still applies a deleted .gitattributes depends on the order in which it adds files.
+    [ -z "$(git ls-files --deleted '*.gitattributes')" ] || return
+    tree=$(git write-tree) && cp "$GIT_INDEX_FILE" "$S/quick-start-index" || return
+  fi
   git --literal-pathspecs ls-files -z --others --modified --exclude-standard -- "$@" "${attributes[@]}" \
     > "$S/changed" || return
   staged_among "$@" >> "$S/changed"

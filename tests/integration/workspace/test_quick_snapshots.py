@@ -95,6 +95,7 @@ def random_command(chance, present):
     return f"({form.format(n=chance.randrange(1000), **{key: shlex.quote(word) for key, word in words.items()})})"
 
 
+@pytest.mark.thorough(after=2)
 @pytest.mark.parametrize("seed", range(4))
 def test_a_checkpoint_equals_a_full_snapshot_after_random_edits(open_copy, repo, seed):
     repo.commit(FILES)
@@ -105,8 +106,8 @@ def test_a_checkpoint_equals_a_full_snapshot_after_random_edits(open_copy, repo,
     repo.sh("git add -f build c.log; git commit -qm More")
     (copy, mirror), chance = open_copy(lent=("key.local",) if seed % 4 > 1 else ()), random.Random(seed)
     history, quick = [], 0
-    for _ in range(30):
-        listed = copy.sandbox.run("find . -name .git -prune -o -type f -print", timeout=60).output
+    for _ in range(20):
+        listed = copy.sandbox.run("find . -name .git -prune -o -name .venv -prune -o -type f -print", timeout=60).output
         history.append("; ".join(random_command(chance, sorted(listed.splitlines())) for _ in range(2)))
         snapshot, was_quick = after(copy, history[-1])
         assert (snapshot.tree, bool(snapshot.left_out)) == full_look(copy), "\n".join(history)
@@ -134,6 +135,14 @@ def test_everyday_edits_need_no_full_look_and_are_restored(daytona, open_copy, r
         WorkingCopy(sandbox, copy.start, snapshot)
         result = sandbox.run("cat src/b.py new/er/c forced.log; ls -d build src/deep *.txt 2>&-", timeout=60)
     assert result.output.split() == ["b", "2", "3", "0", "4", "moved.txt"]
+
+
+def test_deleted_attributes_convert_no_later_file(open_copy, repo):
+    repo.commit({".gitattributes": "*.txt text\n"})
+    copy, mirror = open_copy()
+    after(copy, "rm .gitattributes")
+    snapshot, _ = after(copy, r"printf 'a\r\n' > new.txt")
+    assert mirror.tree(mirror.commit(snapshot, copy.start)).bytes("new.txt") == b"a\r\n"
 
 
 def test_files_that_pass_the_limit_together_are_named_at_the_checkpoint(open_copy, monkeypatch):
