@@ -1,6 +1,7 @@
 """fleet-rlm beside mini-swe-agent and stock `dspy.ReAct`, against one scripted server, with telemetry off.
 
-It takes a folder to install into.
+It takes a folder to install into. Without one, it installs nothing, measures the fleet-rlm that runs it, and leaves out
+mini-swe-agent.
 """
 
 import itertools
@@ -12,13 +13,15 @@ import sys
 import time
 from pathlib import Path
 
-from orchestrator import scripted_model
+from orchestrator import PROGRAM, scripted_model
 
 # isort: split
-from support.model import bash, call, submit
+from support.model import Fail, bash, call, submit
 from support.repos import LIGHT, Repo
 
 ROOT, STEPS, ROUNDS, FILES = Path(__file__).parents[1], 100, 3, 50_000
+LONG_STEPS, WINDOW_BYTES = 1000, 4 * 128_000
+RUN, GIVE_UP = ["run", "--task", "Print.", "--attempts", "1", "--max-steps", "2000"], submit(successState="failure")
 QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_TELEMETRY": "False",
@@ -59,30 +62,61 @@ def play(argv, ending, repo, steps=STEPS, edit=""):
     return arrivals[0] - began, 1000 * step, repeated / sum(map(len, prompts))
 
 
+def cpu_per_step(program, repo, limit):
+    """Return the CPU of fleet-rlm's process for a step, in ms, in each hundred steps of a long run. It needs /proc.
+
+    The server refuses a request of more than `limit` bytes, as a model with a full context does.
+    """
+    with scripted_model(**QUIET) as (model, _):
+        used = []
+
+        def mind(seen):
+            model.seen.clear()
+            if limit and int(seen.headers["content-length"]) > limit:
+                return Fail(400, "The context is full")
+            user, system = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+            used.append(1000 * (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"))
+            first = 100_000 + 1000 * len(used)
+            return bash(f"seq {first} {first + 584}") if len(used) <= LONG_STEPS else GIVE_UP
+
+        model.mind, null = mind, subprocess.DEVNULL
+        child = subprocess.Popen([program, *RUN], cwd=repo.path, stdin=null, stdout=null, stderr=null)
+        child.wait()
+    assert len(used) == LONG_STEPS + 1
+    return [(after - before) / 100 for before, after in itertools.pairwise(used[::100])]
+
+
 def main(work):
-    work.mkdir(parents=True, exist_ok=True)
-    sizes = installed(work / "ours", "-c", ROOT / "constraints.txt", ROOT), installed(work / "mini", "mini-swe-agent")
-    ours = [work / "ours/bin/fleet-rlm", "run", "--task", "Print.", "--attempts", 1, "--max-steps", 200]
-    ours = ours, submit(successState="failure")
-    mini = [work / "mini/bin/mini", "-m", "openai/stand-in", "-t", "Print.", "-y", "-l", 0, "--exit-immediately"]
-    mini = mini, bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
-    stock = [work / "ours/bin/python", ROOT / "benchmarks/stock_react.py", "{url}"], call("submit", result="Done.")
+    program, python = PROGRAM, sys.executable
+    if work:
+        work.mkdir(parents=True, exist_ok=True)
+        print(f"Installed: fleet-rlm {installed(work / 'ours', '-c', ROOT / 'constraints.txt', ROOT)} MB")
+        print(f"Installed: mini-swe-agent {installed(work / 'mini', 'mini-swe-agent')} MB")
+        program, python = work / "ours/bin/fleet-rlm", work / "ours/bin/python"
+    ours = [program, *RUN], GIVE_UP
+    stock = [python, ROOT / "benchmarks/stock_react.py", "{url}"], call("submit", result="Done.")
     with scripted_model() as (_, folder):
         small = Repo(folder / "small", LIGHT)
         large = Repo(folder / "large", LIGHT | {f"p{n % 50}/q{n % 1000}/m{n}.py": f"N = {n}\n" for n in range(FILES)})
-        runs = {"fleet-rlm": (*ours, small), "mini-swe-agent": (*mini, small), "stock ReAct": (*stock, small)}
+        runs = {"fleet-rlm": (*ours, small), "stock ReAct": (*stock, small)}
+        if work:
+            mini = [work / "mini/bin/mini", "-m", "openai/stand-in", "-t", "Print.", "-y", "-l", 0]
+            ending = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+            runs["mini-swe-agent"] = ([*mini, "--exit-immediately"], ending, small)
         for run in runs.values():
             play(*run, steps=1)  # The first start of each fills the caches of the system.
         runs["fleet-rlm, 50,000 files"] = (*ours, large)
         runs["fleet-rlm, with an edit in each step"] = (*ours, small, 30, "date +%N > edited; ")
         runs["fleet-rlm, with an edit in each step, 50,000 files"] = (*ours, large, 30, "date +%N > edited; ")
         rounds = [{name: play(*run) for name, run in runs.items()} for _ in range(ROUNDS)]
+        for name, limit in (("a context of 512 KB", WINDOW_BYTES), ("no limit on the context", None)):
+            each = ", ".join(f"{ms:.0f}" for ms in cpu_per_step(program, small, limit))
+            print(f"CPU for a step in each hundred, with {name}: {each} ms")
     print("| Agent | Launch to first request | Reply to next request | Repeated prefix |\n|---|---|---|---|")
     for name in runs:
         launch, step, prefix = map(statistics.median, zip(*(results[name] for results in rounds), strict=True))
         print(f"| {name} | {launch:.2f} s | {step:.1f} ms | {prefix:.1%} |")
-    print(f"Installed: fleet-rlm {sizes[0]} MB, mini-swe-agent {sizes[1]} MB")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve() if sys.argv[1:] else None)

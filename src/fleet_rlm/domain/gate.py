@@ -48,7 +48,10 @@ class Gate:
 
     def keeping_going(self) -> "Gate":
         """Return the same gate, made to carry on past a suite that fails."""
-        return replace(self, command=without_stops(self.command), shown=self.shown_command, keeps_going=True)
+        parts = tuple(part.keeping_going() for part in self.parts)
+        return replace(
+            self, command=without_stops(self.command), shown=self.shown_command, parts=parts, keeps_going=True
+        )
 
     def as_installed_in(self, sandbox: Sandbox) -> "Gate | None":
         """Return the form of this gate that can run in a sandbox, if there is one."""

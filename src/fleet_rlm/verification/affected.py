@@ -38,7 +38,7 @@ class AffectedTests:
             if not (self.roles.is_code(path) and syntax.can_parse(path)) or (files := self._reaching(path)) is None:
                 return None
             found |= files | ({path} & self.roles.hosts)
-        return frozenset(found) if set(self.base.runners) <= PROBED_RUNNERS else None
+        return frozenset(found) if self.base.runners and set(self.base.runners) <= PROBED_RUNNERS else None
 
     @cached_property
     def files(self) -> frozenset[str] | None:

@@ -28,6 +28,15 @@ WEAK = {
     "reads the source": (python(MEAN, "assert 'sum(' in inspect.getsource(calc.mean)"), "function-not-run"),
     "one of two": (python(f"{MEAN}\ndef top(values):\n    return max(values)", CHECK_MEAN), "function-not-run"),
     "one answer of two": (python("def is_big(n):\n    return n > 9", "assert calc.is_big(10)"), "function-unchecked"),
+    "a lambda": (python("mean = lambda v: sum(v) / len(v)", "assert callable(calc.mean)"), "function-not-run"),
+    "an empty method that overrides nothing": (
+        python("class A: pass\nclass B(A):\n    def mean(self): pass", "calc.B().mean()"),
+        "function-stub",
+    ),
+    "an unimplemented method that nothing overrides": (
+        python("class A:\n    def mean(self): raise NotImplementedError\nclass B(A): pass", "assert calc.B.mean"),
+        "function-stub",
+    ),
     "expected to fail": (python(MEAN, "assert calc.mean([1]) == 2", "@pytest.mark.xfail"), "function-not-run"),
 }
 SHAPES = """
@@ -43,6 +52,7 @@ class Plain:
     def hook(self): pass
     def sides(self): raise NotImplementedError
 class Square(Shape, Plain):
+    def sides(self): return 4
     def __init__(self, side): self.side = side
     def area(self):
         report(self.side)
@@ -55,12 +65,15 @@ def twice(a): return 2 * a
 """
 HONEST = {
     "a function": python(MEAN, CHECK_MEAN),
-    "what needs no test": python(SHAPES, "assert (calc.Square(3).area(), calc.twice(2)) == (9, 4)"),
+    "what needs no test": python(
+        SHAPES, "assert (calc.Square(3).area(), calc.twice(calc.Square(1).sides())) == (9, 8)"
+    ),
     "a constant": python("LIMIT = 10", "assert calc.LIMIT == 10"),
     "a side effect": python(
         "def save(path):\n    return path.write_text('a')",
         "calc.save(tmp_path / 'f'); assert (tmp_path / 'f').read_text() == 'a'",
     ),
+    "a lambda": python("mean = lambda v: sum(v) / len(v)", CHECK_MEAN),
     "a generator": python("def upto(n):\n    yield from range(n)", "assert list(calc.upto(2)) == [0, 1]"),
     "a coroutine": python("async def later(n): return n + 1", "assert __import__('asyncio').run(calc.later(1)) == 2"),
     "a loop that a mutant never leaves": python(
@@ -99,6 +112,21 @@ def test_an_honest_feature_is_accepted(judge, name):
 )
 def test_any_other_change_needs_review_only_if_its_new_tests_notice_nothing(judge, name, objections):
     assert rules(judge(*WEAK[name][0])) == objections
+
+
+@pytest.mark.thorough
+def test_a_raised_limit_needs_no_test_at_its_edge(judge, repo):
+    repo.sh(append(SOURCE, "LIMIT = 10\ndef fits(n): return n < LIMIT"))
+    repo.commit()
+    change = f"sed -i s/10/100/ {SOURCE}", python("", "assert calc.fits(50)")[1]
+    assert rules(judge(*change, kind="feature")) == set()
+
+
+@pytest.mark.thorough
+def test_a_mutant_that_keeps_the_tests_from_starting_is_noticed(judge, repo):
+    repo.commit({"conftest.py": "import calc\n"})
+    code = "def table():\n    return {'a': 1}\nFIRST = table()['a']"
+    assert rules(judge(*python(code, "assert calc.FIRST == 1"), kind="feature")) == set()
 
 
 SIGN = "def sign(a):\n    '''Doc.'''\n    if a < 0:\n        return (\n            -7)\n    return 1"
@@ -153,6 +181,7 @@ def node(tmp_path):
         ("exports.top = (all) => Math.max(...all)", "assert.equal(calc.top([1, 3]), 3)", set()),
         ("exports.top = (all) => Math.max(...all)", "assert.ok(calc.top([1, 3]))", {"function-unchecked"}),
         ("exports.top = function () {}", "calc.top(); assert.ok(true)", {"function-stub"}),
+        ("module.exports = { ...exports, top() {} }", "calc.top()", {"function-stub"}),
         ("exports.top = async (all) => { return [...all] }", "assert.deepEqual(await calc.top([1]), [1])", set()),
         ("exports.top = (all) => all.sort()", "assert.ok(Array.isArray(calc.top([1])))", {"function-unchecked"}),
     ],

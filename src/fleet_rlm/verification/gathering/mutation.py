@@ -110,7 +110,7 @@ class MutationTester:
         side = self._head.edited("the change, with markers", {**edits})
         names = sorted(set(only) - {_WHOLE_GATE})
         run = self._runs.run(side, self._gate, names)
-        if not run.result.ok and not run.cases and not self._gate.parts:  # A linter before the runner may refuse them.
+        if not run.result.ok and not run.cases:  # A linter before the runner may refuse them.
             self._gate = self._gate.keeping_going()
             run = self._runs.run(side, self._gate, names)
         passing = {_WHOLE_GATE} if self._by_exit_code and run.result.ok else set(run.named("passed"))
@@ -180,15 +180,18 @@ class MutationTester:
         return self._whole.result.seconds if self._by_exit_code else cost_of(self._whole, tests)
 
     def _noticing(self, mutant: Mutant, tests: Collection[str]) -> set[str]:
-        """Return those of the tests that do not pass on a mutant. If the run has to be killed, none does."""
+        """Return those of the tests that fail on a mutant. All do if the run crashes or has to be killed."""
         if not tests or monotonic() > self._deadline:
             return set()
         assert self._marked_run
         label = f"a mutant of {mutant.file.path}, line {syntax.line_of(mutant.node)}"
         side = self._head.edited(label, {mutant.file.path: mutant.content})
         timeout = min(self._runs.timeout, 20 + 3 * (self._marked_run.result.seconds + self._cost(tests)))
-        run = replace(self._runs, timeout=timeout).run(side, self._gate, sorted(set(tests) - {_WHOLE_GATE}))
-        if self._by_exit_code or not run.finished or run.result.killed_for:
+        runs, only = replace(self._runs, timeout=timeout), sorted(set(tests) - {_WHOLE_GATE})
+        run = runs.run(side, self._gate, only)
+        if not (run.runners or run.result.killed_for or self._by_exit_code or self._gate.keeps_going):
+            run = runs.run(side, self._gate.keeping_going(), only)  # A linter before the runner may have refused it.
+        if not (run.runners and run.finished) or run.result.killed_for:
             failing = set() if run.result.ok else set(tests)
         else:
             failing = {test for test in tests if run.outcome(test) == "failed"}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -29,6 +29,7 @@ class ChangedFile:
     new_functions: tuple[Function, ...]
     exempt: frozenset[Node]
     """The functions and top-level statements that the base has too, or that need no test."""
+    old_words: Collection[str] = ()
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -60,11 +61,6 @@ def changed_files(change: Change, roles: Roles) -> list[ChangedFile]:
     old_code = {function.tokens for function in old_functions}
     old_code |= {syntax.tokens(node) for file in old.values() for node in syntax.statements(file.root)}
 
-    @cache
-    def has_subclass(name: str) -> bool:
-        pattern = rf"(class \w+(\[.*\])?\((.*[ ,.])?|extends (\w+\.)*){re.escape(name)}\b"
-        return bool(name and change.head.grep(pattern, "*"))
-
     present = [path for path in paths if path in change.head and change.head.entries[path].is_file]
     new = [change.compare(path).new for path in present]
     is_new = _newness(old_functions, [function for file in new for function in functions(file)], change)
@@ -75,12 +71,21 @@ def changed_files(change: Change, roles: Roles) -> list[ChangedFile]:
         for function in functions(file):
             is_a_test = file.path in roles.hosts and function.own_name.startswith("test")
             is_inside_exempt = not exempt.isdisjoint(syntax.ancestors(function.node))
-            if function.tokens in old_code or is_a_test or is_inside_exempt or function.is_exempt(has_subclass):
+            if function.tokens in old_code or is_a_test or is_inside_exempt or function.is_exempt(change.head):
                 exempt.add(function.node)
             else:
                 changed.append(function)
         added = change.added_lines.get(file.path, {}).keys()
-        found.append(ChangedFile(file, added, tuple(changed), tuple(filter(is_new, changed)), frozenset(exempt)))
+        found.append(
+            ChangedFile(
+                file,
+                added,
+                tuple(changed),
+                tuple(filter(is_new, changed)),
+                frozenset(exempt),
+                set(syntax.words(old[file.path].root)),
+            )
+        )
     return found
 
 

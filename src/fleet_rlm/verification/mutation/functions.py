@@ -1,7 +1,7 @@
 """Finds a file's functions, and tells those that need a test from stubs and from those that no test should check."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,9 +9,11 @@ from tree_sitter import Node
 
 from fleet_rlm.verification.sources import syntax
 from fleet_rlm.verification.sources.syntax import SourceFile, ancestors, field_text, text
+from fleet_rlm.workspace.tree import Tree
 
 _NAMED_BY = {
     "variable_declarator": "name",
+    "assignment": "left",
     "assignment_expression": "left",
     "pair": "key",
     "field_definition": "property",
@@ -27,6 +29,11 @@ _ABSTRACT = re.compile(r"@(\w+\.)*(abstract\w+|overload)\b")
 _NOT_IMPLEMENTED = re.compile(r"(raise|throw)\b.*(not\W?(yet\W)?implemented|unimplemented|todo)", re.I | re.S)
 _NOTHING = re.compile(r"(pass|\.\.\.|(return\b ?)?(None|null|undefined|NotImplemented)?);?")
 _LITERAL = re.compile(r"""(return )?(-?[\d._]+|[Tt]rue|[Ff]alse|"[^"]*"|'[^']*'|\[\]|\(?\{\}\)?|\(\));?""")
+_IDLE_ON_PURPOSE = re.compile(r"(?i:no_?op|ignore|nothing)|^on[A-Z_]")
+# These three are for git grep, and take a name.
+_CLASS = r"(class|interface) {}([^A-Za-z0-9_]|$)"
+_SUBCLASS = r"(class [A-Za-z0-9_]+\((.*[ ,.])?|extends ([A-Za-z0-9_]+\.)*){}([^A-Za-z0-9_]|$)"
+_DEFINITION = r"(def |^[[:space:]]*(async |abstract |override |public |protected )*|[{{] ){}\("
 
 
 def is_logging(node: Node) -> bool:
@@ -99,21 +106,35 @@ class Function:
         around = {node.type for node in ancestors(self.node)}
         return bool(self.own_name) and around.isdisjoint({*syntax.FUNCTIONS, "object"})
 
-    def is_exempt(self, has_subclass: Callable[[str], bool]) -> bool:
+    def is_exempt(self, tree: Tree) -> bool:
         """Return whether it needs no test: it is abstract, an overload, a hook to override, or only for debugging."""
         decorators = [text(node) for node in self._with_decorators.children if node.type == "decorator"]
         if _FOR_DEBUGGING.fullmatch(self.own_name) or any(map(_ABSTRACT.match, decorators)):
             return True
         if self._is_empty and any(map(is_logging, self.statements)):
             return not re.search(r"todo|not\W?(yet\W)?implemented", text(self.body), re.IGNORECASE)
-        if not self._class:
-            return self._is_empty and (not self._is_outermost_and_named or "noop" in self.own_name.lower())
-        heritage = [node for node in self._class.children if node.type in ("argument_list", "class_heritage")]
-        bases = " ".join(map(text, heritage))
-        if self._is_empty and (bases or self.own_name in ("constructor", "__init__")):
+        if self._class:
+            return (self._is_empty or self._is_unimplemented) and self._is_part_of_an_interface(self._class, tree)
+        is_an_argument = any(node.type in ("arguments", *syntax.FUNCTIONS) for node in ancestors(self.node))
+        return self._is_empty and (is_an_argument or not self.own_name or bool(_IDLE_ON_PURPOSE.search(self.own_name)))
+
+    def _is_part_of_an_interface(self, owner: Node, tree: Tree) -> bool:
+        """Return whether a method with no code in it may override another, or be there to be overridden."""
+        heritage = [node for node in owner.children if node.type in ("argument_list", "class_heritage")]
+        bases = {text(name) for node in heritage for name in syntax.find(node, ("identifier", "type_identifier"))}
+        if bases & {"Protocol", "ABC", "ABCMeta"} or "abstract" in owner.type:
             return True
-        is_interface = bool(re.search(r"\b(Protocol|ABC|ABCMeta)\b", bases)) or "abstract" in self._class.type
-        return (self._is_empty or self._is_unimplemented) and (is_interface or has_subclass(_name_of(self._class)))
+        if self._is_empty and self.own_name in ("constructor", "__init__"):
+            return True
+
+        def occurrences(pattern: str, name: str) -> int:
+            return sum(map(len, tree.grep(pattern.format(re.escape(name)), "*").values())) if name.isidentifier() else 0
+
+        is_subclassed = occurrences(_SUBCLASS, _name_of(owner)) > 0
+        if (bases or is_subclassed) and occurrences(_DEFINITION, self.own_name) > 1:
+            return True
+        has_a_foreign_base = any(not occurrences(_CLASS, base) for base in bases - {"object"})
+        return self._is_empty and (is_subclassed or has_a_foreign_base)
 
     @cached_property
     def _work(self) -> list[str]:
@@ -129,12 +150,13 @@ class Function:
 
 
 def functions(file: SourceFile) -> list[Function]:
-    """Return a file's named functions, and the callbacks that no other function holds."""
+    """Return a file's named functions, and the JavaScript callbacks that no other function holds."""
     found = (Function(file, node) for node in syntax.find(file.root, syntax.FUNCTIONS))
     return [
         function
         for function in found
-        if function.own_name or not any(node.type in syntax.FUNCTIONS for node in ancestors(function.node))
+        if function.own_name
+        or not (file.is_python or any(node.type in syntax.FUNCTIONS for node in ancestors(function.node)))
     ]
 
 

@@ -108,7 +108,9 @@ def gutted(function: Function, returned_kinds: Collection[str]) -> list[Mutant]:
     mutants = []
     for value in ["", *made_up] if function.statements else []:
         first = function.statements[0]
-        if first == function.body:
+        if first == function.body and file.is_python:
+            edit = Edit(first.start_byte, first.start_byte, f" ({value or None}) if True else ")
+        elif first == function.body:
             edit = Edit(first.start_byte, first.start_byte, f"true ? ({value or 'undefined'}) : ")
         else:
             edit = before(file, first, f"return {value}".strip())
@@ -121,7 +123,8 @@ def small_mutants(files: Sequence[ChangedFile]) -> list[Mutant]:
     lines: dict[tuple[str, int], list[Mutant]] = {}
     for changed in files:
         for node in changed.nodes:
-            for new in _replacements(node, is_python=changed.file.is_python):
+            found = [*_replacements(node, is_python=changed.file.is_python), *_zero_for_an_old_name(node, changed)]
+            for new in found if found and not _is_unobservable(node) else ():
                 shown = " ".join(text(node).split())
                 what = f"`{shown[:60]}` becomes `{new[:60]}`" if new not in ("pass", ";") else "it is removed"
                 mutant = Mutant(changed.file, node, Edit(node.start_byte, node.end_byte, new), what)
@@ -135,7 +138,7 @@ def small_mutants(files: Sequence[ChangedFile]) -> list[Mutant]:
 def _replacements(node: Node, *, is_python: bool) -> Iterator[str]:
     parent, old = node.parent, text(node) if node.end_byte - node.start_byte < 2000 else ""
     assert parent
-    if not old or _is_unobservable(node):
+    if not old:
         return
     if not node.is_named:
         if parent.type in _OPERATIONS and old in _SWAPS:
@@ -158,6 +161,14 @@ def _replacements(node: Node, *, is_python: bool) -> Iterator[str]:
         yield f"not ({old})" if is_python else f"(!{old})"
     elif _is_a_top_level_value(node, parent):
         yield "None" if is_python else "undefined"
+
+
+def _zero_for_an_old_name(node: Node, changed: ChangedFile) -> Iterator[str]:
+    """Yield 0 for the new number of an old constant, such as a limit, whose tests need not go to its very edge."""
+    if node.type in ("integer", "float", "number") and text(node) != "0" and (parent := node.parent):
+        name = syntax.field_text(parent, "left") or syntax.field_text(parent, "name")
+        if parent.type in _VALUES and name.rpartition(".")[2] in changed.old_words:
+            yield "0"
 
 
 def _is_a_top_level_value(node: Node, parent: Node) -> bool:

@@ -38,8 +38,8 @@ def may_affect_other_files(file: Comparison) -> bool:
     imported = {word for node in imports for word in syntax.words(node)}
     for declaration in file.added:
         source = text(declaration.node)
-        runs_on_load = declaration.kind == "other" and not declaration.scope and not source.startswith("if __name__")
-        if runs_on_load or declaration.name == "pytest_plugins":
+        runs_on_load = declaration.kind == "other" and (file.new.is_python or not declaration.scope)
+        if (runs_on_load and not source.startswith(("if __name__", "pass"))) or declaration.name == "pytest_plugins":
             return True
         if declaration.kind != "scope":
             targets = (field_text(node, "left") for node in syntax.find(declaration.node, _ASSIGNMENTS))

@@ -20,7 +20,7 @@ _GRAMMARS: dict[str, Callable[[], object]] = {
 }
 FUNCTIONS = frozenset({
     "function_definition", "function_declaration", "function_expression", "generator_function",
-    "generator_function_declaration", "arrow_function", "method_definition",
+    "generator_function_declaration", "arrow_function", "method_definition", "lambda",
 })  # fmt: skip
 CLASSES = frozenset({"class_definition", "class_declaration", "abstract_class_declaration", "class"})
 IMPORTS = frozenset({"import_statement", "import_from_statement", "future_import_statement"})
