@@ -16,7 +16,7 @@ from fleet_rlm.commands import plan_checkpoints
 
 CONTRACT = [{"id": "VAL-A-001", "title": "a can be imported"}]
 GOOD = {"id": "a", "description": "Add a.", "skillName": "backend-worker", "milestone": "one", "dependsOn": []}
-GOOD |= {"fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
+GOOD |= {"kind": "feature", "fulfills": ["VAL-A-001"], "acceptance": ["python3 -c 'import a'"]}
 
 
 @pytest.fixture
@@ -44,6 +44,13 @@ def test_a_plan_is_checked_by_running_it_and_then_runs(model, repo, tmp_path):
     model.play(bash(part("a")), submit())
     assert Fleet().run(draft.folder, repo=repo.path).status == "completed"
     assert "a can be imported" in model.seen[-1].assignment and "import a" not in model.seen[-1].assignment
+
+
+@pytest.mark.parametrize(("given", "kind"), [({}, "feature"), ({"kind": "any"}, "any")])
+def test_a_planned_feature_must_prove_itself_unless_the_planner_says_otherwise(model, repo, given, kind):
+    model.play(planned({key: value for key, value in GOOD.items() if key != "kind"} | given))
+    draft = Fleet().plan("Add a.", repo=repo.path)
+    assert (draft.features[0].kind, draft.problems) == (kind, ())
 
 
 def test_a_goal_runs_only_with_approval_and_a_faulty_plan_is_kept(cli, model, repo):

@@ -35,6 +35,8 @@ FROM_A_GOAL = _INSTRUCTIONS.format(
 - `mission` is short Markdown: the goal, the design that workers must share, what is out of scope, what you assumed.
 - `contract` lists what a user could observe when all is done, with ids like VAL-AREA-001. A tester tries each.
 - A feature is small: one commit, with its own tests. Each assertion is in one `fulfills`, of the last that it needs.
+- Give every feature a `kind`. `feature` adds or mends behaviour, and needs a test that fails without it. `refactor` \
+keeps behaviour as it is. `any` is for what no test can show, such as documents, settings or only more tests.
 - A milestone is a few features that make something usable. A review follows each.
 - `acceptance` commands are hidden from the worker, and run at the root with no network. Each must fail now, and \
 pass for any correct build of its feature, so use only names that the description gives, and other inputs.""",
