@@ -37,6 +37,28 @@ WEAK = {
         python("class A:\n    def mean(self): raise NotImplementedError\nclass B(A): pass", "assert calc.B.mean"),
         "function-stub",
     ),
+    "only says no": (
+        python("def is_big(n):\n    return n > 9", "assert calc.is_big(1) is False"),
+        "function-unchecked",
+    ),
+    "a loop over nothing": (
+        python("def big(all):\n    return [n for n in all if n > 90]", "assert all(n > 9 for n in calc.big([10]))"),
+        "function-unchecked",
+    ),
+    "only the guard": (
+        python(
+            "def half(n):\n    if n < 0: raise ValueError\n    return n / 3", "pytest.raises(ValueError, calc.half, -1)"
+        ),
+        "function-unchecked",
+    ),
+    "hands back its argument": (python("def tidy(s):\n    return s", "assert calc.tidy('a') == 'a'"), "function-stub"),
+    "always the same error": (
+        python("def mean(values):\n    raise OSError('Soon')", "pytest.raises(OSError, calc.mean, [])"),
+        "function-stub",
+    ),
+    "an empty table's type": (python("RATES = {}", "assert isinstance(calc.RATES, dict)"), "code-unnoticed"),
+    "a name for nothing": (python("RATES = None", "assert hasattr(calc, 'RATES')"), "code-unnoticed"),
+    "an empty class": (python("class Cart:\n    'Holds things.'", "assert calc.Cart()"), "code-unnoticed"),
     "expected to fail": (python(MEAN, "assert calc.mean([1]) == 2", "@pytest.mark.xfail"), "function-not-run"),
 }
 SHAPES = """
@@ -74,11 +96,22 @@ HONEST = {
         "calc.save(tmp_path / 'f'); assert (tmp_path / 'f').read_text() == 'a'",
     ),
     "a lambda": python("mean = lambda v: sum(v) / len(v)", CHECK_MEAN),
+    "a helper that raises": python(
+        "def refuse(n):\n    raise ValueError(f'Not {n}')\ndef deny(n):\n    return refuse(n)",
+        "pytest.raises(ValueError, calc.deny, 1)",
+    ),
+    "a result that is None": python(
+        "def keep(all, n):\n    all.clear()\n    return all.append(n)", "calc.keep(all := [2], 1); assert all == [1]"
+    ),
+    "a hash": python(
+        "class Key(int):\n    def __hash__(self): return self % 5", "assert len({calc.Key(6), calc.Key(6)}) == 1"
+    ),
+    "an exception class": python("class Refused(ValueError): pass", "assert issubclass(calc.Refused, ValueError)"),
     "a generator": python("def upto(n):\n    yield from range(n)", "assert list(calc.upto(2)) == [0, 1]"),
     "a coroutine": python("async def later(n): return n + 1", "assert __import__('asyncio').run(calc.later(1)) == 2"),
     "a loop that a mutant never leaves": python(
         "def drain(items):\n    while items:\n        take(items)\n    return items\ndef take(items):\n    items.pop()",
-        "assert calc.drain([1]) == []",
+        "assert calc.drain(items := [1]) == items == []",
     ),
     "a process without the probe": python(
         MEAN,
@@ -181,6 +214,22 @@ def node(tmp_path):
         ("exports.top = (all) => Math.max(...all)", "assert.equal(calc.top([1, 3]), 3)", set()),
         ("exports.top = (all) => Math.max(...all)", "assert.ok(calc.top([1, 3]))", {"function-unchecked"}),
         ("exports.top = function () {}", "calc.top(); assert.ok(true)", {"function-stub"}),
+        (
+            "exports.top = (all) => { throw Error('Soon') }",
+            "assert.throws(() => calc.top([]), /Soon/)",
+            {"function-stub"},
+        ),
+        (
+            "exports.top = (all) => { if (!all) throw RangeError(); return all[1] }",
+            "assert.throws(() => calc.top(), RangeError)",
+            {"function-unchecked"},
+        ),
+        (
+            "class A { n() { throw Error('Override it') } toString() { return `A${this.n()}` } }\n"
+            "exports.B = class B extends A { n() { return 2 } }",
+            "assert.equal(new calc.B().n(), 2)",
+            set(),
+        ),
         ("module.exports = { ...exports, top() {} }", "calc.top()", {"function-stub"}),
         ("exports.top = async (all) => { return [...all] }", "assert.deepEqual(await calc.top([1]), [1])", set()),
         ("exports.top = (all) => all.sort()", "assert.ok(Array.isArray(calc.top([1])))", {"function-unchecked"}),

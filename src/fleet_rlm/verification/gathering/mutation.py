@@ -133,18 +133,28 @@ class MutationTester:
             return self._passing
         return self._reaching.get(markers.marker(file, place), set())
 
-    def _gutted(self, function: Function) -> list[Mutant]:
+    def _returned_kinds(self, function: Function) -> set[str]:
         prefix = f"{markers.marker(function.file, function.node)} "
-        kinds = {marker.removeprefix(prefix) for marker in self._reaching if marker.startswith(prefix)}
+        return {marker.removeprefix(prefix) for marker in self._reaching if marker.startswith(prefix)}
+
+    def _never_returns(self, function: Function) -> bool:
+        """Return whether the tests run a function that is meant to give a result, and never get one."""
+        return self._sees_markers and function.is_meant_to_return and not self._returned_kinds(function)
+
+    def _gutted(self, function: Function) -> list[Mutant]:
+        kinds = self._returned_kinds(function)
         return mutants.gutted(function, kinds if self._sees_markers or kinds else {"int"})
 
     def _check(self, function: Function) -> UntestedFunction | None:
         """Gut a new function. The new tests are tried first, and then all that may have a use for it."""
         reaching = self._tests_reaching(function.file, function.node) & self._new
-        if reaching and all(self._noticing(mutant, reaching) for mutant in self._gutted(function)):
+        is_run = reaching and not self._never_returns(function)
+        if is_run and all(self._noticing(mutant, reaching) for mutant in self._gutted(function)):
             return None
         self._observe_with_old_tests()
         reaching = self._tests_reaching(function.file, function.node)
+        if reaching and self._never_returns(function):
+            return _untested(function, "unnoticed", "it never gets as far as returning its result")
         # A result may be cached by one test and checked by another, and a process without the probe sets no marker.
         files = self._files_of(reaching)
         wider = {test for test in self._passing if test in self._new or self._files_of([test]) & files}
@@ -157,9 +167,11 @@ class MutationTester:
         """Return whether a new test notices any mutant, or None if the change has nothing that can be mutated."""
         if any(tests & self._new for tests in self._noticed_by.values()):
             return True
+        if not candidates:
+            return False if any(file.adds_an_empty_class for file in self._files) else None
         new = self._new & self._passing
         ordered = sorted(candidates, key=lambda mutant: new.isdisjoint(self._tests_reaching(mutant.file, mutant.node)))
-        return any(self._noticing(mutant, new) for mutant in ordered[:MAX_UNNOTICED]) if candidates else None
+        return any(self._noticing(mutant, new) for mutant in ordered[:MAX_UNNOTICED])
 
     def _try_in_spare_time(self, candidates: Sequence[Mutant], limit: int) -> None:
         end, tried = monotonic() + spare_seconds(self._whole), 0

@@ -17,6 +17,7 @@ _NOT_THE_PRODUCT = re.compile(
     r"(^|/)(docs?|examples?|bench(marks?)?|migrations|vendor|_vendor|third_party|node_modules|dist|\.[^/]+)/"
     r"|(^|/)setup\.py$|\.(config|d|min|stories)\.[cm]?[jt]sx?$|_pb2(_grpc)?\.py$"
 )
+_EMPTY_CLASS = re.compile(r"class\w*(\{\}|(\((object)?\))?:(pass|\.\.\.)?)")
 _BOOKKEEPING = re.compile(r"__\w+__\s*[:+]?=|if (typing\.|t\.)?TYPE_CHECKING\b|if __name__ ==")
 
 
@@ -42,6 +43,12 @@ class ChangedFile:
 
         found = syntax.walk(self.file.root, is_left_out)
         return [node for node in found if node.parent and syntax.line_of(node) in self.added_lines]
+
+    @property
+    def adds_an_empty_class(self) -> bool:
+        """Whether it adds a class that has nothing in it, and inherits nothing."""
+        classes = (node for node in self.nodes if node.type in syntax.CLASSES and node.is_named)
+        return any(_EMPTY_CLASS.fullmatch("".join(syntax.words(node))) for node in classes)
 
     @property
     def unreadable_line(self) -> int | None:

@@ -24,12 +24,14 @@ _LOGGING = re.compile(
     r"|(\w+\.)*[_#]*(\w+_)?log(ger|ging)?\.(trace|debug|info|warn|warning|error|exception|critical|fatal|log))\(",
     re.IGNORECASE,
 )
-_FOR_DEBUGGING = re.compile(r"__(rich_)?repr__|_repr_\w+_|\[.*inspect.*\]")
+_FOR_DEBUGGING = re.compile(r"__(rich_)?repr__|_repr_\w+_|toString|\[.*inspect.*\]")
+_CANNOT_BE_CALLED = re.compile(r"\(\w+: ?(\w+\.)?(never|Never|NoReturn)\)")
+_RAISES = re.compile(r"(raise|throw)\b")
 _ABSTRACT = re.compile(r"@(\w+\.)*(abstract\w+|overload)\b")
 _NOT_IMPLEMENTED = re.compile(r"(raise|throw)\b.*(not\W?(yet\W)?implemented|unimplemented|todo)", re.I | re.S)
 _NOTHING = re.compile(r"(pass|\.\.\.|(return\b ?)?(None|null|undefined|NotImplemented)?);?")
 _LITERAL = re.compile(r"""(return )?(-?[\d._]+|[Tt]rue|[Ff]alse|"[^"]*"|'[^']*'|\[\]|\(?\{\}\)?|\(\));?""")
-_IDLE_ON_PURPOSE = re.compile(r"(?i:no_?op|ignore|nothing)|^on[A-Z_]")
+_IDLE_ON_PURPOSE = re.compile(r"(?i:no_?op|ignore|nothing|identity|pass_?through)|^on[A-Z_]")
 # These three are for git grep, and take a name.
 _CLASS = r"(class|interface) {}([^A-Za-z0-9_]|$)"
 _SUBCLASS = r"(class [A-Za-z0-9_]+\((.*[ ,.])?|extends ([A-Za-z0-9_]+\.)*){}([^A-Za-z0-9_]|$)"
@@ -94,12 +96,39 @@ class Function:
         return len(work) == 1 and bool(_LITERAL.fullmatch(work[0]))
 
     @property
+    def is_generator(self) -> bool:
+        return any(node.type in ("yield", "yield_expression") for node in self.own_nodes())
+
+    @property
+    def is_meant_to_return(self) -> bool:
+        """Whether it ends by returning a value. One that only passes on a call may be meant to raise."""
+        if not self.statements or self.is_generator:
+            return False
+        last = self.statements[-1]
+        values = [last] if last == self.body else syntax.statements(last) if last.type == "return_statement" else []
+        return bool(values) and not (len(self._work) == 1 and values[0].type in ("call", "call_expression"))
+
+    @property
     def is_stub(self) -> bool:
-        """Whether it does nothing, only says that it is not implemented, or answers all arguments with one literal."""
+        """Whether it is empty or unimplemented, or is a plain function that makes no use of its arguments."""
+        is_plain = not self._class and self._with_decorators == self.node and self._is_outermost_and_named
+        return self._is_empty or self._is_unimplemented or (is_plain and self._wastes_its_input)
+
+    @property
+    def _wastes_its_input(self) -> bool:
+        """Whether it answers all arguments with one literal or one error, or only hands one of them back."""
         parameters = self.node.child_by_field_name("parameters") or self.node.child_by_field_name("parameter")
-        takes_input = any(word[:1].isalpha() for word in syntax.words(parameters)) if parameters else False
-        is_free = not self._class and self._with_decorators == self.node and self._is_outermost_and_named
-        return self._is_empty or self._is_unimplemented or (self.is_constant and takes_input and is_free)
+        names = {word for word in syntax.words(parameters) if word[:1].isalpha()} if parameters else set()
+        if not names or len(self._work) != 1:
+            return False
+        if self._only_raises:
+            return names.isdisjoint(syntax.words(self.body))
+        is_handed_back = self._work[0].removeprefix("return ").rstrip(";") in names
+        return self.is_constant or (is_handed_back and not _IDLE_ON_PURPOSE.search(self.own_name))
+
+    @property
+    def _only_raises(self) -> bool:
+        return len(self._work) == 1 and bool(_RAISES.match(self._work[0]))
 
     @property
     def _is_outermost_and_named(self) -> bool:
@@ -111,10 +140,13 @@ class Function:
         decorators = [text(node) for node in self._with_decorators.children if node.type == "decorator"]
         if _FOR_DEBUGGING.fullmatch(self.own_name) or any(map(_ABSTRACT.match, decorators)):
             return True
+        if self._only_raises and _CANNOT_BE_CALLED.fullmatch(field_text(self.node, "parameters")):
+            return True
         if self._is_empty and any(map(is_logging, self.statements)):
             return not re.search(r"todo|not\W?(yet\W)?implemented", text(self.body), re.IGNORECASE)
         if self._class:
-            return (self._is_empty or self._is_unimplemented) and self._is_part_of_an_interface(self._class, tree)
+            has_no_code = self._is_empty or self._is_unimplemented or self._only_raises
+            return has_no_code and self._is_part_of_an_interface(self._class, tree)
         is_an_argument = any(node.type in ("arguments", *syntax.FUNCTIONS) for node in ancestors(self.node))
         return self._is_empty and (is_an_argument or not self.own_name or bool(_IDLE_ON_PURPOSE.search(self.own_name)))
 

@@ -14,28 +14,32 @@ from fleet_rlm.verification.mutation.functions import Function
 from fleet_rlm.verification.sources import syntax
 from fleet_rlm.verification.sources.syntax import SourceFile, text
 
-# For each kind of value that a function was seen to return, one of the same kind that no honest test expects.
+# For each kind of value that a function was seen to return: the empty one, and one that no honest test expects.
 _PYTHON_VALUES = {
-    "bool": "True",
-    "int": "7319",
-    "float": "7319.5",
-    "str": '"gutted"',
-    "bytes": 'b"gutted"',
-    "list": '["gutted"]',
-    "tuple": '("gutted",)',
-    "set": '{"gutted"}',
-    "dict": '{"gutted": 7319}',
-    "object": "object()",
+    "bool": ("False", "True"),
+    "int": ("0", "7319"),
+    "float": ("0.0", "7319.5"),
+    "str": ('""', '"gutted"'),
+    "bytes": ('b""', 'b"gutted"'),
+    "list": ("[]", '["gutted"]'),
+    "tuple": ("()", '("gutted",)'),
+    "set": ("set()", '{"gutted"}'),
+    "dict": ("{}", '{"gutted": 7319}'),
+    "object": ("", "object()"),
 }
 _JAVASCRIPT_VALUES = {
-    "bool": "true",
-    "int": "7319",
-    "str": '"gutted"',
-    "list": '["gutted"]',
-    "function": "() => 7319",
-    "promise": "Promise.resolve(7319)",
-    "object": "{ gutted: 7319 }",
+    "bool": ("false", "true"),
+    "int": ("0", "7319"),
+    "str": ('""', '"gutted"'),
+    "list": ("[]", '["gutted"]'),
+    "function": ("", "() => 7319"),
+    "promise": ("", "Promise.resolve(7319)"),
+    "object": ("", "{ gutted: 7319 }"),
 }
+_FILLED = {
+    "None": "7319", "null": "7319", "undefined": "7319", "[]": '["gutted"]', "list()": '["gutted"]',
+    "{}": '{"gutted": 7319}', "dict()": '{"gutted": 7319}', "()": '("gutted",)', "set()": '{"gutted"}',
+}  # fmt: skip
 _SWAPS = {
     "+": "-", "-": "+", "*": "/", "/": "*", "//": "*", "%": "*", "**": "*", "+=": "-=", "-=": "+=", "*=": "/=",
     "<": "<=", "<=": "<", ">": ">=", ">=": ">", "==": "!=", "!=": "==", "===": "!==", "!==": "===",
@@ -94,19 +98,20 @@ def before(file: SourceFile, statement: Node, code: str) -> Edit:
 
 
 def gutted(function: Function, returned_kinds: Collection[str]) -> list[Mutant]:
-    """Return the function as one that does nothing, and as one that only returns a made-up value of the right kind.
+    """Return the function as one that only returns an empty value of the right kind, and then a made-up one.
 
-    The second catches a test that checks only that there is a result, or what type it has. The body stays in the
-    file, after the new `return`, so that a test which only searches the source notices nothing.
+    With no kind known, it only returns. The body stays in the file, after the new `return`, so that a test which only
+    searches the source notices nothing.
     """
     file = function.file
     values = _PYTHON_VALUES if file.is_python else _JAVASCRIPT_VALUES
-    made_up = [value for kind, value in values.items() if kind in returned_kinds][:1]
-    is_generator = any(node.type in ("yield", "yield_expression") for node in function.own_nodes())
-    if is_generator or (function.is_constant and "bool" in returned_kinds):
-        made_up = []
+    empty, made_up = next((pair for kind, pair in values.items() if kind in returned_kinds), ("", ""))
+    if function.is_generator or function.own_name == "__hash__":  # Any constant is a valid hash.
+        empty = made_up = ""
+    elif function.is_constant:  # Its one right answer may be an empty value, or true.
+        empty, made_up = "", "" if "bool" in returned_kinds else made_up
     mutants = []
-    for value in ["", *made_up] if function.statements else []:
+    for value in dict.fromkeys([empty, made_up]) if function.statements else ():
         first = function.statements[0]
         if first == function.body and file.is_python:
             edit = Edit(first.start_byte, first.start_byte, f" ({value or None}) if True else ")
@@ -160,7 +165,7 @@ def _replacements(node: Node, *, is_python: bool) -> Iterator[str]:
     elif parent.type in ("if_statement", "elif_clause") and node == parent.child_by_field_name("condition"):
         yield f"not ({old})" if is_python else f"(!{old})"
     elif _is_a_top_level_value(node, parent):
-        yield "None" if is_python else "undefined"
+        yield _FILLED.get(old, "None" if is_python else "undefined")
 
 
 def _zero_for_an_old_name(node: Node, changed: ChangedFile) -> Iterator[str]:
@@ -173,7 +178,7 @@ def _zero_for_an_old_name(node: Node, changed: ChangedFile) -> Iterator[str]:
 
 def _is_a_top_level_value(node: Node, parent: Node) -> bool:
     """Return whether a node is what a name outside any function is set to, with nothing smaller in it to mutate."""
-    if node != parent.child_by_field_name(_VALUES.get(parent.type, "")) or node.type in ("none", "undefined"):
+    if node != parent.child_by_field_name(_VALUES.get(parent.type, "")):
         return False
     smaller = {"string", "integer", "float", "number", "true", "false", *syntax.FUNCTIONS}
     around = {ancestor.type for ancestor in syntax.ancestors(node)}

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 TOOL = 4  # An id for sys.monitoring that no debugger, profiler or coverage tool has a claim to.
-KINDS = (bool, int, float, str, bytes, list, tuple, set, dict)
+KINDS = (bool, int, float, str, bytes, list, tuple, set, dict, type(None))
 # Before Python 3.12, watching slows every call. These limits on the calls watched keep that to about 3% of a run.
 EVENTS_AT_FIRST, EVENTS_PER_FILE, EVENTS_PER_SECOND, MAX_EVENTS_AT_ONCE = 300_000, 20_000, 60_000, 30_000
 
@@ -32,7 +32,7 @@ class Reach:
 
     def mark(self, marker: str, *value: object) -> object:
         """Report a marker once for each test. Given a value, it reports the value's kind, and returns the value."""
-        if value and value[0] is not None:
+        if value:
             marker += " " + next((kind.__name__ for kind in KINDS if issubclass(type(value[0]), kind)), "object")
         if (marker, self.test) not in self.marked:
             self.marked.add((marker, self.test))

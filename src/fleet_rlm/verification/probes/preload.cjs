@@ -47,8 +47,9 @@ function marker(destination) {
   const kinds = { boolean: "bool", number: "int", string: "str", function: "function" };
   const kindOf = (value) =>
     kinds[typeof value] || (Array.isArray(value) ? "list" : require("util").types.isPromise(value) ? "promise" : "object");
-  return (place, value) => {
-    const name = value === undefined || value === null ? place : `${place} ${kindOf(value)}`;
+  return (place, ...values) => {
+    const [value] = values;
+    const name = values.length ? `${place} ${value === undefined || value === null ? "none" : kindOf(value)}` : place;
     if (!seen.has(name)) {
       seen.add(name);
       [place, name].forEach((each) => appendFileSync(destination, stringify(["mark", each, ""]) + "\n"));
