@@ -7,6 +7,7 @@ from support.waiting import statuses, until
 
 from fleet_rlm import Fleet
 from fleet_rlm.domain.events import Checking, Judged
+from fleet_rlm.verification.verifier import ChecksUnderWay
 
 FILES = {
     ".gitignore": ".venv/\n",
@@ -52,6 +53,28 @@ def test_a_regression_in_an_affected_test_goes_back_at_once(run, model, repo):
     assert "tests/test_add.py::test_add fails" in model.asked("f")[2].last
     assert (mission.features[0].attempts, repo.landed()) == (1, ["f"])
     assert [check.what for check in logged(Checking)].count("test on the change, again") == 1
+
+
+@pytest.mark.thorough
+def test_a_batch_waits_for_a_change_that_is_being_verified(begin, model, repo, monkeypatch):
+    monkeypatch.setattr(ChecksUnderWay, "seconds_worth_waiting", lambda _: 600)
+    one, two = held(), held()
+    first = model.feature("first", one, bash(adding("one")), submit())
+    mission = begin(first, model.feature("second", two, bash(adding("two")), submit()))
+    until(lambda: len(model.seen) == 2)
+    one.hold.set()
+    until(lambda: logged(Judged))
+    two.hold.set()
+    assert mission.result(120).status == "completed" and repo.landed() == ["first", "second"]
+    assert [check.what for check in logged(Checking)].count("test on the merge") == 1
+
+
+def test_only_a_check_under_way_is_worth_waiting_for(monkeypatch):
+    monkeypatch.setattr("fleet_rlm.verification.verifier._SECONDS_TO_QUEUE", -1)
+    checks = ChecksUnderWay()
+    with checks.note(suite_seconds=30):
+        assert checks.seconds_worth_waiting() == 30
+    assert checks.seconds_worth_waiting() == 0
 
 
 def test_a_failure_that_the_affected_tests_miss_does_not_land(run, model, repo):

@@ -59,9 +59,9 @@ def pytest_runtest_makereport():
 XDIST = ["pytest", "-p", "xdist", "-n", "1"]
 
 
-def probed(folder, files, command, only=(), *, finished=True):
+def probed(folder, files, command, only=(), *, finished=True, stop_unless=None):
     """Run `python -m COMMAND` under the probe, and return what it reports."""
-    request = {"root": str(folder), "only": list(only), "stop_unless": None}
+    request = {"root": str(folder), "only": list(only), "stop_unless": stop_unless}
     for name, text in (files | {"request": json.dumps(request)}).items():
         (folder / name).write_text(text)
     env = {
@@ -139,3 +139,12 @@ def test_the_probe_names_a_replaced_function_of_the_runner(tmp_path, runner, own
 def test_the_modules_that_the_probe_watches_for_patches_exist():
     names = runpy.run_path(str(PROBES / "sitecustomize.py"))["RUNNER_MODULES"]
     assert names and [importlib.import_module(name).__name__ for name in names] == list(names)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("known", "last"), [([], None), (["test_a.py::test_fails"], "passed")])
+def test_pytest_stops_soon_after_a_new_failure_and_not_after_a_known_one(tmp_path, known, last):
+    tests = "import time\ndef test_fails(): assert 0\ndef test_slow(): time.sleep(2.1)\ndef test_last(): pass\n"
+    run = probed(tmp_path, {"test_a.py": tests}, ["pytest"], finished=bool(last), stop_unless=known)
+    outcomes = {name.partition("::")[2]: case.outcome for name, case in run.cases.items()}
+    assert (outcomes["test_fails"], outcomes.get("test_last")) == ("failed", last)

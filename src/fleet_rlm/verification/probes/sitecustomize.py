@@ -174,10 +174,12 @@ def pytest_plugin(config: Any) -> object:
 
         @pytest.hookimpl(hookwrapper=True)
         def pytest_runtest_setup(self, item: Any) -> Generator[None, Any, None]:
-            if failed_at and monotonic() - failed_at[0] > SECONDS_AFTER_A_FAILURE:
-                item.session.shouldfail = "A test has failed, so the rest are not run."
             calls.start_test(name_of(item.nodeid))
             yield
+
+        def pytest_runtest_teardown(self, item: Any) -> None:
+            if failed_at and monotonic() - failed_at[0] > SECONDS_AFTER_A_FAILURE:
+                item.session.shouldfail = "A test has failed, so the rest are not run."
 
         @pytest.hookimpl(hookwrapper=True, trylast=True)
         def pytest_runtest_call(self) -> Generator[None, Any, None]:
