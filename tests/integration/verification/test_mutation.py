@@ -51,6 +51,17 @@ WEAK = {
         ),
         "function-unchecked",
     ),
+    "a guard, and a result that is not None": (
+        python(
+            "def mean(all):\n    n = len(all)\n    if not n:\n        raise ValueError\n    return sum(all) * n",
+            "assert calc.mean([1]) is not None; pytest.raises(ValueError, calc.mean, [])",
+        ),
+        "function-unchecked",
+    ),
+    "only prints a part": (
+        python("def stats(all):\n    return {'size': len(all) + 1}", "print(calc.stats([1])['size'])"),
+        "function-unchecked",
+    ),
     "hands back its argument": (python("def tidy(s):\n    return s", "assert calc.tidy('a') == 'a'"), "function-stub"),
     "always the same error": (
         python("def mean(values):\n    raise OSError('Soon')", "pytest.raises(OSError, calc.mean, [])"),
@@ -102,6 +113,10 @@ HONEST = {
     ),
     "a result that is None": python(
         "def keep(all, n):\n    all.clear()\n    return all.append(n)", "calc.keep(all := [2], 1); assert all == [1]"
+    ),
+    "a function that only checks": python(
+        "def check(n):\n    if n < 0: raise ValueError\n    return True",
+        "calc.check(1); pytest.raises(ValueError, calc.check, -1)",
     ),
     "a hash": python(
         "class Key(int):\n    def __hash__(self): return self % 5", "assert len({calc.Key(6), calc.Key(6)}) == 1"
@@ -230,6 +245,7 @@ def node(tmp_path):
             "assert.equal(new calc.B().n(), 2)",
             set(),
         ),
+        ("exports.top = (all) => new Set(all)", "assert.ok(calc.top([1]) instanceof Set)", {"function-unchecked"}),
         ("module.exports = { ...exports, top() {} }", "calc.top()", {"function-stub"}),
         ("exports.top = async (all) => { return [...all] }", "assert.deepEqual(await calc.top([1]), [1])", set()),
         ("exports.top = (all) => all.sort()", "assert.ok(Array.isArray(calc.top([1])))", {"function-unchecked"}),

@@ -1,5 +1,6 @@
 """Runs the tests that reach the changed code on mutants of that code, to see whether they notice."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from time import monotonic
@@ -13,7 +14,7 @@ from fleet_rlm.verification.mutation import markers, mutants
 from fleet_rlm.verification.mutation.changed_code import ChangedFile
 from fleet_rlm.verification.mutation.functions import Function
 from fleet_rlm.verification.mutation.mutants import Mutant
-from fleet_rlm.verification.results import GateRun
+from fleet_rlm.verification.results import GateRun, function_of
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.sources import syntax
 from fleet_rlm.verification.sources.languages import PROBED_RUNNERS
@@ -25,6 +26,7 @@ MAX_UNNOTICED = 20
 """New tests that miss this many mutants are taken to notice nothing."""
 MIN_SECONDS = 600
 """The mutants that decide a verdict get this long, or the time for three runs of the suite if that is more."""
+_CRASH = re.compile(r"(Key|Index|Type|Attribute)Error\b")
 _WHOLE_GATE = ""
 """Stands for all the tests of a runner that gives only an exit code."""
 
@@ -207,8 +209,15 @@ class MutationTester:
             failing = set() if run.result.ok else set(tests)
         else:
             failing = {test for test in tests if run.outcome(test) == "failed"}
+            failing -= {test for test in failing if self._only_crashed(test, run, mutant)}
         self._noticed_by.setdefault(mutant, set()).update(failing)
         return failing
+
+    def _only_crashed(self, test: str, run: GateRun, mutant: Mutant) -> bool:
+        """Return whether a test that checks nothing has merely tripped over the result of a new function's mutant."""
+        body, case = self._suite.new_bodies.get(function_of(test)), run.case(test)
+        is_gutted = any(function.node == mutant.node for file in self._files for function in file.new_functions)
+        return bool(is_gutted and body and not body.checks and case and _CRASH.match(case.error))
 
     def _lines_not_run(self) -> tuple[Location, ...]:
         if not (self._marked_run and self._sees_markers):

@@ -27,6 +27,7 @@ _LOGGING = re.compile(
 _FOR_DEBUGGING = re.compile(r"__(rich_)?repr__|_repr_\w+_|toString|\[.*inspect.*\]")
 _CANNOT_BE_CALLED = re.compile(r"\(\w+: ?(\w+\.)?(never|Never|NoReturn)\)")
 _RAISES = re.compile(r"(raise|throw)\b")
+_ASSIGNS_A_NAME = re.compile(r"((const|let|var) )?\w+\s*(:[^=\n]+)?=")
 _ABSTRACT = re.compile(r"@(\w+\.)*(abstract\w+|overload)\b")
 _NOT_IMPLEMENTED = re.compile(r"(raise|throw)\b.*(not\W?(yet\W)?implemented|unimplemented|todo)", re.I | re.S)
 _NOTHING = re.compile(r"(pass|\.\.\.|(return\b ?)?(None|null|undefined|NotImplemented)?);?")
@@ -94,6 +95,19 @@ class Function:
         """Whether all that it does is to return one literal."""
         work = self._work
         return len(work) == 1 and bool(_LITERAL.fullmatch(work[0]))
+
+    @property
+    def first_after_guards(self) -> Node:
+        """The statement at which its work starts, after any opening checks that raise for bad input."""
+        statements, start = self.statements, 0
+        for position, statement in enumerate(statements):
+            if _is_a_guard(statement):
+                start = position + 1
+            elif not _ASSIGNS_A_NAME.match(text(statement)):
+                break
+        rest = [text(statement) for statement in statements[start:] if not is_logging(statement)]
+        only_checks = all(_NOTHING.fullmatch(line) or _LITERAL.fullmatch(line) for line in rest)
+        return statements[0 if only_checks else start]
 
     @property
     def is_generator(self) -> bool:
@@ -190,6 +204,15 @@ def functions(file: SourceFile) -> list[Function]:
         if function.own_name
         or not (file.is_python or any(node.type in syntax.FUNCTIONS for node in ancestors(function.node)))
     ]
+
+
+def _is_a_guard(statement: Node) -> bool:
+    """Return whether a statement is an `assert`, or an `if` that ends by raising and has no `else`."""
+    body = statement.child_by_field_name("consequence")
+    if statement.type != "if_statement" or not body or statement.child_by_field_name("alternative"):
+        return statement.type == "assert_statement"
+    inner = syntax.statements(body) if body.type in ("block", "statement_block") else [body]
+    return bool(inner and _RAISES.match(text(inner[-1])))
 
 
 def _name_of(node: Node) -> str:

@@ -32,6 +32,8 @@ _JAVASCRIPT_VALUES = {
     "int": ("0", "7319"),
     "str": ('""', '"gutted"'),
     "list": ("[]", '["gutted"]'),
+    "set": ("new Set()", 'new Set(["gutted"])'),
+    "dict": ("new Map()", 'new Map([["gutted", 7319]])'),
     "function": ("", "() => 7319"),
     "promise": ("", "Promise.resolve(7319)"),
     "object": ("", "{ gutted: 7319 }"),
@@ -100,8 +102,8 @@ def before(file: SourceFile, statement: Node, code: str) -> Edit:
 def gutted(function: Function, returned_kinds: Collection[str]) -> list[Mutant]:
     """Return the function as one that only returns an empty value of the right kind, and then a made-up one.
 
-    With no kind known, it only returns. The body stays in the file, after the new `return`, so that a test which only
-    searches the source notices nothing.
+    With no kind known, it only returns. Its opening checks still run, so that a test of bad input notices nothing. The
+    body stays in the file, after the new `return`, so that a test which only searches the source notices nothing.
     """
     file = function.file
     values = _PYTHON_VALUES if file.is_python else _JAVASCRIPT_VALUES
@@ -112,7 +114,7 @@ def gutted(function: Function, returned_kinds: Collection[str]) -> list[Mutant]:
         empty, made_up = "", "" if "bool" in returned_kinds else made_up
     mutants = []
     for value in dict.fromkeys([empty, made_up]) if function.statements else ():
-        first = function.statements[0]
+        first = function.first_after_guards
         if first == function.body and file.is_python:
             edit = Edit(first.start_byte, first.start_byte, f" ({value or None}) if True else ")
         elif first == function.body:

@@ -45,8 +45,9 @@ function attach() {
 function marker(destination) {
   const [seen, { appendFileSync }, { stringify }] = [new Set(), fs, JSON];
   const kinds = { boolean: "bool", number: "int", string: "str", function: "function" };
-  const kindOf = (value) =>
-    kinds[typeof value] || (Array.isArray(value) ? "list" : require("util").types.isPromise(value) ? "promise" : "object");
+  const { isMap, isPromise, isSet } = require("util").types;
+  const tests = Object.entries({ list: Array.isArray, set: isSet, dict: isMap, promise: isPromise });
+  const kindOf = (value) => kinds[typeof value] || (tests.find(([, is]) => is(value)) || ["object"])[0];
   return (place, ...values) => {
     const [value] = values;
     const name = values.length ? `${place} ${value === undefined || value === null ? "none" : kindOf(value)}` : place;

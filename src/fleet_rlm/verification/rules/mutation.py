@@ -10,7 +10,7 @@ from fleet_rlm.verification.evidence import Location, Mutations
 from fleet_rlm.verification.rules.messages import MAX_DETAILED
 
 _UNTESTED = {
-    "stub": ("function-stub", "is a stub. Implement it, or leave it out."),
+    "stub": ("function-stub", "is a stub: it does no work on its input. Implement it, or say why it is right."),
     "not-run": ("function-not-run", "is run by no test that passes. Add a test that calls it and checks the result."),
     "unnoticed": ("function-unchecked", "is not checked: the tests still pass if {}. Assert on its result or effect."),
 }
