@@ -61,6 +61,11 @@ class Outcome(Frozen):
     tests: dict[str, int] = Field(default_factory=dict)
     """How many tests of each name the change adds, or takes away."""
 
+    @property
+    def failed_in_the_queue(self) -> bool:
+        """Whether the merge queue may have sent it back for what its gates showed, and not only for its text."""
+        return self.result == "conflict" and self.verdict is not None and self.verdict.verdict != "accepted"
+
 
 class Attempt(Frozen):
     """All that is needed, beside its steps, to resume an attempt in another process."""

@@ -70,6 +70,8 @@ class Verdict(Frozen):
         """How many tests passed, out of how many. It is empty where no runner reported."""
         if self.tests_passed is None:
             return ""
+        if self.is_partial:
+            return f"{count(self.tests_passed, 'affected test')} passed, and the whole suite runs before it lands"
         if self.tests_total is None:
             return f"{count(self.tests_passed, 'test')} passed"
         return f"{self.tests_passed:,} of {count(self.tests_total, 'test')} passed"

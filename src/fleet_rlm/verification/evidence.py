@@ -131,10 +131,11 @@ class SuiteRuns:
     red: RedRuns | None = None
     mutations: Mutations | None = None
     left_out: int | None = None
-    """If only the affected tests ran, how many others there are. `base` and `head` then hold only the affected ones."""
+    """How many tests did not run, since they are not affected or the run stopped early. None for a whole run."""
     files: tuple[str, ...] = ()
     """The files of those affected tests."""
     whole_base: GateRun | None = None
+    """The base's run of the whole suite, where `base` and `head` hold only the affected tests."""
 
 
 @dataclass(frozen=True)

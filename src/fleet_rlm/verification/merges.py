@@ -1,6 +1,7 @@
 """Runs every gate in full on changes that were verified apart, now that they are together.
 
-Each has had its planted test, its red run, its mutants and its claims checked, but perhaps only its affected tests run.
+Each has already had its planted test, its red run, its mutants and its claims checked. Of the suite, only its affected
+tests may have run.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,9 +16,10 @@ from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.verification import precommit, rules
-from fleet_rlm.verification.change import Change
+from fleet_rlm.verification.change import Change, test_matcher
 from fleet_rlm.verification.evidence import DiffScan, Evidence, SuiteRuns, Unguarded
 from fleet_rlm.verification.gathering import acceptance, flakes
+from fleet_rlm.verification.results import unit_of
 from fleet_rlm.verification.rules import unrunnable
 from fleet_rlm.verification.rules.merges import lost_tests, running
 from fleet_rlm.verification.runs import Runs, Side
@@ -25,6 +27,9 @@ from fleet_rlm.verification.unrunnable.causes import MACHINE
 from fleet_rlm.verification.unrunnable.obstacles import grouped
 from fleet_rlm.verification.verifier import Verifier, check_gate, tests_on_base
 from fleet_rlm.workspace.environments import InstallError
+
+_SHOWN_BY_ANY_TEST = ("test-vanished", "test-skipped", "runner-patched")
+"""The rules that need review, and that a test which was not among the affected ones can break."""
 
 
 def gained(evidence: Evidence) -> dict[str, int]:
@@ -67,7 +72,8 @@ def verify(
             f"The test gate ran for the workers, and cannot run on this machine, which checks their merges: {output} "
             "`fleet-rlm doctor` here shows what it lacks."
         )
-    if (verdict := _rejections(evidence, _newly_unrunnable(evidence, parts))).objections:
+    missed = [*_newly_unrunnable(evidence, parts), *_missed_by_affected_tests(evidence, parts)]
+    if (verdict := _rejections(evidence, missed)).objections:
         return verdict
     checks = tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST)
     pre_commit = precommit.check(runs, old, new, change.paths)
@@ -82,6 +88,26 @@ def _newly_unrunnable(evidence: Evidence, parts: Sequence[Part]) -> list[Finding
     named = {test for part in parts if part.verdict for finding in part.verdict.findings for test in finding.tests}
     entries = tuple(entry for entry in evidence.unguarded.relevant if entry.key not in named)
     return list(unrunnable.findings(Unguarded(relevant=entries)))
+
+
+def _missed_by_affected_tests(evidence: Evidence, parts: Sequence[Part]) -> list[Finding]:
+    """Return the findings that a change's own verdict would have had, if the whole suite had run for it."""
+    verdicts = [part.verdict for part in parts if part.verdict]
+    if not (evidence.tests and any(verdict.is_partial for verdict in verdicts)):
+        return []
+    is_allowed = test_matcher([pattern for part in parts for pattern in part.feature.may_change_tests])
+
+    def is_settled(name: str) -> bool:
+        """The tests in a changed file are always among the affected ones."""
+        return is_allowed(name) or ("::" in name and unit_of(name) in evidence.diff.paths)
+
+    known = {(finding.rule, finding.test, finding.path) for verdict in verdicts for finding in verdict.findings}
+    whole = rules.judge(replace(evidence, tests=replace(evidence.tests, may_change=is_settled)))
+    return [
+        finding
+        for finding in whole.objections
+        if finding.rule in _SHOWN_BY_ANY_TEST and (finding.rule, finding.test, finding.path) not in known
+    ]
 
 
 def _cannot_run(tests: SuiteRuns | None) -> bool:

@@ -137,13 +137,13 @@ class Verifier:
         handoff: Handoff | None = None,
         log: Sequence[LoggedCommand] = (),
         coverage: bool = False,
-        quick: bool = False,
+        affected_only: bool = False,
         landed: Sequence[LandedAcceptance] = (),
     ) -> Evidence:
         """Gather the evidence on a change. Raises `FleetError` where none can be gathered.
 
-        `quick` is for a change that the merge queue will test in full. Of a slow suite, only the affected tests then
-        run, and the first failures end the examination.
+        `affected_only` is for a change that the merge queue will test in full. Of a slow suite, only the affected tests
+        then run, and the first failures end the examination.
         """
         runs, mirror = self.runs(report), self.environments.mirror
         change = Change(mirror.tree(base), mirror.tree(head))
@@ -160,7 +160,7 @@ class Verifier:
         except InstallError as error:
             return replace(evidence, install_failure=error.output)
 
-        evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage, quick=quick)
+        evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage, affected_only=affected_only)
         if evidence.tests and evidence.tests.left_out is not None and broken(evidence.tests):
             return replace(evidence, handoff=None)
         configuration = change.configuration(roles, change.base, change.head)
@@ -217,7 +217,15 @@ class Verifier:
         )
 
     def _tests(
-        self, runs: Runs, change: Change, old: Side, new: Side, evidence: Evidence, *, coverage: bool, quick: bool
+        self,
+        runs: Runs,
+        change: Change,
+        old: Side,
+        new: Side,
+        evidence: Evidence,
+        *,
+        coverage: bool,
+        affected_only: bool,
     ) -> tuple[Evidence, Roles]:
         gate, before = tests_on_base(runs, old, self.test_gate) if self.test_gate else (None, None)
         if gate is None or before is None or before.lacks_tool_of(gate):
@@ -225,7 +233,7 @@ class Verifier:
             return replace(evidence, absent=(gate,) if gate else ()), roles
         options = replace(self.mutation, coverage=coverage)
         stages = SuiteStages(runs, gate, self.gates, old, new, change, before, evidence, options)
-        if quick and stages.is_slow:
+        if affected_only and stages.is_slow:
             with self.under_way.note(before.result.seconds):
                 tests, roles = stages.affected_first()
         else:

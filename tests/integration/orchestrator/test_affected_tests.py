@@ -88,6 +88,24 @@ def test_a_failure_that_the_affected_tests_miss_does_not_land(run, model, repo):
 
 @pytest.mark.thorough(after=1)
 @pytest.mark.parametrize(
+    ("test", "rule"),
+    [
+        ("@pytest.mark.parametrize('n', printed())\ndef test_it(n): assert n", "test-vanished"),
+        ("def test_it(): assert len(printed()) == 2 or pytest.skip('Too short')", "test-skipped"),
+    ],
+)
+def test_a_test_that_is_lost_outside_the_affected_ones_reaches_a_person(run, model, repo, test, rule):
+    printed = "subprocess.check_output([sys.executable, '-c', 'import calc; print(calc.add(5, 5))'], text=True).strip()"
+    repo.commit({"tests/test_lost.py": f"import pytest, subprocess, sys\ndef printed(): return {printed}\n{test}\n"})
+    mission = run(model.feature("f", bash(editing("min(a + b, 9)")), submit(), later=[submit()]))
+    (feature,) = mission.features
+    assert logged(Judged)[0].verdict.is_partial and "Do not build the feature again" in model.seen[-1].assignment
+    assert (mission.status, feature.attempts, repo.landed()) == ("waiting", 2, [])
+    assert {finding.rule for finding in feature.verdict.objections} == {rule}
+
+
+@pytest.mark.thorough(after=1)
+@pytest.mark.parametrize(
     "change",
     [
         put("src/data.txt", "1"),

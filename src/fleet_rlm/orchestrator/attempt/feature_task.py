@@ -71,10 +71,9 @@ class FeatureTask:
             session.release()
         # After a failure in the merge queue, the affected tests are known not to be enough.
         last, feature = self.inputs.last_outcome, self.inputs.feature
-        quick = not (last and last.result == "conflict" and last.verdict and last.verdict.verdict == "rejected")
-        landed = self.inputs.landed_acceptance
+        affected_only, landed = not (last and last.failed_in_the_queue), self.inputs.landed_acceptance
         evidence = self.verifier.examine(
-            start, head, feature, report, handoff=handoff, log=log, quick=quick, landed=landed
+            start, head, feature, report, handoff=handoff, log=log, affected_only=affected_only, landed=landed
         )
         with context.store.read(context.mission) as tx:
             verdict = rules.judge(evidence).excusing(tx.state.accepted_unrunnable)

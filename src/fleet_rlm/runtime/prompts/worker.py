@@ -50,6 +50,10 @@ _KEEP_BOTH = (
     "The feature itself passed the verifier, so do not build it again. Make it work together with what has landed, "
     "keep what both sides meant, run the gates and submit."
 )
+_MEND = (
+    "Do not build the feature again. The cause of the findings below is in your change, or in how it works together "
+    "with what has landed. Fix that, run the gates and submit."
+)
 
 
 def instructions(base: Skill, skill: Skill) -> str:
@@ -121,7 +125,7 @@ class Assignment:
         if self.conflicts:
             lines.append(f"{_CONFLICTS}\n{clip(self.conflicts, 4000)}")
         if outcome.result == "conflict":
-            lines.append(_KEEP_BOTH)
+            lines.append(_MEND if outcome.failed_in_the_queue else _KEEP_BOTH)
         if outcome.handoff:
             lines.append(f"Its summary: {clip(outcome.handoff.salient_summary, 2000)}")
         if outcome.verdict and outcome.verdict.objections:

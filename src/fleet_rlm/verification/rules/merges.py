@@ -23,5 +23,5 @@ def lost_tests(tests: SuiteRuns, gains: Iterable[Mapping[str, int]]) -> Iterator
     for gained in gains:
         expected.update(gained)
     for name in list(+expected - running(tests.head))[:MAX_DETAILED]:
-        message = f"A test named {name} runs in one of the changes, and no longer does once they are merged."
+        message = f"A test named {name} runs on the branch or in one of the changes, and not after the merge."
         yield Finding(rule="test-lost-in-merge", severity="reject", message=message, test=name, gate=TEST)
