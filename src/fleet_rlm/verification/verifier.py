@@ -4,7 +4,7 @@ import math
 import operator
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Self
@@ -35,12 +35,12 @@ from fleet_rlm.verification.unrunnable import obstacles
 from fleet_rlm.verification.unrunnable.unheard import has_several_commands
 from fleet_rlm.workspace.environments import Environments, InstallError
 
-_SECONDS_TO_QUEUE = 2
-"""About how long it takes for a change to reach the merge queue after its verdict."""
+_SECONDS_TO_QUEUE, _SHARE_TO_QUEUE = 2, 0.05
+"""A change reaches the merge queue within about these seconds of its last run, and this share of the suite's time."""
 
 
 class ChecksUnderWay:
-    """The changes whose affected tests are running, and that may soon be ready for the merge queue."""
+    """The changes that are being verified on their affected tests, and that may soon be ready for the merge queue."""
 
     def __init__(self) -> None:
         self._until: dict[object, float] = {}
@@ -53,7 +53,7 @@ class ChecksUnderWay:
         try:
             yield
         finally:
-            self._until[key] = time.monotonic() + _SECONDS_TO_QUEUE
+            self._until[key] = time.monotonic() + _SECONDS_TO_QUEUE + _SHARE_TO_QUEUE * suite_seconds
 
     def seconds_worth_waiting(self) -> float:
         """Return how long a batch may wait for them. Past one run of the suite, two batches would have been quicker."""
@@ -161,8 +161,25 @@ class Verifier:
             return replace(evidence, install_failure=error.output)
 
         evidence, roles = self._tests(runs, change, old, new, evidence, coverage=coverage, affected_only=affected_only)
-        if evidence.tests and evidence.tests.left_out is not None and broken(evidence.tests):
+        tests = evidence.tests
+        if tests and tests.left_out is not None and broken(tests):
             return replace(evidence, handoff=None)
+        with self.under_way.note(tests.whole_base.result.seconds) if tests and tests.whole_base else nullcontext():
+            return self._other_checks(runs, change, old, new, evidence, roles, log, landed)
+
+    def _other_checks(
+        self,
+        runs: Runs,
+        change: Change,
+        old: Side,
+        new: Side,
+        evidence: Evidence,
+        roles: Roles,
+        log: Sequence[LoggedCommand],
+        landed: Sequence[LandedAcceptance],
+    ) -> Evidence:
+        """Add the evidence of the gates other than the tests, of the acceptance commands and of the claims."""
+        feature, handoff = evidence.feature, evidence.handoff
         configuration = change.configuration(roles, change.base, change.head)
         configuration = {path: edit for path, edit in configuration.items() if path not in evidence.structure.repointed}
         strict = new.edited("the change, with the base's configuration", configuration)

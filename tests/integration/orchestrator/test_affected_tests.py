@@ -70,7 +70,7 @@ def test_a_batch_waits_for_a_change_that_is_being_verified(begin, model, repo, m
 
 
 def test_only_a_check_under_way_is_worth_waiting_for(monkeypatch):
-    monkeypatch.setattr("fleet_rlm.verification.verifier._SECONDS_TO_QUEUE", -1)
+    monkeypatch.setattr("fleet_rlm.verification.verifier._SECONDS_TO_QUEUE", -60)
     checks = ChecksUnderWay()
     with checks.note(suite_seconds=30):
         assert checks.seconds_worth_waiting() == 30
