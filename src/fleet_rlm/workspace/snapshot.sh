@@ -62,8 +62,7 @@ quick_snapshot() {
   git --literal-pathspecs ls-tree -r -z "$START" -- "$@" "${attributes[@]}" |
     git update-index -z --index-info || return
   if has_rules; then
-    # Whether git still applies a deleted .gitattributes depends on the order in which it adds files.
-    [ -z "$(git ls-files --deleted '*.gitattributes')" ] || return
+    [ -z "$(git ls-files --deleted '*.gitattributes')" ] || return # See `add_files`.
     tree=$(git write-tree) && cp "$GIT_INDEX_FILE" "$S/quick-start-index" || return
   fi
   git --literal-pathspecs ls-files -z --others --modified --exclude-standard -- "$@" "${attributes[@]}" \
@@ -139,6 +138,10 @@ add_files() {
     if [ "$(wc -l < "$S/large")" -gt 100 ]; then cat "$S/problems" > "$S/stderr"; return 1; fi
   fi
   git read-tree --reset "$START" || return
+  # git goes on applying a deleted .gitattributes for as long as the index has it.
+  git ls-files -z '*.gitattributes' | while IFS= read -r -d '' path; do
+    if [ ! -e "./$path" ]; then printf '%s\0' "$path"; fi
+  done | git update-index -z --force-remove --stdin || return
   if ! { echo .; cut -f 2- "$S/large" | sed 's/^/:(exclude,literal)/'; } |
     git add --all --ignore-errors --no-warn-embedded-repo --pathspec-from-file=- 2> "$S/said"; then
     report "git add failed. $(cat "$S/said")"
