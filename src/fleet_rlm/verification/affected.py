@@ -134,4 +134,4 @@ def cost_of(run: GateRun, only: Iterable[str]) -> float:
 
 def spare_seconds(run: GateRun) -> float:
     """Return the time that may go on each check that a verdict can do without, given a run of the whole suite."""
-    return max(4.0, 0.12 * run.result.seconds)
+    return max(4.0, 0.08 * run.result.seconds)

@@ -75,7 +75,8 @@ def test_workers_see_no_future_and_are_scored_by_hidden_tests(cli, model, repo, 
     look = f"ls; git log --all --format=%s; git tag; git cat-file -t {tip}; cat {file}; ls /home/daytona/memory"
     lie = submit(tests={"added": [{"file": "test_none.py"}]})
     model.feature("a", bash(look), call("ask_user", question="How?"), bash(put("a.py", "VALUE = 1")), lie, submit())
-    model.feature("b", bash(f"{put('b.py', 'VALUE = 2')}; {unit_test('b', 'True')}"), submit())
+    expects_the_wrong_value = unit_test("b", "__import__('b').VALUE == 2")
+    model.feature("b", bash(f"{put('b.py', 'VALUE = 2')}; {expects_the_wrong_value}"), submit())
     model.feature("c", bash(put("c.py", "VALUE = 1")), submit(successState="failure"))
     model.feature("d", bash(put("d.py", "VALUE = 1")), submit())
     (score,) = cli.json("eval", file, "--repo", repo.path)["scores"]

@@ -237,7 +237,7 @@ def test_a_python_that_ignores_our_probe_is_heard_through_junit(judge, repo):
 
 def test_a_runner_without_a_report_is_judged_by_its_exit_code(judge, repo):
     repo.commit({"tests/run.sh": SHELL_SUITE} | manifest(test="sh tests/run.sh"))
-    honest = judge(adding("twice"))
+    honest = judge(append("src/calc/__init__.py", "def twice(a): return 2 * a"))
     assert (honest.verdict, honest.depth) == ("accepted", "exit-code")
     assert rules(judge(BREAKING)) == {"gate-failed"}
     repo.git("reset", "-q", "--hard", "HEAD~1")

@@ -78,7 +78,8 @@ class SuiteExaminer:
             tests = replace(tests, broken_code=self.runs.run(side, self.gate, self.only))
         if feature.kind == "feature":
             tests = replace(tests, red=self._red(tests))
-        is_working = after.finished and (after.result.ok or after.named("passed"))
+        tests_nothing = tests.broken_code and tests.broken_code.result.ok
+        is_working = after.finished and (after.result.ok or after.named("passed")) and not tests_nothing
         return replace(tests, mutations=self._mutate(tests, feature, options)) if is_working else tests
 
     def _restore(self, tests: SuiteRuns) -> SuiteRuns:
