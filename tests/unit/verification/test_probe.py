@@ -148,3 +148,28 @@ def test_pytest_stops_soon_after_a_new_failure_and_not_after_a_known_one(tmp_pat
     run = probed(tmp_path, {"test_a.py": tests}, ["pytest"], finished=bool(last), stop_unless=known)
     outcomes = {name.partition("::")[2]: case.outcome for name, case in run.cases.items()}
     assert (outcomes["test_fails"], outcomes.get("test_last")) == ("failed", last)
+
+
+STOPS_DURING_A_COLLECTION = """
+import gc, inspect, fleet_reach
+fleet_reach.EVENTS_PER_SECOND = 0
+class Cycle:
+    def __init__(self): self.me = self
+    def __del__(self):
+        try: 1 / 0
+        except ZeroDivisionError as error: kept.append(error.__traceback__)
+for number in range(1, 2000):
+    reach, kept = fleet_reach.Reach(print), []
+    reach.allowance = number % 400
+    gc.set_threshold(1 + number % 7)
+    reach.watch()
+    for _ in range(3):
+        Cycle(), inspect.signature(lambda a, b=1: 0)
+    reach.stop_watching()
+"""
+
+
+def test_the_watching_of_calls_can_end_at_any_moment():
+    command = [sys.executable, "-B", "-c", STOPS_DURING_A_COLLECTION]
+    done = subprocess.run(command, cwd=PROBES, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

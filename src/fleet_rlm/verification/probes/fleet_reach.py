@@ -29,6 +29,8 @@ class Reach:
         self.paths: dict[str, str] = {}
         self.started, self.allowance, self.left = monotonic(), EVENTS_AT_FIRST, 0
         self.monitoring: Any = None
+        # This must stay alive: Python 3.11 can still call a profiler that was removed during a garbage collection.
+        self.profiler = self._on_event
 
     def mark(self, marker: str, *value: object) -> object:
         """Report a marker once for each test. Given a value, it reports the value's kind, and returns the value."""
@@ -53,11 +55,11 @@ class Reach:
             earned = int((monotonic() - self.started) * EVENTS_PER_SECOND)
             self.left = min(MAX_EVENTS_AT_ONCE, self.allowance + earned)
             self.allowance -= self.left
-            threading.setprofile(self._on_event)
-            sys.setprofile(self._on_event)
+            threading.setprofile(self.profiler)
+            sys.setprofile(self.profiler)
 
     def stop_watching(self) -> None:
-        if sys.getprofile() == self._on_event:
+        if sys.getprofile() is self.profiler:
             sys.setprofile(None)
         if not self.monitoring:
             threading.setprofile(None)
