@@ -119,13 +119,13 @@ def check_text(start: bytes, name: str) -> None:
 def as_utf8(data: bytes, name: str) -> tuple[bytes, str]:
     """Returns a text file as UTF-8 with Unix line ends, and a warning if its encoding had to be guessed."""
     check_text(data, name)
-    if _is_utf8(data):  # Decoding it whole would take several times its size in memory.
+    if is_utf8(data):  # Decoding it whole would take several times its size in memory.
         return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n"), ""
     decoded = decode(data)
     return decoded.text.encode(), decoded.warning(name)
 
 
-def _is_utf8(data: bytes) -> bool:
+def is_utf8(data: bytes) -> bool:
     chunks = (data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK))
     try:
         for _ in codecs.iterdecode(chunks, "utf-8"):

@@ -1,10 +1,12 @@
 """Reading, writing and editing files."""
 
 import difflib
+import errno
 
 from fleet_rlm.domain.sandbox import MAX_OUTPUT
 from fleet_rlm.domain.text import count, printable
 from fleet_rlm.formats.documents import MAX_CONVERTED, UnreadableError, as_utf8, kind_of, read_document
+from fleet_rlm.formats.saved_text import SavedText, UnwritableError, with_unix_line_ends
 from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError, as_tool_error
 
@@ -37,23 +39,27 @@ def numbered_slice(text: bytes, path: str, start_line: int, num_lines: int) -> s
 
 @tool_fn
 def write_file(context: ToolContext, path: str, content: str) -> str:
-    """Create or overwrite a file, with its folders."""
-    context.sandbox.write(path, content.encode())
+    """Create or overwrite a file, with its folders. An existing file keeps its line ends and encoding."""
+    try:
+        saved = _saved(context, path)
+    except FileNotFoundError:
+        saved = SavedText.of(b"", path)
+    with as_tool_error(UnwritableError):
+        context.sandbox.write(path, saved.rewritten(content))
     return f"Wrote {count(len(content.splitlines()), 'line')} to {path}."
 
 
 @tool_fn
 def edit_file(context: ToolContext, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace text that occurs exactly once in a file. `old` must match to the character, without line numbers."""
-    text = _read(context, path)
+    saved = _saved(context, path)
     if not old:
         raise ToolError("`old` is empty. To write a whole file, use write_file.")
     if old == new:
         raise ToolError("`old` is the same as `new`.")
-    windows = text.count("\r\n") * 2 > text.count("\n")
-    if windows or old not in text:
-        as_windows = [part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new)]
-        old, new = as_windows if as_windows[0] in text else (old, new)
+    text, old = with_unix_line_ends(saved.text), with_unix_line_ends(old)
+    if old == new.replace("\r\n", "\n"):
+        raise ToolError("`old` and `new` differ only in line ends, which this tool keeps. Convert them with bash.")
     if old not in text:
         raise ToolError(f"`old` is not in {path}, and nothing was changed.{_near_miss(text, old)}")
     times, first = text.count(old), text.index(old)
@@ -64,7 +70,8 @@ def edit_file(context: ToolContext, path: str, old: str, new: str, replace_all: 
             f"`old` occurs {times} times in {path}, first on lines {line} and {second}, and nothing was changed. "
             "Add lines around it, or pass replace_all."
         )
-    context.sandbox.write(path, text.replace(old, new).encode(errors="surrogateescape"))
+    with as_tool_error(UnwritableError):
+        context.sandbox.write(path, saved.replaced(old, new))
     return f"Replaced {count(times, 'place')} in {path}, from line {line}."
 
 
@@ -76,12 +83,17 @@ def _shown(context: ToolContext, path: str) -> bytes:
         return read_document(data, path).text if kind_of(path, data) in ("pdf", "docx") else as_utf8(data, path)[0]
 
 
-def _read(context: ToolContext, path: str) -> str:
-    """Read a file for editing, in such a way that bytes that are not UTF-8 survive."""
-    data = context.sandbox.read(path, limit=MAX_TEXT_FILE)
-    if b"\0" in data[:8000]:
-        raise ToolError(f"{path} is binary or UTF-16. Use bash, with xxd or iconv.")
-    return data.decode(errors="surrogateescape")
+def _saved(context: ToolContext, path: str) -> SavedText:
+    """Read a file that is about to be changed."""
+    try:
+        data = context.sandbox.read(path, limit=MAX_TEXT_FILE)
+    except OSError as error:
+        if error.errno != errno.EFBIG:
+            raise
+        limit = f"{path} is over {MAX_TEXT_FILE // 2**20} MB, and nothing was changed"
+        raise ToolError(f"{limit}. Edit it with bash, or remove it to write a new one.") from None
+    with as_tool_error(UnwritableError):
+        return SavedText.of(data, path)
 
 
 def _numbered(lines: list[str], start: int) -> list[str]:
@@ -91,7 +103,7 @@ def _numbered(lines: list[str], start: int) -> list[str]:
 
 def _near_miss(text: str, old: str) -> str:
     """Describe the lines that are most like `old`, and their first difference."""
-    lines, wanted = text.replace("\r\n", "\n").split("\n"), old.replace("\r\n", "\n").strip("\n").split("\n")
+    lines, wanted = text.split("\n"), old.strip("\n").split("\n")
     bare = [line.strip()[:200] for line in lines[:50_000]]
     starts: set[int] = set()
     for offset in sorted(range(len(wanted)), key=lambda index: -len(wanted[index].strip()))[:3]:
