@@ -2,7 +2,6 @@
 
 import difflib
 import posixpath
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,18 +11,19 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Skill
 from fleet_rlm.formats.skills import parse_skill
 from fleet_rlm.formats.source import checked_text
-from fleet_rlm.integrations.git import LINK
 from fleet_rlm.runtime.settings import config_folder
 from fleet_rlm.workspace.tree import Tree
 
 BASE_SKILL, SETUP_SKILL = "worker-base", "setup-worker"
 IN_REPOSITORY = (".factory/skills", ".claude/skills", ".agents/skills")
 PACKAGED = Path(__file__).parents[1] / "skills"
+_MAX_NESTED_LINKS = 3
 Files = dict[str, Callable[[], bytes]]
 
 
 class Skills:
     def __init__(self, tree: Tree | None = None) -> None:
+        self._tree = tree
         self._found: dict[str, Skill | FleetError] = {}
         places = [*(_in_tree(tree) if tree else ()), *_in_folder(config_folder() / "skills"), *_in_folder(PACKAGED)]
         for place, files in places:
@@ -49,8 +49,10 @@ class Skills:
             return skill
         known = sorted(self._found.keys() - {BASE_SKILL, SETUP_SKILL})
         guess = "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(name, known, n=1))
+        link = self._tree and _link_that_leaves(self._tree, name)
+        cause = f" {link} is behind a link that does not lead to a place in the repository." if link else ""
         raise skill or FleetError(
-            f"There is no skill {name!r}.{guess} Use one of {', '.join(known[:30])}, "
+            f"There is no skill {name!r}.{cause}{guess} Use one of {', '.join(known[:30])}, "
             f"or commit your own as {IN_REPOSITORY[0]}/NAME/SKILL.md."
         )
 
@@ -72,25 +74,29 @@ def _read(place: str, files: Files) -> Skill:
 
 
 def _in_tree(tree: Tree) -> Iterator[tuple[str, Files]]:
-    for root in (_followed(tree, place) for place in IN_REPOSITORY):
+    for root in dict.fromkeys(root for place in IN_REPOSITORY if (root := tree.resolve(place)) is not None):
         folders: dict[str, Files] = {}
-        for path in tree.entries:
-            if path.startswith(root) and (match := re.fullmatch(rf"({re.escape(root)}/[^/]+)/(.+)", path)):
-                folders.setdefault(match[1], {})[match[2]] = partial(tree.bytes, path)
-        links = [path for path, entry in tree.entries.items() if posixpath.dirname(path) == root and not entry.is_file]
-        for link in links:
-            inside = f"{_followed(tree, link)}/"
-            folders[link] = {
-                path.removeprefix(inside): partial(tree.bytes, path) for path in tree.entries if path.startswith(inside)
-            }
+        for name, path in _files_below(tree, root):
+            folder, _, inside = name.partition("/")
+            folders.setdefault(posixpath.join(root, folder), {})[inside] = partial(tree.bytes, path)
         yield from ((place, files) for place, files in folders.items() if "SKILL.md" in files)
 
 
-def _followed(tree: Tree, path: str) -> str:
-    entry = tree.entries.get(path)
-    if entry is None or entry.mode != LINK:
-        return path
-    return posixpath.normpath(posixpath.join(posixpath.dirname(path), tree.git("cat-file", "blob", entry.object)))
+def _files_below(tree: Tree, folder: str, outer: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Yield each file's name within a folder, and its real path. `outer` are the folders whose links led here."""
+    prefix, chain = posixpath.join(folder, ""), (*outer, folder)
+    for path in (path for path in tree.entries if path.startswith(prefix)):
+        name, real = path.removeprefix(prefix), path if tree.entries[path].is_file else tree.resolve(path)
+        if real in tree.entries:
+            yield name, real
+        elif real is not None and real not in chain and len(chain) <= _MAX_NESTED_LINKS:
+            yield from ((f"{name}/{inside}", file) for inside, file in _files_below(tree, real, chain))
+
+
+def _link_that_leaves(tree: Tree, name: str) -> str | None:
+    """Return the place of a skill of this name, if a link there leads out of the repository."""
+    places = (f"{root}/{name}" for root in IN_REPOSITORY)
+    return next((place for place in places if tree.resolve(f"{place}/SKILL.md") is None), None)
 
 
 def _in_folder(root: Path) -> Iterator[tuple[str, Files]]:

@@ -15,6 +15,7 @@ NOBODY = {
     for field, value in (("NAME", "fleet-rlm"), ("EMAIL", "worker@fleet-rlm.invalid"), ("DATE", "1000000000 +0000"))
 }
 """The identity of commits that only we see."""
+_MAX_LINKS = 40
 
 
 Edits = dict[str, Entry | bytes | None]
@@ -41,6 +42,26 @@ class Tree:
 
     def __contains__(self, path: str) -> bool:
         return path in self.entries
+
+    def resolve(self, path: str) -> str | None:
+        """Follows the links in a path, which need not exist. Returns None if it leaves the tree or goes in a circle."""
+        if path.startswith("/"):
+            return None
+        done: list[str] = []
+        to_do, links = path.split("/")[::-1], 0
+        while to_do:
+            if (part := to_do.pop()) == "..":
+                if not done:
+                    return None
+                done.pop()
+            elif (entry := self.entries.get("/".join([*done, part]))) and entry.mode == LINK:
+                target, links = os.fsdecode(self.git.raw("cat-file", "blob", entry.object)), links + 1
+                if target.startswith("/") or links > _MAX_LINKS:
+                    return None
+                to_do += target.split("/")[::-1]
+            elif part not in ("", "."):
+                done.append(part)
+        return "/".join(done)
 
     def text(self, path: str) -> str:
         """Reads a file whose meaning must be exact, so that a doubtful encoding is an error."""

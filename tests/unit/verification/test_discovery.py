@@ -87,12 +87,31 @@ def test_a_broken_skill_matters_only_when_it_is_used(tree):
 
 
 @pytest.mark.parametrize(
-    ("link", "target"), [(".claude/skills", "../skills"), (".claude/skills/own", "../../skills/own")]
+    ("link", "target"), [(".claude/skills", "../skills"), (".claude/skills/own", "../../skills/own/"), (".claude", ".")]
 )
 def test_skills_are_found_behind_a_committed_link(tree, tmp_path, link, target):
-    (tmp_path / "repo" / link).parent.mkdir(parents=True)
+    (tmp_path / "repo" / link).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / "repo" / link).symlink_to(target)
     assert Skills(tree({"skills/own/SKILL.md": "Linked."})).get("own").body == "Linked."
+
+
+def test_links_to_skills_may_be_chained_and_nested_and_may_not_leave_the_repository(tree, tmp_path):
+    links = {
+        ".claude/skills/own": "../../shared/own",
+        ".claude/skills/outside": "../../../elsewhere",
+        ".claude/skills/circle": "circle",
+        "shared": "tools/skills",
+        "tools/skills/own/references": "../../../docs",
+        "tools/skills/own/again": ".",
+    }
+    for link, target in links.items():
+        (tmp_path / "repo" / link).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "repo" / link).symlink_to(target)
+    skills = Skills(tree({"tools/skills/own/SKILL.md": "Linked.", "docs/api.md": "The API."}))
+    assert {name: read() for name, read in skills.get("own").files.items()} == {"references/api.md": b"The API."}
+    for name in ("outside", "circle"):
+        with pytest.raises(FleetError, match=f"skills/{name} is behind a link"):
+            skills.get(name)
 
 
 @pytest.mark.parametrize(
