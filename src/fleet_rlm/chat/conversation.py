@@ -14,7 +14,7 @@ from fleet_rlm.chat.workspace import ChatWorkspace
 from fleet_rlm.chat.writer import ChatWriter, Listener
 from fleet_rlm.domain.chat import MAX_MESSAGE, Chat, ClientTool, Landing, TurnEnded, UserSaid
 from fleet_rlm.domain.errors import ConflictError, FleetError, Pause
-from fleet_rlm.domain.events import ToolReturned
+from fleet_rlm.domain.events import Note, ToolReturned
 from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.step import Reply, Step
@@ -24,11 +24,12 @@ from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.runtime.agent.react_adapter import as_text
+from fleet_rlm.runtime.agent_rules import read_rules
 from fleet_rlm.runtime.model import resolve
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
-from fleet_rlm.runtime.tools import tool_name, with_builtin_tools
+from fleet_rlm.runtime.tools import tool_name, useful_for, with_builtin_tools
 from fleet_rlm.workspace import staging
 
 T = TypeVar("T")
@@ -176,6 +177,9 @@ class Conversation:
         """Give the model a skill's procedure with the next message, and the verifier that skill's limits."""
         with self._exclusively():
             state, skill = self._writer.state, self._workspace.skills.get(name)
+            if skill.files and not self._workspace.skill_files():
+                # This adds the tool `skill_file`, and signed reasoning is bound to the tools that it was made with.
+                self._writer.write(model_since=len(self._writer.steps))
             self._writer.write(skills=(*state.skills, name), notices=(*state.notices, prompts.procedure(skill)))
 
     def verify(self) -> Verdict:
@@ -224,7 +228,14 @@ class Conversation:
             raise FleetError(str(pause)) from None
 
     def _turn(self, model: LiveModel) -> TurnEnded:
-        offered = with_builtin_tools(self._app.tools)
+        offered = useful_for(
+            with_builtin_tools(self._app.tools),
+            self._workspace.verifier.environments,
+            self._workspace.mirror.tree(self.chat.base),  # Not the latest commit, so that a landing changes no tool.
+            refactors=True,
+            volume=bool(self._writer.state.volume),
+            files=bool(self._workspace.skill_files()),
+        )
         offered += tools.mission_tools(self._missions, self._writer.state, self._stop)
         offered += map(tools.DeclaredTool, self.chat.tools)
         try:
@@ -256,6 +267,7 @@ class Conversation:
 
     def _opening(self) -> str:
         workspace, network = self._workspace, self._app.settings.network or self.chat.sandbox == "none"
-        return prompts.opening(
-            workspace.mirror.tree(self._writer.state.start), workspace.verifier.gates, self.skills(), network=network
-        )
+        tree, verifier = workspace.mirror.tree(self._writer.state.start), workspace.verifier
+        for warning in read_rules(tree).warnings:
+            self._writer.report(Note(text=warning))
+        return prompts.opening(tree, verifier.gates, self.skills(), verifier.environments.services, network=network)

@@ -57,7 +57,8 @@ def take_turn(
             check=lambda outputs, _: str(outputs[RESPONSE]),
             ask=ask_client,
             complete=BudgetedModel(model, budget, add_usage, workspace.stop).complete,
-            skill_files={name: read for skill in workspace.chosen_skills() for name, read in skill.files.items()},
+            skill_files=workspace.skill_files(),
+            rules_from=workspace.mirror.tree(writer.state.start),
             batch_concurrency=workspace.batch_concurrency,
         )
         ended = TurnEnded(status="completed", response=AgentSession(task, workspace, loop).run())

@@ -14,9 +14,10 @@ from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.sandbox import CONTEXT, Mounts
 from fleet_rlm.integrations import folders
+from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.session.sandbox import SandboxSession
-from fleet_rlm.runtime.skills import Skills
+from fleet_rlm.runtime.skills import Files, Skills
 from fleet_rlm.runtime.tools.context import Invoke
 from fleet_rlm.workspace.environments import InstallError
 from fleet_rlm.workspace.mirror import Mirror
@@ -36,6 +37,7 @@ class ChatWorkspace:
         self.skills = Skills(self.mirror.tree(chat.base))
         self._session: SandboxSession | None = None
         self._mounts: Mounts | None = None
+        self._has_untold_services = False
 
     def mounts(self) -> Mounts:
         if self._mounts is None:
@@ -57,6 +59,9 @@ class ChatWorkspace:
     def chosen_skills(self) -> list[Skill]:
         return list(filter(None, map(self.skills.find, self._writer.state.skills)))
 
+    def skill_files(self) -> Files:
+        return {name: read for skill in self.chosen_skills() for name, read in skill.files.items()}
+
     def with_notices(self, text: str) -> str:
         """Add nothing, since a chat's notices go with its next message."""
         return text
@@ -69,11 +74,15 @@ class ChatWorkspace:
         if name in ("submit", *MISSION_TOOLS, *(tool.name for tool in self._writer.chat.tools)):
             return invoke(no_sandbox)
         try:
-            value = self._opened().run_tool(name, invoke, **fields)
+            session = self._opened()
+            value = session.run_tool(name, invoke, **fields)
         except (SandboxLostError, Interrupted):  # Stopping a command ends its sandbox.
             self.close()
             self._writer.tell_model(notes.RESTARTED)
             raise
+        if isinstance(value, str) and self._has_untold_services:
+            self._has_untold_services = False
+            value = f"{value}\n{prompts.services_started(str(session.services))}"
         return f"{value}\n{problem}" if (problem := self._save()) and isinstance(value, str) else value
 
     def _save(self) -> str:
@@ -128,4 +137,7 @@ class ChatWorkspace:
                 self._writer.report(Note(text=f"{error}\nThe chat goes on without them."))
                 bare = replace(environments, setup=False, report=lambda _: None, _chosen={})
                 self._session = SandboxSession(bare, *restored)
+            self._has_untold_services = bool(environments.services)
+            for name, problem in self._session.services.problems.items():
+                self._writer.report(Note(text=f"The service {name} did not start. {problem}"))
         return self._session

@@ -24,6 +24,7 @@ from fleet_rlm.formats.manifest import MANIFEST, MAX_MANIFEST_CHARACTERS, parse_
 from fleet_rlm.formats.source import checked_text, read_text
 from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
+from fleet_rlm.runtime.agent_rules import read_rules
 from fleet_rlm.runtime.model import resolve
 from fleet_rlm.runtime.model.budget import BudgetedModel
 from fleet_rlm.runtime.prompts import notes, setup
@@ -114,6 +115,8 @@ class _Explorer:
         environments = self._environments
         self._report(Checking(what="as it is", command="the present manifest" if self._present else "what is inferred"))
         tree = environments.mirror.tree(environments.base)
+        for warning in read_rules(tree).warnings:
+            self._report(Note(text=warning))
         start = self._present or init.inferred_manifest(tree)
         sandboxes = self._checker.verifier("").environments.sandboxes
         return setup.assignment(

@@ -26,6 +26,7 @@ from fleet_rlm.formats.features import Plan, parse_features
 from fleet_rlm.formats.writing import write_mission
 from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
+from fleet_rlm.runtime.agent_rules import cut_warnings, read_rules
 from fleet_rlm.runtime.model import resolve
 from fleet_rlm.runtime.model.budget import BudgetedModel
 from fleet_rlm.runtime.prompts import planner, review
@@ -33,7 +34,7 @@ from fleet_rlm.runtime.session.agent import AgentSession
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import SendBack, Task
 from fleet_rlm.runtime.skills import Skills
-from fleet_rlm.runtime.tools import discover_tools, read_only
+from fleet_rlm.runtime.tools import discover_tools, read_only, useful_for
 from fleet_rlm.verification.change import matcher
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.verifier import Verifier
@@ -118,6 +119,9 @@ class _Planner:
         environments, features = self.verifier.environments, self.given.features
         skills, tree = Skills(environments.base_config), environments.mirror.tree(environments.base)
         unfinished = [feature for feature in features if not feature.closed_as]
+        brief = cut_warnings("The mission's text", self.given.brief, planner.MAX_BRIEF)
+        for warning in (*read_rules(tree).warnings, *brief):
+            self.report(Note(text=warning))
         with closing(SandboxSession(environments, environments.base, mounts)) as sandbox:
             assignment = planner.assignment(
                 encodable(self.given.brief), unfinished, tree, self.verifier.gates, skills.all(), str(sandbox.services)
@@ -127,12 +131,13 @@ class _Planner:
             task = Task(
                 instructions=planner.FROM_A_PLAN if features else planner.FROM_A_GOAL,
                 assignment=assignment,
-                tools=read_only(discover_tools(), may_ask=True),
+                tools=useful_for(read_only(discover_tools(), may_ask=bool(self.asker)), environments, tree),
                 max_steps=max_steps,
                 outputs={"dependencies": list[Dependency]} if features else _FROM_A_GOAL,
                 check=partial(self._check, sandbox, skills),
                 ask=self._answer,
                 complete=model.complete,
+                rules_from=tree,
             )
             while True:
                 loop = ReActAdapter(model, self._report_once, self.checkpoints)

@@ -3,22 +3,22 @@
 from contextlib import closing
 from typing import Any
 
+from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.orchestrator import outcomes
 from fleet_rlm.refactor import tiers
 from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
+from fleet_rlm.runtime.agent_rules import read_rules
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.prompts import feedback, worker
 from fleet_rlm.runtime.session.agent import AgentSession
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import MAX_SEND_BACKS, SendBack, Task
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
-from fleet_rlm.runtime.tools import tool_name, with_builtin_tools
+from fleet_rlm.runtime.tools import useful_for, with_builtin_tools
 from fleet_rlm.verification import rules
-
-_WITHOUT = ("ask_user", "save_memory", "recall_memory", "list_memory")
 
 
 def edit(
@@ -30,7 +30,10 @@ def edit(
     """
     skills = Skills(project.verifier.environments.base_config)
     base_skill, skill = skills.get(BASE_SKILL), skills.get(ROUND_SKILL)
-    feature = skill.applied_to(feature)
+    feature, tree = skill.applied_to(feature), project.mirror.tree(start)
+    files, tools = {**base_skill.files, **skill.files}, with_builtin_tools(project.app.tools)
+    for warning in read_rules(tree).warnings:
+        project.report(Note(text=warning))
 
     def check(outputs: dict[str, Any], sent_back: int) -> tuple[str | None, str]:
         handoff = outputs["handoff"]
@@ -52,7 +55,7 @@ def edit(
         sandbox = session.copy.sandbox
         assignment = worker.Assignment(
             feature=feature,
-            tree=project.mirror.tree(start),
+            tree=tree,
             gates=[installed for gate in project.verifier.gates if (installed := gate.as_installed_in(sandbox))],
             brief="",
             network=project.app.settings.network,
@@ -64,12 +67,15 @@ def edit(
         task = Task(
             instructions=worker.instructions(base_skill, skill),
             assignment=str(assignment),
-            tools=[tool for tool in with_builtin_tools(project.app.tools) if tool_name(tool) not in _WITHOUT],
+            tools=useful_for(
+                tools, project.verifier.environments, tree, refactors=True, files=bool(files), may_ask=False
+            ),
             max_steps=max_steps,
             outputs={"handoff": Handoff},
             check=check,
             complete=model.complete,
-            skill_files={**base_skill.files, **skill.files},
+            skill_files=files,
+            rules_from=tree,
         )
         try:
             return AgentSession(task, session, ReActAdapter(model, project.report)).run()

@@ -55,9 +55,9 @@ def test_a_planned_feature_must_prove_itself_unless_the_planner_says_otherwise(m
 
 def test_a_goal_runs_only_with_approval_and_a_faulty_plan_is_kept(cli, model, repo):
     goal = "run", "--goal", "Add a.", "--repo", repo.path
-    model.play(call("ask_user", question="Which?"), planned(GOOD))
+    model.play(planned(GOOD))
     result = cli(*goal)
-    assert result.returncode == 3 and "fleet-rlm run" in result.stdout and "Nobody can answer" in model.seen[1].last
+    assert result.returncode == 3 and "fleet-rlm run" in result.stdout
     model.play(*[planned(GOOD | {"fulfills": []})] * 4)
     assert "fulfills of 0" in cli.json(*goal, "--yes")["problems"][0] and not Fleet().missions()
     model.play(planned(GOOD), bash(part("a")), submit())

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -56,7 +57,8 @@ def plan_and_confirm(goal: str, yes: bool, options: dict[str, Any], settings: di
 def _make_draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> Draft:
     errors = console(stderr=True)
     hint = "Enter alone lets it choose."
-    fleet = Fleet(on_question=lambda question, is_open: questions.ask(errors, question, is_open, hint), **settings)
+    ask = partial(questions.ask, errors, hint=hint)
+    fleet = Fleet(on_question=ask if questions.can_ask() else None, **settings)
     draft = fleet.plan(**options, on_progress=step_printer("yellow"))
     milestone = None
     for feature in (feature for feature in draft.features if not feature.closed_as):

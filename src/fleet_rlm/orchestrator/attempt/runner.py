@@ -128,12 +128,20 @@ class AttemptRunner:
             task = source.task(sandbox)
             with self._ref.edit(context.store) as (tx, _):
                 tx.set_prompt(inputs.attempt, task.instructions, task.assignment)
-            services, files = bool(self._verifier.environments.services), bool(inputs.skill_files)
+            tree = context.mirror.tree(inputs.attempt.start)
+            tools = useful_for(
+                task.tools,
+                self._verifier.environments,
+                tree,
+                refactors=inputs.feature.is_refactoring,
+                volume=bool(mounts.volume),
+                files=bool(inputs.skill_files),
+                live_model=not context.config.replay,
+            )
             task = replace(
                 task,
-                tools=useful_for(
-                    inputs.feature, task.tools, volume=bool(mounts.volume), services=services, files=files
-                ),
+                tools=tools,
+                rules_from=tree,
                 ask=self._ask,
                 complete=None if context.config.replay else self._model.complete,
                 skill_files=inputs.skill_files,

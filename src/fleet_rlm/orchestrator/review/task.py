@@ -14,9 +14,11 @@ from fleet_rlm.domain.text import clip, one_line, printable
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.review import follow_ups
 from fleet_rlm.runtime.agent.checkpoints import Checkpoints
+from fleet_rlm.runtime.agent_rules import MAX_DOCUMENT
 from fleet_rlm.runtime.prompts import feedback
 from fleet_rlm.runtime.prompts import review as prompts
-from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, agent_rules, outline
+from fleet_rlm.runtime.prompts.agent_rules import agent_rules, without_folder_rules
+from fleet_rlm.runtime.prompts.worker import outline
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import SendBack, Task
 from fleet_rlm.runtime.tools import read_only
@@ -91,12 +93,13 @@ class ReviewTask:
             if changed := self.context.mirror.git.names(*edited):
                 raise SendBack(prompts.CHANGED.format(", ".join(changed[:10])))
         printed = {
-            LoggedCommand.plain(str(call.args.get("command"))): result
+            LoggedCommand.plain(str(call.args.get("command"))): without_folder_rules(result)
             for step in self.checkpoints.steps
             for call, result in zip(step.reply.calls, step.results, strict=True)
             if call.name == "bash"
         }
-        if problems := list(self._problems(opinion, printed)):
+        ran = {entry.command for entry in session.log.entries}
+        if problems := list(self._problems(opinion, printed, ran)):
             raise SendBack(prompts.not_submitted(problems))
         trials = (
             trial.replace(output=clip(printed.get(LoggedCommand.plain(trial.command), ""), 2000))
@@ -104,7 +107,8 @@ class ReviewTask:
         )
         return Outcome(result="reported", opinion=opinion.replace(trials=tuple(trials)))
 
-    def _problems(self, opinion: Opinion, printed: dict[str, str]) -> Iterator[str]:
+    def _problems(self, opinion: Opinion, printed: dict[str, str], ran: set[str]) -> Iterator[str]:
+        """`printed` has the commands of earlier replies. `ran` has the keys of all that ran, in this reply too."""
         items, subjects = [item.id for item in self.spec.items], self.spec.subjects
         given = Counter([*(trial.item for trial in opinion.trials), *(choice.item for choice in opinion.decisions)])
         yield from (f"{item}: give it exactly once" for item in items if given[item] != 1)
@@ -114,7 +118,8 @@ class ReviewTask:
                 yield f"{fault.feature}: a fault must name one of {', '.join(subjects)}"
         for trial in opinion.trials:
             if trial.result != "untested" and LoggedCommand.plain(trial.command) not in printed:
-                yield f"{trial.item}: {prompts.NOT_RUN}"
+                has_run = LoggedCommand.key(trial.command) in ran
+                yield f"{trial.item}: {prompts.NOT_SEEN if has_run else prompts.NOT_RUN}"
         for decision in opinion.decisions:
             if (decision.action == "build") != bool(decision.features):
                 yield f"{decision.item}: {prompts.NO_FEATURES}"

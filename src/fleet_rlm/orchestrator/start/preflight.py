@@ -10,6 +10,7 @@ from fleet_rlm.domain.text import count, encodable, one_line
 from fleet_rlm.formats.features import Plan, capped
 from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_known_failures, parse_services
 from fleet_rlm.integrations.git import Git
+from fleet_rlm.runtime.agent_rules import cut_warnings, read_rules
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
 from fleet_rlm.verification.change import matcher, test_matcher
 from fleet_rlm.verification.discovery import find_gates
@@ -57,6 +58,8 @@ def check(repository: Repository, mission: str, config: MissionConfig, plan: Pla
         notes.append(
             f"{plan.file} is in the repository, so workers can read its acceptance commands. Keep it elsewhere."
         )
+    notes += capped(read_rules(tree).warnings)
+    notes += cut_warnings("The mission's text", config.brief or tree.prose(".factory/mission.md"))
     notes += missing_files.notes(repository, config.base)
     if problem := signing.problem(repository):
         notes.append(f"{problem} Until then, verified changes wait and do not land.")

@@ -1,14 +1,15 @@
 """What the model is told in a chat."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fleet_rlm.domain.feature import Skill
-from fleet_rlm.domain.gate import Gate
+from fleet_rlm.domain.gate import Gate, Service
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.domain.verdict import Verdict
+from fleet_rlm.runtime.prompts.agent_rules import agent_rules
 from fleet_rlm.runtime.prompts.feedback import findings
-from fleet_rlm.runtime.prompts.worker import agent_rules, outline
+from fleet_rlm.runtime.prompts.worker import library_notes, outline
 from fleet_rlm.workspace.tree import Tree
 
 INSTRUCTIONS = """\
@@ -37,20 +38,32 @@ MOVED_ON = "No result came: the user sent a new message instead."
 _LISTED = 30
 
 
-def opening(tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], *, network: bool) -> str:
+def opening(
+    tree: Tree, gates: Sequence[Gate], skills: Sequence[Skill], services: Mapping[str, Service], *, network: bool
+) -> str:
     repository = [
         f"Files: {outline(tree) or 'none'}",
+        library_notes(tree),
         f"Gates: {'; '.join(f'{gate.name}: `{gate.command}`' for gate in gates) or 'none were found'}",
         f"Skills for missions: {', '.join(skill.name for skill in skills[:_LISTED])}",
         f"The sandbox has {'a' if network else 'no'} network.",
     ]
-    sections = {"AGENTS.md": agent_rules(tree), "Repository": "\n".join(repository)}
+    names = ", ".join(f"{name} (port {service.port})" if service.port else name for name, service in services.items())
+    sections = {
+        "AGENTS.md": agent_rules(tree),
+        "Repository": "\n".join(filter(None, repository)),
+        "Services": names and f"These start with your sandbox, so do not start them yourself: {names}",
+    }
     body = "\n\n".join(f"# {title}\n{text.strip()}" for title, text in sections.items() if text)
     return str(encodable(f"{body}\n\n# Conversation"))
 
 
 def message(notices: Sequence[str], text: str) -> str:
     return str(encodable("\n\n".join([*(f"[From fleet-rlm: {notice}]" for notice in notices), text])))
+
+
+def services_started(states: str) -> str:
+    return f"[From fleet-rlm: the sandbox has opened, with these services.]\n{states}"
 
 
 def staged(folder: str, names: Sequence[str]) -> str:

@@ -41,7 +41,8 @@ _PARTS: dict[Role, dict[str, str]] = {
         "objective": "Try each item through the running product: its command line, its server or its public API. "
         "Give one trial for each.",
         "context": "Use inputs of your own, and not only the project's tests. `passed` and `failed` need the `bash` "
-        "command that shows it, whose real output is kept as the evidence; one command may serve several items. A step "
+        "command that shows it, whose real output is kept as the evidence; one command may serve several items. "
+        "Submit in a later reply than those commands, once you have read their output. A step "
         "that had to fail before the work should pass now. What cannot be tried here, or was a step of the work rather "
         "than a check, is `untested`, with the reason.",
     },
@@ -64,7 +65,11 @@ _PARTS: dict[Role, dict[str, str]] = {
 }
 CHANGED = "Not submitted: you changed {}, so what you saw is not the product. Restore that with git, and try again."
 NO_FEATURES = "only `build` has features, and it needs at least one"
-NOT_RUN = "you ran no such bash command; copy it exactly"
+NOT_RUN = "you ran no such bash command before this submit; run it, and copy it exactly"
+NOT_SEEN = (
+    "you ran its command in the same reply as submit, so you gave the result before you saw the output. "
+    "That output is above: check your trial against it. You need not run the command again"
+)
 
 
 def instructions(role: Role) -> str:

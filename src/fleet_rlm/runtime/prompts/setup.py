@@ -8,8 +8,10 @@ from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.runtime.agent_rules import MAX_DOCUMENT
 from fleet_rlm.runtime.prompts import review
-from fleet_rlm.runtime.prompts.worker import MAX_DOCUMENT, agent_rules, listed, outline
+from fleet_rlm.runtime.prompts.agent_rules import agent_rules
+from fleet_rlm.runtime.prompts.worker import listed, outline
 from fleet_rlm.workspace.tree import Tree
 
 _INSTRUCTIONS = """\

@@ -9,11 +9,12 @@ from fleet_rlm.domain.feature import Assertion, Feature, Skill
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.text import clip, encodable
+from fleet_rlm.runtime.agent_rules import MAX_DOCUMENT
+from fleet_rlm.runtime.prompts.agent_rules import agent_rules
 from fleet_rlm.runtime.prompts.feedback import findings
 from fleet_rlm.verification import precommit
 from fleet_rlm.workspace.tree import Tree
 
-MAX_DOCUMENT = 16_000
 _LISTED = 60
 
 _INSTRUCTIONS = """\
@@ -98,12 +99,11 @@ class Assignment:
         return str(encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body)))
 
     def _repository(self) -> str:
-        notes = [path for path in self.tree.entries if path.startswith((".factory/library/", ".factory/research/"))]
         gates = "; ".join(f"{gate.name}: `{gate.command}`" for gate in self.gates)
         recent = " | ".join(self.tree.git("log", "-3", "--format=%s", self.tree.commit, "--").splitlines())
         lines = [
             f"Files: {outline(self.tree)}",
-            f"Notes for workers: {listed(notes)}" if notes else "",
+            library_notes(self.tree),
             f"The user gave you these to read: {listed(self.context)}" if self.context else "",
             f"Earlier workers saved these, which recall_memory reads: {listed(self.saved)}" if self.saved else "",
             f"Recent commits: {clip(recent, 400)}",
@@ -129,8 +129,9 @@ class Assignment:
         return "\n".join(lines)
 
 
-def agent_rules(tree: Tree) -> str:
-    return clip(tree.prose("AGENTS.md") or tree.prose("CLAUDE.md"), MAX_DOCUMENT)
+def library_notes(tree: Tree) -> str:
+    notes = [path for path in tree.entries if path.startswith((".factory/library/", ".factory/research/"))]
+    return f"Notes for workers: {listed(notes)}" if notes else ""
 
 
 def outline(tree: Tree) -> str:

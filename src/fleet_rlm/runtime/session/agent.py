@@ -7,6 +7,7 @@ from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, SandboxLost
 from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
 from fleet_rlm.runtime.prompts import feedback
+from fleet_rlm.runtime.session.folder_rules import FolderRules
 from fleet_rlm.runtime.session.task import MAX_SEND_BACKS, SendBack, T, Task
 from fleet_rlm.runtime.tools.context import Invoke
 from fleet_rlm.workspace.working_copy import SnapshotError
@@ -33,6 +34,7 @@ class AgentSession(Generic[T]):
     def __init__(self, task: Task[T], sandbox: ToolRunner, loop: ReActAdapter) -> None:
         self._task, self._sandbox, self._loop, self._checkpoints = task, sandbox, loop, loop.checkpoints
         self._accepted: list[T] = []
+        self._folder_rules = task.rules_from and FolderRules(task.rules_from, loop.report)
 
     def run(self) -> T:
         """Return what the check made of the accepted `submit`. Raises `Stopped`, or a `Pause`."""
@@ -47,15 +49,20 @@ class AgentSession(Generic[T]):
         if self._sandbox.stop.is_set():
             raise Interrupted
         fields = {key: getattr(self._task, key) for key in ("ask", "complete", "skill_files", "batch_concurrency")}
+        visited: list[str] = []
         try:
-            result = self._sandbox.run_tool(name, invoke, **fields)
+            result = self._sandbox.run_tool(name, invoke, visited=visited, **fields)
             if name == "submit" and isinstance(result, dict):
                 result = self._submit(result)
         except SandboxLostError as error:
             raise SandboxOutage(str(error)) from None
         except FleetError as error:
             raise Outage(str(error)) from None
-        return self._checkpoints.after_tool(name, result)
+        result = self._checkpoints.after_tool(name, result)
+        if self._folder_rules and isinstance(result, str):
+            rules = self._folder_rules.due(visited, self._loop.steps, self._loop.window)
+            return result + rules if rules else result
+        return result
 
     def _submit(self, outputs: dict[str, Any]) -> dict[str, Any] | str:
         """The gate on `submit`. Return the outputs, which end the loop, or the feedback with which it goes on."""

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from fleet_rlm.domain.step import Reply
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.tools.context import ask_nobody
+from fleet_rlm.workspace.tree import Tree
 
 MAX_SEND_BACKS = 3
 T = TypeVar("T")
@@ -37,3 +38,6 @@ class Task(Generic[T]):
     complete: Callable[[Prompt], Reply] | None = None
     skill_files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
     batch_concurrency: int = 8
+
+    rules_from: Tree | None = None
+    """The commit from which the agent gets a folder's own rules, when it first works in that folder."""

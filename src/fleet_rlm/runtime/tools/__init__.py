@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Feature
 from fleet_rlm.runtime.tools._marker import is_tool
-from fleet_rlm.runtime.tools.shell import restart_services
+from fleet_rlm.workspace.environments import Environments
+from fleet_rlm.workspace.tree import Tree
 
 Tool = Callable[..., Any]
 
@@ -37,14 +37,39 @@ def with_builtin_tools(own: Sequence[Tool]) -> list[Tool]:
     return list(named.values())
 
 
-def useful_for(feature: Feature, tools: Sequence[Tool], *, volume: bool, services: bool, files: bool) -> list[Tool]:
-    """Leave out the tools that could only refuse, since each one costs tokens in every request.
+def useful_for(
+    tools: Sequence[Tool],
+    environments: Environments,
+    tree: Tree,
+    *,
+    refactors: bool = False,
+    volume: bool = False,
+    files: bool = False,
+    live_model: bool = True,
+    may_ask: bool = True,
+) -> list[Tool]:
+    """Leave out the tools that could only refuse, since each one costs tokens in every request and may waste a step.
 
-    The flags say whether the attempt has a volume, services, and files of its skills.
+    `tree` is the commit that the agent starts on. The flags say whether it may refactor, and whether it has a volume,
+    files of its skills, a model that is no recording, and someone to ask.
     """
-    useful = {"refactoring": feature.is_refactoring, "memory": volume, "skill_files": files}
-    useless = {f"{__name__}.{name}" for name, is_useful in useful.items() if not is_useful}
-    return [tool for tool in tools if tool.__module__ not in useless and (services or tool is not restart_services)]
+    modules = {
+        "refactoring": refactors and any(path.endswith(".py") for path in tree.entries),
+        "memory": volume,
+        "skill_files": files,
+        "people": may_ask,
+    }
+    functions = {
+        "restart_services": bool(environments.services),
+        "install_dependencies": environments.setup,
+        "rlm_query": live_model,
+    }
+    useless = [
+        tool
+        for tool in discover_tools()
+        if not (modules.get(tool.__module__.rpartition(".")[2], True) and functions.get(tool.__name__, True))
+    ]
+    return [tool for tool in tools if not any(tool is other for other in useless)]
 
 
 def read_only(tools: Sequence[Tool], *, may_ask: bool) -> list[Tool]:

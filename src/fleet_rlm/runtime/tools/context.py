@@ -1,5 +1,6 @@
 """What a tool works with."""
 
+import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -58,6 +59,13 @@ class ToolContext:
     batch_concurrency: int = 8
     services: ServiceSupervisor | None = None
     processes: list[Process] = field(default_factory=list)
+    visited: list[str] = field(default_factory=list)
+    """The paths that this call has given to `visit`, from the repository's root."""
+
+    def visit(self, *paths: str) -> None:
+        """Say where the call works. The rules of those folders then go with its result, if they are new."""
+        root = f"{self.sandbox.root}/"
+        self.visited.extend(posixpath.normpath(posixpath.join(root, path)).removeprefix(root) for path in paths)
 
 
 Invoke = Callable[[ToolContext], Any]

@@ -46,6 +46,7 @@ with open(os.environ["LIST"], "w") as out:
 @tool_fn
 def load_document(context: ToolContext, path: str) -> str:
     """Turn a PDF, DOCX, HTML or oddly encoded file into a text file, and show its start."""
+    context.visit(path)
     with as_tool_error(UnreadableError):
         document, saved = _convert(context.sandbox, path)
     about = f"The text has {count(document.text.count(10), 'line')}, and is in {saved}. {document.warning}".strip()

@@ -17,6 +17,7 @@ _MAX_LINE = 2000
 @tool_fn
 def read_file_slice(context: ToolContext, path: str, start_line: int = 1, num_lines: int = 300) -> str:
     """Read lines of a text file, or of a PDF's or DOCX's text, each after its number."""
+    context.visit(path)
     return numbered_slice(_shown(context, path), path, start_line, num_lines)
 
 
@@ -85,6 +86,7 @@ def _shown(context: ToolContext, path: str) -> bytes:
 
 def _saved(context: ToolContext, path: str) -> SavedText:
     """Read a file that is about to be changed."""
+    context.visit(path)
     try:
         data = context.sandbox.read(path, limit=MAX_TEXT_FILE)
     except OSError as error:

@@ -47,6 +47,7 @@ def move_module(context: ToolContext, source: str, target: str, merged: bool = F
     target exists and you have copied source's code into it: source is deleted, and its users are pointed at target."""
     from fleet_rlm.analysis import moving  # libcst is slow to import.
 
+    context.visit(source, target)
     code, sandbox = code_of(context.trees()[1]), context.sandbox
     with as_tool_error(FleetError):
         renames, edits = ({}, moving.merge(code, source, target)) if merged else moving.move(code, source, target)

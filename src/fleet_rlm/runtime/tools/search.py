@@ -14,6 +14,7 @@ _ONLY_POSIX = "\n[This git has no Perl-style patterns, so the pattern was read a
 @tool_fn
 def search(context: ToolContext, pattern: str, path: str = ".", lines_after: int = 0) -> str:
     """Find lines by a Perl-style regular expression in files that git does not ignore. path may be a glob: *.py."""
+    context.visit(path)
     after = [f"--after-context={min(lines_after, MAX_LINES)}", "--heading"] if lines_after > 0 else []
     most = MAX_LINES if after else MAX_MATCHES
 

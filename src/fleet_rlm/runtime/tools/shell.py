@@ -1,11 +1,17 @@
 """Commands, in the foreground and the background."""
 
+import posixpath
+import re
+from collections.abc import Iterator
+
 from fleet_rlm.domain.sandbox import Process, Result
 from fleet_rlm.domain.text import printable
 from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import ToolContext, ToolError
 
 MAX_TIMEOUT = 3600
+_WORD = re.compile(r"""'([^'\n]*+)'|"([^"\n]*+)"|([^\s'"`;&|()<>=:]++)""")
+_MAX_SEARCHED = 10_000
 _KILLED = {
     "time": "killed at its timeout; pass a longer one, or use start_process",
     "memory": "killed at the sandbox's memory limit",
@@ -17,6 +23,7 @@ _KILLED = {
 @tool_fn
 def bash(context: ToolContext, command: str, timeout: float = 120) -> str:
     """Run a command in a new shell at the repository's root, with no input. timeout is in seconds."""
+    context.visit(*_possible_paths(command))
     result = context.sandbox.run(command, timeout=_seconds(timeout) or 120, stop=context.stop)
     context.ran(command, result)
     return _describe(result)
@@ -25,6 +32,7 @@ def bash(context: ToolContext, command: str, timeout: float = 120) -> str:
 @tool_fn
 def start_process(context: ToolContext, command: str) -> str:
     """Start a server or a long command in the background. Returns its id and its first output."""
+    context.visit(*_possible_paths(command))
     context.processes.append(context.sandbox.start(command))
     return f"Process {len(context.processes)}.\n{_describe(context.processes[-1].read(0.5, context.stop))}"
 
@@ -54,6 +62,16 @@ def restart_services(context: ToolContext) -> str:
 def install_dependencies(context: ToolContext) -> str:
     """Install what you added to the project's dependency files. It restarts the sandbox and keeps your files."""
     return context.install()
+
+
+def _possible_paths(command: str) -> Iterator[str]:
+    """Yield each word of a command as a path, from the root and from where the last `cd` went."""
+    folder, previous = "", ""
+    for word in map("".join, _WORD.findall(command[:_MAX_SEARCHED])):
+        yield from (word, posixpath.join(folder, word))
+        if previous == "cd":
+            folder = posixpath.join(folder, word)
+        previous = word
 
 
 def _process(context: ToolContext, number: int) -> Process:
