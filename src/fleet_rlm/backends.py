@@ -22,9 +22,14 @@ def app_context(
 
 
 def reloadable_app(
-    given: Mapping[str, Any], tools: Sequence[Callable[..., Any]], flags: Sequence[Grant]
+    given: Mapping[str, Any], tools: Sequence[Callable[..., Any]], flags: Sequence[Grant], lm: Any = None
 ) -> ReloadableApp:
-    return ReloadableApp(given, lambda settings: app_context(settings, tools, flags), store)
+    """`lm` is a program's own `dspy.LM`, which stands for the settings' model."""
+
+    def build(settings: Settings) -> AppContext:
+        return app_context(settings.with_lm(lm) if lm and settings.model == lm.model else settings, tools, flags)
+
+    return ReloadableApp({**given, "model": lm.model} if lm else given, build, store)
 
 
 def _worker(app: AppContext, skill: str) -> Worker:

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -35,6 +36,8 @@ from fleet_rlm.runtime import config_writing, grants
 from fleet_rlm.workspace.volumes import VolumeFile
 
 if TYPE_CHECKING:
+    import dspy
+
     from fleet_rlm.chat.conversation import Conversation
     from fleet_rlm.evaluation.evaluations import Evaluations
     from fleet_rlm.refactor.projects import Projects
@@ -51,13 +54,29 @@ class Fleet:
         on_question: Asker | None = None,
         copy: grants.Paths = (),
         env: grants.Variables = (),
+        lm: "dspy.BaseLM | None" = None,
+        program: "dspy.Module | AnyPath | None" = None,
         **settings: Any,
     ) -> None:
         """`tools` join the built-in ones, and replace any of the same name. For `settings`, see docs/settings.md.
 
-        `copy` and `env` lend ignored files and variables to every sandbox, as `--copy` and `--env` do.
+        `copy` and `env` lend ignored files and variables to every sandbox, as `--copy` and `--env` do. `lm` is called
+        in place of the settings' model. `program` is an optimized agent, or its JSON file, for a mission's workers.
         """
-        self._reloadable = backends.reloadable_app(settings, tools, grants.from_flags(copy, env))
+        self._program = ""
+        if lm is not None:
+            from fleet_rlm.runtime.model.endpoint import check_own_lm
+
+            check_own_lm(lm, settings)
+        if program is not None:
+            from fleet_rlm.runtime.agent.program import own_tools, text_of
+
+            self._program, tools = text_of(program), [*own_tools(program), *tools]
+        if tools:
+            from fleet_rlm.runtime.async_tools import in_the_current_loop
+
+            tools = list(map(in_the_current_loop, tools))
+        self._reloadable = backends.reloadable_app(settings, tools, grants.from_flags(copy, env), lm)
         self._missions = MissionService(self._reloadable, on_event, on_question)
 
     def __enter__(self) -> Self:
@@ -95,7 +114,7 @@ class Fleet:
         plan, context = request.plan_of(features, task), request.absolute(context_paths)
         chosen = self._app.settings.limits(**limits)
         wanted = MissionRequest(plan, repo, ref, skill, chosen, push, context, batch_concurrency, record, replay)
-        return self._missions.start(id, wanted, wait=wait)
+        return self._missions.start(id, replace(wanted, program=self._program), wait=wait)
 
     def plan(
         self,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment
+from fleet_rlm.domain.step import Step
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.orchestrator.start import preflight
+from fleet_rlm.runtime.model import options
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
@@ -79,15 +82,24 @@ def _database(store: Store) -> str:
 
 
 def _model(settings: Settings) -> str:
-    """Check that the model answers with a tool call. It costs one short call."""
+    """Check that the model calls a tool, and takes its own call back with a result. It costs two short calls."""
     endpoint = Endpoint.of(settings.replace(model_patience=5))
     live = LiveModel(endpoint, RateLimiter())
-    if not live.complete(Prompt(probe.SYSTEM, probe.REQUEST, (), (probe.tool(),))).calls:
+    prompt = Prompt(probe.SYSTEM, probe.REQUEST, (), (probe.tool(),))
+    if not (reply := live.complete(prompt)).calls:
         raise FleetError(
             f"{endpoint.where} answers, but called no tool. Try FLEET_RLM_TOOL_CALLS=text, or another model."
         )
+    try:
+        live.complete(replace(prompt, steps=[Step(reply=reply, results=(probe.RESULT,) * len(reply.calls))], number=1))
+    except (Outage, TooLongError) as error:
+        raise FleetError(f"The first turn worked, and the second did not. {error}") from None
+    level = options.reasoning_level(endpoint)
+    reasoning = (
+        f"; reasoning is {level}, as it has no {settings.reasoning}" if level and level != settings.reasoning else ""
+    )
     price = "" if endpoint.priced else "; its price is unknown"
-    return f"{endpoint.where} answers, with tool calls {'native' if live.native else 'as text'}{price}"
+    return f"{endpoint.where} answers, with tool calls {'native' if live.native else 'as text'}{reasoning}{price}"
 
 
 def _sandbox(app: AppContext, folder: Path) -> str:

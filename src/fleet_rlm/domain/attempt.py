@@ -56,6 +56,8 @@ class Outcome(Frozen):
     """The result of a review, whose outcome is `reported`."""
     limit: str | None = None
     """The field of `Limits` that ended it."""
+    is_final: bool = False
+    """Whether a failure ends the feature, though it has attempts left."""
     passes_on_files: bool = False
     """Whether the next attempt starts with this one's change."""
     tests: dict[str, int] = Field(default_factory=dict)

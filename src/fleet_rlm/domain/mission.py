@@ -76,7 +76,11 @@ class MissionConfig(Frozen):
     model: str | None = None
     api_base: str | None = None
     """Left out if it could hold a password."""
+    has_own_lm: bool = False
+    """Whether it runs on a program's own `dspy.LM`, which cannot be stored."""
     skill: str = DEFAULT_SKILL
+    program: str = ""
+    """The instructions and examples of an optimized agent, which every worker is given."""
     limits: Limits = Limits()
     brief: str = ""
     """The text of mission.md."""

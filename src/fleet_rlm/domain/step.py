@@ -38,10 +38,19 @@ class Reply(Frozen):
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     fault: str | None = None
-    """Why the reply cannot be acted on: `truncated` or `garbled`. Its calls are then left out."""
+    """Why the reply cannot be acted on: `truncated`, `garbled` or `refused`. Its calls are then left out."""
     usage: Usage = Usage()
     raw_message: dict[str, Any] | None = Field(default=None, alias="sealed")
     """The message as it came, where it holds signed reasoning that the provider wants back unchanged."""
+
+
+class Image(Frozen):
+    """An image as a tool's result."""
+
+    name: str
+    media_type: str
+    data: str
+    """Its bytes, in Base64."""
 
 
 class Step(Frozen):
@@ -52,6 +61,10 @@ class Step(Frozen):
     """What we told the model after the results."""
     message: str = ""
     """In a chat, what the user said. Such a step has no reply."""
+    images: tuple[Image, ...] = Field((), exclude_if=lambda images: not images)
+    """The images that its calls returned."""
+    opening: str = Field("", exclude_if=lambda opening: not opening)
+    """In the first step, the message that it answered. A resumed agent is sent the same one."""
 
 
 def last_reply(steps: Sequence[Step]) -> int | None:

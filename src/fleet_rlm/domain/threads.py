@@ -3,13 +3,17 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextvars import copy_context
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:
-    """Call a function in a new thread. Unlike an executor's thread, this one is not waited for at exit."""
+    """Call a function in a new thread, which sees the caller's context variables, and so its `dspy.context`.
+
+    Unlike an executor's thread, this one is not waited for at exit.
+    """
     future: Future[T] = Future()
 
     def call() -> None:
@@ -18,7 +22,7 @@ def in_background(function: Callable[[], T]) -> Future[T]:
         except BaseException as error:  # noqa: BLE001  Raised again by `result()`.
             future.set_exception(error)
 
-    threading.Thread(target=call, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(call,), daemon=True).start()
     return future
 
 

@@ -78,7 +78,7 @@ def settle(tx: MissionTransaction, row: FeatureRow, outcome: Outcome, diff: str 
             schedule.set_status(tx, row.replace(phase="asking", question=question), "waiting", outcome.reason)
     elif outcome.result == "conflict" and row.conflicts < MAX_CONFLICTS:
         schedule.set_status(tx, row.replace(phase="queued", conflicts=row.conflicts + 1), "pending", outcome.reason)
-    elif outcome.result == "failed" and row.failures + 1 < tx.config.limits.attempts:
+    elif outcome.result == "failed" and not outcome.is_final and row.failures + 1 < tx.config.limits.attempts:
         schedule.set_status(tx, row.replace(phase="queued", failures=row.failures + 1), "pending", outcome.reason)
     else:
         often = f" It had gone back {count(row.conflicts, 'time')} already." if outcome.result == "conflict" else ""

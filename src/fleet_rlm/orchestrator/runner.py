@@ -25,6 +25,7 @@ from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.orchestrator.start import preflight
 from fleet_rlm.orchestrator.views import status
+from fleet_rlm.runtime.agent.tracing import traced
 from fleet_rlm.runtime.model import recording, resolve
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.workspace.mirror import Mirror
@@ -123,12 +124,13 @@ class MissionRunner:
         """Fix the mission's models. Their `config` is the one to store, and also says where the mission can run."""
         config, settings = resolve.pin(config, self.app.settings, overridden=new_model)
         portable = self.store.is_shared and not (
-            config.replay or config.context or config.loans or config.has_rounds or self.app.tools
+            config.replay or config.context or config.loans or config.has_rounds or config.has_own_lm or self.app.tools
         )
         if not config.limits.workers and not portable:
             raise FleetError(
                 "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
-                "recording, --context, --copy, --env, refactoring project or tools of a program's own. Give at least 1."
+                "recording, --context, --copy, --env, refactoring project, or tools or LM of a program's own. Give at "
+                "least 1."
             )
         config = config.replace(portable=portable, served=self.served)
         return resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model)
@@ -140,7 +142,7 @@ class MissionRunner:
         """
         if self.started:
             self.started.set_result(None)
-        future = in_background(lambda: self._coordinate(process, models, notes))
+        future = in_background(lambda: traced(self.mission, lambda: self._coordinate(process, models, notes)))
         try:
             while not wait([future], 0.1).done:
                 with suppress(FleetError):  # A lost database stops the coordinator too, which reports it.

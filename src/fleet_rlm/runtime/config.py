@@ -8,6 +8,6 @@ from fleet_rlm.runtime.settings import load_settings
 
 def configure_planner_from_env() -> dspy.LM:
     """Make the model that the settings name DSPy's own, for programs that use DSPy's modules directly."""
-    lm = Endpoint.of(load_settings()).lm(retries=3)
+    lm = Endpoint.of(load_settings()).lm_for_programs()
     dspy.configure(lm=lm)
     return lm

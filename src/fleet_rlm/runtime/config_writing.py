@@ -51,6 +51,8 @@ def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]
     for name in changes:
         if name == "repositories":
             raise FleetError(f"Only you can change what is lent to a repository. Edit {config_file()}.")
+        if name in ("headers", "extra_body"):
+            raise FleetError(f"The setting {name} can be changed only in {config_file()}.")
         if name not in Settings.model_fields or name in _READ_ONCE:
             raise FleetError(f"{name!r} is no setting that can change while fleet-rlm runs. See docs/settings.md.")
         if name in overruled:
@@ -67,6 +69,8 @@ def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]
         raise FleetError("The API base is not a URL. Write it like http://localhost:8000/v1.")
     if MASK in (changes.get("api_base") or ""):
         raise FleetError("The API base still has asterisks in the place of its hidden parts. Enter it whole.")
+    if old.headers and (new.api_base, provider_of(new.model or "")) != (old.api_base, provider_of(old.model or "")):
+        raise FleetError(f"That would send your headers to another server. Change them with it, in {config_file()}.")
     if not changes.get("api_key") and (new_routes := _key_routes(new) - _key_routes(old)):
         raise FleetError(
             f"That would send {min(new_routes)[0]} to another server. Enter the key for the new one with this change; "
@@ -80,5 +84,7 @@ def _key_routes(settings: Settings) -> set[tuple[str, str, str]]:
     provider, base = provider_of(settings.model or ""), settings.api_base or ""
     if settings.api_key:
         return {("the present key", provider, base)}
+    if base and provider in PROVIDERS and PROVIDERS[provider].is_cloud:
+        return {("your cloud credentials", provider, base)}
     usual = [key for name, known in PROVIDERS.items() if provider in (name, "") for key in known.keys]
     return {(key, "", base) for key in usual if base and os.environ.get(key)}

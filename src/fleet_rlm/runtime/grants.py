@@ -103,7 +103,8 @@ def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
     keys = {"DAYTONA_API_KEY": os.environ.get("DAYTONA_API_KEY", "")}
     for name, secret in (("FLEET_RLM_API_KEY", settings.api_key), ("FLEET_RLM_TOKEN", settings.token)):
         keys[name] = secret.get_secret_value() if secret else ""
-    default = next((name for name, provider in PROVIDERS.items() if any(map(os.environ.get, provider.keys))), "")
+    with_a_default = {name: provider.keys for name, provider in PROVIDERS.items() if provider.default}
+    default = next((name for name, variables in with_a_default.items() if any(map(os.environ.get, variables))), "")
     workers = [] if settings.api_key else [model or settings.model or default]
     for name in (*workers, settings.review_model or ""):
         if provider := PROVIDERS.get(provider_of(name)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PrivateAttr, SecretStr, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -23,6 +23,12 @@ from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.workspace.repository import is_url
 
 MASK = "*" * 10
+_OWN_FIELDS = frozenset({
+    "model", "messages", "input", "contents", "system", "tools", "stream", "stream_options", "n", "api_key", "api_base",
+    "base_url", "headers", "extra_headers", "timeout", "cache", "caching", "num_generations", "num_retries",
+    "max_retries", "retry_strategy", "rollout_id",
+})  # fmt: skip
+"""What `extra_body` may not hold, since fleet-rlm or DSPy decides it."""
 
 
 def config_folder() -> Path:
@@ -75,6 +81,14 @@ class Settings(BaseSettings):
     context_tokens: int | None = Field(None, ge=1000)
     input_price: float | None = Field(None, ge=0, allow_inf_nan=False)
     output_price: float | None = Field(None, ge=0, allow_inf_nan=False)
+    cached_input_price: float | None = Field(None, ge=0, allow_inf_nan=False)
+    cache_write_price: float | None = Field(None, ge=0, allow_inf_nan=False)
+    max_reply_tokens: int | None = Field(None, ge=16)
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, gt=0, le=1)
+    vision: bool | None = None
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     review: Literal["on", "off", "unattended"] = "on"
     review_model: str | None = None
     model_patience: float = Field(900, ge=0, allow_inf_nan=False)
@@ -106,6 +120,21 @@ class Settings(BaseSettings):
     daytona_image: str = "python:3.12"
     daytona_cpu: int = Field(2, ge=1)
     daytona_disk_mb: int = Field(10_240, ge=1024)
+
+    _lm: Any = PrivateAttr(None)
+
+    @property
+    def lm(self) -> Any:
+        """A program's own `dspy.LM`, if it gave one."""
+        return self._lm
+
+    def with_lm(self, lm: Any) -> Self:
+        """Return a copy in which this LM stands for the model, its base and its key."""
+        own = self.replace(
+            model=lm.model, api_base=lm.kwargs.get("api_base") or lm.kwargs.get("base_url"), api_key=None
+        )
+        own._lm = lm
+        return own
 
     def replace(self, **changes: object) -> Self:
         """Return a copy with these fields changed. Pydantic checks each name and value."""
@@ -145,6 +174,24 @@ class Settings(BaseSettings):
                 raise ValueError(f"{key!r} is neither a URL nor a path that starts with / or ~")
         return value
 
+    @field_validator("headers")
+    @classmethod
+    def _are_headers(cls, value: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, secret in value.items():
+            text = secret.get_secret_value()
+            if not (re.fullmatch(r"[A-Za-z0-9_.-]+", name) and text.isascii() and text.isprintable()):
+                raise ValueError(f"{name!r} or its value holds a character that no header can")
+            if name.lower() in ("content-length", "transfer-encoding", "connection"):
+                raise ValueError(f"{name} is set for each request, so leave it out")
+        return value
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_the_request_alone(cls, value: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := value.keys() & _OWN_FIELDS:
+            raise ValueError(f"fleet-rlm sets {min(taken)} itself, so leave it out")
+        return value
+
     @field_validator("home")
     @classmethod
     def _absolute(cls, value: Path) -> Path:
@@ -170,7 +217,8 @@ def load_settings(**overrides: Any) -> Settings:
     except ValidationError as error:
         variable = f"FLEET_RLM_{str(error.errors()[0]['loc'][0]).upper()}"
         raise FleetError(f"Bad setting {explain(error)}. Correct its flag, {variable} or {file}.") from None
-    except SettingsError:
-        raise FleetError(f"FLEET_RLM_REPOSITORIES is not JSON. Unset it, and use {file}.") from None
+    except SettingsError as error:
+        name = next((name for name in ("headers", "extra_body") if f'"{name}"' in str(error)), "repositories")
+        raise FleetError(f"FLEET_RLM_{name.upper()} is not JSON. Correct it, or unset it and use {file}.") from None
     except (tomllib.TOMLDecodeError, OSError) as error:
         raise FleetError(f"Cannot read {file}: {error}. Correct or remove it.") from None

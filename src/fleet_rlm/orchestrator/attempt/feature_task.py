@@ -49,7 +49,8 @@ class FeatureTask:
             context=[f"{sandbox.context}/{path.name}" for path in sorted(staged.iterdir())] if staged else (),
             saved=[file.path for file in volume.files()] if volume and not volume.is_empty() else (),
         )
-        instructions, check = worker.instructions(inputs.base_skill, inputs.skill), partial(self._check, session)
+        instructions = worker.instructions(inputs.base_skill, inputs.skill, context.config.program)
+        check = partial(self._check, session)
         return Task(instructions, str(assignment), context.tools, max_steps, {"handoff": Handoff}, check)
 
     def _check(self, session: SandboxSession, outputs: dict[str, Any], sent_back: int) -> Outcome:

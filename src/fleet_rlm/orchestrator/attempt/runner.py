@@ -15,7 +15,7 @@ from fleet_rlm.orchestrator.attempt.feature_task import FeatureTask
 from fleet_rlm.orchestrator.attempt.inputs import AttemptInputs
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.review.task import ReviewTask
-from fleet_rlm.runtime.agent.react_adapter import Stopped
+from fleet_rlm.runtime.agent.react_adapter import Declined, Stopped
 from fleet_rlm.runtime.model.budget import BudgetedModel, spent_by
 from fleet_rlm.runtime.session.agent import SandboxOutage
 from fleet_rlm.runtime.session.sandbox import SandboxSession
@@ -93,6 +93,7 @@ class AttemptRunner:
             outcome, snapshot = self._context.worker_for(inputs.skill.name).run(context)
         except Stopped as stop:
             outcome = Outcome(result="failed", reason=str(stop), verdict=checkpoints.attempt.verdict, limit=stop.limit)
+            outcome = outcome.replace(is_final=isinstance(stop, Declined))
             snapshot = checkpoints.attempt.snapshot
         checkpoints.await_all()
         last = checkpoints.attempt if checkpoints.steps else checkpoints.stored

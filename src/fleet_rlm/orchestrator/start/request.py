@@ -98,6 +98,7 @@ class MissionRequest:
     batch_concurrency: int | None = None
     record: AnyPath | None = None
     replay: AnyPath | None = None
+    program: str = ""
 
     @cached_property
     def digest(self) -> str:
@@ -105,6 +106,7 @@ class MissionRequest:
         parts = [part.model_dump_json(exclude_defaults=True) for part in (*self.plan.features, self.limits)]
         parts.append(Remote.at(repo).url if is_url(repo) else os.path.realpath(repo))
         parts += [self.plan.brief, self.ref, self.skill, *map(str, (self.push, self.batch_concurrency, *self.context))]
+        parts += [self.program] if self.program else []
         return hashlib.sha256(os.fsencode("\0".join(parts))).hexdigest()
 
     def resolve(self, app: AppContext) -> tuple[MissionConfig, Plan, Remote | None]:
@@ -130,6 +132,7 @@ class MissionRequest:
             request=self.digest,
             sandbox=app.settings.sandbox,
             skill=self.skill,
+            program=self.program,
             limits=self.limits,
             brief=plan.brief,
             record=Path(self.record).resolve() if self.record else None,

@@ -9,6 +9,8 @@ from fleet_rlm.runtime.prompts import notes
 
 _SHORT = 300
 _LAST_RESORT = 2000
+_IMAGE = 6000
+"""About as many characters as cost the tokens of one image."""
 MAX_BLANKED = 200
 """The most steps that a compaction leaves without their results. Each still costs tokens and CPU in every request."""
 
@@ -23,11 +25,12 @@ def shown(steps: Sequence[Step], window: Window) -> list[Step]:
 
 @once_per_step
 def _blanked(step: Step) -> Step:
-    return step.replace(results=tuple(text if len(text) <= _SHORT else notes.BLANKED for text in step.results))
+    results = (text if len(text) <= _SHORT else notes.BLANKED for text in step.results)
+    return step.replace(results=tuple(results), images=())
 
 
 def _cut(step: Step) -> Step:
-    return step.replace(results=tuple(clip(text, _LAST_RESORT) for text in step.results))
+    return step.replace(results=tuple(clip(text, _LAST_RESORT) for text in step.results), images=())
 
 
 def size(steps: Sequence[Step]) -> int:
@@ -35,6 +38,7 @@ def size(steps: Sequence[Step]) -> int:
         len(str(step.reply.raw_message or (step.reply.text, step.reply.calls)))
         + sum(map(len, step.results))
         + len(step.message)
+        + len(step.images) * _IMAGE
         for step in steps
     )
 

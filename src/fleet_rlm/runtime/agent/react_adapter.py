@@ -13,12 +13,12 @@ import dspy
 from fleet_rlm.domain.errors import Outage
 from fleet_rlm.domain.events import Note, Report, ToolCalled, ToolReturned
 from fleet_rlm.domain.sandbox import MAX_OUTPUT
-from fleet_rlm.domain.step import Reply, Step, ToolCall, last_reply
+from fleet_rlm.domain.step import Image, Reply, Step, ToolCall, last_reply
 from fleet_rlm.domain.text import clip, count, encodable
 from fleet_rlm.runtime.agent import compaction, loops
 from fleet_rlm.runtime.agent.checkpoints import Checkpoints
 from fleet_rlm.runtime.model import dspy_internals
-from fleet_rlm.runtime.model.protocol import Model, NoReplyError, Prompt, TooLongError
+from fleet_rlm.runtime.model.protocol import BadRequestError, Model, NoReplyError, Prompt, TooLongError
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.tools.context import Invoke
 
@@ -36,6 +36,10 @@ class Stopped(BaseException):
         self.limit = limit
 
 
+class Declined(Stopped):
+    """The model, or its provider's filter, refuses the task. It is not asked again."""
+
+
 class ReActAdapter(dspy.Adapter):
     def __init__(self, model: Model, report: Report, checkpoints: Checkpoints | None = None) -> None:
         """Start from the checkpoints' history, if they have one, and tell the model that it was resumed."""
@@ -44,10 +48,7 @@ class ReActAdapter(dspy.Adapter):
         self.steps, self.window = list(self.checkpoints.steps), self.checkpoints.window
         self._resumed, self._notice = self.checkpoints.pending, ""
         """A reply whose calls run before the model is asked again, and a note to go with their results."""
-        if self._resumed:
-            self._notice = self.checkpoints.notice
-        elif self.steps:
-            self.steps[-1] = self.steps[-1].replace(note=f"{self.steps[-1].note}\n{self.checkpoints.notice}".strip())
+        self._tell(self.checkpoints.notice)
         self._system, self._opening, self._max_steps = "", "", 0
         self._call_tool: Callable[[str, Invoke], Any] = lambda name, invoke: notes.NO_SANDBOX
         self._first = 0
@@ -55,6 +56,22 @@ class ReActAdapter(dspy.Adapter):
         self._running: Reply | None = None
         """The reply whose calls ReAct is making."""
         self._submitted = False
+        self._images: list[Image] = []
+        """Those that the running reply's calls have returned."""
+
+    def _tell(self, notice: str) -> None:
+        """Add a notice after the model's last reply, where it changes nothing that the model has seen."""
+        if self._resumed:
+            self._notice = f"{self._notice}\n{notice}".strip()
+        elif self.steps:
+            self.steps[-1] = self.steps[-1].replace(note=f"{self.steps[-1].note}\n{notice}".strip())
+
+    def _keep_opening(self, sent: str) -> None:
+        """Go on with the opening as it was sent, since a new one would cost the prompt cache and signed thinking."""
+        known = set(sent.splitlines())
+        if changed := [line for line in self._opening.splitlines() if line not in known]:
+            self._tell(notes.assignment_changed(changed))
+        self._opening = sent
 
     def signature(self, instructions: str, outputs: Mapping[str, Any]) -> type[dspy.Signature]:
         """Return the signature of an agent that gets an assignment and submits these outputs."""
@@ -69,6 +86,8 @@ class ReActAdapter(dspy.Adapter):
         # The system prompt is the agent's own instructions. What ReAct appends to them only repeats them.
         self._system, self._max_steps = agent.react.signature.instructions, agent.react.max_iters
         self._opening, self._call_tool = opening, call_tool
+        if self.steps and self.steps[0].opening:
+            self._keep_opening(self.steps[0].opening)
         with dspy_internals.driven_by(self):
             prediction = agent(**self._inputs())
         self._close_step(prediction.history)
@@ -94,6 +113,9 @@ class ReActAdapter(dspy.Adapter):
 
     def _without_calls(self, reply: Reply) -> Sequence[ToolCall]:
         """Add the step of a reply that calls no tool, and return any calls that ReAct is to make all the same."""
+        if reply.fault == "refused":
+            self._add(Step(reply=reply))
+            raise Declined(notes.declined(reply.text))
         self._add(Step(reply=reply, note=notes.FOR_FAULT.get(reply.fault, notes.FOR_FAULT[None])))
         return ()
 
@@ -107,6 +129,9 @@ class ReActAdapter(dspy.Adapter):
         if name == "submit" and isinstance(value, dict):
             self._submitted = True
             return value
+        if isinstance(value, Image):
+            self._images.append(value)
+            value = notes.image_follows(value.name)
         text = as_text(value)
         self.report(ToolReturned(step=number, tool=name, output=text))
         return text
@@ -124,7 +149,8 @@ class ReActAdapter(dspy.Adapter):
                 said.append(notes.LOOPING)
             if (left := self._max_steps + self._first - len(self.steps) - 1) in _WARN_WITH_LEFT:
                 said.append(notes.steps_left(left))
-        self.steps.append(step.replace(note="\n".join(filter(None, said))))
+        opening, images, self._images = "" if self.steps else self._opening, tuple(self._images), []
+        self.steps.append(step.replace(note="\n".join(filter(None, said)), opening=opening, images=images))
         if self.steps[-1].note:
             self.report(Note(text=f"Told the worker: {self.steps[-1].note}"))
         self.checkpoints.after_step(tuple(self.steps), self.window, is_last=self._submitted)
@@ -147,7 +173,7 @@ class ReActAdapter(dspy.Adapter):
 
         A narrower window is kept only once it has helped, so a refusal for another cause costs no history.
         """
-        window, limit = self.window, self.model.context_tokens
+        window, limit, guesses = self.window, self.model.context_tokens, 0
         since = [] if (last := last_reply(self.steps)) is None else self.steps[last:]
         if limit and since and since[0].reply.usage.tokens + compaction.size(since) / 3 > _FULL * limit:
             window = compaction.compact(self.steps, window) or window
@@ -160,7 +186,10 @@ class ReActAdapter(dspy.Adapter):
             except NoReplyError as error:
                 raise Stopped(str(error)) from None
             except TooLongError as error:
-                if (narrower := compaction.compact(self.steps, window)) is None:
+                narrower, guesses = compaction.compact(self.steps, window), guesses + isinstance(error, BadRequestError)
+                if isinstance(error, BadRequestError) and (narrower is None or guesses > error.SHORTER_TRIES):
+                    raise Outage(str(error)) from None
+                if narrower is None:
                     fix = "Check the model and its context size."
                     raise Outage(f"{error} No shorter prompt is possible. {fix}") from None
                 window = narrower

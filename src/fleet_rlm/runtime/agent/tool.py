@@ -10,7 +10,9 @@ from dspy.utils.callback import with_callbacks
 from pydantic import BaseModel, ValidationError
 
 from fleet_rlm.domain.base import explain
+from fleet_rlm.runtime.agent import arguments
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter
+from fleet_rlm.runtime.async_tools import result_of
 from fleet_rlm.runtime.model import tool_schema
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.tools import tool_name
@@ -30,9 +32,9 @@ class AgentTool(dspy.Tool):
         def call(**args: Any) -> Any:  # DSPy makes a schema of each parameter, and there is none for a `ToolContext`.
             return function(**args)
 
-        arguments = tool_schema.arguments_model(name, fields, open_ended=extra)
-        super().__init__(call, name, args=tool_schema.properties(arguments), arg_types={})
-        self.desc, self.arguments = description, arguments
+        model = tool_schema.arguments_model(name, fields, open_ended=extra)
+        super().__init__(call, name, args=tool_schema.properties(model), arg_types={})
+        self.desc, self.arguments = description, model
 
     @staticmethod
     def of(tool: Callable[..., Any] | dspy.Tool) -> "AgentTool":
@@ -68,7 +70,7 @@ class AgentTool(dspy.Tool):
 
     def _invoke(self, args: dict[str, Any], context: ToolContext | None) -> Any:
         try:
-            checked = dict(self.arguments.model_validate(args))
+            checked = arguments.checked(self.arguments, self.args or {}, args)
         except ValidationError as error:
             return f"Error: bad arguments: {explain(error)}. {self.name} takes: {', '.join(self.args or ())}."
         if self.context_name:
@@ -76,7 +78,7 @@ class AgentTool(dspy.Tool):
                 return f"Error: {notes.NO_SANDBOX}"
             checked[self.context_name] = context
         try:
-            return self.func(**checked)
+            return result_of(self.func(**checked))
         except ToolError as error:
             return f"Error: {error}"
         except OSError as error:

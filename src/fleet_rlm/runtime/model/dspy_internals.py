@@ -3,18 +3,24 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import Context, copy_context
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
 
+import anyio
 import dspy
 import tqdm
+from dspy._vendor.lm15.transports import StdlibTransport, TransportResponse
 from dspy.clients import execution
+from dspy.clients.backend_selection import select_backend
 from dspy.clients.costs import estimate_cost
+from dspy.clients.engines.lm15_engine import LM15Engine
 from dspy.clients.model_metadata import model_info
-from dspy.lm15 import Request, Response
+from dspy.clients.requests import build_request
+from dspy.lm15 import Config, Request, Response, RouterConfig
 from dspy.utils.callback import with_callbacks
 
 _LOCAL_CATALOGUE = "LITELLM_LOCAL_MODEL_COST_MAP"
@@ -77,10 +83,58 @@ def without_progress_output() -> Iterator[None]:
         logger.setLevel(level)
 
 
+class _Engine(LM15Engine):
+    """DSPy's native engine, fixed to one API and model."""
+
+    def __init__(self, config: RouterConfig, target: str) -> None:
+        super().__init__(config, model_type="auto")  # type: ignore[no-untyped-call]
+        self._resolution = self.router.resolve(target)
+
+    def resolve(self, model: str) -> Any:
+        return self._resolution
+
+
+def engine(route: str, name: str, key: str | None, base_url: str | None, transport: object) -> Any:
+    """Return an engine that sends through our own transport, which `dspy.LM` has no argument for."""
+    keys, urls = ({route: value} if value else None for value in (key, base_url))
+    return _Engine(RouterConfig(api_keys=keys, base_urls=urls, transport=transport), f"{route}:{name}")
+
+
+def network_transport(timeout: float) -> Any:
+    return StdlibTransport(read_timeout=timeout, write_timeout=timeout, pool_timeout=timeout)
+
+
+def with_body(response: TransportResponse, chunks: Iterable[bytes]) -> TransportResponse:
+    """Return a response with another body. The caller still closes the original."""
+    head = {name: getattr(response, name) for name in ("status", "reason", "headers", "http_version")}
+    return TransportResponse(**head, chunks=iter(chunks), release=lambda _: None)
+
+
+def route_of(lm: dspy.LM) -> str | None:
+    """Return the API through which DSPy's native engine calls an LM, or None if another engine does."""
+    if not isinstance(lm.engine, str):
+        return None
+    backend = select_backend(lm)  # type: ignore[no-untyped-call]
+    return str(backend.resolution.provider) if backend.native else None
+
+
+def config_of(lm: dspy.LM) -> Config:
+    """Return the options that an LM was made with. DSPy applies none of them to a whole `Request`."""
+    return build_request(lm, ".").config
+
+
 def call(lm: dspy.LM, request: Request, stream: object = None) -> Response:
-    """Call an LM, and keep no history. DSPy awaits `stream.send` with each chunk, in a worker thread of anyio's."""
-    with dspy.context(disable_history=True, send_stream=stream), muted("dspy.clients.lm"):
-        return cast(Response, _call(lm, request))
+    """Call an LM, and keep no history. DSPy awaits `stream.send` with each chunk."""
+
+    def send() -> Response:
+        with dspy.context(disable_history=True, send_stream=stream), muted("dspy.clients.lm"):
+            return cast(Response, _call(lm, request))
+
+    if stream is None:
+        return send()
+    # DSPy streams only from a worker thread of anyio's. Its loop starts in an empty context, as the caller's may tell
+    # of a loop that runs in another thread.
+    return Context().run(anyio.run, anyio.to_thread.run_sync, copy_context().run, send)
 
 
 @with_callbacks  # type: ignore[type-var]
@@ -88,7 +142,7 @@ def _call(self: dspy.LM, prompt: Request) -> Any:
     """Do what `LM.__call__` does, but prepare only the first and the newest messages. Callbacks see the same names.
 
     DSPy prepares a call by copying each message twice, to find invalid text and local media. The other messages passed
-    that check in earlier calls, and we send no media.
+    that check in earlier calls, and we send no media by path.
     """
     ends = replace(prompt, messages=(prompt.messages[0], *prompt.messages[1:][-_NEW_MESSAGES:]))
     prepared = replace(execution.prepare(self, ends, {}), request=prompt)

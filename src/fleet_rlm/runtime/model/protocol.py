@@ -25,6 +25,12 @@ class TooLongError(Exception):
     """The server refused a request, and a shorter one may pass."""
 
 
+class BadRequestError(TooLongError):
+    """The server refused a request for a reason that we do not know. Length is one, since its wordings are many."""
+
+    SHORTER_TRIES = 2
+
+
 class NoReplyError(Exception):
     """The model has no further reply for this attempt, as at the end of a recording."""
 

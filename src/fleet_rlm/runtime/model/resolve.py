@@ -19,20 +19,24 @@ from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.model.recording import Recording, ReplayedModel, check_destination
 from fleet_rlm.runtime.settings import Settings
 
-UNKNOWN_FACTS = dict.fromkeys(("input_price", "output_price", "context_tokens"))
+UNKNOWN_FACTS = dict.fromkeys((
+    "input_price", "output_price", "cached_input_price", "cache_write_price", "context_tokens", "max_reply_tokens",
+    "temperature", "top_p", "vision",
+))  # fmt: skip
 """The settings that describe one model, as changes that unset them."""
 
 
 def resolve_model(settings: Settings, model: str, stored_base: str | None = None) -> Settings:
     """Return the settings with which to call `model`, which need not be the one that they name.
 
-    Their base, key, prices and context size hold only for the provider that they name. `stored_base` is where a mission
-    or a chat called this model before. It stands in for a missing base, but gets no key that is meant for elsewhere.
+    Their base, key, headers, options and prices hold only for the provider that they name. `stored_base` is where a
+    mission or a chat called this model before. It stands in for a missing base, but gets no key meant for elsewhere.
     """
     if settings.model and provider_of(settings.model) != provider_of(model):
-        settings = settings.replace(api_base=None, api_key=None, **UNKNOWN_FACTS)
+        settings = settings.replace(api_base=None, api_key=None, headers={}, extra_body={}, **UNKNOWN_FACTS)
     if stored_base and not settings.api_base:
-        settings = settings.replace(api_base=stored_base, api_key=(not settings.model and settings.api_key) or NO_KEY)
+        key, headers = (None, {}) if settings.model else (settings.api_key, settings.headers)
+        settings = settings.replace(api_base=stored_base, api_key=key or NO_KEY, headers=headers)
     return settings.replace(model=model)
 
 
@@ -44,8 +48,14 @@ def pin(config: MissionConfig, settings: Settings, *, overridden: bool) -> tuple
         config = config.replace(review=settings.review)
     config = config.replace(review_model=settings.review_model or config.review_model)
     if config.model and not overridden:
+        if config.has_own_lm:
+            raise FleetError(
+                f"This mission ran on a program's own LM, {config.model}. Resume it with Fleet(lm=...), or name a "
+                "model with --model."
+            )
         return config, resolve_model(settings, config.model, config.api_base)
-    return config.replace(model=Endpoint.of(settings).model, api_base=storable(settings.api_base)), settings
+    endpoint, base = Endpoint.of(settings), storable(settings.api_base)
+    return config.replace(model=endpoint.model, api_base=base, has_own_lm=bool(endpoint.own_lm)), settings
 
 
 def storable(api_base: str | None) -> str | None:

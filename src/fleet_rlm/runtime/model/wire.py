@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import anyio
-import dspy
-from dspy.lm15 import Message, Request, Response, TextPart, ThinkingPart, ToolCallPart, tool_result
+from dspy.lm15 import ImagePart, Message, RefusalPart, Response, TextPart, ThinkingPart, ToolCallPart, tool_result
 
 from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage
-from fleet_rlm.domain.text import encodable
-from fleet_rlm.runtime.model import dspy_internals, raw_message
+from fleet_rlm.domain.text import encodable, one_line
+from fleet_rlm.runtime.model import openrouter, raw_message
 from fleet_rlm.runtime.model.step_cache import once_per_step
-from fleet_rlm.runtime.prompts import text_calls
+from fleet_rlm.runtime.prompts import notes, text_calls
 
 _OPENING = re.compile(r"<tool_call>\s*(?:```(?:json)?\s*)?")
 _TEXT_ID = "as_text_"
@@ -34,9 +32,6 @@ class Stream:
     was_cut: bool = False
     is_abandoned: bool = False
 
-    def read(self, lm: dspy.LM, request: Request) -> Response:
-        return anyio.run(anyio.to_thread.run_sync, dspy_internals.call, lm, request, self)
-
     async def send(self, chunk: Any) -> None:
         if self.is_abandoned:
             raise ConnectionAbortedError  # Closing the connection is what stops the provider.
@@ -51,7 +46,19 @@ class Stream:
 
 
 def messages(step: Step, *, native: bool) -> Sequence[Message]:
-    return _native_messages(step) if native or step.message else _text_messages(step)
+    found = _native_messages(step) if native or step.message else _text_messages(step)
+    # Few APIs take an image in a tool's result, and all take one from the user.
+    return [*found, _image_message(step)] if step.images else found
+
+
+@once_per_step
+def _image_message(step: Step) -> Message:
+    return Message.user([ImagePart(media_type=image.media_type, data=image.data) for image in step.images])
+
+
+@once_per_step
+def without_images(step: Step) -> Step:
+    return step.replace(images=(), note=f"{step.note}\n{notes.NO_VISION}".strip())
 
 
 @once_per_step
@@ -85,16 +92,24 @@ def in_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
     merged: list[Message] = []
     for message in messages:
         if merged and merged[-1].role == message.role == "user":
-            merged[-1] = Message.user(f"{merged[-1].text}\n\n{message.text}")
+            texts = merged[-1].text, message.text
+            merged[-1] = Message.user(
+                [*merged[-1].parts, *message.parts] if None in texts else "\n\n".join(map(str, texts))
+            )
         else:
             merged.append(message)
     return tuple(merged)
 
 
-def read_reply(response: Response, usage: Usage, number: int, stream: Stream | None = None, *, native: bool) -> Reply:
+def read_reply(
+    response: Response, usage: Usage, number: int, stream: Stream | None, reasoning: Sequence[Any], *, native: bool
+) -> Reply:
+    """`reasoning` is OpenRouter's, which is stored with the message."""
     message = response.message
     parts, raw = message.parts, response.provider_data or {}
     text = encodable("".join(part.text for part in parts if isinstance(part, TextPart))).strip()
+    if refusal := _refusal(response):
+        return Reply(text=one_line(encodable(refusal), 1000), fault="refused", usage=usage)
     if _was_cut(raw) or (stream and stream.was_cut):
         return Reply(text=text[:2000], fault="truncated", usage=usage)
     try:
@@ -108,7 +123,8 @@ def read_reply(response: Response, usage: Usage, number: int, stream: Stream | N
         return Reply(text=text[:2000], fault="garbled", usage=usage)
     calls = tuple(ToolCall(id=call.id, name=call.name, args=encodable(call.input)) for call in response.tool_calls)
     is_signed = message.continuation or any(isinstance(part, ThinkingPart) or part.continuation for part in parts)
-    stored = encodable(raw_message.dump(message)) if is_signed and calls else None
+    extra = {openrouter.KEY: list(reasoning)} if reasoning else {}
+    stored = encodable(raw_message.dump(message) | extra) if (is_signed or extra) and calls else None
     return Reply(text=text, calls=calls, usage=usage, raw_message=stored)
 
 
@@ -131,6 +147,17 @@ def calls_in_text(text: str, number: int) -> tuple[str, tuple[ToolCall, ...]]:
 @once_per_step
 def was_text(step: Step) -> bool:
     return any(call.id.startswith(_TEXT_ID) for call in step.reply.calls)
+
+
+def _refusal(response: Response) -> str:
+    """Return the reason why the model or its provider's filter declined to answer, if it did."""
+    raw = response.provider_data or {}
+    ending: Any = raw.get("delta") or raw
+    details = ending.get("stop_details") or {}
+    said = [part.text for part in response.message.parts if isinstance(part, RefusalPart)]
+    if not (said or response.finish_reason == "content_filter" or ending.get("stop_reason") == "refusal"):
+        return ""
+    return " ".join(said) or details.get("explanation") or details.get("category") or "It gave no reason."
 
 
 def _was_cut(raw: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ from fleet_rlm.domain.step import Step
 from fleet_rlm.domain.text import clip, count, one_line
 
 BLANKED = "[Left out to save room. Run it again if you need it.]"
+NO_VISION = "The image could not be shown to you. Go on without it."
 AFTER_SUBMIT = "Not run: it came after submit."
 NO_SANDBOX = "This tool needs a sandbox, and this agent has none."
 RESTARTED = (
@@ -29,6 +30,18 @@ FOR_FAULT = {
     "truncated": "Your reply was cut off at the token limit, so nothing was run. Send it again, in smaller parts.",
 }
 _DIGEST_LINES, _DIGEST_MESSAGES = 60, 10
+
+
+def assignment_changed(lines: Sequence[str]) -> str:
+    return "These lines of your assignment are new or have changed:\n" + clip("\n".join(lines), 8000)
+
+
+def declined(reason: str) -> str:
+    return f"The model declined to answer: {reason.rstrip('.')}. Reword the task, or use another model."
+
+
+def image_follows(name: str) -> str:
+    return f"The image {name} follows the results."
 
 
 def steps_left(left: int) -> str:

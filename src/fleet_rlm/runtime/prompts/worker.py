@@ -53,10 +53,11 @@ _KEEP_BOTH = (
 )
 
 
-def instructions(base: Skill, skill: Skill) -> str:
+def instructions(base: Skill, skill: Skill, program: str = "") -> str:
     names = [*skill.files, *base.files][:_LISTED]
     files = f"\n\n`skill_file` opens the procedures' own files: {', '.join(names)}" if names else ""
-    return str(encodable(_INSTRUCTIONS.format(base=base, skill=skill, files=files)))
+    tuned = f"\n\n# Further instructions\n{program}" if program else ""
+    return str(encodable(_INSTRUCTIONS.format(base=base, skill=skill, files=files + tuned)))
 
 
 @dataclass(frozen=True)

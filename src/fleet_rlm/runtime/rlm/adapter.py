@@ -8,11 +8,11 @@ import dspy
 from dspy.lm15 import FunctionTool
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.events import Report, ToolCalled
+from fleet_rlm.domain.events import Note, Report, ToolCalled
 from fleet_rlm.domain.step import Reply, Step
 from fleet_rlm.domain.text import clip, count, encodable
 from fleet_rlm.runtime.model.dspy_internals import hide_fences
-from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.model.protocol import BadRequestError, Prompt, TooLongError
 from fleet_rlm.runtime.prompts import long_context, notes
 
 MAX_SHOWN = 6000
@@ -48,6 +48,8 @@ class RlmAdapter(dspy.Adapter):
         opening = long_context.opening(self._question, inputs["variables_info"], self._max_steps)
         for _ in range(MAX_FAULTS):
             reply = self._ask(signature.instructions, str(encodable(opening)))
+            if reply.fault == "refused":
+                raise NoAnswerError(notes.declined(reply.text))
             code = reply.calls[0].args.get("code") if reply.calls and reply.calls[0].name == "python" else None
             if isinstance(code, str):
                 self._pending = reply
@@ -59,14 +61,25 @@ class RlmAdapter(dspy.Adapter):
 
     def _ask(self, system: str, opening: str) -> Reply:
         tool = FunctionTool(name="python", description=long_context.PYTHON_TOOL, parameters=_SCHEMA)
+        room, guesses = self._room, 0
         while True:
-            shown = self._fitting(self._room - len(json.dumps([system, opening])))
+            shown = self._fitting(room - len(json.dumps([system, opening])))
+            if self._steps and not shown:
+                raise NoAnswerError("The model's context has no room for its last step. Use a model with a larger one.")
             try:
-                return self._complete(Prompt(system, opening, shown, (tool,), len(self._steps)))
+                reply = self._complete(Prompt(system, opening, shown, (tool,), len(self._steps)))
+                break
+            except BadRequestError as error:
+                if not shown or (guesses := guesses + 1) > error.SHORTER_TRIES:
+                    raise NoAnswerError(str(error)) from None
             except TooLongError as error:
                 if not shown:
                     raise NoAnswerError(f"{error} Check the model and its context size.") from None
-                self._room //= 2
+            room //= 2
+        if room < self._room:
+            self._room = room
+            self._report(Note(text="The context was full, so the oldest steps were shortened."))
+        return reply
 
     def _fitting(self, room: int) -> list[Step]:
         """Return the latest steps that fit. Older ones lose their output first, and then go; their variables stay."""

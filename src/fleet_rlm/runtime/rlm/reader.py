@@ -124,9 +124,12 @@ class Reader:
                 raise ValueError(f"All {MAX_SUB_CALLS} sub-calls are used.")
             self._calls += 1
         try:
-            return self.complete(prompt)
+            reply = self.complete(prompt)
         except TooLongError as error:
             raise ValueError(str(error)) from None
+        if reply.fault == "refused":
+            raise ValueError(f"The model declined to answer: {reply.text}")
+        return reply
 
     def _analyze(self, query: str, chunks: dict[str, str]) -> dict[str, list[Any]]:
         if not isinstance(chunks, dict) or len(chunks) > MAX_SUB_CALLS - self._calls:
