@@ -37,7 +37,7 @@ def text_of(program: dspy.Module | str | os.PathLike[str]) -> str:
         demos = [_demo(number, demo) for number, demo in enumerate(predictors[0].get("demos", ()), 1)]
     except (KeyError, TypeError, AttributeError):
         raise FleetError("The program has no instructions and demos as DSPy saves them. Save it again.") from None
-    instructions = instructions.replace(RLMReActChatSignature.instructions, "").strip()
+    instructions = instructions.replace(str(RLMReActChatSignature.__doc__), "").strip()
     text = "\n\n".join(filter(None, [instructions, *demos]))
     if len(text) > MAX_CHARACTERS:
         raise FleetError(
@@ -49,7 +49,9 @@ def text_of(program: dspy.Module | str | os.PathLike[str]) -> str:
 
 def own_tools(program: object) -> list[Callable[..., Any]]:
     """Return the tools of a module's agent, other than ours."""
-    agents = [module for _, module in program.named_sub_modules(dspy.ReAct)] if isinstance(program, dspy.Module) else []
+    agents: list[Any] = (
+        [module for _, module in program.named_sub_modules(dspy.ReAct)] if isinstance(program, dspy.Module) else []
+    )
     ours = {"submit", *map(tool_name, discover_tools())}
     return [tool for agent in agents for name, tool in agent.tools.items() if name not in ours]
 

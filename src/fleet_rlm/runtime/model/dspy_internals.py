@@ -87,7 +87,7 @@ class _Engine(LM15Engine):
     """DSPy's native engine, fixed to one API and model."""
 
     def __init__(self, config: RouterConfig, target: str) -> None:
-        super().__init__(config, model_type="auto")  # type: ignore[no-untyped-call]
+        super().__init__(config, model_type="auto")
         self._resolution = self.router.resolve(target)
 
     def resolve(self, model: str) -> Any:
@@ -114,7 +114,7 @@ def route_of(lm: dspy.LM) -> str | None:
     """Return the API through which DSPy's native engine calls an LM, or None if another engine does."""
     if not isinstance(lm.engine, str):
         return None
-    backend = select_backend(lm)  # type: ignore[no-untyped-call]
+    backend = select_backend(lm)
     return str(backend.resolution.provider) if backend.native else None
 
 
@@ -132,9 +132,10 @@ def call(lm: dspy.LM, request: Request, stream: object = None) -> Response:
 
     if stream is None:
         return send()
+    callers = copy_context()
     # DSPy streams only from a worker thread of anyio's. Its loop starts in an empty context, as the caller's may tell
     # of a loop that runs in another thread.
-    return Context().run(anyio.run, anyio.to_thread.run_sync, copy_context().run, send)
+    return Context().run(lambda: anyio.run(anyio.to_thread.run_sync, lambda: callers.run(send)))
 
 
 @with_callbacks  # type: ignore[type-var]

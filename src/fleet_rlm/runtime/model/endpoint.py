@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import dspy
@@ -102,7 +102,7 @@ class Endpoint:
     def lm(self) -> dspy.LM:
         """Return the LM that agents call. It has no cache and makes no retries."""
         if self.own_lm:
-            return self.own_lm.copy(cache=False, num_retries=0)
+            return cast(dspy.LM, self.own_lm.copy(cache=False, num_retries=0))
         transport = Transport(urlsplit(self._base).query, self._headers)
         engine = dspy_internals.engine(self.route, self.name, self._api_key, self._base_url, transport)
         return dspy.LM(self.model, engine=engine, cache=False, num_retries=0)
@@ -110,7 +110,7 @@ class Endpoint:
     def lm_for_programs(self) -> dspy.LM:
         """Return an LM for DSPy's own modules. It cannot be awaited if the base has a query or there are headers."""
         if self._headers or urlsplit(self._base).query:
-            return self.lm().copy(num_retries=3)
+            return cast(dspy.LM, self.lm().copy(num_retries=3))
         is_cloud, is_chat = PROVIDERS[self.provider].is_cloud, self.route == "openai-chat"
         return dspy.LM(
             f"{self.route}:{self.name}" if is_cloud else self.model,
@@ -119,7 +119,7 @@ class Endpoint:
             cache=False,
             timeout=READ_TIMEOUT,
             api_base=self._base_url,
-            **({"api_key": self._api_key} if self._api_key else {}),
+            **dict[str, Any]({"api_key": self._api_key} if self._api_key else {}),
         )
 
     @property

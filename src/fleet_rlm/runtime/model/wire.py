@@ -92,10 +92,9 @@ def in_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
     merged: list[Message] = []
     for message in messages:
         if merged and merged[-1].role == message.role == "user":
-            texts = merged[-1].text, message.text
-            merged[-1] = Message.user(
-                [*merged[-1].parts, *message.parts] if None in texts else "\n\n".join(map(str, texts))
-            )
+            first, parts = merged[-1], (*merged[-1].parts, *message.parts)
+            is_text = first.text is not None and message.text is not None
+            merged[-1] = Message.user(f"{first.text}\n\n{message.text}") if is_text else Message("user", parts)
         else:
             merged.append(message)
     return tuple(merged)
