@@ -100,6 +100,17 @@ def engine(route: str, name: str, key: str | None, base_url: str | None, transpo
     return _Engine(RouterConfig(api_keys=keys, base_urls=urls, transport=transport), f"{route}:{name}")
 
 
+def with_transport(lm: dspy.LM, transport: object) -> dspy.LM:
+    """Return a copy of a native LM that sends through our transport, with no cache and no retries."""
+    backend = select_backend(lm)
+    target: Any = backend.resolution
+    given = backend.clients
+    ours = engine(
+        target.provider, target.model, given.get("api_key"), given.get("api_base") or given.get("base_url"), transport
+    )
+    return cast(dspy.LM, lm.copy(engine=ours, cache=False, num_retries=0, **dict.fromkeys(given)))
+
+
 def network_transport(timeout: float) -> Any:
     return StdlibTransport(read_timeout=timeout, write_timeout=timeout, pool_timeout=timeout)
 

@@ -1,6 +1,7 @@
 """Which model to call, where, with which key and at what price."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -13,6 +14,7 @@ from pydantic import SecretStr
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.text import one_line
 from fleet_rlm.runtime.model import dspy_internals, prices
 from fleet_rlm.runtime.model.dspy_internals import catalogue_entry, listed_cost
 from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, is_http_url, provider_of, route_of
@@ -31,6 +33,8 @@ _USUAL_PATHS = {
 _SET_BY_AN_LM = (
     "model", "api_base", "api_key", "headers", "extra_body", "temperature", "top_p", "reasoning",
 )  # fmt: skip
+SHORT_LIMIT = 16_000
+"""The most tokens in a reply that is not streamed, or that comes from a model that is not listed."""
 NO_KEY = SecretStr("withheld")
 """As `api_key`, this sends no key at all, not even the provider's usual one."""
 
@@ -85,6 +89,11 @@ class Endpoint:
         return self.route.endswith("anthropic")
 
     @property
+    def speaks_responses(self) -> bool:
+        """Whether it takes OpenAI's Responses API."""
+        return self.route in ("openai", "azure") and (not self.own_lm or bool(dspy_internals.route_of(self.own_lm)))
+
+    @property
     def is_claude(self) -> bool:
         return self.speaks_messages or "claude" in self.name.lower()
 
@@ -101,16 +110,22 @@ class Endpoint:
 
     def lm(self) -> dspy.LM:
         """Return the LM that agents call. It has no cache and makes no retries."""
+        if self.own_lm and self.speaks_responses:  # DSPy's own engine cannot send tools that are not strict.
+            return dspy_internals.with_transport(self.own_lm, Transport("", {}))
         if self.own_lm:
             return cast(dspy.LM, self.own_lm.copy(cache=False, num_retries=0))
-        transport = Transport(urlsplit(self._base).query, self._headers)
+        transport = Transport(urlsplit(self._base).query, self._headers, self._azure_address)
         engine = dspy_internals.engine(self.route, self.name, self._api_key, self._base_url, transport)
         return dspy.LM(self.model, engine=engine, cache=False, num_retries=0)
 
     def lm_for_programs(self) -> dspy.LM:
         """Return an LM for DSPy's own modules. It cannot be awaited if the base has a query or there are headers."""
+        # These calls are not streamed, and DSPy would ask Claude for the longest reply that it can write.
+        limit: dict[str, Any] = (
+            {"max_tokens": self.settings.max_reply_tokens or SHORT_LIMIT} if self.speaks_messages else {}
+        )
         if self._headers or urlsplit(self._base).query:
-            return cast(dspy.LM, self.lm().copy(num_retries=3))
+            return cast(dspy.LM, self.lm().copy(num_retries=3, **limit))
         is_cloud, is_chat = PROVIDERS[self.provider].is_cloud, self.route == "openai-chat"
         return dspy.LM(
             f"{self.route}:{self.name}" if is_cloud else self.model,
@@ -119,6 +134,7 @@ class Endpoint:
             cache=False,
             timeout=READ_TIMEOUT,
             api_base=self._base_url,
+            **limit,
             **dict[str, Any]({"api_key": self._api_key} if self._api_key else {}),
         )
 
@@ -134,6 +150,14 @@ class Endpoint:
         path = url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
         path = path or _USUAL_PATHS.get(self.route, "/v1")
         return url._replace(path=path, query="", fragment="").geturl() if self._base else None
+
+    @property
+    def _azure_address(self) -> str | None:
+        """The URL to call, if the base is in one of Azure's older forms. DSPy knows only `/openai/v1`."""
+        url = urlsplit(self._base)
+        if self.provider != "azure" or not re.search(r"/deployments/|/openai/responses", url.path):
+            return None
+        return f"{self._base_url}/{'responses' if self.speaks_responses else 'chat/completions'}"
 
     @property
     def _api_key(self) -> str | None:
@@ -168,7 +192,11 @@ class Endpoint:
     def redact(self, text: str) -> str:
         for secret in (self.key, *self._headers.values()):
             text = text.replace(secret, "[key]") if len(secret) >= 8 else text
-        return text
+        return re.sub(r"(?<=://)[^\s/]+@", "", text)  # A proxy's address may hold a password.
+
+    def quote(self, words: str) -> str:
+        """Return what the provider said as one short sentence, without any secret."""
+        return one_line(self.redact(words), 400).rstrip(".") + "."
 
 
 def check_own_lm(lm: object, given: Mapping[str, Any]) -> None:

@@ -22,10 +22,15 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _MALFORMED_CALL = re.compile(
-    r"malformed.function.call|unexpected.tool.call|tool_use_failed|(error parsing|failed to parse) tool call",
+    r"malformed.function.call|malformed_response|unexpected.tool.call|too_many_tool_calls"
+    r"|tool_use_failed|(error parsing|failed to parse) tool call",
     re.IGNORECASE,
 )
-_FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt", "cyber_policy", "promptFeedback")
+_RATE_CODES = ("RESOURCE_EXHAUSTED", "overloaded_error", "rate_limit_exceeded")
+_FILTER_CODES = (
+    "content_filter", "content_policy_violation", "invalid_prompt", "cyber_policy",
+    "promptFeedback", "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -49,16 +54,16 @@ def classify(error: dspy.LMError, body: Mapping[str, Any]) -> Failure:
     said = error.message.split("\n\n")[0].strip() or str(body.get("message") or body.get("detail") or error.status)
     words = one_line(f"{said.rstrip('.')}: {cause}" if cause else said, 4000)
     is_refusal = isinstance(error, dspy.LMProviderError | dspy.LMUnsupportedFeatureError)
-    return Failure(_kind(error, words), words, error.retry_after or _retry_delay(body), is_refusal)
+    code = str(body.get("finishReason") or error.provider_code or "")
+    return Failure(_kind(error, code, words), words, error.retry_after or _retry_delay(body), is_refusal)
 
 
-def _kind(error: dspy.LMError, words: str) -> Kind:
-    code = str(error.provider_code or "")
+def _kind(error: dspy.LMError, code: str, words: str) -> Kind:
     # An error within a stream comes after the status 200. OpenRouter then gives the true status as the code.
     status = error.status if (error.status or 0) >= 400 else int(code) if re.fullmatch(r"[45]\d\d", code) else None
-    if isinstance(error, dspy.LMBillingError) or status == 402:
+    if isinstance(error, dspy.LMBillingError) or status == 402 or code == "insufficient_quota":
         return "payment"
-    if status in (429, 529) or isinstance(error, dspy.LMRateLimitError) or code == "RESOURCE_EXHAUSTED":
+    if status in (429, 529) or isinstance(error, dspy.LMRateLimitError) or code in _RATE_CODES:
         # No wait helps a single request that is larger than the quota for a minute.
         return "too-long" if words.startswith("Request too large") or status == 413 else "rate-limit"
     if status == 403 and "flagged" in words:

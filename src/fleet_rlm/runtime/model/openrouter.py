@@ -1,8 +1,6 @@
 """Keeps OpenRouter's `reasoning_details`, which it wants back with a reply's tool calls, and which DSPy drops."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 from fleet_rlm.domain.step import Step
@@ -11,22 +9,10 @@ KEY = "reasoning_details"
 _TEXTS = ("text", "summary")
 
 
-def collecting_reasoning(chunks: Iterable[bytes], found: list[dict[str, Any]]) -> Iterator[bytes]:
-    """Pass a stream on, and join the pieces of reasoning in it into `found`."""
-    rest = b""
-    for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:") and KEY.encode() in line:
-                with suppress(ValueError, LookupError, TypeError, AttributeError):
-                    for piece in json.loads(line[5:])["choices"][0]["delta"][KEY]:
-                        _join(found, piece)
-        yield chunk
-
-
-def _join(found: list[dict[str, Any]], piece: dict[str, Any]) -> None:
+def join(found: list[dict[str, Any]], piece: dict[str, Any]) -> None:
+    """Add a piece from a stream to the blocks that came before it."""
     last = found[-1] if found else {}
-    is_same_block = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+    is_same_block = found and all(last.get(key) == piece.get(key) for key in ("type", "index"))
     if is_same_block and "data" not in piece and not last.get("signature"):
         texts = {key: (last.get(key) or "") + piece[key] for key in _TEXTS if piece.get(key)}
         last |= {key: value for key, value in piece.items() if value} | texts
@@ -34,13 +20,14 @@ def _join(found: list[dict[str, Any]], piece: dict[str, Any]) -> None:
         found.append(dict(piece))
 
 
-def stored_reasoning(steps: Sequence[Step]) -> dict[str, Any]:
-    """Return the steps' reasoning, by the id of each reply's first tool call."""
-    replies = (step.reply for step in steps)
-    return {reply.calls[0].id: raw[KEY] for reply in replies if (raw := reply.raw_message) and KEY in raw}
+def stored_reasoning(steps: Sequence[Step]) -> list[Any]:
+    """Return the reasoning of each reply that called a tool, or None where it has none."""
+    return [(step.reply.raw_message or {}).get(KEY) for step in steps if step.reply.calls]
 
 
-def add_reasoning(messages: Sequence[dict[str, Any]], by_call: Mapping[str, Any]) -> None:
-    for message in messages:
-        if (calls := message.get("tool_calls")) and calls[0]["id"] in by_call:
-            message[KEY] = by_call[calls[0]["id"]]
+def add_reasoning(messages: Sequence[dict[str, Any]], stored: Sequence[Any]) -> None:
+    """Match them by their order, since some models give the same id to a call in every reply."""
+    replies = [message for message in messages if message.get("tool_calls")]
+    for message, reasoning in zip(replies, stored, strict=False):
+        if reasoning:
+            message[KEY] = reasoning

@@ -7,10 +7,9 @@ from dspy.lm15 import CacheConfig, Config, Reasoning
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.runtime.model import dspy_internals
-from fleet_rlm.runtime.model.endpoint import Endpoint
+from fleet_rlm.runtime.model.endpoint import SHORT_LIMIT, Endpoint
 
 MAX_REPLY_TOKENS = 32_000
-MAX_REPLY_TOKENS_IF_UNKNOWN = 16_000
 
 
 def config_for(endpoint: Endpoint) -> Config:
@@ -51,6 +50,7 @@ def reasoning_level(endpoint: Endpoint) -> str | None:
         raise FleetError(f"{endpoint.model} has no reasoning to set. Unset FLEET_RLM_REASONING.")
     has_minimal = known.get("supports_minimal_reasoning_effort")
     can_stop = known.get("supports_none_reasoning_effort", has_minimal is not False) or _thinks_between_tools(endpoint)
+    can_stop = can_stop or (endpoint.speaks_messages and known.get("thinking_on_by_default"))
     if level == "off" and not can_stop:
         return "minimal" if has_minimal else "low"
     return "low" if level == "minimal" and has_minimal is False else level
@@ -68,4 +68,4 @@ def _reply_limit(endpoint: Endpoint) -> int:
         # DSPy adds a budget for thinking to the limit.
         return min(MAX_REPLY_TOKENS, int(most) // (2 if endpoint.settings.reasoning and endpoint.is_claude else 1))
     context = endpoint.settings.context_tokens
-    return min(MAX_REPLY_TOKENS_IF_UNKNOWN, context // 4) if context else MAX_REPLY_TOKENS_IF_UNKNOWN
+    return min(SHORT_LIMIT, context // 4) if context else SHORT_LIMIT

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dspy.lm15 import ImagePart, Message, RefusalPart, Response, TextPart, ThinkingPart, ToolCallPart, tool_result
@@ -11,6 +11,7 @@ from dspy.lm15 import ImagePart, Message, RefusalPart, Response, TextPart, Think
 from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.runtime.model import openrouter, raw_message
+from fleet_rlm.runtime.model.events import CallDetails
 from fleet_rlm.runtime.model.step_cache import once_per_step
 from fleet_rlm.runtime.prompts import notes, text_calls
 
@@ -101,13 +102,12 @@ def in_turns(messages: Sequence[Message]) -> tuple[Message, ...]:
 
 
 def read_reply(
-    response: Response, usage: Usage, number: int, stream: Stream | None, reasoning: Sequence[Any], *, native: bool
+    response: Response, usage: Usage, number: int, stream: Stream | None, details: CallDetails, *, native: bool
 ) -> Reply:
-    """`reasoning` is OpenRouter's, which is stored with the message."""
     message = response.message
     parts, raw = message.parts, response.provider_data or {}
     text = encodable("".join(part.text for part in parts if isinstance(part, TextPart))).strip()
-    if refusal := _refusal(response):
+    if refusal := details.refusal or _refusal(response):
         return Reply(text=one_line(encodable(refusal), 1000), fault="refused", usage=usage)
     if _was_cut(raw) or (stream and stream.was_cut):
         return Reply(text=text[:2000], fault="truncated", usage=usage)
@@ -122,9 +122,29 @@ def read_reply(
         return Reply(text=text[:2000], fault="garbled", usage=usage)
     calls = tuple(ToolCall(id=call.id, name=call.name, args=encodable(call.input)) for call in response.tool_calls)
     is_signed = message.continuation or any(isinstance(part, ThinkingPart) or part.continuation for part in parts)
-    extra = {openrouter.KEY: list(reasoning)} if reasoning else {}
-    stored = encodable(raw_message.dump(message) | extra) if (is_signed or extra) and calls else None
+    extra = {openrouter.KEY: details.reasoning} if details.reasoning else {}
+    stored = (
+        encodable(raw_message.dump(_to_send_back(message, details)) | extra) if (is_signed or extra) and calls else None
+    )
     return Reply(text=text, calls=calls, usage=usage, raw_message=stored)
+
+
+def _to_send_back(message: Message, details: CallDetails) -> Message:
+    """Leave out blank text, which providers refuse, and thinking that OpenRouter's details already hold.
+
+    DSPy makes a blank text of Claude's thinking when only its signature is streamed, so that becomes thinking again.
+    """
+    parts: list[Any] = []
+    for part in message.parts:
+        if isinstance(part, ThinkingPart) and details.reasoning:
+            continue
+        if not isinstance(part, TextPart) or part.text.strip():
+            parts.append(part)
+        elif any(state.kind == "thinking_signature" for state in part.continuation):
+            parts.append(ThinkingPart(text="", continuation=part.continuation))
+        elif part.continuation:
+            parts.append(part)
+    return replace(message, parts=tuple(parts))
 
 
 def calls_in_text(text: str, number: int) -> tuple[str, tuple[ToolCall, ...]]:
@@ -150,18 +170,22 @@ def was_text(step: Step) -> bool:
 
 def _refusal(response: Response) -> str:
     """Return the reason why the model or its provider's filter declined to answer, if it did."""
-    raw = response.provider_data or {}
-    ending: Any = raw.get("delta") or raw
+    raw: dict[str, Any] = response.provider_data or {}
+    ending = raw.get("delta") or raw
     details = ending.get("stop_details") or {}
     said = [part.text for part in response.message.parts if isinstance(part, RefusalPart)]
-    if not (said or response.finish_reason == "content_filter" or ending.get("stop_reason") == "refusal"):
+    # In a stream of the Responses API, DSPy takes a refusal for plain text.
+    parts = [part for item in raw.get("output") or () for part in item.get("content") or ()]
+    said = said or [part["refusal"] for part in parts if part.get("refusal")]
+    reasons = {response.finish_reason, ending.get("stop_reason"), (raw.get("incomplete_details") or {}).get("reason")}
+    if not (said or reasons & {"content_filter", "refusal"}):
         return ""
     return " ".join(said) or details.get("explanation") or details.get("category") or "It gave no reason."
 
 
 def _was_cut(raw: dict[str, Any]) -> bool:
     """Tell from the provider's own body whether the token limit cut the reply. DSPy reports a cut call as complete."""
-    reasons = [raw.get("stop_reason"), raw.get("status")]
+    reasons = [(raw.get("delta") or raw).get("stop_reason"), raw.get("status")]
     reasons += [choice.get("finish_reason") for choice in raw.get("choices") or ()]
     reasons += [candidate.get("finishReason") for candidate in raw.get("candidates") or ()]
     return any(reason in _CUT_REASONS for reason in reasons)
