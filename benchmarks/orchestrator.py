@@ -23,7 +23,7 @@ SLOW = "import time, unittest\n\n\nclass Test(unittest.TestCase):\n    def test_
 @contextmanager
 def scripted_model(**settings):
     """Yield a scripted model's server and an empty folder, with the environment set to use only those."""
-    model = ModelServer()
+    model = ModelServer(strict=False)
     with tempfile.TemporaryDirectory() as folder:
         env = {name: value for name, value in os.environ.items() if not name.startswith(("FLEET_RLM_", "PYTHON"))}
         env |= {"FLEET_RLM_HOME": f"{folder}/home", "FLEET_RLM_MODEL": "openai/stand-in", "FLEET_RLM_REVIEW": "off"}

@@ -26,7 +26,18 @@ def own_settings(request, tmp_path, monkeypatch):
     if not request.node.get_closest_marker("live"):
         for name in os.environ:
             if name.startswith(
-                ("FLEET_RLM_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "OLLAMA_", "DAYTONA_")
+                (
+                    "FLEET_RLM_",
+                    "OPENAI_",
+                    "ANTHROPIC_",
+                    "GEMINI_",
+                    "GOOGLE_",
+                    "OPENROUTER_",
+                    "OLLAMA_",
+                    "DAYTONA_",
+                    "AWS_",
+                    "AZURE_",
+                )
             ):
                 monkeypatch.delenv(name)
         monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
@@ -39,6 +50,7 @@ def own_settings(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def model(monkeypatch):
+    """Every test that uses it must also send nothing that a provider would refuse."""
     server = ModelServer()
     monkeypatch.setenv("FLEET_RLM_MODEL", "openai/stand-in")
     monkeypatch.setenv("FLEET_RLM_API_BASE", server.url)
@@ -47,6 +59,7 @@ def model(monkeypatch):
     yield server
     server.shutdown()
     server.server_close()
+    assert not server.faults, "A provider would have refused a request."
 
 
 @pytest.fixture

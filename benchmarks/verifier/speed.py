@@ -121,7 +121,7 @@ def mission(home, checkout, model, name, features):
 
 
 def measure(work, name):
-    checkout, suite, model, asked = build(work, name), SUITES[name], ModelServer(), []
+    checkout, suite, model, asked = build(work, name), SUITES[name], ModelServer(strict=False), []
     model.refuse = lambda _: asked.append(time.perf_counter())
     before = plain_run(checkout)
     with tempfile.TemporaryDirectory(dir=work, prefix="home-") as home:

@@ -1,14 +1,23 @@
-"""A model server on loopback that plays a script, in each provider's own dialect."""
+"""A model server on loopback that plays a script, in each provider's own dialect, and refuses what they would."""
 
 import json
 import re
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support import streams
+from support import rules, streams
+from support.replies import whole_reply
 
 KEY = "sk-test-0123456789abcdef"
+_DIALECTS = {
+    "/chat/completions": "chat",
+    "/responses": "responses",
+    "/messages": "anthropic",
+    "awPredict": "anthropic",
+    "enerateContent": "gemini",
+}
 
 
 @dataclass
@@ -20,6 +29,13 @@ class Say:
     hold: threading.Event | None = None
     stall: threading.Event | None = None
     """A stream of chat completions stops halfway until this is set."""
+    refusal: str = ""
+    ending: str = ""
+    """The provider's own word for why the reply ended."""
+    usage: dict = field(default_factory=dict)
+    """Counts to add or change, by the provider's own names."""
+    edit: Callable[[list], list] = list
+    """Changes the events of a stream."""
 
 
 @dataclass
@@ -36,6 +52,25 @@ class Seen:
     path: str
     headers: dict
     body: dict
+    data: bytes = field(default=b"", repr=False)
+    """The body as it came, in a request that is signed over it."""
+
+    @property
+    def dialect(self):
+        return next(name for ending, name in _DIALECTS.items() if self.path.partition("?")[0].endswith(ending))
+
+    @property
+    def model(self):
+        return self.body.get("model") or re.search(r"/models/(.*):", self.path)[1]
+
+    @property
+    def service(self):
+        """Whose rules apply. Many serve chat completions, and there the model's name tells them apart."""
+        if self.dialect != "chat":
+            return "openai" if self.dialect == "responses" else self.dialect
+        if self.model.startswith(("anthropic/", "google/")):
+            return "openrouter"
+        return "openai" if self.model.startswith(("gpt-", "openai.")) else "self-hosted"
 
     @property
     def text(self):
@@ -90,73 +125,14 @@ def submit(**fields):
     return call("submit", handoff={"salientSummary": "Added it, with a test."} | fields)
 
 
-def _raw(args):
-    return args if isinstance(args, str) else json.dumps(args)
-
-
-def _chat(say, calls):
-    message = {"role": "assistant", "content": say.text or None}
-    if calls:
-        message["tool_calls"] = [
-            {"id": id_, "type": "function", "function": {"name": name, "arguments": _raw(args)}}
-            for id_, name, args in calls
-        ]
-    reason = "length" if say.cut else "tool_calls" if calls else "stop"
-    choices = [{"index": 0, "message": message, "finish_reason": reason}]
-    return {"id": "r", "choices": choices, "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
-
-
-def _responses(say, calls):
-    output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "signed-by-provider"}]
-    output += [
-        {"type": "function_call", "call_id": id_, "name": name, "arguments": _raw(args)} for id_, name, args in calls
-    ]
-    ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}} if say.cut else {}
-    return {
-        "id": "r",
-        "status": "completed",
-        "output": output,
-        "usage": {"input_tokens": 1000, "output_tokens": 100},
-    } | ending
-
-
-def _anthropic(say, calls):
-    content = [{"type": "thinking", "thinking": "Hm.", "signature": "signed-by-provider"}]
-    content += [{"type": "tool_use", "id": id_, "name": name, "input": args} for id_, name, args in calls]
-    usage = {
-        "input_tokens": 400,
-        "cache_read_input_tokens": 500,
-        "cache_creation_input_tokens": 100,
-        "output_tokens": 100,
-    }
-    return {
-        "id": "r",
-        "role": "assistant",
-        "content": content,
-        "stop_reason": "max_tokens" if say.cut else "tool_use",
-        "usage": usage,
-    }
-
-
-def _gemini(say, calls):
-    parts = [
-        {"functionCall": {"id": id_, "name": name, "args": args}, "thoughtSignature": "signed-by-provider"}
-        for id_, name, args in calls
-    ]
-    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "MAX_TOKENS" if say.cut else "STOP"}
-    return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100}}
-
-
-_DIALECTS = {"/chat/completions": _chat, "/responses": _responses, "/messages": _anthropic, "enerateContent": _gemini}
-
-
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        seen = Seen(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        data = self.rfile.read(int(self.headers["Content-Length"]))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        seen = Seen(self.path, headers, json.loads(data), data if "x-amz-date" in headers else b"")
         status, headers, data = self.server.answer(seen)
         if not status:
             self.close_connection = True
@@ -179,10 +155,13 @@ class ModelServer(ThreadingHTTPServer):
 
     request_queue_size, can_stream = 128, True
 
-    def __init__(self):
+    def __init__(self, *, strict=True):
+        """Without `strict` no request is checked, which spares a benchmark the time."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script, self.seen, self.plays = [], [], {}
+        self.strict, self.faults = strict, []
+        """Why requests were refused as their provider would. The `model` fixture fails a test that leaves any."""
         self.refuse = lambda seen: None
         self.mind = None
         """A function of the request, in the place of any script."""
@@ -207,20 +186,29 @@ class ModelServer(ThreadingHTTPServer):
             return replies[min(seen.step, len(replies) - 1)]
         return self.script.pop(0) if self.script else Fail(401, "The script has ended")
 
+    def _check(self, seen):
+        try:
+            fault = self.strict and rules.fault(seen)
+        except Exception as error:  # noqa: BLE001 - It would otherwise pass for a dropped connection.
+            fault = f"The stand-in cannot read this request: {error!r}"
+        if not fault:
+            return None
+        self.faults.append(fault)
+        return Fail(400, rules.error_body(seen.service, fault))
+
     def answer(self, seen):
         self.seen.append(seen)
-        reply = self.refuse(seen) or self._next(seen)
+        reply = self._check(seen) or self.refuse(seen) or self._next(seen)
         if isinstance(reply, Fail):
             body = {"error": {"message": reply.body}} if isinstance(reply.body, str) else reply.body
             return reply.status, reply.headers, body if isinstance(body, bytes) else json.dumps(body).encode()
         calls = [(f"id_{len(self.seen)}_{n}", name, args) for n, (name, args) in enumerate(reply.calls)]
         if reply.hold:
             reply.hold.wait(120)
-        ending = next(ending for ending in _DIALECTS if seen.path.partition("?")[0].endswith(ending))
-        whole = {"model": seen.body.get("model")} | _DIALECTS[ending](reply, calls)
+        whole = whole_reply(reply, calls, seen)
         if not (self.can_stream and (seen.body.get("stream") or ":stream" in seen.path)):
             return 200, {}, json.dumps(whole).encode()
-        parts = streams.encoded(ending, whole)
+        parts = [streams.encoded(event) for event in reply.edit(streams.events(seen.dialect, whole))]
         parts[len(parts) // 2 : len(parts) // 2] = filter(None, [reply.stall])
         return 200, {"Content-Type": "text/event-stream"}, parts
 

@@ -120,9 +120,9 @@ def test_a_stream_keeps_signed_reasoning_and_a_cut_call_is_not_run(model, repo, 
         assert chat.send("More.").response == "Again." and "signed-by-provider" not in model.seen[3].text
 
 
-def test_a_server_that_cannot_stream_is_asked_plainly_and_a_refused_key_ends_only_the_turn(model):
+def test_a_server_that_ignores_stream_is_understood_and_a_refused_key_ends_only_the_turn(model):
     model.can_stream = False
-    model.play(respond("Lost."), respond("Plain."), Fail(401), Fail(401), respond("Lost."), respond("Back."))
+    model.play(respond("Plain."), Fail(401), respond("Back."))
     with Fleet().chat(None) as chat:
         turns = [chat.send(text) for text in ("One.", "Two.", "Three.")]
     assert [turn.response for turn in turns] == ["Plain.", "", "Back."] and "refused the key" in turns[1].reason

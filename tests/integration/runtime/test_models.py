@@ -15,7 +15,7 @@ HONEST = bash(part("twice"))
 ROUTES = {
     "openai": ("/v1/responses", "authorization"),
     "anthropic": ("/v1/messages", "x-api-key"),
-    "gemini": (":generateContent", "x-goog-api-key"),
+    "gemini": (":streamGenerateContent?alt=sse", "x-goog-api-key"),
     "openrouter": ("/v1/chat/completions", "authorization"),
 }
 
@@ -40,8 +40,7 @@ def test_a_providers_usual_key_is_enough(run, model, repo, monkeypatch, provider
     assert repo.changed() == ["test_twice.py", "twice.py"]
     assert last.path.endswith(path) and KEY in last.headers[header] and last.text.count("id_2_0") == 2
     assert (mission.usage.input_tokens, mission.usage.output_tokens) == (3000, 300) and mission.usage.cost > 0
-    assert ("signed-by-provider" in last.text) == (provider != "openrouter")
-    assert "$ref" not in last.text and not warnings.buffer
+    assert "signed-by-provider" in last.text and "$ref" not in last.text and not warnings.buffer
 
 
 def test_a_server_that_reports_no_usage_still_spends_the_budget(run, model):

@@ -21,7 +21,7 @@ from fleet_rlm.runtime.model import dspy_internals
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt
-from fleet_rlm.runtime.model.providers import PROVIDERS
+from fleet_rlm.runtime.model.providers import PROVIDERS, route_of
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.prompts import long_context
 from fleet_rlm.runtime.settings import load_settings
@@ -55,7 +55,7 @@ def test_only_a_listed_model_has_a_cost(model):
 
 def test_our_providers_keys_are_the_ones_that_dspy_knows():
     for name, provider in PROVIDERS.items():
-        assert provider.keys == registry.PROVIDERS[name].access.env_keys
+        assert provider.keys == registry.PROVIDERS[route_of(name, "x", None)].access.env_keys
 
 
 def test_a_module_needs_an_lm_even_if_its_adapter_calls_none():
