@@ -35,7 +35,7 @@ def test_the_built_in_tools_are_found():
         *("bash", "start_process", "read_process", "stop_process", "install_dependencies"),
         *("read_file_slice", "write_file", "edit_file", "search", "skill_file", "ask_user"),
         *("save_memory", "recall_memory", "list_memory", "load_document", "rlm_query", "restart_services"),
-        *("find_references", "move_module", "check_code"),
+        *("find_references", "move_module", "check_code", "view_image"),
     }
 
 

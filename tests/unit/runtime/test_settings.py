@@ -95,7 +95,7 @@ def test_a_bad_setting_is_named_without_its_value(config, text, said):
     [
         ({}, "FLEET_RLM_MODEL"),
         ({"model": "anthropic/x"}, "ANTHROPIC_API_KEY"),
-        ({"model": "bedrock/x"}, "FLEET_RLM_API_BASE"),
+        ({"model": "mistral/x"}, "FLEET_RLM_API_BASE"),
         ({"model": "openai/x", "api_base": "localhost:8000"}, "not a URL"),
         ({"model": "openai/x", "api_key": "one\nX-Header: two"}, "Copy it again"),
         ({"model": "ollama/x", "input_price": 1}, "Set both"),
