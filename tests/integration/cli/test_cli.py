@@ -129,7 +129,7 @@ def test_init_writes_what_it_finds_and_overwrites_nothing(cli, tmp_path):
 
 
 def test_doctor_tries_everything(cli, model, repo):
-    model.play(call("ready", ok=True))
+    model.play(call("ready", ok=True), Say(text="Done."))
     report = cli.json("doctor", "--repo", repo.path)
     assert [(check["name"], check["status"]) for check in report["checks"]] == [
         (name, "ok") for name in ("git", "model", "sandbox", "repository", "test")

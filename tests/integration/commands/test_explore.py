@@ -124,7 +124,7 @@ def test_a_manifest_in_the_home_wins_is_named_and_is_pinned_for_a_mission(cli, r
     assert judged.returncode == 0 and str(kept) in judged.stderr
     assert str(kept) in cli("init", "--repo", repo.path).stdout
 
-    model.play(bash(part("f")), bash("true"), submit())
+    model.play(bash(part("f")), bash("true"), bash("true"), submit())
     begun = cli("run", "--task", "Add.", "--repo", repo.path, "--id", "m", "--max-total-steps", 1)
     assert begun.returncode == 3 and str(kept) in begun.stderr
     kept.write_text("commands: {test: 'false'}")
