@@ -15,7 +15,7 @@ from fleet_rlm.orchestrator.attempt.feature_task import FeatureTask
 from fleet_rlm.orchestrator.attempt.inputs import AttemptInputs
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.review.task import ReviewTask
-from fleet_rlm.runtime.agent.react_adapter import Stopped
+from fleet_rlm.runtime.agent.react_adapter import Declined, Stopped
 from fleet_rlm.runtime.model.budget import BudgetedModel, spent_by
 from fleet_rlm.runtime.session.agent import SandboxOutage
 from fleet_rlm.runtime.session.sandbox import SandboxSession
@@ -93,6 +93,7 @@ class AttemptRunner:
             outcome, snapshot = self._context.worker_for(inputs.skill.name).run(context)
         except Stopped as stop:
             outcome = Outcome(result="failed", reason=str(stop), verdict=checkpoints.attempt.verdict, limit=stop.limit)
+            outcome = outcome.replace(is_final=isinstance(stop, Declined))
             snapshot = checkpoints.attempt.snapshot
         checkpoints.await_all()
         last = checkpoints.attempt if checkpoints.steps else checkpoints.stored
@@ -128,12 +129,20 @@ class AttemptRunner:
             task = source.task(sandbox)
             with self._ref.edit(context.store) as (tx, _):
                 tx.set_prompt(inputs.attempt, task.instructions, task.assignment)
-            services, files = bool(self._verifier.environments.services), bool(inputs.skill_files)
+            tree = context.mirror.tree(inputs.attempt.start)
+            tools = useful_for(
+                task.tools,
+                self._verifier.environments,
+                tree,
+                refactors=inputs.feature.is_refactoring,
+                volume=bool(mounts.volume),
+                files=bool(inputs.skill_files),
+                live_model=not context.config.replay,
+            )
             task = replace(
                 task,
-                tools=useful_for(
-                    inputs.feature, task.tools, volume=bool(mounts.volume), services=services, files=files
-                ),
+                tools=tools,
+                rules_from=tree,
                 ask=self._ask,
                 complete=None if context.config.replay else self._model.complete,
                 skill_files=inputs.skill_files,
