@@ -7,7 +7,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -113,8 +112,10 @@ class Fleet:
         """
         plan, context = request.plan_of(features, task), request.absolute(context_paths)
         chosen = self._app.settings.limits(**limits)
-        wanted = MissionRequest(plan, repo, ref, skill, chosen, push, context, batch_concurrency, record, replay)
-        return self._missions.start(id, replace(wanted, program=self._program), wait=wait)
+        wanted = MissionRequest(
+            plan, repo, ref, skill, chosen, push, context, batch_concurrency, record, replay, self._program
+        )
+        return self._missions.start(id, wanted, wait=wait)
 
     def plan(
         self,

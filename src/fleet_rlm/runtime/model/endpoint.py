@@ -51,7 +51,7 @@ class Endpoint:
     """What to check if the server refuses the key."""
     catalogue: Mapping[str, Any] = field(repr=False)
     own_lm: dspy.LM | None = field(default=None, repr=False)
-    """A program's own LM, which is called as it is."""
+    """A program's own LM, which stands for the settings' model, base and key."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Endpoint":
