@@ -168,9 +168,20 @@ class Fleet:
         """Within the block, resume in the background the missions that any server left unfinished."""
         return self._missions.background.serving(may_run, on_note)
 
-    def answer(self, id: str, text: str, *, question: str | None = None) -> Mission:
-        """Answer a question; for a review, `accept` or the reason to reject. Then `resume` it, unless it is running."""
-        return self._missions.edit(id, controls.answer, text, question)
+    def answer(self, id: str, text: str, *, question: str | None = None, accept: bool | None = None) -> Mission:
+        """Answer a question; for a review, `accept` or the reason to reject. Then `resume` it, unless it is running.
+
+        If the argument `accept` is given, it decides the review, whatever the text says.
+        """
+        return self._missions.edit(id, controls.answer, text, question, accept)
+
+    def steer(self, id: str, text: str, *, feature: str | None = None) -> Mission:
+        """Send a message to one feature's workers, or to all. Each reads it at its next step, or when it starts."""
+        return self._missions.edit(id, controls.steer, text, feature)
+
+    def amend(self, id: str, features: Features | None = None, *, task: str | None = None) -> Mission:
+        """Add features, or reword those that have not landed. Then `resume` the mission, unless it is running."""
+        return self._missions.amend(id, features, task)
 
     def retry(self, id: str, feature: str, *, note: str = "") -> Mission:
         """Give a failed feature its attempts anew. Its workers are shown the note."""

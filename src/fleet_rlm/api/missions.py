@@ -69,7 +69,19 @@ def resume_mission(id: requests.Id, server: ServerDep, body: requests.Resume | N
 @routes.post("/missions/{id}/answer")
 def answer_question(id: requests.Id, body: requests.Reply, server: ServerDep) -> Mission:
     """The mission then goes on."""
-    return server.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question))
+    return server.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question, accept=body.accept))
+
+
+@routes.post("/missions/{id}/steer")
+def steer_mission(id: requests.Id, body: requests.Steer, server: ServerDep) -> Mission:
+    """Each worker that it concerns reads it at its next step, or when it starts."""
+    return server.steer(id, lambda fleet: fleet.steer(id, body.text, feature=body.feature))
+
+
+@routes.post("/missions/{id}/amend")
+def amend_mission(id: requests.Id, body: requests.Amend, server: ServerDep) -> Mission:
+    """Adds features, or rewords those that have not landed. The mission then goes on, even if it had ended."""
+    return server.amend(id, body)
 
 
 @routes.post("/missions/{id}/retry")

@@ -46,9 +46,9 @@ class LoggedCommand(Frozen):
 class Outcome(Frozen):
     """How an attempt ended."""
 
-    result: Literal["accepted", "needs-review", "failed", "returned", "asked", "conflict", "reported"]
+    result: Literal["accepted", "needs-review", "failed", "returned", "asked", "conflict", "reported", "superseded"]
     """`returned` needs a person's decision and `asked` an answer. `conflict` is what the merge queue makes of
-    `accepted`."""
+    `accepted`. `superseded` means that the user has since changed what is wanted."""
     reason: str = ""
     handoff: Handoff | None = None
     verdict: Verdict | None = None

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from fleet_rlm.domain.base import Frozen
-from fleet_rlm.domain.mission import FeatureStatus, MissionStatus
+from fleet_rlm.domain.mission import FeatureStatus, MissionStatus, UserDecision
 from fleet_rlm.domain.review import Role
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.verdict import Verdict
@@ -84,7 +84,12 @@ class Judged(Frozen):
     verdict: Verdict
 
 
-EventData = Note | MissionChanged | FeatureChanged | Replied | ToolCalled | ToolReturned | Checking | Judged
+class Decided(Frozen):
+    kind: Literal["decision"] = "decision"
+    decision: UserDecision
+
+
+EventData = Note | MissionChanged | FeatureChanged | Replied | ToolCalled | ToolReturned | Checking | Judged | Decided
 Report = Callable[[EventData], None]
 Notify = Callable[[str], None]
 

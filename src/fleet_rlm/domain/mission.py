@@ -1,5 +1,6 @@
 """A mission: what was asked for, and how far it has come."""
 
+import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -72,6 +73,9 @@ class MissionConfig(Frozen):
 
     repo: Path
     base: str
+    """The commit that the branch began on, or that the last `sync` brought it to."""
+    base_ref: str | None = None
+    """The full name of the branch that `base` was taken from, if it was given by one."""
     sandbox: str
     model: str | None = None
     api_base: str | None = None
@@ -107,6 +111,11 @@ class MissionConfig(Frozen):
     portable: bool = False
     """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
 
+    @property
+    def base_branch(self) -> str | None:
+        """The name of `base_ref` as a forge knows it."""
+        return self.base_ref and re.sub(r"^refs/(heads|remotes/[^/]+)/", "", self.base_ref)
+
 
 class PlanAttachments(Frozen):
     """What comes with a plan, beside its features."""
@@ -126,6 +135,36 @@ class Question(Frozen):
     findings: tuple[Finding, ...] = ()
     diff: str = ""
     """The start of the change that is to be reviewed."""
+
+
+class UserDecision(Frozen):
+    """Something that the user said or chose during a mission. It is part of the spec from then on."""
+
+    kind: Literal["message", "answer", "acceptance", "rejection", "note", "skip", "amendment"]
+    """`acceptance` and `rejection` settle a review, and `note` comes with a retry."""
+    features: tuple[str, ...] = ()
+    """The features that it is about. A message without any is about all."""
+    text: str = ""
+    question: str = ""
+    """What an answer replies to."""
+
+    @property
+    def is_for_everyone(self) -> bool:
+        return self.kind in ("answer", "skip") or not self.features
+
+    @property
+    def summary(self) -> str:
+        """Say to a person what was decided, without the features."""
+        wording = {
+            "message": f"Message: {self.text}",
+            "answer": f"Answer: {self.text}",
+            "acceptance": f"Accepted the change. {self.text}",
+            "rejection": f"Rejected the change: {self.text}",
+            "note": f"Retry, with the note: {self.text}",
+            "skip": "Skipped.",
+            "amendment": "Added or reworded.",
+        }
+        return wording[self.kind].strip()
 
 
 Asked = TypeVar("Asked", bound=Question)
@@ -166,10 +205,13 @@ class Mission(Frozen):
     repo: Path
     url: str | None = None
     base: str
+    base_branch: str | None = None
+    """The branch that it began on, which `sync` follows."""
     created_at: datetime
     features: tuple[FeatureState, ...]
     reviews: tuple[Review, ...] = ()
     questions: tuple[Question, ...]
+    decisions: tuple[UserDecision, ...] = ()
     usage: Usage
     limits: Limits = Limits()
     sandbox: str = "local"

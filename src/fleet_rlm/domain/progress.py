@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.mission import FeatureState, MissionStatus, Question
 from fleet_rlm.domain.review import Item, Opinion, ReviewSpec
@@ -18,6 +19,24 @@ IDLE, DUE, AT_WORK = range(3)
 class Links(Frozen):
     depends_on: tuple[str, ...] = ()
     dependants: tuple[str, ...] = ()
+
+
+class Sync(Frozen):
+    """How far the branch's changes have been carried over to a new base. The branch moves only once all are."""
+
+    onto: str
+    name: str
+    """What the user calls the new base."""
+    merges: bool
+    """Whether it merges. Otherwise it rebases."""
+    tip: str
+    """The new base, with the changes so far."""
+    commits: dict[str, str | None] = Field(default_factory=dict)
+    """The new commit of each rebased feature, or None where the new base has its change already."""
+    conflict: Attempt | None = None
+    """The change that a worker must carry over, in the form of an attempt that the merge queue has sent back."""
+    merged: str | None = None
+    """In a merge, the commit of the branch that `conflict` leads to."""
 
 
 class FeatureRow(Frozen):
@@ -39,8 +58,14 @@ class FeatureRow(Frozen):
     limit: str | None = None
     """The field of `Limits` that it failed on."""
     guidance: tuple[str, ...] = ()
-    """What people have said, for all its later workers."""
+    """An arbiter's objections, for all its later workers. In a mission from before decisions, the user's words too."""
     question: Question | None = None
+    sources: tuple[str, ...] = ()
+    """The features that it fixes, replaces or carries over. What the user said about them holds for it too."""
+    is_follow_up: bool = False
+    """Whether the user added it after the start. Its workers are told of all that has landed."""
+    sync: Sync | None = None
+    """Set if the row is a `sync`. It is scheduled as a feature is, and needs a worker only for a conflict."""
 
     milestone: str = ""
     review_spec: ReviewSpec | None = Field(default=None, alias="mandate")
@@ -71,6 +96,10 @@ class FeatureRow(Frozen):
         return self.state.id
 
     @property
+    def needs_a_worker(self) -> bool:
+        return not self.sync or bool(self.sync.conflict)
+
+    @property
     def group(self) -> str:
         """The rows of a group are reviewed together, once none is at work. An arbiter waits for no other row."""
         is_arbiter = self.review_spec and self.review_spec.role == "arbiter"
@@ -86,7 +115,7 @@ class FeatureRow(Frozen):
             Item(id=f"{self.id}/issue-{number}", feature=self.id, text=text, kind="issue")
             for number, text in enumerate(self.noticed[self.raised :], self.raised + 1)
         ]
-        if handoff is None or self.triaged == state.attempts or state.status == "cancelled":
+        if handoff is None or self.sync or self.triaged == state.attempts or state.status == "cancelled":
             return items
         if state.commit and (undone := handoff.what_was_left_undone).strip():
             items.append(Item(id=f"{self.id}/undone", feature=self.id, text=undone, kind="undone"))
@@ -130,7 +159,14 @@ class MissionState(Frozen):
     """The highest usage of a single model call so far."""
     steps: int = 0
     seconds: float = 0
+    pushed: bool = False
+    """Whether we have begun to push the branch. Its commits are never rewritten after that."""
+    other_tips: tuple[str, ...] = ()
+    """Commits off the branch that attempts need: a sync's tip, and the branch as it was before each rebase."""
+    shared_tips: tuple[str, ...] = ()
+    """Those of them that the bundles hold."""
     questions: int = 0
+    decisions: int = 0
     reviews: int = 0
     added: int = 0
     """How many features were not in the plan."""

@@ -59,6 +59,8 @@ class Step(Frozen):
     """One for each call."""
     note: str = ""
     """What we told the model after the results."""
+    updates: tuple[str, ...] = Field((), exclude_if=lambda updates: not updates)
+    """The parts of the note that change the assignment, such as the user's words. Compaction never drops them."""
     message: str = ""
     """In a chat, what the user said. Such a step has no reply."""
     images: tuple[Image, ...] = Field((), exclude_if=lambda images: not images)

@@ -41,6 +41,8 @@ class MissionTransaction(Protocol):
 
     def spec(self, feature: str) -> Feature: ...
 
+    def set_spec(self, spec: Feature) -> None: ...
+
     def outline(self) -> list[tuple[Feature, Links]]:
         """Return every spec with its links, in the plan's order."""
 
@@ -61,6 +63,8 @@ class MissionTransaction(Protocol):
 
     def attachments(self) -> PlanAttachments: ...
 
+    def set_attachments(self, given: PlanAttachments) -> None: ...
+
     def due(self, phase: Phase, limit: int | None = None) -> list[FeatureRow]:
         """Return the features in a phase that wait for no other feature, longest chain first."""
 
@@ -72,6 +76,9 @@ class MissionTransaction(Protocol):
 
     def checkpoint(self, attempt: Attempt, history: Sequence[Step] = ()) -> None:
         """Save an attempt, and those steps of its history that are not yet stored."""
+
+    def replace_last_step(self, attempt: Attempt, history: Sequence[Step]) -> None:
+        """Store the last step of a stored history anew."""
 
     def prompt(self, feature: str, number: int) -> tuple[str, str]:
         """Return an attempt's instructions and assignment."""

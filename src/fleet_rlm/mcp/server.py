@@ -76,6 +76,14 @@ class Tools:
         """Give the user's reply to a mission's question. To a review: accept, or the reason to reject."""
         return _json(self._server.steer(id, lambda fleet: fleet.answer(id, text, question=question)))
 
+    def steer(self, id: Id, text: Text, feature: Name | None = None) -> Json:
+        """Send the user's message to one feature's workers, or to all. It becomes part of the spec."""
+        return _json(self._server.steer(id, lambda fleet: fleet.steer(id, text, feature=feature)))
+
+    def amend(self, id: Id, features: list[FeatureSpec] | None = None, task: Text | None = None) -> Json:
+        """Add features or one task, or reword features that have not landed. A mission that had ended goes on."""
+        return _json(self._server.amend(id, requests.Amend(features=features, task=task)))
+
     def retry(self, id: Id, feature: Name, note: str = "") -> Json:
         """Give a failed feature its attempts anew, with a note for its workers."""
         return _json(self._server.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))

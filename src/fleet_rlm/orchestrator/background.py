@@ -20,6 +20,7 @@ from fleet_rlm.runtime.model import budget
 
 if TYPE_CHECKING:
     from fleet_rlm.orchestrator.runner import MissionRunner
+    from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
 
 MAX_MISSIONS = 16
 SWEEP_SECONDS = 1
@@ -30,6 +31,7 @@ class BackgroundMissions:
     def __init__(self, app: ReloadableApp, listener: Listener | None) -> None:
         self._app, self._listener = app, listener
         self._runners: dict[Future[None], MissionRunner] = {}
+        self._idle_sandboxes: dict[str, IdleSandboxes] = {}
         self._lock, self._serving = threading.Lock(), False
         self._on_note: Notify = lambda _: None
 
@@ -62,6 +64,8 @@ class BackgroundMissions:
         for runner in runners.values():
             runner.stop.set()
         wait(runners)
+        for idle in list(self._idle_sandboxes.values()):
+            idle.close()
 
     @contextmanager
     def serving(self, may_run: Callable[[Mission], bool], on_note: Notify) -> Iterator[None]:
@@ -127,6 +131,10 @@ class BackgroundMissions:
             self._runners = {future: other for future, other in self._runners.items() if not future.done()}
             if len({other.mission for other in self._runners.values()} - {mission}) >= MAX_MISSIONS:
                 raise BusyError(f"This process runs {MAX_MISSIONS} missions, which is its limit. Wait for one to end.")
+            active = {other.mission for other in self._runners.values()}
+            kept = {id_: idle for id_, idle in self._idle_sandboxes.items() if id_ in active or not idle.is_empty}
+            runner.idle_sandboxes = kept.setdefault(mission, runner.idle_sandboxes)
+            self._idle_sandboxes = kept
             self._runners[future := in_background(work)] = runner
         wait([started, future], return_when=FIRST_COMPLETED)
         if not started.done():

@@ -4,6 +4,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.runtime.model.budget import Budget
 from fleet_rlm.runtime.model.resolve import Models
+from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import with_builtin_tools
 from fleet_rlm.workspace.lending import Lent
@@ -20,10 +21,11 @@ class MissionContext:
         mirror: Mirror,
         models: Models,
         sandbox: str,
+        idle_sandboxes: IdleSandboxes,
     ) -> None:
         """Build the context of the mission that `tx` has read. `process` is this process's id in the store."""
         self.config = config = tx.config
-        self.mission, self.process = tx.mission, process
+        self.mission, self.process, self.idle_sandboxes = tx.mission, process, idle_sandboxes
         self.store, self.mirror, self.models, self.worker_for = store, mirror, models, app.worker_for
         with store.read(tx.mission) as stored:
             files = stored.attachments().factory_files

@@ -1,54 +1,112 @@
 """What a person can do to a mission, whether or not a process is running it."""
 
+from fleet_rlm.domain.attempt import Outcome
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.events import Note
-from fleet_rlm.domain.mission import FINISHED, Limits
+from fleet_rlm.domain.feature import ROUND_SKILL
+from fleet_rlm.domain.mission import FINISHED, Limits, UserDecision
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import count, encodable
-from fleet_rlm.orchestrator import outcomes, schedule
+from fleet_rlm.orchestrator import decisions, outcomes, schedule
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.views import status
-from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.workspace.repository import Repository
 
-MAX_TEXT = 20_000
 _UNCLEAR = ("y", "yes", "ok", "okay", "lgtm", "approve", "approved")
 
 
-def answer(tx: MissionTransaction, text: str, question_id: str | None) -> None:
-    row, text = _row_with_question(tx, question_id), _checked_text(text)
+def answer(tx: MissionTransaction, text: str, question_id: str | None, accept: bool | None = None) -> None:
+    """Answer a question. For a review, `accept` decides if it is given, and otherwise the text does."""
+    row, text = _row_with_question(tx, question_id), decisions.checked_text(text)
     attempt = tx.attempt(row.id, row.state.attempts)
     assert attempt and attempt.outcome and row.question
-    if not text:
-        raise FleetError(f"The answer is empty. The question was: {row.question.text}")
     question, row = row.question, row.replace(question=None)
-    tx.log(row.id, Note(text=f"A person answered: {text}"))
-    if question.kind == "question":
-        tx.checkpoint(attempt.replace(outcome=None, answers=attempt.answers | {question.text: text}))
-    if question.kind != "review":
-        _queue(tx, row, notes.answered(question.text, text))
+    if accept is not None and question.kind != "review":
+        raise FleetError(f"Question {question.id} is no review, so there is nothing to accept. Answer it in words.")
+    if not text and not accept:
+        raise FleetError(f"The answer is empty. The question was: {question.text}")
+    if question.kind == "review":
+        _settle_review(tx, row, text, accept)
     else:
+        decisions.record(tx, UserDecision(kind="answer", features=(row.id,), text=text, question=question.text))
+        if question.kind == "question":
+            tx.checkpoint(attempt.replace(outcome=None, answers=attempt.answers | {question.text: text}))
+        _queue(tx, row)
+    set_waiting(tx)
+
+
+def _settle_review(tx: MissionTransaction, row: FeatureRow, text: str, accept: bool | None) -> None:
+    if accept is None:
         if (word := text.lower().strip(".!`'\"")) in _UNCLEAR:
             raise FleetError(
                 f"{text!r} would reject the change. Say `{outcomes.ACCEPT}`, or give the reason to reject it."
             )
-        is_accepted = word in (outcomes.ACCEPT, "accepted")
-        outcomes.decide(tx, row, "A person", None if is_accepted else text)
-        if is_accepted:
-            outcomes.accept_unrunnable(tx, attempt.outcome.verdict)
-    _set_waiting(tx)
+        accept = word in (outcomes.ACCEPT, "accepted")
+        text = "" if accept else text
+    decisions.record(tx, UserDecision(kind="acceptance" if accept else "rejection", features=(row.id,), text=text))
+    outcomes.decide(tx, row, "A person", accept=accept)
+    if accept:
+        outcomes.accept_unrunnable(tx, row.state.verdict)
+
+
+def steer(tx: MissionTransaction, text: str, feature: str | None) -> None:
+    """Store a message for one feature's workers, or for all. Each reads it at its next step."""
+    refuse_cancelled(tx)
+    if not (text := decisions.checked_text(text)):
+        raise FleetError("The message is empty. Say what the workers should know.")
+    row = None if feature is None else tx.row(encodable(feature))
+    if row and (row.state.status in ("completed", "cancelled") or row.id in tx.state.landing):
+        raise ConflictError(
+            f"{row.id} {'was skipped' if row.state.status == 'cancelled' else 'is done'}, so nobody would read that. "
+            f"Ask for a change with `fleet-rlm amend {tx.mission} --task TEXT`."
+        )
+    if row and (tx.spec(row.id).skill_name or tx.config.skill) == ROUND_SKILL and not (row.review_spec or row.sync):
+        raise ConflictError(f"{row.id} is a refactoring round, which chooses its own work and reads no messages.")
+    decisions.record(tx, UserDecision(kind="message", features=(row.id,) if row else (), text=text))
+    if row:
+        return_for_a_message(tx, row)
+    if tx.state.status in FINISHED:
+        tx.log(None, Note(text="The mission has ended, so only the workers of a retry or an amendment will read that."))
+
+
+def return_for_a_message(tx: MissionTransaction, row: FeatureRow) -> None:
+    """Send a finished change back to a worker, since it was made without the user's latest message about it."""
+    attempt = tx.attempt(row.id, row.state.attempts) if row.phase in ("ended", "asking", "landing") else None
+    is_finished = attempt and attempt.outcome and attempt.outcome.result in ("accepted", "needs-review")
+    if is_finished and row.needs_a_worker:
+        start_over(tx, row, "The user has sent a message about the feature since.")
+        set_waiting(tx)
+
+
+def start_over(tx: MissionTransaction, row: FeatureRow, reason: str) -> None:
+    """Queue a feature for a new attempt, which gets the last one's files. Any lease, question and verdict end here."""
+    attempt = tx.attempt(row.id, row.state.attempts)
+    has_begun = attempt and (attempt.outcome or attempt.snapshot or attempt.pending)
+    if attempt and has_begun and not (attempt.outcome and attempt.outcome.result == "failed"):
+        handoff = attempt.outcome.handoff if attempt.outcome else None
+        outcome = Outcome(result="superseded", reason=reason, handoff=handoff, passes_on_files=True)
+        tx.checkpoint(attempt.replace(outcome=outcome))
+    for other in tx.rows() if row.withheld else ():
+        spec = other.review_spec
+        if spec and spec.role == "arbiter" and row.id in spec.subjects and not other.handled:
+            closed = other.replace(phase="closed", owner=None, handled=True)
+            schedule.set_status(tx, closed, "cancelled", reason)
+    queued = row.replace(phase="queued", owner=None, question=None, withheld=None)
+    schedule.set_status(tx, queued, "pending", reason if attempt else None, handoff=None, verdict=None)
 
 
 def retry(tx: MissionTransaction, feature: str, note: str) -> None:
-    row, note = _editable_row(tx, feature), _checked_text(note)
+    row, note = _editable_row(tx, feature), decisions.checked_text(note)
     if row.review_spec and row.review_spec.role == "arbiter":
         raise ConflictError(f"{feature} has left its question to you. Answer that.")
     if row.state.status != "failed":
         raise ConflictError(f"{feature} is {row.state.status}, and only a failed feature can be retried.")
-    _queue(tx, row.replace(failures=0, conflicts=0), note)
+    if note:
+        decisions.record(tx, UserDecision(kind="note", features=(row.id,), text=note))
+    _queue(tx, row.replace(failures=0, conflicts=0))
     schedule.reconsider_blocked(tx)
-    _set_waiting(tx)
+    set_waiting(tx)
 
 
 def skip(tx: MissionTransaction, feature: str) -> None:
@@ -63,11 +121,13 @@ def skip(tx: MissionTransaction, feature: str) -> None:
         raise ConflictError(
             f"{feature} is blocked, and so would its dependants be: {row.state.reason} Retry or skip that."
         )
+    if not (row.review_spec or row.sync):
+        decisions.record(tx, UserDecision(kind="skip", features=(row.id,)))
     _cancel_feature(tx, row, "A person skipped it.")
     if not row.needs:
         schedule.unlock_dependants(tx, feature)
     schedule.reconsider_blocked(tx)
-    _set_waiting(tx)
+    set_waiting(tx)
 
 
 def cancel(tx: MissionTransaction) -> None:
@@ -113,7 +173,7 @@ def raise_limits(tx: MissionTransaction, limits: Limits) -> None:
         reopened = True
     if reopened:
         schedule.reconsider_blocked(tx)
-        _set_waiting(tx)
+        set_waiting(tx)
 
 
 def _failed_rows(tx: MissionTransaction) -> list[FeatureRow]:
@@ -134,21 +194,18 @@ def _row_with_question(tx: MissionTransaction, id_: str | None) -> FeatureRow:
     return named[0]
 
 
-def _checked_text(text: str) -> str:
-    if len(text) > MAX_TEXT:
-        raise FleetError(f"The text has {len(text):,} characters and the limit is {MAX_TEXT:,}. Shorten it.")
-    return str(encodable(text.strip()))
+def refuse_cancelled(tx: MissionTransaction) -> None:
+    if tx.state.status == "cancelled":
+        raise ConflictError(f"Mission {tx.mission} was cancelled. Start a new one, with --ref fleet/{tx.mission}.")
 
 
 def _editable_row(tx: MissionTransaction, feature: str) -> FeatureRow:
-    if tx.state.status == "cancelled":
-        raise ConflictError(f"Mission {tx.mission} was cancelled. Start a new one, with --ref fleet/{tx.mission}.")
+    refuse_cancelled(tx)
     return tx.row(encodable(feature))
 
 
-def _queue(tx: MissionTransaction, row: FeatureRow, guidance: str = "") -> None:
-    row = row.replace(phase="queued", guidance=(*row.guidance, *filter(None, [guidance])))
-    schedule.set_status(tx, row, "pending")
+def _queue(tx: MissionTransaction, row: FeatureRow) -> None:
+    schedule.set_status(tx, row.replace(phase="queued" if row.needs_a_worker else "landing"), "pending")
 
 
 def _cancel_feature(tx: MissionTransaction, row: FeatureRow, reason: str | None) -> None:
@@ -161,7 +218,8 @@ def _save_unlanded(tx: MissionTransaction, row: FeatureRow) -> str | None:
     return landing.save_unlanded(Repository(tx.config.repo), attempt, row.position) if attempt else None
 
 
-def _set_waiting(tx: MissionTransaction) -> None:
+def set_waiting(tx: MissionTransaction) -> None:
+    """Mark a mission that nobody runs as ready for `resume`."""
     if not status.is_running(tx):
         reason = f"{count(left, 'question')} for you." if (left := len(tx.due("asking"))) else "It is ready to go on."
         schedule.set_mission_status(tx, "waiting", reason)

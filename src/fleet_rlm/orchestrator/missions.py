@@ -12,7 +12,7 @@ from fleet_rlm.domain.mission import FINISHED, Asker, Mission
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.orchestrator.background import BackgroundMissions
 from fleet_rlm.orchestrator.start import ids
-from fleet_rlm.orchestrator.start.request import MissionRequest, with_loans
+from fleet_rlm.orchestrator.start.request import Features, MissionRequest, plan_of, with_loans
 from fleet_rlm.orchestrator.views import status
 
 if TYPE_CHECKING:
@@ -48,6 +48,11 @@ class MissionService:
         else:
             self.background.resume(mission, limits, push=push, new_model=new_model)
         return self.get(mission)
+
+    def amend(self, mission: str, features: Features | None, task: str | None) -> Mission:
+        from fleet_rlm.orchestrator.amendments import amend
+
+        return self.edit(mission, amend, self._app.current, plan_of(features, task), task is not None)
 
     def wait(self, mission: str, timeout: float | None) -> Mission:
         self.background.wait(mission, timeout)

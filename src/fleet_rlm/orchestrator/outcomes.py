@@ -9,7 +9,6 @@ from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import CANNOT_RUN, Verdict
 from fleet_rlm.orchestrator import schedule
-from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.session.task import MAX_SEND_BACKS
 from fleet_rlm.verification.rules.claims import is_named
 
@@ -87,15 +86,14 @@ def settle(tx: MissionTransaction, row: FeatureRow, outcome: Outcome, diff: str 
         schedule.block_dependants(tx, row.id)
 
 
-def decide(tx: MissionTransaction, row: FeatureRow, who: str, objection: str | None) -> None:
-    """Accept a change that needs review, or reject it if there is an objection."""
+def decide(tx: MissionTransaction, row: FeatureRow, who: str, *, accept: bool) -> None:
+    """Accept or reject a change that needs review."""
     attempt = tx.attempt(row.id, row.state.attempts)
     assert attempt and attempt.outcome
-    if objection is None:
+    if accept:
         outcome = attempt.outcome.replace(result="accepted", reason=f"{who} accepted the change.")
     else:
         outcome = attempt.outcome.replace(result="failed", reason=f"{who} rejected the change.", passes_on_files=True)
-        row = row.replace(guidance=(*row.guidance, notes.rejected(objection)))
     tx.checkpoint(attempt.replace(outcome=outcome))
     settle(tx, row, outcome)
 

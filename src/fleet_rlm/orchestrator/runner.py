@@ -28,6 +28,7 @@ from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.agent.tracing import traced
 from fleet_rlm.runtime.model import recording, resolve
 from fleet_rlm.runtime.model.protocol import Model
+from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository
@@ -50,6 +51,8 @@ class MissionRunner:
     """Wraps the model, and so sees every call of it."""
     make_dispatcher: MakeDispatcher = ThreadDispatcher
     stop: threading.Event = field(default_factory=threading.Event)
+    idle_sandboxes: IdleSandboxes = field(default_factory=IdleSandboxes)
+    """They are closed when a run in the foreground ends. In the background, the next run may take them over."""
     _last_event: int = 0
     _postponed: set[str] = field(default_factory=set)
 
@@ -60,12 +63,9 @@ class MissionRunner:
             raise ConflictError(
                 f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
             )
-        notes = preflight.check(repository, mission, config, plan, network=self.app.settings.network)
-        for feature in (feature for feature in plan.features if not feature.closed_as):
-            skill = feature.skill_name or config.skill
-            self.app.worker_for(skill).check(feature, repository)
-            if skill == ROUND_SKILL:
-                config = config.replace(has_rounds=True)
+        notes = preflight.check(self.app, repository, mission, config, plan)
+        skills = {feature.skill_name or config.skill for feature in plan.features if not feature.closed_as}
+        config = config.replace(has_rounds=ROUND_SKILL in skills)
         models = self._models(config, new_model=True)
         models.check()
         with store.process_lease() as process:
@@ -152,6 +152,8 @@ class MissionRunner:
         finally:
             self.stop.set()
             wait([future])
+            if not self.started:
+                self.idle_sandboxes.close()
             with suppress(FleetError) if future.exception() else nullcontext():  # The database may be what failed.
                 self._deliver_events()
                 with self.store.edit(self.mission) as tx:
@@ -164,7 +166,7 @@ class MissionRunner:
         try:
             if not models.config.limits.workers and not self.store.has_workers():
                 notes = [*notes, f"No work starts until a `fleet-rlm worker` with {models.config.model} joins."]
-            with self.app.work_folder() as folder:
+            with self.idle_sandboxes.hold(self.app.work_folder()) as folder:
                 with self.store.edit(self.mission) as tx:
                     if tx.state.runner != process:
                         raise Superseded
@@ -174,7 +176,9 @@ class MissionRunner:
                         tx.log(None, Note(text=note))
                     landing.open_branch(repository, tx)
                 mirror = Mirror.create(folder / "mirror.git", repository, config.base, tx.state.tip)
-                context = MissionContext(self.app, self.store, tx, process, mirror, models, config.sandbox)
+                context = MissionContext(
+                    self.app, self.store, tx, process, mirror, models, config.sandbox, self.idle_sandboxes
+                )
                 Coordinator(context, self.stop, self._will_ask).run(self.make_dispatcher)
         except Superseded:
             pass
@@ -242,6 +246,8 @@ class MissionRunner:
             config, state = tx.config, tx.state
         if not (config.url and config.push) or state.tip == config.base or state.status == "cancelled":
             return
+        with self.store.edit(self.mission) as tx:
+            tx.update(pushed=True)
         try:
             (remote or Remote.at(config.url)).push(Repository(config.repo), branch_of(self.mission))
         except FleetError as error:

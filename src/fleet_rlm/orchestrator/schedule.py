@@ -15,13 +15,7 @@ from fleet_rlm.domain.store import MissionTransaction
 def build_graph(features: Sequence[Feature]) -> list[tuple[Feature, Links, FeatureRow]]:
     """Make each feature's links and first row. Refuses a plan that could never finish."""
     graph = dependencies(features)
-    dependants: dict[str, list[str]] = {feature.id: [] for feature in features}
-    for id_, needs in graph.items():
-        for need in needs:
-            dependants[need].append(id_)
-    ranks: dict[str, int] = {}
-    for id_ in TopologicalSorter(dependants).static_order():
-        ranks[id_] = 1 + max((ranks[dependant] for dependant in dependants[id_]), default=0)
+    dependants, ranks = _dependants_and_ranks({feature.id: graph.get(feature.id, ()) for feature in features})
     return [
         (
             feature,
@@ -37,6 +31,43 @@ def build_graph(features: Sequence[Feature]) -> list[tuple[Feature, Links, Featu
         )
         for position, feature in enumerate(features, 1)
     ]
+
+
+def _dependants_and_ranks(graph: Mapping[str, Sequence[str]]) -> tuple[dict[str, list[str]], dict[str, int]]:
+    dependants: dict[str, list[str]] = {id_: [] for id_ in graph}
+    for id_, needs in graph.items():
+        for need in needs:
+            dependants[need].append(id_)
+    ranks: dict[str, int] = {}
+    for id_ in TopologicalSorter(dependants).static_order():
+        ranks[id_] = 1 + max((ranks[dependant] for dependant in dependants[id_]), default=0)
+    return dependants, ranks
+
+
+def relink(tx: MissionTransaction, changes: Mapping[str, Sequence[str]]) -> None:
+    """Give queued features new dependencies, and work out anew what every feature waits for. No cycle may result.
+
+    A feature that has begun its work waits for nothing, even for a skipped dependency that is wanted again.
+    """
+    rows, old = {row.id: row for row in tx.rows()}, {spec.id: links for spec, links in tx.outline()}
+    graph = {id_: tuple(dict.fromkeys(changes.get(id_, links.depends_on))) for id_, links in old.items()}
+    needs: dict[str, int] = {}
+    done: set[str] = set()
+    for id_ in list(TopologicalSorter(graph).static_order()):
+        row = rows[id_]
+        if row.phase != "queued" and row.state.status != "cancelled":
+            graph[id_] = tuple(need for need in graph[id_] if need in done)
+        needs[id_] = sum(need not in done for need in graph[id_])
+        if row.state.status in ("completed", "cancelled") and not needs[id_]:
+            done.add(id_)
+    dependants, ranks = _dependants_and_ranks(graph)
+    for id_, row in rows.items():
+        if (links := Links(depends_on=graph[id_], dependants=tuple(dependants[id_]))) != old[id_]:
+            tx.link(id_, links)
+        rank = row.rank if row.review_spec or row.sync or row.phase != "queued" else ranks[id_]
+        if (needs[id_], rank) != (row.needs, row.rank):
+            tx.put(row.replace(needs=needs[id_], rank=rank))
+    reconsider_blocked(tx)
 
 
 def set_status(
@@ -73,14 +104,15 @@ def set_mission_status(
 
 
 def add(tx: MissionTransaction, spec: Feature, after: Sequence[str] = (), **fields: Any) -> FeatureRow:
-    """Add a feature that was not in the plan. It waits for `after`, which have just been added too."""
+    """Add a feature that was not in the plan. It waits for `after`, none of which may have landed."""
     spec = spec.replace(depends_on=tuple(after))
     blank = FeatureRow(
         state=FeatureState(id=spec.id), position=0, needs=len(after), milestone=spec.milestone or "", **fields
     )
     row = set_status(tx, tx.add(spec, Links(depends_on=tuple(after)), blank), "pending")
     for need in after:
-        tx.link(need, Links(depends_on=tx.links(need).depends_on, dependants=(row.id,)))
+        links = tx.links(need)
+        tx.link(need, links.replace(dependants=(*links.dependants, row.id)))
     return row
 
 
@@ -111,12 +143,13 @@ def block_dependants(tx: MissionTransaction, failed: str) -> None:
 
 
 def reconsider_blocked(tx: MissionTransaction) -> None:
-    """Unblock what no failure holds up any more, after a failed feature was retried or skipped."""
+    """Block what a failure holds up and unblock all else, after a retry, a skip or an amendment."""
     rows = tx.rows()
     causes = _downstream(tx, [row.id for row in rows if row.state.status == "failed"], lambda _: False)
-    for row in (row for row in rows if row.state.status == "blocked"):
+    for row in (row for row in rows if row.state.status in ("blocked", "pending")):
         if row.id not in causes:
-            set_status(tx, row, "pending")
+            if row.state.status == "blocked":
+                set_status(tx, row, "pending")
         elif (reason := f"{causes[row.id]} did not land.") != row.state.reason:
             set_status(tx, row, "blocked", reason)
 

@@ -105,6 +105,12 @@ class ServerContext:
         except FleetError as error:
             return mission.replace(reason=f"The change is stored, but the mission could not go on. {error}")
 
+    def amend(self, id: str, request: requests.Amend) -> Mission:
+        if (request.features is None) == (request.task is None):
+            raise FleetError("Give either `features` or `task`.")
+        features = None if request.features is None else [feature.data() for feature in request.features]
+        return self.steer(id, lambda fleet: fleet.amend(id, features, task=request.task))
+
     def verify(self, request: requests.Verify) -> Job:
         options: dict[str, Any] = {
             "repo": self.repo(request.repo_url),

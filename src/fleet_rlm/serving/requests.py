@@ -96,6 +96,19 @@ class Resume(Request):
 class Reply(Request):
     text: Text = Field(description="To a review: accept, or the reason to reject.")
     question: Name | None = Field(None, description="Its id, or its feature's. Needed if several are open.")
+    accept: bool | None = Field(None, description="Decides a review, whatever the text says.")
+
+
+class Steer(Request):
+    text: Text
+    feature: Name | None = Field(None, description="The feature whose workers it is for. Absent: all.")
+
+
+class Amend(Request):
+    features: list[FeatureSpec] | None = Field(
+        None, min_length=1, max_length=MAX_FEATURES, description="A new id is added, and a known one is reworded."
+    )
+    task: Text | None = Field(None, description="One new feature in words, in place of `features`.")
 
 
 class Skip(Request):

@@ -13,6 +13,6 @@ class ReActWorker:
         """Accept every feature."""
 
     def run(self, context: AttemptContext) -> tuple[Outcome, Snapshot | None]:
-        loop = ReActAdapter(context.step_model, context.report, context.checkpoints)
         with context.open_task() as (task, sandbox):
+            loop = ReActAdapter(context.step_model, context.report, context.checkpoints)
             return AgentSession(task, sandbox, loop).run(), sandbox.copy.latest

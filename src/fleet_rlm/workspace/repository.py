@@ -54,6 +54,11 @@ class Repository:
             raise FleetError(f"{self.root} has no commits. Commit your files first: `git add -A && git commit`.")
         raise FleetError(f"{self.root} has no commit {revision!r}. Name a branch, tag or commit that it has.")
 
+    def branch_named(self, revision: str) -> str | None:
+        """Returns the full name of the local or remote branch that a revision names, if it names one."""
+        name = self.git.maybe("rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", revision)
+        return name if name and name.startswith(("refs/heads/", "refs/remotes/")) else None
+
     def identity(self) -> dict[str, str]:
         """Returns the variables that make git commit as the user."""
         env: dict[str, str] = {}

@@ -27,7 +27,7 @@ done
 class ServiceSupervisor:
     def __init__(self, sandbox: Sandbox, services: Mapping[str, Service], stop: Event) -> None:
         """`services` are in the order of their dependencies."""
-        self._sandbox, self._services, self._stop = sandbox, services, stop
+        self._sandbox, self._services, self.stop = sandbox, services, stop
         self._running: dict[str, Process] = {}
         self.problems: dict[str, str] = {}
         self.timed_out = False
@@ -44,7 +44,7 @@ class ServiceSupervisor:
         while self._running:
             name, process = self._running.popitem()
             if command := self._services[name].stop:
-                self._sandbox.run(command, timeout=30, stop=self._stop)
+                self._sandbox.run(command, timeout=30, stop=self.stop)
             process.kill()
         self.start()
 
@@ -69,7 +69,7 @@ class ServiceSupervisor:
         self._running[name] = sandbox.start(_START.format(folder=shlex.quote(env["S"])))
         settled = 'sleep 0.5; [ ! -e "$S/code" ] || [ "$(< "$S/code")" = 0 ]'
         check = service.healthcheck or (f"exec 3<> /dev/tcp/localhost/{service.port}" if service.port else settled)
-        result = sandbox.run(_WAIT, timeout=service.timeout, env=env | {"CHECK": check}, stop=self._stop)
+        result = sandbox.run(_WAIT, timeout=service.timeout, env=env | {"CHECK": check}, stop=self.stop)
         if result.ok:
             return ""
         self.timed_out |= bool(result.killed_for)

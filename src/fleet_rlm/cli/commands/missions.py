@@ -76,6 +76,29 @@ def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
 
 @group.command()
 @click.argument("id")
+@click.argument("text")
+@click.option("--feature", metavar="NAME", help="The feature whose workers it is for. Default: all.")
+@flags.as_json
+def steer(id: str, text: str, feature: str | None, as_json: bool) -> None:
+    """Send a message to a mission's workers. It becomes part of the spec."""
+    handlers.missions.steer(lambda fleet: fleet.steer(id, text, feature=feature), as_json)
+
+
+@group.command()
+@click.argument("id")
+@click.argument("features", required=False, type=click.Path(path_type=Path, readable=False))
+@click.option("--task", metavar="TEXT", help="One new feature in words, in place of a file.")
+@flags.as_json
+def amend(id: str, features: Path | None, task: str | None, as_json: bool) -> None:
+    """Add features to a mission, or reword those that have not landed.
+
+    FEATURES is any plan that `run` takes. A new id is added, and a known one is reworded.
+    """
+    handlers.missions.steer(lambda fleet: fleet.amend(id, features, task=task), as_json)
+
+
+@group.command()
+@click.argument("id")
 @click.argument("feature")
 @click.option("--note", default="", metavar="TEXT", help="What its next workers should know.")
 @flags.as_json

@@ -78,6 +78,9 @@ class Timeline:
                 return "", plain(f"{data.status}: {one_line(data.reason or '', 300)}", STYLES[data.status])
             case events.Note():
                 return "!", plain(data.text, "yellow")
+            case events.Decided():
+                several = f" {one_line(', '.join(data.decision.features), 300)}" if not event.feature else ""
+                return "you", plain(f"{data.decision.summary}{several}".strip(), "magenta")
             case events.Replied() if data.text:
                 return "", plain(data.text if self.full else one_line(data.text, 2 * width - 20), "italic dim")
             case events.ToolCalled() if self.full:

@@ -120,6 +120,9 @@ class SqlMissionTransaction:
     def spec(self, feature: str) -> Feature:
         return Feature.model_validate_json(self._feature_column(feature, features.c.spec_json))
 
+    def set_spec(self, spec: Feature) -> None:
+        self._upsert(features, {"id": spec.id}, spec_json=spec.model_dump_json(exclude_unset=True))
+
     def outline(self) -> list[tuple[Feature, Links]]:
         query = self._select(features.c.spec_json).add_columns(features.c.links_json).order_by(features.c.position)
         rows = self._db.execute(query)
@@ -153,6 +156,9 @@ class SqlMissionTransaction:
     def attachments(self) -> PlanAttachments:
         return PlanAttachments.model_validate_json(self._db.scalar(self._select(attachments.c.papers_json)) or "{}")
 
+    def set_attachments(self, given: PlanAttachments) -> None:
+        self._upsert(attachments, {}, papers_json=given.model_dump_json())
+
     def due(self, phase: Phase, limit: int | None = None) -> list[FeatureRow]:
         query = self._select(features.c.track_json, phase=phase, needs=0).limit(limit)
         found = self._db.scalars(query.order_by(features.c.priority, features.c.position))
@@ -184,6 +190,10 @@ class SqlMissionTransaction:
             for number, step in enumerate(history[stored:], stored + 1):
                 row = {"mission": self.mission, **key, "number": number, "step_json": step.model_dump_json()}
                 self._db.execute(steps.insert(), row)
+
+    def replace_last_step(self, attempt: Attempt, history: Sequence[Step]) -> None:
+        key = {"feature": attempt.feature, "attempt": attempt.number, "number": len(history)}
+        self._upsert(steps, key, step_json=history[-1].model_dump_json())
 
     def prompt(self, feature: str, number: int) -> tuple[str, str]:
         stored = self._db.scalar(self._select(prompts.c.prompt_json, feature=feature, attempt=number))

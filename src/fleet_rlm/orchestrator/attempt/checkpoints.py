@@ -7,28 +7,36 @@ are stored before the next tool runs.
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError
+from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError, Unanswered
 from fleet_rlm.domain.events import EventData, Note, Replied
+from fleet_rlm.domain.mission import UserDecision
 from fleet_rlm.domain.sandbox import Mounts
 from fleet_rlm.domain.step import Reply, Step, Usage, Window
-from fleet_rlm.domain.store import Store
+from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.orchestrator import decisions
+from fleet_rlm.orchestrator.attempt.inputs import AttemptInputs
 from fleet_rlm.orchestrator.attempt.leases import AttemptRef
 from fleet_rlm.runtime.agent.checkpoints import Checkpoints
 from fleet_rlm.runtime.model.budget import with_call
 from fleet_rlm.runtime.prompts import notes
+from fleet_rlm.runtime.prompts.decisions import UNREAD, news
+from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
 from fleet_rlm.runtime.session.sandbox import SandboxSession
+from fleet_rlm.runtime.session.task import SendBack
 from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.working_copy import SnapshotError
 
 
 class AttemptCheckpoints(Checkpoints):
-    def __init__(self, store: Store, ref: AttemptRef, attempt: Attempt, steps: Sequence[Step]) -> None:
-        super().__init__(steps, attempt.window, attempt.pending, attempt.sent_back)
+    def __init__(self, store: Store, ref: AttemptRef, inputs: AttemptInputs) -> None:
+        attempt = inputs.attempt
+        super().__init__(inputs.steps, attempt.window, attempt.pending, attempt.sent_back, opening=inputs.opening)
+        self._scope, self._decisions_read = inputs.scope, inputs.decisions_read
         self._store, self._ref, self._clock_start = store, ref, time.monotonic() - attempt.seconds
         self.stored, self.attempt = attempt, attempt.replace(pending=None)
         """The attempt as the database has it, and as it is now."""
@@ -56,19 +64,61 @@ class AttemptCheckpoints(Checkpoints):
         return self.attempt
 
     @contextmanager
-    def open_sandbox(self, environments: Environments, mounts: Mounts) -> Iterator[SandboxSession]:
-        """Open a sandbox with the attempt's files, which each step's checkpoint will then save."""
-        attempt = self.attempt
-        sandbox = SandboxSession(
+    def open_sandbox(self, environments: Environments, mounts: Mounts, idle: IdleSandboxes) -> Iterator[SandboxSession]:
+        """Open a sandbox with the attempt's files, which each step's checkpoint will then save.
+
+        A worker that stops only to ask leaves its sandbox with `idle`, and gets it back if it is answered in time.
+        """
+        attempt, is_asking = self.attempt, False
+        if sandbox := idle.take(self._position):
+            sandbox.hand_over(environments)
+            self.notice = ""
+        self._sandbox = sandbox = sandbox or SandboxSession(
             environments, attempt.start, mounts, attempt.snapshot, attempt.environment, attempt.log
         )
-        with closing(sandbox):
-            self._sandbox = sandbox
+        with ExitStack() as stack:
+            stack.callback(sandbox.close)
             try:
                 yield sandbox
+            except Unanswered:
+                is_asking = True
+                raise
             finally:
                 self.await_all()  # A checkpoint may still be reading the sandbox.
-                self.attempt = _with_files(self.attempt, sandbox)
+                self.attempt, pending = _with_files(self.attempt, sandbox), self.stored.pending
+                # The reply's calls will run again, so any other call would have its effect twice.
+                if is_asking and pending and all(call.name == "ask_user" for call in pending.calls):
+                    stack.pop_all()
+                    idle.keep(self._position, sandbox)
+
+    @property
+    def _position(self) -> tuple[str, int, int]:
+        """The feature, attempt and step. A kept sandbox is of no use once another machine has taken a further step."""
+        return self._ref.feature, self._ref.number, len(self.steps)
+
+    def unread(self, tx: MissionTransaction) -> list[UserDecision]:
+        """Return the decisions that concern the agent, and that it has not been told."""
+        return decisions.concerning(tx, self._scope, self._decisions_read)
+
+    def require_messages_read(self) -> None:
+        with self._store.read(self._ref.mission) as tx:
+            if any(decision.kind == "message" for decision in self.unread(tx)):
+                raise SendBack(UNREAD)
+
+    def new_messages(self) -> str:
+        try:
+            with self._store.read(self._ref.mission) as tx:
+                unread, self._decisions_read = self.unread(tx), tx.state.decisions
+        except FleetError as error:
+            raise Outage(str(error)) from None
+        return news([decision for decision in unread if decision.kind != "amendment"])
+
+    def after_notice(self, steps: Sequence[Step]) -> None:
+        def write() -> None:
+            with self._ref.edit(self._store) as (tx, _):
+                tx.replace_last_step(self.stored, steps)
+
+        self._queue(write)
 
     def report(self, data: EventData) -> None:
         def write() -> None:

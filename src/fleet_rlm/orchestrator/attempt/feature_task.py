@@ -43,7 +43,8 @@ class FeatureTask:
             earlier=inputs.handoffs,
             last_attempt=inputs.last_outcome and inputs.last_outcome.replace(passes_on_files=bool(inputs.merge)),
             conflicts=inputs.merge.conflicts if inputs.merge else "",
-            guidance=inputs.guidance,
+            descriptions=inputs.descriptions,
+            decisions=inputs.decisions,
             services=str(session.services),
             assertions=inputs.assertions,
             context=[f"{sandbox.context}/{path.name}" for path in sorted(staged.iterdir())] if staged else (),
@@ -56,6 +57,7 @@ class FeatureTask:
     def _check(self, session: SandboxSession, outputs: dict[str, Any], sent_back: int) -> Outcome:
         handoff: Handoff = outputs["handoff"]
         context, start, report = self.context, self.inputs.attempt.start, self.checkpoints.report
+        self.checkpoints.require_messages_read()
         if handoff.success_state != "success" or handoff.return_to_orchestrator:
             with suppress(SnapshotError, SandboxLostError):  # Whatever files there are, are kept.
                 session.snapshot()
@@ -84,4 +86,5 @@ class FeatureTask:
         if outcome is None:
             findings = feedback.sent_back(verdict, MAX_SEND_BACKS - sent_back, list(edits))
             raise SendBack(findings, failure="The verifier rejected the handoff.")
+        self.checkpoints.require_messages_read()  # The verifier may have taken minutes.
         return outcome.replace(tests=merges.gained(evidence))

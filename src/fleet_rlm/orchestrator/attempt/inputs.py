@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from fleet_rlm.domain.attempt import Snapshot
+from fleet_rlm.orchestrator import decisions
 from fleet_rlm.orchestrator.attempt.leases import AttemptRef
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.merge.landing import TRAILER
+from fleet_rlm.runtime.prompts.decisions import section
 from fleet_rlm.runtime.skills import BASE_SKILL
 from fleet_rlm.workspace.mirror import Mirror
 
@@ -22,8 +24,15 @@ class AttemptInputs:
             self.steps = tx.steps(ref.feature, ref.number)
             related = tx.links(ref.feature).depends_on[-MAX_HANDOFFS:]
             contract = tx.attachments().contract if spec.fulfills else ()
-            acceptance = tx.state.acceptance
-        assert attempt
+            if row.is_follow_up:
+                landed = [other.id for other in tx.rows() if other.state.commit][-MAX_HANDOFFS:]
+                related = tuple(dict.fromkeys([*landed, *related]))
+            self.descriptions = {id_: tx.spec(id_).description for id_ in related if row.is_follow_up}
+            acceptance, self.scope = tx.state.acceptance, decisions.scope_of(tx, row)
+            self.decisions = section(decisions.concerning(tx, self.scope), row.guidance)
+            self.decisions_read = tx.state.decisions
+            assert attempt
+            self.opening = tx.prompt(ref.feature, ref.number)[1] if attempt.pending and not self.steps else ""
         mirror, start, merge = context.mirror, attempt.start, None
         if last and last.snapshot and last.outcome and last.outcome.passes_on_files:
             merge = mirror.merge(start, mirror.commit(last.snapshot, last.start))
@@ -37,7 +46,7 @@ class AttemptInputs:
         """The last attempt's change on this one's start, if that attempt passes on its files."""
         history = set(mirror.git("rev-list", f"{context.config.base}..{start}").split()) if acceptance else set()
         self.landed_acceptance = [landed for landed in acceptance if landed.commit in history]
-        self.is_fresh, self.guidance, self.review_spec = not row.failures, row.guidance, row.review_spec
+        self.is_fresh, self.review_spec = not row.failures, row.review_spec
         self.assertions = [assertion for assertion in contract if assertion.id in spec.fulfills]
 
         with context.store.read(ref.mission) as tx:

@@ -9,6 +9,7 @@ from fleet_rlm.domain.attempt import Attempt, Outcome
 from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, Superseded, Unanswered
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.step import Step
+from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.attempt.checkpoints import AttemptCheckpoints
 from fleet_rlm.orchestrator.attempt.feature_task import FeatureTask
@@ -45,10 +46,10 @@ class AttemptRunner:
     def __init__(self, context: MissionContext, ref: leases.AttemptRef, stop: threading.Event) -> None:
         self._context, self._ref, self._stop, self._limits = context, ref, stop, context.config.limits
         self._inputs = inputs = AttemptInputs(context, ref)
-        self._checkpoints = checkpoints = AttemptCheckpoints(context.store, ref, inputs.attempt, inputs.steps)
+        self._checkpoints = checkpoints = AttemptCheckpoints(context.store, ref, inputs)
         self._verifier = context.verifier.stopped_by(stop, checkpoints.report)
         spec = inputs.review_spec
-        self._review = spec and ReviewTask(context, spec, inputs.attempt, inputs.guidance, checkpoints)
+        self._review = spec and ReviewTask(context, spec, inputs.attempt, inputs.decisions, checkpoints)
         judges = bool(self._review and self._review.judges)
         model = context.models.for_attempt(inputs.attempt, stop, checkpoints.report, judges=judges)
         self._step_model = BudgetedModel(model, context.budget, stop=stop, before_call=self._check_limits)
@@ -116,19 +117,23 @@ class AttemptRunner:
     def _store_end(self, attempt: Attempt, steps: Sequence[Step]) -> None:
         with self._ref.edit(self._context.store) as (tx, row):
             tx.checkpoint(attempt.replace(seconds=self._checkpoints.seconds), steps)
-            tx.put(row.replace(phase="ended", owner=None))
+            tx.put(row := row.replace(phase="ended", owner=None))
+            unread = self._checkpoints.unread(tx)
+            if any(decision.kind == "message" and row.id in decision.features for decision in unread):
+                controls.return_for_a_message(tx, row)
 
     @contextmanager
     def _open_task(self) -> Iterator[tuple[Task[Outcome], SandboxSession]]:
         context, inputs, checkpoints = self._context, self._inputs, self._checkpoints
         source = self._review or FeatureTask(context, inputs, self._verifier, checkpoints)
         mounts = replace(context.mounts, volume=None) if self._review else context.mounts
-        with checkpoints.open_sandbox(self._verifier.environments, mounts) as sandbox:
+        with checkpoints.open_sandbox(self._verifier.environments, mounts, context.idle_sandboxes) as sandbox:
             for name, problem in sandbox.services.problems.items():
                 checkpoints.report(Note(text=f"The service {name} did not start. {problem}"))
             task = source.task(sandbox)
-            with self._ref.edit(context.store) as (tx, _):
-                tx.set_prompt(inputs.attempt, task.instructions, task.assignment)
+            if not (inputs.steps or inputs.opening):  # A resumed agent is sent the opening that it had.
+                with self._ref.edit(context.store) as (tx, _):
+                    tx.set_prompt(inputs.attempt, task.instructions, task.assignment)
             tree = context.mirror.tree(inputs.attempt.start)
             tools = useful_for(
                 task.tools,

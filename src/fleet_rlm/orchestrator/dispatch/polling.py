@@ -23,6 +23,7 @@ from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.resolve import Models
+from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
 from fleet_rlm.workspace import bundles
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository
@@ -56,7 +57,8 @@ class _JoinedMission:
             self.catch_up(tx.state.bundles)
             models = Models(app.settings, self.config, app.rate_limiter)
             models.check()
-            context = MissionContext(app, self._store, tx, process, self._mirror, models, app.settings.sandbox)
+            idle = stack.enter_context(closing(IdleSandboxes()))
+            context = MissionContext(app, self._store, tx, process, self._mirror, models, app.settings.sandbox, idle)
             self.pool = WorkerPool(context, ThreadDispatcher(context, worker.wake), worker.name)
             stack.callback(self.pool.dispatcher.close)
             self.close = stack.pop_all().close

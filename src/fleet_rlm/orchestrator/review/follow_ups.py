@@ -13,8 +13,9 @@ from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.review import Decision, Item
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import count, flag
-from fleet_rlm.orchestrator import outcomes, schedule
+from fleet_rlm.orchestrator import decisions, outcomes, schedule
 from fleet_rlm.orchestrator.review.fix_kind import kind_of_fix
+from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.prompts import review as prompts
 from fleet_rlm.verification.change import literal_pattern
 from fleet_rlm.workspace.mirror import Mirror
@@ -95,7 +96,7 @@ def _add_fix(
         off_limits=old.off_limits,
         acceptance=old.acceptance,
     )
-    added = _add(tx, spec, (), generation + 1)
+    added = _add(tx, spec, (), generation + 1, source)
     for row in map(tx.row, reviews):
         tx.put(row.replace(added=(*row.added, added), fixes=row.fixes | {feature or "": added}))
 
@@ -129,7 +130,7 @@ def _add_proposals(tx: MissionTransaction, decision: Decision, item: Item) -> li
         if replans and proposal is decision.features[-1]:  # Together they must do all that the old one had to.
             kept |= {"expected_behavior", "verification_steps", "fulfills", "acceptance", "kind"}
         spec = Feature(**proposal.model_dump(), **{name: getattr(old, name) for name in kept})
-        added.append(_add(tx, spec, added[-1:], source.generation))
+        added.append(_add(tx, spec, added[-1:], source.generation, source))
     if replans:
         # It stays as a skipped link in the chain, so its dependants now wait for what replaces it.
         tx.link(added[-1], tx.links(added[-1]).replace(dependants=(source.id,)))
@@ -140,11 +141,14 @@ def _add_proposals(tx: MissionTransaction, decision: Decision, item: Item) -> li
     return added
 
 
-def _add(tx: MissionTransaction, spec: Feature, after: Sequence[str], generation: int) -> str:
+def _add(
+    tx: MissionTransaction, spec: Feature, after: Sequence[str], generation: int, source: FeatureRow | None
+) -> str:
     if (spec.skill_name or tx.config.skill) == ROUND_SKILL:  # A round picks its own work, and could not do this.
         spec = spec.replace(skill_name=DEFAULT_SKILL)
     tx.update(added=tx.state.added + 1)
-    return schedule.add(tx, spec, after, generation=generation).id
+    sources = sorted(decisions.scope_of(tx, source)) if source else []
+    return schedule.add(tx, spec, after, generation=generation, sources=sources).id
 
 
 def _apply_ruling(tx: MissionTransaction, arbiter: FeatureRow) -> None:
@@ -153,6 +157,8 @@ def _apply_ruling(tx: MissionTransaction, arbiter: FeatureRow) -> None:
     if arbiter.state.status == "failed":  # The question goes to a person, so the mission has not failed.
         schedule.set_status(tx, tx.row(arbiter.id).replace(limit=None), "cancelled", arbiter.state.reason)
     if subject.withheld and opinion and opinion.ruling in ("accept", "reject"):
-        outcomes.decide(tx, subject, arbiter.id, None if opinion.ruling == "accept" else opinion.summary)
+        objections = [notes.rejected(opinion.summary)] if opinion.ruling == "reject" else []
+        subject = subject.replace(guidance=(*subject.guidance, *objections))
+        outcomes.decide(tx, subject, arbiter.id, accept=opinion.ruling == "accept")
     else:
         ask_a_person(tx, subject)

@@ -1,7 +1,7 @@
 """The task of a reviewer, tester, steward or arbiter: its prompt, and the checks on what it submits."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from fleet_rlm.runtime.agent_rules import MAX_DOCUMENT
 from fleet_rlm.runtime.prompts import feedback
 from fleet_rlm.runtime.prompts import review as prompts
 from fleet_rlm.runtime.prompts.agent_rules import agent_rules, without_folder_rules
+from fleet_rlm.runtime.prompts.decisions import HEADING
 from fleet_rlm.runtime.prompts.worker import outline
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import SendBack, Task
@@ -38,7 +39,8 @@ class ReviewTask:
     context: MissionContext
     spec: ReviewSpec
     attempt: Attempt
-    guidance: Sequence[str]
+    decisions: str
+    """What the user has said that concerns the subjects."""
     checkpoints: Checkpoints
 
     @property
@@ -81,10 +83,11 @@ class ReviewTask:
             sections[f"Feature {spec.id}"] = "\n".join(parts)
         sections["The plan"] = "\n".join([*plan, prompts.room(additions_left)] if plan else [])
         sections["Items"] = prompts.items(self.spec.items)
-        sections["What the user has said"] = "\n".join(f"- {text}" for text in self.guidance)
+        sections[HEADING] = self.decisions
         return prompts.assignment(sections)
 
     def _check(self, session: SandboxSession, outputs: dict[str, Any], sent_back: int) -> Outcome:
+        self.checkpoints.require_messages_read()
         opinion, head = Opinion(**outputs), None
         with suppress(SnapshotError, SandboxLostError):
             head = session.commit()

@@ -1,9 +1,12 @@
 """What is checked before a mission is stored."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import ConflictError, FleetError
+from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.mission import MissionConfig, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
@@ -16,7 +19,7 @@ from fleet_rlm.verification.change import matcher, test_matcher
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.workspace import missing_files, signing
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.tree import Overlaid
+from fleet_rlm.workspace.tree import Overlaid, Tree
 
 MIN_GIT = (2, 38)
 """For `merge-tree --write-tree`."""
@@ -30,9 +33,23 @@ def git() -> str:
     return version
 
 
-def check(repository: Repository, mission: str, config: MissionConfig, plan: Plan, *, network: bool) -> list[str]:
+def check_features(
+    app: AppContext, repository: Repository, tree: Tree, config: MissionConfig, features: Sequence[Feature]
+) -> list[str]:
+    """Refuse features that no worker could do, and return their skills' warnings."""
+    for feature in features:
+        matcher([*feature.off_limits, *feature.may_change_tests])
+    to_build, skills = [feature for feature in features if not feature.closed_as], Skills(tree)
+    names = {BASE_SKILL, *(feature.skill_name or config.skill for feature in to_build)}
+    notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
+    for feature in to_build:
+        app.worker_for(feature.skill_name or config.skill).check(feature, repository)
+    return notes
+
+
+def check(app: AppContext, repository: Repository, mission: str, config: MissionConfig, plan: Plan) -> list[str]:
     """Refuse what could not work, and return notes on what the user should know."""
-    branch, features = branch_of(mission), plan.features
+    branch, features, network = branch_of(mission), plan.features, app.settings.network
     tree = Overlaid(repository.git, config.base, plan.factory_files)
     refs = [f"refs/heads/{branch}", *([f"refs/remotes/origin/{branch}"] if config.url else [])]
     git()
@@ -41,12 +58,8 @@ def check(repository: Repository, mission: str, config: MissionConfig, plan: Pla
     if repository.find("refs/heads/fleet"):
         raise FleetError(f"A branch named fleet is in the way of {branch}. Rename it: `git branch -m fleet NAME`.")
     repository.identity()
-    for feature in features:
-        matcher([*feature.off_limits, *feature.may_change_tests])
     test_matcher(parse_known_failures(tree.text(MANIFEST)))
-    skills = Skills(tree)
-    names = {BASE_SKILL, *(feature.skill_name or config.skill for feature in features if not feature.closed_as)}
-    notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
+    notes = check_features(app, repository, tree, config, features)
     if not any(gate.name == TEST for gate in find_gates(tree)):
         notes.append(
             "No test command was found, so each change will wait for your review. Try `fleet-rlm init --explore`."

@@ -126,6 +126,7 @@ class MissionRequest:
             url=remote.url if remote else None,
             push=self.push,
             base=base,
+            base_ref=repository.branch_named(f"refs/remotes/origin/{self.ref}" if remote else self.ref),
             volume=app.volume_for(repository, remote),
             context=self.context,
             batch_concurrency=checked_concurrency(self.batch_concurrency),

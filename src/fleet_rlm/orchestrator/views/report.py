@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from fleet_rlm.domain.mission import FeatureState, Mission
+from fleet_rlm.domain.mission import FeatureState, Mission, UserDecision
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.review import Item, Trial
 from fleet_rlm.domain.store import MissionTransaction
@@ -28,6 +28,7 @@ def markdown(tx: MissionTransaction) -> str:
     )
     sections = {
         "Open": list(_open_entries(mission, rows, tx)) or ["Nothing."],
+        "Decisions": list(map(_decision, mission.decisions)),
         "Landed": list(map(_landed, landed)),
         "Reviews": list(_reviews(mission)),
         "Lines to look at": list(filter(None, map(_noted_lines, landed))),
@@ -99,6 +100,12 @@ def _has_landed(feature: str, rows: Mapping[str, FeatureRow]) -> bool:
 
 def _item(item: Item, state: str) -> str:
     return f"- {span(item.id)} {state}: {span(item.text, 500)}"
+
+
+def _decision(decision: UserDecision) -> str:
+    about = span(", ".join(decision.features), 300) if decision.features else "All features"
+    asked = f"\n  - The question: {span(decision.question, 500)}" if decision.question else ""
+    return f"- {about}: {span(decision.summary)}{asked}"
 
 
 def _landed(state: FeatureState) -> str:

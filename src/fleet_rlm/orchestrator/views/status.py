@@ -10,6 +10,7 @@ from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, Review, br
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.views import AttemptRecord, FeatureRecord, HandoffRecord, StepRecord, Transcript
+from fleet_rlm.orchestrator import decisions
 from fleet_rlm.runtime.model import budget
 
 GONE = "The process that ran it is gone."
@@ -47,10 +48,12 @@ def view(tx: MissionTransaction) -> Mission:
         repo=config.repo,
         url=config.url,
         base=config.base,
+        base_branch=config.base_branch,
         created_at=datetime.fromtimestamp(tx.created_at, UTC),
         features=tuple(features),
         reviews=tuple(reviews),
         questions=tuple(questions),
+        decisions=tuple(decisions.stored(tx)),
         usage=mission_state.usage,
         limits=config.limits,
         sandbox=config.sandbox,

@@ -20,6 +20,18 @@ class Checkpoints:
     """How often `submit` has been refused. The session keeps it up to date."""
     notice: str = notes.RESTARTED
     """What the model is told when it goes on from an earlier history."""
+    opening: str = ""
+    """The message that `pending` answered, where no step holds it yet."""
+
+    def new_messages(self) -> str:
+        """Return what the user has said since the last call, worded for the model, to join the step that ends."""
+        return ""
+
+    def require_messages_read(self) -> None:
+        """Raise `SendBack` for a `submit` that was written before the user's latest message."""
+
+    def after_notice(self, steps: Sequence[Step]) -> None:
+        """Receive the history of a resumed agent, whose last step now has a longer note."""
 
     def after_reply(self, step: int, reply: Reply) -> None:
         """Receive a reply of the model, before its calls are run."""

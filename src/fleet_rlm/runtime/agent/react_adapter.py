@@ -48,6 +48,8 @@ class ReActAdapter(dspy.Adapter):
         self.steps, self.window = list(self.checkpoints.steps), self.checkpoints.window
         self._resumed, self._notice = self.checkpoints.pending, ""
         """A reply whose calls run before the model is asked again, and a note to go with their results."""
+        self._updates: list[str] = []
+        """The parts of that note which change the assignment."""
         self._tell(self.checkpoints.notice)
         self._system, self._opening, self._max_steps = "", "", 0
         self._call_tool: Callable[[str, Invoke], Any] = lambda name, invoke: notes.NO_SANDBOX
@@ -59,18 +61,20 @@ class ReActAdapter(dspy.Adapter):
         self._images: list[Image] = []
         """Those that the running reply's calls have returned."""
 
-    def _tell(self, notice: str) -> None:
+    def _tell(self, notice: str, *, is_update: bool = False) -> None:
         """Add a notice after the model's last reply, where it changes nothing that the model has seen."""
+        updates = [notice] if is_update else []
         if self._resumed:
-            self._notice = f"{self._notice}\n{notice}".strip()
-        elif self.steps:
-            self.steps[-1] = self.steps[-1].replace(note=f"{self.steps[-1].note}\n{notice}".strip())
+            self._notice, self._updates = f"{self._notice}\n{notice}".strip(), self._updates + updates
+        elif self.steps and notice not in (last := self.steps[-1]).note:
+            self.steps[-1] = last.replace(note=f"{last.note}\n{notice}".strip(), updates=(*last.updates, *updates))
+            self.checkpoints.after_notice(tuple(self.steps))
 
     def _keep_opening(self, sent: str) -> None:
         """Go on with the opening as it was sent, since a new one would cost the prompt cache and signed thinking."""
-        known = set(sent.splitlines())
+        known = {line for text in (sent, *notes.updates(self.steps)) for line in text.splitlines()}
         if changed := [line for line in self._opening.splitlines() if line not in known]:
-            self._tell(notes.assignment_changed(changed))
+            self._tell(notes.assignment_changed(changed), is_update=True)
         self._opening = sent
 
     def signature(self, instructions: str, outputs: Mapping[str, Any]) -> type[dspy.Signature]:
@@ -86,8 +90,8 @@ class ReActAdapter(dspy.Adapter):
         # The system prompt is the agent's own instructions. What ReAct appends to them only repeats them.
         self._system, self._max_steps = agent.react.signature.instructions, agent.react.max_iters
         self._opening, self._call_tool = opening, call_tool
-        if self.steps and self.steps[0].opening:
-            self._keep_opening(self.steps[0].opening)
+        if sent := self.steps[0].opening if self.steps else self.checkpoints.opening:
+            self._keep_opening(sent)
         with dspy_internals.driven_by(self):
             prediction = agent(**self._inputs())
         self._close_step(prediction.history)
@@ -143,14 +147,18 @@ class ReActAdapter(dspy.Adapter):
             self._add(Step(reply=reply, results=tuple(as_text(result.value) for result in results)))
 
     def _add(self, step: Step) -> None:
-        said, self._notice = [step.note, self._notice], ""
+        said, updates, self._notice, self._updates = [step.note, self._notice], self._updates, "", []
         if not self._submitted:
+            if news := self.checkpoints.new_messages():
+                said.append(news)
+                updates.append(news)
             if step.reply.calls and loops.repeats([*self.steps[self._first :], step]) >= loops.WARN_AT:
                 said.append(notes.LOOPING)
             if (left := self._max_steps + self._first - len(self.steps) - 1) in _WARN_WITH_LEFT:
                 said.append(notes.steps_left(left))
         opening, images, self._images = "" if self.steps else self._opening, tuple(self._images), []
-        self.steps.append(step.replace(note="\n".join(filter(None, said)), opening=opening, images=images))
+        note = "\n".join(filter(None, said))
+        self.steps.append(step.replace(note=note, updates=tuple(updates), opening=opening, images=images))
         if self.steps[-1].note:
             self.report(Note(text=f"Told the worker: {self.steps[-1].note}"))
         self.checkpoints.after_step(tuple(self.steps), self.window, is_last=self._submitted)

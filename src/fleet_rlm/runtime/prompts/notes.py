@@ -33,7 +33,12 @@ _DIGEST_LINES, _DIGEST_MESSAGES = 60, 10
 
 
 def assignment_changed(lines: Sequence[str]) -> str:
-    return "These lines of your assignment are new or have changed:\n" + clip("\n".join(lines), 8000)
+    return "These lines of your assignment are new or have changed:\n" + "\n".join(lines)
+
+
+def updates(steps: Sequence[Step]) -> list[str]:
+    """Return all that was added to the assignment during these steps."""
+    return [update for step in steps for update in step.updates]
 
 
 def declined(reason: str) -> str:
@@ -60,7 +65,8 @@ def digest(steps: Sequence[Step]) -> str:
     )
     said = [step.message for step in steps if step.message][-_DIGEST_MESSAGES:]
     messages = [*(one_line(text, 300) for text in said[:-1]), *(clip(text, 4000) for text in said[-1:])]
-    return "\n".join([heading, *lines[-_DIGEST_LINES:], *(f"The user said: {message}" for message in messages)])
+    told = [*(f"The user said: {message}" for message in messages), *updates(steps)]
+    return "\n".join([heading, *lines[-_DIGEST_LINES:], *told])
 
 
 def installed(locks: Sequence[str]) -> str:
@@ -76,9 +82,5 @@ def install_failed(output: str) -> str:
     return f"The install failed, and your environment is unchanged:\n{output}"
 
 
-def answered(question: str, answer: str) -> str:
-    return f"To the question {question!r}: {answer}"
-
-
 def rejected(reason: str) -> str:
-    return f"On rejecting an earlier change: {reason}"
+    return f"A reviewer, in the user's place, rejected an earlier change: {reason}"

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fleet_rlm.domain.attempt import Outcome
 from fleet_rlm.domain.feature import Assertion, Feature, Skill
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.domain.text import clip, encodable
+from fleet_rlm.domain.text import clip, encodable, one_line
 from fleet_rlm.runtime.agent_rules import MAX_DOCUMENT
+from fleet_rlm.runtime.prompts import decisions
 from fleet_rlm.runtime.prompts.agent_rules import agent_rules
 from fleet_rlm.runtime.prompts.feedback import findings
 from fleet_rlm.verification import precommit
@@ -78,7 +79,10 @@ class Assignment:
     last_attempt: Outcome | None = None
     conflicts: str = ""
     """What git said when the last attempt's change was put on this commit."""
-    guidance: Sequence[str] = ()
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """The descriptions of the `earlier` features, where this one follows up on them."""
+    decisions: str = ""
+    """What the user has said during the mission."""
     context: Sequence[str] = ()
     """The paths of what the user has staged."""
     saved: Sequence[str] = ()
@@ -97,9 +101,9 @@ class Assignment:
             "AGENTS.md": agent_rules(self.tree),
             "Repository": self._repository(),
             "Services": self.services,
-            "Features that landed before this one": "\n".join(map(_landed, self.earlier, self.earlier.values())),
+            "Features that landed before this one": "\n".join(map(self._landed, self.earlier)),
             "The last attempt": self._last_attempt(),
-            "What the user has said about this feature": "\n".join(f"- {text}" for text in self.guidance),
+            decisions.HEADING: self.decisions,
         }
         return str(encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body)))
 
@@ -117,6 +121,12 @@ class Assignment:
             f"The sandbox has {'a' if self.network else 'no'} network. You have {self.max_steps} steps (replies).",
         ]
         return "\n".join(filter(None, lines))
+
+    def _landed(self, feature: str) -> str:
+        handoff, description = self.earlier[feature], self.descriptions.get(feature)
+        undone = f" Left undone: {handoff.what_was_left_undone}" if handoff.what_was_left_undone else ""
+        spec = f"\n  Its spec was: {one_line(description, 2000)}" if description else ""
+        return clip(f"- {feature}: {handoff.salient_summary} {handoff.what_was_implemented}{undone}", 3000) + spec
 
     def _last_attempt(self) -> str:
         if not (outcome := self.last_attempt):
@@ -148,8 +158,3 @@ def outline(tree: Tree) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
-
-
-def _landed(feature: str, handoff: Handoff) -> str:
-    undone = f" Left undone: {handoff.what_was_left_undone}" if handoff.what_was_left_undone else ""
-    return clip(f"- {feature}: {handoff.salient_summary} {handoff.what_was_implemented}{undone}", 3000)

@@ -90,6 +90,11 @@ class SandboxSession:
     def close(self) -> None:
         self.copy.sandbox.close()
 
+    def hand_over(self, environments: Environments) -> None:
+        """Let another run of the same attempt use this sandbox, with that run's mirror and stop signal."""
+        self._environments, self._mirror, self.stop = environments, environments.mirror, environments.stop
+        self._context, self.services.stop = replace(self._context, stop=self.stop), self.stop
+
     def release(self) -> None:
         """Under a quota, close the sandbox until the next tool needs it. Take a snapshot first.
 
