@@ -1,11 +1,14 @@
 import os
 import signal
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from support.daytona import DaytonaServer
+from support.gitea import GiteaServer
+from support.github import GitHubSite
 from support.model import KEY, ModelServer
 from support.postgres import Server
 from support.repos import Repo
@@ -37,6 +40,8 @@ def own_settings(request, tmp_path, monkeypatch):
                     "DAYTONA_",
                     "AWS_",
                     "AZURE_",
+                    "GH_",
+                    "GITHUB_",
                 )
             ):
                 monkeypatch.delenv(name)
@@ -89,6 +94,31 @@ def postgres_server():
 def postgres(postgres_server, monkeypatch):
     monkeypatch.setenv("FLEET_RLM_DATABASE_URL", postgres_server.new_database())
     return postgres_server
+
+
+@pytest.fixture(scope="session")
+def gitea_server():
+    with GiteaServer() as server:
+        yield server
+
+
+@pytest.fixture
+def gitea(gitea_server, tmp_path, monkeypatch):
+    """A new repository on a real Gitea, which the settings name as the user's forge."""
+    return gitea_server.new_site(tmp_path).signed_in(monkeypatch)
+
+
+@pytest.fixture
+def github(tmp_path, monkeypatch):
+    """Every test that uses it must also send nothing that GitHub's published types refuse."""
+    with closing(GitHubSite(tmp_path)) as site:
+        yield site.signed_in(monkeypatch)
+    assert not site.faults
+
+
+@pytest.fixture(params=["gitea", "github"])
+def site(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

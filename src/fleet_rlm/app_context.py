@@ -17,7 +17,8 @@ from fleet_rlm.domain.mission import Loan, MissionConfig
 from fleet_rlm.domain.sandbox import Mounts, SandboxProvider, Source
 from fleet_rlm.domain.store import Store
 from fleet_rlm.formats.manifest import MANIFEST, parse_env, parse_services
-from fleet_rlm.integrations import folders
+from fleet_rlm.integrations import folders, pages
+from fleet_rlm.integrations.forges.addresses import ForgeAccess, IssueAddress, RepoAddress
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime import config_writing, grants
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
@@ -100,11 +101,37 @@ class AppContext:
         place = remote.url if remote else str(repository.root)
         return volumes.checked_name(self.settings.volume or volumes.default_name(place))
 
-    def locate(self, repo: str | os.PathLike[str], ref: str) -> tuple[Repository, str, Remote | None]:
+    def context_files(self, given: Sequence[str | os.PathLike[str]]) -> tuple[Path, ...]:
+        """Make each path absolute, and save the page of each URL in the home."""
+        items = [given] if isinstance(given, str | os.PathLike) else given
+        return tuple(
+            pages.download(str(item), self.home / "pages") if pages.is_page(item) else folders.expanded(item).absolute()
+            for item in items
+        )
+
+    @property
+    def forge_access(self) -> ForgeAccess:
+        token = self.settings.forge_token
+        return ForgeAccess(self.settings.forge_url, token.get_secret_value().strip() if token else "")
+
+    def remote(self, url: str, *, with_token: bool = False) -> Remote:
+        """With `with_token`, git gets the forge's token, provided that the URL is an HTTP one on that forge."""
+        remote = Remote.at(url)
+        address = RepoAddress.parse(remote.url) if with_token and pages.is_page(url) else None
+        return replace(remote, token=self.forge_access.token_for(address.forge)) if address else remote
+
+    def remote_of(self, config: MissionConfig) -> Remote:
+        """Return where a mission on a URL fetches and pushes."""
+        assert config.url
+        return self.remote(config.url, with_token=bool(config.issue))
+
+    def locate(
+        self, repo: str | os.PathLike[str], ref: str, *, with_token: bool = False
+    ) -> tuple[Repository, str, Remote | None]:
         """Open a path or fetch a URL, and resolve a ref there."""
         if not is_url(repo := os.fspath(repo)):
             return (repository := Repository.at(repo)), repository.resolve(ref), None
-        clone = (remote := Remote.at(repo)).fetch(self.home / "clones")
+        clone = (remote := self.remote(repo, with_token=with_token)).fetch(self.home / "clones")
         return clone, remote.resolve(clone, ref), remote
 
     def skills(self, repo: str | os.PathLike[str] | None, ref: str) -> Skills:
@@ -124,6 +151,9 @@ class AppContext:
         granted = self.granted(repository, config.loans if config else ())
         trees = [Tree(repository.git, commit) for commit in commits if granted]
         keys = grants.own_keys(self.settings, config.model if config else None)
+        if granted and config and config.issue:
+            forge = IssueAddress.parse(config.issue).repo.forge
+            keys |= {f"for {forge}": token} if (token := self.forge_access.token_for(forge)) else {}
         return grants.read(granted, repository.root, trees, keys)
 
     def verifier(

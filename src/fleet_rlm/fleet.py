@@ -19,6 +19,7 @@ from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check, Exploration
 from fleet_rlm.domain.events import Event, EventPage, Listener, Notify, Report
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature, Skill
+from fleet_rlm.domain.forge import PullRequest
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Asker, Mission
 from fleet_rlm.domain.plan import Draft
@@ -26,6 +27,7 @@ from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.domain.views import Diff, Dossier, HandoffRecord, Overview, Transcript
+from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.missions import MissionService
 from fleet_rlm.orchestrator.start import ids, request
@@ -93,7 +95,8 @@ class Fleet:
         features: Features | None = None,
         *,
         task: str | None = None,
-        repo: AnyPath = ".",
+        issue: str | None = None,
+        repo: AnyPath | None = None,
         ref: str = "HEAD",
         id: str | None = None,
         skill: str = DEFAULT_SKILL,
@@ -105,15 +108,22 @@ class Fleet:
         wait: bool = True,
         **limits: float | None,
     ) -> Mission:
-        """Run a features file, a list of features or one task, until the mission ends or has to wait.
+        """Run a features file, a list of features, one task or an issue, until the mission ends or has to wait.
 
         `limits` are named as the flags are: `workers`, `attempts`, `max_steps`, `max_tokens` and so on. Without `wait`
-        it runs in the background, and the same call with the same `id` starts nothing new.
+        it runs in the background, and the same call with the same `id` starts nothing new. `repo` is by default
+        the current folder, or the issue's repository if the folder is no checkout of that.
         """
-        plan, context = request.plan_of(features, task), request.absolute(context_paths)
         chosen = self._app.settings.limits(**limits)
+        if issue is None:
+            plan, repo = request.plan_of(features, task), "." if repo is None else repo
+        else:
+            from fleet_rlm.orchestrator.start import issues
+
+            plan, repo, issue = issues.read(self._app, issue, features, task, repo)
+        context = self._app.context_files(context_paths)
         wanted = MissionRequest(
-            plan, repo, ref, skill, chosen, push, context, batch_concurrency, record, replay, self._program
+            plan, repo, ref, skill, chosen, push, context, batch_concurrency, record, replay, self._program, issue
         )
         return self._missions.start(id, wanted, wait=wait)
 
@@ -235,6 +245,38 @@ class Fleet:
         """Describe a mission in Markdown, for a pull request."""
         return self._missions.read(id, report.markdown)
 
+    def pull_request(self, id: str, *, base: str | None = None, remote: str | None = None) -> PullRequest:
+        """Push a mission's branch, and open or update its pull request, with the report as the body."""
+        from fleet_rlm.pull_requests.publishing import publish_mission
+
+        return publish_mission(self._app, self._reloadable.store, ids.checked(id), base, remote)
+
+    def watch(
+        self,
+        repo: str,
+        label: str,
+        *,
+        ref: str = "HEAD",
+        skill: str = DEFAULT_SKILL,
+        interval: float = 60,
+        max_missions: int = 2,
+        once: bool = False,
+        stop: threading.Event | None = None,
+        on_note: Notify = lambda _: None,
+        **limits: float | None,
+    ) -> list[Mission]:
+        """Take up the issues with a label and tend their pull requests, until `stop` is set. Returns their missions.
+
+        With `once` it ends when nothing is left to do. `limits` hold for each mission, and must include a budget.
+        """
+        from fleet_rlm.pull_requests.watching import WatchOptions, watch
+
+        template = MissionRequest(
+            Plan(()), repo, ref, skill, self._app.settings.limits(**limits), program=self._program
+        )
+        options = WatchOptions(template, label, interval, max_missions, once, on_note)
+        return watch(self._app, self._reloadable.store, self._missions, options, stop or threading.Event())
+
     def export(self, id: str, folder: AnyPath) -> list[Path]:
         """Write a mission's features and handoffs as a Factory mission folder."""
         return results.export(self._reloadable.store, ids.checked(id), Path(folder))
@@ -351,7 +393,12 @@ class Fleet:
 
         limits = self._app.settings.limits(max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
         return ask.ask(
-            self._app, encodable(question), request.absolute(paths), limits, on_progress, stop or threading.Event()
+            self._app,
+            encodable(question),
+            self._app.context_files(paths),
+            limits,
+            on_progress,
+            stop or threading.Event(),
         )
 
     def volumes(self) -> list[str]:

@@ -65,9 +65,14 @@ class Socket:
 
 @contextmanager
 def serving(
-    root, *, guard=lambda server: AuthMiddleware(create_app(server), TOKEN, ["fleet.example"]), port=0, **settings
+    root,
+    *,
+    guard=lambda server: AuthMiddleware(create_app(server), TOKEN, ["fleet.example"]),
+    port=0,
+    fetch_hosts=(),
+    **settings,
 ):
-    server = ServerContext(Fleet(**settings), root, lambda _: None)
+    server = ServerContext(Fleet(**settings), root, lambda _: None, fetch_hosts)
     http = HttpServer(guard(server), server)
     with socket.create_server(("127.0.0.1", port)) as listener, server.open(), Api(listener.getsockname()[1]) as api:
         (thread := threading.Thread(target=http.run, args=([listener],))).start()

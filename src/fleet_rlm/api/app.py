@@ -12,7 +12,7 @@ from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
-from fleet_rlm.api import chats, jobs, missions, server_info, volumes
+from fleet_rlm.api import chats, forges, jobs, missions, server_info, volumes
 from fleet_rlm.api.frames import ClientFrame, ServerFrame
 from fleet_rlm.api.open_chats import ChatRegistry
 from fleet_rlm.api.streams import Streams
@@ -36,7 +36,7 @@ def _bare_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         lifespan=_lifespan,
     )
-    for module in (missions, chats, server_info, jobs, volumes):
+    for module in (missions, forges, chats, server_info, jobs, volumes):
         app.include_router(module.routes, prefix=PREFIX)
     for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _handle_error)

@@ -152,7 +152,8 @@ class Conversation:
                 changes["batch_concurrency"] = request.checked_concurrency(batch_concurrency)
             if client_tools is not None:
                 changes["tools"] = tools.checked(client_tools, map(tool_name, with_builtin_tools(self._app.tools)))
-            if context_paths is not None and (paths := request.absolute(context_paths)) != self.chat.context_paths:
+            paths = self.chat.context_paths if context_paths is None else self._app.context_files(context_paths)
+            if paths != self.chat.context_paths:
                 staging.gather(paths)
                 changes["context_paths"] = paths
             if model:

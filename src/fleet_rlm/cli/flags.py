@@ -23,6 +23,9 @@ model = click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RL
 sandbox = click.option(
     "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
 )
+context = click.option(
+    "--context", "context_paths", multiple=True, metavar="PATH|URL", help="A file, folder or web page for it to read."
+)
 batch_concurrency = click.option("--batch-concurrency", type=int, metavar="N", help="Sub-calls at once. Default: 8.")
 lending = together(
     click.option("--copy", multiple=True, metavar="PATH", help="Lend an ignored file or folder. Workers can read it."),
@@ -32,7 +35,7 @@ budget = together(
     click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens."),
     click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars."),
 )
-mission_limits = together(
+limits = together(
     click.option("--workers", type=int, metavar="N", help="Features built at once on this machine. Default: 4."),
     click.option("--attempts", type=int, metavar="N", help="Fresh workers for each feature. Default: 2."),
     click.option("--max-steps", type=int, metavar="N", help="Model replies in each attempt. Default: 100."),
@@ -45,16 +48,20 @@ mission_limits = together(
     click.option("--max-minutes", type=float, metavar="N", help="Pause the mission after this much work."),
     click.option("--review-rounds", type=int, metavar="N", help="Fixes in a row for one feature. Default: 2."),
     click.option("--max-added-features", type=int, metavar="N", help="Beyond the plan's own. Default: 10."),
-    click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits."),
+)
+mission_limits = together(
+    limits, click.option("--push", is_flag=True, help="For a URL: publish the branch whenever the run ends or waits.")
 )
 
 
 def server(port: int) -> Decorator:
+    fetch_help = "Clients may name issues and pages on this host."
     root_help = "Clients reach no path outside. Default: this folder."
     return together(
         click.option("--port", type=click.IntRange(0, 65535), default=port, metavar="N", help=f"Default: {port}."),
         click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1, this machine alone."),
         click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which clients reach it."),
+        click.option("--allow-fetch", multiple=True, metavar="HOST[:PORT]", help=fetch_help),
         click.option("--root", type=Path, default=".", metavar="FOLDER", help=root_help),
         model,
         sandbox,

@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from fleet_rlm.cli.commands import evaluation, missions, refactor, servers, standalone
+from fleet_rlm.cli.commands import evaluation, forges, missions, refactor, servers, standalone
 
-_MODULES = (missions, standalone, servers, refactor, evaluation)
+_MODULES = (missions, forges, standalone, servers, refactor, evaluation)
 
 
 @click.group(

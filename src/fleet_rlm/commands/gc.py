@@ -36,7 +36,8 @@ def collect(app: AppContext, store: Store, chats: StoredChats, days: float, *, d
     seconds, work = days * 86_400, app.home / "work"
     dead = folders.abandoned(work)
     in_use = any(folders.is_held(folder) for folder in work.iterdir())
-    missions, idle_chats = store.ids(*FINISHED, idle_for=seconds), chats.idle(seconds)
+    missions = [id_ for id_ in store.ids(*FINISHED, idle_for=seconds) if not _is_watched(store, id_)]
+    idle_chats = chats.idle(seconds)
     has_used_daytona = os.environ.get("DAYTONA_API_KEY") and (app.home / "id").exists()
     # A live sandbox may have an install mounted, however long ago it began.
     sandboxes = app.sandboxes(work, "daytona" if has_used_daytona else "local")
@@ -55,8 +56,29 @@ def collect(app: AppContext, store: Store, chats: StoredChats, days: float, *, d
                     checkpoint.unlink()
         for chat in idle_chats:
             chats.delete(chat)
+        _remove_unused_pages(app.home, store, max(seconds, 86_400))
     work_folders = [folder.name for folder in dead]
     return Collected(missions=missions, environments=environments, work_folders=work_folders, chats=idle_chats)
+
+
+def _is_watched(store: Store, mission: str) -> bool:
+    """Say whether `watch` may still add to a mission, as it does while its pull request is open."""
+    with store.read(mission) as tx:
+        return bool(tx.config.watch) and not tx.state.watch.ended and tx.state.status != "cancelled"
+
+
+def _remove_unused_pages(home: Path, store: Store, seconds: float) -> None:
+    if not (old := {page for page in home.glob("pages/*") if time.time() - page.stat().st_mtime >= seconds}):
+        return
+    used = [Path(path) for plan in store.plans.all() for path in plan.context_paths]
+    for mission in store.ids():
+        with store.read(mission) as tx:
+            used += tx.config.context
+    for chat in store.chats.ids():
+        with store.chats.read(chat) as stored:
+            used += stored.state.chat.context_paths
+    for page in old - {file.parent for file in used}:
+        folders.remove(page)
 
 
 def _delete(store: Store, mission: str, home: Path) -> None:

@@ -60,7 +60,7 @@ def plan_mission(
     stop: threading.Event,
 ) -> Draft:
     """Write a mission folder. If the same request was interrupted before, go on from its last step."""
-    given, context = _goal_or_plan(goal, features, report), request.absolute(context_paths)
+    given, context = _goal_or_plan(goal, features, report), app.context_files(context_paths)
     target = request.absolute([folder or app.home / "plans" / ids.new_id()])[0]
     if target.exists() and not (target.is_dir() and not any(target.iterdir())):
         raise FleetError(f"{target} is in the way. Give --out an empty or a new folder.")

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from fleet_rlm.domain.base import Frozen, explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Assertion
+from fleet_rlm.domain.forge import WatchOrigin
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.review import Mode, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
@@ -93,6 +94,9 @@ class MissionConfig(Frozen):
     url: str | None = None
     """Where `repo` was cloned from, without credentials."""
     push: bool = False
+    issue: str | None = None
+    """The URL of the issue that it was started from."""
+    watch: WatchOrigin | None = None
     volume: str | None = None
     context: tuple[Path, ...] = ()
     review: Mode = "off"
@@ -218,6 +222,8 @@ class Mission(Frozen):
     model: str | None = None
     api_base: str | None = None
     context_paths: tuple[Path, ...] = ()
+    issue: str | None = None
+    pull_request: str | None = None
     limits_reached: tuple[str, ...] = ()
     """The limits that `resume` would have to raise."""
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.forge import PullRequest, WatchState
 from fleet_rlm.domain.mission import FeatureState, MissionStatus, Question
 from fleet_rlm.domain.review import Item, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
@@ -173,5 +174,8 @@ class MissionState(Frozen):
     accepted_unrunnable: tuple[str, ...] = ()
     """The tests that cannot run, and that a person has accepted for the rest of the mission."""
     acceptance: tuple[LandedAcceptance, ...] = ()
+    pull_request: PullRequest | None = None
+    """The pull request, as it was last published."""
+    watch: WatchState = WatchState()
     hold_until: float = 0
     """The provider has asked for no calls before this time, which is by the database's clock."""

@@ -36,18 +36,23 @@ class Tools:
 
     def start_mission(
         self,
-        features: list[FeatureSpec],
-        repo_url: RepoUrl = ".",
+        features: list[FeatureSpec] | None = None,
+        repo_url: RepoUrl | None = None,
         id: Id | None = None,
         repo_ref: Ref | None = None,
         context_paths: Paths | None = None,
         batch_concurrency: Concurrency | None = None,
         limits: LimitChanges | None = None,
+        issue_url: requests.IssueUrl | None = None,
     ) -> Json:
-        """Build features side by side in the background, at the cost of model calls. Returns the mission and its id."""
+        """Build features, or resolve an issue, in the background and at the cost of model calls. Returns the mission.
+
+        Without repo_url, it works on the server's root, or on the issue's repository.
+        """
         request = requests.StartMission(
             features=features,
-            repo_url=repo_url,
+            issue_url=issue_url,
+            repo_url=repo_url or (None if issue_url else "."),
             id=id,
             repo_ref=repo_ref,
             context_paths=context_paths,
@@ -95,6 +100,10 @@ class Tools:
     def get_report(self, id: Id) -> Json:
         """A mission in Markdown: what is open, what landed, the evidence and the cost."""
         return {"markdown": self._fleet.report(id)}
+
+    def open_pull_request(self, id: Id, base: Ref | None = None, remote: Ref | None = None) -> Json:
+        """Push a mission's branch to its forge, and open or update its pull request. Other people will see it."""
+        return self._server.pull_request(id, requests.OpenPullRequest(base=base, remote=remote)).model_dump()
 
     def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
         """Go on with a mission that waits, with higher limits if it has reached one."""

@@ -1,7 +1,7 @@
 """Missions that run in threads of this process while their caller does something else."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -58,12 +58,16 @@ class BackgroundMissions:
             futures = [future for future, runner in self._runners.items() if runner.mission == mission]
         wait(futures, timeout)
 
-    def close(self) -> None:
+    def stop(self, missions: Collection[str]) -> None:
+        """Stop these missions, each at a point from which `resume` goes on."""
         with self._lock:
-            runners = dict(self._runners)
+            runners = {future: runner for future, runner in self._runners.items() if runner.mission in missions}
         for runner in runners.values():
             runner.stop.set()
         wait(runners)
+
+    def close(self) -> None:
+        self.stop(self.running())
         for idle in list(self._idle_sandboxes.values()):
             idle.close()
 
@@ -93,7 +97,7 @@ class BackgroundMissions:
             with self._app.store.read(id_) as tx:
                 if tried.get(id_) == tx.last_event or (tx.state.halted and not also_halted):
                     continue
-                if not tx.config.served or status.is_running(tx) or not _can_go_on(tx):
+                if not tx.config.served or status.is_running(tx) or not can_go_on(tx):
                     continue
                 mission = status.view(tx)
             try:
@@ -152,7 +156,7 @@ class BackgroundMissions:
                 tx.log(None, Note(text=text))
 
 
-def _can_go_on(tx: MissionTransaction) -> bool:
+def can_go_on(tx: MissionTransaction) -> bool:
     """Say whether a mission has work that needs neither a person's answer nor a higher budget."""
     if tx.state.status in FINISHED:
         return False

@@ -249,7 +249,7 @@ class MissionRunner:
         with self.store.edit(self.mission) as tx:
             tx.update(pushed=True)
         try:
-            (remote or Remote.at(config.url)).push(Repository(config.repo), branch_of(self.mission))
+            (remote or self.app.remote_of(config)).push(Repository(config.repo), branch_of(self.mission))
         except FleetError as error:
             again = f"fleet-rlm resume {self.mission} --push"
             raise FleetError(f"{error}\nThe branch is safe in {config.repo}, and `{again}` tries again.") from None

@@ -13,7 +13,7 @@ from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.model.providers import PROVIDERS, is_http_url, provider_of
 from fleet_rlm.runtime.settings import MASK, Settings, config_file, config_text, load_settings
 
-_READ_ONCE = ("home", "database_url", "lease_seconds", "token")
+_READ_ONCE = ("home", "database_url", "lease_seconds", "token", "forge_url", "forge_token")
 """The settings that cannot change while a process runs."""
 
 

@@ -101,8 +101,9 @@ def read(grants: Sequence[Grant], root: Path, trees: Sequence[Tree], keys: Mappi
 def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
     """Return the secrets that fleet-rlm itself uses, by variable. Another provider's key may be the project's."""
     keys = {"DAYTONA_API_KEY": os.environ.get("DAYTONA_API_KEY", "")}
-    for name, secret in (("FLEET_RLM_API_KEY", settings.api_key), ("FLEET_RLM_TOKEN", settings.token)):
-        keys[name] = secret.get_secret_value() if secret else ""
+    for name in ("api_key", "token", "forge_token"):
+        secret = getattr(settings, name)
+        keys[f"FLEET_RLM_{name.upper()}"] = secret.get_secret_value() if secret else ""
     with_a_default = {name: provider.keys for name, provider in PROVIDERS.items() if provider.default}
     default = next((name for name, variables in with_a_default.items() if any(map(os.environ.get, variables))), "")
     workers = [] if settings.api_key else [model or settings.model or default]

@@ -20,6 +20,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import MAX_WORKERS, Limits
 from fleet_rlm.formats.source import read_text
 from fleet_rlm.integrations.folders import expanded
+from fleet_rlm.integrations.forges.addresses import normalized
 from fleet_rlm.workspace.repository import is_url
 
 MASK = "*" * 10
@@ -109,6 +110,8 @@ class Settings(BaseSettings):
     setup_credentials: bool = False
     volume: str | None = None
     batch_concurrency: int = Field(8, ge=1, le=64)
+    forge_url: str | None = None
+    forge_token: SecretStr | None = None
     repositories: dict[str, RepositorySettings] = Field(default_factory=dict)
 
     workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
@@ -190,6 +193,13 @@ class Settings(BaseSettings):
     def _leaves_the_request_alone(cls, value: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if taken := value.keys() & _OWN_FIELDS:
             raise ValueError(f"fleet-rlm sets {min(taken)} itself, so leave it out")
+        return value
+
+    @field_validator("forge_url")
+    @classmethod
+    def _is_a_forge(cls, value: str | None) -> str | None:
+        if value and not (value := normalized(value.strip())):
+            raise ValueError("it must be the address of the forge's front page, such as https://git.example.com")
         return value
 
     @field_validator("home")

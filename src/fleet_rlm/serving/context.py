@@ -12,23 +12,28 @@ from urllib.parse import unquote
 from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import ConflictError, FleetError, ForbiddenError
 from fleet_rlm.domain.events import Notify
+from fleet_rlm.domain.forge import PullRequest
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.store import Store
 from fleet_rlm.fleet import Fleet, store_of
 from fleet_rlm.formats.features import parse_features
 from fleet_rlm.formats.handoffs import parse_handoff
+from fleet_rlm.integrations import pages
+from fleet_rlm.integrations.forges.addresses import IssueAddress
 from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.serving import requests
+from fleet_rlm.serving.allowed_hosts import AllowedHosts
 from fleet_rlm.serving.jobs import Job, Jobs
 from fleet_rlm.workspace.repository import Repository, is_url
 
 
 class ServerContext:
-    def __init__(self, fleet: Fleet, root: Path, notify: Notify) -> None:
+    def __init__(self, fleet: Fleet, root: Path, notify: Notify, fetch_hosts: Sequence[str] = ()) -> None:
         if not root.is_dir():
             raise FleetError(f"--root is {root}, which is no folder. Name the folder that holds your repositories.")
         self.fleet, self.root, self.notify = fleet, root.resolve(), notify
         self.home = Path(fleet.settings()["home"])
+        self._fetchable, self._pages = AllowedHosts(fetch_hosts), self.home / "pages"
         self.jobs, self.closing = Jobs(), threading.Event()
 
     @property
@@ -48,7 +53,14 @@ class ServerContext:
         return path
 
     def paths(self, texts: Sequence[str] | None) -> list[Path] | None:
-        return None if texts is None else [self.path(text) for text in texts]
+        """Resolve a client's paths, and fetch its URLs."""
+        return None if texts is None else [self._path_or_page(text) for text in texts]
+
+    def _path_or_page(self, text: str) -> Path:
+        if pages.is_page(text):
+            return pages.download(text, self._pages, self._fetchable.check)
+        is_fetched = (path := Path(os.path.realpath(text))).parent.parent == self._pages  # A stored plan names these.
+        return path if is_fetched else self.path(text)
 
     def repo(self, text: str) -> str:
         if text.lower().startswith("file:"):
@@ -78,9 +90,15 @@ class ServerContext:
             raise ForbiddenError(f"{work.id} {reason}, so this server does not work on it. Use the command line.")
 
     def start_mission(self, request: requests.StartMission) -> Mission:
+        repo = request.repo_url and self.repo(request.repo_url)
+        if request.issue_url:
+            issue = IssueAddress.parse(request.issue_url)
+            self._fetchable.check(issue.url)
+            repo = repo or issue.repo.clone_url
         return self.fleet.run(
-            [feature.data() for feature in request.features],
-            repo=self.repo(request.repo_url),
+            [feature.data() for feature in request.features] if request.features else None,
+            issue=request.issue_url,
+            repo=repo,
             ref=request.repo_ref or "HEAD",
             id=request.id,
             skill=request.skill,
@@ -111,6 +129,10 @@ class ServerContext:
         features = None if request.features is None else [feature.data() for feature in request.features]
         return self.steer(id, lambda fleet: fleet.amend(id, features, task=request.task))
 
+    def pull_request(self, id: str, request: requests.OpenPullRequest) -> PullRequest:
+        self.check_access(self.fleet.mission(id))
+        return self.fleet.pull_request(id, base=request.base, remote=request.remote)
+
     def verify(self, request: requests.Verify) -> Job:
         options: dict[str, Any] = {
             "repo": self.repo(request.repo_url),
@@ -131,7 +153,8 @@ class ServerContext:
         is_other = work.model and settings["model"] and provider_of(work.model) != provider_of(settings["model"])
         if is_other or (work.api_base and not settings["api_base"]):
             return "uses another model endpoint"
-        if not all(Path(os.path.realpath(path)).is_relative_to(self.root) for path in work.context_paths):
+        files = [Path(os.path.realpath(path)) for path in work.context_paths]
+        if not all(file.is_relative_to(self.root) or file.is_relative_to(self._pages) for file in files):
             return f"reads files outside {self.root}"
         is_ours = work.repo.is_relative_to(self.home) and not (work.url or "").startswith("file:")
         return "" if is_ours or work.repo.is_relative_to(self.root) else f"is on a repository outside {self.root}"

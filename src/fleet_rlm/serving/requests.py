@@ -1,8 +1,8 @@
 """What a client can ask for. Nothing here chooses a sandbox, a model or an endpoint, and unknown fields are refused."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.feature import DEFAULT_SKILL, MAX_FEATURES, Kind
@@ -21,7 +21,11 @@ RepoUrl = Annotated[
 ]
 Ref = Annotated[str, Field(pattern=_NO_OPTION, max_length=250, description="A branch, tag or commit.")]
 Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=2000)]
-Paths = Annotated[list[Name], Field(max_length=100, description="Files or folders under the server's root.")]
+Paths = Annotated[
+    list[Name],
+    Field(max_length=100, description="Files or folders under the server's root, or URLs on hosts that it allows."),
+]
+IssueUrl = Annotated[Name, Field(description="An issue on a host that the server allows.")]
 Concurrency = Annotated[int, Field(ge=1, le=64, description="Sub-calls at once."), WHOLE]
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 _Count = Annotated[int, Field(ge=1, le=MAX_NUMBER), WHOLE]
@@ -78,15 +82,35 @@ class LimitChanges(Request):
     max_added_features: _Tally | None = None
 
 
+def _given(*names: str) -> dict[str, Any]:
+    return {"required": list(names), "properties": {name: {"not": {"type": "null"}} for name in names}}
+
+
 class StartMission(Request):
-    repo_url: RepoUrl
-    features: list[FeatureSpec] = Field(min_length=1, max_length=MAX_FEATURES)
+    """It needs `repo_url` and `features`, or else `issue_url`."""
+
+    model_config = ConfigDict(json_schema_extra={"anyOf": [_given("repo_url", "features"), _given("issue_url")]})
+
+    repo_url: RepoUrl | None = None
+    features: Annotated[list[FeatureSpec], Field(min_length=1, max_length=MAX_FEATURES)] | None = None
+    issue_url: IssueUrl | None = None
     id: Id | None = Field(None, description="Names the branch, fleet/ID. The same request with it starts nothing new.")
     repo_ref: Ref | None = None
     context_paths: Paths | None = None
     batch_concurrency: Concurrency | None = None
     skill: Name = Field(DEFAULT_SKILL, description="For features that name none.")
     limits: LimitChanges = LimitChanges()
+
+    @model_validator(mode="after")
+    def _names_some_work(self) -> Self:
+        if not (self.issue_url or (self.repo_url and self.features)):
+            raise ValueError("give repo_url and features, or issue_url")
+        return self
+
+
+class OpenPullRequest(Request):
+    base: Ref | None = Field(None, description="The branch to merge into. Absent: the one that the mission began on.")
+    remote: Ref | None = Field(None, description="For a checkout: the name of the remote to push to.")
 
 
 class Resume(Request):

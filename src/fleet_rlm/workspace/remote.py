@@ -26,6 +26,10 @@ class Remote:
     url: str
     """The URL without its credentials."""
     credentials: str = field(default="", repr=False)
+    token: str = field(default="", repr=False)
+    """The token of the forge that the URL is on."""
+    name: str = "origin"
+    """What the repository calls it."""
 
     @classmethod
     def at(cls, url: str) -> Self:
@@ -60,27 +64,57 @@ class Remote:
             return commit
         raise FleetError(f"{self.url} has no commit {ref!r}. Name a branch, tag or commit that it has with --ref.")
 
-    def push(self, clone: Repository, branch: str) -> None:
-        """Pushes a branch, never by force. No hook runs, so our commits' LFS objects are uploaded here, first."""
-        if lfs.Store.of(clone).folder.is_dir():
-            self._git(clone.root, "lfs", "push", "origin", f"refs/heads/{branch}")
-        self._git(clone.root, "push", "-q", "--no-follow-tags", "origin", f"refs/heads/{branch}:refs/heads/{branch}")
+    def tips(self, clone: Repository, *branches: str) -> dict[str, str]:
+        """Returns the commits of those of the branches that exist, and fetches any that are new. No ref moves."""
+        refs = {f"refs/heads/{branch}": branch for branch in branches}
+        listed = (line.partition("\t") for line in self._git(clone.root, "ls-remote", self.url, *refs).splitlines())
+        found = {refs[ref]: commit for commit, _, ref in listed if ref in refs}
+        if new := [f"refs/heads/{branch}" for branch, commit in found.items() if not clone.find(commit)]:
+            options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+            self._git(clone.root, "fetch", *options, self.url, *new)
+        return found
 
-    def _git(self, folder: Path, *args: str) -> None:
-        env = {"GIT_ALLOW_PROTOCOL": _PROTOCOLS, "GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
-        if self.credentials:  # As a header, through the environment, so that neither a file nor `ps` shows them.
-            user, _, password = self.credentials.partition(":")
-            header = f"Authorization: Basic {base64.b64encode(unquote_to_bytes(f'{user}:{password}')).decode()}"
-            taken = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-            # A name alone is the account for which a credential helper has the password.
-            key, value = ("http.{}.extraHeader", header) if password else ("credential.{}.username", unquote(user))
-            env |= {f"GIT_CONFIG_KEY_{taken}": key.format(self.url), f"GIT_CONFIG_VALUE_{taken}": value}
-            env["GIT_CONFIG_COUNT"] = str(taken + 1)
-        try:
-            Git(folder, as_user=True)(*args, env=env)
-        except GitError as error:
-            reason = one_line(_CREDENTIALS.sub("", error.said), 600)
-            raise FleetError(
-                f"git {args[0]} failed for {self.url}: {reason}\n"
-                "Check the URL, and that git needs no prompt here: use an SSH key or a credential helper."
-            ) from None
+    def push(self, clone: Repository, branch: str, commit: str | None = None) -> None:
+        """Pushes a branch, or one commit of it, never by force. No hook runs, so LFS objects are uploaded here."""
+        ref = f"refs/heads/{branch}"
+        if lfs.Store.of(clone).folder.is_dir():
+            self._git(clone.root, "lfs", "push", self.name, ref)
+        options = ("-q", "--no-follow-tags", "--no-recurse-submodules")
+        self._git(clone.root, "push", *options, "--", self.name, f"{commit or ref}:{ref}")
+
+    def _git(self, folder: Path, *args: str) -> str:
+        errors = []
+        for settings in self._ways_to_sign_in():
+            env = {"GIT_ALLOW_PROTOCOL": _PROTOCOLS, "GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
+            # Through the environment, so that neither a file nor `ps` shows a secret.
+            for number, (key, value) in enumerate(settings, int(os.environ.get("GIT_CONFIG_COUNT") or 0)):
+                env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+                env["GIT_CONFIG_COUNT"] = str(number + 1)
+            try:
+                return Git(folder, as_user=True)(*args, env=env)
+            except GitError as error:
+                errors.append(one_line(_CREDENTIALS.sub("", error.said), 600))
+        advice = (
+            "the token may write to it"
+            if self.token
+            else "git needs no prompt here: use an SSH key or a credential helper"
+        )
+        raise FleetError(f"git {args[0]} failed for {self.url}: {errors[0]}\nCheck the URL, and that {advice}.")
+
+    def _ways_to_sign_in(self) -> list[list[tuple[str, str]]]:
+        """Lists the settings to give git, in the order in which they are tried. The last may be the user's alone."""
+        user, _, password = self.credentials.partition(":")
+        header = f"http.{self.url}.extraHeader"
+        if password:
+            return [[(header, _basic(unquote_to_bytes(f"{user}:{password}")))]]
+        # A name alone is the account for which a credential helper has the password.
+        own = [(f"credential.{self.url}.username", unquote(user))] if user else []
+        if not self.token:
+            return [own]
+        # After a redirect, git would send the header to the new address too. The empty one clears any of the user's.
+        stay = (f"http.{self.url}.followRedirects", "false")
+        return [[(header, ""), (header, _basic(os.fsencode(f"x-access-token:{self.token}"))), stay], own]
+
+
+def _basic(credentials: bytes) -> str:
+    return f"Authorization: Basic {base64.b64encode(credentials).decode()}"

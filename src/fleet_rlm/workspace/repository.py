@@ -72,6 +72,14 @@ class Repository:
             env |= {f"GIT_{role}_NAME": match[1], f"GIT_{role}_EMAIL": match[2]}
         return env
 
+    def remotes(self) -> dict[str, str]:
+        """Returns the URL that each remote pushes to, by the remote's name."""
+        return {name: self.git("remote", "get-url", "--push", "--", name) for name in self.git("remote").splitlines()}
+
+    def contains(self, tip: str, commit: str) -> bool:
+        """Tells whether a commit is in the history of another."""
+        return self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
+
     def uncommitted(self) -> list[str]:
         return [entry[3:] for entry in self.git.names("status", "--porcelain", "-z", "--no-renames")]
 

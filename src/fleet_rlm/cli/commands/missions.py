@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from fleet_rlm.cli import flags, handlers
 from fleet_rlm.cli.errors import GuardedGroup
@@ -14,6 +15,7 @@ group = GuardedGroup()
 @group.command()
 @click.argument("features", required=False, type=click.Path(path_type=Path, readable=False))
 @click.option("--task", metavar="TEXT", help="One feature in words, in place of a file.")
+@click.option("--issue", metavar="URL", help="An issue on GitHub, Gitea or Forgejo to resolve.")
 @click.option("--goal", metavar="TEXT", help="Plan the features first, and run them once you approve.")
 @click.option("--yes", is_flag=True, help="With --goal: run a plan that passes its checks without asking.")
 @flags.repo
@@ -23,7 +25,7 @@ group = GuardedGroup()
 @flags.model
 @flags.sandbox
 @flags.lending
-@click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for workers to read.")
+@flags.context
 @click.option("--volume", metavar="NAME", help="Where workers save files. Default: the repository's own.")
 @flags.batch_concurrency
 @flags.mission_limits
@@ -37,9 +39,11 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
     """
     settings = flags.take(options, "model", "sandbox", "volume", "batch_concurrency", "copy", "env")
     if goal is not None:
-        if options["features"] or options["task"] is not None or options["replay"]:
-            raise click.UsageError("--goal goes with none of FEATURES, --task and --replay.")
+        if options["features"] or options["task"] is not None or options["replay"] or options["issue"] is not None:
+            raise click.UsageError("--goal goes with none of FEATURES, --task, --issue and --replay.")
         options["features"] = handlers.plan.plan_and_confirm(goal, yes, options, settings, as_json)
+    elif click.get_current_context().get_parameter_source("repo") is ParameterSource.DEFAULT:
+        options["repo"] = None  # An issue may then choose it.
     handlers.missions.run(lambda fleet: fleet.run(**options), as_json, **settings)
 
 

@@ -51,7 +51,7 @@ def init(repo: str, explore: bool, adopt: bool, home: bool, claude: bool, as_jso
 @click.option("--out", "folder", metavar="FOLDER", help="Default: a new one in the home, out of the workers' sight.")
 @flags.model
 @flags.sandbox
-@click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
+@flags.context
 @flags.lending
 @click.option("--max-steps", type=int, metavar="N", help="Model replies. Default: 100.")
 @flags.budget
@@ -79,7 +79,7 @@ def plan(as_json: bool, **options: Any) -> None:
 @click.option("--list", "listing", is_flag=True, help="List the stored chats.")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: the chat's own, or FLEET_RLM_MODEL.")
 @flags.sandbox
-@click.option("--context", "context_paths", multiple=True, metavar="PATH", help="A file or folder for it to read.")
+@flags.context
 @flags.lending
 @click.option("--volume", metavar="NAME", help="Where it saves files. Default: the repository's own.")
 @flags.batch_concurrency

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fleet_rlm.cli.handlers import evaluation, init, inspect, missions, plan, refactor, servers, standalone
+    from fleet_rlm.cli.handlers import evaluation, forges, init, inspect, missions, plan, refactor, servers, standalone
 
-__all__ = ["evaluation", "init", "inspect", "missions", "plan", "refactor", "servers", "standalone"]
+__all__ = ["evaluation", "forges", "init", "inspect", "missions", "plan", "refactor", "servers", "standalone"]
 
 
 def __getattr__(name: str) -> object:

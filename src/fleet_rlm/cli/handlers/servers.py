@@ -45,9 +45,11 @@ def mcp(transport: str, **options: Any) -> None:
         serve(mcp_server.streamable_http_app(transport_security=security), server, address, "/mcp")
 
 
-def _prepare(root: Path, host: str, port: int, allow_host: list[str], **settings: Any) -> tuple[ServerContext, Address]:
+def _prepare(
+    root: Path, host: str, port: int, allow_host: list[str], allow_fetch: list[str], **settings: Any
+) -> tuple[ServerContext, Address]:
     def notify(text: str) -> None:
         with suppress(OSError):
             print(printable(text), file=sys.stderr, flush=True)
 
-    return ServerContext(Fleet(**settings), expanded(root), notify), Address(host, port, allow_host)
+    return ServerContext(Fleet(**settings), expanded(root), notify, allow_fetch), Address(host, port, allow_host)

@@ -11,6 +11,7 @@ from typing import Any
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature, dependencies
+from fleet_rlm.domain.forge import WatchOrigin
 from fleet_rlm.domain.mission import Limits, MissionConfig
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.features import Plan, parse_features, read_plan
@@ -99,6 +100,8 @@ class MissionRequest:
     record: AnyPath | None = None
     replay: AnyPath | None = None
     program: str = ""
+    issue: str | None = None
+    watch: WatchOrigin | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -115,8 +118,8 @@ class MissionRequest:
         dependencies(plan.features)
         staging.gather(self.context)
         if self.push and not is_url(repo):
-            raise FleetError("--push is for a --repo that is a URL. From a checkout of yours, `git push` the branch.")
-        repository, base, remote = app.locate(repo, self.ref)
+            raise FleetError("--push is for a --repo that is a URL. From a checkout, use `git push` or `fleet-rlm pr`.")
+        repository, base, remote = app.locate(repo, self.ref, with_token=bool(self.issue))
         factory_files, kept = app.with_home_manifest(repository, plan.factory_files)
         if kept:
             plan = replace(plan, factory_files=factory_files, warnings=(*plan.warnings, usage_note(kept)))
@@ -125,6 +128,8 @@ class MissionRequest:
             repo=repository.root,
             url=remote.url if remote else None,
             push=self.push,
+            issue=self.issue,
+            watch=self.watch,
             base=base,
             base_ref=repository.branch_named(f"refs/remotes/origin/{self.ref}" if remote else self.ref),
             volume=app.volume_for(repository, remote),

@@ -60,6 +60,8 @@ def view(tx: MissionTransaction) -> Mission:
         model=config.model,
         api_base=config.api_base,
         context_paths=config.context,
+        issue=config.issue,
+        pull_request=mission_state.pull_request.url if mission_state.pull_request else None,
         limits_reached=tuple(dict.fromkeys(filter(None, reached))),
     )
 

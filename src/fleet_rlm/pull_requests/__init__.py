@@ -1,0 +1,1 @@
+"""Carries a mission to a pull request, and with `watch`, from a labelled issue to the merge."""
