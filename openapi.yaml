@@ -224,6 +224,96 @@ paths:
           $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
+  /api/v1/missions/{id}/sync:
+    post:
+      tags:
+      - missions
+      summary: Sync Mission
+      description: Brings the branch up to date with its base, in the background. A running mission gives 409.
+      operationId: sync_mission
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
+          title: Id
+      requestBody:
+        content:
+          application/json:
+            schema:
+              anyOf:
+              - $ref: '#/components/schemas/Sync'
+              - type: 'null'
+              title: Body
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Mission'
+        '400':
+          $ref: '#/components/responses/400'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '409':
+          $ref: '#/components/responses/409'
+        '413':
+          $ref: '#/components/responses/413'
+        '422':
+          $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
+        '503':
+          $ref: '#/components/responses/503'
+  /api/v1/missions/{id}/base:
+    get:
+      tags:
+      - missions
+      summary: Get Base Status
+      description: How far the branch that the mission began on has moved, and what a merge would conflict in.
+      operationId: get_base_status
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/BaseStatus'
+        '400':
+          $ref: '#/components/responses/400'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '409':
+          $ref: '#/components/responses/409'
+        '413':
+          $ref: '#/components/responses/413'
+        '422':
+          $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
+        '503':
+          $ref: '#/components/responses/503'
   /api/v1/missions/{id}/answer:
     post:
       tags:
@@ -246,6 +336,100 @@ paths:
           application/json:
             schema:
               $ref: '#/components/schemas/Reply-Input'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Mission'
+        '400':
+          $ref: '#/components/responses/400'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '409':
+          $ref: '#/components/responses/409'
+        '413':
+          $ref: '#/components/responses/413'
+        '422':
+          $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
+        '503':
+          $ref: '#/components/responses/503'
+  /api/v1/missions/{id}/steer:
+    post:
+      tags:
+      - missions
+      summary: Steer Mission
+      description: Each worker that it concerns reads it at its next step, or when it starts.
+      operationId: steer_mission
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
+          title: Id
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Steer'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Mission'
+        '400':
+          $ref: '#/components/responses/400'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '409':
+          $ref: '#/components/responses/409'
+        '413':
+          $ref: '#/components/responses/413'
+        '422':
+          $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
+        '503':
+          $ref: '#/components/responses/503'
+  /api/v1/missions/{id}/amend:
+    post:
+      tags:
+      - missions
+      summary: Amend Mission
+      description: Adds features, or rewords those that have not landed. The mission then goes on, even if it had ended.
+      operationId: amend_mission
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
+          title: Id
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Amend'
       responses:
         '200':
           description: Successful Response
@@ -1265,6 +1449,29 @@ components:
       - file
       - cases
       title: AddedFile
+    Amend:
+      properties:
+        features:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/FeatureSpec'
+            type: array
+            maxItems: 10000
+            minItems: 1
+          - type: 'null'
+          title: Features
+          description: A new id is added, and a known one is reworded.
+        task:
+          anyOf:
+          - type: string
+            maxLength: 20000
+            minLength: 1
+          - type: 'null'
+          title: Task
+          description: One new feature in words, in place of `features`.
+      additionalProperties: false
+      type: object
+      title: Amend
     Answer:
       properties:
         answer:
@@ -1397,6 +1604,35 @@ components:
       - verdict
       - opinion
       title: AttemptRecord
+    BaseStatus:
+      properties:
+        branch:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Branch
+        behind:
+          type: integer
+          title: Behind
+          default: 0
+        conflicts:
+          items:
+            type: string
+          type: array
+          title: Conflicts
+          default: []
+        is_merged:
+          type: boolean
+          title: Is Merged
+          default: false
+      type: object
+      required:
+      - branch
+      - behind
+      - conflicts
+      - is_merged
+      title: BaseStatus
+      description: How a mission's branch stands to the branch that it began on.
     CancelFrame:
       additionalProperties: false
       description: Stops the turn or the verifier, or drops the call that the turn waits for.
@@ -1720,6 +1956,20 @@ components:
       - exitCode
       - observation
       title: CommandRun
+    Decided:
+      properties:
+        kind:
+          const: decision
+          default: decision
+          title: Kind
+          type: string
+        decision:
+          $ref: '#/components/schemas/UserDecision'
+      required:
+      - kind
+      - decision
+      title: Decided
+      type: object
     Decision:
       properties:
         item:
@@ -1895,6 +2145,7 @@ components:
           discriminator:
             mapping:
               check: '#/components/schemas/Checking'
+              decision: '#/components/schemas/Decided'
               feature: '#/components/schemas/FeatureChanged'
               mission: '#/components/schemas/MissionChanged'
               note: '#/components/schemas/Note'
@@ -1912,6 +2163,7 @@ components:
           - $ref: '#/components/schemas/ToolReturned'
           - $ref: '#/components/schemas/Checking'
           - $ref: '#/components/schemas/Judged'
+          - $ref: '#/components/schemas/Decided'
           title: Data
       required:
       - id
@@ -2844,6 +3096,11 @@ components:
         base:
           type: string
           title: Base
+        base_branch:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Base Branch
         created_at:
           type: string
           format: date-time
@@ -2864,6 +3121,12 @@ components:
             $ref: '#/components/schemas/Question'
           type: array
           title: Questions
+        decisions:
+          items:
+            $ref: '#/components/schemas/UserDecision'
+          type: array
+          title: Decisions
+          default: []
         usage:
           $ref: '#/components/schemas/Usage'
         limits:
@@ -2910,10 +3173,12 @@ components:
       - repo
       - url
       - base
+      - base_branch
       - created_at
       - features
       - reviews
       - questions
+      - decisions
       - usage
       - limits
       - sandbox
@@ -3156,6 +3421,12 @@ components:
           - type: 'null'
           title: Question
           description: Its id, or its feature's. Needed if several are open.
+        accept:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Accept
+          description: Decides a review, whatever the text says.
       additionalProperties: false
       type: object
       required:
@@ -3525,6 +3796,26 @@ components:
       - repo_url
       - features
       title: StartMission
+    Steer:
+      properties:
+        text:
+          type: string
+          maxLength: 20000
+          minLength: 1
+          title: Text
+        feature:
+          anyOf:
+          - type: string
+            maxLength: 2000
+            pattern: ^[^\x00-\x1f]+$
+          - type: 'null'
+          title: Feature
+          description: 'The feature whose workers it is for. Absent: all.'
+      additionalProperties: false
+      type: object
+      required:
+      - text
+      title: Steer
     StepRecord:
       properties:
         text:
@@ -3559,6 +3850,23 @@ components:
       - results
       - note
       title: StepRecord
+    Sync:
+      properties:
+        limits:
+          $ref: '#/components/schemas/LimitChanges'
+          default: {}
+        onto:
+          anyOf:
+          - type: string
+            maxLength: 250
+            pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+            description: A branch, tag or commit.
+          - type: 'null'
+          title: Onto
+          description: 'Absent: the branch that the mission began on.'
+      additionalProperties: false
+      type: object
+      title: Sync
     ToolCall:
       properties:
         id:
@@ -3773,6 +4081,41 @@ components:
       - output_tokens
       - cost
       title: Usage
+    UserDecision:
+      properties:
+        kind:
+          type: string
+          enum:
+          - message
+          - answer
+          - acceptance
+          - rejection
+          - note
+          - skip
+          - amendment
+          title: Kind
+        features:
+          items:
+            type: string
+          type: array
+          title: Features
+          default: []
+        text:
+          type: string
+          title: Text
+          default: ''
+        question:
+          type: string
+          title: Question
+          default: ''
+      type: object
+      required:
+      - kind
+      - features
+      - text
+      - question
+      title: UserDecision
+      description: Something that the user said or chose during a mission. It is part of the spec from then on.
     UserSaid:
       properties:
         kind:

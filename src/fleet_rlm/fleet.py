@@ -25,7 +25,7 @@ from fleet_rlm.domain.plan import Draft
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.domain.views import Diff, Dossier, HandoffRecord, Overview, Transcript
+from fleet_rlm.domain.views import BaseStatus, Diff, Dossier, HandoffRecord, Overview, Transcript
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.missions import MissionService
 from fleet_rlm.orchestrator.start import ids, request
@@ -153,6 +153,17 @@ class Fleet:
     def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
         return self._missions.resume(id, limits, push=push, new_model=bool(self._reloadable.given_model), wait=wait)
+
+    def sync(
+        self, id: str, *, onto: str | None = None, push: bool = False, wait: bool = True, **limits: float | None
+    ) -> Mission:
+        """Bring the branch up to date with the branch that it began on, or with `onto`, and go on as `resume` does."""
+        first, new_model = self._missions.sync_control(id, onto), bool(self._reloadable.given_model)
+        return self._missions.resume(id, limits, push=push, new_model=new_model, wait=wait, first=first)
+
+    def base_status(self, id: str) -> BaseStatus:
+        """Say how far the branch that a mission began on has moved, and what a merge would conflict in."""
+        return self._missions.base_status(id)
 
     def wait(self, id: str, timeout: float | None = None) -> Mission:
         """Block until a mission that this object runs in the background ends or has to wait."""

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from fleet_rlm.api.routing import AfterId, Cursor, Limit, ServerDep, file_of, router
 from fleet_rlm.api.streams import Streams
 from fleet_rlm.domain.mission import Mission
-from fleet_rlm.domain.views import Diff, HandoffRecord, Transcript
+from fleet_rlm.domain.views import BaseStatus, Diff, HandoffRecord, Transcript
 from fleet_rlm.serving import requests
 
 routes = router("missions")
@@ -64,6 +64,19 @@ def cancel_mission(id: requests.Id, server: ServerDep) -> Mission:
 @routes.post("/missions/{id}/resume", status_code=202)
 def resume_mission(id: requests.Id, server: ServerDep, body: requests.Resume | None = None) -> Mission:
     return server.resume(id, (body or requests.Resume()).limits)
+
+
+@routes.post("/missions/{id}/sync", status_code=202)
+def sync_mission(id: requests.Id, server: ServerDep, body: requests.Sync | None = None) -> Mission:
+    """Brings the branch up to date with its base, in the background. A running mission gives 409."""
+    return server.sync(id, body or requests.Sync())
+
+
+@routes.get("/missions/{id}/base")
+def get_base_status(id: requests.Id, server: ServerDep) -> BaseStatus:
+    """How far the branch that the mission began on has moved, and what a merge would conflict in."""
+    server.check_access(server.fleet.mission(id))
+    return server.fleet.base_status(id)
 
 
 @routes.post("/missions/{id}/answer")

@@ -21,6 +21,14 @@ class Links(Frozen):
     dependants: tuple[str, ...] = ()
 
 
+class LandedAcceptance(Frozen):
+    """The `acceptance` commands of a landed feature, which every later change must keep passing."""
+
+    feature: str
+    commit: str
+    commands: tuple[str, ...]
+
+
 class Sync(Frozen):
     """How far the branch's changes have been carried over to a new base. The branch moves only once all are."""
 
@@ -35,8 +43,10 @@ class Sync(Frozen):
     """The new commit of each rebased feature, or None where the new base has its change already."""
     conflict: Attempt | None = None
     """The change that a worker must carry over, in the form of an attempt that the merge queue has sent back."""
-    merged: str | None = None
-    """In a merge, the commit of the branch that `conflict` leads to."""
+    until: str | None = None
+    """The commit of the branch with which that change ends."""
+    acceptance: tuple[LandedAcceptance, ...] = ()
+    """The commands of other features that the worker's result must pass."""
 
 
 class FeatureRow(Frozen):
@@ -100,6 +110,11 @@ class FeatureRow(Frozen):
         return not self.sync or bool(self.sync.conflict)
 
     @property
+    def is_shown_as_a_feature(self) -> bool:
+        """A sync is listed among the features until it is over, so that it can be watched, retried and skipped."""
+        return not self.review_spec and not (self.sync and self.state.status in ("completed", "cancelled"))
+
+    @property
     def group(self) -> str:
         """The rows of a group are reviewed together, once none is at work. An arbiter waits for no other row."""
         is_arbiter = self.review_spec and self.review_spec.role == "arbiter"
@@ -129,14 +144,6 @@ class FeatureRow(Frozen):
         if self.phase != "closed":
             return IDLE if self.state.status == "blocked" else AT_WORK
         return DUE if self.untriaged_items or (not self.handled and (self.review_spec or self.state.commit)) else IDLE
-
-
-class LandedAcceptance(Frozen):
-    """The `acceptance` commands of a landed feature, which every later change must keep passing."""
-
-    feature: str
-    commit: str
-    commands: tuple[str, ...]
 
 
 class MissionState(Frozen):
@@ -175,3 +182,10 @@ class MissionState(Frozen):
     acceptance: tuple[LandedAcceptance, ...] = ()
     hold_until: float = 0
     """The provider has asked for no calls before this time, which is by the database's clock."""
+
+    @property
+    def next_to_share(self) -> str | None:
+        """A commit that other machines need, and that the bundles lack."""
+        if self.shared != self.tip:
+            return self.tip
+        return next((tip for tip in self.other_tips if tip not in self.shared_tips), None)

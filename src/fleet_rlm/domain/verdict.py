@@ -60,6 +60,11 @@ class Verdict(Frozen):
         """Whether it rests on a part of the suite, so that the change may not land on this verdict alone."""
         return any(finding.rule == AFFECTED_ONLY for finding in self.findings)
 
+    def with_findings(self, findings: Iterable[Finding]) -> Self:
+        """Return the verdict that these findings give, in the place of its own, on the same tests."""
+        judged = self.of(findings)
+        return self.replace(verdict=judged.verdict, findings=judged.findings)
+
     def completed_by(self, whole: "Verdict") -> Self:
         """Return a partial verdict as it is once the whole suite has passed."""
         findings = tuple(finding for finding in self.findings if finding.rule != AFFECTED_ONLY)
@@ -88,5 +93,4 @@ class Verdict(Frozen):
             if finding.severity == "review" and finding.tests and known.issuperset(finding.tests):
                 finding = finding.replace(severity="note", message=f"{finding.message} A person has accepted that.")
             findings.append(finding)
-        judged = self.of(findings)
-        return self.replace(verdict=judged.verdict, findings=judged.findings)
+        return self.with_findings(findings)

@@ -96,6 +96,19 @@ class Transcript(Frozen):
     features: tuple[FeatureRecord, ...]
 
 
+class BaseStatus(Frozen):
+    """How a mission's branch stands to the branch that it began on."""
+
+    branch: str | None
+    """That branch's name, if it is known."""
+    behind: int = 0
+    """How many of its commits the mission's branch lacks."""
+    conflicts: tuple[str, ...] = ()
+    """Up to 100 files that would conflict in a merge. Tests are not run to find that out."""
+    is_merged: bool = False
+    """Whether it has all of the mission's commits."""
+
+
 class Diff(Frozen):
     base: str
     """The commit that the patch applies to."""

@@ -100,6 +100,15 @@ class Tools:
         """Go on with a mission that waits, with higher limits if it has reached one."""
         return _json(self._server.resume(id, limits or LimitChanges()))
 
+    def get_base_status(self, id: Id) -> Json:
+        """How far the branch that a mission began on has moved, and what a merge would conflict in."""
+        self._server.check_access(self._fleet.mission(id))
+        return self._fleet.base_status(id).model_dump(mode="json")
+
+    def sync(self, id: Id, onto: Ref | None = None) -> Json:
+        """Bring a mission's branch up to date with its base, in the background. Conflicts go to workers."""
+        return _json(self._server.sync(id, requests.Sync(onto=onto)))
+
     def cancel_mission(self, id: Id) -> Json:
         """End a mission for good. What has landed stays."""
         return _json(self._server.steer(id, lambda fleet: fleet.cancel(id)))

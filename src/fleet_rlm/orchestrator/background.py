@@ -14,6 +14,7 @@ from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.orchestrator import schedule
+from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.start.request import MissionRequest
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.model import budget
@@ -50,8 +51,16 @@ class BackgroundMissions:
             if self._stored_digest(mission) != request.digest:
                 raise
 
-    def resume(self, mission: str, limits: Mapping[str, float | None], *, push: bool, new_model: bool) -> None:
-        self._launch(mission, lambda runner: runner.resume(limits, push=push, new_model=new_model))
+    def resume(
+        self,
+        mission: str,
+        limits: Mapping[str, float | None],
+        *,
+        push: bool,
+        new_model: bool,
+        first: Control | None = None,
+    ) -> None:
+        self._launch(mission, lambda runner: runner.resume(limits, push=push, new_model=new_model, first=first))
 
     def wait(self, mission: str, timeout: float | None) -> None:
         with self._lock:

@@ -1,5 +1,7 @@
 """All that a process needs to work on one mission."""
 
+from functools import cache
+
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.runtime.model.budget import Budget
@@ -31,7 +33,9 @@ class MissionContext:
             files = stored.attachments().factory_files
         is_shared = config.portable and not config.loans  # Every machine must then judge alike.
         lent = Lent() if is_shared else app.lent(mirror.repository, config.base, config=config)
-        self.verifier = app.verifier_with(mirror, config.base, sandbox, files, lent, config.manifest)
+        self.verifier_at = cache(lambda base: app.verifier_with(mirror, base, sandbox, files, lent, config.manifest))
+        """Gives the verifier that has a commit's gates. A sync is judged by those of the new base."""
+        self.verifier = self.verifier_at(config.base)
         self.skills = Skills(self.verifier.environments.base_config)
         self.tools = with_builtin_tools(app.tools)
         self.network = app.settings.network or sandbox == "none"

@@ -1,5 +1,7 @@
 """What a person can do to a mission, whether or not a process is running it."""
 
+from collections.abc import Callable
+
 from fleet_rlm.domain.attempt import Outcome
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.events import Note
@@ -13,6 +15,7 @@ from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.workspace.repository import Repository
 
+Control = Callable[[MissionTransaction], None]
 _UNCLEAR = ("y", "yes", "ok", "okay", "lgtm", "approve", "approved")
 
 
@@ -123,9 +126,14 @@ def skip(tx: MissionTransaction, feature: str) -> None:
         )
     if not (row.review_spec or row.sync):
         decisions.record(tx, UserDecision(kind="skip", features=(row.id,)))
-    _cancel_feature(tx, row, "A person skipped it.")
+    give_up(tx, row, "A person skipped it.")
+
+
+def give_up(tx: MissionTransaction, row: FeatureRow, reason: str) -> None:
+    """Close a feature that has not landed, and let those that wait for it go on."""
+    _cancel_feature(tx, row, reason)
     if not row.needs:
-        schedule.unlock_dependants(tx, feature)
+        schedule.unlock_dependants(tx, row.id)
     schedule.reconsider_blocked(tx)
     set_waiting(tx)
 

@@ -20,6 +20,7 @@ from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.dispatch.pool import WorkerPool
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
 from fleet_rlm.orchestrator.merge import landing, queue
+from fleet_rlm.orchestrator.merge.sync import SyncStep
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.runtime.model import budget
 from fleet_rlm.workspace import bundles
@@ -43,7 +44,10 @@ class Coordinator:
         self._unsaved_seconds, self._counted_at = 0.0, time.monotonic()
 
     def run(self, make_dispatcher: MakeDispatcher) -> None:
-        """Run until the mission has ended or has to wait, and store that. Raises a `Pause` or `FleetError`."""
+        """Run until the mission has ended or has to wait, and store that. Raises a `Pause` or `FleetError`.
+
+        It also returns, with the mission still running, once its config has changed, as its base does in a sync.
+        """
         with self._context.store.read(self._context.mission) as tx:
             has_work = any(not row.review_spec for phase in ("queued", "held") for row in tx.due(phase))
         state, pool = tx.state, WorkerPool(self._context, make_dispatcher(self._context, self._wake))
@@ -76,6 +80,10 @@ class Coordinator:
             verified = [] if self._merging else tx.due("landing", queue.MAX_BATCH)
             alive = tx.alive(row.owner for row in held if row.owner != context.process)
             reviews = self._due_reviews(tx)
+        if tx.config != context.config and not self._merging:
+            with self._edit() as tx:
+                self._save_time(tx)
+            return False
         state, busy = tx.state, bool(held or ended or verified or self._merging or pool.running)
         self._count_time(state, busy=busy)
         pool.sync(state, held, tx.now)
@@ -91,7 +99,7 @@ class Coordinator:
         if ended or reviews or (verified and self._merge(state, verified, held)):
             self._wake.set()
             return True
-        is_unshared = context.config.portable and state.shared != state.tip
+        is_unshared = context.config.portable and state.next_to_share
         if is_unshared and not self._sharing and context.store.has_workers():
             self._sharing = self._in_background(lambda: self._share(state))
         while ready and len(pool.running) < context.config.limits.workers and pool.start_next():
@@ -161,6 +169,9 @@ class Coordinator:
 
     def _merge(self, state: MissionState, rows: list[FeatureRow], held: list[FeatureRow]) -> bool:
         """Return True if a change landed at once. A batch that needs a test run goes on in the background."""
+        if (row := rows[0]).sync:  # It ranks above every feature.
+            self._merging = self._in_background(lambda: self._sync(row))
+            return False
         with self._context.store.read(self._context.mission) as tx:
             attempts = [tx.attempt(row.id, row.state.attempts) for row in rows]
             candidates = [queue.QueuedChange(tx.spec(attempt.feature), attempt) for attempt in attempts if attempt]
@@ -171,6 +182,13 @@ class Coordinator:
             self._batch_since = None
             self._merging = self._in_background(lambda: self._land(state, candidates, by_id))
         return bool(ready)
+
+    def _sync(self, row: FeatureRow) -> None:
+        assert row.sync
+        verifier = self._context.verifier_at(row.sync.onto).stopped_by(self._ending, self._report)
+        with self._context.store.read(self._context.mission) as tx:
+            step = SyncStep(tx, row, verifier, self._edit, self._report)
+        step.run()
 
     def _waits_for_a_fuller_batch(self) -> bool:
         """Return whether to wait for changes that are being verified, so that one run of the suite serves them too."""
@@ -199,14 +217,17 @@ class Coordinator:
             tx.log(None, data)
 
     def _share(self, state: MissionState) -> None:
-        """Put the branch's new commits into the database, for other machines."""
-        for number, part in enumerate(bundles.export(self._context.mirror, state.tip, state.shared)):
+        """Put the branch's new commits, or else one of its other tips, into the database for other machines."""
+        commit = state.next_to_share
+        assert commit
+        for number, part in enumerate(bundles.export(self._context.mirror, commit, state.shared)):
             if self._ending.is_set():
                 return
             with self._edit() as tx:
                 tx.add_part(state.bundles, number, part)
         with self._edit() as tx:
-            tx.update(shared=state.tip, bundles=state.bundles + 1)
+            shared_tips = [tip for tip in state.other_tips if tip in (commit, *state.shared_tips)]
+            tx.update(shared=state.tip, shared_tips=shared_tips, bundles=state.bundles + 1)
 
     def _conclude(self) -> bool:
         """End or pause the mission if nothing is left to do. That is checked under the lock, to miss no answer."""

@@ -10,10 +10,14 @@ from fleet_rlm.app_context import ReloadableApp
 from fleet_rlm.domain.events import Listener
 from fleet_rlm.domain.mission import FINISHED, Asker, Mission
 from fleet_rlm.domain.store import MissionTransaction
+from fleet_rlm.domain.views import BaseStatus
+from fleet_rlm.orchestrator import base_branch
 from fleet_rlm.orchestrator.background import BackgroundMissions
+from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.start import ids
 from fleet_rlm.orchestrator.start.request import Features, MissionRequest, plan_of, with_loans
 from fleet_rlm.orchestrator.views import status
+from fleet_rlm.workspace.remote import Remote
 
 if TYPE_CHECKING:
     from fleet_rlm.orchestrator.runner import MissionRunner
@@ -37,17 +41,33 @@ class MissionService:
         return self.get(mission)
 
     def resume(
-        self, mission: str, limits: Mapping[str, float | None], *, push: bool, new_model: bool, wait: bool
+        self,
+        mission: str,
+        limits: Mapping[str, float | None],
+        *,
+        push: bool,
+        new_model: bool,
+        wait: bool,
+        first: Control | None = None,
     ) -> Mission:
         """Check that all that was lent is still there, store the names of what is lent anew, and go on."""
         with self._app.store.edit(ids.checked(mission)) as tx:
-            if tx.state.status not in FINISHED and not status.is_running(tx):
+            if (first or tx.state.status not in FINISHED) and not status.is_running(tx):
                 tx.config = with_loans(self._app.current, tx.config, tx.config.limits.with_changes(limits))
         if wait:
-            self._runner(mission).resume(limits, push=push, new_model=new_model)
+            self._runner(mission).resume(limits, push=push, new_model=new_model, first=first)
         else:
-            self.background.resume(mission, limits, push=push, new_model=new_model)
+            self.background.resume(mission, limits, push=push, new_model=new_model, first=first)
         return self.get(mission)
+
+    def sync_control(self, mission: str, onto: str | None, remote: Remote | None = None) -> Control:
+        """Find the commit to sync with, fetching if need be, and return the control that begins the sync."""
+        config = self.read(mission, lambda tx: tx.config)
+        commit, name = base_branch.target(config, onto, self._app.current.home / "clones", remote)
+        return lambda tx: base_branch.begin_sync(tx, commit, name)
+
+    def base_status(self, mission: str) -> BaseStatus:
+        return base_branch.status(*self.read(mission, lambda tx: (tx.config, tx.state.tip)))
 
     def amend(self, mission: str, features: Features | None, task: str | None) -> Mission:
         from fleet_rlm.orchestrator.amendments import amend

@@ -18,6 +18,7 @@ from fleet_rlm.domain.threads import in_background
 from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import controls, schedule
 from fleet_rlm.orchestrator.context import MissionContext
+from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.coordinator import Coordinator
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
 from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
@@ -84,7 +85,10 @@ class MissionRunner:
                 raise
         self._push(remote)
 
-    def resume(self, limits: Mapping[str, float | None], *, push: bool, new_model: bool) -> None:
+    def resume(
+        self, limits: Mapping[str, float | None], *, push: bool, new_model: bool, first: Control | None = None
+    ) -> None:
+        """Take the mission over and run it. `first` changes it in the same transaction, so no other process can."""
         with self.store.process_lease() as process:
             with self.store.edit(self.mission) as tx:
                 if status.is_running(tx):
@@ -96,6 +100,8 @@ class MissionRunner:
                     raise FleetError(f"--push is for a mission on a URL. The branch is already in {tx.config.repo}.")
                 self._last_event, tx.config = tx.last_event, tx.config.replace(push=tx.config.push or push)
                 controls.finish_cancellations(tx)
+                if first:
+                    first(tx)
                 if tx.state.status != "cancelled":
                     controls.raise_limits(tx, tx.config.limits.with_changes(limits))
                 if tx.state.status in FINISHED:
@@ -106,6 +112,8 @@ class MissionRunner:
                     self._run(process, models)
             except FleetError as error:
                 raise self._resumable(error) from None
+        if not models:
+            self._deliver_events()
         if models or push:
             self._push(None)
 
@@ -166,20 +174,9 @@ class MissionRunner:
         try:
             if not models.config.limits.workers and not self.store.has_workers():
                 notes = [*notes, f"No work starts until a `fleet-rlm worker` with {models.config.model} joins."]
-            with self.idle_sandboxes.hold(self.app.work_folder()) as folder:
-                with self.store.edit(self.mission) as tx:
-                    if tx.state.runner != process:
-                        raise Superseded
-                    config, repository = tx.config, Repository(tx.config.repo)
-                    schedule.set_mission_status(tx, "running", runner=process)
-                    for note in notes:
-                        tx.log(None, Note(text=note))
-                    landing.open_branch(repository, tx)
-                mirror = Mirror.create(folder / "mirror.git", repository, config.base, tx.state.tip)
-                context = MissionContext(
-                    self.app, self.store, tx, process, mirror, models, config.sandbox, self.idle_sandboxes
-                )
-                Coordinator(context, self.stop, self._will_ask).run(self.make_dispatcher)
+            self._open(process, notes)
+            while self._coordinate_on_this_base(process, models):
+                pass
         except Superseded:
             pass
         except (BudgetSpent, Interrupted) as pause:
@@ -191,6 +188,30 @@ class MissionRunner:
             with suppress(FleetError):
                 self._pause(process, encodable(str(error)), halted=True)
             raise FleetError(encodable(str(error))) from None
+
+    def _open(self, process: str, notes: Sequence[str]) -> None:
+        with self.store.edit(self.mission) as tx:
+            if tx.state.runner != process:
+                raise Superseded
+            repository = Repository(tx.config.repo)
+            schedule.set_mission_status(tx, "running", runner=process)
+            for note in notes:
+                tx.log(None, Note(text=note))
+            landing.open_branch(repository, tx)
+            tx.update(other_tips=list(filter(repository.find, tx.state.other_tips)))  # The user may have removed one.
+
+    def _coordinate_on_this_base(self, process: str, models: resolve.Models) -> bool:
+        """Run a coordinator in a new mirror. Return whether the mission goes on, as it does on the base of a sync."""
+        with self.idle_sandboxes.hold(self.app.work_folder()) as folder:
+            with self.store.read(self.mission) as tx:
+                config, commits = tx.config, (tx.config.base, tx.state.tip, *tx.state.other_tips)
+            mirror = Mirror.create(folder / "mirror.git", Repository(config.repo), *commits)
+            context = MissionContext(
+                self.app, self.store, tx, process, mirror, models, config.sandbox, self.idle_sandboxes
+            )
+            Coordinator(context, self.stop, self._will_ask).run(self.make_dispatcher)
+        with self.store.read(self.mission) as tx:
+            return tx.state.runner == process
 
     def _pause(self, process: str, reason: str, *, halted: bool = False) -> None:
         with self.store.edit(self.mission) as tx:

@@ -65,7 +65,7 @@ def commit_edits(repository: Repository, message: str) -> None:
 def _commit_as_is(repository: Repository, tree: str, parent: str, message: str) -> str:
     """Commits a tree that the repository has already, signed if the user signs."""
     if signing.is_on(repository):
-        return signing.commit(repository, tree, parent, encodable(message), {})
+        return signing.commit(repository, tree, [parent], encodable(message), {})
     return repository.git("commit-tree", "-p", parent, tree, stdin=encodable(message).encode())
 
 

@@ -94,6 +94,10 @@ class ServerContext:
         self.check_access(self.fleet.mission(id))
         return self.fleet.resume(id, wait=False, **limits.model_dump())
 
+    def sync(self, id: str, request: requests.Sync) -> Mission:
+        self.check_access(self.fleet.mission(id))
+        return self.fleet.sync(id, onto=request.onto, wait=False, **request.limits.model_dump())
+
     def steer(self, id: str, change: Callable[[Fleet], Mission]) -> Mission:
         """Make a person's change, and go on with the mission if nobody is running it."""
         self.check_access(self.fleet.mission(id))

@@ -93,6 +93,10 @@ class Resume(Request):
     limits: LimitChanges = LimitChanges()
 
 
+class Sync(Resume):
+    onto: Ref | None = Field(None, description="Absent: the branch that the mission began on.")
+
+
 class Reply(Request):
     text: Text = Field(description="To a review: accept, or the reason to reject.")
     question: Name | None = Field(None, description="Its id, or its feature's. Needed if several are open.")

@@ -83,6 +83,31 @@ def verify(
     return _rejections(evidence, lost_tests(tests, [part.gained for part in parts]) if tests else ())
 
 
+def newly_red(verifier: Verifier, tip: str, head: str, landed: Sequence[LandedAcceptance], report: Report) -> Verdict:
+    """Reject a new head for the branch if a test or a gate fails on it, and does not on the branch as it is.
+
+    This is for the commits of a new base. What they remove or skip is their authors' matter, and so is no finding.
+    """
+    runs, mirror = verifier.runs(report), verifier.environments.mirror
+    change = Change(mirror.tree(tip), mirror.tree(head))
+    evidence = Evidence(Feature(id="sync", description="The new base."), DiffScan(tip, tuple(change.paths)))
+    if not change.paths:
+        return Verdict.of(())
+    try:
+        new = runs.side("the synced branch", head)
+    except InstallError as error:
+        return _rejections(replace(evidence, install_failure=error.output))
+    try:
+        old = runs.side("the branch", tip)
+    except InstallError:  # The new base's install command does not work on the old files.
+        old = runs.side("the new base", verifier.environments.base)
+    tests = _tests(runs, verifier.test_gate, old, new) if verifier.test_gate else None
+    checks = tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST)
+    evidence = replace(evidence, tests=tests, checks=checks, broken_acceptance=acceptance.broken(runs, new, landed))
+    is_known = test_matcher(verifier.known_failures)
+    return Verdict.of(found for found in _rejections(evidence).findings if not (found.test and is_known(found.test)))
+
+
 def _newly_unrunnable(evidence: Evidence, parts: Sequence[Part]) -> list[Finding]:
     """Return findings on tests that cannot run on the merge, and that the changes' own verdicts do not name."""
     named = {test for part in parts if part.verdict for finding in part.verdict.findings for test in finding.tests}
@@ -137,5 +162,4 @@ def _rejections(evidence: Evidence, more: Iterable[Finding] = ()) -> Verdict:
         for finding in whole.findings
         if finding.severity == "reject" or finding.rule in ("flaky", "newly-flaky")
     ]
-    judged = Verdict.of([*kept, *more])
-    return whole.replace(verdict=judged.verdict, findings=judged.findings)
+    return whole.with_findings([*kept, *more])

@@ -6,7 +6,7 @@ other branches stay out of their sight.
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -191,7 +191,15 @@ class Mirror:
         """Returns a signed commit on `parent` with this one's tree and message. Raises `SigningError`."""
         message = self.git.raw("cat-file", "commit", commit).partition(b"\n\n")[2].decode()
         env = {**identity, "GIT_OBJECT_DIRECTORY": str(self.path / "objects")}
-        return signing.commit(self.repository, self.tree(commit).id, parent, message, env)
+        return signing.commit(self.repository, self.tree(commit).id, [parent], message, env)
+
+    def merge_commit(self, tree: str, parents: Sequence[str], message: str, identity: Mapping[str, str]) -> str:
+        """Commits a tree on several parents, signed if the user signs. Raises `SigningError`."""
+        if signing.is_on(self.repository):
+            env = {**identity, "GIT_OBJECT_DIRECTORY": str(self.path / "objects")}
+            return signing.commit(self.repository, tree, parents, message, env)
+        options = [word for parent in parents for word in ("-p", parent)]
+        return self.git("commit-tree", *options, tree, stdin=message.encode(), env=identity)
 
     def give_lfs_objects(self, commit: str, since: str) -> None:
         """Puts the LFS objects of the commits after `since` into the user's store."""
@@ -227,6 +235,11 @@ class Mirror:
             text.strip() for text in messages.split("\0") if text.startswith("CONFLICT") and text.endswith("\n")
         ]
         return Merge(tree, paths, "\n".join(conflicts or paths))
+
+    def apply(self, commit: str, onto: str) -> Merge:
+        """Merges one commit's change into another commit, as `git cherry-pick` would, whatever their histories."""
+        ours = self.git("commit-tree", "-p", f"{commit}^", "-m", "Target", f"{onto}^{{tree}}", env=NOBODY)
+        return self.merge(ours, commit)
 
     def pack(self, commit: str, since: str) -> bytes:
         return self.git.raw("pack-objects", "-q", "--revs", "--stdout", stdin=f"{commit}\n^{since}\n".encode())

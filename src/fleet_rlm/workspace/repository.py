@@ -59,6 +59,9 @@ class Repository:
         name = self.git.maybe("rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", revision)
         return name if name and name.startswith(("refs/heads/", "refs/remotes/")) else None
 
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return self.git.maybe("merge-base", "--is-ancestor", ancestor, commit) is not None
+
     def identity(self) -> dict[str, str]:
         """Returns the variables that make git commit as the user."""
         env: dict[str, str] = {}

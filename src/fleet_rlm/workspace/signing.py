@@ -1,6 +1,6 @@
 """Signs commits with the user's own git settings, if they say to sign."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from tempfile import TemporaryDirectory
 
 from fleet_rlm.domain.errors import FleetError
@@ -21,9 +21,9 @@ def is_on(repository: Repository) -> bool:
     return repository.git("config", "--type=bool", "--default=false", "commit.gpgsign") == "true"
 
 
-def commit(repository: Repository, tree: str, parent: str | None, message: str, env: Mapping[str, str]) -> str:
+def commit(repository: Repository, tree: str, parents: Sequence[str], message: str, env: Mapping[str, str]) -> str:
     """Makes a signed commit. `env` may give the identity and the object folder. Raises `SigningError`."""
-    command = ("commit-tree", "-S", *(("-p", parent) if parent else ()), tree)
+    command = ("commit-tree", "-S", *(word for parent in parents for word in ("-p", parent)), tree)
     try:
         made = repository.git.raw(*command, stdin=message.encode(), env={**env, **_NO_PROMPTS}, timeout=TIMEOUT)
     except GitError as error:
@@ -42,7 +42,7 @@ def problem(repository: Repository) -> str | None:
     with TemporaryDirectory() as objects:
         env = {"GIT_OBJECT_DIRECTORY": objects}
         try:
-            commit(repository, repository.git("mktree", env=env), None, "A trial signature", env)
+            commit(repository, repository.git("mktree", env=env), (), "A trial signature", env)
         except SigningError as error:
             return str(error)
     return None

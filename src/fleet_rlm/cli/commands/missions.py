@@ -66,6 +66,22 @@ def resume(id: str, as_json: bool, **limits: Any) -> None:
 
 @group.command()
 @click.argument("id")
+@click.option("--onto", metavar="REV", help="Default: the branch that the mission began on.")
+@click.option("--model", metavar="PROVIDER/NAME", help="For conflicts. Default: the mission's own.")
+@flags.lending
+@flags.mission_limits
+@flags.as_json
+def sync(id: str, as_json: bool, **options: Any) -> None:
+    """Bring a mission's branch up to date with its base.
+
+    It rebases until the branch has been pushed, and merges after that. Conflicts go to workers.
+    """
+    settings = flags.take(options, "model", "copy", "env")
+    handlers.missions.run(lambda fleet: fleet.sync(id, **options), as_json, **settings)
+
+
+@group.command()
+@click.argument("id")
 @click.argument("text")
 @click.option("--question", metavar="ID", help="The question's id, or its feature's. Needed if several are open.")
 @flags.as_json

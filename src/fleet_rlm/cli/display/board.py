@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,9 +14,12 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
+from fleet_rlm.cli.display.message_line import MessageLine
+from fleet_rlm.cli.display.questions import can_ask
 from fleet_rlm.cli.display.terminal import STYLES, plain, usage_text
 from fleet_rlm.cli.display.timeline import Timeline, call_text
 from fleet_rlm.domain import events
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import one_line
@@ -50,6 +53,7 @@ class Board:
         self._statuses: dict[str, str] = {}
         self._workers: dict[str, _Worker] = {}
         self._began, self._usage = time.time(), Usage()
+        self.message_line: MessageLine | None = None
 
     def begin(self, features: Sequence[FeatureState]) -> None:
         with self._lock:
@@ -100,6 +104,8 @@ class Board:
         ]
         parts += [Text(text, "dim") for text in (usage_text(self._usage), _elapsed(self._began)) if text]
         yield Text(" · ", "dim").join(parts)
+        if self.message_line:
+            yield self.message_line.render(options.max_width)
 
 
 def _elapsed(since: float) -> str:
@@ -108,22 +114,29 @@ def _elapsed(since: float) -> str:
 
 
 class Progress:
-    def __init__(self, timeline: Timeline, look_up: Callable[[str], Mission]) -> None:
+    def __init__(self, timeline: Timeline, look_up: Callable[[str], Mission], steer: Callable[..., object]) -> None:
+        """`look_up` and `steer` are the methods of `Fleet`. In a terminal, what the user types goes to `steer`."""
         self.mission: str | None = None
         self._timeline, self._look_up, self._board = timeline, look_up, Board()
         self._out: Console = timeline.out
-        self._live: Live | None = None
+        self._message_line, self._steer, self._shown = MessageLine(self._send), steer, ExitStack()
 
     def __enter__(self) -> Self:
         if self._out.is_terminal:
-            self._live = Live(self._board, console=self._out, transient=True, refresh_per_second=5)
-            self._live.start()
+            self._board.message_line = self._message_line if can_ask() else None
+            if self._board.message_line:
+                self._shown.enter_context(self._message_line.listening())
+            self._shown.enter_context(Live(self._board, console=self._out, transient=True, refresh_per_second=10))
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._live:
-            with suppress(OSError):
-                self._live.stop()
+        with suppress(OSError):
+            self._shown.close()
+
+    def _send(self, text: str, feature: str | None) -> None:
+        if self.mission is None:
+            raise FleetError("The mission has not started yet. Press Enter again in a moment.")
+        self._steer(self.mission, text, feature=feature)
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ from fleet_rlm.cli.display.terminal import STYLES, plain, print_hanging, usage_t
 from fleet_rlm.cli.display.timeline import findings_text
 from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.text import count, flag, one_line
+from fleet_rlm.domain.views import BaseStatus
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.workspace.repository import Repository
 
@@ -22,7 +23,7 @@ _OPEN = ("failed", "waiting", "running")
 _MAX_SHOWN = 50
 
 
-def print_mission(out: Console, mission: Mission) -> None:
+def print_mission(out: Console, mission: Mission, base: BaseStatus | None = None) -> None:
     landed = sum(bool(state.commit) for state in mission.features)
     out.print()
     heading = plain(f"Mission {mission.id} {mission.status}", f"bold {STYLES[mission.status]}")
@@ -41,14 +42,22 @@ def print_mission(out: Console, mission: Mission) -> None:
         added = f"  added {', '.join(review.added)}" if review.added else ""
         body = plain(review.id, "bold") + plain(f"{added}\n{one_line(review.reason or review.status, 500)}", "not bold")
         print_hanging(out, _mark(review.status), body)
+    is_behind = bool(base and base.behind and landed and mission.status != "cancelled")
+    if base and is_behind:
+        out.print(plain(_behind(base), "yellow"))
     if mission.questions:
         print_question(out, mission.questions[0])
         out.print()
     if mission.usage.tokens:
         out.print(used_text(mission.usage))
     out.print()
-    for label, command in _next_steps(mission, landed):
+    for label, command in _next_steps(mission, landed, is_behind=is_behind):
         out.print(Text.assemble((f"{label:<9}", "dim"), plain(command)), soft_wrap=True)
+
+
+def _behind(base: BaseStatus) -> str:
+    merge = f"would conflict in {one_line(', '.join(base.conflicts), 300)}" if base.conflicts else "would not conflict"
+    return f"{base.branch} has moved on by {count(base.behind, 'commit')}. A merge {merge}."
 
 
 def _mark(status: str) -> Text:
@@ -85,7 +94,7 @@ def _feature(state: FeatureState) -> Iterator[Text]:
         )
 
 
-def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
+def _next_steps(mission: Mission, landed: int, *, is_behind: bool) -> Iterator[tuple[str, str]]:
     here = Path.cwd().resolve().is_relative_to(mission.repo)
     git = "git" if here else f"git -C {shlex.quote(str(mission.repo))}"
     if landed:
@@ -94,6 +103,8 @@ def _next_steps(mission: Mission, landed: int) -> Iterator[tuple[str, str]]:
             yield "Take", f"git fetch {shlex.quote(str(mission.repo))} {mission.branch}:{mission.branch}"
         else:
             yield "Take", f"{git} merge {mission.branch}"
+    if is_behind and mission.status != "running":
+        yield "Sync", f"fleet-rlm sync {mission.id}"
     for ref in [state.unlanded for state in mission.features if state.unlanded][:10]:
         yield "Unlanded", f"{git} show {ref}"
     if mission.questions:

@@ -31,21 +31,21 @@ def run(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) -> N
 
     errors = console(stderr=True)
     fleet = Fleet(on_event=show, on_question=ask if questions.can_ask() else None, **settings)
-    progress = Progress(Timeline(errors), fleet.mission)
+    progress = Progress(Timeline(errors), fleet.mission, fleet.steer)
     try:
         with progress:
             mission = action(fleet)
     except KeyboardInterrupt:
         if progress.mission:
-            _show(fleet.mission(progress.mission), as_json)
+            _show(fleet, fleet.mission(progress.mission), as_json)
             sys.exit(INTERRUPTED)
         raise
-    _show(mission, as_json)
+    _show(fleet, mission, as_json)
     sys.exit(EXIT_CODES[mission.status])
 
 
 def steer(action: Callable[[Fleet], Mission], as_json: bool) -> None:
-    _show(action(Fleet()), as_json)
+    _show(fleet := Fleet(), action(fleet), as_json)
 
 
 def worker(workers: int, **settings: Any) -> None:
@@ -76,7 +76,7 @@ def export(id: str, folder: str | None, as_json: bool) -> None:
 
 def status(id: str | None, as_json: bool) -> None:
     if id is not None:
-        _show(Fleet().mission(id), as_json)
+        _show(fleet := Fleet(), fleet.mission(id), as_json)
     elif as_json:
         print_json({"missions": Fleet().missions()})
     else:
@@ -89,16 +89,16 @@ def log(id: str, full: bool, follow: bool, as_json: bool) -> None:
     if as_json:
         print_json({"events": list(events)})
         return
-    progress = Progress(Timeline(console(), full=full, times=True), fleet.mission)
+    progress = Progress(Timeline(console(), full=full, times=True), fleet.mission, fleet.steer)
     with progress if follow else nullcontext():
         for event in events:
             progress.show(event)
     if follow:
-        _show(fleet.mission(id), as_json)
+        _show(fleet, fleet.mission(id), as_json)
 
 
-def _show(mission: Mission, as_json: bool) -> None:
+def _show(fleet: Fleet, mission: Mission, as_json: bool) -> None:
     if as_json:
         print_json(mission)
     else:
-        summary.print_mission(console(), mission)
+        summary.print_mission(console(), mission, fleet.base_status(mission.id))

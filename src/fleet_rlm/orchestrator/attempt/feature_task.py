@@ -18,7 +18,9 @@ from fleet_rlm.runtime.prompts import feedback, worker
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import MAX_SEND_BACKS, SendBack, Task
 from fleet_rlm.verification import merges, rules
+from fleet_rlm.verification.rules.merges import dropped_tests
 from fleet_rlm.verification.verifier import Verifier
+from fleet_rlm.workspace.tree import Tree
 from fleet_rlm.workspace.volumes import Volume
 from fleet_rlm.workspace.working_copy import SnapshotError
 
@@ -36,7 +38,7 @@ class FeatureTask:
         assignment = worker.Assignment(
             feature=inputs.feature,
             tree=context.mirror.tree(inputs.attempt.start),
-            gates=[installed for gate in context.verifier.gates if (installed := gate.as_installed_in(sandbox))],
+            gates=[installed for gate in self.verifier.gates if (installed := gate.as_installed_in(sandbox))],
             brief=context.config.brief,
             network=context.network,
             max_steps=(max_steps := context.config.limits.max_steps),
@@ -65,8 +67,11 @@ class FeatureTask:
             if handoff.success_state != "success" or not has_change:
                 return outcomes.from_handoff(handoff)
         head, log = session.commit_submitted(), session.log.entries
-        if self.inputs.merge and (marked := context.mirror.tree(head).files_with(f"<<<<<<< {start}")):
+        if self.inputs.merge and (marked := _with_markers(context.mirror.tree(head), context.mirror.tree(start))):
             raise SendBack(feedback.unresolved(marked))
+        if (sync := self.inputs.sync) and context.mirror.tree(head).id == context.mirror.tree(start).id:
+            reason = f"The worker says that {sync.name} needs none of the change: {handoff.salient_summary}"
+            return Outcome(result="needs-review", reason=reason, handoff=handoff)
         session.release()
         if edits := self.verifier.hook_edits(start, head, report):
             head = session.commit_submitted(edits)
@@ -74,12 +79,15 @@ class FeatureTask:
             session.release()
         # After a failure in the merge queue, the affected tests are known not to be enough.
         last, feature = self.inputs.last_outcome, self.inputs.feature
-        affected_only, landed = not (last and last.failed_in_the_queue), self.inputs.landed_acceptance
+        affected_only, landed = not (sync or (last and last.failed_in_the_queue)), self.inputs.landed_acceptance
         evidence = self.verifier.examine(
             start, head, feature, report, handoff=handoff, log=log, affected_only=affected_only, landed=landed
         )
         with context.store.read(context.mission) as tx:
             verdict = rules.judge(evidence).excusing(tx.state.accepted_unrunnable)
+        if sync and sync.conflict and sync.conflict.outcome and evidence.tests:
+            dropped = dropped_tests(evidence.tests, sync.conflict.outcome.tests)
+            verdict = verdict.with_findings([*verdict.findings, *dropped])
         report(Judged(verdict=verdict))
         outcome = outcomes.from_verdict(self.checkpoints.update(), handoff, verdict)
         self.checkpoints.update(verdict=verdict)
@@ -88,3 +96,9 @@ class FeatureTask:
             raise SendBack(findings, failure="The verifier rejected the handoff.")
         self.checkpoints.require_messages_read()  # The verifier may have taken minutes.
         return outcome.replace(tests=merges.gained(evidence))
+
+
+def _with_markers(head: Tree, start: Tree) -> list[str]:
+    """List the files that still have a conflict marker from one of our merges, which name a side by its commit."""
+    marked, before = (tree.grep(r"^<{7} [0-9a-f]{40}", "*") for tree in (head, start))
+    return sorted({path for marker in marked.keys() - before.keys() for path in marked[marker]})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from fleet_rlm.domain.attempt import Snapshot
+from fleet_rlm.domain.attempt import Attempt, Snapshot
 from fleet_rlm.orchestrator import decisions
 from fleet_rlm.orchestrator.attempt.leases import AttemptRef
 from fleet_rlm.orchestrator.context import MissionContext
@@ -33,10 +33,13 @@ class AttemptInputs:
             self.decisions_read = tx.state.decisions
             assert attempt
             self.opening = tx.prompt(ref.feature, ref.number)[1] if attempt.pending and not self.steps else ""
-        mirror, start, merge = context.mirror, attempt.start, None
+        mirror, start, merge, self.sync = context.mirror, attempt.start, None, row.sync
+        if row.sync and row.sync.conflict:
+            last, related = _to_carry_over(row.sync.conflict, last, start), row.sources[-MAX_HANDOFFS:]
         if last and last.snapshot and last.outcome and last.outcome.passes_on_files:
-            merge = mirror.merge(start, mirror.commit(last.snapshot, last.start))
-            related += _landed(mirror, last.start, start, merge.paths) or _landed(mirror, last.start, start)
+            merge = mirror.apply(mirror.commit(last.snapshot, last.start), start)
+            since = f"{last.start}..{start}", f"^{context.config.base}", *([f"^{row.sync.onto}"] if row.sync else [])
+            related += _landed(mirror, since, merge.paths) or _landed(mirror, since)
             if not attempt.snapshot:
                 files = Snapshot(tree=merge.tree, message=last.snapshot.message)
                 files = files.replace(pack=mirror.pack(mirror.commit(files, start), start))
@@ -44,8 +47,11 @@ class AttemptInputs:
         self.attempt, self.last_outcome = attempt, last.outcome if last else None
         self.merge = merge
         """The last attempt's change on this one's start, if that attempt passes on its files."""
-        history = set(mirror.git("rev-list", f"{context.config.base}..{start}").split()) if acceptance else set()
-        self.landed_acceptance = [landed for landed in acceptance if landed.commit in history]
+        history = (
+            set(mirror.git("rev-list", start, "--not", f"{context.config.base}^@").split()) if acceptance else set()
+        )
+        landed_before = [landed for landed in acceptance if landed.commit in history]
+        self.landed_acceptance = row.sync.acceptance if row.sync else landed_before
         self.is_fresh, self.review_spec = not row.failures, row.review_spec
         self.assertions = [assertion for assertion in contract if assertion.id in spec.fulfills]
 
@@ -65,8 +71,20 @@ class AttemptInputs:
         self.skill_files = {**self.base_skill.files, **self.skill.files}
 
 
-def _landed(mirror: Mirror, since: str, tip: str, paths: Sequence[str] = ()) -> tuple[str, ...]:
-    """Return the latest features that landed between two commits, or those of them that touch the paths."""
+def _to_carry_over(conflict: Attempt, last: Attempt | None, start: str) -> Attempt:
+    """Return the attempt whose files a sync's worker starts with. After a failure, that is the landed change again."""
+    if not (last and last.outcome and last.start == start) or last.outcome.result == "accepted":
+        return conflict
+    if last.snapshot and last.outcome.passes_on_files:
+        return last
+    assert conflict.outcome
+    reason = f"{conflict.outcome.reason} Another worker has tried to mend that. {last.outcome.reason}"
+    verdict = last.outcome.verdict or conflict.outcome.verdict
+    return conflict.replace(outcome=conflict.outcome.replace(reason=reason, verdict=verdict))
+
+
+def _landed(mirror: Mirror, revisions: Sequence[str], paths: Sequence[str] = ()) -> tuple[str, ...]:
+    """Return the latest features that landed in a range of commits, or those of them that touch the paths."""
     options = (f"--max-count={MAX_LANDED_SINCE}", f"--format=%(trailers:key={TRAILER},valueonly)")
-    found = mirror.git("--literal-pathspecs", "log", *options, f"{since}..{tip}", "--", *paths[:100])
+    found = mirror.git("--literal-pathspecs", "log", *options, *revisions, "--", *paths[:100])
     return tuple(filter(None, found.split("\n")))

@@ -39,7 +39,8 @@ def take(tx: MissionTransaction, process: str, machine: str | None) -> AttemptRe
     for row in tx.due("queued", 1):
         attempt = tx.attempt(row.id, row.state.attempts)
         if not attempt or attempt.outcome:
-            attempt = Attempt(mission=tx.mission, feature=row.id, number=row.state.attempts + 1, start=tx.state.tip)
+            start = row.sync.tip if row.sync else tx.state.tip
+            attempt = Attempt(mission=tx.mission, feature=row.id, number=row.state.attempts + 1, start=start)
             tx.checkpoint(attempt)
         held = row.replace(phase="held", owner=process, fencing_token=row.fencing_token + 1)
         schedule.set_status(tx, held, "running", machine=machine, attempts=attempt.number)

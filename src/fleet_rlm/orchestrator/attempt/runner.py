@@ -47,7 +47,8 @@ class AttemptRunner:
         self._context, self._ref, self._stop, self._limits = context, ref, stop, context.config.limits
         self._inputs = inputs = AttemptInputs(context, ref)
         self._checkpoints = checkpoints = AttemptCheckpoints(context.store, ref, inputs)
-        self._verifier = context.verifier.stopped_by(stop, checkpoints.report)
+        verifier = context.verifier_at(inputs.sync.onto) if inputs.sync else context.verifier
+        self._verifier = verifier.stopped_by(stop, checkpoints.report)
         spec = inputs.review_spec
         self._review = spec and ReviewTask(context, spec, inputs.attempt, inputs.decisions, checkpoints)
         judges = bool(self._review and self._review.judges)

@@ -19,7 +19,8 @@ class WorkerPool:
         with context.store.edit(context.mission) as tx:
             if tx.state.status != "running" or tx.config != context.config or budget.spent(tx.config.limits, tx.state):
                 return False
-            if not (context.mirror.has(tx.state.tip) and (attempt := leases.take(tx, context.process, self._machine))):
+            has_commits = all(map(context.mirror.has, (tx.state.tip, *tx.state.other_tips)))
+            if not (has_commits and (attempt := leases.take(tx, context.process, self._machine))):
                 return False
         self.dispatcher.start(attempt)
         self.running.append(attempt)

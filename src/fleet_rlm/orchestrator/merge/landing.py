@@ -12,7 +12,7 @@ from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import branch_of
-from fleet_rlm.domain.progress import LandedAcceptance
+from fleet_rlm.domain.progress import FeatureRow, LandedAcceptance, Sync
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import one_line, printable
 from fleet_rlm.orchestrator import schedule
@@ -129,12 +129,48 @@ def _record_move(repository: Repository, tx: MissionTransaction) -> None:
         row = tx.row(feature)
         if row.state.unlanded:
             repository.delete_ref(row.state.unlanded)
+        if row.sync:
+            _record_sync(repository, tx, row, row.sync)
+            continue
         schedule.set_status(tx, row.replace(phase="closed"), "completed", commit=commit, unlanded=None)
         if commands := tx.spec(feature).acceptance:
             landed = LandedAcceptance(feature=feature, commit=commit, commands=commands)
             tx.update(acceptance=(*tx.state.acceptance, landed))
         schedule.unlock_dependants(tx, feature)
     tx.update(tip=_target(tx), landing={})
+
+
+def _record_sync(repository: Repository, tx: MissionTransaction, row: FeatureRow, sync: Sync) -> None:
+    """Take the new base and the new commits. After a rebase the old ones are kept, for attempts that began on them."""
+    old, others = tx.state.tip, [tip for tip in tx.state.other_tips if tip != sync.tip]
+    if not repository.contains(sync.tip, old):
+        repository.update_ref(f"refs/fleet/{tx.mission}/before-{row.id}", old)
+        others.append(old)
+    repository.delete_ref(f"refs/fleet/{tx.mission}/{row.id}")
+    for feature, commit in sync.commits.items():
+        rebased = tx.row(feature)
+        tx.put(rebased.replace(state=rebased.state.replace(commit=commit or rebased.state.commit)))
+    tx.config = tx.config.replace(base=sync.onto)
+    tx.update(other_tips=others, acceptance=[landed.replace(commit=sync.tip) for landed in tx.state.acceptance])
+    how = "Merged" if sync.merges else "Rebased on"
+    done = row.replace(phase="closed", sync=Sync(onto=sync.onto, name=sync.name, merges=sync.merges, tip=sync.tip))
+    schedule.set_status(tx, done, "completed", f"{how} {sync.name} at {sync.onto[:12]}.", unlanded=None)
+    schedule.unlock_dependants(tx, row.id)
+
+
+def keep_sync_tip(repository: Repository, tx: MissionTransaction, row: FeatureRow, tip: str) -> None:
+    """Keep a sync's new tip from `git gc`, and have it in every mirror, in the place of the row's last one."""
+    assert row.sync
+    repository.update_ref(f"refs/fleet/{tx.mission}/{row.id}", tip)
+    tx.update(other_tips=[*(other for other in tx.state.other_tips if other != row.sync.tip), tip])
+
+
+def is_published(repository: Repository, tx: MissionTransaction) -> bool:
+    """Tell whether others may have the branch's commits: we have pushed it, or a remote branch has one of them."""
+    commits = repository.git("rev-list", tx.state.tip, f"^{tx.config.base}").split()
+    pushed = [f"--contains={commits[-1]}", "refs/remotes"] if commits else [f"refs/remotes/*/{branch_of(tx.mission)}"]
+    has_merged = any(row.sync and row.sync.merges and row.state.status == "completed" for row in tx.due("closed"))
+    return tx.state.pushed or has_merged or bool(repository.git("for-each-ref", "--count=1", *pushed))
 
 
 def _checked_tip(repository: Repository, tx: MissionTransaction, *commits: str) -> str:

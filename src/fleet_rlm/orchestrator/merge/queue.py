@@ -57,9 +57,12 @@ def merge(
     candidates: Sequence[QueuedChange],
     identity: Mapping[str, str],
     report: Report,
+    *,
+    in_order: bool = False,
 ) -> Batch:
+    """Find what can land. `in_order` is for a sync: no change passes an earlier one, and an empty one is left out."""
     batch, tip = Batch(), state.tip
-    chain = _stack(verifier.environments.mirror, tip, candidates, identity, batch.conflicts)
+    chain = _stack(verifier.environments.mirror, tip, candidates, identity, batch.conflicts, in_order=in_order)
     verdicts: dict[int, Verdict] = {}
 
     def passes(length: int) -> bool:
@@ -110,23 +113,33 @@ def longest_passing(size: int, known: int, passes: Callable[[int], bool]) -> int
 
 
 def _stack(
-    mirror: Mirror, tip: str, candidates: Sequence[QueuedChange], identity: Mapping[str, str], conflicts: list[Attempt]
+    mirror: Mirror,
+    tip: str,
+    candidates: Sequence[QueuedChange],
+    identity: Mapping[str, str],
+    conflicts: list[Attempt],
+    *,
+    in_order: bool,
 ) -> list[tuple[QueuedChange, str]]:
     """Commit each change on top of the one before. Those that clash with the tip are added to `conflicts`."""
     chain: list[tuple[QueuedChange, str]] = []
     for candidate in candidates:
+        if in_order and conflicts:
+            break
         attempt, top = candidate.attempt, chain[-1][1] if chain else tip
         assert attempt.snapshot
         files = attempt.snapshot
         if attempt.start != top:
             own = mirror.commit(files, attempt.start)
-            if (merged := mirror.merge(top, own)).conflicts:
+            if (merged := mirror.apply(own, top)).conflicts:
                 # One that clashes only with another of this batch waits to see whether that lands.
-                if (merged := merged if top == tip else mirror.merge(tip, own)).conflicts:
+                if (merged := merged if top == tip or in_order else mirror.apply(own, tip)).conflicts:
                     where = ", ".join(merged.paths[:5]) or "its files"
                     conflicts.append(candidate.in_conflict(f"It conflicts with what has landed since, in {where}."))
                 continue
             files = Snapshot(tree=merged.tree)
+        if in_order and files.tree == mirror.tree(top).id:
+            continue
         try:
             chain.append((candidate, mirror.commit(files, top, message_of(attempt), identity)))
         except FilterError as error:  # Another change has put one of its files under a filter.

@@ -13,16 +13,18 @@ MISSION_EVENTS, FEATURE_EVENTS, STATUS_EVENTS = 200, 3000, 20_000
 
 
 def of_mission(tx: MissionTransaction) -> Overview:
-    outline, mission = tx.outline(), status.view(tx)
+    mission = status.view(tx)
+    shown = {state.id for state in mission.features} | {review.id for review in mission.reviews}
+    outline = [(spec, links) for spec, links in tx.outline() if spec.id in shown]
     changes = tx.latest(STATUS_EVENTS, kinds=("feature", "mission", "note"))
     stints = _stints(tx, changes, is_live=mission.status == "running")
     return Overview(
         mission=mission,
         brief=tx.config.brief,
         specs={spec.id: spec for spec, _ in outline},
-        depends_on={spec.id: links.depends_on for spec, links in outline},
+        depends_on={spec.id: tuple(filter(shown.__contains__, links.depends_on)) for spec, links in outline},
         merging=tuple(row.id for row in tx.due("landing")),
-        stints=tuple(sorted(stints, key=lambda stint: stint.start)),
+        stints=tuple(sorted((stint for stint in stints if stint.feature in shown), key=lambda stint: stint.start)),
         events=tuple(tx.latest(MISSION_EVENTS)),
         notes=tuple(event for event in changes if isinstance(event.data, Note) and event.feature is None)[-20:],
         steps=tx.state.steps,

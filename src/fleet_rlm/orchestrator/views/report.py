@@ -30,6 +30,7 @@ def markdown(tx: MissionTransaction) -> str:
         "Open": list(_open_entries(mission, rows, tx)) or ["Nothing."],
         "Decisions": list(map(_decision, mission.decisions)),
         "Landed": list(map(_landed, landed)),
+        "Syncs": [_sync(row) for row in rows if row.sync and row.state.status == "completed"],
         "Reviews": list(_reviews(mission)),
         "Lines to look at": list(filter(None, map(_noted_lines, landed))),
     }
@@ -106,6 +107,11 @@ def _decision(decision: UserDecision) -> str:
     about = span(", ".join(decision.features), 300) if decision.features else "All features"
     asked = f"\n  - The question: {span(decision.question, 500)}" if decision.question else ""
     return f"- {about}: {span(decision.summary)}{asked}"
+
+
+def _sync(row: FeatureRow) -> str:
+    conflicts = f" Conflicts took {count(row.state.attempts, 'attempt')} of a worker." if row.state.attempts else ""
+    return f"- {span(row.id)}: {span(row.state.reason or '')}{conflicts}"
 
 
 def _landed(state: FeatureState) -> str:

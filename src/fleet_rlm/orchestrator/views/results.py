@@ -46,14 +46,15 @@ def bundle(store: Store, mission: str, file: Path, *, thin: bool) -> None:
 
 def export(store: Store, mission: str, folder: Path) -> list[Path]:
     with store.read(mission) as tx:
-        rows, attachments = [row for row in tx.rows() if not row.review_spec], tx.attachments()
+        rows, attachments = [row for row in tx.rows() if not (row.review_spec or row.sync)], tx.attachments()
         # What was only cut short with the whole mission has no reason of its own, and is still to do.
         cancelled = (row for row in rows if row.state.status == "cancelled")
         dropped = {row.id for row in cancelled if row.state.reason or tx.spec(row.id).closed_as}
+        syncs = {row.id for row in tx.rows() if row.sync}
         features = [
             tx.spec(row.id).replace(
                 status="cancelled" if row.id in dropped else _STATUSES.get(row.state.status, "pending"),
-                depends_on=_needs(tx, row.id, dropped),
+                depends_on=_needs(tx, row.id, dropped | syncs),
             )
             for row in rows
         ]

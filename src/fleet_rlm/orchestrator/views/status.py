@@ -35,7 +35,7 @@ def view(tx: MissionTransaction) -> Mission:
         if row.review_spec:
             known = dict(row.review_spec) | dict(state)
             reviews.append(Review(**known, milestone=row.milestone or None, opinion=row.opinion, added=row.added))
-        else:
+        elif row.is_shown_as_a_feature:
             features.append(state)
     questions = sorted((row.question for row in rows if row.question), key=lambda question: int(question.id))
     reached = [row.limit for row in rows if row.state.status == "failed"]
