@@ -14,7 +14,7 @@ LABEL = "fleet"
 
 class Site:
     def make_checkout(self, folder, remote):
-        self.folder, self.remote, self.checkout = folder, remote, Repo(folder / "checkout", LIGHT)
+        self.folder, self.remote, self.checkout = folder, remote, Repo(folder / type(self).__name__, LIGHT)
         self.checkout.git("remote", "add", "origin", f"{self.url}.git")
         self.push("main")
 

@@ -11,7 +11,7 @@ from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.forges.addresses import IssueAddress
 from fleet_rlm.integrations.forges.forge import Forge
 from fleet_rlm.integrations.forges.models import Pull
-from fleet_rlm.orchestrator import controls
+from fleet_rlm.orchestrator import base_branch, controls
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.pull_requests import texts
 from fleet_rlm.pull_requests.feedback import Feedback, mark_handled
@@ -95,7 +95,7 @@ class Tending:
         if (theirs := tips.get(branch)) and pushed and not self._repository.contains(theirs, pushed):
             return self._end("someone has rewritten its branch")
         if theirs and not self._repository.contains(self._state.tip, theirs):
-            return self._sync(theirs, f"the new commits on {branch}")
+            return self._sync(theirs, f"origin/{branch}")
         if pull and not theirs:
             return self._end("its branch has been deleted")
         published = self._publisher.publish(pull or self._publisher.find())
@@ -120,7 +120,7 @@ class Tending:
         with self._store.edit(self._id) as tx:
             if (key := f"sync-{commit[:12]}") in tx.state.watch.handled or tx.state.status not in FINISHED:
                 return
-            raise NotImplementedError
+            base_branch.begin_sync(tx, commit, name)
             mark_handled(tx, key)
         self._notify(f"Taking in {name}, at {commit[:12]}.")
         self._reload()

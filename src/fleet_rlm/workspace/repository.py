@@ -59,6 +59,9 @@ class Repository:
         name = self.git.maybe("rev-parse", "-q", "--verify", "--symbolic-full-name", "--end-of-options", revision)
         return name if name and name.startswith(("refs/heads/", "refs/remotes/")) else None
 
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return self.git.maybe("merge-base", "--is-ancestor", ancestor, commit) is not None
+
     def identity(self) -> dict[str, str]:
         """Returns the variables that make git commit as the user."""
         env: dict[str, str] = {}
@@ -75,10 +78,6 @@ class Repository:
     def remotes(self) -> dict[str, str]:
         """Returns the URL that each remote pushes to, by the remote's name."""
         return {name: self.git("remote", "get-url", "--push", "--", name) for name in self.git("remote").splitlines()}
-
-    def contains(self, tip: str, commit: str) -> bool:
-        """Tells whether a commit is in the history of another."""
-        return self.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
 
     def uncommitted(self) -> list[str]:
         return [entry[3:] for entry in self.git.names("status", "--porcelain", "-z", "--no-renames")]

@@ -10,6 +10,7 @@ from support.model import bash, submit
 from support.repos import part
 
 from fleet_rlm import Fleet, FleetError
+from fleet_rlm.workspace.remote import Remote
 
 
 def test_an_issue_with_its_trusted_comments_becomes_a_mission_on_its_repository(site, workers, model, cli):
@@ -75,12 +76,10 @@ def test_a_url_alone_never_gets_the_token(github, monkeypatch):
     assert other.seen and not any("Authorization" in headers for _, headers in other.seen)
 
 
-def test_a_redirect_takes_git_s_token_nowhere(monkeypatch, tmp_path):
-    from fleet_rlm.workspace.remote import Remote
-
+def test_a_redirect_takes_git_s_token_nowhere(tmp_path):
     with web_server() as other, web_server() as forge:
         refs = "/acme/app.git/info/refs"
-        other.pages[refs] = (200, {}, b"")
+        other.pages[refs] = (200, {}, f"{'1' * 40}\trefs/heads/main\n".encode())  # So that git asks for more.
         forge.pages[refs] = (302, {"Location": f"{other.url}{refs}?service=git-upload-pack"}, b"")
         with pytest.raises(FleetError):
             Remote(f"{forge.url}/acme/app.git", token="secret").fetch(tmp_path)

@@ -10,6 +10,7 @@ from support.model import bash, submit
 from support.repos import LIGHT, Repo, part
 
 from fleet_rlm import Fleet, FleetError
+from fleet_rlm.domain.sandbox import CONTEXT
 from fleet_rlm.integrations import pages
 
 PAGE = (200, {"Content-Type": "text/html; charset=utf-8"}, b"<p>The answer is 42.</p>")
@@ -22,7 +23,7 @@ def repo(tmp_path):
 
 
 def test_a_worker_reads_a_page_that_the_host_has_fetched(repo, workers, model, cli, monkeypatch, tmp_path):
-    workers["task"] = [bash("cat /context/*"), bash(part("a")), submit()]
+    workers["task"] = [bash(f"cat {CONTEXT}/*"), bash(part("a")), submit()]
     with web_server({"/old": (301, {"Location": "/docs/v1.2"}, b""), "/docs/v1.2": PAGE}) as web:
         monkeypatch.setenv("FLEET_RLM_FORGE_URL", web.url)
         monkeypatch.setenv("FLEET_RLM_FORGE_TOKEN", "a-token-of-this-host")
