@@ -31,6 +31,8 @@ def print_mission(out: Console, mission: Mission, base: BaseStatus | None = None
     out.print(Text.assemble(heading, f": {landed} of {total} landed on {mission.branch}."))
     if mission.reason:
         out.print(plain(mission.reason))
+    if mission.pull_request:
+        out.print(plain(f"Its pull request is {mission.pull_request}"), soft_wrap=True)
     if landed and (note := landing.deleted_branch_note(Repository(mission.repo), mission.id, _tip(mission))):
         out.print(plain(note, "yellow"))
     shown = _worth_showing(mission.features)
@@ -103,6 +105,8 @@ def _next_steps(mission: Mission, landed: int, *, is_behind: bool) -> Iterator[t
             yield "Take", f"git fetch {shlex.quote(str(mission.repo))} {mission.branch}:{mission.branch}"
         else:
             yield "Take", f"{git} merge {mission.branch}"
+        if mission.pull_request or mission.issue:
+            yield "Publish", f"fleet-rlm pr {mission.id}"
     if is_behind and mission.status != "running":
         yield "Sync", f"fleet-rlm sync {mission.id}"
     for ref in [state.unlanded for state in mission.features if state.unlanded][:10]:
