@@ -209,3 +209,22 @@ def test_a_server_makes_a_token_and_a_second_names_the_port(cli):
     assert Api(port).get("/health", headers={"Authorization": f"Bearer {token}"}).json()["status"] == "ok"
     second = cli("serve-api", "--port", port)
     assert second.returncode == 2 and "--port" in second.stderr
+
+
+def test_a_finished_mission_is_steered_amended_and_synced(api, model, repo):
+    def wait_for_the_end():
+        until(lambda: api.json("/missions/m")["status"] == "completed")
+
+    start(api, model.feature("a", bash(part("a")), submit()))
+    wait_for_the_end()
+    assert api.post("/missions/m/steer", json={"text": "Hello.", "feature": "a"}).status_code == 409
+    assert api.post("/missions/m/steer", json={"text": "Be brief."}).json()["decisions"][0]["kind"] == "message"
+    assert "either `features` or `task`" in api.post("/missions/m/amend", json={}).text
+    model.feature("follow-up-1", bash(part("b")), submit())
+    assert api.post("/missions/m/amend", json={"task": "Add b."}).json()["status"] == "running"
+    wait_for_the_end()
+    main = repo.commit({"b.py": "VALUE = 1\n"})
+    assert api.json("/missions/m/base") == {"branch": "main", "behind": 1, "conflicts": [], "is_merged": False}
+    assert api.post("/missions/m/sync").status_code == 202
+    wait_for_the_end()
+    assert api.json("/missions/m")["base"] == main and "Be brief." in model.seen[-1].assignment

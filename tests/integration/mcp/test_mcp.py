@@ -34,6 +34,13 @@ def test_a_mission_over_stdio_returns_its_id_asks_and_reports_progress(model, re
             assert (await result(client, "get_mission", heard, id=id_, wait_seconds=60))["status"] == "completed"
             assert "0 of 1 landed" in heard[0] and "a.py" in (await result(client, "get_diff", id=id_))["patch"]
             assert [mission["id"] for mission in (await result(client, "list_missions"))["missions"]] == [id_]
+            assert (await result(client, "steer", id=id_, text="Be brief."))["decisions"][-1]["text"] == "Be brief."
+            await result(client, "amend", id=id_, features=[model.feature("b", bash(part("b")), submit())])
+            assert (await result(client, "get_mission", id=id_, wait_seconds=60))["features"][1]["commit"]
+            main = repo.commit({"theirs": ""})
+            assert (await result(client, "get_base_status", id=id_))["behind"] == 1
+            await result(client, "sync", id=id_)
+            assert (await result(client, "get_mission", id=id_, wait_seconds=60))["base"] == main
             assert "no mission 'none'" in await result(client, "get_mission", id="none")
             assert "takes no max_cost" in await result(client, "start_mission", features=[feature], max_cost=1)
             assert "not under" in await result(client, "start_mission", features=[feature], repo_url="..")

@@ -96,3 +96,19 @@ def test_a_worker_outlasts_the_database(postgres, join, run, simple):
     said = worker.stderr.readline()
     postgres.start()
     assert "Trying again" in said and run(simple("a"), workers=0).status == "completed"
+
+
+@pytest.mark.thorough
+def test_another_machine_hears_a_message_and_resolves_a_sync(join, begin, simple, model, repo):
+    gate = held("echo ours > shared")
+    join("one")
+    mission = begin(simple("a", gate), workers=0)
+    until(lambda: model.asked("a"))
+    Fleet().steer("m", "Prefer tabs.")
+    gate.hold.set()
+    assert mission.result(120).status == "completed" and "Prefer tabs." in model.asked("a", 1)[0].last
+    repo.commit({"shared": "theirs\n"})
+    model.feature("sync-1", later=[bash("echo both > shared"), submit()])
+    Fleet().amend("m", [simple("b")])
+    assert Fleet().sync("m").status == "completed" and repo.git("show", "fleet/m:shared") == "both"
+    assert repo.landed("main..fleet/m") == ["a", "b"] and {name for name, _ in callers(model)} == {"one"}

@@ -1,8 +1,11 @@
 """What the user says during a mission is part of the spec. The replies are model-written."""
 
+import os
+import sys
 import threading
 from itertools import pairwise
 
+import pexpect
 import pytest
 from support.model import Fail, Say, bash, call, held, submit
 from support.repos import part, put
@@ -144,3 +147,20 @@ def test_a_message_that_nobody_would_read_is_refused(run, simple):
     with pytest.raises(FleetError, match="100,000"):
         Fleet().steer("m", "x")
     assert len(Fleet().mission("m").decisions) == 5 and statuses() == {"a": "completed"}
+
+
+@pytest.mark.thorough
+def test_a_message_is_typed_under_the_live_board(plan, simple, model):
+    gate = held()
+    arguments = ["-m", "fleet_rlm", *map(str, plan(simple("a", gate)))]
+    env = os.environ | {"TERM": "xterm"}
+    with pexpect.spawn(sys.executable, arguments, env=env, encoding="utf-8", timeout=60) as terminal:
+        terminal.expect("waiting for the model")
+        terminal.send("@ghost Hello.\r")
+        terminal.expect("has no feature 'ghost'")
+        terminal.send("\x15@a Prefer tabz\x7fs.\x1b[A\nÉven here.\r")
+        terminal.expect("Message: Prefer tabs.")
+        gate.hold.set()
+        terminal.expect("Mission m completed")
+        assert terminal.getecho()
+    assert [decision.text for decision in Fleet().mission("m").decisions] == ["Prefer tabs.\nÉven here."]
