@@ -118,7 +118,9 @@ class AppContext:
         """With `with_token`, git gets the forge's token, provided that the URL is an HTTP one on that forge."""
         remote = Remote.at(url)
         address = RepoAddress.parse(remote.url) if with_token and pages.is_page(url) else None
-        return replace(remote, token=self.forge_access.token_for(address.forge)) if address else remote
+        if not address or (address.forge.startswith("https:") and url.lower().startswith("http:")):
+            return remote
+        return replace(remote, token=self.forge_access.token_for(address.forge))
 
     def remote_of(self, config: MissionConfig) -> Remote:
         """Return where a mission on a URL fetches and pushes."""

@@ -44,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site, (path, _, query) = self.server.site, self.path.partition("?")
         data = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        if path.startswith("/acme/app.git/"):
+        if (path := re.sub(r"^/acme/app(?=/(info/refs|git-))", "/acme/app.git", path)).startswith("/acme/app.git/"):
             status, headers, content = site.serve_git(self.command, path, query, self.headers, data)
         else:
             with site.lock:

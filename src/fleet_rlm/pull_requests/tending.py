@@ -85,7 +85,8 @@ class Tending:
             if row.state.status == "failed" and (row.sync or row.id in self._state.watch.follow_ups):
                 self._reply(row)
                 with self._store.edit(self._id) as tx:
-                    controls.skip(tx, row.id)
+                    if (current := tx.row(row.id)).state.status == "failed":
+                        controls.give_up(tx, current, row.state.reason or "It has failed.")
         self._reload()
 
     def _publish(self, pull: Pull | None) -> None:

@@ -156,7 +156,13 @@ class Watcher:
             if tx.state.watch.ended or status.is_running(tx):
                 return
             is_ready, state = can_go_on(tx), tx.state
-            progress = (state.steps, state.tip, state.decisions, len(tx.rows()), tx.config.limits)
+            progress = (
+                state.steps,
+                state.tip,
+                state.decisions,
+                [row.phase == "closed" for row in tx.rows()],
+                tx.config.limits,
+            )
         before, when = self._last_runs.get(mission, (None, 0))
         if not is_ready or (progress == before and time.monotonic() < when + RETRY_SECONDS):
             tending.report_pause()

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleet_rlm import Fleet, FleetError
+from fleet_rlm import Fleet, FleetError, backends
 from fleet_rlm.integrations.forges.addresses import GITHUB, ForgeAccess, IssueAddress, RepoAddress
+from fleet_rlm.runtime.settings import load_settings
 
 OWN = "https://git.example.com:3000/code"
 
@@ -27,7 +28,9 @@ def test_a_repository_is_read_from_any_usual_spelling(url, forge):
     assert RepoAddress.parse(url, OWN) == RepoAddress(forge, "acme", "app")
 
 
-@pytest.mark.parametrize("path", ["", "/app", "/a/../b/c", "/a/%2e%2e/c", "/a/b?c", "/a/...git", ":99999/a/b", "/a/b\n"])
+@pytest.mark.parametrize(
+    "path", ["", "/app", "/a/../b/c", "/a/%2e%2e/c", "/a/b?c", "/a/...git", ":99999/a/b", "/a/b\n"]
+)
 def test_what_could_lead_elsewhere_is_no_repository(path):
     assert RepoAddress.parse(f"https://github.com{path}") is None
     with pytest.raises(FleetError, match="not the URL of an issue"):
@@ -55,6 +58,13 @@ def test_each_token_is_for_one_forge(monkeypatch, tmp_path):
     for name in ("GITHUB_TOKEN", "GH_TOKEN"):
         monkeypatch.setenv(name, name)
         assert tokens(ForgeAccess(OWN, "own")) == [name, "own", "", ""]
+
+
+def test_git_gets_the_token_only_over_https_on_its_own_forge():
+    app = backends.app_context(load_settings(forge_token="ghp_1"))
+    starts = ("https://github.com/", "http://github.com/", "git@github.com:", "https://evil.example/")
+    assert [app.remote(f"{start}acme/app", with_token=True).token for start in starts] == ["ghp_1", "", "", ""]
+    assert not app.remote("https://github.com/acme/app").token
 
 
 def test_the_forge_is_an_address_that_no_running_program_can_change():
