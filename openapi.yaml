@@ -858,6 +858,44 @@ paths:
           $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
+  /api/v1/issue-missions:
+    post:
+      tags:
+      - missions
+      summary: Start From Issue
+      description: Starts a mission that resolves an issue. It runs in the background, and is listed among the other missions.
+      operationId: start_from_issue
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/StartFromIssue'
+        required: true
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Mission'
+        '400':
+          $ref: '#/components/responses/400'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '409':
+          $ref: '#/components/responses/409'
+        '413':
+          $ref: '#/components/responses/413'
+        '422':
+          $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
+        '503':
+          $ref: '#/components/responses/503'
   /api/v1/missions/{id}/pull-request:
     post:
       tags:
@@ -3839,50 +3877,8 @@ components:
       - type
       title: StartFrame
       type: object
-    StartMission:
-      anyOf:
-      - properties:
-          repo_url:
-            not:
-              type: 'null'
-          features:
-            not:
-              type: 'null'
-        required:
-        - repo_url
-        - features
-      - properties:
-          issue_url:
-            not:
-              type: 'null'
-        required:
-        - issue_url
+    StartFromIssue:
       properties:
-        repo_url:
-          anyOf:
-          - type: string
-            maxLength: 2000
-            pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
-            description: A git URL, or a path under the server's root.
-          - type: 'null'
-          title: Repo Url
-        features:
-          anyOf:
-          - items:
-              $ref: '#/components/schemas/FeatureSpec'
-            type: array
-            maxItems: 10000
-            minItems: 1
-          - type: 'null'
-          title: Features
-        issue_url:
-          anyOf:
-          - type: string
-            maxLength: 2000
-            pattern: ^[^\x00-\x1f]+$
-            description: An issue on a host that the server allows.
-          - type: 'null'
-          title: Issue Url
         id:
           anyOf:
           - type: string
@@ -3928,10 +3924,92 @@ components:
         limits:
           $ref: '#/components/schemas/LimitChanges'
           default: {}
+        issue_url:
+          type: string
+          maxLength: 2000
+          pattern: ^[^\x00-\x1f]+$
+          title: Issue Url
+          description: An issue on a host that the server allows.
+        repo_url:
+          anyOf:
+          - type: string
+            maxLength: 2000
+            pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+            description: A git URL, or a path under the server's root.
+          - type: 'null'
+          title: Repo Url
+          description: 'Absent: the issue''s repository.'
       additionalProperties: false
       type: object
+      required:
+      - issue_url
+      title: StartFromIssue
+    StartMission:
+      properties:
+        id:
+          anyOf:
+          - type: string
+            maxLength: 64
+            pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
+          - type: 'null'
+          title: Id
+          description: Names the branch, fleet/ID. The same request with it starts nothing new.
+        repo_ref:
+          anyOf:
+          - type: string
+            maxLength: 250
+            pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+            description: A branch, tag or commit.
+          - type: 'null'
+          title: Repo Ref
+        context_paths:
+          anyOf:
+          - items:
+              type: string
+              maxLength: 2000
+              pattern: ^[^\x00-\x1f]+$
+            type: array
+            maxItems: 100
+            description: Files or folders under the server's root, or URLs on hosts that it allows.
+          - type: 'null'
+          title: Context Paths
+        batch_concurrency:
+          anyOf:
+          - type: integer
+            maximum: 64.0
+            minimum: 1.0
+            description: Sub-calls at once.
+          - type: 'null'
+          title: Batch Concurrency
+        skill:
+          type: string
+          maxLength: 2000
+          pattern: ^[^\x00-\x1f]+$
+          title: Skill
+          description: For features that name none.
+          default: backend-worker
+        limits:
+          $ref: '#/components/schemas/LimitChanges'
+          default: {}
+        repo_url:
+          type: string
+          maxLength: 2000
+          pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+          title: Repo Url
+          description: A git URL, or a path under the server's root.
+        features:
+          items:
+            $ref: '#/components/schemas/FeatureSpec'
+          type: array
+          maxItems: 10000
+          minItems: 1
+          title: Features
+      additionalProperties: false
+      type: object
+      required:
+      - repo_url
+      - features
       title: StartMission
-      description: It needs `repo_url` and `features`, or else `issue_url`.
     Steer:
       properties:
         text:

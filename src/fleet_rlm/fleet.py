@@ -96,7 +96,7 @@ class Fleet:
         *,
         task: str | None = None,
         issue: str | None = None,
-        repo: AnyPath | None = None,
+        repo: AnyPath = ".",
         ref: str = "HEAD",
         id: str | None = None,
         skill: str = DEFAULT_SKILL,
@@ -111,12 +111,12 @@ class Fleet:
         """Run a features file, a list of features, one task or an issue, until the mission ends or has to wait.
 
         `limits` are named as the flags are: `workers`, `attempts`, `max_steps`, `max_tokens` and so on. Without `wait`
-        it runs in the background, and the same call with the same `id` starts nothing new. `repo` is by default
-        the current folder, or the issue's repository if the folder is no checkout of that.
+        it runs in the background, and the same call with the same `id` starts nothing new. With `issue`, the default
+        `repo` gives way to the issue's own repository, unless the current folder is a checkout of that.
         """
         chosen = self._app.settings.limits(**limits)
         if issue is None:
-            plan, repo = request.plan_of(features, task), "." if repo is None else repo
+            plan = request.plan_of(features, task)
         else:
             from fleet_rlm.orchestrator.start import issues
 

@@ -36,23 +36,18 @@ class Tools:
 
     def start_mission(
         self,
-        features: list[FeatureSpec] | None = None,
-        repo_url: RepoUrl | None = None,
+        features: list[FeatureSpec],
+        repo_url: RepoUrl = ".",
         id: Id | None = None,
         repo_ref: Ref | None = None,
         context_paths: Paths | None = None,
         batch_concurrency: Concurrency | None = None,
         limits: LimitChanges | None = None,
-        issue_url: requests.IssueUrl | None = None,
     ) -> Json:
-        """Build features, or resolve an issue, in the background and at the cost of model calls. Returns the mission.
-
-        Without repo_url, it works on the server's root, or on the issue's repository.
-        """
+        """Build features side by side in the background, at the cost of model calls. Returns the mission and its id."""
         request = requests.StartMission(
             features=features,
-            issue_url=issue_url,
-            repo_url=repo_url or (None if issue_url else "."),
+            repo_url=repo_url,
             id=id,
             repo_ref=repo_ref,
             context_paths=context_paths,
@@ -60,6 +55,20 @@ class Tools:
             limits=limits or LimitChanges(),
         )
         return _json(self._server.start_mission(request))
+
+    def start_from_issue(
+        self,
+        issue_url: requests.IssueUrl,
+        repo_url: RepoUrl | None = None,
+        id: Id | None = None,
+        repo_ref: Ref | None = None,
+        limits: LimitChanges | None = None,
+    ) -> Json:
+        """Start a mission that resolves an issue, at the cost of model calls. By default it clones that repository."""
+        request = requests.StartFromIssue(
+            issue_url=issue_url, repo_url=repo_url, id=id, repo_ref=repo_ref, limits=limits or LimitChanges()
+        )
+        return _json(self._server.start_from_issue(request))
 
     async def get_mission(self, id: Id, context: Context[Any, Any], wait_seconds: Wait = 0) -> Json:
         """A mission's features, handoffs, verdicts and questions. It can wait for the mission to end or to ask."""

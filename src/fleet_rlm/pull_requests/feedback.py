@@ -11,7 +11,6 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError, UnavailableError
 from fleet_rlm.domain.events import Note, Notify
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.mission import FINISHED
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.formats.features import Plan
@@ -91,10 +90,12 @@ class Feedback:
     def _instruct(self, key: str, comment: Comment, tx: MissionTransaction) -> str:
         """Steer the work that is under way, try failed work again, or add to work that is done."""
         if not tx.state.pull_request:
-            if tx.state.status not in FINISHED:
-                controls.steer(tx, _quoted(comment), None)
+            rows = [row for row in tx.rows() if not (row.review_spec or row.sync or row.id in tx.state.landing)]
+            if unfinished := [row.id for row in rows if row.phase != "closed"]:
+                # A message to one feature also calls back a change that is on its way to land.
+                controls.steer(tx, _quoted(comment), unfinished[0] if len(unfinished) == 1 else None)
                 return f"Passed on the comment {comment.html_url} to the workers."
-            if failed := [row.id for row in tx.rows() if row.state.status == "failed" and not row.review_spec]:
+            if failed := [row.id for row in rows if row.state.status == "failed"]:
                 for feature in failed:
                     controls.retry(tx, feature, _quoted(comment))
                 return f"Trying again, with the comment {comment.html_url}."

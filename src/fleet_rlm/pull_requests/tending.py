@@ -4,12 +4,14 @@ Every step asks the database and the forge whether it has been done, so a look c
 """
 
 from fleet_rlm.app_context import AppContext
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Note, Notify
 from fleet_rlm.domain.mission import FINISHED, branch_of
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.forges.addresses import IssueAddress
 from fleet_rlm.integrations.forges.forge import Forge
+from fleet_rlm.integrations.forges.http import RateLimitError
 from fleet_rlm.integrations.forges.models import Pull
 from fleet_rlm.orchestrator import base_branch, controls
 from fleet_rlm.orchestrator.views import status
@@ -40,17 +42,25 @@ class Tending:
             return self._end(reason)
         self._feedback.read_comments(self._issue, after=self._origin.last_comment, answers_only=bool(pull))
         self._reload()
-        if not self._is_running:
-            self._give_up_failed_follow_ups()
-            if (pull or self._mission.status in FINISHED) and any(state.commit for state in self._mission.features):
-                self._publish(pull)
+        try:
+            if not self._is_running:
+                self._give_up_failed_follow_ups()
+                if (pull or self._mission.status in FINISHED) and self._has_landed:
+                    self._publish(pull)
+        except RateLimitError:
+            raise
+        except FleetError:  # A comment may be what mends a push that is refused.
+            self._converse(pull)
+            raise
+        return self._converse(pull)
+
+    def _converse(self, pull: Pull | None) -> None:
         if pull and not self._state.watch.ended:
             self._feedback.read_comments(self._thread)
             self._feedback.read_reviews(self._thread)
         self._reload()
         if not self._state.watch.ended:
             self._ask_or_report_failure()
-        return None
 
     def report_pause(self) -> None:
         self._reload()
@@ -138,9 +148,8 @@ class Tending:
             if not self._issue.find(key) and self._thread.post(key, texts.question(question)):
                 self._notify(f"Asked question {question.id}, about {question.feature}.")
         failed = [state for state in self._mission.features if state.status == "failed"]
-        if self._mission.status == "failed" and not self._is_running:
-            key = f"failed-{self._state.steps}"
-            self._post(self._thread, key, texts.failed(failed), "It has failed.")
+        if self._mission.status == "failed" and not self._has_landed:  # Otherwise the pull request's report says it.
+            self._post(self._issue, f"failed-{self._state.steps}", texts.failed(failed), "It has failed.")
 
     def _post(self, thread: Thread, key: str, text: str, note: str | None = None) -> None:
         """Post a comment once. It is listed as handled too, so that it stays away if someone deletes it."""
@@ -155,3 +164,4 @@ class Tending:
         with self._store.read(self._id) as tx:
             self._mission, self._rows, self._is_running = status.view(tx), tx.rows(), status.is_running(tx)
             self._config, self._state = tx.config, tx.state
+        self._has_landed = any(state.commit for state in self._mission.features)

@@ -77,7 +77,7 @@ def opened(url: str) -> str:
 
 
 def failed(states: Sequence[FeatureState]) -> str:
-    reasons = "\n".join(f"{state.id}: {state.reason}" for state in states) or "A review has failed."
+    reasons = "\n".join(f"{state.id}: {state.reason}" for state in states)
     return (
         "fleet-rlm could not finish this. Someone with write access can comment here with a hint, and it will try "
         f"again.\n\n{_shown('The reason, model-written', reasons)}"

@@ -25,6 +25,7 @@ from fleet_rlm.orchestrator.start.request import MissionRequest
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.pull_requests.intake import Intake
 from fleet_rlm.pull_requests.tending import Tending
+from fleet_rlm.runtime.model import resolve
 from fleet_rlm.workspace.repository import is_url
 
 RETRY_SECONDS = 900
@@ -67,6 +68,9 @@ def watch(
         clone, _, _ = app.locate(url, options.template.ref, with_token=True)
         if not clone.branch_named(f"refs/remotes/origin/{options.template.ref}"):
             raise FleetError("--ref must name a branch, since the pull requests are opened against it.")
+        resolve.budgeted(
+            app.settings, app.rate_limiter, options.template.limits, stop, lambda _: None
+        )  # It checks the model.
         watcher = Watcher(app, store, missions, forge, options)
         options.notify(
             f"Watching {address.url} for issues with the label {options.label}, as {forge.account or 'an app'}."
@@ -151,7 +155,8 @@ class Watcher:
         tending = Tending(
             self._app, self._store, self._forge, mission, lambda text: self._options.notify(f"{mission}: {text}")
         )
-        tending.look()
+        with self._noting_problems(mission):  # The work goes on while the forge is down.
+            tending.look()
         with self._store.read(mission) as tx:
             if tx.state.watch.ended or status.is_running(tx):
                 return

@@ -90,15 +90,17 @@ class ServerContext:
             raise ForbiddenError(f"{work.id} {reason}, so this server does not work on it. Use the command line.")
 
     def start_mission(self, request: requests.StartMission) -> Mission:
-        repo = request.repo_url and self.repo(request.repo_url)
-        if request.issue_url:
-            issue = IssueAddress.parse(request.issue_url)
-            self._fetchable.check(issue.url)
-            repo = repo or issue.repo.clone_url
+        features = [feature.data() for feature in request.features]
+        return self._start(request, features=features, repo=self.repo(request.repo_url))
+
+    def start_from_issue(self, request: requests.StartFromIssue) -> Mission:
+        self._fetchable.check((issue := IssueAddress.parse(request.issue_url)).url)
+        repo = self.repo(request.repo_url) if request.repo_url else issue.repo.clone_url
+        return self._start(request, issue=issue.url, repo=repo)
+
+    def _start(self, request: requests.MissionOptions, **work: Any) -> Mission:
         return self.fleet.run(
-            [feature.data() for feature in request.features] if request.features else None,
-            issue=request.issue_url,
-            repo=repo,
+            **work,
             ref=request.repo_ref or "HEAD",
             id=request.id,
             skill=request.skill,

@@ -1,8 +1,8 @@
 """What a client can ask for. Nothing here chooses a sandbox, a model or an endpoint, and unknown fields are refused."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.feature import DEFAULT_SKILL, MAX_FEATURES, Kind
@@ -82,18 +82,7 @@ class LimitChanges(Request):
     max_added_features: _Tally | None = None
 
 
-def _given(*names: str) -> dict[str, Any]:
-    return {"required": list(names), "properties": {name: {"not": {"type": "null"}} for name in names}}
-
-
-class StartMission(Request):
-    """It needs `repo_url` and `features`, or else `issue_url`."""
-
-    model_config = ConfigDict(json_schema_extra={"anyOf": [_given("repo_url", "features"), _given("issue_url")]})
-
-    repo_url: RepoUrl | None = None
-    features: Annotated[list[FeatureSpec], Field(min_length=1, max_length=MAX_FEATURES)] | None = None
-    issue_url: IssueUrl | None = None
+class MissionOptions(Request):
     id: Id | None = Field(None, description="Names the branch, fleet/ID. The same request with it starts nothing new.")
     repo_ref: Ref | None = None
     context_paths: Paths | None = None
@@ -101,11 +90,15 @@ class StartMission(Request):
     skill: Name = Field(DEFAULT_SKILL, description="For features that name none.")
     limits: LimitChanges = LimitChanges()
 
-    @model_validator(mode="after")
-    def _names_some_work(self) -> Self:
-        if not (self.issue_url or (self.repo_url and self.features)):
-            raise ValueError("give repo_url and features, or issue_url")
-        return self
+
+class StartMission(MissionOptions):
+    repo_url: RepoUrl
+    features: list[FeatureSpec] = Field(min_length=1, max_length=MAX_FEATURES)
+
+
+class StartFromIssue(MissionOptions):
+    issue_url: IssueUrl
+    repo_url: RepoUrl | None = Field(None, description="Absent: the issue's repository.")
 
 
 class OpenPullRequest(Request):

@@ -69,3 +69,21 @@ def test_verdicts_and_answers_over_http_need_the_token(cli, model, repo):
     child.terminate()
     out, said = child.communicate(timeout=60)
     assert (child.returncode, out) == (0, "") and "Traceback" not in said
+
+
+def test_from_an_issue_to_a_pull_request(github, model, tmp_path):
+    model.play(bash(part("a")), submit())
+    arguments = ["-m", "fleet_rlm", "serve-mcp", "--allow-fetch", github.forge.removeprefix("http://")]
+    server = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ), cwd=tmp_path)
+
+    async def use():
+        async with Client(server) as client:
+            url = github.issue_url(github.issue())
+            assert "--allow-fetch" in await result(
+                client, "start_from_issue", issue_url=url.replace("127.0.0.1", "localhost")
+            )
+            assert (await result(client, "start_from_issue", issue_url=url, id="m"))["issue"] == url
+            await result(client, "get_mission", id="m", wait_seconds=120)
+            assert (await result(client, "open_pull_request", id="m"))["commit"] == github.tip("fleet/m")
+
+    anyio.run(use)

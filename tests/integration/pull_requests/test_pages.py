@@ -70,8 +70,7 @@ def test_a_server_fetches_only_from_the_hosts_that_its_operator_allows(repo, wor
             for url in (f"{other.url}/page", f"{allowed.url}/away", f"http://{allowed.host}@{other.host}/page"):
                 reply = start(url)
                 assert reply.status_code == 403 and f"--allow-fetch {other.host}" in reply.json()["error"]
-            assert api.post("/missions", json={"issue_url": f"{other.url}/a/b/issues/1"}).status_code == 403
-            assert api.post("/missions", json={"repo_url": "project"}).status_code == 422
+            assert api.post("/issue-missions", json={"issue_url": f"{other.url}/a/b/issues/1"}).status_code == 403
             assert other.seen == []
 
             assert [start(f"{allowed.url}/page").status_code for _ in range(2)] == [202, 202]
@@ -81,7 +80,7 @@ def test_a_server_fetches_only_from_the_hosts_that_its_operator_allows(repo, wor
 
 def test_a_client_goes_from_an_issue_to_a_pull_request(github, workers, tmp_path):
     with serving(tmp_path, fetch_hosts=[github.forge.removeprefix("http://")]) as api:
-        reply = api.post("/missions", json={"issue_url": github.issue_url(github.issue()), "id": "m"})
+        reply = api.post("/issue-missions", json={"issue_url": github.issue_url(github.issue()), "id": "m"})
         assert reply.status_code == 202
         api.events()
         first, second = (api.post("/missions/m/pull-request").json() for _ in range(2))

@@ -248,6 +248,20 @@ def test_a_spent_budget_or_a_halt_pauses_a_mission_and_says_no_more_than_that(gi
 
 
 @pytest.mark.thorough
+def test_reviews_are_addressed_although_the_token_may_not_read_the_checks(github, watch):
+    def refuse(name):
+        if name == "checks.list_for_ref":
+            raise ReplyError(403, "Not accessible", {"X-Accepted-GitHub-Permissions": "checks=read"})
+
+    github.labelled()
+    branch, github.before = watch(github).branch, refuse
+    github.review(pull := github.pulls()[0]["number"], "Add b.")
+    with pytest.raises(FleetError, match="The token needs checks=read"):
+        watch(github)
+    assert len(github.checkout.landed(github.tip(branch))) == 2 and "has addressed" in github.ours(pull)[0]
+
+
+@pytest.mark.thorough
 def test_it_outlasts_a_rate_limit_and_an_outage(github, workers):
     def fail(name):
         if name == "issues.list_for_repo" and failures:
@@ -256,7 +270,7 @@ def test_it_outlasts_a_rate_limit_and_an_outage(github, workers):
     failures = [ReplyError(429, headers={"Retry-After": 600}), ReplyError(503, "Down"), ReplyError(503, "Down")]
     github.before, notes, stop = fail, [], threading.Event()
     watching = in_background(
-        lambda: Fleet().watch(github.url, LABEL, interval=1, stop=stop, max_cost=1, on_note=notes.append)
+        lambda: Fleet().watch(github.url, LABEL, interval=1, stop=stop, max_tokens=1, on_note=notes.append)
     )
     try:
         until(lambda: "rate limit" in "".join(notes))
@@ -305,5 +319,6 @@ def test_it_refuses_to_start_without_a_budget_or_the_right_to_push(site, cli, mo
     assert "--interval must be" in refusal(*command(site, "--interval", "nan"))
     assert "must be the URL" in refusal(*command(site, "--repo", "."))
     assert "must name a branch" in refusal(*command(site, "--ref", site.tip("main")))
+    assert "FLEET_RLM_MODEL" in refusal(*command(site))
     monkeypatch.setenv("FLEET_RLM_FORGE_TOKEN", site.tokens["stranger"])
     assert "stranger, may not push" in refusal(*command(site))

@@ -42,8 +42,9 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
         if options["features"] or options["task"] is not None or options["replay"] or options["issue"] is not None:
             raise click.UsageError("--goal goes with none of FEATURES, --task, --issue and --replay.")
         options["features"] = handlers.plan.plan_and_confirm(goal, yes, options, settings, as_json)
-    elif click.get_current_context().get_parameter_source("repo") is ParameterSource.DEFAULT:
-        options["repo"] = None  # An issue may then choose it.
+    is_chosen = click.get_current_context().get_parameter_source("repo") is not ParameterSource.DEFAULT
+    if is_chosen and options["repo"] == ".":
+        options["repo"] = Path.cwd()  # The default would give way to an issue's own repository.
     handlers.missions.run(lambda fleet: fleet.run(**options), as_json, **settings)
 
 

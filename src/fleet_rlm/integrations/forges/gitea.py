@@ -76,7 +76,15 @@ class Gitea(Forge):
                 "Make its account an administrator of the repository.",
             ) from None
         writing = (team for team in teams if (team.units_map or {}).get("repo.code") in _WRITE)
-        return any(self.http.send("GET", f"{self._api}/teams/{team.id}/members/{name}").is_success for team in writing)
+        return any(self._is_known_member(team, name) for team in writing)
+
+    def _is_known_member(self, team: _Team, name: str) -> bool:
+        """Only a team's members and the organization's owners are told who is in it."""
+        try:
+            self.http.json("GET", f"{self._api}/teams/{team.id}/members/{name}")
+        except RefusedError:
+            return False
+        return True
 
     def _teams(self) -> list[_Team] | None:
         """List the repository's teams, or return None if it belongs to a person."""

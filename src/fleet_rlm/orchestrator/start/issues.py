@@ -24,7 +24,7 @@ MARKER = "<!-- fleet-rlm:"
 
 
 def read(
-    app: AppContext, url: str, features: request.Features | None, task: str | None, repo: request.AnyPath | None
+    app: AppContext, url: str, features: request.Features | None, task: str | None, repo: request.AnyPath
 ) -> tuple[Plan, request.AnyPath, str]:
     """Return the plan, the repository and the issue's own URL. Beside a plan or a task, the issue joins the brief."""
     address = IssueAddress.parse(url)
@@ -36,7 +36,7 @@ def read(
     if given:
         brief = f"{given.brief}\n\n{plan.features[0].description}".strip()
         plan = replace(given, brief=brief, warnings=(*given.warnings, *plan.warnings))
-    return plan, _default_repo(app, address.repo) if repo is None else repo, address.url
+    return plan, _default_repo(app, address.repo) if repo == "." else repo, address.url
 
 
 def plan_of(forge: Forge, issue: Issue, comments: Sequence[Comment], approved: datetime | None = None) -> Plan:
