@@ -15,6 +15,7 @@ ALL = {
     "api": ["api.py"],
     "long-context": ["long_context.py"],
     "orchestrator": ["orchestrator.py"],
+    "cluster": ["cluster.py"],
     "analysis-speed": ["analysis.py", "speed"],
     "analysis-planted": ["analysis.py", "planted", WORK / "planted"],
     "verifier-releases": ["verifier/releases.py", WORK / "releases"],

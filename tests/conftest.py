@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from support.github import GitHubSite
 from support.model import KEY, ModelServer
 from support.postgres import Server
 from support.repos import Repo
+from support.temporal import Temporal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -119,6 +121,30 @@ def github(tmp_path, monkeypatch):
 @pytest.fixture(params=["gitea", "github"])
 def site(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def temporal_server():
+    with Temporal() as server:
+        yield server
+
+
+@pytest.fixture
+def temporal(postgres, temporal_server, monkeypatch):
+    """Give the test a database and a namespace of its own."""
+    namespace = f"n{uuid.uuid4().hex}"
+    assert temporal_server.cli("operator", "namespace", "create", "-n", namespace).returncode == 0
+    monkeypatch.setenv("TEMPORAL_NAMESPACE", namespace)
+    monkeypatch.setenv("FLEET_RLM_TEMPORAL_NAMESPACE", namespace)
+    monkeypatch.setenv("FLEET_RLM_TEMPORAL_ADDRESS", temporal_server.address)
+    monkeypatch.setenv("FLEET_RLM_LEASE_SECONDS", "5")
+    return temporal_server
+
+
+@pytest.fixture(params=["postgres", "temporal"])
+def either_engine(request):
+    request.getfixturevalue(request.param)
+    return request.param
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -8,11 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Note, Report
+from fleet_rlm.domain.jobs import JobQueues
 from fleet_rlm.domain.mission import Loan, MissionConfig
 from fleet_rlm.domain.sandbox import Mounts, SandboxProvider, Source
 from fleet_rlm.domain.store import Store
@@ -78,6 +80,30 @@ class AppContext:
                 f"Cannot keep state in {home}: {error.strerror}. Set FLEET_RLM_HOME to another folder."
             ) from None
         return home
+
+    @cached_property
+    def home_id(self) -> str:
+        """What tells processes on other machines whether they share this home."""
+        return folders.identity(self.home / "temporal-id")
+
+    def job_queues(self) -> JobQueues:
+        """Connect to the Temporal that the settings name. Raises `FleetError` with the fix."""
+        settings = self.settings
+        if not (settings.temporal_address and settings.database_url):
+            raise FleetError(
+                "Temporal needs both FLEET_RLM_TEMPORAL_ADDRESS and PostgreSQL, in FLEET_RLM_DATABASE_URL."
+            )
+        if not find_spec("temporalio"):
+            raise FleetError(
+                "FLEET_RLM_TEMPORAL_ADDRESS is set, and Temporal's SDK is not installed. Install fleet-rlm with its "
+                "extra `temporal`, as in `pip install '.[temporal]'`, or unset the variable."
+            )
+        from fleet_rlm.integrations.temporal.queues import Server, TemporalQueues
+
+        key = settings.temporal_api_key.get_secret_value() if settings.temporal_api_key else None
+        files = settings.temporal_ca_file, settings.temporal_cert_file, settings.temporal_key_file
+        address = settings.temporal_address, settings.temporal_namespace
+        return TemporalQueues(Server(*address, settings.lease_seconds, key, settings.temporal_tls, *files))
 
     def work_folder(self) -> AbstractContextManager[Path]:
         """Make a temporary folder for a mirror and its sandboxes. The folders of dead processes are removed first."""

@@ -300,9 +300,7 @@ class Fleet:
         self, workers: int = 4, *, stop: threading.Event | None = None, on_note: Notify = lambda _: None
     ) -> None:
         """Work on the missions in the shared database, until `stop` is set or Ctrl-C is pressed."""
-        from fleet_rlm.orchestrator.dispatch import polling
-
-        polling.serve(self._app, lambda: self._reloadable.store, workers, stop or threading.Event(), on_note)
+        self._missions.work(workers, stop or threading.Event(), on_note)
 
     def gc(self, older_than: float = 30, *, dry_run: bool = False) -> gc.Collected:
         """Remove finished missions, chats and unused installs older than so many days, and what dead processes left."""

@@ -59,8 +59,10 @@ class Cli:
     def __init__(self, folder):
         self.folder, self.started = folder, []
 
-    def start(self, *args, **env):
+    def start(self, *args, link=None, **env):
+        """With a `link`, it runs in a network namespace of its own."""
         command = [sys.executable, "-m", "fleet_rlm", *map(str, args)]
+        command = link.command(*command) if link else command
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self.started.append(subprocess.Popen(command, cwd=self.folder, env=os.environ | env, text=True, **streams))
         return self.started[-1]

@@ -16,7 +16,7 @@ from support.waiting import until
 FEATURES, STEPS = 6, 4
 
 
-def _plan(model, chance):
+def plan(model, chance):
     """Script the features. Each step adds a line, so one that is lost or run twice shows. Half share a file."""
     names, features = [f"f{n}" for n in range(FEATURES)], []
     for number, name in enumerate(names):
@@ -28,7 +28,8 @@ def _plan(model, chance):
     return features
 
 
-def _check(repo, model, mission):
+def check(repo, model, mission, *, in_order=True):
+    """Without `in_order`, a machine that was frozen may have made an old call late."""
     names = [state.id for state in mission.features]
     assert (
         mission.status == "completed"
@@ -41,7 +42,7 @@ def _check(repo, model, mission):
         assert repo.git("show", f"{mission.branch}:{name}.txt").split() == [str(n) for n in range(STEPS)]
         for assignment in {request.assignment for request in model.asked(name)}:
             steps = [request.step for request in model.asked(name) if request.assignment == assignment]
-            assert steps == sorted(steps), f"{name} went back behind its last call: {steps}"
+            assert steps == sorted(steps) or not in_order, f"{name} went back behind its last call: {steps}"
             repeats += len(steps) - len(set(steps))
     conflicts = sum(state.attempts - 1 for state in mission.features)
     return {
@@ -89,10 +90,10 @@ def run(model, folder, kills, seed):
             while tally["kills"] < kills:
                 id_ = f"m{tally['missions']}"
                 repo, model.seen = Repo(folder / id_, LIGHT), []
-                (folder / "plan.json").write_text(json.dumps(_plan(model, chance)))
+                (folder / "plan.json").write_text(json.dumps(plan(model, chance)))
                 start("runner", "run", folder / "plan.json", "--repo", repo.path, "--id", id_)
                 play(id_)
-                tally.update(_check(repo, model, fleet.mission(id_)))
+                tally.update(check(repo, model, fleet.mission(id_)))
         finally:
             for process in processes.values():
                 process.kill()

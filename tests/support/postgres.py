@@ -46,6 +46,9 @@ class Server:
         """Stop at once, as a crash would."""
         self._run("pg_ctl", "-w", "-m", "immediate", "stop")
 
+    def log(self):
+        return (self._folder / "log").read_text(errors="replace")
+
     def url(self, name="postgres"):
         return f"postgresql://fleet:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 

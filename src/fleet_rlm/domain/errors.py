@@ -25,6 +25,10 @@ class UnavailableError(FleetError):
     """The database, or a service that we depend on, has failed."""
 
 
+class DatabaseError(UnavailableError):
+    """The database has failed."""
+
+
 class SandboxLostError(FleetError):
     """The sandbox is gone. A command that merely failed is a result, never this."""
 
@@ -49,6 +53,14 @@ class Superseded(Pause):
 
 class Outage(Pause):
     """Something that the mission depends on, such as the model or the disk, has failed."""
+
+    @staticmethod
+    def of(error: Exception) -> "Outage":
+        return (DatabaseOutage if isinstance(error, DatabaseError) else Outage)(str(error))
+
+
+class DatabaseOutage(Outage):
+    """The database has failed. Where it is a server, it may be back soon."""
 
 
 class BudgetSpent(Pause):

@@ -113,7 +113,13 @@ class MissionConfig(Frozen):
     loans: tuple[Loan, ...] = ()
     """What is lent to its sandboxes. No other machine has these, so none joins a mission with any."""
     portable: bool = False
-    """Whether other machines can work on it. They have no recording, context files or tools of a program's own."""
+    """Whether other machines can work on it. They have no recording, lent files or tools of a program's own."""
+    supervised: bool = False
+    """Whether Temporal dispatches it. Another machine then takes over from a coordinator that is lost."""
+    coordinator_home: str | None = None
+    """The id of the home whose machines alone can do that. For a URL, any machine can."""
+    identity: dict[str, str] = Field(default_factory=dict)
+    """Under Temporal, the variables that make git commit as the user, whichever machine coordinates."""
 
     @property
     def base_branch(self) -> str | None:

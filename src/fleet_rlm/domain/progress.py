@@ -10,6 +10,7 @@ from fleet_rlm.domain.forge import PullRequest, WatchState
 from fleet_rlm.domain.mission import FeatureState, MissionStatus, Question
 from fleet_rlm.domain.review import Item, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.verdict import Verdict
 
 Phase = Literal["queued", "held", "ended", "landing", "asking", "closed"]
 """Who acts next, in that order: any worker, one worker, the coordinator, the merge queue, a person, or nobody."""
@@ -64,6 +65,10 @@ class FeatureRow(Frozen):
     """The process that works on it."""
     fencing_token: int = Field(default=0, alias="turn")
     """Rises with each lease, and so fences out every earlier owner."""
+    is_dispatched: bool = False
+    """Whether its present lease went to Temporal. It then has no owner until a machine claims it."""
+    delivery: int = 0
+    """The last of Temporal's deliveries that claimed this lease. Only a later one can claim it again."""
     failures: int = 0
     conflicts: int = 0
     limit: str | None = None
@@ -147,6 +152,19 @@ class FeatureRow(Frozen):
         return DUE if self.untriaged_items or (not self.handled and (self.review_spec or self.state.commit)) else IDLE
 
 
+class MergeCheck(Frozen):
+    """A merge whose gates another machine runs. The merge queue has one at a time."""
+
+    number: int = 0
+    tip: str
+    head: str
+    attempts: dict[str, int]
+    """The attempt of each feature in it, in order."""
+    verdict: Verdict | None = None
+    is_over: bool = False
+    """Whether the coordinator has taken the verdict."""
+
+
 class MissionState(Frozen):
     """The stored progress of a mission."""
 
@@ -159,9 +177,13 @@ class MissionState(Frozen):
     tip: str
     landing: dict[str, str] = Field(default_factory=dict)
     """The commits of a move that is decided, by feature and in order. The branch may or may not have made it."""
-    shared: str | None = None
-    """The commit that the bundles lead to."""
-    bundles: int = 0
+    shared_as: str | None = None
+    """The key under which the repository's files are stored for other machines."""
+    setup_file: str | None = None
+    """The one of those files that a machine begins with. None can join before it is set."""
+    merge_check: MergeCheck | None = None
+    reserved: tuple[tuple[str, int, int], ...] = ()
+    """The model calls under way on all machines, each as the lease of its attempt."""
     usage: Usage = Usage()
     largest: Usage = Usage()
     """The highest usage of a single model call so far."""
@@ -171,8 +193,6 @@ class MissionState(Frozen):
     """Whether we have begun to push the branch. Its commits are never rewritten after that."""
     other_tips: tuple[str, ...] = ()
     """Commits off the branch that attempts need: a sync's tip, and the branch as it was before each rebase."""
-    shared_tips: tuple[str, ...] = ()
-    """Those of them that the bundles hold."""
     questions: int = 0
     decisions: int = 0
     reviews: int = 0
@@ -188,8 +208,6 @@ class MissionState(Frozen):
     """The provider has asked for no calls before this time, which is by the database's clock."""
 
     @property
-    def next_to_share(self) -> str | None:
-        """A commit that other machines need, and that the bundles lack."""
-        if self.shared != self.tip:
-            return self.tip
-        return next((tip for tip in self.other_tips if tip not in self.shared_tips), None)
+    def tips(self) -> tuple[str, ...]:
+        """The commits that an attempt may start on."""
+        return self.tip, *self.other_tips

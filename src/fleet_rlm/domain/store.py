@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import IO, Protocol
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.chat import ChatEvent, ChatEventData, ChatState, Exchange
@@ -70,6 +70,9 @@ class MissionTransaction(Protocol):
 
     def put(self, row: FeatureRow) -> None: ...
 
+    def put_all(self, rows: Sequence[FeatureRow]) -> None:
+        """Store many rows, in few statements."""
+
     def attempt(self, feature: str, number: int) -> Attempt | None: ...
 
     def steps(self, feature: str, number: int) -> list[Step]: ...
@@ -84,11 +87,6 @@ class MissionTransaction(Protocol):
         """Return an attempt's instructions and assignment."""
 
     def set_prompt(self, attempt: Attempt, instructions: str, assignment: str) -> None: ...
-
-    def part(self, bundle: int, number: int) -> bytes | None: ...
-
-    def add_part(self, bundle: int, number: int, data: bytes) -> None:
-        """Store one part of a git bundle. Part 0 begins the bundle anew."""
 
     def alive(self, processes: Iterable[str | None]) -> set[str]: ...
 
@@ -164,6 +162,18 @@ class Plans(Protocol):
     def all(self) -> list[PendingPlan]: ...
 
 
+class SharedFiles(Protocol):
+    """The files of one repository that other machines fetch. A name always stands for the same content."""
+
+    def names(self) -> set[str]: ...
+
+    def put(self, name: str, file: IO[bytes]) -> None:
+        """Store a file, whole or not at all."""
+
+    def get(self, name: str, file: IO[bytes]) -> None:
+        """Write a stored file's content."""
+
+
 class Store(Protocol):
     @property
     def chats(self) -> Chats: ...
@@ -190,7 +200,10 @@ class Store(Protocol):
     def edit(self, mission: str) -> AbstractContextManager[MissionTransaction]:
         """Open a mission for writing, locked across all processes. Nothing is kept if the block raises."""
 
-    def delete(self, mission: str) -> None: ...
+    def delete(self, mission: str) -> None:
+        """Delete a mission, and its repository's shared files if no other mission uses them."""
+
+    def shared_files(self, repository: str) -> SharedFiles: ...
 
     def ids(self, *statuses: MissionStatus, idle_for: float | None = None) -> list[str]:
         """List missions, newest first. They can be filtered by status, and by seconds since their last change."""

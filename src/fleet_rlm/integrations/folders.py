@@ -68,6 +68,14 @@ def remove(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def identity(file: Path) -> str:
+    """Returns the random id that a file holds, and makes one first if there is none."""
+    with locked(file.parent):
+        if not file.exists() or not file.read_text():
+            file.write_text(secrets.token_hex(8))
+        return file.read_text()
+
+
 def replace(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Writes a file so that a kill leaves the old one or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,8 @@
 """All that a process needs to work on one mission."""
 
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.store import MissionTransaction, Store
@@ -24,8 +26,12 @@ class MissionContext:
         models: Models,
         sandbox: str,
         idle_sandboxes: IdleSandboxes,
+        staged: Path | None = None,
     ) -> None:
-        """Build the context of the mission that `tx` has read. `process` is this process's id in the store."""
+        """Build the context of the mission that `tx` has read. `process` is this process's id in the store.
+
+        `staged` is the folder of the context files, on a machine that has been sent them.
+        """
         self.config = config = tx.config
         self.mission, self.process, self.idle_sandboxes = tx.mission, process, idle_sandboxes
         self.store, self.mirror, self.models, self.worker_for = store, mirror, models, app.worker_for
@@ -41,5 +47,6 @@ class MissionContext:
         self.network = app.settings.network or sandbox == "none"
         self.budget = Budget(config.limits, tx.state)
         """Shared by the attempts that this process runs."""
-        self.mounts = app.mounts(mirror.path.parent, config.volume, config.context)
+        self.mounts = app.mounts(mirror.path.parent, config.volume, () if staged else config.context)
+        self.mounts = replace(self.mounts, context=staged or self.mounts.context)
         self.batch_concurrency = config.batch_concurrency or app.settings.batch_concurrency

@@ -144,9 +144,10 @@ def cancel(tx: MissionTransaction) -> None:
     if tx.state.status in FINISHED:
         raise ConflictError(f"Mission {tx.mission} has already {tx.state.status}, so nothing is left to cancel.")
     landing.cancel_move(Repository(tx.config.repo), tx)
-    for row in tx.rows():
-        if row.phase != "closed":
-            _cancel_feature(tx, row, None)
+    rows = [row for row in tx.rows() if row.phase != "closed"]
+    for row in (row for row in rows if row.state.attempts):
+        _cancel_feature(tx, row, None)
+    schedule.set_statuses(tx, [row.replace(phase="closed") for row in rows if not row.state.attempts], "cancelled")
     schedule.set_mission_status(tx, "cancelled")
 
 
@@ -228,6 +229,6 @@ def _save_unlanded(tx: MissionTransaction, row: FeatureRow) -> str | None:
 
 def set_waiting(tx: MissionTransaction) -> None:
     """Mark a mission that nobody runs as ready for `resume`."""
-    if not status.is_running(tx):
+    if not status.is_running(tx) and not (tx.config.supervised and tx.state.status == "running"):
         reason = f"{count(left, 'question')} for you." if (left := len(tx.due("asking"))) else "It is ready to go on."
         schedule.set_mission_status(tx, "waiting", reason)

@@ -2,28 +2,31 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Superseded
 from fleet_rlm.domain.events import EventData, Note
 from fleet_rlm.domain.mission import Question
-from fleet_rlm.domain.progress import FeatureRow, MissionState
+from fleet_rlm.domain.progress import FeatureRow, MergeCheck, MissionState
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import clip, count, encodable, printable
 from fleet_rlm.domain.threads import in_background
+from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator import outcomes, schedule
-from fleet_rlm.orchestrator.attempt import leases
+from fleet_rlm.orchestrator.attempt import leases, reservations
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.dispatch.pool import WorkerPool
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
+from fleet_rlm.orchestrator.dispatch.sharing import Sharing
+from fleet_rlm.orchestrator.dispatch.temporal import MAX_UNCLAIMED, TemporalDispatcher
 from fleet_rlm.orchestrator.merge import landing, queue
 from fleet_rlm.orchestrator.merge.sync import SyncStep
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.runtime.model import budget
-from fleet_rlm.workspace import bundles
 
 POLL = 0.25
 """Seconds between reads of what other processes have done."""
@@ -32,14 +35,25 @@ _WILL_WAIT = "A change that these tests may bear on will wait for your review, a
 
 
 class Coordinator:
-    def __init__(self, context: MissionContext, stop: threading.Event, will_answer: Callable[[Question], bool]) -> None:
-        """While `will_answer` holds for an open question, the loop waits for that answer rather than end."""
+    def __init__(
+        self,
+        context: MissionContext,
+        stop: threading.Event,
+        will_answer: Callable[[Question], bool],
+        slots: int,
+        temporal: TemporalDispatcher | None = None,
+    ) -> None:
+        """While `will_answer` holds for an open question, the loop waits for that answer rather than end.
+
+        It runs up to `slots` attempts in this process, and gives the others to `temporal`.
+        """
+        self._slots, self._temporal, self._sharing = slots, temporal, Sharing(context, self._edit)
         self._context, self._stop, self._will_answer = context, stop, will_answer
         self._repository = context.mirror.repository
-        self._identity = self._repository.identity()
+        self._identity = context.config.identity or self._repository.identity()
         self._wake, self._ending = threading.Event(), threading.Event()
         self._merging: Future[None] | None = None
-        self._sharing: Future[None] | None = None
+        self._uploading: Future[None] | None = None
         self._batch_since: float | None = None
         self._unsaved_seconds, self._counted_at = 0.0, time.monotonic()
 
@@ -59,7 +73,7 @@ class Coordinator:
                     self._wake.clear()
         finally:
             self._ending.set()
-            wait([job for job in (self._merging, self._sharing, early_check) if job])
+            wait([job for job in (self._merging, self._uploading, early_check) if job])
 
     def _check_the_base(self, state: MissionState) -> None:
         """Report at once which tests cannot run, while the workers begin. Their verdicts then use the same run."""
@@ -73,7 +87,7 @@ class Coordinator:
         """Do all that is due. Return False once the mission has ended or has to wait."""
         context = self._context
         pool.reap()
-        self._merging, self._sharing = _unless_done(self._merging), _unless_done(self._sharing)
+        self._merging, self._uploading = _unless_done(self._merging), _unless_done(self._uploading)
         with context.store.read(context.mission) as tx:
             self._check_owner(tx)
             held, ended, ready = tx.due("held"), tx.due("ended"), tx.due("queued", 1)
@@ -87,9 +101,10 @@ class Coordinator:
         state, busy = tx.state, bool(held or ended or verified or self._merging or pool.running)
         self._count_time(state, busy=busy)
         pool.sync(state, held, tx.now)
-        for row in held:
-            if row.owner not in alive and not any(attempt.holds(row) for attempt in pool.running):
-                self._release_orphan(row)
+        own = [row for row in held if not (row.is_dispatched and self._temporal)]
+        orphans = [row for row in own if row.owner not in alive and not any(ref.holds(row) for ref in pool.running)]
+        for row in [*orphans, *(self._temporal.sync(tx, held) if self._temporal else ())]:
+            self._release(row, "The process that worked on it is gone." if row.owner else None)
         for row in ended:
             self._settle(row)
         for group in reviews:
@@ -99,12 +114,36 @@ class Coordinator:
         if ended or reviews or (verified and self._merge(state, verified, held)):
             self._wake.set()
             return True
-        is_unshared = context.config.portable and state.next_to_share
-        if is_unshared and not self._sharing and context.store.has_workers():
-            self._sharing = self._in_background(lambda: self._share(state))
-        while ready and len(pool.running) < context.config.limits.workers and pool.start_next():
+        is_unshared = context.config.portable and not self._uploading and not self._sharing.has(*state.tips)
+        if is_unshared and (self._temporal or context.store.has_workers()):
+            self._uploading = self._in_background(lambda: self._sharing.share(*state.tips))
+        while ready and len(pool.running) < self._slots and pool.start_next():
             busy = True
+        if self._temporal and self._dispatch(self._temporal, state, pool, held, has_ready=bool(ready)):
+            self._wake.set()
+            return True
         return busy or not self._conclude()
+
+    def _dispatch(
+        self,
+        temporal: TemporalDispatcher,
+        state: MissionState,
+        pool: WorkerPool,
+        held: list[FeatureRow],
+        *,
+        has_ready: bool,
+    ) -> bool:
+        """Give ready features to Temporal, or take back unclaimed ones: for a free slot here, or for a spent budget."""
+        unclaimed = [row for row in held if row.is_dispatched and not row.owner]
+        is_spent, free = budget.spent(self._context.config.limits, state), self._slots - len(pool.running)
+        if is_spent or free > 0:
+            for row in (taken_back := unclaimed if is_spent else unclaimed[:free]):
+                self._release(row)
+            return bool(taken_back)
+        if not has_ready or len(unclaimed) >= MAX_UNCLAIMED:
+            return False
+        with self._edit() as tx:
+            return temporal.dispatch(tx, len(unclaimed))
 
     def _due_reviews(self, tx: MissionTransaction) -> list[str]:
         return [] if tx.config.review == "off" else tx.groups_ready_for_review()
@@ -143,10 +182,10 @@ class Coordinator:
         tx.update(seconds=tx.state.seconds + self._unsaved_seconds)
         self._unsaved_seconds = 0
 
-    def _release_orphan(self, row: FeatureRow) -> None:
+    def _release(self, row: FeatureRow, reason: str | None = None) -> None:
         with self._edit() as tx:
             if tx.row(row.id) == row:
-                leases.release(tx, row, "The process that worked on it is gone.")
+                leases.release(tx, row, reason)
                 self._wake.set()
 
     def _settle(self, row: FeatureRow, attempt: Attempt | None = None) -> None:
@@ -173,8 +212,7 @@ class Coordinator:
             self._merging = self._in_background(lambda: self._sync(row))
             return False
         with self._context.store.read(self._context.mission) as tx:
-            attempts = [tx.attempt(row.id, row.state.attempts) for row in rows]
-            candidates = [queue.QueuedChange(tx.spec(attempt.feature), attempt) for attempt in attempts if attempt]
+            candidates = queue.read_changes(tx, {row.id: row.state.attempts for row in rows})
         by_id = {row.id: row for row in rows}
         if ready := [change for change in candidates if change.is_verified_on(state.tip)]:
             self._land(state, ready[:1], by_id)
@@ -187,7 +225,7 @@ class Coordinator:
         assert row.sync
         verifier = self._context.verifier_at(row.sync.onto).stopped_by(self._ending, self._report)
         with self._context.store.read(self._context.mission) as tx:
-            step = SyncStep(tx, row, verifier, self._edit, self._report)
+            step = SyncStep(tx, row, verifier, self._edit, self._report, self._keep)
         step.run()
 
     def _waits_for_a_fuller_batch(self) -> bool:
@@ -197,9 +235,12 @@ class Coordinator:
 
     def _land(self, state: MissionState, candidates: list[queue.QueuedChange], rows: dict[str, FeatureRow]) -> None:
         verifier = self._context.verifier.stopped_by(self._ending, self._report)
-        batch = queue.merge(verifier, state, candidates, self._identity, self._report)
+        verify: queue.Verify = partial(queue.verify, verifier, state.acceptance, self._report)
+        if self._temporal and not self._slots:
+            verify = self._verify_elsewhere
+        batch = queue.merge(self._context.mirror, verify, state.tip, candidates, self._identity, self._report)
         if batch.commits:
-            self._repository.receive(self._context.mirror.pack(list(batch.commits.values())[-1], state.tip))
+            self._keep(list(batch.commits.values())[-1], state.tip)
             with self._edit() as tx:
                 if any(tx.row(id_) != rows[id_] for id_ in batch.commits):
                     return  # A person has skipped one of them meanwhile.
@@ -212,26 +253,27 @@ class Coordinator:
         for attempt in batch.conflicts:
             self._settle(rows[attempt.feature], attempt)
 
+    def _verify_elsewhere(self, tip: str, head: str, changes: Sequence[queue.QueuedChange]) -> Verdict:
+        assert self._temporal
+        self._sharing.share(tip, head)
+        attempts = {change.attempt.feature: change.attempt.number for change in changes}
+        return self._temporal.verify_merge(self._edit, MergeCheck(tip=tip, head=head, attempts=attempts), self._ending)
+
+    def _keep(self, commit: str, since: str) -> None:
+        """Put new commits into the repository, and into the database too where another machine may take over."""
+        self._repository.receive(self._context.mirror.pack(commit, since))
+        if self._temporal:
+            self._sharing.share(commit)
+
     def _report(self, data: EventData) -> None:
         with self._edit() as tx:
             tx.log(None, data)
 
-    def _share(self, state: MissionState) -> None:
-        """Put the branch's new commits, or else one of its other tips, into the database for other machines."""
-        commit = state.next_to_share
-        assert commit
-        for number, part in enumerate(bundles.export(self._context.mirror, commit, state.shared)):
-            if self._ending.is_set():
-                return
-            with self._edit() as tx:
-                tx.add_part(state.bundles, number, part)
-        with self._edit() as tx:
-            shared_tips = [tip for tip in state.other_tips if tip in (commit, *state.shared_tips)]
-            tx.update(shared=state.tip, shared_tips=shared_tips, bundles=state.bundles + 1)
-
     def _conclude(self) -> bool:
         """End or pause the mission if nothing is left to do. That is checked under the lock, to miss no answer."""
         with self._edit() as tx:
+            if tx.state.reserved:
+                reservations.count_lost_calls(tx)
             spent, ready = budget.spent(tx.config.limits, tx.state), tx.due("queued", 1)
             if (ready and not spent) or any(tx.due(phase, 1) for phase in ("held", "ended", "landing")):
                 return False

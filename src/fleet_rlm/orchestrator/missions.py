@@ -3,13 +3,16 @@
 The runner loads DSPy, so it is imported only when a mission is to run.
 """
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
 
 from fleet_rlm.app_context import ReloadableApp
-from fleet_rlm.domain.events import Listener
-from fleet_rlm.domain.mission import FINISHED, Asker, Mission
+from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.events import Listener, Notify
+from fleet_rlm.domain.mission import FINISHED, Asker, Limits, Mission
 from fleet_rlm.domain.store import MissionTransaction
+from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.views import BaseStatus
 from fleet_rlm.orchestrator import base_branch
 from fleet_rlm.orchestrator.background import BackgroundMissions
@@ -51,7 +54,10 @@ class MissionService:
         first: Control | None = None,
     ) -> Mission:
         """Check that all that was lent is still there, store the names of what is lent anew, and go on."""
-        with self._app.store.edit(ids.checked(mission)) as tx:
+        from fleet_rlm.orchestrator.dispatch.joined import adopt_clone
+
+        adopt_clone(self._app.current, self._app.store, ids.checked(mission))
+        with self._app.store.edit(mission) as tx:
             if (first or tx.state.status not in FINISHED) and not status.is_running(tx):
                 tx.config = with_loans(self._app.current, tx.config, tx.config.limits.with_changes(limits))
         if wait:
@@ -74,6 +80,21 @@ class MissionService:
         from fleet_rlm.orchestrator.amendments import amend
 
         return self.edit(mission, amend, self._app.current, plan_of(features, task), task is not None)
+
+    def work(self, slots: int, stop: threading.Event, on_note: Notify) -> None:
+        """Work on the missions in the shared database, until `stop` is set or Ctrl-C is pressed."""
+        from fleet_rlm.orchestrator.dispatch.polling import RemoteWorker
+        from fleet_rlm.orchestrator.temporal_worker import TemporalWorker
+
+        app = self._app.current
+        if not app.settings.database_url:
+            raise FleetError("A worker joins through PostgreSQL. Set FLEET_RLM_DATABASE_URL to the missions' database.")
+        if Limits().with_changes({"workers": slots}).workers < 1:
+            raise FleetError("A worker with no slot would do nothing. Give --workers at least 1.")
+        worker = (TemporalWorker if app.settings.temporal_address else RemoteWorker)(
+            app, self._app.store, slots, on_note
+        )
+        interruptibly(lambda: worker.serve(stop), stop)
 
     def wait(self, mission: str, timeout: float | None) -> Mission:
         self.background.wait(mission, timeout)

@@ -1,15 +1,22 @@
 """Runs one mission in this process, and leaves it ended or in a state from which `resume` goes on."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
 
 from fleet_rlm.app_context import AppContext
-from fleet_rlm.domain.errors import BudgetSpent, ConflictError, FleetError, Interrupted, Outage, Superseded
-from fleet_rlm.domain.events import Listener, Note
+from fleet_rlm.domain.errors import (
+    ConflictError,
+    DatabaseError,
+    FleetError,
+)
+from fleet_rlm.domain.events import Event, Listener, Note
 from fleet_rlm.domain.feature import ROUND_SKILL
+from fleet_rlm.domain.jobs import JobQueues
 from fleet_rlm.domain.mission import FINISHED, Asker, MissionConfig, PlanAttachments, Question, branch_of
 from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.store import MissionTransaction, Store
@@ -17,10 +24,11 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator import controls, schedule
-from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.controls import Control
-from fleet_rlm.orchestrator.coordinator import Coordinator
+from fleet_rlm.orchestrator.coordination import Coordination
+from fleet_rlm.orchestrator.dispatch.joined import adopt_clone
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
+from fleet_rlm.orchestrator.dispatch.temporal import TemporalDispatcher
 from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.review import scheduling
@@ -30,11 +38,11 @@ from fleet_rlm.runtime.agent.tracing import traced
 from fleet_rlm.runtime.model import recording, resolve
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
-from fleet_rlm.workspace.mirror import Mirror
+from fleet_rlm.workspace import signing
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository
-from fleet_rlm.workspace.signing import SigningError
 
+_NOT_SENT = "can use no recording, --copy, --env, refactoring project, or tools or LM of a program's own"
 KEPT = "\nThe work so far is kept:"
 
 
@@ -54,6 +62,9 @@ class MissionRunner:
     stop: threading.Event = field(default_factory=threading.Event)
     idle_sandboxes: IdleSandboxes = field(default_factory=IdleSandboxes)
     """They are closed when a run in the foreground ends. In the background, the next run may take them over."""
+    queues: JobQueues | None = None
+    """The connection to Temporal. Without one, a run makes its own if the settings name a server."""
+    _warnings: list[str] = field(default_factory=list)
     _last_event: int = 0
     _postponed: set[str] = field(default_factory=set)
 
@@ -69,7 +80,7 @@ class MissionRunner:
         config = config.replace(has_rounds=ROUND_SKILL in skills)
         models = self._models(config, new_model=True)
         models.check()
-        with store.process_lease() as process:
+        with self._process() as process:
             store.create(
                 mission,
                 models.config,
@@ -89,7 +100,7 @@ class MissionRunner:
         self, limits: Mapping[str, float | None], *, push: bool, new_model: bool, first: Control | None = None
     ) -> None:
         """Take the mission over and run it. `first` changes it in the same transaction, so no other process can."""
-        with self.store.process_lease() as process:
+        with self._process() as process:
             with self.store.edit(self.mission) as tx:
                 if status.is_running(tx):
                     raise ConflictError(
@@ -106,7 +117,7 @@ class MissionRunner:
                     controls.raise_limits(tx, tx.config.limits.with_changes(limits))
                 if tx.state.status in FINISHED:
                     landing.restore_branch(Repository(tx.config.repo), tx)
-                models = None if tx.state.status in FINISHED else self._take_over(tx, process, new_model)
+                models = None if tx.state.status in FINISHED else self._own(tx, process, new_model)
             try:
                 if models:
                     self._run(process, models)
@@ -117,7 +128,20 @@ class MissionRunner:
         if models or push:
             self._push(None)
 
-    def _take_over(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
+    def take_over(self, machine: str) -> None:
+        """Go on, on a worker, with a running mission whose coordinator is lost. Its config stays as it is."""
+        adopt_clone(self.app, self.store, self.mission)
+        with self._process() as process:
+            with self.store.edit(self.mission) as tx:
+                if tx.state.status != "running" or status.is_running(tx):
+                    return
+                Repository.at(tx.config.repo)  # It raises if the repository is not on this machine.
+                tx.update(runner=process)
+            models = resolve.Models(self.app.settings, tx.config, self.app.rate_limiter)
+            self._run(process, models, [f"{machine} has taken over as the coordinator."], is_standby=True)
+        self._push(None)
+
+    def _own(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
         Repository.at(tx.config.repo)  # It raises if the repository is gone.
         models = self._models(tx.config, new_model=new_model)
         tx.config = models.config
@@ -132,33 +156,44 @@ class MissionRunner:
         """Fix the mission's models. Their `config` is the one to store, and also says where the mission can run."""
         config, settings = resolve.pin(config, self.app.settings, overridden=new_model)
         portable = self.store.is_shared and not (
-            config.replay or config.context or config.loans or config.has_rounds or config.has_own_lm or self.app.tools
+            config.replay or config.loans or config.has_rounds or config.has_own_lm or self.app.tools
         )
         if not config.limits.workers and not portable:
             raise FleetError(
-                "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and can use no "
-                "recording, --context, --copy, --env, refactoring project, or tools or LM of a program's own. Give at "
-                "least 1."
+                "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and "
+                f"{_NOT_SENT}. Give at least 1."
             )
-        config = config.replace(portable=portable, served=self.served)
-        return resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model)
+        config = config.replace(portable=portable, served=self.served, supervised=False)
+        if portable and self.app.settings.temporal_address:
+            repository = Repository(config.repo)
+            home = None if config.url and not signing.is_on(repository) else self.app.home_id
+            identity = config.identity or repository.identity()
+            config = config.replace(supervised=True, coordinator_home=home, identity=identity)
+        return resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model, is_patient=self.served)
 
-    def _run(self, process: str, models: resolve.Models, notes: Sequence[str] = ()) -> None:
+    def _run(
+        self, process: str, models: resolve.Models, notes: Sequence[str] = (), *, is_standby: bool = False
+    ) -> None:
         """Coordinate in a new thread, and call the listener and the asker in this one, so that they hold up no worker.
 
         Ctrl-C lets the workers reach a safe point. A second one does not wait.
         """
         if self.started:
             self.started.set_result(None)
-        future = in_background(lambda: traced(self.mission, lambda: self._coordinate(process, models, notes)))
+        with suppress(DatabaseError):
+            notes = [*notes, *self._notes_on_machines(models.config)]
+        coordinate = partial(self._coordinate, process, models, notes, is_standby=is_standby)
+        future = in_background(lambda: traced(self.mission, coordinate))
         try:
             while not wait([future], 0.1).done:
-                with suppress(FleetError):  # A lost database stops the coordinator too, which reports it.
+                with suppress(FleetError):  # The coordinator meets a lost database too, and reports it.
                     self._deliver_events()
                     if self.asker:
                         self._ask(self.asker, future)
-        finally:
+        except BaseException:
             self.stop.set()
+            raise
+        finally:
             wait([future])
             if not self.started:
                 self.idle_sandboxes.close()
@@ -170,57 +205,43 @@ class MissionRunner:
                     recording.write_recording(tx)
         future.result()
 
-    def _coordinate(self, process: str, models: resolve.Models, notes: Sequence[str]) -> None:
-        try:
-            if not models.config.limits.workers and not self.store.has_workers():
-                notes = [*notes, f"No work starts until a `fleet-rlm worker` with {models.config.model} joins."]
-            self._open(process, notes)
-            while self._coordinate_on_this_base(process, models):
-                pass
-        except Superseded:
-            pass
-        except (BudgetSpent, Interrupted) as pause:
-            self._pause(process, str(pause))
-        except SigningError as error:
-            kept = f"The verified changes are kept, and `fleet-rlm resume {self.mission}` lands them."
-            self._pause(process, encodable(f"{error} {kept}"), halted=True)
-        except (Outage, FleetError, OSError) as error:
-            with suppress(FleetError):
-                self._pause(process, encodable(str(error)), halted=True)
-            raise FleetError(encodable(str(error))) from None
+    def _coordinate(self, process: str, models: resolve.Models, notes: Sequence[str], *, is_standby: bool) -> None:
+        Coordination(
+            self.app,
+            self.store,
+            self.mission,
+            process,
+            models,
+            self.stop,
+            self.make_dispatcher,
+            TemporalDispatcher(self.queues, self.store) if self.queues and models.config.supervised else None,
+            self.idle_sandboxes,
+            self._will_ask,
+            self._warnings.append,
+            is_unattended=self.served or is_standby,
+            is_standby=is_standby,
+        ).run(notes)
 
-    def _open(self, process: str, notes: Sequence[str]) -> None:
-        with self.store.edit(self.mission) as tx:
-            if tx.state.runner != process:
-                raise Superseded
-            repository = Repository(tx.config.repo)
-            schedule.set_mission_status(tx, "running", runner=process)
-            for note in notes:
-                tx.log(None, Note(text=note))
-            landing.open_branch(repository, tx)
-            tx.update(other_tips=list(filter(repository.find, tx.state.other_tips)))  # The user may have removed one.
+    def _notes_on_machines(self, config: MissionConfig) -> list[str]:
+        if self.queues and not config.portable:
+            return [f"Only this process works on the mission, without Temporal, since other machines {_NOT_SENT}."]
+        if not config.limits.workers and not self.store.has_workers():
+            return [f"No work starts until a `fleet-rlm worker` with {config.model} joins."]
+        return []
 
-    def _coordinate_on_this_base(self, process: str, models: resolve.Models) -> bool:
-        """Run a coordinator in a new mirror. Return whether the mission goes on, as it does on the base of a sync."""
-        with self.idle_sandboxes.hold(self.app.work_folder()) as folder:
-            with self.store.read(self.mission) as tx:
-                config, commits = tx.config, (tx.config.base, tx.state.tip, *tx.state.other_tips)
-            mirror = Mirror.create(folder / "mirror.git", Repository(config.repo), *commits)
-            context = MissionContext(
-                self.app, self.store, tx, process, mirror, models, config.sandbox, self.idle_sandboxes
-            )
-            Coordinator(context, self.stop, self._will_ask).run(self.make_dispatcher)
-        with self.store.read(self.mission) as tx:
-            return tx.state.runner == process
-
-    def _pause(self, process: str, reason: str, *, halted: bool = False) -> None:
-        with self.store.edit(self.mission) as tx:
-            if tx.state.runner == process:
-                schedule.set_mission_status(tx, "waiting", reason)
-                tx.update(halted=halted)
+    @contextmanager
+    def _process(self) -> Iterator[str]:
+        """Connect to Temporal if the settings name it, and yield this process's id in the store."""
+        with ExitStack() as stack:
+            if self.app.settings.temporal_address and not self.queues:
+                self.queues = stack.enter_context(closing(self.app.job_queues()))
+            yield stack.enter_context(self.store.process_lease())
 
     def _deliver_events(self) -> None:
         if self.listener:
+            while self._warnings:  # They are in no log, so they repeat the id of the event before.
+                note, now = Note(text=encodable(self._warnings.pop(0))), datetime.now(UTC)
+                self.listener(Event(id=self._last_event, time=now, mission=self.mission, feature=None, data=note))
             for event in status.events(self.store, self.mission, self._last_event):
                 self._last_event = event.id
                 self.listener(event)

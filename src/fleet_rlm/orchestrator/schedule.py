@@ -80,19 +80,30 @@ def set_status(
     **changes: object,
 ) -> FeatureRow:
     """Store a row with a new status, and log that. `changes` are to other fields of its `FeatureState`."""
-    state = row.state.replace(status=status, reason=reason, **changes)
-    tx.put(row := row.replace(state=state))
+    tx.put(row := row.replace(state=row.state.replace(status=status, reason=reason, **changes)))
+    _log_status(tx, row, machine)
+    return row
+
+
+def set_statuses(tx: MissionTransaction, rows: Sequence[FeatureRow], status: FeatureStatus) -> None:
+    """Do the same for many rows, in few statements."""
+    tx.put_all(changed := [row.replace(state=row.state.replace(status=status, reason=None)) for row in rows])
+    for row in changed:
+        _log_status(tx, row)
+
+
+def _log_status(tx: MissionTransaction, row: FeatureRow, machine: str | None = None) -> None:
+    state = row.state
     event = FeatureChanged(
-        status=status,
+        status=state.status,
         attempt=state.attempts,
         commit=state.commit,
-        reason=reason,
+        reason=state.reason,
         merging=row.phase == "landing",
         machine=machine,
         role=row.review_spec and row.review_spec.role,
     )
     tx.log(row.id, event)
-    return row
 
 
 def set_mission_status(

@@ -101,7 +101,7 @@ def read(grants: Sequence[Grant], root: Path, trees: Sequence[Tree], keys: Mappi
 def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
     """Return the secrets that fleet-rlm itself uses, by variable. Another provider's key may be the project's."""
     keys = {"DAYTONA_API_KEY": os.environ.get("DAYTONA_API_KEY", "")}
-    for name in ("api_key", "token", "forge_token"):
+    for name in ("api_key", "token", "forge_token", "temporal_api_key"):
         secret = getattr(settings, name)
         keys[f"FLEET_RLM_{name.upper()}"] = secret.get_secret_value() if secret else ""
     with_a_default = {name: provider.keys for name, provider in PROVIDERS.items() if provider.default}

@@ -96,6 +96,14 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fleet-rlm"), validate_default=True)
     database_url: SecretStr | None = None
+    database_patience: float = Field(900, ge=0, allow_inf_nan=False)
+    temporal_address: str | None = Field(None, pattern=r"^[^\s/@]+:\d+$")
+    temporal_namespace: str = "default"
+    temporal_api_key: SecretStr | None = None
+    temporal_tls: bool | None = None
+    temporal_ca_file: Path | None = None
+    temporal_cert_file: Path | None = None
+    temporal_key_file: Path | None = None
     lease_seconds: float = Field(30, ge=1, le=3600)
     verifiers: int | None = Field(None, ge=1)
     mutants: int = Field(12, ge=0, le=1000)

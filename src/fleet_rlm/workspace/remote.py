@@ -12,7 +12,7 @@ from urllib.parse import unquote, unquote_to_bytes
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations import folders
-from fleet_rlm.integrations.git import Git, GitError
+from fleet_rlm.integrations.git import Git, GitError, object_format
 from fleet_rlm.workspace import lfs
 from fleet_rlm.workspace.repository import Repository
 
@@ -44,10 +44,24 @@ class Remote:
             )
         return cls(bare, found[1] if found else "")
 
-    def fetch(self, clones: Path) -> Repository:
+    def clone_in(self, clones: Path) -> Path:
         name = re.sub(r"[^\w.-]", "", self.url.rstrip("/").rpartition("/")[2].removesuffix(".git"))[:40].strip(".")
-        parent = clones / hashlib.sha256(os.fsencode(self.url)).hexdigest()[:12]
-        clone, draft = parent / (name or "repository"), parent / ".draft"
+        return clones / hashlib.sha256(os.fsencode(self.url)).hexdigest()[:12] / (name or "repository")
+
+    def empty_clone(self, clones: Path, commit: str) -> Repository:
+        """Returns our clone. If there is none, it makes one for commits like this one, and fetches nothing."""
+        (clone := self.clone_in(clones)).parent.mkdir(parents=True, exist_ok=True)
+        with folders.locked(clone.parent):
+            if not clone.exists():
+                folders.remove(draft := clone.with_name(".draft"))
+                Git(clone.parent)("init", "-q", f"--object-format={object_format(commit)}", draft.name)
+                Git(draft)("remote", "add", "--", "origin", self.url)
+                draft.rename(clone)
+        return Repository(clone)
+
+    def fetch(self, clones: Path) -> Repository:
+        clone = self.clone_in(clones)
+        parent, draft = clone.parent, clone.with_name(".draft")
         parent.mkdir(parents=True, exist_ok=True)
         with folders.locked(parent):
             if clone.exists():

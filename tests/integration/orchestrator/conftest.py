@@ -52,3 +52,16 @@ def plan(repo, tmp_path):
         return "run", tmp_path / "features.json", "--repo", repo.path, "--id", "m"
 
     return arguments
+
+
+@pytest.fixture
+def join(postgres, cli, model, tmp_path):
+    """Start a worker that is known at the model's server by its key."""
+
+    def join_(name, **env):
+        own = {"FLEET_RLM_HOME": str(tmp_path / name), "FLEET_RLM_API_KEY": name, "FLEET_RLM_LEASE_SECONDS": "5"}
+        child = cli.start("worker", **own | env)
+        assert "takes up to 4" in child.stderr.readline()
+        return child
+
+    return join_

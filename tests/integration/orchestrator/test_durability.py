@@ -48,9 +48,9 @@ def test_a_branch_that_was_moved_is_left_alone(run, simple, repo):
     assert Fleet().resume("m").status == "completed"
 
 
-def test_a_lost_database_stops_the_run_and_loses_nothing(postgres, cli, plan, simple, model, repo):
+def test_a_database_that_stays_lost_stops_the_run_and_loses_nothing(postgres, cli, plan, simple, model, repo):
     gate = held()
-    child = cli.start(*plan(simple("a", bash("echo 1 >> n"), gate)))
+    child = cli.start(*plan(simple("a", bash("echo 1 >> n"), gate)), FLEET_RLM_DATABASE_PATIENCE="1")
     until(lambda: model.asked("a", 1))
     postgres.stop()
     try:
@@ -58,6 +58,7 @@ def test_a_lost_database_stops_the_run_and_loses_nothing(postgres, cli, plan, si
     finally:
         postgres.start()
     assert child.returncode == 2 and "resume m" in said and "FLEET_RLM_DATABASE_URL" in said and "Traceback" not in said
+    assert "The mission goes on when it is back" in " ".join(said.split())
     gate.hold.set()
     assert Fleet().resume("m").status == "completed" and repo.git("show", "fleet/m:n") == "1"
     assert [request.step for request in model.seen] == [0, 1, 1, 2, 3]

@@ -1,26 +1,20 @@
-"""Separate processes with separate homes, which share only PostgreSQL."""
+"""Separate processes with separate homes, which share only PostgreSQL, with Temporal or without."""
 
+import os
 import signal
+import subprocess
+import threading
+import time
+from contextlib import closing
 
+import psycopg
 import pytest
-from support.model import Fail, bash, held, submit
-from support.repos import part
+from support.model import Fail, Say, bash, held, submit
+from support.network import Link
+from support.repos import LIGHT, Repo, part, put, unit_test
 from support.waiting import statuses, until
 
 from fleet_rlm import Fleet, FleetError
-
-
-@pytest.fixture
-def join(postgres, cli, model, tmp_path):
-    """Start a worker that is known at the model's server by its key."""
-
-    def join_(name, **env):
-        own = {"FLEET_RLM_HOME": str(tmp_path / name), "FLEET_RLM_API_KEY": name, "FLEET_RLM_LEASE_SECONDS": "3"}
-        child = cli.start("worker", **own | env)
-        assert "takes up to 4" in child.stderr.readline()
-        return child
-
-    return join_
 
 
 def callers(model):
@@ -32,8 +26,8 @@ def test_a_worker_needs_postgresql(model):
         Fleet().worker()
 
 
-def test_a_machine_without_the_repository_does_all_the_work(join, run, simple, model, repo, monkeypatch):
-    monkeypatch.setattr("fleet_rlm.workspace.bundles.PART", 100)
+def test_a_machine_without_the_repository_does_all_the_work(either_engine, join, run, simple, model, repo, monkeypatch):
+    monkeypatch.setattr("fleet_rlm.integrations.database.shared_files.PART", 100)
     repo.git("tag", "-am", "First", "v1")
     (repo.path / ".git/info/exclude").write_text("private\n")
     worker = join("one")
@@ -45,7 +39,7 @@ def test_a_machine_without_the_repository_does_all_the_work(join, run, simple, m
 
 
 @pytest.mark.thorough
-def test_a_frozen_machine_is_taken_over_and_lands_nothing_when_it_is_back(join, begin, model, repo):
+def test_a_frozen_machine_is_taken_over_and_lands_nothing_when_it_is_back(either_engine, join, begin, model, repo):
     stale, fresh = held("echo stale >> n"), held("echo fresh >> n")
     model.refuse = lambda seen: (stale if callers(model)[-1][0] == "one" else fresh) if seen.step == 1 else None
     first = join("one")
@@ -71,12 +65,11 @@ def test_a_frozen_coordinator_is_replaced_and_does_nothing_when_it_is_back(postg
     until(lambda: Fleet().mission("m").status == "waiting")
     assert Fleet().resume("m").status == "completed"
     frozen.send_signal(signal.SIGCONT)
-    # If it froze inside a transaction, the server has ended that, and it reports a failing database.
-    assert frozen.wait(60) in (0, 2) and repo.landed() == ["a"] and len(model.seen) == 4
+    assert frozen.wait(60) == 0 and repo.landed() == ["a"] and len(model.seen) == 4
 
 
 @pytest.mark.thorough
-def test_a_machine_that_cannot_do_the_work_hands_it_back_and_says_why(join, begin, simple, model):
+def test_a_machine_that_cannot_do_the_work_hands_it_back_and_says_why(either_engine, join, begin, simple, model):
     def notes():
         return "".join(getattr(event.data, "text", "") for event in Fleet().events("m"))
 
@@ -84,7 +77,8 @@ def test_a_machine_that_cannot_do_the_work_hands_it_back_and_says_why(join, begi
     join("bad")
     join("other", FLEET_RLM_MODEL="openai/another")
     mission = begin(simple("a"), workers=0)
-    until(lambda: statuses() and "refused the key" in notes() and "has openai/another" in notes())
+    until(lambda: statuses() and "refused the key" in notes())
+    until(lambda: either_engine == "temporal" or "has openai/another" in notes())
     join("good")
     assert mission.result(120).features[0].attempts == 1 and statuses() == {"a": "completed"}
 
@@ -99,7 +93,7 @@ def test_a_worker_outlasts_the_database(postgres, join, run, simple):
 
 
 @pytest.mark.thorough
-def test_another_machine_hears_a_message_and_resolves_a_sync(join, begin, simple, model, repo):
+def test_another_machine_hears_a_message_and_resolves_a_sync(either_engine, join, begin, simple, model, repo):
     gate = held("echo ours > shared")
     join("one")
     mission = begin(simple("a", gate), workers=0)
@@ -112,3 +106,116 @@ def test_another_machine_hears_a_message_and_resolves_a_sync(join, begin, simple
     Fleet().amend("m", [simple("b")])
     assert Fleet().sync("m").status == "completed" and repo.git("show", "fleet/m:shared") == "both"
     assert repo.landed("main..fleet/m") == ["a", "b"] and {name for name, _ in callers(model)} == {"one"}
+
+
+def sql(*statements):
+    with psycopg.connect(os.environ["FLEET_RLM_DATABASE_URL"], autocommit=True) as db:
+        return [db.execute(statement) for statement in statements][-1]
+
+
+def stored_bytes():
+    return sql("SELECT coalesce(sum(length(data)), 0) FROM shared_files").fetchone()[0]
+
+
+@pytest.fixture
+def link(either_engine, postgres, model):
+    address = os.environ.get("FLEET_RLM_TEMPORAL_ADDRESS")
+    with closing(Link(postgres.port, model.server_port, *([int(address.split(":")[1])] if address else []))) as made:
+        yield made
+
+
+@pytest.mark.thorough
+def test_a_machine_that_is_cut_off_is_taken_over_and_works_again_when_it_is_back(link, join, begin, model, repo):
+    stale, fresh = held("echo stale >> n"), held("echo fresh >> n")
+    model.refuse = lambda seen: (stale if callers(model)[-1][0] == "one" else fresh) if seen.step == 1 else None
+    join("one", link=link)
+    mission = begin(model.feature("a", bash("echo kept >> n"), None, bash(part("a")), submit()), workers=0)
+    until(lambda: model.asked("a", 1) and "kept" in Fleet().diff("m", "a").patch)
+    link.up.clear()
+    stale.hold.set()
+    second = join("two")
+    until(lambda: ("two", 1) in callers(model))
+    link.up.set()
+    fresh.hold.set()
+    assert mission.result(120).status == "completed" and repo.git("show", "fleet/m:n") == "kept\nfresh"
+    second.terminate()
+    second.wait(60)
+    model.refuse = lambda seen: None
+    Fleet().amend("m", [model.feature("b", bash(part("b")), submit())])
+    assert Fleet().resume("m").status == "completed" and callers(model)[-1][0] == "one"
+
+
+@pytest.mark.thorough
+def test_another_machine_gets_submodules_lfs_files_and_context(either_engine, join, run, model, repo, tmp_path):
+    inner, rates = Repo(tmp_path / "inner", {"deep": "nested"}), Repo(tmp_path / "rates", {"rates.py": "RATE = 4\n"})
+    for parent, child, path in ((rates, inner, "inner"), (repo, rates, "vendor")):
+        parent.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", child.path, path)
+        parent.git("-c", "protocol.file.allow=always", "submodule", "-q", "update", "--init", "--recursive")
+        parent.commit()
+    repo.sh("git lfs install --local --skip-repo && git lfs track '*.bin' && echo large > one.bin")
+    repo.sh(put("half.py", "def half(a): return a / 2"))
+    repo.sh(unit_test("half", "__import__('half').half(__import__('vendor.rates').rates.RATE) == 2"))
+    repo.commit()
+    (context := tmp_path / "notes.txt").write_text("staged")
+    join("one")
+    good = model.feature("a", bash(f"echo later > two.bin; {part('a')}"), submit())
+    look = bash("cat vendor/inner/deep one.bin two.bin /home/daytona/context/notes.txt; sed -i s/2/3/ half.py")
+    bad = model.feature("b", look, submit(), submit(successState="failure"), dependsOn=["a"])
+    assert run(good, bad, workers=0, attempts=1, context_paths=[context]).status == "failed"
+    assert "nestedlarge\nlater\nstaged" in model.asked("b", 1)[0].last and "test_half" in model.asked("b", 2)[0].last
+
+
+@pytest.mark.thorough
+def test_history_is_stored_and_fetched_once_for_all_missions(link, postgres, join, run, simple, repo, tmp_path):
+    repo.commit({"large": os.urandom(4 * 2**20)})
+    join("one", link=link)
+    run(simple("a"), workers=0)
+    first, fetched = stored_bytes(), link.received[postgres.port]
+    repo.commit({"small": "new"})
+    assert run(simple("b"), workers=0, id="n").status == "completed"
+    assert 4 * 2**20 < first < stored_bytes() < 1.01 * first and link.received[postgres.port] < 1.25 * fetched
+    Fleet().gc(0)
+    assert stored_bytes() == 0
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("option", ["--filter=blob:none", "--depth=1"])
+def test_a_clone_that_lacks_old_objects_is_shared(option, join, run, simple, tmp_path):
+    origin = Repo(tmp_path / "origin", LIGHT | {"old": "first"})
+    origin.commit({"old": "second"})
+    origin.git("config", "uploadpack.allowFilter", "true")
+    identity = "-c", "user.name=The User", "-c", "user.email=user@example.invalid"
+    subprocess.run(["git", "clone", "-q", option, *identity, origin.path.as_uri(), tmp_path / "clone"], check=True)
+    join("one")
+    assert run(simple("a"), simple("b", dependsOn=["a"]), workers=0, repo=tmp_path / "clone").status == "completed"
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("limit", "calls"), [({"max_total_steps": 5}, 5), ({"max_tokens": 5000}, 5)])
+def test_a_budget_holds_across_machines(limit, calls, either_engine, join, begin, model):
+    gate = threading.Event()
+    join("one")
+    join("two")
+    features = [model.feature(f"f{n}", Say(bash("true").calls, hold=gate)) for n in range(8)]
+    mission = begin(*features, workers=0, **limit)
+    until(lambda: list(statuses().values()) == ["running"] * 8 and model.seen)
+    time.sleep(2)
+    gate.set()
+    assert mission.result(120).limits_reached == tuple(limit) and len(model.seen) == calls
+
+
+@pytest.mark.thorough
+def test_a_mission_waits_out_a_lost_and_a_read_only_database(either_engine, postgres, join, begin, simple, model, repo):
+    gate = held()
+    join("one")
+    mission = begin(simple("a", bash("echo 1 >> n"), gate), simple("b", dependsOn=["a"]), workers=0)
+    until(lambda: model.asked("a", 1))
+    sql("ALTER SYSTEM SET default_transaction_read_only = on")
+    try:
+        postgres.stop()
+        gate.hold.set()
+        postgres.start()
+        time.sleep(4)
+    finally:
+        sql("ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()")
+    assert mission.result(120).status == "completed" and repo.git("show", "fleet/m:n") == "1"

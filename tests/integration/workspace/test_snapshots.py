@@ -8,9 +8,11 @@ from contextlib import ExitStack, closing
 import pytest
 from support.repos import Repo
 
+from fleet_rlm import backends
 from fleet_rlm.domain.attempt import Snapshot
 from fleet_rlm.domain.sandbox import Environment
-from fleet_rlm.workspace import bundles, lfs, missing_files
+from fleet_rlm.runtime.settings import load_settings
+from fleet_rlm.workspace import lfs, missing_files, sharing
 from fleet_rlm.workspace.mirror import FilterError, Mirror
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.working_copy import WorkingCopy
@@ -145,8 +147,9 @@ def test_a_file_for_another_filter_is_refused_here_and_on_other_machines(open_wo
     assert "secrets/old" not in worker.change("rm secrets/new .gitattributes; echo plain > secrets/old")
     assert "secrets/old must" in worker.left_out
 
-    other = Mirror.empty(tmp_path / "other", Repository(tmp_path), worker.start)
-    bundles.unpack(other, 0, bundles.export(worker.mirror, worker.start, None))
+    files = backends.store(backends.app_context(load_settings())).shared_files("r")
+    setup = sharing.Publisher(files, worker.mirror, None).publish_setup(worker.start)
+    other = sharing.Replica(files, tmp_path / "replica", worker.start).make_mirror(setup, worker.start, tmp_path / "o")
     with pytest.raises(FilterError, match="git-crypt"):
         other.commit(Snapshot(tree=other.tree(worker.start).edited({"secrets/new": b"plain"}).id), worker.start)
 

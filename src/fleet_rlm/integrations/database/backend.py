@@ -7,7 +7,7 @@ from typing import Protocol
 
 import sqlalchemy as sa
 
-from fleet_rlm.domain.errors import FleetError, UnavailableError
+from fleet_rlm.domain.errors import DatabaseError, FleetError
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.integrations.database.tables import REVISION, metadata
 
@@ -44,7 +44,7 @@ def database_errors(backend: Backend) -> Iterator[None]:
         yield
     except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
         cause = one_line(str(getattr(error, "orig", error)), 300).rstrip(".")
-        raise UnavailableError(f"The database {backend.name} failed: {cause}. {backend.remedy}") from None
+        raise DatabaseError(f"The database {backend.name} failed: {cause}. {backend.remedy}") from None
 
 
 @contextmanager

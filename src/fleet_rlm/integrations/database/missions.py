@@ -17,16 +17,15 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionConfig, PlanAttachments
 from fleet_rlm.domain.progress import DUE, FeatureRow, Links, MissionState, Phase
 from fleet_rlm.domain.step import Step
+from fleet_rlm.integrations.database import packs
 from fleet_rlm.integrations.database.backend import Backend
 from fleet_rlm.integrations.database.tables import (
     KIND,
     attachments,
     attempts,
-    bundles,
     events,
     features,
     missions,
-    packs,
     prompts,
     steps,
 )
@@ -72,8 +71,12 @@ class SqlMissionTransaction:
 
     def flush(self) -> None:
         values: dict[str, object] = {}
-        if self._events:
-            self._db.execute(events.insert(), self._events)
+        for start in range(0, len(self._events), _PAGE):
+            page = self._events[start : start + _PAGE]
+            # With a few rows, a statement for each is quicker than compiling one for all.
+            self._db.execute(events.insert(), page) if len(page) < 20 else self._db.execute(
+                events.insert().values(page)
+            )
             values["last_event"] = self.last_event
         if self.state is not self._stored_state:
             values |= {"status": self.state.status, "standing_json": self.state.model_dump_json()}
@@ -167,12 +170,22 @@ class SqlMissionTransaction:
     def put(self, row: FeatureRow) -> None:
         self._db.execute(features.update().filter_by(mission=self.mission, id=row.id), columns_of(row))
 
+    def put_all(self, rows: Sequence[FeatureRow]) -> None:
+        for start in range(0, len(rows), _PAGE):
+            page = {row.id: columns_of(row) for row in rows[start : start + _PAGE]}
+            values = {
+                column: sa.case({id_: columns[column] for id_, columns in page.items()}, value=features.c.id)
+                for column in columns_of(rows[0])
+            }
+            chosen = features.update().filter_by(mission=self.mission).where(features.c.id.in_(page))
+            self._db.execute(chosen.values(values))
+
     def attempt(self, feature: str, number: int) -> Attempt | None:
         state = self._db.scalar(self._select(attempts.c.state_json, feature=feature, number=number))
         attempt = Attempt.model_validate_json(state) if state else None
         if not attempt or not attempt.snapshot:
             return attempt
-        pack = self._db.scalar(self._select(packs.c.data, feature=feature, attempt=number))
+        pack = packs.read(self._db, {"mission": self.mission, "feature": feature, "attempt": number})
         return attempt.replace(snapshot=attempt.snapshot.replace(pack=pack))
 
     def steps(self, feature: str, number: int) -> list[Step]:
@@ -183,8 +196,8 @@ class SqlMissionTransaction:
         key = {"feature": attempt.feature, "attempt": attempt.number}
         state = attempt.model_dump_json()
         self._upsert(attempts, {"feature": attempt.feature, "number": attempt.number}, state_json=state)
-        if (snapshot := attempt.snapshot) and self._db.scalar(self._select(packs.c.tree, **key)) != snapshot.tree:
-            self._upsert(packs, key, tree=snapshot.tree, data=snapshot.pack)
+        if snapshot := attempt.snapshot:
+            packs.write(self._db, {"mission": self.mission, **key}, snapshot.tree, snapshot.pack)
         if history:
             stored = self._db.scalar(self._select(steps.c.number, **key).order_by(steps.c.number.desc()).limit(1)) or 0
             for number, step in enumerate(history[stored:], stored + 1):
@@ -203,15 +216,6 @@ class SqlMissionTransaction:
     def set_prompt(self, attempt: Attempt, instructions: str, assignment: str) -> None:
         key = {"feature": attempt.feature, "attempt": attempt.number}
         self._upsert(prompts, key, prompt_json=json.dumps([instructions, assignment]))
-
-    def part(self, bundle: int, number: int) -> bytes | None:
-        data: bytes | None = self._db.scalar(self._select(bundles.c.data, number=bundle, part=number))
-        return data
-
-    def add_part(self, bundle: int, number: int, data: bytes) -> None:
-        if number == 0:
-            self._db.execute(bundles.delete().filter_by(mission=self.mission, number=bundle))
-        self._db.execute(bundles.insert(), {"mission": self.mission, "number": bundle, "part": number, "data": data})
 
     def alive(self, processes: Iterable[str | None]) -> set[str]:
         among = set(filter(None, processes))

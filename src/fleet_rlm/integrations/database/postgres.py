@@ -6,7 +6,7 @@ The lock goes the moment that a killed process's connection closes. The lease co
 import secrets
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -79,10 +79,13 @@ class Postgres:
                 heartbeat.result(2)
 
     def _register(self, id_: str, worker: bool) -> sa.Connection:
-        db = self._unpooled.connect()
-        db.execute(sa.select(sa.func.pg_advisory_lock(int(id_, 16))))
-        db.execute(processes.delete().where(processes.c.expires_at < self.clock() - 3600))
-        self._renew(db, id_, worker)
+        with ExitStack() as stack:
+            db = stack.enter_context(self._unpooled.connect())
+            # Shared, since the server may still hold it for an earlier connection of ours that was cut off.
+            db.execute(sa.select(sa.func.pg_advisory_lock_shared(int(id_, 16))))
+            db.execute(processes.delete().where(processes.c.expires_at < self.clock() - 3600))
+            self._renew(db, id_, worker)
+            stack.pop_all()
         return db
 
     def _renew(self, db: sa.Connection, id_: str, worker: bool) -> None:
@@ -91,7 +94,7 @@ class Postgres:
         db.execute(row.on_conflict_do_update(index_elements=["id"], set_=lease))
 
     def _heartbeat(self, db: sa.Connection, id_: str, worker: bool, done: threading.Event) -> None:
-        while not done.wait(self._lease / 6):
+        while not done.wait(min(self._lease / 6, 0.5) if db.closed else self._lease / 6):
             try:
                 if db.closed:
                     db = self._register(id_, worker)

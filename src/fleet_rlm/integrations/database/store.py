@@ -1,6 +1,7 @@
 """The `Store` protocol in SQL."""
 
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -15,11 +16,13 @@ from fleet_rlm.integrations.database.backend import Backend, database_errors, tr
 from fleet_rlm.integrations.database.chats import SqlChats
 from fleet_rlm.integrations.database.missions import SqlMissionTransaction, row_of
 from fleet_rlm.integrations.database.plans import SqlPlans
+from fleet_rlm.integrations.database.shared_files import SqlSharedFiles
 from fleet_rlm.integrations.database.tables import features, metadata, missions
 
 
 class SqlStore:
     def __init__(self, backend: Backend) -> None:
+        weakref.finalize(self, backend.engine.dispose)  # Or its idle connections would wait for a garbage collection.
         upgrade(backend)
         self._backend, self.is_shared = backend, backend.is_shared
         self.chats, self.plans = SqlChats(backend), SqlPlans(backend)
@@ -68,10 +71,17 @@ class SqlStore:
 
     def delete(self, mission: str) -> None:
         with transaction(self._backend, write=True) as db:
+            state = db.scalar(sa.select(missions.c.standing_json).filter_by(id=mission))
             db.execute(missions.delete().filter_by(id=mission))
+            if state and (key := MissionState.model_validate_json(state).shared_as):
+                is_used = sa.exists().where(missions.c.standing_json.contains(key))
+                db.execute(tables.shared_files.delete().filter_by(repository=key).where(~is_used))
             for table in metadata.tables.values():
                 if "mission" in table.c:
                     db.execute(table.delete().filter_by(mission=mission))
+
+    def shared_files(self, repository: str) -> SqlSharedFiles:
+        return SqlSharedFiles(self._backend, repository)
 
     def ids(self, *statuses: MissionStatus, idle_for: float | None = None) -> list[str]:
         query = sa.select(missions.c.id).order_by(missions.c.created_at.desc())

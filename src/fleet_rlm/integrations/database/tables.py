@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 from sqlalchemy.types import TypeEngine
 
-REVISION = "0003"
+REVISION = "0004"
 KIND = "substr(data_json, 10, 4)"
 """The first four letters of an event's kind, which is its first field."""
 metadata = MetaData()
@@ -49,6 +49,7 @@ attachments = _table("papers", {"mission": Text}, papers_json=Text)
 attempts = _table("attempts", {"mission": Text, "feature": Text, "number": Integer}, state_json=Text)
 # Packs are kept apart from the attempts, since SQLite writes a whole row anew when any column changes.
 packs = _table("packs", _OF_ATTEMPT, tree=Text, data=LargeBinary)
+pack_chunks = _table("pack_chunks", {**_OF_ATTEMPT, "digest": Text}, data=LargeBinary)
 prompts = _table("prompts", _OF_ATTEMPT, prompt_json=Text)
 steps = _table("steps", {**_OF_ATTEMPT, "number": Integer}, step_json=Text)
 events = Table(
@@ -62,7 +63,7 @@ events = Table(
     Index("events_of_feature", "mission", "feature", "id"),
     Index("events_of_kind", "mission", text(KIND), "id"),
 )
-bundles = _table("bundles", {"mission": Text, "number": Integer, "part": Integer}, data=LargeBinary)
+shared_files = _table("shared_files", {"repository": Text, "name": Text, "part": Integer}, data=LargeBinary)
 chats = _table("chats", {"id": Text}, updated_at=Double, state_json=Text)
 # A chat's steps, events and exchanges as JSON, and the pack of its files.
 chat_rows = _table("chat_rows", {"chat": Text, "kind": Text, "number": BigInteger}, data=LargeBinary)

@@ -19,10 +19,10 @@ from fleet_rlm.domain.sandbox import Mounts
 from fleet_rlm.domain.step import Reply, Step, Usage, Window
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.orchestrator import decisions
+from fleet_rlm.orchestrator.attempt import reservations
 from fleet_rlm.orchestrator.attempt.inputs import AttemptInputs
 from fleet_rlm.orchestrator.attempt.leases import AttemptRef
 from fleet_rlm.runtime.agent.checkpoints import Checkpoints
-from fleet_rlm.runtime.model.budget import with_call
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.prompts.decisions import UNREAD, news
 from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
@@ -110,7 +110,7 @@ class AttemptCheckpoints(Checkpoints):
             with self._store.read(self._ref.mission) as tx:
                 unread, self._decisions_read = self.unread(tx), tx.state.decisions
         except FleetError as error:
-            raise Outage(str(error)) from None
+            raise Outage.of(error) from None
         return news([decision for decision in unread if decision.kind != "amendment"])
 
     def after_notice(self, steps: Sequence[Step]) -> None:
@@ -167,7 +167,7 @@ class AttemptCheckpoints(Checkpoints):
         if pending and not (self._is_behind or self._fault):
             counted = counted.replace(pending=pending)
         with self._store.edit(self._ref.mission) as tx:
-            tx.state = with_call(tx.state, event.usage)
+            reservations.count_call(tx, self._ref, event.usage)
             tx.log(self._ref.feature, event)
             if self._ref.holds(tx.row(self._ref.feature)):
                 tx.checkpoint(counted)
@@ -210,7 +210,7 @@ class AttemptCheckpoints(Checkpoints):
             except Pause as pause:
                 self._fault = pause
             except (FleetError, OSError) as error:
-                self._fault = Outage(str(error))
+                self._fault = Outage.of(error)
 
         return self._thread.submit(job)
 

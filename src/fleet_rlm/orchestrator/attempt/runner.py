@@ -10,7 +10,7 @@ from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, Superseded, 
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.step import Step
 from fleet_rlm.orchestrator import controls
-from fleet_rlm.orchestrator.attempt import leases
+from fleet_rlm.orchestrator.attempt import leases, reservations
 from fleet_rlm.orchestrator.attempt.checkpoints import AttemptCheckpoints
 from fleet_rlm.orchestrator.attempt.feature_task import FeatureTask
 from fleet_rlm.orchestrator.attempt.inputs import AttemptInputs
@@ -36,7 +36,7 @@ def run_attempt(context: MissionContext, ref: leases.AttemptRef, stop: threading
     except BaseException:
         # Should the database be what failed, the lease ends with this process's own.
         with suppress(FleetError, Superseded), ref.edit(context.store) as (tx, row):
-            leases.release(tx, row)
+            leases.give_back(tx, row)
         raise
 
 
@@ -53,7 +53,9 @@ class AttemptRunner:
         self._review = spec and ReviewTask(context, spec, inputs.attempt, inputs.decisions, checkpoints)
         judges = bool(self._review and self._review.judges)
         model = context.models.for_attempt(inputs.attempt, stop, checkpoints.report, judges=judges)
-        self._step_model = BudgetedModel(model, context.budget, stop=stop, before_call=self._check_limits)
+        is_shared = reservations.are_needed(context.config)
+        budget = reservations.SharedBudget(context.store, ref, context.config) if is_shared else context.budget
+        self._step_model = BudgetedModel(model, budget, stop=stop, before_call=self._check_limits)
         self._model = replace(self._step_model, on_usage=checkpoints.add_usage)
         seconds_left = (self._limits.attempt_minutes or float("inf")) * 60 - checkpoints.seconds
         self._deadline = threading.Timer(min(seconds_left, threading.TIMEOUT_MAX), stop.set)

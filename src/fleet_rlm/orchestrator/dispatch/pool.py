@@ -1,5 +1,7 @@
 """Leases a mission's features for one process, and hands their attempts to a dispatcher."""
 
+from collections.abc import Callable
+
 from fleet_rlm.domain.progress import FeatureRow, MissionState
 from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.context import MissionContext
@@ -13,14 +15,16 @@ class WorkerPool:
         self._context, self.dispatcher, self._machine = context, dispatcher, machine
         self.running: list[leases.AttemptRef] = []
 
-    def start_next(self) -> bool:
-        """Start an attempt at the next feature. Return False if there is none that this process may take."""
+    def start_next(self, has: Callable[..., bool] = lambda *_: True) -> bool:
+        """Start an attempt at the next feature. Return False if there is none that this process may take.
+
+        `has` tells whether this machine has all the files of some commits.
+        """
         context = self._context
         with context.store.edit(context.mission) as tx:
             if tx.state.status != "running" or tx.config != context.config or budget.spent(tx.config.limits, tx.state):
                 return False
-            has_commits = all(map(context.mirror.has, (tx.state.tip, *tx.state.other_tips)))
-            if not (has_commits and (attempt := leases.take(tx, context.process, self._machine))):
+            if not (has(*tx.state.tips) and (attempt := leases.take(tx, context.process, self._machine))):
                 return False
         self.dispatcher.start(attempt)
         self.running.append(attempt)
@@ -36,9 +40,14 @@ class WorkerPool:
         for attempt in self.running:
             if not any(map(attempt.holds, held)):
                 self.dispatcher.cancel(attempt)
-        rate_limiter, stored_hold = self._context.models.rate_limiter, state.hold_until - now
-        if stored_hold > rate_limiter.held_for + 0.5:
-            rate_limiter.hold(stored_hold)
-        elif rate_limiter.held_for > max(stored_hold, 0) + 0.5:
-            with self._context.store.edit(self._context.mission) as tx:
-                tx.update(hold_until=tx.now + rate_limiter.held_for)
+        share_rate_limit(self._context, state, now)
+
+
+def share_rate_limit(context: MissionContext, state: MissionState, now: float) -> None:
+    """Wait for as long as the provider has asked any machine to."""
+    rate_limiter, stored_hold = context.models.rate_limiter, state.hold_until - now
+    if stored_hold > rate_limiter.held_for + 0.5:
+        rate_limiter.hold(stored_hold)
+    elif rate_limiter.held_for > max(stored_hold, 0) + 0.5:
+        with context.store.edit(context.mission) as tx:
+            tx.update(hold_until=tx.now + rate_limiter.held_for)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from fleet_rlm.domain.attempt import Attempt, Outcome, Snapshot
 from fleet_rlm.domain.events import Checking, Judged, Report
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.progress import MissionState
+from fleet_rlm.domain.progress import LandedAcceptance
+from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.merge.landing import message_of
@@ -51,9 +52,32 @@ class Batch:
     """The verdict on the last commit, if the queue ran the gates on it."""
 
 
-def merge(
+Verify = Callable[[str, str, Sequence[QueuedChange]], Verdict]
+"""Runs every gate on a merge, given the tip, the merge's commit and the changes in it."""
+
+
+def read_changes(tx: MissionTransaction, attempts: Mapping[str, int]) -> list[QueuedChange]:
+    stored = (tx.attempt(feature, number) for feature, number in attempts.items())
+    return [QueuedChange(tx.spec(attempt.feature), attempt) for attempt in stored if attempt]
+
+
+def verify(
     verifier: Verifier,
-    state: MissionState,
+    acceptance: Sequence[LandedAcceptance],
+    report: Report,
+    tip: str,
+    head: str,
+    changes: Sequence[QueuedChange],
+) -> Verdict:
+    """Do a `Verify` on this machine."""
+    parts = [merges.Part(change.feature, change.outcome.tests, change.outcome.verdict) for change in changes]
+    return merges.verify(verifier, tip, head, parts, acceptance, report)
+
+
+def merge(
+    mirror: Mirror,
+    verify: Verify,
+    tip: str,
     candidates: Sequence[QueuedChange],
     identity: Mapping[str, str],
     report: Report,
@@ -61,24 +85,21 @@ def merge(
     in_order: bool = False,
 ) -> Batch:
     """Find what can land. `in_order` is for a sync: no change passes an earlier one, and an empty one is left out."""
-    batch, tip = Batch(), state.tip
-    chain = _stack(verifier.environments.mirror, tip, candidates, identity, batch.conflicts, in_order=in_order)
+    batch = Batch()
+    chain = _stack(mirror, tip, candidates, identity, batch.conflicts, in_order=in_order)
     verdicts: dict[int, Verdict] = {}
 
     def passes(length: int) -> bool:
         names = [change.feature.id for change, _ in chain[:length]]
         report(Checking(what="merging", command=", ".join(names)))
-        parts = [
-            merges.Part(change.feature, change.outcome.tests, change.outcome.verdict) for change, _ in chain[:length]
-        ]
-        verdicts[length] = merges.verify(verifier, tip, chain[length - 1][1], parts, state.acceptance, report)
+        verdicts[length] = verify(tip, chain[length - 1][1], [change for change, _ in chain[:length]])
         if verdicts[length].findings:
             report(Judged(verdict=verdicts[length]))
         return verdicts[length].verdict == "accepted"
 
     known = 1 if chain and chain[0][0].is_verified_on(tip) else 0
     good = longest_passing(len(chain), known, passes)
-    batch.commits = _for_landing(verifier.environments.mirror, tip, chain[:good], identity)
+    batch.commits = _for_landing(mirror, tip, chain[:good], identity)
     batch.verdict = verdicts.get(good)
     if good < len(chain):
         failed = chain[good][0]

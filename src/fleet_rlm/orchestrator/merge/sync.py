@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 
 from fleet_rlm.domain.attempt import Attempt, Outcome, Snapshot
 from fleet_rlm.domain.events import Judged, Note, Report
 from fleet_rlm.domain.feature import DEFAULT_SKILL, ROUND_SKILL, Feature
 from fleet_rlm.domain.mission import branch_of
-from fleet_rlm.domain.progress import FeatureRow, LandedAcceptance, MissionState, Sync
+from fleet_rlm.domain.progress import FeatureRow, LandedAcceptance, Sync
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.orchestrator import schedule
@@ -44,14 +45,19 @@ class SyncStep:
         verifier: Verifier,
         edit: Callable[[], AbstractContextManager[MissionTransaction]],
         report: Report,
+        keep: Callable[[str, str], None],
     ) -> None:
-        """Read all that the step needs from `tx`. `verifier` has the gates of the new base."""
+        """Read all that the step needs from `tx`. `verifier` has the gates of the new base.
+
+        `keep` stores the commits that lead to its first argument from its second, so that they outlast this process.
+        """
         assert row.sync
         self._row, self._verifier, self._edit, self._report = row, verifier, edit, report
         self._mirror, self._state, self._branch = verifier.environments.mirror, tx.state, branch_of(tx.mission)
-        self._repository, sync = self._mirror.repository, row.sync
+        self._repository, self._keep, sync = self._mirror.repository, keep, row.sync
         if not sync.merges and landing.is_published(self._repository, tx):
             sync = Sync(onto=sync.onto, name=sync.name, merges=True, tip=sync.onto)
+        self._identity = tx.config.identity or self._repository.identity()
         self._sync, self._changes = sync, _left_to_carry(tx, self._mirror, sync)
         if sync.conflict and (resolved := tx.attempt(row.id, row.state.attempts)):
             self._changes[:1] = [self._as_resolved(sync.conflict, resolved)]
@@ -70,10 +76,10 @@ class SyncStep:
         return _Change(queue.QueuedChange(first.queued.feature, attempt), first.features, first.commit)
 
     def _carry(self) -> None:
-        sync, changes, identity = self._sync, self._changes[: queue.MAX_BATCH], self._repository.identity()
-        start = MissionState(tip=sync.tip, acceptance=self._acceptance(0 if not sync.merges else 1))
+        sync, changes, identity = self._sync, self._changes[: queue.MAX_BATCH], self._identity
+        verify = partial(queue.verify, self._verifier, self._acceptance(int(sync.merges)), self._report)
         candidates = [change.queued for change in changes]
-        batch = queue.merge(self._verifier, start, candidates, identity, self._report, in_order=True)
+        batch = queue.merge(self._mirror, verify, sync.tip, candidates, identity, self._report, in_order=True)
         conflict = batch.conflicts[-1] if batch.conflicts else None
         done = [candidate.feature.id for candidate in candidates].index(conflict.feature) if conflict else len(changes)
         tip, commits = next(reversed(batch.commits.values()), sync.tip), dict(sync.commits)
@@ -82,7 +88,7 @@ class SyncStep:
             tip = self._mirror.merge_commit(self._mirror.tree(tip).id, [changes[0].commit, sync.tip], message, identity)
         elif not sync.merges:
             commits |= {change.features[0]: batch.commits.get(change.features[0]) for change in changes[:done]}
-        self._repository.receive(self._mirror.pack(tip, sync.tip))
+        self._keep(tip, sync.tip)
         sync = Sync(onto=sync.onto, name=sync.name, merges=sync.merges, tip=tip, commits=commits)
         with self._edit() as tx:
             if tx.row(self._row.id) != self._row:

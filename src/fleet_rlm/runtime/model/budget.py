@@ -70,6 +70,14 @@ def with_call(totals: T, usage: Usage) -> T:
     return cast(T, totals.replace(usage=totals.usage + usage, steps=totals.steps + 1, largest=largest))
 
 
+def has_room(limits: Limits, totals: Totals, in_flight: int) -> bool:
+    """Tell whether one more call may be made, if each call in flight is as large as the largest so far."""
+    if in_flight and not totals.steps and (limits.max_cost or limits.max_tokens):
+        return False  # The first call shows how large they are.
+    more = Usage(input_tokens=totals.largest.tokens * in_flight, cost=(totals.largest.cost or 0) * in_flight)
+    return not spent(limits, totals.replace(usage=totals.usage + more, steps=totals.steps + in_flight))
+
+
 class Budget:
     """Limits that many threads share. Calls in flight count, so many workers overshoot no more than one would."""
 
@@ -117,10 +125,7 @@ class Budget:
                 self._changed.notify_all()
 
     def _has_room(self) -> bool:
-        largest, calls = self.totals.largest, self._in_flight
-        if calls and not self.totals.steps and (self.limits.max_cost or self.limits.max_tokens):
-            return False  # The first call shows how large they are.
-        return not self.refusal(Usage(input_tokens=largest.tokens * calls, cost=(largest.cost or 0) * calls), calls)
+        return has_room(self.limits, self.totals, self._in_flight)
 
 
 @dataclass

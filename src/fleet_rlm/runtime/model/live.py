@@ -43,6 +43,7 @@ class LiveModel:
     def __init__(self, endpoint: Endpoint, rate_limiter: RateLimiter) -> None:
         self.endpoint, self.rate_limiter, self.lm, self.stop = endpoint, rate_limiter, endpoint.lm(), threading.Event()
         self.report: Report = lambda _: None
+        self.is_patient = False
         self._listener: Callable[[Stream], None] = lambda _: None
         self._truncation = TruncationCheck()
         self.context_tokens: int | None = endpoint.settings.context_tokens or endpoint.catalogue.get("max_input_tokens")
@@ -133,7 +134,7 @@ class LiveModel:
         return True
 
     def _delay(self, failure: Failure, tries: int, since: float) -> float:
-        delay = retries.delay(failure, self.endpoint, tries, since, reached=self._server.reached)
+        delay = retries.delay(failure, self.endpoint, tries, since, reached=self._server.reached or self.is_patient)
         if failure.kind == "rate-limit":
             self.rate_limiter.hold(delay)
         self.report(Note(text=f"{RETRYING} {delay:.1f} s: {self.endpoint.quote(failure.words)}"))

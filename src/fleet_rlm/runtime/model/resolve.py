@@ -71,6 +71,8 @@ class Models:
     config: MissionConfig
     rate_limiter: RateLimiter
     wrap_model: Callable[[Model], Model] = lambda model: model
+    is_patient: bool = False
+    """Whether to wait for a server that has never replied. That is right where nobody watches the terminal."""
 
     def check(self) -> None:
         """Raise `FleetError` if a model or the recording is not set up. No model is called."""
@@ -81,7 +83,9 @@ class Models:
     def for_attempt(self, attempt: Attempt, stop: Event, report: Report, *, judges: bool = False) -> Model:
         if isinstance(self._source, Recording):
             return ReplayedModel(self._source, attempt.feature, attempt.number)
-        return self.wrap_model(((judges and self._judge) or self._source).stopped_by(stop, report))
+        model = ((judges and self._judge) or self._source).stopped_by(stop, report)
+        model.is_patient = self.is_patient
+        return self.wrap_model(model)
 
     @cached_property
     def _source(self) -> Recording | LiveModel:

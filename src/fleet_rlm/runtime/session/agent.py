@@ -57,7 +57,7 @@ class AgentSession(Generic[T]):
         except SandboxLostError as error:
             raise SandboxOutage(str(error)) from None
         except FleetError as error:
-            raise Outage(str(error)) from None
+            raise Outage.of(error) from None
         result = self._checkpoints.after_tool(name, result)
         if self._folder_rules and isinstance(result, str):
             rules = self._folder_rules.due(visited, self._loop.steps, self._loop.window)

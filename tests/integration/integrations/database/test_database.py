@@ -1,6 +1,7 @@
 """The store, on both databases."""
 
 import os
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +12,7 @@ from support.postgres import PASSWORD
 from support.waiting import until
 
 from fleet_rlm import Feature, Fleet, FleetError
+from fleet_rlm.domain.attempt import Attempt, Snapshot
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import MissionConfig
 from fleet_rlm.domain.progress import MissionState
@@ -19,7 +21,7 @@ from fleet_rlm.integrations.database.postgres import Postgres
 from fleet_rlm.integrations.database.sqlite import Sqlite
 from fleet_rlm.integrations.database.store import SqlStore
 from fleet_rlm.integrations.database.tables import REVISION, metadata
-from fleet_rlm.orchestrator import schedule
+from fleet_rlm.orchestrator import controls, schedule
 from fleet_rlm.orchestrator.views import status
 
 
@@ -106,3 +108,42 @@ def test_a_bad_url_is_named_without_its_password(postgres_server, url, said):
     with pytest.raises(FleetError, match=said) as caught:
         Fleet(database_url=url.format(PASSWORD, postgres_server.port)).missions()
     assert PASSWORD not in str(caught.value) and "FLEET_RLM_DATABASE_URL" in str(caught.value)
+
+
+def statements_of(store):
+    """Collect each statement from now on, once for each row of its parameters, with their size."""
+    sizes = []
+
+    @sa.event.listens_for(store._backend.engine, "before_cursor_execute")
+    def collect(db, cursor, statement, parameters, context, is_many):
+        for row in parameters if is_many else [parameters]:
+            values = row.values() if isinstance(row, dict) else row
+            sizes.append(
+                sum(len(getattr(value, "obj", value)) for value in values if not isinstance(value, int | float | None))
+            )
+
+    return sizes
+
+
+def test_a_small_edit_beside_a_large_file_writes_little(store):
+    large, sizes = random.Random(1).randbytes(4 * 2**20), statements_of(store)
+    packs = [b"PACK" + b"edit" * number + large + bytes([number]) for number in range(10)]
+    for number, pack in enumerate([*packs, b"PACK small", packs[0]]):
+        attempt = Attempt(mission="m", feature="f", number=1, start="0", snapshot=Snapshot(tree=str(number), pack=pack))
+        with store.edit("m") as tx:
+            tx.checkpoint(attempt)
+            assert tx.attempt("f", 1).snapshot.pack == pack
+        assert number != 9 or len(large) < sum(sizes) < 2 * len(large)
+
+
+@pytest.mark.thorough(after=1)
+def test_cancelling_many_features_takes_few_statements(store, tmp_path):
+    plan = schedule.build_graph([Feature(id=f"f{number}", description="d") for number in range(2500)])
+    store.create("many", MissionConfig(repo=tmp_path, base="0", sandbox="local"), MissionState(tip="0"), plan)
+    sizes = statements_of(store)
+    with store.edit("many") as tx:
+        controls.cancel(tx)
+    assert len(sizes) < 20
+    with store.read("many") as tx:
+        assert {row.state.status for row in tx.rows()} == {"cancelled"} and not tx.due("queued")
+        assert [event.feature for event in tx.events(1998)[:3]] == ["f1998", "f1999", "f2000"]

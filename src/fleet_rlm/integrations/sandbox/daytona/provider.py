@@ -258,10 +258,7 @@ class DaytonaProvider:
             return id_
 
     def _home_id(self) -> str:
-        with folders.locked(self.home):
-            if not (file := self.home / "id").exists() or not file.read_text():
-                file.write_text(secrets.token_hex(8))
-            return file.read_text()
+        return folders.identity(self.home / "id")
 
     def _stored(self, key: str) -> StoredInstall:
         return StoredInstall(self.home / "environments" / f"daytona-{digest(self.hardware.image)}-{key}")
