@@ -202,7 +202,7 @@ class TrialRunner:
             # The mission has no budget of its own, so it would start the worker again unless it is stopped.
             return self.budget.model(id_, model, self.stop, on_spent=mission.stop.set)
 
-        mission = MissionRunner(candidate.app, self.store, id_, listen, answer, wrap_model=budgeted)
+        mission = MissionRunner(candidate.app, self.store, id_, listen, answer, wrap_model=budgeted, notifies=False)
         feature = Feature(id=task.instance_id, description=encodable(task.problem_statement))
         repository = self.repositories[task.instance_id]
         config = MissionConfig(

@@ -16,7 +16,7 @@ from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.formats.features import Plan
-from fleet_rlm.orchestrator import controls, schedule
+from fleet_rlm.orchestrator import controls, notifications, schedule
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.coordinator import Coordinator
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
@@ -50,6 +50,8 @@ class MissionRunner:
     """Wraps the model, and so sees every call of it."""
     make_dispatcher: MakeDispatcher = ThreadDispatcher
     stop: threading.Event = field(default_factory=threading.Event)
+    notifies: bool = True
+    """Whether the user is told of questions, halts and the end."""
     _last_event: int = 0
     _postponed: set[str] = field(default_factory=set)
 
@@ -77,7 +79,7 @@ class MissionRunner:
                 PlanAttachments(contract=plan.contract, factory_files=dict(plan.factory_files)),
             )
             try:
-                self._run(process, models, [*plan.warnings, *notes])
+                self._run_and_notify(process, models, [*plan.warnings, *notes])
             except FleetError as error:
                 if self.started or not self._discard(repository):
                     raise self._resumable(error) from None
@@ -103,7 +105,7 @@ class MissionRunner:
                 models = None if tx.state.status in FINISHED else self._take_over(tx, process, new_model)
             try:
                 if models:
-                    self._run(process, models)
+                    self._run_and_notify(process, models)
             except FleetError as error:
                 raise self._resumable(error) from None
         if models or push:
@@ -134,6 +136,11 @@ class MissionRunner:
             )
         config = config.replace(portable=portable, served=self.served)
         return resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model)
+
+    def _run_and_notify(self, process: str, models: resolve.Models, notes: Sequence[str] = ()) -> None:
+        with notifications.notifying(self.app.settings.notify if self.notifies else None, self.store, self.mission):
+            self._run(process, models, notes)
+        self._deliver_events()  # One may say that a notification has failed.
 
     def _run(self, process: str, models: resolve.Models, notes: Sequence[str] = ()) -> None:
         """Coordinate in a new thread, and call the listener and the asker in this one, so that they hold up no worker.

@@ -100,6 +100,7 @@ class Settings(BaseSettings):
     mutants: int = Field(12, ge=0, le=1000)
     surviving_mutants: Literal["note", "review"] = "note"
     token: SecretStr | None = None
+    notify: SecretStr | None = None
     sandbox: Literal["local", "daytona", "none"] = "local"
     network: bool = False
     memory_mb: int = Field(8192, ge=64)
@@ -164,6 +165,11 @@ class Settings(BaseSettings):
     def _review_from_boolean(cls, value: object) -> object:
         word = str(value).strip().lower()
         return "off" if word in ("false", "0", "no") else "on" if word in ("true", "1", "yes") else word
+
+    @field_validator("notify", mode="before")
+    @classmethod
+    def _urls_from_list(cls, value: object) -> object:
+        return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
 
     @field_validator("repositories")
     @classmethod

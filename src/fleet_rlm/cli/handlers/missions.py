@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import Any, NoReturn
 
-from fleet_rlm.cli.display import questions, summary
+from fleet_rlm.cli.display import bell, questions, summary
 from fleet_rlm.cli.display.board import Progress
 from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines, print_result
 from fleet_rlm.cli.display.timeline import Timeline
@@ -23,6 +23,7 @@ def run(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) -> N
     def show(event: Event) -> None:
         with suppress(OSError, SystemExit):  # A mission outlives whoever was reading its progress.
             progress.show(event)
+            bell.ring_if_due(errors, event)
 
     def ask(question: Question, is_open: Callable[[], bool]) -> str | None:
         with suppress(OSError), progress.paused():
