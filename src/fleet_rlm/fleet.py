@@ -21,7 +21,7 @@ from fleet_rlm.domain.events import Event, EventPage, Listener, Notify, Report
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature, Skill
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.mission import Asker, Mission
-from fleet_rlm.domain.plan import Draft
+from fleet_rlm.domain.plan import Draft, Estimate
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
@@ -133,7 +133,10 @@ class Fleet:
         on_question: Asker | None = None,
         stop: threading.Event | None = None,
     ) -> Draft:
-        """Write a mission folder that `run` takes: from a goal, or from serial `features`, which get dependencies."""
+        """Write a mission folder that `run` takes: from a goal, or from serial `features`, which get dependencies.
+
+        With both, `goal` says what to change in the plan `features`, which is left as it is.
+        """
         from fleet_rlm.commands.plan import plan_mission
 
         return plan_mission(
@@ -149,6 +152,12 @@ class Fleet:
             report=on_progress,
             stop=stop or threading.Event(),
         )
+
+    def estimate(self, features: Features) -> Estimate:
+        """Give a range for what a plan would cost, from the earlier missions with the same model."""
+        from fleet_rlm.commands import plan_cost
+
+        return plan_cost.estimate(self._reloadable.store, self._app.settings, request.plan_of(features, None).features)
 
     def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
         """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""

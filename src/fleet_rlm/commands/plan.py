@@ -1,11 +1,8 @@
-"""`plan`: an agent that only reads turns a goal into a mission folder, or finds a serial plan's dependencies."""
+"""`plan`: an agent that only reads turns a goal into a mission folder, revises a plan, or finds its dependencies."""
 
 import os
-import re
-import shlex
 import threading
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +11,7 @@ from typing import Any
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands.plan_checkpoints import PlanCheckpoints, checkpoint_file
+from fleet_rlm.commands.plan_checks import acceptance_problems, form_problems
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Unanswered
 from fleet_rlm.domain.events import Checking, EventData, Note, Report
 from fleet_rlm.domain.feature import Assertion, Feature, dependencies
@@ -35,14 +33,13 @@ from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import SendBack, Task
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.runtime.tools import discover_tools, read_only, useful_for
-from fleet_rlm.verification.change import matcher
-from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.mirror import Mirror
 
 MAX_GOAL = 30_000
-_FROM_A_GOAL = {"mission": str, "contract": list[Assertion], "features": list[PlannedFeature]}
-_ACCEPTANCE_SECONDS = 120
+MAX_REVISED = 100_000
+"""The most characters in a plan that the planner revises, since it has to write all of it again."""
+_WHOLE_PLAN = {"mission": str, "contract": list[Assertion], "features": list[PlannedFeature]}
 
 
 def plan_mission(
@@ -60,7 +57,7 @@ def plan_mission(
     stop: threading.Event,
 ) -> Draft:
     """Write a mission folder. If the same request was interrupted before, go on from its last step."""
-    given, context = _goal_or_plan(goal, features, report), request.absolute(context_paths)
+    (given, change), context = _goal_or_plan(goal, features, report), request.absolute(context_paths)
     target = request.absolute([folder or app.home / "plans" / ids.new_id()])[0]
     if target.exists() and not (target.is_dir() and not any(target.iterdir())):
         raise FleetError(f"{target} is in the way. Give --out an empty or a new folder.")
@@ -69,9 +66,10 @@ def plan_mission(
     with app.work_folder() as work:
         mirror, mounts = Mirror.create(work / "mirror.git", repository, base), app.mounts(work, None, context)
         verifier = app.verifier(mirror, base, app.settings.sandbox, report, given.factory_files)
-        file = checkpoint_file(app, os.fspath(repo if remote else repository.root), base, given, mounts.context)
+        place = os.fspath(repo if remote else repository.root)
+        file = checkpoint_file(app, place, base, given, change, mounts.context)
         checkpoints = PlanCheckpoints(file, model.budget, report)
-        agent = _Planner(given, target, verifier.stopped_by(stop, report), checkpoints, asker, report)
+        agent = _Planner(given, change, target, verifier.stopped_by(stop, report), checkpoints, asker, report)
         try:
             interruptibly(lambda: agent.run(model, mounts, limits.max_steps), stop)
         except (Pause, Stopped) as error:
@@ -87,23 +85,30 @@ def plan_mission(
     return plan.replace(folder=target, usage=model.budget.usage)
 
 
-def _goal_or_plan(goal: str | None, features: request.AnyPath | None, report: Report) -> Plan:
-    """Check what is to be planned. A goal becomes the brief of a plan with no features."""
-    if (goal is None) == (features is None):
-        raise FleetError("Give either a goal, or a plan with --from FILE.")
-    if goal is not None:
-        if not 0 < len(goal.strip()) <= MAX_GOAL:
-            raise FleetError(f"A goal must have 1 to {MAX_GOAL:,} characters. Give long texts with --context.")
-        return Plan((), goal)
-    dependencies((plan := request.plan_of(features, None)).features)
+def _goal_or_plan(goal: str | None, features: request.AnyPath | None, report: Report) -> tuple[Plan, str]:
+    """Return the plan to start from, and any change to make to it. A goal alone is a plan with only a brief."""
+    if goal is None and features is None:
+        raise FleetError("Give a goal, or a plan with --from FILE.")
+    if goal is not None and not 0 < len(goal.strip()) <= MAX_GOAL:
+        what = "goal" if features is None else "change"
+        raise FleetError(f"A {what} must have 1 to {MAX_GOAL:,} characters. Give long texts with --context.")
+    if features is None:
+        return Plan((), goal or ""), ""
+    plan, change = request.plan_of(features, None), encodable(goal or "")
+    if not change:
+        dependencies(plan.features)
+    elif sum(map(len, planner.revision_sections("", plan.brief, plan.contract, plan.features).values())) > MAX_REVISED:
+        raise FleetError(f"The planner revises a plan of at most {MAX_REVISED:,} characters. Edit this one by hand.")
     for warning in plan.warnings:
         report(Note(text=warning))
-    return plan
+    return plan, change
 
 
 @dataclass
 class _Planner:
     given: Plan
+    change: str
+    """What the user wants changed in the given plan, if anything."""
     folder: Path
     verifier: Verifier
     checkpoints: PlanCheckpoints
@@ -116,24 +121,22 @@ class _Planner:
 
     def run(self, model: BudgetedModel, mounts: Mounts, max_steps: int) -> None:
         """Run the agent, whose last plan is then `checkpoints.draft`."""
-        environments, features = self.verifier.environments, self.given.features
+        environments = self.verifier.environments
         skills, tree = Skills(environments.base_config), environments.mirror.tree(environments.base)
-        unfinished = [feature for feature in features if not feature.closed_as]
-        brief = cut_warnings("The mission's text", self.given.brief, planner.MAX_BRIEF)
+        instructions, sections = self._prompt()
+        brief = () if self.change else cut_warnings("The mission's text", self.given.brief, planner.MAX_BRIEF)
         for warning in (*read_rules(tree).warnings, *brief):
             self.report(Note(text=warning))
         with closing(SandboxSession(environments, environments.base, mounts)) as sandbox:
-            assignment = planner.assignment(
-                encodable(self.given.brief), unfinished, tree, self.verifier.gates, skills.all(), str(sandbox.services)
-            )
+            assignment = planner.assignment(sections, tree, self.verifier.gates, skills.all(), str(sandbox.services))
             if staged := sandbox.copy.sandbox.context:
                 assignment += f"\n\n{planner.staged(staged)}"
             task = Task(
-                instructions=planner.FROM_A_PLAN if features else planner.FROM_A_GOAL,
+                instructions=instructions,
                 assignment=assignment,
                 tools=useful_for(read_only(discover_tools(), may_ask=bool(self.asker)), environments, tree),
                 max_steps=max_steps,
-                outputs={"dependencies": list[Dependency]} if features else _FROM_A_GOAL,
+                outputs={"dependencies": list[Dependency]} if self._only_links else _WHOLE_PLAN,
                 check=partial(self._check, sandbox, skills),
                 ask=self._answer,
                 complete=model.complete,
@@ -147,26 +150,36 @@ class _Planner:
                     self.checkpoints.steps, self.checkpoints.window = tuple(loop.steps), loop.window
                     self._ask(str(pause))
 
+    @property
+    def _only_links(self) -> bool:
+        return bool(self.given.features) and not self.change
+
+    def _prompt(self) -> tuple[str, dict[str, str]]:
+        """Return the instructions, and the sections with which the assignment begins."""
+        plan = self.given
+        if self.change:
+            return planner.REVISING, planner.revision_sections(self.change, plan.brief, plan.contract, plan.features)
+        sections = planner.goal_sections(plan.brief, [feature for feature in plan.features if not feature.closed_as])
+        return planner.FROM_A_PLAN if self._only_links else planner.FROM_A_GOAL, sections
+
     def _check(self, sandbox: SandboxSession, skills: Skills, outputs: dict[str, Any], sent_back: int) -> None:
         try:
-            draft = self._linked(outputs) if self.given.features else self._from_a_goal(outputs, sandbox, skills)
+            draft = self._linked(outputs) if self._only_links else self._whole(outputs, sandbox, skills)
             self.checkpoints.draft, problems = draft, draft.problems
         except FleetError as error:
             problems = (str(error),)
         if problems:
             raise SendBack(review.not_submitted(problems), failure=f"The planner could not mend this: {problems[0]}")
 
-    def _from_a_goal(self, outputs: dict[str, Any], sandbox: SandboxSession, skills: Skills) -> Draft:
-        specs = [spec.model_dump(mode="json", include=set(PlannedFeature.model_fields)) for spec in outputs["features"]]
-        features, contract = parse_features(specs, "The plan"), tuple(outputs["contract"])
-        problems = list(_form_problems(features, contract, skills))
+    def _whole(self, outputs: dict[str, Any], sandbox: SandboxSession, skills: Skills) -> Draft:
+        features, contract = _merged(self.given.features, outputs["features"]), tuple(outputs["contract"])
+        draft = Draft(folder=self.folder, mission=outputs["mission"], contract=contract, features=features)
+        problems = list(form_problems(draft, self.given, skills))
         self.report(Checking(what="the plan", command="its acceptance commands, which must fail"))
         sandbox.release()
         runs = self.verifier.runs(self.report)
         base = runs.side("the base", self.verifier.environments.base)
-        problems += _acceptance_problems(features, runs, base)
-        draft = Draft(folder=self.folder, mission=outputs["mission"], contract=contract, features=features)
-        return draft.replace(problems=problems)
+        return draft.replace(problems=[*problems, *acceptance_problems(features, runs, base)])
 
     def _linked(self, outputs: dict[str, Any]) -> Draft:
         """Add the submitted dependencies to the user's plan. What the user wrote stays, a `dependsOn` too."""
@@ -199,35 +212,16 @@ class _Planner:
         self.is_repeating = True
 
 
-def _form_problems(features: Sequence[Feature], contract: Sequence[Assertion], skills: Skills) -> Iterator[str]:
-    try:
-        dependencies(features)
-        for feature in features:
-            matcher(feature.may_change_tests)
-            skills.get(feature.skill_name or "")
-    except FleetError as error:
-        yield str(error)
-    ids = Counter(assertion.id for assertion in contract)
-    claims = Counter(id_ for feature in features for id_ in set(feature.fulfills))
-    if not contract:
-        yield "The contract has no assertion."
-    for id_ in ids:
-        if ids[id_] > 1 or not re.fullmatch(r"VAL(-[A-Z0-9]+)+-\d+", id_):
-            yield f"{id_}: an assertion needs an id of its own, like VAL-AREA-001."
-        if claims[id_] != 1:
-            yield f"{id_} is in the fulfills of {claims[id_]} features, and must be in exactly one."
-    yield from (f"{id_} is in a fulfills, and not in the contract." for id_ in claims if id_ not in ids)
+def _merged(earlier: Sequence[Feature], submitted: Sequence[PlannedFeature]) -> tuple[Feature, ...]:
+    """Return the submitted features, with all of the earlier plan that the planner cannot write.
 
-
-def _acceptance_problems(features: Sequence[Feature], runs: Runs, base: Side) -> Iterator[str]:
-    """Find the acceptance commands that prove nothing, as they pass before the work, or that could never pass."""
-    for feature in features:
-        parsed = {command: f"bash -nc {shlex.quote(command)}" for command in feature.acceptance}
-        results = runs.commands(base, [*parsed.values(), *parsed], _ACCEPTANCE_SECONDS)
-        for command, check in parsed.items():
-            if not results[check].ok:
-                yield f"{feature.id}: `{command}` is no shell command: {results[check].output.strip()[:300]}"
-            elif results[command].ok:
-                yield f"{feature.id}: `{command}` passes before the work, and must fail."
-            elif results[command].killed_for:
-                yield f"{feature.id}: `{command}` does not end by itself within {_ACCEPTANCE_SECONDS} s."
+    That is its completed features, and fields such as `offLimits`, which only the user sets.
+    """
+    known = {feature.id: feature.model_dump(mode="json", exclude={"status"}) for feature in earlier}
+    completed = {feature.id for feature in earlier if feature.closed_as == "completed"}
+    specs = [
+        known.get(spec.id, {}) | spec.model_dump(mode="json", include=set(PlannedFeature.model_fields))
+        for spec in submitted
+        if spec.id not in completed
+    ]
+    return (*(feature for feature in earlier if feature.id in completed), *parse_features(specs, "The plan"))

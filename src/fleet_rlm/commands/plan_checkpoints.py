@@ -30,18 +30,18 @@ class _Saved(Frozen):
     spending: Spending = Spending()
 
 
-def checkpoint_file(app: AppContext, repo: str, commit: str, given: Plan, staged: Path | None) -> Path:
+def checkpoint_file(app: AppContext, repo: str, commit: str, given: Plan, change: str, staged: Path | None) -> Path:
     """Name the file by all that the planner reads. Limits are left out, so that a higher one resumes the work."""
-    digest = hashlib.sha256(ascii((commit, given, app.settings.model)).encode())
+    digest = hashlib.sha256((ascii((commit, given, app.settings.model)) + change).encode())
     if staged:
         for path in sorted(filter(Path.is_file, staged.rglob("*"))):
             with path.open("rb") as file:
                 digest.update(bytes(path.relative_to(staged)) + hashlib.file_digest(file, "sha256").digest())
-    return app.home / "planning" / f"{_prefix(repo, given.brief)}-{digest.hexdigest()[:24]}.json"
+    return app.home / "planning" / f"{_prefix(repo, change or given.brief)}-{digest.hexdigest()[:24]}.json"
 
 
 def discard(home: Path, repo: str, goal: str) -> None:
-    """Remove the checkpoints of a goal, at whichever commit. `repo` is a URL, or the root of a checkout."""
+    """Remove the checkpoints of a goal or a change, at whichever commit. `repo` is a URL, or the root of a checkout."""
     for file in home.glob(f"planning/{_prefix(repo, goal)}-*.json"):
         file.unlink(missing_ok=True)
 

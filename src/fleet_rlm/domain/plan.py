@@ -9,6 +9,7 @@ from fleet_rlm.domain.base import FactoryModel, Frozen
 from fleet_rlm.domain.feature import Assertion, Feature, Kind
 from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.step import Usage
+from fleet_rlm.domain.text import count
 
 
 class Dependency(FactoryModel):
@@ -26,6 +27,29 @@ class PlannedFeature(Dependency):
     fulfills: tuple[str, ...] = ()
     may_change_tests: tuple[str, ...] = Field((), description="Paths of existing tests that must change.")
     acceptance: tuple[str, ...] = Field((), description="Shell commands.")
+
+
+class Estimate(Frozen):
+    """The least and the most that a plan would use, at the rates of earlier missions with the same model."""
+
+    model: str
+    missions: int = 0
+    """How many missions it rests on. With none, there is no range."""
+    tokens: tuple[int, int] | None = None
+    cost: tuple[float, float] | None = None
+    """In US dollars; None when no price is known."""
+
+    @property
+    def text(self) -> str:
+        if not self.tokens:
+            return f"There is no estimate of the cost yet, since no mission with {self.model} has ended here."
+        if self.cost:
+            low, high = (f"${cost:,.{2 if cost >= 0.1 else 4}f}" for cost in self.cost)
+        else:
+            low, high = (f"{round(tokens, 2 - len(str(tokens))):,}" for tokens in self.tokens)
+        amount = f"about {low}" if low == high else f"{low} to {high}"
+        verb = f"cost {amount}" if self.cost else f"use {amount} tokens, at an unknown price"
+        return f"Going by {count(self.missions, 'earlier mission')} with {self.model}, it would {verb}."
 
 
 class Draft(Frozen):

@@ -117,7 +117,10 @@ def coverage(features: Sequence[Feature], contract: Sequence[Assertion]) -> Iter
             yield f"Feature {claimants[0]!r} fulfills {id_}, which is not in {CONTRACT}. Correct the id, or add it."
     for assertion in contract:
         if not (claimants := claims[assertion.id]):
-            yield f"No feature fulfills {assertion.id}. Add it to the fulfills of the one that completes it."
+            yield (
+                f"No feature fulfills {assertion.id}. Add it to the fulfills of the one that completes it, or remove "
+                "it. Otherwise it is tested at the end, and a fix may build it."
+            )
         elif len(claimants) > 1:
             names = ", ".join(claimants[:5])
             yield f"{assertion.id} is claimed by more than one feature: {names}. Leave it to the last."

@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,12 @@ from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Assertion, Feature
+from fleet_rlm.domain.feature import Feature
 from fleet_rlm.formats.contracts import coverage
 from fleet_rlm.formats.folders import MissionFolder, find_features
+from fleet_rlm.formats.model import Plan as Plan
 from fleet_rlm.formats.plans import parse_plan
+from fleet_rlm.formats.removal import without_leftovers
 from fleet_rlm.formats.source import cut_values, is_data, parse_data, place, read_text
 
 MAX_WARNINGS = 100
@@ -28,19 +30,6 @@ _FIELDS = {name.replace("_", ""): to_camel(name) for name in Feature.model_field
 _FIELDS["expectedbehaviour"] = "expectedBehavior"
 
 _Path = tuple[str | int, ...]
-
-
-@dataclass(frozen=True)
-class Plan:
-    features: tuple[Feature, ...]
-    brief: str = ""
-    """A folder's mission.md and AGENTS.md, or the text of a plan outside its tasks."""
-    warnings: tuple[str, ...] = ()
-    contract: tuple[Assertion, ...] = ()
-    factory_files: Mapping[str, bytes] = field(default_factory=dict)
-    """What a mission folder has in place of the repository's own, by paths such as `.factory/services.yaml`."""
-    file: Path | None = field(default=None, compare=False)
-    """The file that holds its features."""
 
 
 def read_plan(path: Path) -> Plan:
@@ -57,9 +46,10 @@ def read_plan(path: Path) -> Plan:
     features = parse_features(parse_data(text, name), name, text)
     folder = MissionFolder(file.parent, named=path.is_dir())
     brief, contract, factory_files = folder.brief(), folder.contract(), folder.factory_files()
+    plan = without_leftovers(Plan(features, brief, (), contract, factory_files, file), folder.planned())
     warnings = (*folder.warnings, *cut_values(text, name), *_misspellings(features), *_statuses(features))
-    warnings += (*_joined_paths(features), *coverage(features, contract))
-    return Plan(features, brief, capped(warnings), contract, factory_files, file)
+    warnings += (*_joined_paths(features), *plan.warnings, *coverage(features, plan.contract))
+    return replace(plan, warnings=capped(warnings))
 
 
 def capped(warnings: Sequence[str]) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Assertion
 from fleet_rlm.formats.contracts import CONTRACT, NO_ASSERTIONS, parse_contract
@@ -12,6 +14,8 @@ from fleet_rlm.formats.source import read_text
 MAX_BYTES = 16 * 2**20
 MAX_FILES = 2_000
 FACTORY_FILES = ("services.yaml", "init.sh", "skills", "library")
+PLANNED = "planned.json"
+"""The features that a folder was written with, and their assertions. It shows which the user has removed since."""
 
 _NAMES = ("features.json", "features.yaml", "features.yml")
 _IGNORED = (".git", ".DS_Store", "__pycache__", "node_modules", ".venv")
@@ -49,6 +53,14 @@ class MissionFolder:
         if text.strip() and not contract:
             self.warnings.append(f"{name} {NO_ASSERTIONS}")
         return contract
+
+    def planned(self) -> dict[str, list[str]]:
+        text = self._text(PLANNED) if self._is_own else ""
+        try:
+            return TypeAdapter(dict[str, list[str]]).validate_json(text or "{}")
+        except ValidationError:
+            self.warnings.append(f"{self._path / PLANNED} is damaged, so a removed feature keeps its assertions.")
+            return {}
 
     def factory_files(self) -> dict[str, bytes]:
         """Reads the manifest, script, skills and library: at the top, or in `.factory` as older missions have them."""

@@ -48,6 +48,11 @@ class Line:
     ticked: bool | None = None
     fence: Fence | None = None
 
+    @property
+    def indent(self) -> int:
+        text = self.text.expandtabs(4)
+        return len(text) - len(text.lstrip())
+
 
 def read_lines(text: str, name: str) -> list[Line]:
     if len(text) > MAX_CHARACTERS or max(text.count("\n"), text.count("\r")) > MAX_LINES:

@@ -11,7 +11,8 @@ from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.views import HandoffRecord
 from fleet_rlm.formats.contracts import CONTRACT, contract_text
-from fleet_rlm.formats.folders import FACTORY_FILES
+from fleet_rlm.formats.folders import FACTORY_FILES, PLANNED
+from fleet_rlm.formats.removal import claims_of
 
 _OMITTED_IF_EMPTY = ("fulfills", "mayChangeTests", "offLimits", "acceptance")
 _SEVERITIES = {
@@ -33,6 +34,8 @@ def write_mission(
     """Writes into a new or empty folder, and returns the files."""
     texts = {"features.json": _json({"features": [_feature(feature) for feature in features]}), "mission.md": brief}
     texts[CONTRACT] = contract_text(contract) if contract else ""
+    if contract or brief:
+        texts[PLANNED] = _json(claims_of(features))
     last = {record.feature: record for record in handoffs}
     for position, record in enumerate(handoffs, 1):
         slug = re.sub(r"[^A-Za-z0-9_-]+", "-", record.feature)[:80].strip("-") or "feature"

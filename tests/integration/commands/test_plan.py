@@ -40,7 +40,12 @@ def test_a_plan_is_checked_by_running_it_and_then_runs(model, repo, tmp_path):
         problem in refusal
         for problem in ("wait for each other", "fulfills of 2", "passes before the work", "no shell command")
     )
-    assert {file.name for file in draft.folder.iterdir()} == {"features.json", "mission.md", "validation-contract.md"}
+    assert {file.name for file in draft.folder.iterdir()} == {
+        "features.json",
+        "mission.md",
+        "validation-contract.md",
+        "planned.json",
+    }
     model.play(bash(part("a")), submit())
     assert Fleet().run(draft.folder, repo=repo.path).status == "completed"
     assert "a can be imported" in model.seen[-1].assignment and "import a" not in model.seen[-1].assignment

@@ -45,7 +45,9 @@ def init(repo: str, explore: bool, adopt: bool, home: bool, claude: bool, as_jso
 
 @group.command()
 @click.argument("goal", required=False)
-@click.option("--from", "features", metavar="FILE", help="In place of a goal: find this serial plan's dependencies.")
+@click.option(
+    "--from", "features", metavar="FILE", help="Change this plan as GOAL says, or else find its dependencies."
+)
 @flags.repo
 @flags.ref
 @click.option("--out", "folder", metavar="FOLDER", help="Default: a new one in the home, out of the workers' sight.")

@@ -4,25 +4,40 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-import click
 from rich.console import Console
 from rich.text import Text
 
-from fleet_rlm.cli.display import questions
-from fleet_rlm.cli.display.terminal import console, plain, print_hanging, print_json, print_lines, usage_text
+from fleet_rlm.cli.display import bell, questions
+from fleet_rlm.cli.display.terminal import (
+    console,
+    plain,
+    print_error,
+    print_hanging,
+    print_json,
+    print_lines,
+    usage_text,
+)
 from fleet_rlm.cli.display.timeline import step_printer
 from fleet_rlm.cli.flags import lend_words
-from fleet_rlm.domain.errors import ConflictError, NotFoundError
+from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
+from fleet_rlm.domain.feature import Assertion, Feature, dependencies
+from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.plan import Draft
 from fleet_rlm.domain.text import count, one_line, without_credentials
 from fleet_rlm.fleet import Fleet
+from fleet_rlm.formats.features import Plan
+from fleet_rlm.orchestrator.start import request
 
 _SHARED_WITH_RUN = ("repo", "ref", "context_paths", "max_steps", "max_tokens", "max_cost")
+_APPROVAL = (
+    "Type yes to run it, with any edits that you have made to those files, or tell the planner what to change.\n"
+    "Enter alone leaves it for later."
+)
 
 
 def names_a_file(goal: str) -> bool:
@@ -40,26 +55,69 @@ def plan_and_confirm(goal: str, yes: bool, options: dict[str, Any], settings: di
     if options["id"] is not None:
         with suppress(NotFoundError):
             raise ConflictError(f"The id {Fleet().mission(options['id']).id} is in use. Choose another --id.")
-    draft = _make_draft(
-        {"goal": goal} | {name: options[name] for name in _SHARED_WITH_RUN}, settings, console(stderr=True)
-    )
+    out, shared = console(stderr=True), {name: options[name] for name in _SHARED_WITH_RUN}
+    draft = _make_draft({"goal": goal} | shared, settings, out)
     if yes and not draft.problems:
         return draft.folder
-    if not yes and questions.can_ask():
+    while not yes and questions.can_ask():
+        bell.ring(out)
+        answer = (questions.read(out, lambda: True, _APPROVAL) or "").strip()
+        if answer.lower().rstrip(".!") in ("", "n", "no"):
+            break
         try:
-            if click.confirm("Run it, with any edits that you have made to those files?", err=True):
+            if answer.lower().rstrip(".!") in ("y", "yes"):
+                dependencies(request.plan_of(draft.folder, None).features)
                 return draft.folder
-        except click.Abort:
-            raise KeyboardInterrupt from None
+            if answer.isascii() and len(answer.split()) == 1:  # A mistyped yes would be planned at the user's cost.
+                continue
+            draft = _make_draft({"goal": answer, "features": draft.folder} | shared, settings, out)
+        except FleetError as error:
+            print_error(error, as_json=False)
+            print_lines(f"The plan is still in {draft.folder}.", stderr=True)
     return _exit_with_hint(draft, options | settings, as_json, 3)
 
 
 def _make_draft(options: dict[str, Any], settings: dict[str, Any], out: Console) -> Draft:
+    def ask(question: Question, is_open: Callable[[], bool]) -> str | None:
+        bell.ring(errors)
+        return questions.ask(errors, question, is_open, hint="Enter alone lets it choose.")
+
     errors = console(stderr=True)
-    hint = "Enter alone lets it choose."
-    ask = partial(questions.ask, errors, hint=hint)
     fleet = Fleet(on_question=ask if questions.can_ask() else None, **settings)
+    earlier = request.plan_of(options["features"], None) if options["goal"] and options.get("features") else None
     draft = fleet.plan(**options, on_progress=step_printer("yellow"))
+    _print_features(out, draft)
+    if earlier:
+        out.print(plain(f"\n{_changes(earlier, draft)}", "bold"))
+    for problem in draft.problems:
+        errors.print(plain(f"Problem: {problem}", "red"))
+    sizes = f"{count(len(draft.features), 'feature')} and {count(len(draft.contract), 'assertion')}"
+    out.print(plain(f"\n{sizes} are in {draft.folder}. Planning used {usage_text(draft.usage)}."), soft_wrap=True)
+    try:
+        out.print(plain(fleet.estimate(draft.features).text))
+    except FleetError as error:  # The plan is paid for, so the command that runs it is still printed.
+        errors.print(plain(f"There is no estimate of the cost. {error}", "yellow"))
+    return draft
+
+
+def _changes(earlier: Plan, draft: Draft) -> str:
+    """Say what a revision did, so that a change that nobody asked for is seen."""
+
+    def parts(features: Sequence[Feature], contract: Sequence[Assertion], brief: str) -> dict[str, object]:
+        specs = {feature.id: feature.replace(status=None) for feature in features if not feature.closed_as}
+        return {**specs, **{assertion.id: assertion for assertion in contract}, "mission.md": brief.strip()}
+
+    old = parts(earlier.features, earlier.contract, earlier.brief)
+    new = parts(draft.features, draft.contract, draft.mission)
+    found = {
+        "Added": [name for name in new if name not in old],
+        "Changed": [name for name in new if name in old and new[name] != old[name]],
+        "Removed": [name for name in old if name not in new],
+    }
+    return " ".join(f"{verb}: {', '.join(names)}." for verb, names in found.items() if names) or "Nothing has changed."
+
+
+def _print_features(out: Console, draft: Draft) -> None:
     milestone = None
     for feature in (feature for feature in draft.features if not feature.closed_as):
         if feature.milestone != milestone:
@@ -70,11 +128,6 @@ def _make_draft(options: dict[str, Any], settings: dict[str, Any], out: Console)
             lines.append(plain(f"may change the tests in {', '.join(feature.may_change_tests)}", "yellow"))
         lines += [plain(f"$ {one_line(command, 300)}", "dim") for command in feature.acceptance]
         print_hanging(out, Text("  · "), Text("\n").join(lines))
-    for problem in draft.problems:
-        errors.print(plain(f"Problem: {problem}", "red"))
-    sizes = f"{count(len(draft.features), 'feature')} and {count(len(draft.contract), 'assertion')}"
-    out.print(plain(f"\n{sizes} are in {draft.folder}. Planning used {usage_text(draft.usage)}."), soft_wrap=True)
-    return draft
 
 
 def _exit_with_hint(draft: Draft, options: dict[str, Any], as_json: bool, code: int) -> NoReturn:
