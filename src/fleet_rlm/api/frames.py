@@ -32,6 +32,8 @@ class StartFrame(_Controls):
 
 
 class MessageFrame(_Controls):
+    """Begins a turn. During a turn, the agent reads it at its next step."""
+
     type: Literal["message"]
     text: str = Field(pattern=r"\S", max_length=MAX_MESSAGE)
 

@@ -30,6 +30,8 @@ class OpenChat:
         self.conversation: Conversation
         self.sockets: set[asyncio.Event] = set()
         self.work: asyncio.Task[None] | None = None
+        self.is_turn = False
+        """Whether that work is a turn, which takes messages."""
         self.is_ending, self.draft = False, (0, "")
         """The reply that is being written: the id of the event that it follows, and its text."""
         self.controls: dict[str, Any] = {}
@@ -88,10 +90,12 @@ class ChatRegistry:
         task.add_done_callback(self._tasks.discard)
 
     async def act(self, chat: OpenChat, frame: frames.Action, on_error: Callable[[Exception], None]) -> None:
+        if isinstance(frame, frames.MessageFrame) and await self._steer(chat, frame):
+            return
         if chat.work and chat.is_ending:  # A client may answer the last event before its thread has returned.
             await asyncio.wait([chat.work])
         if chat.is_busy:
-            raise ConflictError("The chat is busy. Wait for its turn to end, or send cancel.")
+            raise ConflictError("The chat is busy. Wait for its work to end, or send cancel.")
 
         async def work() -> None:
             try:
@@ -102,7 +106,18 @@ class ChatRegistry:
                     raise
 
         chat.is_ending, chat.work = False, asyncio.create_task(work())
+        chat.is_turn = isinstance(frame, frames.MessageFrame | frames.ToolResultFrame)
         chat.work.add_done_callback(lambda _: self.leave(chat))
+
+    async def _steer(self, chat: OpenChat, frame: frames.MessageFrame) -> bool:
+        """Give a message to the turn under way, if any. One that is just beginning or ending is waited for."""
+        while (work := chat.work) and not work.done() and chat.is_turn:
+            controls = self._controls(frame)
+            if await in_own_thread(lambda: chat.conversation.steer(frame.text)):
+                chat.controls |= {name: value for name, value in controls.items() if value is not None}
+                return True
+            await asyncio.wait([work], timeout=0.05)
+        return False
 
     async def close(self) -> None:
         for chat in list(self._chats.values()):

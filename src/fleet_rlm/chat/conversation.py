@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.chat import edits, tools
+from fleet_rlm.chat.inbox import Inbox
 from fleet_rlm.chat.records import ChatRecords
 from fleet_rlm.chat.turn import cut_short, take_turn
 from fleet_rlm.chat.workspace import ChatWorkspace
@@ -37,7 +38,7 @@ _NOT_WAITING = {"pending_tool_call_id": None, "pending_tool_call": None}
 
 
 class Conversation:
-    """An open chat, which does one thing at a time. `stop` may be called from any thread, and Ctrl-C does the same."""
+    """An open chat, which does one thing at a time. `steer` and `stop` may be called from any thread."""
 
     def __init__(
         self,
@@ -69,6 +70,7 @@ class Conversation:
                 undo.callback(records.delete, id)
             self.id = ids.checked(id)
             self._writer = ChatWriter(store.chats, self.id, stack.enter_context(store.process_lease()), on_event)
+            self._inbox = Inbox(self._writer)
             self._workspace = ChatWorkspace(app, stack.enter_context(app.work_folder()), self._writer, self._stop)
             stack.callback(self._workspace.save_and_close)
             self._recover()
@@ -88,26 +90,34 @@ class Conversation:
 
     def send(self, text: str) -> TurnEnded:
         """Take a turn. If the agent has asked a question, this is the answer; a client's pending call is dropped."""
-        if not 0 < len(text := encodable(text.strip())) <= MAX_MESSAGE:
-            raise FleetError(f"A message must have 1 to {MAX_MESSAGE:,} characters. Give long texts as context paths.")
+        text = _checked(text)
         with self._exclusively():
             writer, model, state = self._writer, self._live(), self._writer.state
             if (call := state.chat.pending_tool_call) and call.name == "ask_user":
                 writer.write(UserSaid(text=text), results=(*state.results, text), status="running", **_NOT_WAITING)
                 return self._turn(model)
             left = cut_short(state.pending, state.results, prompts.MOVED_ON)
+            message = prompts.message(state.notices, "\n\n".join([*state.unread, text]))
             writer.write(
                 UserSaid(text=text),
-                steps=[*writer.steps, *left, Step(reply=Reply(), message=prompts.message(state.notices, text))],
+                steps=[*writer.steps, *left, Step(reply=Reply(), message=message)],
                 opening=state.opening or self._opening(),
                 title=state.chat.title or one_line(text, 80),
                 status="running",
                 pending=None,
                 results=(),
                 notices=(),
+                unread=(),
                 **_NOT_WAITING,
             )
             return self._turn(model)
+
+    def steer(self, text: str) -> bool:
+        """Give a message to the turn that is under way, which reads it at its next step and before it completes.
+
+        Returns False if there is no such turn. Nothing is stored then, so `send` the message.
+        """
+        return self._inbox.put(_checked(text))
 
     def tool_result(self, tool_call_id: str, result: object, *, is_error: bool = False) -> TurnEnded:
         """Go on with the turn that waits for this call."""
@@ -132,7 +142,7 @@ class Conversation:
             writer.write(ended, steps=steps, status="idle", pending=None, results=(), **_NOT_WAITING)
 
     def stop(self) -> None:
-        """Interrupt what the chat is doing. Edits so far are kept."""
+        """Interrupt what the chat is doing, as Ctrl-C does. Edits so far are kept."""
         if self._busy.locked():
             self._stop.set()
 
@@ -236,16 +246,20 @@ class Conversation:
             volume=bool(self._writer.state.volume),
             files=bool(self._workspace.skill_files()),
         )
-        offered += tools.mission_tools(self._missions, self._writer.state, self._stop)
+        offered += tools.mission_tools(self._missions, self._writer, self._stop)
         offered += map(tools.DeclaredTool, self.chat.tools)
         try:
             return self._stoppable(
-                lambda: take_turn(self._writer, self._workspace, model, offered, self._limits, self._on_draft)
+                lambda: take_turn(
+                    self._writer, self._inbox, self._workspace, model, offered, self._limits, self._on_draft
+                )
             )
         except Exception as error:
             with suppress(FleetError):
                 self._writer.write(TurnEnded(status="failed", reason=encodable(str(error))), status="idle")
             raise
+        finally:
+            self._inbox.reopen()
 
     def _live(self) -> LiveModel:
         return self._model if self._model and self._connected_on is self._current_app() else self._connect(None)
@@ -271,3 +285,9 @@ class Conversation:
         for warning in read_rules(tree).warnings:
             self._writer.report(Note(text=warning))
         return prompts.opening(tree, verifier.gates, self.skills(), verifier.environments.services, network=network)
+
+
+def _checked(message: str) -> str:
+    if not 0 < len(message := encodable(message.strip())) <= MAX_MESSAGE:
+        raise FleetError(f"A message must have 1 to {MAX_MESSAGE:,} characters. Give long texts as context paths.")
+    return message

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 from typing import Any, NoReturn, Protocol
@@ -10,9 +11,10 @@ from typing import Any, NoReturn, Protocol
 from dspy.lm15 import FunctionTool
 from pydantic import Field, ValidationError
 
+from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.base import FactoryModel, explain
-from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ChatState, ClientTool
-from fleet_rlm.domain.errors import FleetError, Interrupted, Unanswered
+from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ClientTool
+from fleet_rlm.domain.errors import ConflictError, FleetError, Interrupted, Unanswered
 from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.text import encodable
@@ -22,7 +24,7 @@ from fleet_rlm.runtime.tools._marker import tool_fn
 from fleet_rlm.runtime.tools.context import as_tool_error
 
 MAX_WAIT, MAX_SCHEMA = 600, 20_000
-MISSION_TOOLS = ("start_mission", "follow_mission")
+MISSION_TOOLS = ("start_mission", "follow_mission", "steer_mission", "amend_mission")
 
 
 def ask_client(question: str) -> NoReturn:
@@ -46,6 +48,12 @@ class Missions(Protocol):
 
     def mission(self, id: str) -> Mission: ...
 
+    def steer(self, id: str, text: str, *, feature: str | None) -> Mission: ...
+
+    def amend(self, id: str, features: Sequence[dict[str, Any]]) -> Mission: ...
+
+    def resume(self, id: str, *, wait: bool) -> Mission: ...
+
 
 class Spec(FactoryModel):
     id: str
@@ -58,11 +66,24 @@ class Spec(FactoryModel):
     project: str | None = Field(None, description="With the skill refactor-run: its refactoring project's folder.")
 
 
-def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Callable[..., Any]]:
+def go_on(missions: Missions, mission: Mission) -> Mission:
+    """Resume a mission in the background after a change to it, unless a process runs it already."""
+    with suppress(ConflictError):
+        return missions.resume(mission.id, wait=False) if mission.status == "waiting" else mission
+    return missions.mission(mission.id)
+
+
+def mission_tools(missions: Missions, writer: ChatWriter, stop: Event) -> list[Callable[..., Any]]:
+    def own(id: str) -> str:
+        """Another mission may run in a repository or a sandbox that this chat's user has no right to."""
+        if id not in writer.state.missions:
+            raise FleetError("This chat did not start that mission, so only the user can change it.")
+        return id
+
     @tool_fn
     def start_mission(features: list[Spec]) -> str:
         """Have workers build features on a new branch, in the background. They see no edits that have not landed."""
-        chat = state.chat
+        state, chat = writer.state, writer.chat
         with as_tool_error(FleetError):
             started = missions.run(
                 [spec.model_dump(mode="json", exclude_unset=True) for spec in features],
@@ -72,7 +93,21 @@ def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Cal
                 batch_concurrency=chat.batch_concurrency,
                 wait=False,
             )
+        writer.write(missions=(*state.missions, started.id))
         return prompts.mission(started)
+
+    @tool_fn
+    def steer_mission(id: str, text: str, feature: str | None = None) -> str:
+        """Pass the user's message on to the workers of a mission that you started: to all, or to one feature's."""
+        with as_tool_error(FleetError):
+            return prompts.mission(missions.steer(own(id), prompts.passed_on(text), feature=feature))
+
+    @tool_fn
+    def amend_mission(id: str, features: list[Spec]) -> str:
+        """Add features to a mission that you started, even an ended one. A known id replaces its unlanded feature."""
+        with as_tool_error(FleetError):
+            specs = [spec.model_dump(mode="json", exclude_unset=True) for spec in features]
+            return prompts.mission(go_on(missions, missions.amend(own(id), specs)))
 
     @tool_fn
     def follow_mission(id: str, wait: float = 0) -> str:
@@ -80,13 +115,13 @@ def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Cal
         deadline = time.monotonic() + (min(wait, MAX_WAIT) if wait > 0 else 0)
         with as_tool_error(FleetError):
             while (mission := missions.mission(id)).status == "running" and not mission.questions:
-                if time.monotonic() >= deadline:
+                if time.monotonic() >= deadline or writer.state.unread:
                     break
                 if stop.wait(0.25):
                     raise Interrupted
         return prompts.mission(mission)
 
-    return [start_mission, follow_mission]
+    return [start_mission, follow_mission, steer_mission, amend_mission]
 
 
 class DeclaredTool(AgentTool):

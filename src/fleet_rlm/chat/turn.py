@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fleet_rlm.chat.inbox import Inbox
 from fleet_rlm.chat.tools import ask_client
 from fleet_rlm.chat.workspace import ChatWorkspace
 from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.chat import Exchange, OfferedTool, Sent, TurnEnded
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause, Unanswered
-from fleet_rlm.domain.events import EventData, Replied
+from fleet_rlm.domain.events import EventData, Note, Replied
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.step import Reply, Step, Usage, Window, last_reply
 from fleet_rlm.domain.text import encodable
@@ -22,11 +23,12 @@ from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.session.agent import AgentSession
-from fleet_rlm.runtime.session.task import Task
+from fleet_rlm.runtime.session.task import SendBack, Task
 
 
 def take_turn(
     writer: ChatWriter,
+    inbox: Inbox,
     workspace: ChatWorkspace,
     model: LiveModel,
     tools: Sequence[Callable[..., Any]],
@@ -36,16 +38,25 @@ def take_turn(
     """Run the agent from the stored history, and store how the turn ended. A limit on cost covers the whole chat."""
 
     def report(data: EventData) -> None:
-        if getattr(data, "tool", "") != "submit":
+        is_echo = isinstance(data, Note) and prompts.MEANWHILE in data.text  # The message has an event of its own.
+        if getattr(data, "tool", "") != "submit" and not is_echo:
             writer.report(data)
 
     def add_usage(usage: Usage) -> None:
         writer.write(usage=writer.chat.usage + usage)
 
+    def check(outputs: dict[str, Any], _: int) -> str:
+        if not inbox.close_if_empty():
+            raise SendBack(prompts.NOT_SENT)
+        return str(outputs[RESPONSE])
+
+    def ask(question: str) -> str:
+        return ask_client(question) if inbox.close_if_empty() else prompts.NOT_ASKED
+
     budget = Budget(limits, Spending(usage=writer.chat.usage), advice="Raise it, or start a new chat.")
     logged = _LoggedModel(model.streamed_to(lambda stream: on_draft(draft(stream))), writer)
     step_model = BudgetedModel(logged, budget, stop=workspace.stop)
-    loop = ChatAdapter(step_model, report, _ChatCheckpoints(writer), writer.state.results)
+    loop = ChatAdapter(step_model, report, _ChatCheckpoints(writer), writer.state.results, inbox.close_if_empty)
     changes: dict[str, Any] = {"status": "idle", "pending": None, "results": ()}
     try:
         task = Task(
@@ -54,8 +65,8 @@ def take_turn(
             tools=tools,
             max_steps=limits.max_steps,
             outputs={RESPONSE: str},
-            check=lambda outputs, _: str(outputs[RESPONSE]),
-            ask=ask_client,
+            check=check,
+            ask=ask,
             complete=BudgetedModel(model, budget, add_usage, workspace.stop).complete,
             skill_files=workspace.skill_files(),
             rules_from=workspace.mirror.tree(writer.state.start),
@@ -96,14 +107,23 @@ class _ChatCheckpoints(Checkpoints):
         super().__init__(writer.steps, state.window, state.pending, notice=notice)
         self._writer, self._told = writer, state.notices
         """These notices go with the resumed step. They stay stored until that step is, since it may pause again."""
+        self._shown = 0
+        """How many of the unread messages the step that is ending holds."""
+
+    def new_messages(self) -> str:
+        self._shown = len(unread := self._writer.state.unread)
+        return prompts.meanwhile(unread) if unread else ""
 
     def after_reply(self, step: int, reply: Reply) -> None:
         replied = Replied(step=step, text=reply.text, usage=reply.usage)
         self._writer.write(replied, usage=self._writer.chat.usage + reply.usage)
 
     def after_step(self, steps: Sequence[Step], window: Window, *, is_last: bool) -> None:
-        untold, self._told = tuple(notice for notice in self._writer.state.notices if notice not in self._told), ()
-        self._writer.write(steps=steps, window=window, pending=None, results=(), notices=untold)
+        with self._writer.lock:
+            state = self._writer.state
+            untold, self._told = tuple(notice for notice in state.notices if notice not in self._told), ()
+            unread, self._shown = state.unread[self._shown :], 0
+            self._writer.write(steps=steps, window=window, pending=None, results=(), notices=untold, unread=unread)
 
 
 @dataclass(frozen=True)

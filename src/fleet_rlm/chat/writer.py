@@ -19,7 +19,7 @@ def with_pack(tx: ChatTransaction) -> ChatState:
 
 class ChatWriter:
     def __init__(self, chats: Chats, chat: str, process: str, listener: Listener) -> None:
-        self._chats, self._process, self._listener, self._lock = chats, process, listener, threading.RLock()
+        self._chats, self._process, self._listener, self.lock = chats, process, listener, threading.RLock()
         with chats.edit(chat) as tx:
             if tx.is_held:
                 raise ConflictError(f"Chat {chat} is open in another process. Leave it there first.")
@@ -33,7 +33,7 @@ class ChatWriter:
     def write(self, *events: ChatEventData, steps: Sequence[Step] | None = None, **changes: object) -> None:
         """Store all of this in one transaction. `changes` are to fields of the state, or of its chat."""
         own = {name: changes.pop(name) for name in Chat.model_fields.keys() & changes.keys()}
-        with self._lock:
+        with self.lock:
             with self._edit() as tx:
                 tx.state = self.state.replace(chat=self.chat.replace(**own), **changes)
                 tx.add_steps(steps or ())
@@ -56,7 +56,7 @@ class ChatWriter:
 
     @contextmanager
     def _edit(self) -> Iterator[ChatTransaction]:
-        with self._lock, self._chats.edit(self.chat.id) as tx:
+        with self.lock, self._chats.edit(self.chat.id) as tx:
             if tx.state.holder != self._process:
                 raise ConflictError(f"Another process has taken over chat {self.chat.id}. Open it again.")
             yield tx

@@ -129,6 +129,10 @@ class ChatState(Frozen):
     """The results of the calls that have been made."""
     notices: tuple[str, ...] = Field(default=(), alias="news")
     """What the model is to be told with the next message."""
+    unread: tuple[str, ...] = ()
+    """The messages that came during a turn, and that no step holds yet."""
+    missions: tuple[str, ...] = ()
+    """The missions that the agent has started."""
     skills: tuple[str, ...] = ()
     model_since: int = 0
     """Earlier steps are another model's, whose signed reasoning this one would refuse."""

@@ -57,10 +57,7 @@ def test_a_turn_outlives_its_socket_and_can_be_cancelled_from_another(api, model
     with api.chat() as chat:
         chat.send("message", text="Go.").until("message")
     with api.chat(chat_id=(id_ := chat.ready["chat"]["id"])) as again, api.chat(chat_id=id_, tools=[PICK]) as other:
-        assert (
-            again.ready["chat"]["status"] == "running"
-            and again.send("message", text="Hurry.").until()["code"] == "conflict"
-        )
+        assert again.ready["chat"]["status"] == "running" and again.send("verify").until()["code"] == "conflict"
         first.hold.set()
         assert again.until()["response"] == other.until()["response"] == "Done."
         assert again.send("message", text="Pick.").until()["status"] == other.until()["status"] == "waiting"
@@ -94,3 +91,13 @@ def test_bad_handshakes_and_frames_are_refused_and_the_socket_stays(api):
         ]
         assert [(type_, fields, chat.send(type_, **fields).next().get("code")) for type_, fields, _ in cases] == cases
         assert chat.frames[-1]["frame_id"] == "7"
+
+
+def test_a_message_joins_the_turn_even_if_it_comes_right_behind_the_first(api, model):
+    model.play(first := held(), respond("Done."), call("pick"))
+    with api.chat() as chat:
+        chat.send("message", text="Go.").send("message", text="Use tabs.", tools=[PICK])
+        assert [chat.until("message")["text"] for _ in range(2)] == ["Go.", "Use tabs."]
+        first.hold.set()
+        assert chat.until()["response"] == "Done." and model.seen[1].last.endswith("Use tabs.")
+        assert chat.send("message", text="Pick.").until()["pending_tool_call"]["name"] == "pick"

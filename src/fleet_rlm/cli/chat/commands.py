@@ -1,6 +1,7 @@
 """The commands that begin with a slash. The first line of each one's docstring is its help."""
 
 import difflib
+import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +10,11 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from fleet_rlm.chat.conversation import Conversation
+from fleet_rlm.chat.tools import go_on
 from fleet_rlm.cli.chat.screen import Screen
 from fleet_rlm.cli.display import summary
 from fleet_rlm.cli.display.terminal import plain, print_hanging, used_text
+from fleet_rlm.cli.handlers.plan import names_a_file
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import one_line, printable
 from fleet_rlm.fleet import Fleet
@@ -94,17 +97,32 @@ class Commands:
 
     def answer(self, text: str) -> None:
         """ID TEXT: answer a mission's first open question; to a review, accept or the reason to reject"""
-        if len(words := text.split(maxsplit=1)) != 2:
-            raise FleetError("Give the mission's id and your answer: /answer ID TEXT")
-        first = next((question.id for question in self.fleet.mission(words[0]).questions), None)
-        if self.fleet.answer(words[0], words[1], question=first).status == "waiting":
-            self.fleet.resume(words[0], wait=False)
-        self.screen.out.print(plain(f"Mission {words[0]} goes on."))
+        id, answer = _split(text, "your answer: /answer ID TEXT")
+        first = next((question.id for question in self.fleet.mission(id).questions), None)
+        go_on(self.fleet, self.fleet.answer(id, answer, question=first))
+        self.screen.out.print(plain(f"Mission {id} goes on."))
+
+    def steer(self, text: str) -> None:
+        """ID [--feature NAME] TEXT: send a message to a mission's workers, or to one feature's"""
+        usage = "your message: /steer ID [--feature NAME] TEXT"
+        (id, message), feature = _split(text, usage), None
+        if message.split()[0] == "--feature":
+            feature, message = _split(message.removeprefix("--feature"), usage)
+        is_running = self.fleet.steer(id, message, feature=feature).status == "running"
+        when = "at their next step" if is_running else "when it is resumed"
+        self.screen.out.print(plain(f"The workers of mission {id} read it {when}."))
+
+    def amend(self, text: str) -> None:
+        """ID FILE or TEXT: add or reword a mission's features from a plan, or add one task"""
+        id, change = _split(text, "a plan or a task: /amend ID FILE, or /amend ID TEXT")
+        is_file = names_a_file(path := os.path.expanduser(change))  # noqa: PTH111
+        go_on(self.fleet, self.fleet.amend(id, path) if is_file else self.fleet.amend(id, task=change))
+        summary.print_mission(self.screen.out, self.fleet.mission(id))
 
     def help(self, _: str) -> None:
         """: this list"""
         for name, (arguments, text) in described().items():
-            print_hanging(self.screen.out, Text(f"{f'/{name} {arguments}':<29}", "bold"), Text(text))
+            print_hanging(self.screen.out, Text(f"{f'/{name} {arguments}':<33}", "bold"), Text(text))
         self.screen.out.print(f"\n{KEYS}", style="dim")
 
     def exit(self, _: str) -> None:
@@ -112,7 +130,14 @@ class Commands:
         raise EOFError
 
 
-NAMES = ("diff", "verify", "land", "skills", "model", "cost", "missions", "answer", "help", "exit")
+NAMES = ("diff", "verify", "land", "skills", "model", "cost", "missions", "answer", "steer", "amend", "help", "exit")
+
+
+def _split(text: str, usage: str) -> tuple[str, str]:
+    """Return the first word and the rest."""
+    if len(words := text.split(maxsplit=1)) != 2:
+        raise FleetError(f"Give the mission's id and {usage}")
+    return words[0], words[1]
 
 
 def described() -> dict[str, tuple[str, str]]:

@@ -15,6 +15,8 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from fleet_rlm.cli.chat.commands import described
+from fleet_rlm.cli.chat.type_ahead import TypeAhead
+from fleet_rlm.cli.display.terminal import console, plain
 from fleet_rlm.domain.chat import MAX_MESSAGE
 
 _MAX_COMPLETIONS = 50
@@ -40,7 +42,10 @@ class _ChatCompleter(Completer):
             yield Completion(text, -len(word), display_meta=found[text])
 
 
-def prompt(history: Path, skills: Sequence[str], paths: Sequence[str], status: Callable[[], str]) -> Callable[[], str]:
+def prompt(
+    history: Path, skills: Sequence[str], paths: Sequence[str], status: Callable[[], str], ahead: TypeAhead
+) -> Callable[[], str]:
+    """Return a function that reads a line. What was typed ahead during the last turn comes first."""
     keys = KeyBindings()
 
     @keys.add("enter", filter=has_focus("DEFAULT_BUFFER"))
@@ -69,8 +74,12 @@ def prompt(history: Path, skills: Sequence[str], paths: Sequence[str], status: C
     )
 
     def read() -> str:
+        if ahead.entered:
+            session.default_buffer.history.append_string(line := ahead.entered.pop(0))
+            console(stderr=True).print(plain(f"> {line}", "bold"))
+            return line
         with patch_stdout(raw=True):  # Missions report from their own threads.
-            return session.prompt()
+            return session.prompt(default=ahead.take_all())
 
     return read
 

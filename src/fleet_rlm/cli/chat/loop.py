@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -120,8 +121,25 @@ class _Loop:
     def _handle(self, line: str) -> int:
         if _COMMAND.match(line):
             return 0 if self._commands.run(line) else 1
-        with self._screen.working():
-            return 1 if line and self._conversation.send(line).status == "failed" else 0
+        if not line:
+            return 0
+        ahead, status = self._screen.ahead, None
+        can_type = self._is_interactive and self._screen.is_live
+        try:
+            with ahead.reading(self._steer) if can_type else nullcontext(), self._screen.working(can_type=can_type):
+                status = self._conversation.send(line).status
+        finally:
+            if status != "completed":
+                ahead.hold_back()
+        return 1 if status == "failed" else 0
+
+    def _steer(self, line: str) -> bool:
+        """Give a line to the turn under way, and say whether it took it. A command waits for the turn's end."""
+        with suppress(FleetError):  # The line is sent again after the turn, and any error is shown then.
+            if not _COMMAND.match(line) and self._conversation.steer(line):
+                self._screen.out.print(plain(f"> {line}", "bold"))
+                return True
+        return False
 
     def _greet(self) -> Callable[[], str]:
         conversation, chat, screen = self._conversation, self._conversation.chat, self._screen
@@ -138,7 +156,8 @@ class _Loop:
             )
 
         history = Path(self._fleet.settings()["home"], "chat-history")
-        return keyboard.prompt(history, [skill.name for skill in conversation.skills()], conversation.paths(), status)
+        skills = [skill.name for skill in conversation.skills()]
+        return keyboard.prompt(history, skills, conversation.paths(), status, screen.ahead)
 
 
 def _this_repository() -> Path | None:

@@ -11,7 +11,8 @@ from rich.segment import Segment
 from rich.spinner import Spinner
 from rich.text import Text
 
-from fleet_rlm.cli.display import verdicts
+from fleet_rlm.cli.chat.type_ahead import TypeAhead
+from fleet_rlm.cli.display import bell, verdicts
 from fleet_rlm.cli.display.terminal import STYLES, console, plain
 from fleet_rlm.cli.display.timeline import call_text
 from fleet_rlm.domain import events
@@ -32,12 +33,14 @@ class Screen:
     def __init__(self, *, as_json: bool) -> None:
         self.out, self.errors = console(stderr=as_json), console(stderr=True)
         self.missions: set[str] = set()
-        self._draft, self._prose, self._spinner = "", "", Spinner("dots", Text("Ctrl-C stops it", "dim"), style="cyan")
+        self.ahead, self.is_live = TypeAhead(), self.out.is_terminal and self.errors.is_terminal
+        self._draft, self._prose, self._spinner = "", "", Spinner("dots", style="cyan")
 
     @contextmanager
-    def working(self) -> Iterator[None]:
+    def working(self, *, can_type: bool = False) -> Iterator[None]:
         self._draft = ""
-        if not (self.out.is_terminal and self.errors.is_terminal):
+        self._spinner.update(text=Text(f"Ctrl-C stops it{'; or type to tell it more' if can_type else ''}", "dim"))
+        if not self.is_live:
             yield
             return
         errors, self.errors = self.errors, self.out  # Only lines printed by its own console stay above a live area.
@@ -50,7 +53,9 @@ class Screen:
     def __rich_console__(self, out: Console, options: ConsoleOptions) -> RenderResult:
         """Draw only the end of a long draft, since what scrolls away cannot be redrawn."""
         parts: list[RenderableType] = [_Markdown(self._draft)] if self._draft else []
-        lines = out.render_lines(Group(*parts, self._spinner), options.update(height=None), pad=False)
+        parts += [self._spinner, *(plain(f"> {line}  (after this turn)", "dim") for line in self.ahead.entered)]
+        parts += [plain(f"> {self.ahead.line}", "bold")] if self.ahead.line else []
+        lines = out.render_lines(Group(*parts), options.update(height=None), pad=False)
         for line in lines[2 - out.height :]:
             yield from (*line, Segment.line())
 
@@ -91,6 +96,7 @@ class Screen:
             hint = f" See /missions {event.mission}" if data.status in ("waiting", "failed") else ""
             what = f"{event.mission}: {event.feature or 'the mission'} is {data.status}.{hint}"
             self.errors.print(plain(what, STYLES[data.status]))
+            bell.ring_if_due(self.errors, event)
 
     def show_history(self, history: list[ChatEvent]) -> None:
         """Show the last turns of a chat that is continued."""

@@ -1,6 +1,6 @@
 """ReAct's adapter for one turn of a chat."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -23,11 +23,21 @@ RESPONSE = "assistant_response"
 class ChatAdapter(ReActAdapter):
     """Takes prose without a call as the answer, and can pause a step at any of its calls and resume it there."""
 
-    def __init__(self, model: Model, report: Report, checkpoints: Checkpoints, results: Sequence[str]) -> None:
-        """`results` are those of the pending reply's calls that were made before the pause."""
+    def __init__(
+        self,
+        model: Model,
+        report: Report,
+        checkpoints: Checkpoints,
+        results: Sequence[str],
+        may_end: Callable[[], bool],
+    ) -> None:
+        """`results` are those of the pending reply's calls that were made before the pause.
+
+        `may_end` is asked before prose counts as the answer, since the user may have said more.
+        """
         super().__init__(model, report, checkpoints)
         self._first = max(number for number, step in enumerate(self.steps, 1) if step.message)
-        self.results, self._calls_made = list(results), 0
+        self.results, self._calls_made, self._may_end = list(results), 0, may_end
 
     @property
     def reply(self) -> Reply | None:
@@ -60,6 +70,9 @@ class ChatAdapter(ReActAdapter):
     def _without_calls(self, reply: Reply) -> Sequence[ToolCall]:
         if reply.fault or not reply.text:
             return super()._without_calls(reply)
+        if not self._may_end():
+            self._add(Step(reply=reply))
+            return ()
         self._submitted = True
         self._add(Step(reply=reply))
         return [ToolCall(id="prose", name="submit", args={RESPONSE: reply.text})]

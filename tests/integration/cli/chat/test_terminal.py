@@ -8,7 +8,7 @@ import sys
 
 import pexpect
 import pytest
-from support.model import bash, call, held, respond
+from support.model import bash, call, held, respond, submit
 from support.repos import part
 from support.waiting import until
 
@@ -63,3 +63,48 @@ def test_max_cost_stops_a_chat(model, repo, monkeypatch):
     done = piped(repo, b"Go.\nMore.\n", "--max-cost", "0.5")
     assert done.returncode == 1 and b"--max-cost 0.5 is spent" in done.stderr and len(model.seen) == 1
     assert b"--max-cost 0.5` picks this up" in b" ".join(done.stderr.split())
+
+
+def test_what_is_typed_during_a_turn_reaches_it_and_nothing_typed_is_lost(model, repo):
+    model.play(first := held(), respond("Tabs it is."), held())
+    env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    with pexpect.spawn(CHAT[0], CHAT[1:], cwd=repo.path, env=env, encoding="utf-8", timeout=60) as terminal:
+
+        def wait_for(condition):
+            until(lambda: terminal.expect([pexpect.TIMEOUT], timeout=0.1) or condition())
+
+        def said():
+            events = Fleet().chats.events(Fleet().chats.page()[0].id)
+            return [event.data.text for event in events if event.data.kind == "message"]
+
+        terminal.expect_exact(">")
+        terminal.send("Go\r")
+        wait_for(lambda: model.seen)
+        terminal.send("No\x15Use spaces\x17tabz\x7fs,\x1b[A\\\r\x1b[200~caf\u00e9\rtoo\x1b[201~\r/cost\rAnd th")
+        terminal.expect_exact("And th")
+        wait_for(lambda: len(said()) == 2)
+        first.hold.set()
+        terminal.expect("(?s)Tabs it is.*Used 2.2k tokens.*And th")
+        terminal.send("en\r")
+        wait_for(lambda: len(model.seen) == 3)
+        terminal.send("/land\r")
+        terminal.expect_exact("(after this turn)")
+        terminal.sendintr()
+        terminal.expect("(?s)Stopped.*2004h.*/land")
+        assert "no edits" not in terminal.after
+        terminal.send("\x15/exit\r")
+        terminal.expect(pexpect.EOF)
+    assert said() == ["Go", "Use tabs,\ncaf\u00e9\ntoo", "And then"] and model.seen[1].last.endswith(said()[1])
+
+
+@pytest.mark.thorough
+def test_a_mission_is_steered_and_amended_by_commands(model, repo):
+    asks = model.feature("a", call("ask_user", question="Which?"), bash(part("a")), submit())
+    Fleet().run([asks], repo=repo.path, id="m")
+    (repo.path.parent / "more.json").write_text(json.dumps([model.feature("b", bash(part("b")), submit())]))
+    model.feature("follow-up-1", bash(part("c")), submit())
+    lines = b"/steer m --feature a Use tabs.\n/answer m That.\n/amend m ../more.json\n/amend m Add c too.\n"
+    assert piped(repo, lines).returncode == 0 and sorted(repo.landed("fleet/m")) == ["a", "b", "follow-up-1"]
+    assert "Use tabs." in model.asked("a")[-1].text and "Add c too." in model.asked("follow-up-1")[0].text
+    for line, cause in ((b"/steer m --feature a", b"/steer ID"), (b"/amend m typo.json", b"Cannot read")):
+        assert cause in piped(repo, line).stderr
