@@ -20,6 +20,9 @@ from fleet_rlm.formats.model import Plan as Plan
 from fleet_rlm.formats.plans import parse_plan
 from fleet_rlm.formats.removal import without_leftovers
 from fleet_rlm.formats.source import cut_values, is_data, parse_data, place, read_text
+from fleet_rlm.formats.specs import brief_with_specs, has_spec
+from fleet_rlm.formats.task_lists import read_task_list
+from fleet_rlm.formats.task_lists.ralph import DONE_FLAGS
 
 MAX_WARNINGS = 100
 
@@ -41,9 +44,12 @@ def read_plan(path: Path) -> Plan:
     if not text.strip():
         raise FleetError(f"{name} is empty, so it is not a features file. Write one like {_SHAPE}, or use --task.")
     if not is_data(text, name):
-        features, brief, warnings = parse_plan(text, name)
-        return Plan(features, brief, capped(warnings))
-    features = parse_features(parse_data(text, name), name, text)
+        features, brief, warnings = parse_plan(text, name, by_section=has_spec(file))
+        brief, about_specs = brief_with_specs(file, brief)
+        return Plan(features, brief, capped((*about_specs, *warnings)))
+    if theirs := read_task_list(data := parse_data(text, name), file):
+        return Plan(parse_features(theirs.specs, name), theirs.brief, capped(theirs.warnings))
+    features = parse_features(data, name, text)
     folder = MissionFolder(file.parent, named=path.is_dir())
     brief, contract, factory_files = folder.brief(), folder.contract(), folder.factory_files()
     plan = without_leftovers(Plan(features, brief, (), contract, factory_files, file), folder.planned())
@@ -88,9 +94,25 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
                 for number, group in enumerate(groups)
                 for at, item in enumerate(group["features"])
             ]
-        case {"description": _, **rest} if not rest.keys() & {"features", "tasks"}:
+        case {"description": _, **rest} if not rest.keys() & {"features", "tasks"} and not any(_unknown_lists(data)):
             return [((), data)]
+    if found := list(islice(_unknown_lists(data), 3)):
+        held = f"It holds the list {' and '.join(repr(key[:80]) for key in found)}, in a form that is not known."
+        raise FleetError(f"{name} has no list of features. {held} It should look like {_SHAPE}.")
     raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
+
+
+def _unknown_lists(data: object, *, is_top: bool = True) -> Iterator[str]:
+    """Yields the names of the lists that may hold tasks. One feature may have lists of words, such as its labels."""
+    if not isinstance(data, dict):
+        return
+    is_feature = not is_top or "id" in data
+    for key, value in data.items():
+        if is_top and _squeezed(str(key)) in _FIELDS:
+            continue
+        if isinstance(value, list) and any(isinstance(item, dict) or not is_feature for item in value):
+            yield str(key)
+        yield from (f"{key}.{inner}" for inner in _unknown_lists(value, is_top=False))
 
 
 def _is_milestone(group: object) -> bool:
@@ -124,6 +146,8 @@ def _respelled(item: dict[Any, Any]) -> dict[Any, Any]:
             raise ValueError(f"{own} is given twice, once as {key}")
     if not found.get("description") and (title := found.get("title") or found.get("name")):
         found["description"] = title
+    if any(found.get(flag) is True for flag in DONE_FLAGS):
+        found.setdefault("status", "completed")
     return found
 
 

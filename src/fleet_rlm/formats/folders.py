@@ -18,13 +18,18 @@ PLANNED = "planned.json"
 """The features that a folder was written with, and their assertions. It shows which the user has removed since."""
 
 _NAMES = ("features.json", "features.yaml", "features.yml")
+_TASK_LISTS = (
+    "tasks.md", "tasks.json", "tasks/tasks.json", ".taskmaster/tasks/tasks.json", "prd.json", "issues.jsonl",
+    ".beads/issues.jsonl",
+)  # fmt: skip
 _IGNORED = (".git", ".DS_Store", "__pycache__", "node_modules", ".venv")
 
 
 def find_features(folder: Path) -> Path:
-    """Finds the features file of a mission folder, or of the one mission that a repository keeps."""
-    for places in ("", ".factory/", "missions/*/", ".factory/missions/*/"):
-        found = [path for name in _NAMES for path in sorted(folder.glob(places + name)) if path.is_file()]
+    """Finds the features file of a mission folder, or of the one mission or task list that a repository keeps."""
+    ours = ([place + name for name in _NAMES] for place in ("", ".factory/", "missions/*/", ".factory/missions/*/"))
+    for patterns in (*ours, _TASK_LISTS):
+        found = [path for pattern in patterns for path in sorted(folder.glob(pattern)) if path.is_file()]
         if len(found) > 1:
             raise FleetError(f"{folder} holds both {found[0]} and {found[1]}. Name the file that you mean.")
         if found and not found[0].resolve().is_relative_to(folder.resolve()):
@@ -44,18 +49,18 @@ class MissionFolder:
 
     def brief(self) -> str:
         names = ("mission.md", "AGENTS.md") if self._is_own else ("mission.md",)
-        texts = [text for name in names if (text := self._text(name)).strip()]
+        texts = [text for name in names if (text := self.text(name)).strip()]
         return texts[0] if len(texts) == 1 else "\n\n".join(text.strip() for text in texts)
 
     def contract(self) -> tuple[Assertion, ...]:
-        text, name = self._text(CONTRACT), str(self._path / CONTRACT)
+        text, name = self.text(CONTRACT), str(self._path / CONTRACT)
         contract = parse_contract(text, name)
         if text.strip() and not contract:
             self.warnings.append(f"{name} {NO_ASSERTIONS}")
         return contract
 
     def planned(self) -> dict[str, list[str]]:
-        text = self._text(PLANNED) if self._is_own else ""
+        text = self.text(PLANNED) if self._is_own else ""
         try:
             return TypeAdapter(dict[str, list[str]]).validate_json(text or "{}")
         except ValidationError:
@@ -81,7 +86,7 @@ class MissionFolder:
                     )
         return factory_files
 
-    def _text(self, name: str) -> str:
+    def text(self, name: str) -> str:
         path = self._path / name
         return read_text(path) if self._is_inside(path) and path.is_file() else ""
 

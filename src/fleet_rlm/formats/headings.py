@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fleet_rlm.formats.outline import Fence, Line, fenced
+from fleet_rlm.formats.outline import Fence, Line
 
 Warn = Callable[[Line, str], None]
 _LOOK_AHEAD = 100
@@ -25,7 +25,13 @@ def _pattern(words: str) -> re.Pattern[str]:
 TASK = _pattern("task|任务|任務|タスク|작업|tarea|tâche|tarefa|aufgabe|задача")
 STEP = _pattern("step|步骤|步驟|ステップ|paso|étape|passo|schritt|шаг")
 PHASE = _pattern("phase|chunk|milestone|stage|part|wave|sprint|batch|阶段|階段|フェーズ|fase|этап|фаза")
-_FALLBACKS = (_pattern("feature|story|user story"), STEP, PHASE, _pattern(r"(?=T?\d)"))
+STORY = _pattern("feature|story|user story")
+NUMBERED = _pattern(r"(?=T?\d)")
+_COUNTED = re.compile(
+    r"[^\w\"'`|>]{0,6}(?P<word>(?:[^\W\d]{1,20}(?: [^\W\d]{1,20})?)??)[ -]?#?"
+    r"(?P<number>\d{1,6}(?:\.\d{1,6}){0,4}[a-z]?|(?<![^\W\d])[A-Z](?= ?[:.)\u2013\u2014-] ))(?![A-Za-z0-9'])"
+    rf" ?(?P<mark>{_MARK}*+) ?(?P<title>.*)"
+)
 
 
 @dataclass(frozen=True)
@@ -61,41 +67,15 @@ def heading(line: Line, pattern: re.Pattern[str]) -> Heading | None:
     return Heading(line, (match["number"] or "").strip("-."), title, marked)
 
 
-def find_tasks(lines: Sequence[Line], warn: Warn) -> tuple[list[Heading], set[int]]:
-    """Returns the tasks in the plainest style that the plan uses, and the numbers of the lines that are code."""
-    named = [head for line in lines if (head := heading(line, TASK))]
-    for style in (
-        [head for head in named if head.line.level],
-        [head for head in named if not (head.line.level or head.line.bullet or head.line.text.startswith("    "))],
-        [head for head in named if head.line.bullet and not head.line.text[0].isspace()],
-    ):
-        tasks, code = _unquoted(lines, style, warn)
-        if tasks:
-            _report_strays(named, tasks, code, warn)
-            return tasks, code
-    for pattern in _FALLBACKS:
-        style = [head for line in lines if line.level and (head := heading(line, pattern))]
-        tasks, code = _unquoted(lines, style, warn)
-        if tasks:
-            warn(tasks[0].line, 'nothing is headed "Task 1: title", so headings like this one are the tasks.')
-            return tasks, code
-    code = fenced(lines)
-    boxes = [line for line in lines if line.ticked is not None and line.label and not line.text[0].isspace()]
-    tasks = [Heading(box, "", box.label, True) for box in boxes if box.number not in code]
-    if tasks:
-        warn(tasks[0].line, 'nothing is headed "Task 1: title", so check boxes like this one are the tasks.')
-    return tasks, code
+def counted(line: Line) -> tuple[str, Heading] | None:
+    """Reads a heading that counts anything, such as "Session 2: title" or "US-002". Returns what it counts too."""
+    match = _COUNTED.fullmatch(unicodedata.normalize("NFC", line.label))
+    if not match or not (match["word"] or match["mark"]):
+        return None
+    return match["word"].lower(), Heading(line, match["number"], match["title"], bool(match["mark"]))
 
 
-def _report_strays(named: list[Heading], tasks: list[Heading], code: set[int], warn: Warn) -> None:
-    taken = {task.place for task in tasks}
-    for head in named:
-        is_known = any(head.place[:length] in taken for length in range(len(head.place) + 1))
-        if head.marked and not (is_known or head.line.bullet or head.line.number in code):
-            warn(head.line, "this is not read as a task. If it is one, head it like the others.")
-
-
-def _unquoted(lines: Sequence[Line], candidates: list[Heading], warn: Warn) -> tuple[list[Heading], set[int]]:
+def unquoted(lines: Sequence[Line], candidates: list[Heading], warn: Warn) -> tuple[list[Heading], set[int]]:
     if not candidates:
         return [], set()
     by_line = {head.line.number: head for head in candidates}

@@ -51,7 +51,7 @@ def _data_kind(text: str, path: Path) -> str:
             return "services"
         raise
     keys = {str(key).replace("_", "").lower() for key in data} if isinstance(data, dict) else set()
-    if isinstance(data, list) or keys & {"features", "milestones"}:
+    if isinstance(data, list) or keys & {"features", "milestones", "userstories"}:
         return "features"
     if keys & _HANDOFF_KEYS and not keys >= {"id", "description"}:
         return "handoff"

@@ -17,7 +17,8 @@ MAX_LINES = 100_000
 _FENCE = re.compile(r"\s*+(?:(?:[-*+]|\d++[.)])\s++)?(`{3,}+|~{3,}+)\s*+([^`]*)")
 _HEADING = re.compile(r"[ \xa0]{0,3}(#{1,6})(?:\s++|(?=[A-Z][a-zA-Z]{2,8}[ -])|$)(.*)")
 _BULLET = re.compile(r"\s*+(?:[-*+•◦]|\d++[.)])\s++")
-_BOX = re.compile(r"\[([ xX])\]\s*+")
+_BOX = re.compile(r"\[(?P<mark>[ xX]|[~-](?=\]\*?\s))\](?P<star>\\?\*(?=\s))?\s*+")
+"""Kiro writes `[-]` or `[~]` for a task that has begun or is queued, and `[ ]*` for one that is optional."""
 _BOLD = re.compile(r"(?<!/)\*\*(?!/)|[\u200b\ufeff]")
 _RULE = re.compile(r"\s*+([-*_=])(?:\s*+\1){2,}+\s*+")
 
@@ -47,6 +48,7 @@ class Line:
     bullet: bool = False
     ticked: bool | None = None
     fence: Fence | None = None
+    is_optional: bool = False
 
     @property
     def indent(self) -> int:
@@ -72,7 +74,8 @@ def _line(number: int, text: str) -> Line:
     box = _BOX.match(label)
     parts = label[box.end() if box else 0 :].split("`")
     parts[::2] = [re.sub(r"\s+", " ", _BOLD.sub("", part)) for part in parts[::2]]
-    return Line(number, text, "`".join(parts).strip(), level, bool(bullet), box[1] != " " if box else None)
+    ticked, is_optional = box["mark"] in "xX" if box else None, bool(box and box["star"])
+    return Line(number, text, "`".join(parts).strip(), level, bool(bullet), ticked, is_optional=is_optional)
 
 
 def fenced(lines: Sequence[Line]) -> set[int]:

@@ -4,62 +4,59 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import MAX_FEATURES, Feature
-from fleet_rlm.formats.headings import PHASE, STEP, TASK, Heading, Warn, find_tasks, heading
+from fleet_rlm.formats.headings import NUMBERED, PHASE, STEP, TASK, Heading, Warn, counted, heading
 from fleet_rlm.formats.outline import Line, fenced, joined, read_lines
+from fleet_rlm.formats.task_progress import Task, joined_with_their_code, notes, status_of, take_progress_list
+from fleet_rlm.formats.task_styles import find_tasks
 
 _AFTER_KEY = r"(?: ?\([^)]{0,60}\))? ?[:\uff1a] ?"
 _RUN = re.compile(rf"(?:re-?run|run|command|运行|執行|执行|実行){_AFTER_KEY}", re.IGNORECASE)
 _EXPECTED = re.compile(rf"(?:expect(?:ed)?(?: \w+)?|(?:预期|預期|期望|期待)\w{{0,2}}){_AFTER_KEY}", re.IGNORECASE)
 _INLINE = re.compile(r" (?=Expected:)")
-_DONE = re.compile(r"^✅|✅$|^~~.*~~$|[(\[](?:done|completed?)[)\]]$", re.IGNORECASE)
 
 
-@dataclass
-class _Task:
-    head: Heading
-    milestone: str | None
-    lines: list[Line] = field(default_factory=list)
+def parse_plan(text: str, name: str, *, by_section: bool = False) -> tuple[tuple[Feature, ...], str, tuple[str, ...]]:
+    """Returns the features, the text outside them, and warnings.
 
-
-def parse_plan(text: str, name: str) -> tuple[tuple[Feature, ...], str, tuple[str, ...]]:
-    """Returns the features, the text outside them, and warnings."""
+    `by_section` says that even unnumbered check boxes are small steps, and that each section of them is one feature.
+    """
     warnings: dict[str, None] = {}
 
     def warn(line: Line, message: str) -> None:
         warnings[f"{name}, line {line.number}: {message}"] = None
 
     lines = read_lines(text, name)
-    heads, code = find_tasks(lines := _without_commented_tasks(lines, warn), warn)
+    heads, code = find_tasks(lines := _without_commented_tasks(lines, warn), warn, by_section=by_section)
     if not heads:
         raise FleetError(f'{name} has no tasks. Head each one like "## Task 1: title", or use --task.')
     if len(heads) > MAX_FEATURES:
         raise FleetError(f"{name} has {len(heads):,} tasks and the limit is {MAX_FEATURES:,}. Split it.")
     tasks, brief = _divide(lines, _without_contents(heads, lines), code, warn)
-    features = []
+    take_progress_list(tasks, lines, code)
+    is_numbered = any(task.head.number for task in tasks)
+    tasks, features = joined_with_their_code(tasks, code, warn), []
     uses: Counter[str] = Counter()
     seen: set[tuple[str | None, str]] = set()
     for position, task in enumerate(tasks, 1):
         head = task.head
-        id_ = f"task-{head.number.lower() or position}"
+        words = "-".join(re.findall(r"\w+", head.title[:100])[:3]) if is_numbered else ""
+        id_ = f"task-{(head.number or words).lower() or position}"
         uses[id_] += 1
         if (task.milestone, id_) in seen:
             warn(head.line, f"an earlier task is {id_} too. Both are kept; give each its own number.")
         seen.add((task.milestone, id_))
-        boxes = [line.ticked for line in task.lines if line.ticked is not None and line.number not in code]
-        done = head.line.ticked or _DONE.search(head.line.label) or (boxes and all(boxes) and head.line.ticked is None)
-        if done:
-            warn(head.line, "this task is ticked off, so it is skipped. Remove the ticks to run it.")
+        status = status_of(task, code, warn)
+        parts = head.title, joined(task.lines), "" if status else notes(task, code)
         features.append(
             Feature(
                 id=id_ if uses[id_] == 1 else f"{id_}_{uses[id_]}",
-                description=f"{head.title}\n\n{joined(task.lines)}".strip() or head.line.label,
+                description="\n\n".join(filter(None, parts)) or head.line.label,
                 verification_steps=tuple(_checks(task.lines, code)),
                 milestone=task.milestone,
-                status="completed" if done else None,
+                status=status,
             )
         )
     return tuple(features), brief, tuple(warnings)
@@ -91,27 +88,29 @@ def _without_contents(heads: list[Heading], lines: Sequence[Line]) -> list[Headi
     return heads
 
 
-def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int], warn: Warn) -> tuple[list[_Task], str]:
+def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int], warn: Warn) -> tuple[list[Task], str]:
     starts = {head.line.number: head for head in heads}
-    tasks: list[_Task] = []
+    stages = _stages(lines, starts, code)
+    tasks: list[Task] = []
     outside: list[list[Line]] = [[]]
     inner: set[str] = set()
     into, phase = outside[0], None
     for line in lines:
         level = (tasks[-1].head if tasks else heads[0]).line.level
         if head := starts.get(line.number):
-            tasks.append(_Task(head, phase.label if phase else None))
+            tasks.append(Task(head, phase.label if phase else None))
             into = tasks[-1].lines
             continue
         if line.number in code:
             pass
-        elif _is_phase(line, level):
+        elif line.number in stages or _is_phase(line, level):
             phase, into = line, []
             outside.append(into)
         elif line.level:
             after_all = line.number > heads[-1].line.number and line.label not in inner and not heading(line, STEP)
-            closes_phase = phase is not None and line.level <= phase.level and line.level != level
-            if closes_phase or line.level < level or (after_all and (line.level == level or not level)):
+            closes_phase = phase is not None and line.level <= (phase.level or level - 1) and line.level != level
+            ends_item = heads[0].line.bullet and not line.indent
+            if closes_phase or ends_item or line.level < level or (after_all and (line.level == level or not level)):
                 if tasks and re.search(r"\btask\b(?: ?:|$)", line.label, re.IGNORECASE):
                     warn(line, "this is not read as a task. If it is one, head it like the others.")
                 phase, into = None if closes_phase else phase, []
@@ -121,6 +120,40 @@ def _divide(lines: Sequence[Line], heads: list[Heading], code: set[int], warn: W
         into.append(line)
     parts = [joined(part) for part in outside if not part or part[0].number == 1 or joined(part[1:])]
     return tasks, "\n\n".join(filter(None, parts))
+
+
+def _stages(lines: Sequence[Line], starts: dict[int, Heading], code: set[int]) -> set[int]:
+    """Finds the lines that head a group of tasks, whatever word they use, and so belong to no task before them."""
+    found, following, is_adjacent = set(), None, False
+    for line in reversed(lines):
+        if head := starts.get(line.number):
+            following, is_adjacent = head, True
+        elif following and line.number not in code and _leads(line, following, is_adjacent=is_adjacent):
+            found.add(line.number)
+            following = None
+        elif line.level and line.number not in code:
+            following = None
+        elif joined([line]):
+            is_adjacent = False
+    first = min(starts)
+    return found if any(number > first for number in found) else set()
+
+
+def _is_bold(line: Line) -> bool:
+    return bool(re.fullmatch(r"\*\*[^*]++\*\*:?\s*+", line.text))
+
+
+def _leads(line: Line, task: Heading, *, is_adjacent: bool) -> bool:
+    """Says whether the last heading or bold line before a task heads its group."""
+    if not (line.level or _is_bold(line)) or heading(line, STEP) or heading(line, TASK):
+        return False
+    if task.line.bullet:
+        return bool(line.level) or is_adjacent
+    is_numbered = bool(counted(line) or heading(line, NUMBERED))
+    if line.level and line.level < task.line.level:
+        return is_numbered
+    is_as_high = line.level in (0, task.line.level) and is_numbered
+    return is_adjacent and bool(is_as_high or heading(line, PHASE) or (line.level and not task.line.level))
 
 
 def _is_phase(line: Line, task_level: int) -> bool:

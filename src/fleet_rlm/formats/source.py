@@ -21,6 +21,7 @@ MAX_JSON5_CHARACTERS = 1_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 _MAX_SEARCHED = 300_000
+_LINES = (".jsonl", ".ndjson")
 _CUT = re.compile(r" (#[^\s#].{0,40})")
 _DATA = re.compile(
     r"(?:\s++|#.*+|---)*+(?:\{|\[\s*+[{\]]|- ++(?:id|description) *:|(?:features|commands|services|handoff) *:)"
@@ -193,8 +194,21 @@ def parse_data(text: str, name: str) -> Any:
     suffix = Path(name).suffix.lower()
     if not text.strip():
         raise FleetError(f"{name} is empty. Check that it was saved.")
+    if suffix in _LINES:
+        return _parse_lines(text, name)
     is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip().startswith(("{", "[")))
     return parse_json(_unfenced(text), name, allow_comments=True) if is_json else parse_yaml(tidy_yaml(text), name)
+
+
+def _parse_lines(text: str, name: str) -> list[Any]:
+    values = []
+    for number, line in enumerate(_unfenced(text).split("\n"), 1):
+        try:
+            values += [parse_json(line, name)] if line.strip() else []
+        except FleetError:
+            raise FleetError(f"{name}, line {number}: this is not JSON. Put one whole record on each line.") from None
+    _check_size(values, name)
+    return values
 
 
 def tidy_yaml(text: str) -> str:
@@ -214,7 +228,9 @@ def _unfenced(text: str) -> str:
 def is_data(text: str, name: str) -> bool:
     """Says whether a file is JSON or YAML, as opposed to prose."""
     suffix = Path(name).suffix.lower()
-    return suffix in (".json", ".yaml", ".yml") or (suffix not in (".md", ".markdown") and bool(_DATA.match(text)))
+    if suffix in (".json", ".yaml", ".yml", *_LINES):
+        return True
+    return suffix not in (".md", ".markdown") and bool(_DATA.match(text))
 
 
 def squeezed(key: object) -> str:

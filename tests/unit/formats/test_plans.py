@@ -26,6 +26,7 @@ PIECES = [
     "### Task 2",
 ]
 PIECES += ["Task 3: c", "- [x] box", "Run:", "Expected:", "### VAL-A-1: t", "- VAL-A-2: t", "| VAL-A-3 | t |", "  in"]
+PIECES += ["- [ ] 1. a", "- [x] 1.1 b", "  - [ ]* 2.1 c", "- [ ] 2. Tests first", "## Day 1", "## Day 2", "**Stage 2**"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("\n".join)
 PLAN = """# Shop
 
