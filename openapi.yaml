@@ -3009,6 +3009,7 @@ components:
       title: Limits
     MessageFrame:
       additionalProperties: false
+      description: Begins a turn. During a turn, the agent reads it at its next step.
       properties:
         id:
           anyOf:

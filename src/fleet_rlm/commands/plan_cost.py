@@ -33,5 +33,5 @@ def _past(store: Store, model: str) -> Iterator[tuple[Usage, int]]:
         with store.read(mission) as tx:
             usage = tx.state.usage
             rows = tx.rows() if tx.config.model == model and not tx.config.replay and usage.tokens else []
-        if built := sum(row.state.attempts > 0 and not (row.review_spec or row.generation) for row in rows):
+        if built := sum(row.state.attempts > 0 and not (row.review_spec or row.generation or row.sync) for row in rows):
             yield usage, built

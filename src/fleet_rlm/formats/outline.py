@@ -17,7 +17,7 @@ MAX_LINES = 100_000
 _FENCE = re.compile(r"\s*+(?:(?:[-*+]|\d++[.)])\s++)?(`{3,}+|~{3,}+)\s*+([^`]*)")
 _HEADING = re.compile(r"[ \xa0]{0,3}(#{1,6})(?:\s++|(?=[A-Z][a-zA-Z]{2,8}[ -])|$)(.*)")
 _BULLET = re.compile(r"\s*+(?:[-*+•◦]|\d++[.)])\s++")
-_BOX = re.compile(r"\[(?P<mark>[ xX]|[~-](?=\]\*?\s))\](?P<star>\\?\*(?=\s))?\s*+")
+_BOX = re.compile(r"\[(?P<mark>[\sxX]|[~-](?=\]\*?\s))\](?P<star>\\?\*(?=\s))?\s*+")
 """Kiro writes `[-]` or `[~]` for a task that has begun or is queued, and `[ ]*` for one that is optional."""
 _BOLD = re.compile(r"(?<!/)\*\*(?!/)|[\u200b\ufeff]")
 _RULE = re.compile(r"\s*+([-*_=])(?:\s*+\1){2,}+\s*+")

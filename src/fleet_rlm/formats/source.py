@@ -194,7 +194,7 @@ def parse_data(text: str, name: str) -> Any:
     suffix = Path(name).suffix.lower()
     if not text.strip():
         raise FleetError(f"{name} is empty. Check that it was saved.")
-    if suffix in _LINES:
+    if suffix in _LINES and not text.lstrip().startswith("["):
         return _parse_lines(text, name)
     is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip().startswith(("{", "[")))
     return parse_json(_unfenced(text), name, allow_comments=True) if is_json else parse_yaml(tidy_yaml(text), name)

@@ -193,3 +193,14 @@ def test_discarding_a_goal_removes_only_its_checkpoint_and_gc_removes_old_ones(m
     assert kept.exists()
     Fleet().gc(0)
     assert not kept.exists()
+
+
+def test_a_worker_gets_another_tools_task_whole_with_the_spec_beside_it(model, repo, tmp_path):
+    (folder := tmp_path / "birds").mkdir()
+    (folder / "requirements.md").write_text("Geese honk.")
+    (folder / "tasks.md").write_text(
+        "- [x] 1. Plan\n- [ ] 2. Add a\n- [x] 2.1 Think\n- [ ] 2.2 Write a.py\n- [ ] 3. Checkpoint - Run the tests\n"
+    )
+    model.play(bash(part("a")), submit())
+    assert Fleet().run(folder, repo=repo.path, id="m").status == "completed" and repo.landed("fleet/m") == ["task-2"]
+    assert all(text in model.seen[0].assignment for text in ("Geese honk.", "[x] 2.1 Think", "2.2 Write a.py"))

@@ -204,3 +204,9 @@ def test_any_list_is_read_or_refused_with_a_message(read, items):
             assert "tasks.json" in str(error)
         else:
             assert len(features) <= len(items)
+
+
+def test_lists_that_another_program_has_rewritten_read_the_same(read, tmp_path):
+    assert dependencies(read({"tasks": [task(1.0), task(2.0, 1.0)]}).features)["task-2"] == ("task-1",)
+    (file := tmp_path / "issues.jsonl").write_text(json.dumps([issue("a"), issue("b", "a")], indent=2))
+    assert dependencies(read_plan(file).features) == {"a": (), "b": ("a",)}

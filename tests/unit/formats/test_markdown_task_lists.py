@@ -184,3 +184,7 @@ def test_the_spec_beside_a_list_is_its_brief_and_a_long_design_gives_way(tmp_pat
     assert "Owls" not in plan.brief and "design.md does not fit" in str(plan.warnings) and specs.ROOM == MAX_DOCUMENT
     (tmp_path / "change/tasks.md").rename(tmp_path / "change/todo.md")
     assert "Geese" not in read_plan(tmp_path / "change/todo.md").brief
+
+
+def test_a_list_that_was_pasted_with_no_break_spaces_reads_the_same():
+    assert outline(KIRO.replace(" ", "\xa0")) == outline(KIRO)

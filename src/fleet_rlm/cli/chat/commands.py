@@ -91,7 +91,7 @@ class Commands:
     def missions(self, id: str) -> None:
         """[ID]: list the latest missions, or show one"""
         if id:
-            summary.print_mission(self.screen.out, self.fleet.mission(id))
+            summary.print_mission(self.screen.out, self.fleet.mission(id), self.fleet.base_status(id))
         else:
             summary.print_list(self.screen.out, self.fleet.missions(limit=10))
 
@@ -119,6 +119,13 @@ class Commands:
         go_on(self.fleet, self.fleet.amend(id, path) if is_file else self.fleet.amend(id, task=change))
         summary.print_mission(self.screen.out, self.fleet.mission(id))
 
+    def sync(self, text: str) -> None:
+        """ID [REV]: bring a mission's branch up to date with the branch that it began on, or with REV"""
+        if len(words := text.split()) not in (1, 2):
+            raise FleetError("Give the mission's id: /sync ID [REV]")
+        self.fleet.sync(words[0], onto="".join(words[1:]) or None, wait=False)
+        self.screen.out.print(plain(f"Mission {words[0]} is catching up. See /missions {words[0]}"))
+
     def help(self, _: str) -> None:
         """: this list"""
         for name, (arguments, text) in described().items():
@@ -130,7 +137,21 @@ class Commands:
         raise EOFError
 
 
-NAMES = ("diff", "verify", "land", "skills", "model", "cost", "missions", "answer", "steer", "amend", "help", "exit")
+NAMES = (
+    "diff",
+    "verify",
+    "land",
+    "skills",
+    "model",
+    "cost",
+    "missions",
+    "answer",
+    "steer",
+    "amend",
+    "sync",
+    "help",
+    "exit",
+)
 
 
 def _split(text: str, usage: str) -> tuple[str, str]:

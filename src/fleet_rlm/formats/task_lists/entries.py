@@ -85,7 +85,8 @@ def records(kind: type[R], items: Sequence[object], name: str) -> list[R]:
 
 def feature_id(id_: str) -> str:
     """Names a task that has only a number as a task in a Markdown plan is named."""
-    return f"task-{id_.strip()}" if id_.strip().isdecimal() else id_.strip()
+    number = id_.strip().removesuffix(".0")
+    return f"task-{number}" if number.isdecimal() else id_.strip()
 
 
 def paragraphs(*texts: str) -> str:

@@ -98,7 +98,7 @@ def test_what_is_typed_during_a_turn_reaches_it_and_nothing_typed_is_lost(model,
 
 
 @pytest.mark.thorough
-def test_a_mission_is_steered_and_amended_by_commands(model, repo):
+def test_a_mission_is_steered_amended_and_synced_by_commands(model, repo):
     asks = model.feature("a", call("ask_user", question="Which?"), bash(part("a")), submit())
     Fleet().run([asks], repo=repo.path, id="m")
     (repo.path.parent / "more.json").write_text(json.dumps([model.feature("b", bash(part("b")), submit())]))
@@ -106,5 +106,8 @@ def test_a_mission_is_steered_and_amended_by_commands(model, repo):
     lines = b"/steer m --feature a Use tabs.\n/answer m That.\n/amend m ../more.json\n/amend m Add c too.\n"
     assert piped(repo, lines).returncode == 0 and sorted(repo.landed("fleet/m")) == ["a", "b", "follow-up-1"]
     assert "Use tabs." in model.asked("a")[-1].text and "Add c too." in model.asked("follow-up-1")[0].text
+    main = repo.commit({"theirs.txt": "New."})
+    assert b"has moved on by 1 commit" in piped(repo, b"/missions m\n/sync m").stdout
+    assert repo.git("merge-base", "main", "fleet/m") == main
     for line, cause in ((b"/steer m --feature a", b"/steer ID"), (b"/amend m typo.json", b"Cannot read")):
         assert cause in piped(repo, line).stderr
