@@ -15,9 +15,10 @@ from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.base import FactoryModel, explain
 from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ClientTool
 from fleet_rlm.domain.errors import ConflictError, FleetError, Interrupted, Unanswered
-from fleet_rlm.domain.feature import Kind
+from fleet_rlm.domain.feature import Feature, Kind
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.views import Overview
 from fleet_rlm.runtime.agent.tool import AgentTool
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.tools._marker import tool_fn
@@ -48,6 +49,8 @@ class Missions(Protocol):
 
     def mission(self, id: str) -> Mission: ...
 
+    def overview(self, id: str) -> Overview: ...
+
     def steer(self, id: str, text: str, *, feature: str | None) -> Mission: ...
 
     def amend(self, id: str, features: Sequence[dict[str, Any]]) -> Mission: ...
@@ -64,6 +67,12 @@ class Spec(FactoryModel):
     kind: Kind | None = Field(None, description="feature needs a test that fails without the change.")
     may_change_tests: tuple[str, ...] = Field((), description="Paths of existing tests that it may change.")
     project: str | None = Field(None, description="With the skill refactor-run: its refactoring project's folder.")
+
+
+def _reworded(old: Feature | None, new: Spec) -> dict[str, Any]:
+    """Only the fields that the agent is offered change, so a guard such as `acceptance` stays as the user set it."""
+    kept = old.model_dump(mode="json", exclude={"status", "depends_on"}) if old else {}
+    return kept | new.model_dump(mode="json", include=set(Spec.model_fields), exclude_unset=True)
 
 
 def go_on(missions: Missions, mission: Mission) -> Mission:
@@ -104,10 +113,11 @@ def mission_tools(missions: Missions, writer: ChatWriter, stop: Event) -> list[C
 
     @tool_fn
     def amend_mission(id: str, features: list[Spec]) -> str:
-        """Add features to a mission that you started, even an ended one. A known id replaces its unlanded feature."""
+        """Add features to a mission that you started, even an ended one. A known id rewords an unlanded feature."""
         with as_tool_error(FleetError):
-            specs = [spec.model_dump(mode="json", exclude_unset=True) for spec in features]
-            return prompts.mission(go_on(missions, missions.amend(own(id), specs)))
+            known = missions.overview(own(id)).specs
+            specs = [_reworded(known.get(spec.id), spec) for spec in features]
+            return prompts.mission(go_on(missions, missions.amend(id, specs)))
 
     @tool_fn
     def follow_mission(id: str, wait: float = 0) -> str:

@@ -113,3 +113,21 @@ def test_the_agent_steers_and_amends_only_the_missions_that_it_started(model, re
     assert repo.landed(fleet.missions()[0].branch) == ["a", "b"] and len(fleet.mission("other").features) == 1
     assert any("user's chat.) Use tabs." in seen.text for seen in model.seen)
     assert all("did not start that mission" in result for result in model.seen[-1].results[-2:])
+
+
+def test_the_agent_rewords_a_feature_and_cannot_drop_its_guards(model, repo):
+    feature = model.feature("a", call("ask_user", question="Which?"), offLimits=["docs/"], acceptance=["false"])
+
+    def chat_reply(seen):
+        if "# Conversation" not in seen.assignment:
+            return None
+        mission = seen.results and seen.results[0].split()[1]
+        reworded = {"id": "a", "description": "Reworded.", "offLimits": []}
+        replies = call("start_mission", features=[feature]), call("amend_mission", id=mission, features=[reworded])
+        return [*replies, respond("Done.")][seen.step]
+
+    model.refuse = chat_reply
+    with Fleet() as fleet, fleet.chat(repo.path) as chat:
+        chat.send("Have a built.")
+    spec = fleet.overview(fleet.missions()[0].id).specs["a"]
+    assert (spec.description, spec.off_limits, spec.acceptance) == ("Reworded.", ("docs/",), ("false",))
