@@ -1,13 +1,14 @@
 """Where we rely on how DSPy behaves inside. test_dspy_internals.py fails when a release changes any of it."""
 
+import json
 import logging
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context, copy_context
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, cast
 
 import anyio
@@ -20,7 +21,7 @@ from dspy.clients.costs import estimate_cost
 from dspy.clients.engines.lm15_engine import LM15Engine
 from dspy.clients.model_metadata import model_info
 from dspy.clients.requests import build_request
-from dspy.lm15 import Config, Request, Response, RouterConfig
+from dspy.lm15 import CacheConfig, Config, Message, Request, Response, RouterConfig
 from dspy.utils.callback import with_callbacks
 
 _LOCAL_CATALOGUE = "LITELLM_LOCAL_MODEL_COST_MAP"
@@ -88,10 +89,30 @@ class _Engine(LM15Engine):
 
     def __init__(self, config: RouterConfig, target: str) -> None:
         super().__init__(config, model_type="auto")
-        self._resolution = self.router.resolve(target)
+        self._resolution, self._transport = self.router.resolve(target), cast(Any, config.transport)
 
     def resolve(self, model: str) -> Any:
         return self._resolution
+
+    def _target(self, request: Request, *, streaming: bool = False) -> tuple[Any, Request]:
+        """Let our transport leave out the messages whose JSON it has kept."""
+        provider, request = super()._target(request, streaming=streaming)  # type: ignore[no-untyped-call]
+        if _may_shorten(self._resolution.provider, request.config.cache):
+            request = self._transport.shortened(request, partial(_converted, provider, request))
+        return provider, request
+
+
+def _may_shorten(route: str, cache: CacheConfig | None) -> bool:
+    """Tell whether DSPy can do without the whole history. It may sign a body for AWS, or mark an earlier message."""
+    marks_the_last = route.endswith("anthropic") and cache == CacheConfig(prefix="history")
+    return not route.startswith("bedrock") and (cache is None or marks_the_last)
+
+
+def _converted(provider: Any, request: Request, messages: Sequence[Message]) -> list[Any]:
+    """Return the items that DSPy would send for these messages. With `planning`, it reads no credentials."""
+    built, _ = provider._build(replace(request, system=None, messages=tuple(messages)), stream=False, planning=True)
+    body = json.loads(built.body)
+    return next(list(body[key]) for key in ("messages", "input", "contents") if key in body)
 
 
 def engine(route: str, name: str, key: str | None, base_url: str | None, transport: object) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleet_rlm.runtime.model import openrouter
+from fleet_rlm.runtime.model.history_cache import HistoryCache, Omitted
 
 
 @dataclass
@@ -16,6 +17,9 @@ class CallDetails:
     is_streamed: bool = False
     earlier_reasoning: Sequence[Any] = ()
     """OpenRouter's `reasoning_details` to send back, or None, for each earlier reply that called a tool."""
+    history: HistoryCache | None = None
+    omitted: Omitted | None = None
+    """The messages that DSPy was not given, and that the transport puts back."""
     reasoning: list[dict[str, Any]] = field(default_factory=list)
     refusal: str = ""
     error: dict[str, Any] = field(default_factory=dict)

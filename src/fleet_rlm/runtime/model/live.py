@@ -20,6 +20,7 @@ from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.events import CallDetails
 from fleet_rlm.runtime.model.failures import Failure
 from fleet_rlm.runtime.model.form import Form
+from fleet_rlm.runtime.model.history_cache import HistoryCache
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.model.transport import CURRENT_CALL
@@ -44,7 +45,7 @@ class LiveModel:
         self.endpoint, self.rate_limiter, self.lm, self.stop = endpoint, rate_limiter, endpoint.lm(), threading.Event()
         self.report: Report = lambda _: None
         self._listener: Callable[[Stream], None] = lambda _: None
-        self._truncation = TruncationCheck()
+        self._truncation, self._history = TruncationCheck(), HistoryCache()
         self.context_tokens: int | None = endpoint.settings.context_tokens or endpoint.catalogue.get("max_input_tokens")
         self._server = _ServerFacts(Form.of(endpoint))
 
@@ -55,7 +56,7 @@ class LiveModel:
     def stopped_by(self, stop: threading.Event, report: Report) -> Self:
         """Return a copy for one worker. Copies share connections, the rate limiter and what is known of the server."""
         own = copy.copy(self)
-        own.stop, own.report, own._truncation = stop, report, TruncationCheck()
+        own.stop, own.report, own._truncation, own._history = stop, report, TruncationCheck(), HistoryCache()
         return own
 
     def streamed_to(self, listener: Callable[[Stream], None]) -> Self:
@@ -86,7 +87,7 @@ class LiveModel:
     def _try(self, prompt: Prompt, form: Form) -> Reply | Failure:
         prompt, digest = thinking.with_valid_thinking(form.shown(prompt), self.endpoint, keep=form.keeps_thinking)
         request, stream = form.request(prompt, self.endpoint), Stream(self._listener) if form.streamed else None
-        details = CallDetails(form.streamed, openrouter.stored_reasoning(prompt.steps))
+        details = CallDetails(form.streamed, openrouter.stored_reasoning(prompt.steps), self._history)
         try:
             response = self._send(request, stream, details)
         except dspy.LMError as error:

@@ -7,8 +7,11 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+from dspy.lm15 import Request
+
 from fleet_rlm.runtime.model import dspy_internals, events, openrouter
 from fleet_rlm.runtime.model.events import CallDetails
+from fleet_rlm.runtime.model.history_cache import Convert
 
 READ_TIMEOUT = 900
 """Seconds for which a server may send nothing."""
@@ -20,6 +23,12 @@ class Transport:
         """`address` is the whole URL to call, without its query, where DSPy would build a wrong one."""
         self._query, self._headers, self._address = query, headers, address
         self._network = dspy_internals.network_transport(READ_TIMEOUT)
+
+    def shortened(self, request: Request, convert: Convert) -> Request:
+        """Return the request that DSPy is to encode. `stream` puts back what this leaves out."""
+        if (call := CURRENT_CALL.get()) and call.history:
+            request, call.omitted = call.history.shortened(request, convert)
+        return request
 
     @contextmanager
     def stream(self, request: Any) -> Iterator[Any]:
@@ -41,7 +50,7 @@ class Transport:
         headers = [(name, value) for name, value in request.headers if name.lower() not in own]
         url = self._address or request.url
         url = f"{url}{'&' if '?' in url else '?'}{self._query}" if self._query else url
-        body = request.body
+        body = call.omitted.restored(request.body) if call.omitted else request.body
         if any(call.earlier_reasoning):
             payload = json.loads(body)
             openrouter.add_reasoning(payload["messages"], call.earlier_reasoning)
