@@ -10,7 +10,9 @@ import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator import PROGRAM, scripted_model
@@ -20,7 +22,7 @@ from support.model import Fail, bash, call, submit
 from support.repos import LIGHT, Repo
 
 ROOT, STEPS, ROUNDS, FILES = Path(__file__).parents[1], 100, 3, 50_000
-LONG_STEPS, WINDOW_BYTES = 1000, 4 * 128_000
+LAUNCHES, LONG_STEPS, WINDOW_BYTES = 15, 1000, 4 * 128_000
 RUN, GIVE_UP = ["run", "--task", "Print.", "--attempts", "1", "--max-steps", "2000"], submit(successState="failure")
 QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -62,8 +64,9 @@ def play(argv, ending, repo, steps=STEPS, edit=""):
     return arrivals[0] - began, 1000 * step, repeated / sum(map(len, prompts))
 
 
-def cpu_per_step(program, repo, limit):
-    """Return the CPU of fleet-rlm's process for a step, in ms, in each hundred steps of a long run. It needs /proc.
+@contextmanager
+def long_run(program, repo, limit, steps, before_step):
+    """Start a run, and yield a list that gets its process's CPU time in ms at each request. It needs /proc.
 
     The server refuses a request of more than `limit` bytes, as a model with a full context does.
     """
@@ -74,16 +77,30 @@ def cpu_per_step(program, repo, limit):
             model.seen.clear()
             if limit and int(seen.headers["content-length"]) > limit:
                 return Fail(400, "The context is full")
+            before_step(len(used))
             user, system = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
             used.append(1000 * (int(user) + int(system)) / os.sysconf("SC_CLK_TCK"))
             first = 100_000 + 1000 * len(used)
-            return bash(f"seq {first} {first + 584}") if len(used) <= LONG_STEPS else GIVE_UP
+            return bash(f"seq {first} {first + 584}") if len(used) <= steps else GIVE_UP
 
         model.mind, null = mind, subprocess.DEVNULL
-        child = subprocess.Popen([program, *RUN], cwd=repo.path, stdin=null, stdout=null, stderr=null)
-        child.wait()
-    assert len(used) == LONG_STEPS + 1
-    return [(after - before) / 100 for before, after in itertools.pairwise(used[::100])]
+        with subprocess.Popen([program, *RUN], cwd=repo.path, stdin=null, stdout=null, stderr=null) as child:
+            yield used
+    assert len(used) == steps + 1
+
+
+def cpu_per_step(program, repo, limit):
+    """Return the CPU for a step, in ms, in the first hundred steps of a run and in the last hundred of a long one.
+
+    The two runs take those steps together, so that a change in the machine's speed affects both alike.
+    """
+    together = threading.Barrier(2, timeout=800)
+    with (
+        long_run(program, repo, limit, LONG_STEPS, lambda step: step >= LONG_STEPS - STEPS and together.wait()) as long,
+        long_run(program, repo, limit, STEPS, lambda _: together.wait()) as short,
+    ):
+        pass
+    return [(used[-1] - used[-1 - STEPS]) / STEPS for used in (short, long)]
 
 
 def main(work):
@@ -105,13 +122,16 @@ def main(work):
             runs["mini-swe-agent"] = ([*mini, "--exit-immediately"], ending, small)
         for run in runs.values():
             play(*run, steps=1)  # The first start of each fills the caches of the system.
+        launches = [[play(*run, steps=1)[0] for run in runs.values()] for _ in range(LAUNCHES)]
+        for name, seconds in zip(runs, zip(*launches, strict=True), strict=True):
+            print(f"Launch of {name}: median {statistics.median(seconds):.2f} s, best {min(seconds):.2f} s")
         runs["fleet-rlm, 50,000 files"] = (*ours, large)
         runs["fleet-rlm, with an edit in each step"] = (*ours, small, 30, "date +%N > edited; ")
         runs["fleet-rlm, with an edit in each step, 50,000 files"] = (*ours, large, 30, "date +%N > edited; ")
         rounds = [{name: play(*run) for name, run in runs.items()} for _ in range(ROUNDS)]
         for name, limit in (("a context of 512 KB", WINDOW_BYTES), ("no limit on the context", None)):
-            each = ", ".join(f"{ms:.0f}" for ms in cpu_per_step(program, small, limit))
-            print(f"CPU for a step in each hundred, with {name}: {each} ms")
+            first, last = cpu_per_step(program, small, limit)
+            print(f"CPU for a step with {name}: {first:.1f} ms in the first hundred, {last:.1f} ms in the tenth")
     print("| Agent | Launch to first request | Reply to next request | Repeated prefix |\n|---|---|---|---|")
     for name in runs:
         launch, step, prefix = map(statistics.median, zip(*(results[name] for results in rounds), strict=True))

@@ -51,6 +51,7 @@ class ReActAdapter(dspy.Adapter):
         self._tell(self.checkpoints.notice)
         self._system, self._opening, self._max_steps = "", "", 0
         self._call_tool: Callable[[str, Invoke], Any] = lambda name, invoke: notes.NO_SANDBOX
+        self._digests = {0: ""}
         self._first = 0
         """Steps before this one count for no limit."""
         self._running: Reply | None = None
@@ -168,6 +169,12 @@ class ReActAdapter(dspy.Adapter):
         if loops.repeats(steps) >= loops.STOP_AT:
             raise Stopped("The worker went on repeating the same calls after it was told so.")
 
+    def _digest(self, dropped: int) -> str:
+        """Return what is said of the steps that are left out. It is written once, since those never change."""
+        if dropped not in self._digests:
+            self._digests = {0: "", dropped: f"\n\n{notes.digest(self.steps[:dropped])}"}
+        return self._digests[dropped]
+
     def _ask(self, tools: Any) -> Reply:
         """Call the model, with less history if need be.
 
@@ -178,7 +185,7 @@ class ReActAdapter(dspy.Adapter):
         if limit and since and since[0].reply.usage.tokens + compaction.size(since) / 3 > _FULL * limit:
             window = compaction.compact(self.steps, window) or window
         while True:
-            opening = self._opening + (f"\n\n{notes.digest(self.steps[: window.dropped])}" if window.dropped else "")
+            opening = self._opening + self._digest(window.dropped)
             shown = compaction.shown(self.steps, window)
             try:
                 reply = self.model.complete(Prompt(self._system, opening, shown, tools, len(self.steps)))
