@@ -14,9 +14,10 @@ from fleet_rlm.domain.step import Reply, Step, ToolCall, Usage, Window
 from fleet_rlm.runtime.agent import compaction, loops
 from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter
+from fleet_rlm.runtime.model.protocol import TooLongError
 from fleet_rlm.runtime.model.step_cache import once_per_step
 from fleet_rlm.runtime.model.wire import calls_in_text
-from fleet_rlm.runtime.prompts import text_calls
+from fleet_rlm.runtime.prompts import notes, text_calls
 from fleet_rlm.runtime.tools import discover_tools, with_builtin_tools
 
 
@@ -87,6 +88,25 @@ def test_react_runs_our_submit_with_our_instructions_alone_and_dspys_callbacks_s
     assert (described, accepted) == ("A", '{"total": 42}') and refused.startswith("Error: bad arguments: total")
     assert {(prompt.system, prompt.opening) for prompt in prompts} == {("Count.\nThen stop.", "Geese.")}
     assert heard == calls
+
+
+def test_the_digest_of_dropped_steps_is_written_once_for_each_compaction(monkeypatch):
+    def complete(prompt):
+        if len(prompt.steps) > 8:
+            raise TooLongError
+        assert prompt.opening.endswith(digest(loop.steps[:dropped]) if (dropped := left_out(prompt)) else "Geese.")
+        name, args = ("add", {"a": prompt.number}) if prompt.number < 30 else ("submit", {"total": 1})
+        return Reply(calls=(ToolCall(id="c", name=name, args=args),))
+
+    def left_out(prompt):
+        return prompt.number - len(prompt.steps)
+
+    written, digest = [], notes.digest
+    monkeypatch.setattr(notes, "digest", lambda steps: written.append(len(steps)) or digest(steps))
+    loop = ReActAdapter(SimpleNamespace(complete=complete, context_tokens=None), lambda _: None)
+    agent = FleetAgent([add], signature=loop.signature("Count.", {"total": int}))
+    loop.run(agent, "Geese.", lambda name, invoke: invoke(None))
+    assert len(loop.steps) == 31 and len(written) == len(set(written)) > 2
 
 
 @given(st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 20_000)), max_size=15))
