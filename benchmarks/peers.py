@@ -22,7 +22,7 @@ from support.model import Fail, bash, call, submit
 from support.repos import LIGHT, Repo
 
 ROOT, STEPS, ROUNDS, FILES = Path(__file__).parents[1], 100, 3, 50_000
-LAUNCHES, LONG_STEPS, WINDOW_BYTES = 15, 1000, 4 * 128_000
+LAUNCHES, LONG_STEPS, WINDOW_BYTES = 5, 1000, 4 * 128_000
 RUN, GIVE_UP = ["run", "--task", "Print.", "--attempts", "1", "--max-steps", "2000"], submit(successState="failure")
 QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
