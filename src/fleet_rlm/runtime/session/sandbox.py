@@ -19,6 +19,8 @@ from fleet_rlm.workspace.tree import Tree
 from fleet_rlm.workspace.working_copy import SnapshotError, WorkingCopy
 
 MAX_RESTARTS = 3
+MAX_LOGGED = 200
+"""The most commands that a log keeps, since each checkpoint stores it. A claim about an older one is run again."""
 
 
 class CommandLog:
@@ -39,13 +41,16 @@ class CommandLog:
 
     def add(self, command: str, result: Result) -> None:
         key = self.last_call = LoggedCommand.key(command)
+        self._entries.pop(key, None)
         self._entries[key] = LoggedCommand(command=key, exit_code=result.exit_code or (0 if result.ok else 1))
+        if len(self._entries) > MAX_LOGGED:
+            del self._entries[next(iter(self._entries))]
         self._without_tree.append(key)
 
     def set_tree(self, tree: str) -> None:
         """Note the files as they are now, for each new command that is known to have left them so."""
         for key in self._without_tree:
-            if tree == self._tree or key == self.last_call:
+            if key in self._entries and (tree == self._tree or key == self.last_call):
                 self._entries[key] = self._entries[key].replace(tree=tree)
         self._tree, self._without_tree = tree, []
 
