@@ -158,7 +158,7 @@ def test_a_message_is_typed_under_the_live_board(plan, simple, model):
         terminal.expect("waiting for the model")
         terminal.send("@ghost Hello.\r")
         terminal.expect("has no feature 'ghost'")
-        terminal.send("\x15@a Prefer tabz\x7fs.\x1b[A\nÉven here.\r")
+        terminal.send("\x15@a Prefer tabz\x7fs.\x1b[A\x1b[200~\nÉven here.\x1b[201~\r")
         terminal.expect("Message: Prefer tabs.")
         gate.hold.set()
         terminal.expect("Mission m completed")

@@ -15,8 +15,8 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.patch_stdout import patch_stdout
 
 from fleet_rlm.cli.chat.commands import described
-from fleet_rlm.cli.chat.type_ahead import TypeAhead
 from fleet_rlm.cli.display.terminal import console, plain
+from fleet_rlm.cli.display.type_ahead import TypeAhead
 from fleet_rlm.domain.chat import MAX_MESSAGE
 
 _MAX_COMPLETIONS = 50

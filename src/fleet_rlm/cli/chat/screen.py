@@ -11,10 +11,10 @@ from rich.segment import Segment
 from rich.spinner import Spinner
 from rich.text import Text
 
-from fleet_rlm.cli.chat.type_ahead import TypeAhead
 from fleet_rlm.cli.display import bell, verdicts
 from fleet_rlm.cli.display.terminal import STYLES, console, plain
 from fleet_rlm.cli.display.timeline import call_text
+from fleet_rlm.cli.display.type_ahead import TypeAhead
 from fleet_rlm.domain import events
 from fleet_rlm.domain.chat import ChatEvent, Landing, TurnEnded, UserSaid
 from fleet_rlm.domain.text import count, one_line, printable

@@ -1,5 +1,7 @@
 """Shows a running mission: its timeline, and below it in a terminal a live board of workers, features and cost."""
 
+import sys
+import termios
 import threading
 import time
 from collections import Counter
@@ -19,7 +21,6 @@ from fleet_rlm.cli.display.questions import can_ask
 from fleet_rlm.cli.display.terminal import STYLES, plain, usage_text
 from fleet_rlm.cli.display.timeline import Timeline, call_text
 from fleet_rlm.domain import events
-from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import FeatureState, Mission
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import one_line
@@ -125,6 +126,7 @@ class Progress:
         if self._out.is_terminal:
             self._board.message_line = self._message_line if can_ask() else None
             if self._board.message_line:
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed ahead was not meant for the workers.
                 self._shown.enter_context(self._message_line.listening())
             self._shown.enter_context(Live(self._board, console=self._out, transient=True, refresh_per_second=10))
         return self
@@ -133,10 +135,10 @@ class Progress:
         with suppress(OSError):
             self._shown.close()
 
-    def _send(self, text: str, feature: str | None) -> None:
-        if self.mission is None:
-            raise FleetError("The mission has not started yet. Press Enter again in a moment.")
-        self._steer(self.mission, text, feature=feature)
+    def _send(self, text: str, feature: str | None) -> bool:
+        if self.mission is not None:
+            self._steer(self.mission, text, feature=feature)
+        return self.mission is not None
 
     @contextmanager
     def paused(self) -> Iterator[None]:

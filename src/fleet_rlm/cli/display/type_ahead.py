@@ -1,4 +1,7 @@
-"""Reads what the user types while a turn is drawn. A prompt cannot share the screen with that live area."""
+"""Reads what the user types while a chat's turn or a mission's board is drawn.
+
+A prompt cannot share the screen with such a live area.
+"""
 
 import select
 import sys
@@ -8,12 +11,13 @@ import tty
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from prompt_toolkit.input import create_input
-from prompt_toolkit.key_binding import KeyPress
-from prompt_toolkit.keys import Keys
-
+from fleet_rlm.cli.display.questions import can_ask
 from fleet_rlm.domain.threads import in_background
+
+if TYPE_CHECKING:
+    from prompt_toolkit.key_binding import KeyPress
 
 _PASTE_ON, _PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
 """A terminal then marks a paste, so that its line ends send nothing."""
@@ -39,7 +43,8 @@ class TypeAhead:
         finally:
             stop.set()
             with suppress(termios.error, OSError):  # The terminal may be gone.
-                termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+                if can_ask():
+                    termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
                 print(_PASTE_OFF, end="", file=sys.stderr, flush=True)
             wait([reader])
 
@@ -53,14 +58,21 @@ class TypeAhead:
         self.line = self.take_all()
 
     def _read(self, take: Callable[[str], bool], stop: threading.Event) -> None:
-        keyboard = create_input(sys.stdin)
-        while not (stop.is_set() or keyboard.closed):
-            if select.select([sys.stdin], [], [], 0.05)[0]:
+        keyboard = None
+        while not (stop.is_set() or (keyboard and keyboard.closed)):
+            if not can_ask():  # After Ctrl-Z and `bg`, a read would stop the whole process.
+                stop.wait(0.2)
+            elif select.select([sys.stdin], [], [], 0.05)[0] and not stop.is_set():
+                from prompt_toolkit.input import create_input  # It would slow down the start of a mission.
+
+                keyboard = keyboard or create_input(sys.stdin)
                 for press in keyboard.read_keys():
                     self._press(press)
             self.entered = [line for line in self.entered if stop.is_set() or not take(line)]
 
-    def _press(self, press: KeyPress) -> None:
+    def _press(self, press: "KeyPress") -> None:
+        from prompt_toolkit.keys import Keys
+
         match press.key:
             case Keys.ControlM | Keys.ControlJ if self._after_escape or self.line.endswith("\\"):
                 self.line = f"{self.line if self._after_escape else self.line[:-1]}\n"
