@@ -37,7 +37,7 @@ class Tending:
         if pull := self._publisher.find() if self._state.pushed else None:
             self._thread = Thread(self._forge, pull.number, self._id)
         if pull and pull.merged_at:
-            return self._end(f"{pull.html_url} has been merged", is_posted=False)
+            return self._end(f"{pull.html_url} has been merged", is_posted=self._mission.status not in FINISHED)
         if reason := self._why_to_stop(pull):
             return self._end(reason)
         self._feedback.read_comments(self._issue, after=self._origin.last_comment, answers_only=bool(pull))

@@ -85,7 +85,7 @@ def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_named(github):
         forge.post(number := github.issue(), "Hello.")
         assert github.comments(number) == ["Hello."]
         limits.append(ReplyError(403, "", {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 600}))
-        with pytest.raises(FleetError, match="rate limit .* is reached. It takes requests again at") as raised:
+        with pytest.raises(FleetError, match=r"rate limit .* is reached. It takes requests again at") as raised:
             forge.issue(number)
         assert 300 < raised.value.seconds <= 601
 

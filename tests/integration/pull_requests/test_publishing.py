@@ -72,7 +72,7 @@ def test_it_publishes_nothing_but_the_mission_s_own_commits(github, workers):
     github.push("main")
     with pytest.raises(FleetError, match="no branch 'nope'"):
         Fleet().pull_request("m", base="nope")
-    with pytest.raises(FleetError, match="no remote 'nope'. Choose one of origin"):
+    with pytest.raises(FleetError, match=r"no remote 'nope'. Choose one of origin"):
         Fleet().pull_request("m", remote="nope")
     checkout.sh("git switch -q fleet/m && git commit -q --allow-empty -m Mine && git switch -q main")
     with pytest.raises(FleetError, match="commits that the mission did not make"):
@@ -96,7 +96,7 @@ def test_a_lost_reply_opens_no_second_pull_request_and_a_fork_s_is_not_ours(gith
     github.issue("Mine", "Theirs.", "stranger", head="fleet/m", base="main", sha="0" * 40, repo=2)
     built(github)
     github.after = lose
-    with pytest.raises(FleetError, match="502.*Try again"):
+    with pytest.raises(FleetError, match=r"502.*Try again"):
         Fleet().pull_request("m")
     assert Fleet().pull_request("m").number == 2
     assert [pull["body"][:7] for pull in github.pulls()] == ["Theirs.", "<!-- fl"]

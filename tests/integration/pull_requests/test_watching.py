@@ -88,11 +88,11 @@ def test_only_a_writer_s_label_on_unchanged_text_starts_work(site, watch, model)
         assert why in refusal
 
     site.edit(edited, "stranger", body="Add a, then.")
-    site.unlabel(edited)
-    site.label(edited)
-    while not (mission := watch(site)):  # Gitea may stamp the label and the issue in different seconds.
+    for _ in range(3):  # Gitea may stamp the label and the issue in different seconds, which counts as a change.
         site.unlabel(edited)
         site.label(edited)
+        if mission := watch(site):
+            break
     assert mission.issue == site.issue_url(edited) and "Add a, then." in model.seen[0].assignment
 
 
@@ -312,7 +312,8 @@ def test_killed_after_each_write_to_the_forge_it_does_nothing_twice(github, work
 
 def test_it_refuses_to_start_without_a_budget_or_the_right_to_push(site, cli, monkeypatch):
     def refusal(*args):
-        assert (result := cli(*args)).returncode == 2
+        result = cli(*args)
+        assert result.returncode == 2
         return " ".join(result.stderr.split())
 
     assert "needs a budget" in refusal(*command(site)[:-2])
