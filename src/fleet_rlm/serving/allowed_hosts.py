@@ -21,7 +21,10 @@ class AllowedHosts:
         """Refuse a URL on another host. It is read by the library that would request it, so the two agree."""
         import httpx
 
-        address = httpx.URL(url)
+        try:
+            address = httpx.URL(url)
+        except (httpx.InvalidURL, UnicodeError):
+            raise FleetError("A URL in the request is not well formed. Correct it.") from None
         name, usual = address.raw_host.decode(), _PORTS.get(address.scheme)
         host, port = f"[{name}]" if ":" in name else name, address.port or usual
         wanted = host if port == usual else f"{host}:{port}"

@@ -96,6 +96,8 @@ class ServerContext:
     def start_from_issue(self, request: requests.StartFromIssue) -> Mission:
         self._fetchable.check((issue := IssueAddress.parse(request.issue_url)).url)
         repo = self.repo(request.repo_url) if request.repo_url else issue.repo.clone_url
+        if pages.is_page(repo):  # It may be cloned with the forge's token.
+            self._fetchable.check(repo)
         return self._start(request, issue=issue.url, repo=repo)
 
     def _start(self, request: requests.MissionOptions, **work: Any) -> Mission:

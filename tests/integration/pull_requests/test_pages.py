@@ -71,6 +71,9 @@ def test_a_server_fetches_only_from_the_hosts_that_its_operator_allows(repo, wor
                 reply = start(url)
                 assert reply.status_code == 403 and f"--allow-fetch {other.host}" in reply.json()["error"]
             assert api.post("/issue-missions", json={"issue_url": f"{other.url}/a/b/issues/1"}).status_code == 403
+            for repo_url, status in {f"{other.url}/a/b": 403, "http://127.0.0.1:port/a/b": 400}.items():
+                elsewhere = {"issue_url": f"{allowed.url}/a/b/issues/1", "repo_url": repo_url}
+                assert api.post("/issue-missions", json=elsewhere).status_code == status
             assert other.seen == []
 
             assert [start(f"{allowed.url}/page").status_code for _ in range(2)] == [202, 202]
