@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,16 @@ from pydantic.alias_generators import to_camel
 
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import Assertion, Feature
+from fleet_rlm.domain.feature import Feature
 from fleet_rlm.formats.contracts import coverage
 from fleet_rlm.formats.folders import MissionFolder, find_features
+from fleet_rlm.formats.model import Plan as Plan
 from fleet_rlm.formats.plans import parse_plan
+from fleet_rlm.formats.removal import without_leftovers
 from fleet_rlm.formats.source import cut_values, is_data, parse_data, place, read_text
+from fleet_rlm.formats.specs import brief_with_specs, has_spec
+from fleet_rlm.formats.task_lists import read_task_list
+from fleet_rlm.formats.task_lists.ralph import DONE_FLAGS
 
 MAX_WARNINGS = 100
 
@@ -30,19 +35,6 @@ _FIELDS["expectedbehaviour"] = "expectedBehavior"
 _Path = tuple[str | int, ...]
 
 
-@dataclass(frozen=True)
-class Plan:
-    features: tuple[Feature, ...]
-    brief: str = ""
-    """A folder's mission.md and AGENTS.md, or the text of a plan outside its tasks."""
-    warnings: tuple[str, ...] = ()
-    contract: tuple[Assertion, ...] = ()
-    factory_files: Mapping[str, bytes] = field(default_factory=dict)
-    """What a mission folder has in place of the repository's own, by paths such as `.factory/services.yaml`."""
-    file: Path | None = field(default=None, compare=False)
-    """The file that holds its features."""
-
-
 def read_plan(path: Path) -> Plan:
     """Reads a features file, a plan, or a mission folder."""
     if path.name == "mission.md" and path.is_file() and path.with_name("features.json").is_file():
@@ -52,14 +44,18 @@ def read_plan(path: Path) -> Plan:
     if not text.strip():
         raise FleetError(f"{name} is empty, so it is not a features file. Write one like {_SHAPE}, or use --task.")
     if not is_data(text, name):
-        features, brief, warnings = parse_plan(text, name)
-        return Plan(features, brief, capped(warnings))
-    features = parse_features(parse_data(text, name), name, text)
+        features, brief, warnings = parse_plan(text, name, by_section=has_spec(file))
+        brief, about_specs = brief_with_specs(file, brief)
+        return Plan(features, brief, capped((*about_specs, *warnings)))
+    if theirs := read_task_list(data := parse_data(text, name), file):
+        return Plan(parse_features(theirs.specs, name), theirs.brief, capped(theirs.warnings))
+    features = parse_features(data, name, text)
     folder = MissionFolder(file.parent, named=path.is_dir())
     brief, contract, factory_files = folder.brief(), folder.contract(), folder.factory_files()
+    plan = without_leftovers(Plan(features, brief, (), contract, factory_files, file), folder.planned())
     warnings = (*folder.warnings, *cut_values(text, name), *_misspellings(features), *_statuses(features))
-    warnings += (*_joined_paths(features), *coverage(features, contract))
-    return Plan(features, brief, capped(warnings), contract, factory_files, file)
+    warnings += (*_joined_paths(features), *plan.warnings, *coverage(features, plan.contract))
+    return replace(plan, warnings=capped(warnings))
 
 
 def capped(warnings: Sequence[str]) -> tuple[str, ...]:
@@ -98,9 +94,25 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
                 for number, group in enumerate(groups)
                 for at, item in enumerate(group["features"])
             ]
-        case {"description": _, **rest} if not rest.keys() & {"features", "tasks"}:
+        case {"description": _, **rest} if not rest.keys() & {"features", "tasks"} and not any(_unknown_lists(data)):
             return [((), data)]
+    if found := list(islice(_unknown_lists(data), 3)):
+        held = f"It holds the list {' and '.join(repr(key[:80]) for key in found)}, in a form that is not known."
+        raise FleetError(f"{name} has no list of features. {held} It should look like {_SHAPE}.")
     raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
+
+
+def _unknown_lists(data: object, *, is_top: bool = True) -> Iterator[str]:
+    """Yields the names of the lists that may hold tasks. One feature may have lists of words, such as its labels."""
+    if not isinstance(data, dict):
+        return
+    is_feature = not is_top or "id" in data
+    for key, value in data.items():
+        if is_top and _squeezed(str(key)) in _FIELDS:
+            continue
+        if isinstance(value, list) and any(isinstance(item, dict) or not is_feature for item in value):
+            yield str(key)
+        yield from (f"{key}.{inner}" for inner in _unknown_lists(value, is_top=False))
 
 
 def _is_milestone(group: object) -> bool:
@@ -134,6 +146,8 @@ def _respelled(item: dict[Any, Any]) -> dict[Any, Any]:
             raise ValueError(f"{own} is given twice, once as {key}")
     if not found.get("description") and (title := found.get("title") or found.get("name")):
         found["description"] = title
+    if any(found.get(flag) is True for flag in DONE_FLAGS):
+        found.setdefault("status", "completed")
     return found
 
 
