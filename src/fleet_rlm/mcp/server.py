@@ -56,6 +56,20 @@ class Tools:
         )
         return _json(self._server.start_mission(request))
 
+    def start_from_issue(
+        self,
+        issue_url: requests.IssueUrl,
+        repo_url: RepoUrl | None = None,
+        id: Id | None = None,
+        repo_ref: Ref | None = None,
+        limits: LimitChanges | None = None,
+    ) -> Json:
+        """Start a mission that resolves an issue, at the cost of model calls. By default it clones that repository."""
+        request = requests.StartFromIssue(
+            issue_url=issue_url, repo_url=repo_url, id=id, repo_ref=repo_ref, limits=limits or LimitChanges()
+        )
+        return _json(self._server.start_from_issue(request))
+
     async def get_mission(self, id: Id, context: Context[Any, Any], wait_seconds: Wait = 0) -> Json:
         """A mission's features, handoffs, verdicts and questions. It can wait for the mission to end or to ask."""
         return _json(await waiting.for_mission(self._server, id, wait_seconds, context))
@@ -95,6 +109,10 @@ class Tools:
     def get_report(self, id: Id) -> Json:
         """A mission in Markdown: what is open, what landed, the evidence and the cost."""
         return {"markdown": self._fleet.report(id)}
+
+    def open_pull_request(self, id: Id, base: Ref | None = None, remote: Ref | None = None) -> Json:
+        """Push a mission's branch to its forge, and open or update its pull request. Other people will see it."""
+        return self._server.pull_request(id, requests.OpenPullRequest(base=base, remote=remote)).model_dump()
 
     def resume_mission(self, id: Id, limits: LimitChanges | None = None) -> Json:
         """Go on with a mission that waits, with higher limits if it has reached one."""

@@ -38,7 +38,6 @@ def target(config: MissionConfig, onto: str | None, clones: Path, remote: Remote
     """Return the commit to sync with, and its name. A URL is fetched first."""
     if not (name := onto if onto is not None else config.base_branch):
         raise FleetError("The mission is not known to have begun on a branch. Name one with --onto.")
-    remote = remote or (Remote.at(config.url) if config.url else None)
     repository = remote.fetch(clones) if remote else Repository.at(config.repo)
     revisions = [config.base_ref] if onto is None else [config.url and f"refs/remotes/origin/{onto}", onto]
     if not (commit := next(filter(None, map(repository.find, filter(None, revisions))), None)):

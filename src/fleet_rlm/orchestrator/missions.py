@@ -63,6 +63,7 @@ class MissionService:
     def sync_control(self, mission: str, onto: str | None, remote: Remote | None = None) -> Control:
         """Find the commit to sync with, fetching if need be, and return the control that begins the sync."""
         config = self.read(mission, lambda tx: tx.config)
+        remote = remote or (self._app.current.remote_of(config) if config.url else None)
         commit, name = base_branch.target(config, onto, self._app.current.home / "clones", remote)
         return lambda tx: base_branch.begin_sync(tx, commit, name)
 

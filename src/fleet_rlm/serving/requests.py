@@ -21,7 +21,11 @@ RepoUrl = Annotated[
 ]
 Ref = Annotated[str, Field(pattern=_NO_OPTION, max_length=250, description="A branch, tag or commit.")]
 Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=2000)]
-Paths = Annotated[list[Name], Field(max_length=100, description="Files or folders under the server's root.")]
+Paths = Annotated[
+    list[Name],
+    Field(max_length=100, description="Files or folders under the server's root, or URLs on hosts that it allows."),
+]
+IssueUrl = Annotated[Name, Field(description="An issue on a host that the server allows.")]
 Concurrency = Annotated[int, Field(ge=1, le=64, description="Sub-calls at once."), WHOLE]
 Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 _Count = Annotated[int, Field(ge=1, le=MAX_NUMBER), WHOLE]
@@ -78,15 +82,28 @@ class LimitChanges(Request):
     max_added_features: _Tally | None = None
 
 
-class StartMission(Request):
-    repo_url: RepoUrl
-    features: list[FeatureSpec] = Field(min_length=1, max_length=MAX_FEATURES)
+class MissionOptions(Request):
     id: Id | None = Field(None, description="Names the branch, fleet/ID. The same request with it starts nothing new.")
     repo_ref: Ref | None = None
     context_paths: Paths | None = None
     batch_concurrency: Concurrency | None = None
     skill: Name = Field(DEFAULT_SKILL, description="For features that name none.")
     limits: LimitChanges = LimitChanges()
+
+
+class StartMission(MissionOptions):
+    repo_url: RepoUrl
+    features: list[FeatureSpec] = Field(min_length=1, max_length=MAX_FEATURES)
+
+
+class StartFromIssue(MissionOptions):
+    issue_url: IssueUrl
+    repo_url: RepoUrl | None = Field(None, description="Absent: the issue's repository.")
+
+
+class OpenPullRequest(Request):
+    base: Ref | None = Field(None, description="The branch to merge into. Absent: the one that the mission began on.")
+    remote: Ref | None = Field(None, description="For a checkout: the name of the remote to push to.")
 
 
 class Resume(Request):
