@@ -17,10 +17,10 @@ from dspy._vendor.lm15.transports import StdlibTransport, TransportResponse
 from dspy.clients import execution
 from dspy.clients.backend_selection import select_backend
 from dspy.clients.costs import estimate_cost
-from dspy.clients.engines.lm15_engine import LM15Engine
+from dspy.clients.engines.lm15_engine import LM15Engine, timeouts_for
 from dspy.clients.model_metadata import model_info
 from dspy.clients.requests import build_request
-from dspy.lm15 import Config, Request, Response, RouterConfig
+from dspy.lm15 import Config, Request, Response, RouterConfig, _definitions
 from dspy.utils.callback import with_callbacks
 
 _LOCAL_CATALOGUE = "LITELLM_LOCAL_MODEL_COST_MAP"
@@ -94,10 +94,10 @@ class _Engine(LM15Engine):
         return self._resolution
 
 
-def engine(route: str, name: str, key: str | None, base_url: str | None, transport: object) -> Any:
+def engine(route: str, name: str, key: str | None, base_url: str | None, transport: object, **config: Any) -> Any:
     """Return an engine that sends through our own transport, which `dspy.LM` has no argument for."""
     keys, urls = ({route: value} if value else None for value in (key, base_url))
-    return _Engine(RouterConfig(api_keys=keys, base_urls=urls, transport=transport), f"{route}:{name}")
+    return _Engine(RouterConfig(api_keys=keys, base_urls=urls, transport=transport, **config), f"{route}:{name}")
 
 
 def with_transport(lm: dspy.LM, transport: object) -> dspy.LM:
@@ -105,14 +105,17 @@ def with_transport(lm: dspy.LM, transport: object) -> dspy.LM:
     backend = select_backend(lm)
     target: Any = backend.resolution
     given = backend.clients
-    ours = engine(
-        target.provider, target.model, given.get("api_key"), given.get("api_base") or given.get("base_url"), transport
-    )
+    key, url = given.get("api_key"), given.get("api_base") or given.get("base_url")
+    ours = engine(target.provider, target.model, key, url, transport, providers=_definitions(lm._providers))
     return cast(dspy.LM, lm.copy(engine=ours, cache=False, num_retries=0, **dict.fromkeys(given)))
 
 
-def network_transport(timeout: float) -> Any:
-    return StdlibTransport(read_timeout=timeout, write_timeout=timeout, pool_timeout=timeout)
+def network_transport(timeout: object) -> Any:
+    """`timeout` is what an LM takes: a number of seconds, or an `httpx.Timeout`."""
+    limits: Any = timeouts_for(timeout)
+    return StdlibTransport(
+        **{f"{name}_timeout": getattr(limits, name) for name in ("connect", "read", "write", "pool")}
+    )
 
 
 def with_body(response: TransportResponse, chunks: Iterable[bytes]) -> TransportResponse:
@@ -123,9 +126,10 @@ def with_body(response: TransportResponse, chunks: Iterable[bytes]) -> Transport
 
 def route_of(lm: dspy.LM) -> str | None:
     """Return the API through which DSPy's native engine calls an LM, or None if another engine does."""
+    request = build_request(lm, ".")
     if not isinstance(lm.engine, str):
         return None
-    backend = select_backend(lm)
+    backend = select_backend(lm, request=request)  # Some options can be sent only by LiteLLM.
     return str(backend.resolution.provider) if backend.native else None
 
 

@@ -15,15 +15,16 @@ from fleet_rlm.domain.errors import Interrupted
 from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.step import Reply
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.runtime.model import dspy_internals, failures, openrouter, retries, thinking, wire
+from fleet_rlm.runtime.model import dspy_internals, failures, lms, openrouter, retries, thinking, wire
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.events import CallDetails
 from fleet_rlm.runtime.model.failures import Failure
-from fleet_rlm.runtime.model.form import Form
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
+from fleet_rlm.runtime.model.request_format import RequestFormat
 from fleet_rlm.runtime.model.transport import CURRENT_CALL
 from fleet_rlm.runtime.model.truncation import TruncationCheck
+from fleet_rlm.runtime.model.usage import usage_of
 from fleet_rlm.runtime.model.wire import Stream
 
 RETRYING = "The model call failed, and is tried again in"
@@ -33,7 +34,7 @@ RETRYING = "The model call failed, and is tried again in"
 class _ServerFacts:
     """What the calls so far have shown about the server."""
 
-    form: Form
+    form: RequestFormat
     reached: bool = False
     """Whether it has ever replied. Until then, silence is more likely a wrong address than an outage."""
     cuts_prompts: bool = False
@@ -41,12 +42,13 @@ class _ServerFacts:
 
 class LiveModel:
     def __init__(self, endpoint: Endpoint, rate_limiter: RateLimiter) -> None:
-        self.endpoint, self.rate_limiter, self.lm, self.stop = endpoint, rate_limiter, endpoint.lm(), threading.Event()
+        self.endpoint, self.rate_limiter, self.stop = endpoint, rate_limiter, threading.Event()
+        self.lm = lms.for_agents(endpoint)
         self.report: Report = lambda _: None
         self._listener: Callable[[Stream], None] = lambda _: None
         self._truncation = TruncationCheck()
         self.context_tokens: int | None = endpoint.settings.context_tokens or endpoint.catalogue.get("max_input_tokens")
-        self._server = _ServerFacts(Form.of(endpoint))
+        self._server = _ServerFacts(RequestFormat.of(endpoint))
 
     @property
     def native(self) -> bool:
@@ -83,7 +85,7 @@ class LiveModel:
         self._warn_if_cut(prompt, result)
         return result
 
-    def _try(self, prompt: Prompt, form: Form) -> Reply | Failure:
+    def _try(self, prompt: Prompt, form: RequestFormat) -> Reply | Failure:
         prompt, digest = thinking.with_valid_thinking(form.shown(prompt), self.endpoint, keep=form.keeps_thinking)
         request, stream = form.request(prompt, self.endpoint), Stream(self._listener) if form.streamed else None
         details = CallDetails(form.streamed, openrouter.stored_reasoning(prompt.steps))
@@ -94,13 +96,13 @@ class LiveModel:
                 return Failure("temporary", "It sent a whole reply where a stream was asked for", is_refusal=True)
             failure = failures.classify(error, details.error)
             if failure.kind == "malformed-call":
-                return Reply(fault="garbled", usage=self.endpoint.usage(request, None))
+                return Reply(fault="garbled", usage=usage_of(self.endpoint, request, None))
             if failure.kind == "declined":
                 return Reply(text=self.endpoint.quote(failure.words), fault="refused")
             return failure
         except ImportError as error:  # A program's own LM may need one of DSPy's extras.
             return Failure("settings", str(error))
-        usage = self.endpoint.usage(request, response)
+        usage = usage_of(self.endpoint, request, response)
         reply = wire.read_reply(response, usage, prompt.number, stream, details, native=form.native)
         return thinking.bound_to(reply, digest)
 
@@ -119,7 +121,7 @@ class LiveModel:
                 raise Interrupted
         return future.result()
 
-    def _adapts(self, form: Form, failure: Failure, prompt: Prompt) -> bool:
+    def _adapts(self, form: RequestFormat, failure: Failure, prompt: Prompt) -> bool:
         """Leave out of later requests what the server refused in this one. Return whether to try again at once."""
         if failure.kind not in ("bad-request", "settings", "temporary", "too-long"):
             return False

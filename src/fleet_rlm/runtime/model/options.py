@@ -7,29 +7,33 @@ from dspy.lm15 import CacheConfig, Config, Reasoning
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.runtime.model import dspy_internals
-from fleet_rlm.runtime.model.endpoint import SHORT_LIMIT, Endpoint
+from fleet_rlm.runtime.model.endpoint import Endpoint
 
 MAX_REPLY_TOKENS = 32_000
+SHORT_LIMIT = 16_000
+"""The most tokens in a reply that is not streamed, or that comes from a model that is not listed."""
 
 
 def config_for(endpoint: Endpoint) -> Config:
     """Raises `FleetError` for a setting that the model is known to refuse."""
     settings = endpoint.settings
-    cache = CacheConfig(prefix="history") if endpoint.speaks_messages else None
+    cache, extensions = _prompt_cache(endpoint)
     if lm := endpoint.own_lm:
         own = dspy_internals.config_of(lm)
-        cache = own.cache or (cache if dspy_internals.route_of(lm) else None)
-        return replace(own, cache=cache, max_tokens=own.max_tokens or _reply_limit(endpoint))
+        return replace(
+            own,
+            cache=own.cache or cache,
+            max_tokens=own.max_tokens or _reply_limit(endpoint),
+            extensions=extensions | dict(own.extensions or {}) or None,
+        )
     if endpoint.catalogue.get("supports_sampling_params") is False and {settings.temperature, settings.top_p} != {None}:
         raise FleetError(
             f"{endpoint.model} takes no sampling options. Unset FLEET_RLM_TEMPERATURE and FLEET_RLM_TOP_P."
         )
-    level, extensions = reasoning_level(endpoint), dict[str, Any]()
+    level = reasoning_level(endpoint)
     if level == "off" and endpoint.speaks_messages and endpoint.catalogue.get("supports_adaptive_thinking"):
         # These think unless they are told not to.
         extensions["thinking"] = {"type": "between_tools" if _thinks_between_tools(endpoint) else "disabled"}
-    if endpoint.provider == "openrouter" and endpoint.is_claude:
-        extensions["cache_control"] = {"type": "ephemeral"}
     return Config(
         max_tokens=_reply_limit(endpoint),
         temperature=settings.temperature,
@@ -38,6 +42,15 @@ def config_for(endpoint: Endpoint) -> Config:
         reasoning=Reasoning(effort=level) if level else None,  # type: ignore[arg-type]
         extensions=extensions | settings.extra_body or None,
     )
+
+
+def _prompt_cache(endpoint: Endpoint) -> tuple[CacheConfig | None, dict[str, Any]]:
+    """Return DSPy's option, or the request's extra fields, that turn on Claude's cache. Other models need none."""
+    if endpoint.uses_our_transport and endpoint.speaks_messages:
+        return CacheConfig(prefix="history"), {}
+    if endpoint.uses_our_transport and endpoint.provider == "openrouter" and endpoint.is_claude:
+        return None, {"cache_control": {"type": "ephemeral"}}
+    return None, {}
 
 
 def reasoning_level(endpoint: Endpoint) -> str | None:

@@ -16,10 +16,12 @@ CURRENT_CALL: ContextVar[CallDetails | None] = ContextVar("current_call", defaul
 
 
 class Transport:
-    def __init__(self, query: str, headers: Mapping[str, str], address: str | None = None) -> None:
+    def __init__(
+        self, query: str, headers: Mapping[str, str], address: str | None = None, *, timeout: object = READ_TIMEOUT
+    ) -> None:
         """`address` is the whole URL to call, without its query, where DSPy would build a wrong one."""
         self._query, self._headers, self._address = query, headers, address
-        self._network = dspy_internals.network_transport(READ_TIMEOUT)
+        self._network = dspy_internals.network_transport(timeout)
 
     @contextmanager
     def stream(self, request: Any) -> Iterator[Any]:

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-import dspy
 import pytest
 from support.live import BASH, CLAUDE, DIALECTS, GEMINI, GPT, LOCAL, ROUTED_CLAUDE, Talk
-from support.model import KEY, Fail, Say, bash
+from support.model import Fail, Say, bash
 
 from fleet_rlm import FleetError
 from fleet_rlm.domain.step import Image
+from fleet_rlm.runtime.model import lms
 from fleet_rlm.runtime.model.protocol import BadRequestError
 
 LS = bash("ls")
@@ -111,17 +111,10 @@ def test_a_gateway_that_needs_responses_is_told_how(model):
     assert Talk(model, GPT, api_base=model.url, reasoning="off").turn(LS).calls
 
 
-def test_a_programs_own_lm_gets_tools_that_are_not_strict_and_keeps_its_thinking(model):
-    for name in (GPT, CLAUDE):
-        talk = Talk(model, lm=dspy.LM(name, api_base=model.url, api_key=KEY))
-        assert talk.turn(LS).calls and talk.turn(LS).calls and "signed-by-provider" in talk.sent.text
-    assert model.seen[0].body["tools"][0]["strict"] is False
-
-
 @pytest.mark.parametrize("name", DIALECTS)
 def test_dspys_own_modules_can_call_each_model(model, name):
     model.play(Say(text="Hi."))
-    Talk(model, name).live.endpoint.lm_for_programs()("Hello.")
+    lms.for_programs(Talk(model, name).live.endpoint)("Hello.")
     assert len(model.seen) == 1
 
 

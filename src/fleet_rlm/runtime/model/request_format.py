@@ -6,14 +6,14 @@ from typing import Any, Self
 from dspy.lm15 import Config, Message, Request
 
 from fleet_rlm.runtime.model import options, wire
-from fleet_rlm.runtime.model.endpoint import SHORT_LIMIT, Endpoint
+from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.failures import Failure
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.prompts import text_calls
 
 
 @dataclass(frozen=True)
-class Form:
+class RequestFormat:
     config: Config
     native: bool
     """Whether tools are offered as tools, and not as text."""
@@ -63,7 +63,7 @@ class Form:
     def adapted(
         self, failure: Failure, prompt: Prompt, endpoint: Endpoint, *, reached: bool
     ) -> tuple[Self, str] | None:
-        """Return a form without what the server refused, and what changes. `reached` is whether it has ever replied."""
+        """Return a format without what the server refused, and what changes. `reached` is whether it has ever replied."""
         # llama.cpp refuses with the status of a passing fault, so for those the wording must tell.
         if failure.kind == "temporary" and not failure.mentions(r"support|cannot|requires|whole reply"):
             return None
@@ -80,7 +80,7 @@ class Form:
         if reached or failure.kind == "too-long":
             return None
         if self.streamed and failure.mentions(r"\bstream"):
-            limit = config.max_tokens and (settings.max_reply_tokens or min(config.max_tokens, SHORT_LIMIT))
+            limit = config.max_tokens and (settings.max_reply_tokens or min(config.max_tokens, options.SHORT_LIMIT))
             return replace(self, streamed=False, config=replace(config, max_tokens=limit)), "replies are not streamed"
         may_use_text = settings.tool_calls == "auto" and not any(step.reply.calls for step in prompt.steps)
         if self.native and may_use_text and failure.mentions(r"^(?!.*/responses).*\b(tools?\b|function.call)"):
