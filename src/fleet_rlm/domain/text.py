@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any, NamedTuple
 
+from fleet_rlm.domain.declared_encoding import SEARCHED, declared_encoding
+
 WESTERN = "cp1252"
 _UNICODE = ("utf_8", "utf_16", "utf_32")
 _CODE_PAGES = (WESTERN, "cp1250", "cp1251", "cp1253", "cp1256", "cp932", "cp949", "cp950", "gb18030", "latin_1")
@@ -32,8 +34,8 @@ class Decoded(NamedTuple):
 def decode(data: bytes) -> Decoded:
     """Reads any bytes as text with Unix line ends. UTF-16 and UTF-32 need their byte order mark.
 
-    Of the library's readings we take UTF-8 whenever it is valid, then cp1252 if it looks clean, then the library's
-    favourite. On a short file the scores tie, and its favourite for "café" is Cyrillic.
+    Of the library's readings we take UTF-8 whenever it is valid, then what the file declares, then cp1252 if it looks
+    clean, then the library's favourite. On a short file the scores tie, and its favourite for "café" is Cyrillic.
     """
     from charset_normalizer import from_bytes  # Commands that read no file start faster without it.
 
@@ -42,11 +44,21 @@ def decode(data: bytes) -> Decoded:
     data = data.removeprefix(codecs.BOM_UTF8)  # It would stay in the text if a stray byte ruled out UTF-8.
     readings = from_bytes(data, cp_isolation=[*_UNICODE, *_CODE_PAGES], threshold=math.inf, preemptive_behaviour=False)
     by_encoding = {name: reading for reading in readings for name in reading.could_be_from_charset}
+    if by_encoding.keys().isdisjoint(_UNICODE) and (declared := _as_declared(data)):
+        return declared
     western = by_encoding.get(WESTERN)
     is_western = western and (western.chaos < _MAX_CHAOS or western is readings.best())
     preferred = (*_UNICODE, WESTERN) if is_western else _UNICODE
     encoding = next(name for name in (*preferred, *by_encoding) if name in by_encoding)
     return Decoded(str(by_encoding[encoding]).replace("\r\n", "\n").replace("\r", "\n"), encoding)
+
+
+def _as_declared(data: bytes) -> Decoded | None:
+    """Reads a file as it declares, unless that gives signs of another encoding, as cp1252 declared as Latin-1 does."""
+    if not (encoding := declared_encoding(data[:SEARCHED].decode("latin_1"))):
+        return None
+    text = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    return None if re.search(r"[\x80-\x9f\ufffd]", text) else Decoded(text, encoding)
 
 
 def is_binary(data: bytes) -> bool:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
+from fleet_rlm.domain.declared_encoding import declared_encoding
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import WESTERN, decode, is_binary
 from fleet_rlm.formats.documents import is_utf8, kind_of
@@ -21,14 +22,6 @@ _MARKS = {  # The mark of UTF-32 starts with that of UTF-16, so it comes first.
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _LINE = re.compile(r"([^\r\n]*+)(\r\n|\r|\n|\Z)")
 _WORD = re.compile(r"[A-Za-z\x80-\U0010ffff]++")
-_DECLARATION = re.compile(
-    r"""(?: (?:[ \t]*+(?:\#.*+)?\n)? [ \t]*+\#.*?coding[:=][ \t]*+  # A comment on line 1 or 2, as in Python and Ruby.
-        | <\?xml\s[^>]*?encoding\s*+=\s*+["']
-        | @charset\s"
-        | \s*+<(?s:.*?)<meta\s[^>]*?charset\s*+=\s*+["']?
-    )([\w.-]++)""",
-    re.VERBOSE | re.IGNORECASE | re.ASCII,
-)
 _CONVERT = "Nothing was changed. Write other characters as escapes, or convert the whole file with iconv."
 
 
@@ -84,7 +77,7 @@ class SavedText:
         )
 
     def _encoded(self, text: str) -> bytes:
-        declared = _declared_encoding(text)
+        declared = declared_encoding(text)
         # ASCII is the same in every encoding that can be declared, so there only the declaration counts.
         encoding = (declared or _UTF8) if self.data.isascii() else self.encoding
         if self._is_encoding_doubtful() and (word := _new_foreign_word(self.text, text)):
@@ -97,7 +90,7 @@ class SavedText:
         except UnicodeEncodeError as error:
             missing = text[error.start]
             raise UnwritableError(f"{self.name} is saved as {encoding}, which has no {missing!r}. {_CONVERT}") from None
-        is_redeclared = declared != _declared_encoding(self.text) and not self.mark
+        is_redeclared = declared != declared_encoding(self.text) and not self.mark
         if is_redeclared and data.decode(declared or _UTF8, errors="replace") != text:
             raise UnwritableError(
                 f"{self.name} is saved as {encoding}, and with this declaration it would be read as "
@@ -108,20 +101,10 @@ class SavedText:
     def _is_encoding_doubtful(self) -> bool:
         if self.encoding == _UTF8 or self.mark in _MARKS:
             return False
-        if declared := _declared_encoding(self.text):
+        if declared := declared_encoding(self.text):
             return self.data.decode(declared, errors="replace") != self.text
         is_partly_utf8 = not self.data.decode(errors="ignore").isascii()
         return self.encoding != WESTERN or is_partly_utf8
-
-
-def _declared_encoding(text: str) -> str | None:
-    """Returns the encoding that a file names for itself. One that the declaration cannot be written in is untrue."""
-    if not (found := _DECLARATION.match(with_unix_line_ends(text[:1024]))):
-        return None
-    try:
-        return codecs.lookup(found[1]).name if b"<#@".decode(found[1]) == "<#@" else None
-    except (LookupError, UnicodeError):
-        return None
 
 
 def _new_foreign_word(before: str, after: str) -> str | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from fleet_rlm.domain.declared_encoding import declared_encoding
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import WESTERN, decode, encodable
 
@@ -43,7 +44,7 @@ def checked_text(data: bytes, name: str) -> str:
     if "\0" in decoded.text:
         raise FleetError(f"{name} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text.")
     if warning := decoded.warning(name):
-        if decoded.encoding != WESTERN:
+        if decoded.encoding not in (WESTERN, declared_encoding(decoded.text)):
             raise FleetError(f"{name} is not UTF-8, and its encoding is not certain. Save the file as UTF-8.")
         warn_once(warning)
     return decoded.text

@@ -110,3 +110,38 @@ def test_what_would_spoil_a_file_is_refused_with_the_reason(context):
 def test_a_declaration_cannot_be_made_untrue(context, new):
     with pytest.raises(ToolError, match="would be read as utf-8"):
         edited(context, "# coding: latin-1\ndish = 'crème brûlée'\n".encode("latin-1"), "# coding: latin-1\n", new)
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding", "word", "added"),
+    [
+        ("# -*- coding: koi8-r -*-", "koi8_r", "Привет", "Ёж"),
+        ("#!/usr/bin/python\r\n# coding=cp1251", "cp1251", "да", "нет"),
+        ("# encoding: euc-jp", "euc_jp", "設定", "大"),
+        ('<?xml version="1.0" encoding="ISO-8859-2"?>', "iso8859_2", "kůň", "Žluťoučký"),
+        ('@charset "iso-8859-15";', "iso8859_15", "€", "œ"),
+    ],
+)
+def test_a_file_is_read_in_the_encoding_that_it_declares(context, start, encoding, word, added):
+    before, after = f"{start}\nname = '{word}'\n", f"{start}\nname = '{word} {added}'\n"
+    assert edited(context, before.encode(encoding), word, f"{word} {added}") == after.encode(encoding)
+    assert read_file_slice(context, "file").endswith(f"\tname = '{word} {added}'")
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding"), [("latin-1", "utf-8"), ("latin-1", "cp1252"), ("utf-8", "cp1252"), ("ascii", "utf-16")]
+)
+def test_a_declaration_that_the_bytes_contradict_is_not_believed(context, declared, encoding):
+    context.sandbox.write("file", f"# coding: {declared}\nThe “crème brûlée” costs 4 €.".encode(encoding))
+    assert read_file_slice(context, "file").endswith("The “crème brûlée” costs 4 €.")
+
+
+@pytest.mark.parametrize("hidden", ["\x1b[31m", "\f\n"])
+def test_control_characters_that_reading_hides_are_not_lost(context, hidden):
+    data = f"{hidden}size=1\n".encode()
+    with pytest.raises(ToolError, match="control characters"):
+        rewritten(context, data, "size=2\n")
+    assert context.sandbox.read("file") == data
+    assert (
+        edited(context, data, "=1", "=2") == rewritten(context, data, f"{hidden}size=2\n") == data.replace(b"=1", b"=2")
+    )

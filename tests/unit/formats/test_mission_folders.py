@@ -249,3 +249,9 @@ def test_nothing_is_overwritten_or_written_outside(tmp_path):
         write_mission(tmp_path, [], factory_files={".factory/skills/../../x": b""})
     with pytest.raises(FleetError, match="not empty"):
         write_mission(put(tmp_path, {"notes": ""}), [])
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("latin-1", "café"), ("koi8-r", "Привет")])
+def test_a_features_file_may_declare_its_encoding(tmp_path, encoding, word):
+    (tmp_path / "features.yaml").write_text(f"# coding: {encoding}\n- id: a\n  description: Say {word}.\n", encoding)
+    assert read_plan(tmp_path).features[0].description == f"Say {word}."

@@ -45,6 +45,11 @@ def write_file(context: ToolContext, path: str, content: str) -> str:
         saved = _saved(context, path)
     except FileNotFoundError:
         saved = SavedText.of(b"", path)
+    if _has_control_characters(saved.text) and not _has_control_characters(content):
+        raise ToolError(
+            f"{path} holds control characters, such as colour codes or form feeds, which reading it does not show. "
+            "Nothing was changed. Use edit_file to keep them, or remove the file to write a new one."
+        )
     with as_tool_error(UnwritableError):
         context.sandbox.write(path, saved.rewritten(content))
     return f"Wrote {count(len(content.splitlines()), 'line')} to {path}."
@@ -96,6 +101,10 @@ def _saved(context: ToolContext, path: str) -> SavedText:
         raise ToolError(f"{limit}. Edit it with bash, or remove it to write a new one.") from None
     with as_tool_error(UnwritableError):
         return SavedText.of(data, path)
+
+
+def _has_control_characters(text: str) -> bool:
+    return printable(text) != with_unix_line_ends(text)
 
 
 def _numbered(lines: list[str], start: int) -> list[str]:
