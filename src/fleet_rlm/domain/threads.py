@@ -2,11 +2,20 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class ContextPool(ThreadPoolExecutor):
+    """A pool of threads in which each job sees the context variables of its caller, and so its `dspy.context`."""
+
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        context = copy_context()
+        return super().submit(lambda: context.run(function, *args, **kwargs))
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:

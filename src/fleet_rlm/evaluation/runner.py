@@ -9,7 +9,7 @@ import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import as_completed, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +25,7 @@ from fleet_rlm.domain.mission import Limits, MissionConfig, Question
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import count, encodable, one_line
-from fleet_rlm.domain.threads import in_background
+from fleet_rlm.domain.threads import ContextPool, in_background
 from fleet_rlm.evaluation import grading, trials
 from fleet_rlm.evaluation.candidates import Candidate, slug
 from fleet_rlm.formats.features import Plan
@@ -122,7 +122,7 @@ class TrialRunner:
     def run(self, jobs: Sequence[tuple[Candidate, Task]]) -> None:
         for job in jobs:
             self.result(*job)
-        with ThreadPoolExecutor(self.limits.workers) as pool:
+        with ContextPool(self.limits.workers) as pool:
             futures = [pool.submit(self.trial, *job) for job in jobs]
             for future in as_completed(futures):
                 if (error := future.exception()) and not isinstance(error, BudgetSpent):

@@ -5,7 +5,6 @@ import hashlib
 import itertools
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from fleet_rlm.domain.errors import BudgetSpent, FleetError
 from fleet_rlm.domain.evaluation import Score, Task, Tuning
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import count, one_line
+from fleet_rlm.domain.threads import ContextPool
 from fleet_rlm.evaluation import scores
 from fleet_rlm.evaluation.candidates import Candidate, slug
 from fleet_rlm.evaluation.runner import TrialRunner
@@ -84,7 +84,7 @@ def _gradable(runner: TrialRunner, candidate: Candidate, tasks: Sequence[Task]) 
         return not problem
 
     runner.on_note(f"Checking that the hidden tests of {count(len(tasks), 'task')} run here.")
-    with ThreadPoolExecutor(runner.limits.workers) as pool:
+    with ContextPool(runner.limits.workers) as pool:
         return list(itertools.compress(tasks, list(pool.map(is_gradable, tasks))))
 
 

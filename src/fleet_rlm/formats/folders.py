@@ -7,6 +7,7 @@ from pathlib import Path
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Assertion
 from fleet_rlm.formats.contracts import CONTRACT, NO_ASSERTIONS, parse_contract
+from fleet_rlm.formats.folder_imports import imported_documents
 from fleet_rlm.formats.source import read_text
 
 MAX_BYTES = 16 * 2**20
@@ -40,7 +41,9 @@ class MissionFolder:
 
     def brief(self) -> str:
         names = ("mission.md", "AGENTS.md") if self._is_own else ("mission.md",)
-        texts = [text for name in names if (text := self._text(name)).strip()]
+        own = {name: self._text(name) for name in names}
+        texts = [text for text in own.values() if text.strip()]
+        texts += imported_documents(self._path, own.get("AGENTS.md", ""), self.warnings)
         return texts[0] if len(texts) == 1 else "\n\n".join(text.strip() for text in texts)
 
     def contract(self) -> tuple[Assertion, ...]:

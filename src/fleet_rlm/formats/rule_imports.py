@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+MAX_HOPS = 5
+_DOCUMENTS = (".md", ".mdc", ".markdown", ".txt", ".rst")
 _MAX_SEARCHED = 200_000
 _IMPORT = re.compile(r"(?<![\w@/\\.])@((?:\\ |[^\s\\`<>\"])++)")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
@@ -22,6 +24,14 @@ def imported_names(text: str) -> list[str]:
 def without_punctuation(name: str) -> str:
     """Returns a name without the section, the emphasis or the end of a sentence that follows it."""
     return re.split(r"[#，。、；：）]", name)[0].rstrip(".,;:!?)]}*_'’”|")  # noqa: RUF001
+
+
+def is_document(name: str) -> bool:
+    return name.lower().endswith(_DOCUMENTS)
+
+
+def as_imported(path: str, text: str) -> str:
+    return f'<imported path="{path}">\n{text}\n</imported>'
 
 
 def _prose(text: str) -> Iterator[str]:

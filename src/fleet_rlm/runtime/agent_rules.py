@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from fleet_rlm.domain.text import clip, decode, is_binary
-from fleet_rlm.formats.rule_imports import imported_names, without_punctuation
+from fleet_rlm.formats.rule_imports import MAX_HOPS, imported_names, is_document, without_punctuation
 from fleet_rlm.workspace.tree import Tree
 
 FILE_NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
@@ -13,10 +13,8 @@ FILE_NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 MAX_DOCUMENT = 16_000
 MAX_AT_ROOT, MAX_IN_FOLDER = 48_000, 12_000
 """Characters of a file together with its imports. A folder's rules must fit into a tool's result."""
-MAX_HOPS = 5
 _LEAST_PART = 1000
 """Less of a file than this is not worth showing."""
-_DOCUMENTS = (".md", ".mdc", ".markdown", ".txt", ".rst")
 
 
 @dataclass
@@ -86,6 +84,6 @@ def _file(tree: Tree, path: str) -> str | None:
 
 def _not_found(importer: str, name: str) -> list[str]:
     """Warn only of what is plainly meant as a file, since `@someone` and `@scope/package` are common in prose."""
-    if not name.lower().endswith(_DOCUMENTS):
+    if not is_document(name):
         return []
     return [f"{importer} imports {name[:200]}, which is no committed file of the repository, so agents do not get it."]

@@ -111,6 +111,13 @@ class Environments:
             self._chosen[tree.id] = self._choose(self._base_setup if commit == self.base else self._setup(tree))
         return self._chosen[tree.id]
 
+    @property
+    def can_install(self) -> bool:
+        """Whether a change to the dependency files leads to an install. The checkout's own environment gets none."""
+        base = self._base_setup
+        has_own = self.sandboxes.has(self.mirror.source(self.base), Environment())
+        return self.setup and bool(not has_own or base.declared() or base.inferred(beside_checkout=True))
+
     def install_failures(self, environment: Environment) -> Mapping[tuple[str, str], str]:
         """Returns, by folder and language, the output of each project's install that failed while another's worked.
 

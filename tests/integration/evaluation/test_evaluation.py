@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 
+import dspy
 import pytest
+from dspy.utils.callback import BaseCallback
 from support.model import Fail, bash, call, held, submit
 from support.repos import LIGHT, Repo, part, put, unit_test
 from support.waiting import until
@@ -135,6 +137,19 @@ def test_skills_and_models_stand_side_by_side(model, repo, tmp_path):
     assert [score.resolved for score in result.scores] == [0, 0, 0, 1] and len(
         {score.predictions for score in result.scores}
     ) == 4
+
+
+def test_callbacks_see_the_model_calls_of_trials(model, repo, tmp_path):
+    calls = []
+
+    class Counter(BaseCallback):
+        def on_lm_start(self, call_id, instance, inputs):
+            calls.append(call_id)
+
+    model.mind = lambda _: submit(successState="failure")
+    with dspy.context(callbacks=[Counter()]):
+        Fleet().eval.run(tasks_of(repo, tmp_path / "t.jsonl", "ab"), repos=[repo.path])
+    assert len(calls) == len(model.seen) == 2
 
 
 def test_many_workers_overshoot_a_budget_by_no_more_than_one_would(model, repo, tmp_path):

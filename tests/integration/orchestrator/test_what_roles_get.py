@@ -1,7 +1,9 @@
 """The rules, notes and tools that each kind of agent is given. The replies are model-written."""
 
 import re
+import shutil
 
+import pytest
 from support.model import Say, bash, call, respond, submit
 from support.repos import LIGHT, part
 
@@ -100,3 +102,43 @@ def test_a_chat_gets_the_tool_for_skill_files_with_a_skill_that_has_some(model, 
         chat.send("Go.")
     assert offered(model.seen[0]) == NEEDING_SOMETHING - {"skill_file", "restart_services"}
     assert "The reference." in model.seen[2].last
+
+
+@pytest.mark.parametrize("has", ["its own environment", "an install command", "neither"])
+def test_install_dependencies_is_offered_only_where_it_can_install(run, model, repo, has):
+    (repo.path / ".venv").mkdir(exist_ok=True)
+    if has == "an install command":
+        repo.commit({".factory/init.sh": "true"})
+    if has == "neither":
+        shutil.rmtree(repo.path / ".venv")
+    run(model.feature("a", submit(successState="failure")), attempts=1)
+    assert ("install_dependencies" in offered(model.seen[0])) is (has != "its own environment")
+
+
+def test_a_long_skill_file_is_read_on_and_the_user_is_told(run, model, repo):
+    lines = "".join(f"Line {number:04} of the reference.\n" for number in range(1, 1001))
+    repo.commit({".factory/skills/own/SKILL.md": "Read it.", ".factory/skills/own/references/a.md": lines})
+
+    def mind(seen):
+        if seen.step != 1:
+            return submit(successState="failure") if seen.step else call("skill_file", path="references/a.md")
+        path, line = re.search(r"(?s)sandbox at (.*?)\].*from line (\d+)", seen.last).groups()
+        return call("read_file_slice", path=path, start_line=int(line))
+
+    model.mind = mind
+    run(model.feature("a", skillName="own"), attempts=1)
+    assert re.findall(r"Line \d+ of the reference.", "".join(model.seen[2].results)) == lines.splitlines()
+    assert "references/a.md has 28,000 characters" in notes(Fleet().events("m"))
+
+
+def test_the_user_is_told_when_a_reviewer_gets_only_a_part_of_a_diff(run, model):
+    def review(seen):
+        items = re.findall(r"(?m)^- `(.+?)` \(", seen.assignment.partition("# Items")[2])
+        trials = [{"item": item, "result": "untested", "command": "", "observed": "No."} for item in items]
+        found = {"trials": trials} if seen.role == "tester" else {"faults": []}
+        return seen.role and call("submit", summary="Looked.", **found)
+
+    model.refuse = review
+    run(model.feature("a", bash(f"{part('a')}; seq 20000 > numbers.txt"), submit()), settings={"review": "on"})
+    assert "characters left out" in next(seen for seen in model.seen if seen.role == "reviewer").assignment
+    assert re.search(r"The diff of a has [\d,]+ characters. The reviewer is given 80,000", notes(Fleet().events("m")))

@@ -255,3 +255,37 @@ def test_nothing_is_overwritten_or_written_outside(tmp_path):
 def test_a_features_file_may_declare_its_encoding(tmp_path, encoding, word):
     (tmp_path / "features.yaml").write_text(f"# coding: {encoding}\n- id: a\n  description: Say {word}.\n", encoding)
     assert read_plan(tmp_path).features[0].description == f"Say {word}."
+
+
+def test_the_rules_import_documents_of_the_folder_each_once(tmp_path):
+    rules = "Ask @someone. See @docs/style.md, and @mission.md. Not `@docs/unused.md`."
+    files = {
+        "docs/style.md": "Birds. @more.txt @../AGENTS.md",
+        "docs/more.txt": "Wrens. @style.md",
+        "docs/unused.md": "No.",
+    }
+    plan = read_plan(put(tmp_path, {"features.json": ONE, "mission.md": "Goal", "AGENTS.md": rules, **files}))
+    imported = [f'<imported path="{name}">\n{files[name]}\n</imported>' for name in ("docs/style.md", "docs/more.txt")]
+    assert plan.brief.split("\n\n") == ["Goal", rules, *imported] and not plan.warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("../outside.md", "not in the mission folder"),
+        ("link-out.md", "not in the mission folder"),
+        ("absent.md", "not in the mission folder"),
+        (f"{'long' * 100}.md", "not in the mission folder"),
+        ("features.json", "only Markdown and text"),
+        ("link-in.md", "only Markdown and text"),
+        ("1.md", "5 deep"),
+    ],
+)
+def test_an_import_that_is_left_out_gets_a_warning(tmp_path, name, why):
+    features = '[{"id": "a", "description": "Add a.", "acceptance": ["hidden"]}]'
+    chain = {f"m/{number}.md": f"@{number + 1}.md" for number in range(1, 6)} | {"m/6.md": "hidden"}
+    put(tmp_path, {"outside.md": "hidden", "m/features.json": features, "m/AGENTS.md": f"@{name}", **chain})
+    (tmp_path / "m/link-out.md").symlink_to("../outside.md")
+    (tmp_path / "m/link-in.md").symlink_to("features.json")
+    plan = read_plan(tmp_path / "m")
+    assert "hidden" not in plan.brief and len(plan.warnings) == 1 and why in plan.warnings[0]

@@ -48,7 +48,9 @@ class AttemptRunner:
         self._checkpoints = checkpoints = AttemptCheckpoints(context.store, ref, inputs.attempt, inputs.steps)
         self._verifier = context.verifier.stopped_by(stop, checkpoints.report)
         spec = inputs.review_spec
-        self._review = spec and ReviewTask(context, spec, inputs.attempt, inputs.guidance, checkpoints)
+        self._review = spec and ReviewTask(
+            context, spec, inputs.attempt, inputs.guidance, checkpoints, checkpoints.report
+        )
         judges = bool(self._review and self._review.judges)
         model = context.models.for_attempt(inputs.attempt, stop, checkpoints.report, judges=judges)
         self._step_model = BudgetedModel(model, context.budget, stop=stop, before_call=self._check_limits)

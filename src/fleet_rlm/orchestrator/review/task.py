@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from fleet_rlm.domain.attempt import Attempt, LoggedCommand, Outcome
 from fleet_rlm.domain.errors import SandboxLostError
+from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.review import Decision, Fault, Opinion, ReviewSpec, Role, Trial
 from fleet_rlm.domain.text import clip, one_line, printable
 from fleet_rlm.orchestrator.context import MissionContext
@@ -40,6 +41,7 @@ class ReviewTask:
     attempt: Attempt
     guidance: Sequence[str]
     checkpoints: Checkpoints
+    report: Report
 
     @property
     def judges(self) -> bool:
@@ -73,11 +75,15 @@ class ReviewTask:
             summary = f"Its worker says: {clip(state.handoff.salient_summary, 2000)}" if state.handoff else ""
             parts = [prompts.spec(spec), summary]
             if role == "reviewer":
-                parts += [f"Commit {state.commit}:", self._diff(f"{state.commit}^", str(state.commit))]
+                parts += [f"Commit {state.commit}:", self._diff(spec.id, f"{state.commit}^", str(state.commit))]
                 parts += [prompts.line_notes(state.verdict.findings)] if state.verdict else []
             if role == "arbiter" and state.verdict and self.attempt.snapshot:
                 head = context.mirror.commit(self.attempt.snapshot, self.attempt.start)
-                parts += ["The findings:", feedback.findings(state.verdict), self._diff(self.attempt.start, head)]
+                parts += [
+                    "The findings:",
+                    feedback.findings(state.verdict),
+                    self._diff(spec.id, self.attempt.start, head),
+                ]
             sections[f"Feature {spec.id}"] = "\n".join(parts)
         sections["The plan"] = "\n".join([*plan, prompts.room(additions_left)] if plan else [])
         sections["Items"] = prompts.items(self.spec.items)
@@ -130,6 +136,9 @@ class ReviewTask:
         if not opinion.summary.strip():
             yield "summary: it is empty"
 
-    def _diff(self, old: str, new: str) -> str:
+    def _diff(self, feature: str, old: str, new: str) -> str:
         patch = printable(self.context.mirror.git("diff", "--stat", "--patch", old, new))
-        return clip(patch, MAX_DIFFS // len(self.spec.subjects))
+        if len(patch) > (limit := MAX_DIFFS // len(self.spec.subjects)) and not self.checkpoints.steps:
+            given = f"The {self.spec.role} is given {limit:,} of them, without the middle, and can read the files"
+            self.report(Note(text=f"The diff of {feature} has {len(patch):,} characters. {given}."))
+        return clip(patch, limit)

@@ -63,7 +63,7 @@ class RequestFormat:
     def adapted(
         self, failure: Failure, prompt: Prompt, endpoint: Endpoint, *, reached: bool
     ) -> tuple[Self, str] | None:
-        """Return a format without what the server refused, and what changes. `reached` is whether it has ever replied."""
+        """Return a format without what the server refused, and what changes. `reached` is whether it ever replied."""
         # llama.cpp refuses with the status of a passing fault, so for those the wording must tell.
         if failure.kind == "temporary" and not failure.mentions(r"support|cannot|requires|whole reply"):
             return None

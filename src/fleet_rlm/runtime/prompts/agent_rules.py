@@ -1,6 +1,7 @@
 """How an agent is given the repository's rules."""
 
 from fleet_rlm.domain.text import one_line
+from fleet_rlm.formats.rule_imports import as_imported
 from fleet_rlm.runtime.agent_rules import AgentRules, read_rules
 from fleet_rlm.workspace.tree import Tree
 
@@ -33,7 +34,7 @@ def without_folder_rules(result: str) -> str:
 def _with_imports(rules: AgentRules) -> str:
     texts = list(rules.texts.items())
     parts = [text for _, text in texts[:1]]
-    parts += [f'<imported path="{path}">\n{text}\n</imported>' for path, text in texts[1:]]
+    parts += [as_imported(path, text) for path, text in texts[1:]]
     if rules.left_out:
         parts.append(f"[Also imported, and left out for room. Read them: {one_line(', '.join(rules.left_out), 1000)}]")
     return "\n\n".join(parts)

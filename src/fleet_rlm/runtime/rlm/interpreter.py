@@ -1,13 +1,11 @@
 """DSPy's `CodeInterpreter` over the `Sandbox` protocol, so that one implementation serves every back end."""
 
-import contextvars
 import copy
 import json
 import keyword
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
 
 import dspy
@@ -18,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from fleet_rlm.domain.errors import SandboxLostError
 from fleet_rlm.domain.sandbox import Sandbox
 from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.threads import ContextPool
 from fleet_rlm.runtime.prompts import long_context
 from fleet_rlm.runtime.rlm.channel import Channel, DiedError
 
@@ -146,9 +145,8 @@ class SandboxInterpreter:
 
 def in_parallel(function: Callable[[Any], Any], items: list[Any], most: int) -> list[Any]:
     """Maps a function over items in at most `most` threads, each of which sees the caller's DSPy settings."""
-    context = contextvars.copy_context()
-    with ThreadPoolExecutor(most) as pool:
-        return list(pool.map(lambda item: context.copy().run(function, item), items))
+    with ContextPool(most) as pool:
+        return list(pool.map(function, items))
 
 
 def _is_same(one: Any, other: Any) -> bool:

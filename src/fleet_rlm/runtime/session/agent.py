@@ -4,6 +4,7 @@ from threading import Event
 from typing import Any, Generic, Protocol
 
 from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, SandboxLostError
+from fleet_rlm.domain.events import Note
 from fleet_rlm.runtime.agent.agent import FleetAgent
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
 from fleet_rlm.runtime.prompts import feedback
@@ -51,7 +52,7 @@ class AgentSession(Generic[T]):
         fields = {key: getattr(self._task, key) for key in ("ask", "complete", "skill_files", "batch_concurrency")}
         visited: list[str] = []
         try:
-            result = self._sandbox.run_tool(name, invoke, visited=visited, **fields)
+            result = self._sandbox.run_tool(name, invoke, visited=visited, note=self._note, **fields)
             if name == "submit" and isinstance(result, dict):
                 result = self._submit(result)
         except SandboxLostError as error:
@@ -63,6 +64,9 @@ class AgentSession(Generic[T]):
             rules = self._folder_rules.due(visited, self._loop.steps, self._loop.window)
             return result + rules if rules else result
         return result
+
+    def _note(self, text: str) -> None:
+        self._loop.report(Note(text=text))
 
     def _submit(self, outputs: dict[str, Any]) -> dict[str, Any] | str:
         """The gate on `submit`. Return the outputs, which end the loop, or the feedback with which it goes on."""

@@ -61,7 +61,7 @@ def useful_for(
     }
     functions = {
         "restart_services": bool(environments.services),
-        "install_dependencies": environments.setup,
+        "install_dependencies": environments.can_install,
         "rlm_query": live_model,
     }
     useless = [

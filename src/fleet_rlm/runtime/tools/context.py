@@ -61,6 +61,8 @@ class ToolContext:
     processes: list[Process] = field(default_factory=list)
     visited: list[str] = field(default_factory=list)
     """The paths that this call has given to `visit`, from the repository's root."""
+    note: Callable[[str], None] = lambda text: None
+    """Tells the user something, as a note among the events."""
 
     def visit(self, *paths: str) -> None:
         """Say where the call works. The rules of those folders then go with its result, if they are new."""
