@@ -123,6 +123,8 @@ def _chat(seen):
         yield from _openrouter(seen)
     if seen.service == "openai":
         yield from _effort(seen.model, "reasoning_effort", body.get("reasoning_effort"))
+        if any(len(call["id"]) > 40 for message in body["messages"] for call in message.get("tool_calls", ())):
+            yield "Invalid 'tool_calls[0].id': string too long. Expected a string with maximum length 40."
         if seen.model.startswith("gpt-5") and "max_tokens" in body:
             yield "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
         if seen.model.startswith("gpt-5.6") and body.get("tools") and body.get("reasoning_effort") != "none":
@@ -167,6 +169,7 @@ def _responses(seen):
     for tool in body.get("tools", ()):
         schema = tool["parameters"]
         is_closed = schema.get("additionalProperties") is False and {*schema["required"]} == {*schema["properties"]}
+        # Without `strict`, the service makes optional arguments required, with no error. The SDK's type requires it.
         if tool["strict"] is not False and not is_closed:
             yield f"Invalid schema for function '{tool['name']}': 'additionalProperties' is required to be supplied and to be false."
 

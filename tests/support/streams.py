@@ -10,7 +10,7 @@ def _pieces(text):
 
 
 def _chat(whole):
-    choice, deltas = whole["choices"][0], []
+    choice, deltas = whole["choices"][0], [{"role": "assistant", "content": None}]
     for detail in choice["message"].get("reasoning_details", ()):
         unsigned = {key: value for key, value in detail.items() if key != "signature"}
         deltas += [

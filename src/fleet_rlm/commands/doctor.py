@@ -3,27 +3,20 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
+from fleet_rlm.commands.model_check import try_model
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment
-from fleet_rlm.domain.step import Step
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.orchestrator.start import preflight
-from fleet_rlm.runtime.model import options
-from fleet_rlm.runtime.model.endpoint import Endpoint
-from fleet_rlm.runtime.model.live import LiveModel
-from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
-from fleet_rlm.runtime.model.rate_limit import RateLimiter
-from fleet_rlm.runtime.prompts import probe
-from fleet_rlm.runtime.settings import Settings
+from fleet_rlm.runtime.model.protocol import TooLongError
 from fleet_rlm.verification import precommit
 from fleet_rlm.verification.evidence import PreCommit
 from fleet_rlm.verification.results import GateRun
@@ -52,7 +45,7 @@ def _checks(app: AppContext, repo: str, get_store: Callable[[], Store]) -> Itera
         yield _check("git", preflight.git)
         if app.settings.database_url:
             yield _check("database", lambda: _database(get_store()))
-        yield _check("model", partial(_model, app.settings))
+        yield _check("model", partial(try_model, app.settings))
         yield (box := _check("sandbox", partial(_sandbox, app, folder)))
         yield (found := _check("repository", partial(_repository, repo)))
         if box.status == found.status == "ok":
@@ -79,27 +72,6 @@ def _check(name: str, action: Callable[[], str]) -> Check:
 def _database(store: Store) -> str:
     workers = "with" if store.has_workers() else "with no"
     return f"PostgreSQL holds {count(len(store.ids()), 'mission')}, {workers} other machines waiting for work"
-
-
-def _model(settings: Settings) -> str:
-    """Check that the model calls a tool, and takes its own call back with a result. It costs two short calls."""
-    endpoint = Endpoint.of(settings.replace(model_patience=5))
-    live = LiveModel(endpoint, RateLimiter())
-    prompt = Prompt(probe.SYSTEM, probe.REQUEST, (), (probe.tool(),))
-    if not (reply := live.complete(prompt)).calls:
-        raise FleetError(
-            f"{endpoint.where} answers, but called no tool. Try FLEET_RLM_TOOL_CALLS=text, or another model."
-        )
-    try:
-        live.complete(replace(prompt, steps=[Step(reply=reply, results=(probe.RESULT,) * len(reply.calls))], number=1))
-    except (Outage, TooLongError) as error:
-        raise FleetError(f"The first turn worked, and the second did not. {error}") from None
-    level = options.reasoning_level(endpoint)
-    reasoning = (
-        f"; reasoning is {level}, as it has no {settings.reasoning}" if level and level != settings.reasoning else ""
-    )
-    price = "" if endpoint.priced else "; its price is unknown"
-    return f"{endpoint.where} answers, with tool calls {'native' if live.native else 'as text'}{reasoning}{price}"
 
 
 def _sandbox(app: AppContext, folder: Path) -> str:

@@ -8,7 +8,7 @@ import pytest
 from dspy.utils.callback import ACTIVE_CALL_ID, BaseCallback
 from mcp import Client
 from mcp.server import MCPServer
-from support.model import KEY, bash, call, submit
+from support.model import KEY, Say, bash, call, respond, submit
 from support.repos import LIGHT, Repo, part
 
 from fleet_rlm import Fleet, FleetError
@@ -83,6 +83,57 @@ def test_workers_get_an_optimized_agents_instructions_and_demos_also_after_a_res
     system = model.seen[-1].body["messages"][0]["content"]
     assert all(words in system for words in ("Use {birds}.", "user_message: Add thrice.", "ls wren"))
     assert "assistant_response" not in system and "augmented" not in system
+
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def is_right(example, prediction, *_, **__):
+    return float(prediction.assistant_response == example.assistant_response)
+
+
+@pytest.fixture
+def compiled(model, monkeypatch):
+    """Runs a real optimizer on an agent that adds, and that answers rightly once it is told to count with care."""
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    lm = dspy.LM("openai/gpt-4o", model_type="chat", api_base=model.url, api_key=KEY, cache=False)
+
+    def mind(seen):
+        if "tools" not in seen.body:
+            return Say(text=json.dumps({"new_instruction": "Count with care."}))
+        return respond("42" if "with care" in seen.text else "43") if seen.results else call("add", a=41, b=1)
+
+    def compile_(make_optimizer, question):
+        example = dspy.Example(chat_history=dspy.History(messages=[]), user_message=question, assistant_response="42")
+        model.mind, trainset = mind, [example.with_inputs("chat_history", "user_message")]
+        with dspy.context(lm=lm):
+            program = make_optimizer(lm).compile(FleetAgent([add], max_iters=3), trainset=trainset)
+        model.mind, model.seen = None, []
+        return program
+
+    return compile_
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_workers_get_the_demos_that_bootstrap_few_shot_made(run, model, compiled, tmp_path, is_saved):
+    program = compiled(lambda _: dspy.BootstrapFewShot(metric=is_right), "Add 41 and 1 with care.")
+    program.save(file := tmp_path / "agent.json")
+    settings = {"program": file, "tools": [add]} if is_saved else {"program": program}
+    assert run(call("add", a=1, b=2), HONEST, submit(), settings=settings).status == "completed"
+    example = 'user_message: Add 41 and 1 with care.\ncall: add {"a": 41, "b": 1}\nresult: 42\nassistant_response: 42'
+    assert model.seen[0].body["messages"][0]["content"].partition("## Example 1\n")[2].split("\n\n")[0] == example
+    assert model.seen[1].results == ["3"]
+
+
+def test_workers_get_the_instructions_that_gepa_wrote(run, model, compiled, tmp_path):
+    def gepa(lm):
+        return dspy.GEPA(is_right, max_metric_calls=4, reflection_lm=lm, reflection_minibatch_size=1, num_threads=1)
+
+    compiled(gepa, "Add 41 and 1.").save(file := tmp_path / "agent.json")
+    assert run(HONEST, submit(), settings={"program": file}).status == "completed"
+    assert "# Further instructions\nCount with care." in model.seen[0].body["messages"][0]["content"]
 
 
 class Tracer(BaseCallback):

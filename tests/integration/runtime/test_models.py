@@ -101,7 +101,7 @@ def test_a_fault_costs_no_work(run, repo, fault):
 
 OVERFLOWS = {
     "openai": Fail(400, {"error": {"message": "Too long", "code": "context_length_exceeded"}}),
-    "llama.cpp": Fail(500, "the request exceeds the available context size, try increasing it"),
+    "an older llama.cpp": Fail(500, "the request exceeds the available context size, try increasing it"),
     "a proxy": Fail(413, b"<html>Request Entity Too Large</html>"),
     "unheard of": Fail(422, {"detail": "Eingabe zu lang"}),
 }

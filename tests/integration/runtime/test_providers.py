@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+from support import llama_cpp
 from support.live import CLAUDE, GEMINI, GPT
 from support.model import Fail, Say, bash, call, respond, submit
 from support.repos import LIGHT, Repo, part
@@ -95,6 +96,40 @@ def test_doctor_makes_two_turns_and_says_which_failed(model, use, repo, monkeypa
     assert "reasoning is low" in model_check(repo) and MARK in model.seen[1].text
     model.play(call("ready", ok=True), Fail(400, "Unknown field"))
     assert "the second did not" in model_check(repo)
+
+
+AS_TEXT = Say(text='<tool_call>{"name": "ready", "arguments": {"ok": true}}</tool_call>')
+PROSE = Say(text="I can call tools.")
+
+
+@pytest.mark.parametrize(
+    ("replies", "said"),
+    [
+        ([PROSE, AS_TEXT], "only when tools are offered as text. Set FLEET_RLM_TOOL_CALLS=text"),
+        ([PROSE, PROSE], "FLEET_RLM_TOOL_CALLS=text did not help"),
+        ([Say([("ready", '{"ok')], cut=True)], "cut off after 100 tokens"),
+        ([Say([("ready", '{"ok')]), PROSE], "its tool call was malformed"),
+        ([Say(refusal="Not today")], "declined the request: Not today."),
+        ([Fail(500, llama_cpp.error("tools param requires --jinja flag")), AS_TEXT, PROSE], "requires --jinja flag"),
+    ],
+)
+def test_doctor_says_why_a_server_makes_no_native_call(model, repo, replies, said):
+    model.play(*replies)
+    assert said in model_check(repo) and not model.script
+
+
+def test_replies_that_the_end_of_the_context_cuts_lead_to_compaction(run, model):
+    long = Say([("write_file", {"path": "long.txt", "content": "A line of text.\n" * 500}), *HONEST.calls])
+    script = [*LOOKS, long, submit()]
+
+    def mind(seen):
+        reply = llama_cpp.within(len(model.seen[0].text) // 4 + 6000, seen, script[0])
+        if isinstance(reply, Say) and not reply.cut:
+            script.pop(0)
+        return reply
+
+    model.mind = mind
+    assert run(attempts=1).status == "completed" and len(model.seen) == len(LOOKS) + 4
 
 
 def test_an_empty_account_is_not_taken_for_a_full_context(run, model, use):

@@ -62,3 +62,12 @@ def compact(steps: Sequence[Step], window: Window) -> Window | None:
 def _has_too_many_blanked(steps: Sequence[Step], window: Window) -> bool:
     """Tell whether the oldest step is to go for their number alone. What a user said in a chat goes only for room."""
     return window.blanked - window.dropped > MAX_BLANKED and not steps[window.dropped].message
+
+
+def replies_lack_room(steps: Sequence[Step]) -> bool:
+    """Tell whether the end of the context cuts the replies, which llama.cpp reports as it does a limit on their length.
+
+    Such a limit cuts each reply at the same length. A full context cuts a reply earlier when its prompt is longer.
+    """
+    cut = [step.reply.usage for step in steps[-2:] if step.reply.fault == "truncated"]
+    return len(cut) == 2 and cut[0].input_tokens < cut[1].input_tokens and cut[0].output_tokens > cut[1].output_tokens

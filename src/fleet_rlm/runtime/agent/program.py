@@ -3,16 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import dspy
-from pydantic_core import to_jsonable_python
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.source import read_text
+from fleet_rlm.runtime.agent.demos import demo_text
 from fleet_rlm.runtime.agent.signatures import RLMReActChatSignature
 from fleet_rlm.runtime.tools import discover_tools, tool_name
 
@@ -23,7 +23,6 @@ _REACTS_OWN_LINES = re.compile(
     re.MULTILINE,
 )
 """These name the outputs and tools that the program had, which are not a worker's."""
-_NOT_SHOWN = ("tools", "augmented", "turn_budget")
 
 
 def text_of(program: dspy.Module | str | os.PathLike[str]) -> str:
@@ -34,7 +33,7 @@ def text_of(program: dspy.Module | str | os.PathLike[str]) -> str:
         raise FleetError(f"The program has {len(predictors)} predictors. Give one that has one, as a FleetAgent does.")
     try:
         instructions = _REACTS_OWN_LINES.sub("", predictors[0]["signature"]["instructions"])
-        demos = [_demo(number, demo) for number, demo in enumerate(predictors[0].get("demos", ()), 1)]
+        demos = [demo_text(number, demo) for number, demo in enumerate(predictors[0].get("demos", ()), 1)]
     except (KeyError, TypeError, AttributeError):
         raise FleetError("The program has no instructions and demos as DSPy saves them. Save it again.") from None
     instructions = instructions.replace(str(RLMReActChatSignature.__doc__), "").strip()
@@ -74,13 +73,3 @@ def _saved(file: Path) -> dict[str, Any]:
     except ValueError as error:
         raise FleetError(f"{file} is not JSON: {error}. {fix}") from None
     return state if isinstance(state, dict) else {}
-
-
-def _demo(number: int, demo: Mapping[str, Any]) -> str:
-    fields = {name: value for name, value in demo.items() if name not in _NOT_SHOWN}
-    lines = (f"{name}: {value if isinstance(value, str) else _as_json(value)}" for name, value in fields.items())
-    return "\n".join([f"## Example {number}", *lines])
-
-
-def _as_json(value: object) -> str:
-    return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)

@@ -175,7 +175,8 @@ class ReActAdapter(dspy.Adapter):
         """
         window, limit, guesses = self.window, self.model.context_tokens, 0
         since = [] if (last := last_reply(self.steps)) is None else self.steps[last:]
-        if limit and since and since[0].reply.usage.tokens + compaction.size(since) / 3 > _FULL * limit:
+        is_full = limit and since and since[0].reply.usage.tokens + compaction.size(since) / 3 > _FULL * limit
+        if is_full or compaction.replies_lack_room(self.steps):
             window = compaction.compact(self.steps, window) or window
         while True:
             opening = self._opening + (f"\n\n{notes.digest(self.steps[: window.dropped])}" if window.dropped else "")

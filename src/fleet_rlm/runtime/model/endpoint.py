@@ -87,8 +87,8 @@ class Endpoint:
         return self.speaks_messages or "claude" in self.name.lower()
 
     @property
-    def may_cut_prompts(self) -> bool:
-        """Whether it may be a server of the user's own. The hosted services refuse a prompt that is too long."""
+    def may_be_self_hosted(self) -> bool:
+        """Whether it may be a server of the user's own, which can cut a prompt or drop its tools without an error."""
         return self.route in ("ollama", "openai-chat")
 
     @property

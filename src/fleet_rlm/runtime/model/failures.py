@@ -23,7 +23,8 @@ _TOO_LONG = re.compile(
 )
 _MALFORMED_CALL = re.compile(
     r"malformed.function.call|malformed_response|unexpected.tool.call|too_many_tool_calls"
-    r"|tool_use_failed|(error parsing|failed to parse) tool call",
+    r"|tool_use_failed|(error parsing|failed to parse) tool call"
+    r"|failed to parse input at pos|invalid diff: ",  # llama.cpp's, when it cannot read what the model wrote.
     re.IGNORECASE,
 )
 _RATE_CODES = ("RESOURCE_EXHAUSTED", "overloaded_error", "rate_limit_exceeded")

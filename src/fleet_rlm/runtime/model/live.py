@@ -142,6 +142,7 @@ class LiveModel:
         return delay
 
     def _warn_if_cut(self, prompt: Prompt, reply: Reply) -> None:
-        if self.endpoint.may_cut_prompts and not self._server.cuts_prompts and self._truncation.was_cut(prompt, reply):
+        is_suspect = self.endpoint.may_be_self_hosted and not self._server.cuts_prompts
+        if is_suspect and self._truncation.was_cut(prompt, reply):
             self._server.cuts_prompts = True
             self.report(Note(text=self._truncation.warning(self.endpoint.where)))

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support import llama_cpp
 from support.live import CLAUDE, DIALECTS, GEMINI, GPT, LOCAL, ROUTED_CLAUDE, Talk
 from support.model import KEY, Fail, Say, bash
 
@@ -175,6 +176,8 @@ OVERFLOWS = {
     ),
     "openrouter": (ROUTED_CLAUDE, Fail(400, routed(400, "Provider returned error", raw="prompt is too long"))),
     "openrouter in a stream": (ROUTED_CLAUDE, midway(routed(400, "Provider returned error", raw="prompt is too long"))),
+    "llama.cpp": (LOCAL, Fail(400, llama_cpp.overflow(2849, 1024))),
+    "llama.cpp in a stream": (LOCAL, midway(llama_cpp.error("Context size has been exceeded."))),
 }
 
 
@@ -225,6 +228,21 @@ def test_geminis_malformed_call_is_a_garbled_reply_that_is_paid_for(model, endin
     talk = Talk(model, GEMINI)
     reply = talk.turn(Say(ending=ending, refusal="It could not be read."))
     assert reply.fault == "garbled" and reply.usage.cost > 0 and talk.turn(LS).calls and talk.sent.body["tools"]
+
+
+@pytest.mark.parametrize("send", [midway, lambda body: Fail(500, body)], ids=["in a stream", "as a status"])
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Failed to parse input at pos 12: </tool_call>",
+        "Failed to parse input at pos 9: <tool_call> the context length cannot support these tools",
+        "Invalid diff: now finding less tool calls!",
+    ],
+)
+def test_a_call_that_llama_cpp_cannot_parse_is_a_garbled_reply_whatever_it_quotes(model, send, said):
+    talk = Talk(model)
+    assert talk.turn(send(llama_cpp.error(said))).fault == "garbled" and not talk.waits
+    assert talk.turn(LS).calls and talk.sent.body["tools"]
 
 
 @pytest.mark.parametrize(
