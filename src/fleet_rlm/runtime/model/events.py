@@ -67,7 +67,9 @@ class _Reader:
             case {"candidates": [{"finishReason": str(reason)}, *_]}:
                 self._call.error = {"finishReason": reason}
             case {"type": "message_start", "message": {"usage": dict(usage)}}:
-                self._first_usage = usage
+                # Without both counts of the cache, which are optional, DSPy takes the whole input for unknown.
+                cache = ("cache_read_input_tokens", "cache_creation_input_tokens")
+                self._first_usage = usage | {name: usage.get(name) or 0 for name in cache}
             case {"type": "message_delta", "usage": dict(usage)}:  # It need not repeat the tokens that were read.
                 event["usage"] = self._first_usage | {name: count for name, count in usage.items() if count}
             case {"choices": [{"finish_reason": "error"}, *_]}:

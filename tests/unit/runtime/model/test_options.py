@@ -193,3 +193,9 @@ def test_a_server_that_cuts_prompts_is_noticed_once(model, context, warnings):
     for _ in range(9):
         talk.turn(result="word " * 900)
     assert sum("OLLAMA_CONTEXT_LENGTH" in note for note in talk.notes) == warnings
+
+
+@pytest.mark.parametrize("name", ["cache_read_input_tokens", "cache_creation_input_tokens"])
+def test_the_messages_api_need_not_give_every_count_of_the_cache(model, name):
+    counts = {"input_tokens": 1, "cache_read_input_tokens": 122, "cache_creation_input_tokens": 122, name: None}
+    assert Talk(model, CLAUDE).turn(Say(LS.calls, usage=counts)).usage.input_tokens == 123

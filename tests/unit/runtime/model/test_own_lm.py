@@ -2,6 +2,7 @@
 
 import dspy
 import pytest
+from dspy import lm15
 from support.live import CLAUDE, GEMINI, GPT, LOCAL, ROUTED_CLAUDE, Talk
 from support.model import KEY, Fail, Say, bash, held
 
@@ -74,3 +75,20 @@ def test_options_that_need_litellm_name_the_extra(model, name, options):
 def test_options_that_dspy_cannot_send_are_refused_before_a_call(model, options):
     with pytest.raises(FleetError, match="options of your LM"):
         talk(model, LOCAL, **options)
+
+
+def test_a_provider_that_the_program_has_declared_is_called(model, monkeypatch):
+    access = lm15.AccessPolicy(
+        provider="own-shop",
+        supports=lm15.EndpointSupport(complete=True, stream=True),
+        auth_modes=("bearer",),
+        env_keys=("OWN_SHOP_KEY",),
+        base_url=model.url,
+    )
+    monkeypatch.setenv("OWN_SHOP_KEY", KEY)
+    lm15.register_provider(lm15.ProviderDefinition.chat(access, compat=lm15.OpenAIChatCompat()))
+    try:
+        assert Talk(model, lm=dspy.LM("own-shop/small")).turn(LS).calls
+    finally:
+        lm15.unregister_provider("own-shop")
+    assert (model.seen[0].model, model.seen[0].headers["authorization"]) == ("small", f"Bearer {KEY}")
