@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from fleet_rlm.domain.declared_encoding import declared_encoding
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import WESTERN, decode, encodable
 
@@ -21,6 +22,7 @@ MAX_JSON5_CHARACTERS = 1_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 _MAX_SEARCHED = 300_000
+_LINES = (".jsonl", ".ndjson")
 _CUT = re.compile(r" (#[^\s#].{0,40})")
 _DATA = re.compile(
     r"(?:\s++|#.*+|---)*+(?:\{|\[\s*+[{\]]|- ++(?:id|description) *:|(?:features|commands|services|handoff) *:)"
@@ -43,7 +45,7 @@ def checked_text(data: bytes, name: str) -> str:
     if "\0" in decoded.text:
         raise FleetError(f"{name} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text.")
     if warning := decoded.warning(name):
-        if decoded.encoding != WESTERN:
+        if decoded.encoding not in (WESTERN, declared_encoding(decoded.text)):
             raise FleetError(f"{name} is not UTF-8, and its encoding is not certain. Save the file as UTF-8.")
         warn_once(warning)
     return decoded.text
@@ -193,8 +195,21 @@ def parse_data(text: str, name: str) -> Any:
     suffix = Path(name).suffix.lower()
     if not text.strip():
         raise FleetError(f"{name} is empty. Check that it was saved.")
+    if suffix in _LINES and not text.lstrip().startswith("["):
+        return _parse_lines(text, name)
     is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip().startswith(("{", "[")))
     return parse_json(_unfenced(text), name, allow_comments=True) if is_json else parse_yaml(tidy_yaml(text), name)
+
+
+def _parse_lines(text: str, name: str) -> list[Any]:
+    values = []
+    for number, line in enumerate(_unfenced(text).split("\n"), 1):
+        try:
+            values += [parse_json(line, name)] if line.strip() else []
+        except FleetError:
+            raise FleetError(f"{name}, line {number}: this is not JSON. Put one whole record on each line.") from None
+    _check_size(values, name)
+    return values
 
 
 def tidy_yaml(text: str) -> str:
@@ -214,7 +229,9 @@ def _unfenced(text: str) -> str:
 def is_data(text: str, name: str) -> bool:
     """Says whether a file is JSON or YAML, as opposed to prose."""
     suffix = Path(name).suffix.lower()
-    return suffix in (".json", ".yaml", ".yml") or (suffix not in (".md", ".markdown") and bool(_DATA.match(text)))
+    if suffix in (".json", ".yaml", ".yml", *_LINES):
+        return True
+    return suffix not in (".md", ".markdown") and bool(_DATA.match(text))
 
 
 def squeezed(key: object) -> str:

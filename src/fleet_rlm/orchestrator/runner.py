@@ -23,7 +23,7 @@ from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.formats.features import Plan
-from fleet_rlm.orchestrator import controls, schedule
+from fleet_rlm.orchestrator import controls, notifications, schedule
 from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.coordination import Coordination
 from fleet_rlm.orchestrator.dispatch.joined import adopt_clone
@@ -60,6 +60,8 @@ class MissionRunner:
     """Wraps the model, and so sees every call of it."""
     make_dispatcher: MakeDispatcher = ThreadDispatcher
     stop: threading.Event = field(default_factory=threading.Event)
+    notifies: bool = True
+    """Whether the user is told of questions, halts and the end."""
     idle_sandboxes: IdleSandboxes = field(default_factory=IdleSandboxes)
     """They are closed when a run in the foreground ends. In the background, the next run may take them over."""
     queues: JobQueues | None = None
@@ -89,7 +91,7 @@ class MissionRunner:
                 PlanAttachments(contract=plan.contract, factory_files=dict(plan.factory_files)),
             )
             try:
-                self._run(process, models, [*plan.warnings, *notes])
+                self._run_and_notify(process, models, [*plan.warnings, *notes])
             except FleetError as error:
                 if self.started or not self._discard(repository):
                     raise self._resumable(error) from None
@@ -120,7 +122,7 @@ class MissionRunner:
                 models = None if tx.state.status in FINISHED else self._own(tx, process, new_model)
             try:
                 if models:
-                    self._run(process, models)
+                    self._run_and_notify(process, models)
             except FleetError as error:
                 raise self._resumable(error) from None
         if not models:
@@ -138,7 +140,7 @@ class MissionRunner:
                 Repository.at(tx.config.repo)  # It raises if the repository is not on this machine.
                 tx.update(runner=process)
             models = resolve.Models(self.app.settings, tx.config, self.app.rate_limiter)
-            self._run(process, models, [f"{machine} has taken over as the coordinator."], is_standby=True)
+            self._run_and_notify(process, models, [f"{machine} has taken over as the coordinator."], is_standby=True)
         self._push(None)
 
     def _own(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
@@ -171,9 +173,14 @@ class MissionRunner:
             config = config.replace(supervised=True, coordinator_home=home, identity=identity)
         return resolve.Models(settings, config, self.app.rate_limiter, self.wrap_model, is_patient=self.served)
 
-    def _run(
+    def _run_and_notify(
         self, process: str, models: resolve.Models, notes: Sequence[str] = (), *, is_standby: bool = False
     ) -> None:
+        with notifications.notifying(self.app.settings.notify if self.notifies else None, self.store, self.mission):
+            self._run(process, models, notes, is_standby=is_standby)
+        self._deliver_events()  # One may say that a notification has failed.
+
+    def _run(self, process: str, models: resolve.Models, notes: Sequence[str], *, is_standby: bool) -> None:
         """Coordinate in a new thread, and call the listener and the asker in this one, so that they hold up no worker.
 
         Ctrl-C lets the workers reach a safe point. A second one does not wait.
