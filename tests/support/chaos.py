@@ -31,11 +31,9 @@ def plan(model, chance):
 def check(repo, model, mission, *, in_order=True):
     """Without `in_order`, a machine that was frozen may have made an old call late."""
     names = [state.id for state in mission.features]
-    assert (
-        mission.status == "completed"
-        and sorted(repo.landed(mission.branch)) == names
-        and repo.is_green_at_every_move(mission.branch)
-    )
+    assert mission.status == "completed", (mission.reason, [(state.id, state.reason) for state in mission.features])
+    assert sorted(repo.landed(mission.branch)) == names, repo.git("log", "-g", "--format=%h %s", mission.branch)
+    assert repo.is_green_at_every_move(mission.branch)
     assert repo.git("show", f"{mission.branch}:all").split() == names[1::2]
     repeats = 0
     for name in names:

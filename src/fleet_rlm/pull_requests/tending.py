@@ -120,7 +120,9 @@ class Tending:
         for row in self._rows:
             if row.state.commit and row.id in self._state.watch.follow_ups:
                 self._reply(row)
-        if base in tips and not self._repository.contains(published.commit, tips[base]):
+        # A base that has the branch already has just merged it, which the forge will say at the next look.
+        contains = self._repository.contains
+        if base in tips and not (contains(published.commit, tips[base]) or contains(tips[base], published.commit)):
             self._sync(tips[base], base)
         if self._mission.status in FINISHED:
             self._feedback.read_checks(self._thread, published.commit)

@@ -228,3 +228,10 @@ def test_a_finished_mission_is_steered_amended_and_synced(api, model, repo):
     assert api.post("/missions/m/sync").status_code == 202
     wait_for_the_end()
     assert api.json("/missions/m")["base"] == main and "Be brief." in model.seen[-1].assignment
+
+
+def test_a_served_mission_waits_for_a_model_server_that_is_not_up_yet(api, model):
+    model.refuse = lambda seen: Fail(0) if len(model.seen) <= 4 else None
+    start(api, model.feature("a", bash(part("a")), submit()))
+    until(lambda: api.json("/missions/m")["status"] != "running")
+    assert api.json("/missions/m")["status"] == "completed"

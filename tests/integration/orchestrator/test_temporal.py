@@ -6,13 +6,15 @@ import re
 import shutil
 import signal
 import socket
+import ssl
+import subprocess
 import sys
 
 import pytest
 from support import cluster_chaos
 from support.model import bash, held, submit
 from support.repos import part, unit_test
-from support.temporal import Temporal
+from support.temporal import Temporal, tls_in_front
 from support.waiting import statuses, until
 
 from fleet_rlm import Fleet, FleetError
@@ -165,3 +167,35 @@ def test_missions_end_by_themselves_through_one_fault_of_each_kind(postgres, mod
         monkeypatch.setenv("FLEET_RLM_LEASE_SECONDS", "4")
         tally = cluster_chaos.run(model, postgres, own, tmp_path, len(cluster_chaos.FAULTS), seed=1)
     assert all(tally[kind] == 1 for kind in cluster_chaos.FAULTS)
+
+
+def test_mutual_tls_and_a_key_are_used(temporal, run, simple, tmp_path, monkeypatch):
+    subject = (
+        "-subj",
+        "/CN=localhost",
+        "-addext",
+        "subjectAltName=DNS:localhost",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    )
+    for name in ("server", "client"):
+        files = "-keyout", tmp_path / f"{name}.key", "-out", tmp_path / f"{name}.pem"
+        subprocess.run(
+            ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files],
+            check=True,
+            capture_output=True,
+        )
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tmp_path / "client.pem")
+    context.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
+    context.set_alpn_protocols(["h2"])
+    context.verify_mode = ssl.CERT_REQUIRED
+    with tls_in_front(temporal.port, context) as port:
+        monkeypatch.setenv("FLEET_RLM_TEMPORAL_ADDRESS", f"localhost:{port}")
+        monkeypatch.setenv("FLEET_RLM_TEMPORAL_API_KEY", "made-up")
+        monkeypatch.setenv("FLEET_RLM_TEMPORAL_CA_FILE", str(tmp_path / "server.pem"))
+        with pytest.raises(FleetError, match="TLS settings"):
+            run(simple("a"))
+        monkeypatch.setenv("FLEET_RLM_TEMPORAL_CERT_FILE", str(tmp_path / "client.pem"))
+        monkeypatch.setenv("FLEET_RLM_TEMPORAL_KEY_FILE", str(tmp_path / "client.key"))
+        assert run(simple("a")).status == "completed"
+    assert "coordinator" in temporal.cli("workflow", "list").stdout

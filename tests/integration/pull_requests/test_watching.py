@@ -323,3 +323,11 @@ def test_it_refuses_to_start_without_a_budget_or_the_right_to_push(site, cli, mo
     assert "FLEET_RLM_MODEL" in refusal(*command(site))
     monkeypatch.setenv("FLEET_RLM_FORGE_TOKEN", site.tokens["stranger"])
     assert "stranger, may not push" in refusal(*command(site))
+
+
+@pytest.mark.thorough
+def test_a_base_that_has_merged_the_branch_is_not_taken_in(github, watch):
+    github.labelled()
+    mission = watch(github)
+    github.commit_on("main", {"later": ""}, parent=github.tip(mission.branch))
+    assert watch(github).base == mission.base and not any("Taking in" in note for note in watch.notes)

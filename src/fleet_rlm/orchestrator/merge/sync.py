@@ -109,7 +109,7 @@ class SyncStep:
         change, row = self._changes[position], self._row
         about = one_line(", ".join(change.features), 200)
         where = f"has a conflict with {sync.name}" if not conflict.outcome.verdict else f"fails on {sync.name}"
-        outcome = conflict.outcome.replace(reason=encodable(f"{about} {where}."), handoff=None)
+        outcome = conflict.outcome.replace(reason=encodable(f"The work of {about} {where}."), handoff=None)
         acceptance = self._acceptance(position + sync.merges)
         sync = sync.replace(conflict=conflict.replace(outcome=outcome), until=change.commit, acceptance=acceptance)
         spec = change.queued.feature

@@ -25,7 +25,7 @@ def line(decision: UserDecision) -> str:
         "rejection": f"Rejected an earlier change of {names}: {text}",
         "note": f"On retrying {names}: {text}",
         "skip": f"Removed {names} from the plan. Do not build it, and do not count its absence as a fault.",
-        "amendment": f"Wrote the present spec of {names}, which is therefore newer than the lines above.",
+        "amendment": f"The user then wrote the present spec of {names}, so that spec overrules the lines above.",
     }
     return f"- {wording[decision.kind].strip()}"
 

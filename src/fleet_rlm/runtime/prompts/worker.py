@@ -47,7 +47,7 @@ _PRE_COMMIT = (
     f"The hooks in {precommit.CONFIG} are a gate too. They run on your changed files when you submit: what they "
     "rewrite joins your change, and a hook that fails sends it back."
 )
-_CONFLICTS = "git could not merge all of it. Between conflict markers, the branch's lines come first and yours second:"
+_CONFLICTS = "git could not merge all of it. Between conflict markers, HEAD's lines come first and yours second:"
 _KEEP_BOTH = (
     "The feature itself passed the verifier, so do not build it again. Make it work together with what has landed, "
     "keep what both sides meant, run the gates and submit."
