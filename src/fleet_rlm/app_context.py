@@ -202,6 +202,10 @@ class ReloadableApp:
         """The model, if it was given. It then replaces the model of a stored mission or chat."""
         return self.current.settings.model if self.given.get("model") else None
 
+    def with_changes(self, changes: Mapping[str, Any]) -> AppContext:
+        """Return the context as it would be after `save`, and save nothing."""
+        return self.build(config_writing.changed(self.given, changes)) if changes else self.current
+
     def save(self, changes: Mapping[str, Any]) -> None:
         with self._lock:
             if changes:

@@ -347,6 +347,10 @@ class Fleet:
         """List the volumes of the sandbox back end that the settings name."""
         return volumes.names(self._app)
 
+    def volume_create(self, name: str | None = None, *, repo: AnyPath | None = None) -> str:
+        """Make a volume with this name, or else the one that a repository's workers use. Returns its name."""
+        return volumes.create(self._app, name, None if repo is None else os.fspath(repo))
+
     def volume_files(self, name: str, path: str = "", *, recursive: bool = True) -> list[VolumeFile]:
         """List a volume's files. Unless `recursive`, folders are listed too, each with a slash at its end."""
         return volumes.list_files(self._app, name, path, recursive=recursive)
@@ -360,7 +364,7 @@ class Fleet:
         volumes.write_file(self._app, name, path, data, replace=replace)
 
     def volume_delete(self, name: str, path: str) -> None:
-        """Delete one file of a volume."""
+        """Delete one file of a volume, or an empty folder."""
         volumes.delete_file(self._app, name, path)
 
     def download(self, name: str, path: str, folder: AnyPath) -> list[Path]:
@@ -403,11 +407,14 @@ class Fleet:
         """Make the last draft of `explore` the repository's manifest, or keep it in the home. Returns its file."""
         return init.adopt(self._app, os.fspath(repo), on_note, home=home)
 
-    def doctor(self, repo: AnyPath = ".") -> Iterator[Check]:
-        """Try git, any shared database, the model, the sandbox, the repository and its gates."""
+    def doctor(self, repo: AnyPath = ".", **changes: Any) -> Iterator[Check]:
+        """Try git, any shared database, the model, the sandbox, the repository and its gates.
+
+        `changes` are settings to try without saving them. They are checked as `save_settings` would check them.
+        """
         from fleet_rlm.commands import doctor
 
-        return doctor.run(self._app, os.fspath(repo), lambda: self._reloadable.store)
+        return doctor.run(self._reloadable.with_changes(changes), os.fspath(repo), lambda: self._reloadable.store)
 
     @property
     def _app(self) -> AppContext:

@@ -44,7 +44,7 @@ def get_chat(id: requests.Id, server: ServerDep) -> Chat:
 @routes.delete("/chats/{id}", status_code=204)
 async def delete_chat(id: requests.Id, server: ServerDep, request: Request) -> None:
     """With its edits that have not landed."""
-    server.check_access(await run_in_threadpool(server.fleet.chats.get, id))
+    server.check_access(await run_in_threadpool(server.fleet.chats.get, id), keeps_model=False)
     await request.app.state.chats.delete(id)
 
 

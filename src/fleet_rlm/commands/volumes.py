@@ -1,13 +1,13 @@
 """Lists, reads and changes the files that workers have saved in volumes."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
-from fleet_rlm.domain.errors import FleetError, NotFoundError, Outage, UnavailableError
+from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError, Outage, UnavailableError
 from fleet_rlm.domain.sandbox import MAX_FILE, Environment, Mounts
-from fleet_rlm.workspace.volumes import MAX_LISTED, Volume, VolumeFile
+from fleet_rlm.workspace.volumes import MAX_LISTED, Volume, VolumeFile, checked_name
 
 _MAX_MB = MAX_FILE // 2**20
 
@@ -26,12 +26,30 @@ def names(app: AppContext) -> list[str]:
         return app.sandboxes(app.home / "work", app.settings.sandbox).volumes()
 
 
-@contextmanager
-def _open(app: AppContext, name: str, *, write: bool = False) -> Iterator[Volume]:
-    kind, mounts = app.settings.sandbox, Mounts(volume=name, read_only=not write)
+def create(app: AppContext, name: str | None, repo: str | None) -> str:
+    """Makes a volume with this name, or the one that a repository's workers use. Returns its name."""
+    if repo is not None and name is None:
+        repository, _, remote = app.locate(repo, "HEAD")
+        name = app.volume_for(repository, remote)
+    elif repo is not None or name is None:
+        raise FleetError("Give either a repository or a name for the volume.")
+    if checked_name(name) in names(app):
+        raise ConflictError(f"The volume {name} is there already. Use that one.")
+    with _mounted(app, name, write=True):
+        return name
+
+
+def _open(app: AppContext, name: str, *, write: bool = False) -> AbstractContextManager[Volume]:
     if name not in names(app):
-        advice = f"`fleet-rlm volumes --sandbox {kind}` lists them."
-        raise NotFoundError(f"The {kind} back end has no volume {name!r}. {advice}")
+        advice = f"`fleet-rlm volumes --sandbox {app.settings.sandbox}` lists them."
+        raise NotFoundError(f"The {app.settings.sandbox} back end has no volume {name!r}. {advice}")
+    return _mounted(app, name, write=write)
+
+
+@contextmanager
+def _mounted(app: AppContext, name: str, *, write: bool) -> Iterator[Volume]:
+    """Opens a sandbox on a volume. The back end makes a volume that is missing."""
+    kind, mounts = app.settings.sandbox, Mounts(volume=name, read_only=not write)
     with (
         _outage_as_error(),
         app.work_folder() as folder,

@@ -12,6 +12,7 @@ from fleet_rlm.domain.text import flag
 from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.model.providers import PROVIDERS, is_http_url, provider_of
 from fleet_rlm.runtime.settings import MASK, Settings, config_file, config_text, load_settings
+from fleet_rlm.workspace.volumes import checked_name
 
 _READ_ONCE = ("home", "database_url", "lease_seconds", "token")
 """The settings that cannot change while a process runs."""
@@ -32,7 +33,7 @@ def save(given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     """Write all of the changes or none. Only its owner can read the file afterwards, since it may hold a key."""
     import tomlkit
 
-    new, file = _changed(load_settings(**given), given, changes), config_file().resolve()
+    new, file = changed(given, changes), config_file().resolve()
     try:
         document = tomlkit.parse(config_text())
         for name, change in changes.items():
@@ -46,8 +47,9 @@ def save(given: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
         raise FleetError(f"Cannot change {file}: {error}. Nothing was saved.") from None
 
 
-def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
-    overruled = fixed(given)
+def changed(given: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    """Return the settings with these changes. Refuses what could not work, or would send a key to another server."""
+    old, overruled = load_settings(**given), fixed(given)
     for name in changes:
         if name == "repositories":
             raise FleetError(f"Only you can change what is lent to a repository. Edit {config_file()}.")
@@ -65,6 +67,10 @@ def _changed(old: Settings, given: Mapping[str, Any], changes: Mapping[str, Any]
     for name in ("model", "review_model"):
         if (model := changes.get(name)) and not (provider_of(model) in PROVIDERS and model.partition("/")[2].strip()):
             raise FleetError(f"{model!r} is not provider/name. The providers are {', '.join(PROVIDERS)}.")
+    if changes.keys() & {"input_price", "output_price"} and (new.input_price is None) != (new.output_price is None):
+        raise FleetError("A cost needs the prices of both input and output. Give both, or neither. Nothing was saved.")
+    if changes.get("volume"):
+        checked_name(changes["volume"])
     if changes.get("api_base") and not is_http_url(new.api_base or ""):
         raise FleetError("The API base is not a URL. Write it like http://localhost:8000/v1.")
     if MASK in (changes.get("api_base") or ""):

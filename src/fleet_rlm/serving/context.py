@@ -41,10 +41,15 @@ class ServerContext:
             yield
 
     def path(self, text: str) -> Path:
-        """Resolve a client's path, links included. One outside the root gets the same error as a missing one."""
+        """Resolve a client's path, links included. The error for one outside the root does not say if it exists."""
         path = Path(os.path.realpath(self.root / text))
-        if not (path.is_relative_to(self.root) and os.path.exists(path)):  # noqa: PTH110  It takes any length.
-            raise ForbiddenError(f"{text!r} is not under this server's root, {self.root}. See --root.")
+        if not path.is_relative_to(self.root):
+            raise ForbiddenError(
+                f"{text!r} is not under this server's root, {self.root}. Put it there, or start the server on a "
+                "folder that holds it."
+            )
+        if not os.path.exists(path):  # noqa: PTH110  It takes any length.
+            raise ForbiddenError(f"There is no file or folder {text!r}. Paths count from {self.root}.")
         return path
 
     def paths(self, texts: Sequence[str] | None) -> list[Path] | None:
@@ -72,8 +77,12 @@ class ServerContext:
         found = [place for place in places if os.path.exists(place / ".git")]  # noqa: PTH110  It never raises.
         return [os.path.relpath(place, self.root) for place in found]
 
-    def check_access(self, work: Mission | Chat) -> None:
-        """Refuse a mission or a chat that reaches further than clients may, as one begun in a terminal can."""
+    def check_access(self, work: Mission | Chat, *, keeps_model: bool = True) -> None:
+        """Refuse a mission or a chat that reaches further than clients may, as one begun in a terminal can.
+
+        Without `keeps_model` its own model will not be called, and so may be any.
+        """
+        work = work if keeps_model else work.replace(model=None, api_base=None)
         if reason := self._why_forbidden(work):
             raise ForbiddenError(f"{work.id} {reason}, so this server does not work on it. Use the command line.")
 

@@ -6,10 +6,12 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fleet_rlm.api import missions as mission_api
 from fleet_rlm.api.app import PREFIX, create_app
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.errors import describe, error_response
+from fleet_rlm.web import wording
 from fleet_rlm.web.pages import chats, missions, plans, projects, settings, volumes, workbench
 from fleet_rlm.web.plan_files import import_from_home
 from fleet_rlm.web.plans import PendingPlans
@@ -30,8 +32,10 @@ def create_site(server: ServerContext) -> ASGIApp:
     api, pages = create_app(server), FastAPI(openapi_url=None, redirect_slashes=False)
     pending = PendingPlans(server)
     pages.state.server, pages.state.plans, pages.state.doctor = server, pending, settings.Doctor()
+    pages.state.chats, pages.state.streams = api.state.chats, api.state.streams
     for module in (workbench, plans, missions, chats, projects, volumes, settings):
         pages.include_router(module.routes)
+    pages.include_router(mission_api.routes, prefix="/do")  # The API's own actions, with errors in the pages' words.
     pages.mount(static_url(), _CachedStaticFiles(directory=STATIC))
     for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
         pages.add_exception_handler(kind, _handle_error)
@@ -48,9 +52,10 @@ def create_site(server: ServerContext) -> ASGIApp:
 async def _handle_error(request: Request, error: Exception) -> Response:
     match error:
         case RequestValidationError():
-            status, text = 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()[:5]) + "."
+            status, text = 422, wording.invalid(error.errors())
         case HTTPException():
             status, text = error.status_code, "No page has this address." if error.status_code == 404 else error.detail
         case _:
             status, text = describe(error)
+    text = wording.for_pages(text)
     return page("error", status, code=status, message=text) if request.method == "GET" else error_response(status, text)

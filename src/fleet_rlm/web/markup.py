@@ -34,6 +34,13 @@ def markdown(text: str) -> Markup:
     return Markup(_parser().render(printable(clip(text, MAX_MARKDOWN))))
 
 
+def report(text: str) -> Markup:
+    """Render our report, with its folded parts. Others' text is in lists or in code, so it makes no such paragraph."""
+    opening = r"(?m)(?:^|(?<=</pre>))<p>&lt;details&gt;&lt;summary&gt;([\w ]+)&lt;/summary&gt;</p>"
+    html = re.sub(opening, r"<details><summary>\1</summary>", markdown(text))
+    return Markup(html.replace("</pre><p>&lt;/details&gt;</p>", "</pre></details>"))
+
+
 def inline(text: str) -> Markup:
     """Render one of our messages, in which only backticks mean something."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(clip(text, 20_000))))))

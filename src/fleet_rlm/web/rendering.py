@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from starlette.responses import HTMLResponse
 
 from fleet_rlm.domain import text
 from fleet_rlm.domain.step import Usage
-from fleet_rlm.web import markup, patches
+from fleet_rlm.web import markup, patches, wording
 
 STATIC = Path(__file__).with_name("static")
 PageNumber = Annotated[int, Query(alias="page", ge=1)]
@@ -81,8 +82,11 @@ def ago(time: datetime) -> str:
     return "just now" if minutes < 1 else f"{minutes} min ago" if minutes < 60 else f"{minutes // 60} h ago"
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+def dollars(amount: float, limit: float | None = None) -> str:
+    """Show an amount with as many decimals as its limit has. One under ten cents gets four, less any final zeros."""
+    decimals = max(4 if amount < 0.1 else 2, len(f"{limit or 0:.8f}".partition(".")[2].rstrip("0")))
+    whole, _, cents = f"{amount:,.{decimals}f}".partition(".")
+    return f"${whole}.{cents.rstrip('0').ljust(2, '0')}"
 
 
 def usage_text(usage: Usage) -> str:
@@ -99,7 +103,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(url=url, static=static_url())
+    environment.globals.update(url=url, static=static_url(), labels=wording.LABELS)
     environment.filters.update(
         ago=ago,
         clip=lambda value, limit: text.printable(text.clip(value, limit)),
@@ -113,8 +117,12 @@ def _templates() -> Environment:
         json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
         line=text.one_line,
         markdown=markup.markdown,
+        message=lambda value: markup.inline(wording.for_pages(value)),
         number="{:,}".format,
+        quoted=lambda value: shlex.quote(str(value)),
+        report=markup.report,
         show_bidi=markup.show_bidi,
         usage_text=usage_text,
+        worded=wording.for_pages,
     )
     return environment

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
-from fleet_rlm.domain.sandbox import Sandbox
+from fleet_rlm.domain.sandbox import VOLUME_FOLDERS, Sandbox
 from fleet_rlm.domain.text import encodable, one_line
 
 MAX_LISTED, MAX_PATH = 10_000, 4000
@@ -19,9 +19,17 @@ root, path = os.path.realpath(os.environ["ROOT"]), os.path.realpath(os.environ["
 if os.path.commonpath([root, path]) != root:
     sys.exit(3)
 if "DELETE" in os.environ:
-    if not os.path.isfile(os.environ["TARGET"]):
+    target = os.environ["TARGET"].rstrip("/")
+    if os.path.isfile(target):
+        os.remove(target)
+    elif os.path.islink(target) or not os.path.isdir(target):
         sys.exit(4)
-    os.remove(os.environ["TARGET"])
+    elif os.path.relpath(path, root) in [".", *os.environ["DELETE"].split()]:
+        sys.exit(7)
+    elif os.listdir(target):
+        sys.exit(6)
+    else:
+        os.rmdir(target)
 if "NEW" in os.environ and os.path.lexists(path):
     sys.exit(5)
 if "LIST" in os.environ:
@@ -91,8 +99,8 @@ class Volume:
         self._sandbox.write(self._check(path, **{} if replace else {"NEW": "1"}), data)
 
     def delete(self, path: str) -> None:
-        """Deletes one file. Given a link, it deletes the link."""
-        self._check(path, DELETE="1")
+        """Deletes one file or an empty folder. Given a link to a file, it deletes the link."""
+        self._check(path, DELETE=" ".join(VOLUME_FOLDERS))
 
     def _check(self, path: str, **env: str) -> str:
         """Runs `_SCRIPT`, which refuses a path that leaves the volume and does what `env` asks. Returns the path."""
@@ -100,7 +108,12 @@ class Volume:
             raise VolumeError(f"A path in a volume has up to {MAX_PATH:,} characters, and no NUL. Give another.")
         target = posixpath.join(self._root, path)
         result = self._sandbox.run(_SCRIPT, timeout=300, env={"ROOT": self._root, "TARGET": target, **env})
-        problems = {3: "leads out of the volume. Give a path such as memory/notes.md.", 4: "is not in the volume."}
+        problems = {
+            3: "leads out of the volume. Give a path such as memory/notes.md.",
+            4: "is not in the volume.",
+            6: "is a folder that is not empty. Delete what it holds first.",
+            7: "is a folder that every volume has, so it cannot be deleted.",
+        }
         if result.exit_code == 5:
             raise ConflictError(f"{path!r} is already in the volume. Delete it first, or choose to replace it.")
         if not result.ok:

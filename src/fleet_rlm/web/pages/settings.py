@@ -4,6 +4,8 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from fastapi import Request, Response
@@ -15,7 +17,7 @@ from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, provider_of
-from fleet_rlm.runtime.settings import Settings, config_file, config_folder
+from fleet_rlm.runtime.settings import Settings, config_file, config_folder, config_text
 from fleet_rlm.serving import requests
 from fleet_rlm.web.rendering import page
 
@@ -41,6 +43,7 @@ class Changes(requests.Request):
     processes: _Number = None
     gate_timeout: _Number = None
     daytona_image: str | None = Field(None, max_length=500)
+    volume: str | None = Field(None, max_length=200)
     workers: _Number = None
     attempts: _Number = None
     max_steps: _Number = None
@@ -48,16 +51,32 @@ class Changes(requests.Request):
     max_cost: _Number = None
     batch_concurrency: _Number = None
 
+    def given(self) -> dict[str, Any]:
+        values = self.model_dump(exclude_unset=True)
+        return {name: value.strip() or None if isinstance(value, str) else value for name, value in values.items()}
+
 
 class RunDoctor(requests.Request):
     repo_url: requests.RepoUrl = "."
+    unsaved: Changes = Changes.model_construct()
+
+
+@dataclass
+class CheckRun:
+    repo: str
+    unsaved: tuple[str, ...]
+    """The settings that it tried although they were not saved."""
+    checks: tuple[Check, ...] = ()
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    config: str = field(default_factory=config_text, repr=False)
+    """The config file as it was at the start."""
 
 
 class Doctor:
-    """The last run of the checks, which may be under way."""
+    """Runs the checks in the background, one run at a time."""
 
     def __init__(self) -> None:
-        self.checks: list[Check] = []
+        self._run: CheckRun | None = None
         self._work: Future[None] | None = None
         self._lock = threading.Lock()
 
@@ -65,19 +84,22 @@ class Doctor:
     def is_busy(self) -> bool:
         return bool(self._work and not self._work.done())
 
-    def start(self, checks: Iterator[Check]) -> None:
+    def last_run(self) -> CheckRun | None:
+        """Return the last run, which may be under way, unless the settings have changed since it began."""
+        return self._run if self._run and self._run.config == config_text() else None
+
+    def start(self, run: CheckRun, checks: Iterator[Check]) -> None:
         def work() -> None:
             try:
                 for check in checks:
-                    self.checks = [*self.checks, check]
+                    run.checks += (check,)
             except (FleetError, OSError) as error:
-                self.checks = [*self.checks, Check(name="doctor", status="failed", message=str(error))]
+                run.checks += (Check(name="doctor", status="failed", message=str(error)),)
 
         with self._lock:
             if self.is_busy:
                 raise ConflictError("The checks are running. Wait for them to end.")
-            self.checks = []
-            self._work = in_background(work)
+            self._run, self._work = run, in_background(work)
 
 
 @routes.get("/settings")
@@ -100,7 +122,7 @@ def settings(server: ServerDep, request: Request, repo: str = "") -> Response:
         key_variable=next(filter(os.environ.get, provider.keys if provider else ()), None),
         has_daytona_key=bool(os.environ.get("DAYTONA_API_KEY")),
         is_busy=doctor.is_busy,
-        checks=doctor.checks,
+        run=doctor.last_run(),
         repo=repo,
         repositories=repositories,
         skills=skills,
@@ -111,15 +133,14 @@ def settings(server: ServerDep, request: Request, repo: str = "") -> Response:
 
 @routes.post("/do/settings")
 def save_settings(body: Changes, server: ServerDep) -> None:
-    given = body.model_dump(exclude_unset=True)
-    server.fleet.save_settings(
-        **{name: value.strip() or None if isinstance(value, str) else value for name, value in given.items()}
-    )
+    server.fleet.save_settings(**body.given())
 
 
 @routes.post("/do/doctor")
 def run_doctor(body: RunDoctor, server: ServerDep, request: Request) -> None:
-    request.app.state.doctor.start(server.fleet.doctor(server.path(body.repo_url)))
+    server.fleet.save_settings()
+    checks = server.fleet.doctor(server.path(body.repo_url), **(unsaved := body.unsaved.given()))
+    request.app.state.doctor.start(CheckRun(body.repo_url, tuple(unsaved)), checks)
 
 
 def model_of(values: Mapping[str, Any]) -> str | None:

@@ -1,9 +1,10 @@
 // What is typed into a form with an id is kept across reloads, until its tab is closed. A password never is.
 
 const isKept = (field) => field.name && field.form?.getAttribute("id") && !["password", "file", "hidden"].includes(field.type);
-// `seen` is the digest of what is being edited: a draft of an older text would undo what has been saved since.
+// An editor's `seen` is the digest of what it edits: a draft of an older text would undo what has been saved since.
+const versionOf = (form) => form.dataset.done && form.elements.seen?.value;
 const keyOf = ({ form, name }) =>
-  JSON.stringify([location.pathname, location.search.match(/path=[^&]*/), form.getAttribute("id"), name, form.elements.seen?.value]);
+  JSON.stringify([location.pathname, location.search.match(/path=[^&]*/), form.getAttribute("id"), name, versionOf(form)]);
 const restored = new WeakSet();
 
 export function keepDrafts() {

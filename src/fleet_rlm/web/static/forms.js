@@ -2,8 +2,9 @@
 //
 // On a form: data-send is the method and the URL; data-upload the URL for its files; data-confirm a question to ask
 // first; data-done the words for success; data-reset the fields to empty then, or all; data-changes sends only what was
-// changed, with null for an emptied field; data-after names a form that must be saved first.
-// On a field: a dot in its name nests it, and data-lines makes it a list.
+// changed, with null for an emptied field. A form with data-done is an editor, which can hold unsaved changes: a form
+// with data-after-saving waits until there are none, and one with data-with-unsaved sends them along.
+// On a field: a dot in its name nests it, data-lines makes it a list, and data-json says that its value is JSON.
 import { forget } from "./drafts.js";
 import { refresh } from "./live.js";
 
@@ -17,10 +18,23 @@ export function handleForms() {
     if (!form.hasAttribute("aria-busy")) submit(form, () => own?.(form, event.submitter) ?? send(form));
   });
   // A restored draft would otherwise look like what is saved.
-  const mark = (form) => form?.dataset.done && showStatus(form, isDirty(form) ? "Not saved yet." : "", "warn");
-  document.addEventListener("input", ({ target }) => mark(target.form));
-  document.addEventListener("reset", ({ target }) => target.dataset.done && (forget(target), showStatus(target, "")));
-  for (const form of document.forms) mark(form);
+  const mark = (form) => showStatus(form, isDirty(form) ? "Not saved yet." : "", "warn");
+  document.addEventListener("input", ({ target }) => {
+    if (!target.form?.dataset.done) return;
+    mark(target.form);
+    document.body.classList.add("edited");
+  });
+  document.addEventListener("reset", ({ target }) => {
+    if (!target.dataset.done) return;
+    if (isDirty(target)) document.body.classList.add("edited");
+    forget(target);
+    clearStatuses();
+    showStatus(target, "");
+  });
+  for (const form of unsaved()) {
+    mark(form);
+    form.closest("details")?.setAttribute("open", "");
+  }
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.target.form?.requestSubmit();
   });
@@ -32,13 +46,27 @@ export function showStatus(form, text, tone = "") {
   status.className = `form-status ${tone}`;
 }
 
+// What another form has said may no longer hold. An editor's word on its unsaved text still does.
+function clearStatuses() {
+  const editors = unsaved();
+  for (const form of document.querySelectorAll("form:has(.form-status):not([aria-busy])")) {
+    if (!editors.includes(form)) showStatus(form, "");
+  }
+}
+
+function unsaved() {
+  return [...document.querySelectorAll("form[data-done]")].filter(isDirty);
+}
+
 async function submit(form, work) {
   if (form.dataset.confirm && !(await confirmed(form.dataset.confirm))) return;
   form.setAttribute("aria-busy", "true");
   showStatus(form, "");
   try {
-    const other = document.getElementById(form.dataset.after);
-    if (other && isDirty(other)) throw new Error("Your edits below are not saved. Save or undo them first.");
+    if ("afterSaving" in form.dataset && unsaved().length) {
+      for (const editor of unsaved()) editor.closest("details")?.setAttribute("open", "");
+      throw new Error("Your edits below are not saved. Save or undo them first.");
+    }
     const { go, message = form.dataset.done ?? "" } = (await work()) ?? {};
     const names = form.dataset.reset?.split(" ").filter(Boolean);
     if (names) forget(form, names);
@@ -48,6 +76,8 @@ async function submit(form, work) {
     }
     await refresh();
     if (names) form.reset();
+    if ("withUnsaved" in form.dataset) document.body.classList.remove("edited");
+    clearStatuses();
     showStatus(form, message, "good");
   } catch (error) {
     showStatus(form, error.message, "bad");
@@ -67,8 +97,9 @@ function confirmed(question) {
 async function send(form) {
   if (form.dataset.upload) return upload(form);
   const [method, url] = form.dataset.send.split(" ");
-  const body = method === "DELETE" ? undefined : JSON.stringify(await valuesOf(form));
-  return request(method, url, body, "application/json");
+  const values = await valuesOf(form);
+  if ("withUnsaved" in form.dataset) values.unsaved = Object.assign({}, ...(await Promise.all(unsaved().map(valuesOf))));
+  return request(method, url, method === "DELETE" ? undefined : JSON.stringify(values), "application/json");
 }
 
 async function request(method, url, body, type) {
@@ -80,27 +111,31 @@ async function request(method, url, body, type) {
   return answer;
 }
 
+// A file that is refused does not keep the others back, and only such files stay chosen.
 async function upload(form) {
-  const { files, folder, replace } = form.elements, all = filesOf(files);
-  try {
-    for (const [at, file] of all.entries()) {
-      showStatus(form, `Uploading ${file.name}, ${at + 1} of ${all.length}…`);
-      const path = [...folder.value.split("/").filter(Boolean), file.name].join("/");
-      const query = new URLSearchParams({ path, replace: replace.checked });
-      await request("PUT", `${form.dataset.upload}?${query}`, file, "application/octet-stream");
+  const { files, folder, replace } = form.elements, all = [...files.files], left = new DataTransfer(), problems = [];
+  for (const [at, file] of all.entries()) {
+    showStatus(form, `Uploading ${file.name}, ${at + 1} of ${all.length}…`);
+    const path = [...folder.value.split("/").filter(Boolean), file.name].join("/");
+    const query = new URLSearchParams({ path, replace: replace.checked });
+    try {
+      await request("PUT", `${form.dataset.upload}?${query}`, checkedSize(file, files), "application/octet-stream");
+    } catch (error) {
+      left.items.add(file);
+      problems.push(error.message.includes(file.name) ? error.message : `${file.name}: ${error.message}`);
     }
-  } catch (error) {
-    refresh(); // Those before it are there.
-    throw error;
   }
-  files.value = "";
-  return { message: `Uploaded ${all.length === 1 ? all[0].name : `${all.length} files`}.` };
+  files.files = left.files;
+  if (!problems.length) return { message: `Uploaded ${all.length === 1 ? all[0].name : `${all.length} files`}.` };
+  await refresh();
+  const tally = all.length > 1 ? [`Uploaded ${all.length - problems.length} of ${all.length} files.`] : [];
+  throw new Error([...tally, ...problems].join("\n"));
 }
 
-function filesOf(field) {
-  const limit = Number(field.dataset.maxSize), large = [...field.files].find((file) => file.size > limit);
-  if (large) throw new Error(`${large.name} is larger than the limit of ${Math.round(limit / 2 ** 20)} MB.`);
-  return [...field.files];
+function checkedSize(file, field) {
+  const limit = Number(field.dataset.maxSize);
+  if (file.size > limit) throw new Error(`${file.name} is larger than the limit of ${Math.round(limit / 2 ** 20)} MB.`);
+  return file;
 }
 
 export async function valuesOf(form) {
@@ -110,7 +145,7 @@ export async function valuesOf(form) {
     const isShown = field.type === "hidden" || field.getClientRects().length;
     if (!field.name || field.disabled || !isShown || (field.type === "radio" && !field.checked)) continue;
     const value = await valueOf(field);
-    if (onlyChanges ? !isChanged(field) : value === null) continue;
+    if (onlyChanges && field.type !== "hidden" ? !isChanged(field) : value === null) continue;
     const [outer, inner] = field.name.split(".");
     if (inner) (values[outer] ??= {})[inner] = value;
     else values[outer] = value;
@@ -119,7 +154,7 @@ export async function valuesOf(form) {
 }
 
 function isDirty(form) {
-  return [...form.elements].some((field) => field.matches("input, textarea, select") && isChanged(field));
+  return [...form.elements].some((field) => field.matches("input:not([type=hidden]), textarea, select") && isChanged(field));
 }
 
 function isChanged(field) {
@@ -129,11 +164,12 @@ function isChanged(field) {
 
 async function valueOf(field) {
   if (field.type === "checkbox") return field.checked;
+  if ("json" in field.dataset) return JSON.parse(field.value);
   if ("lines" in field.dataset) return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
   if (!field.value.trim()) return null;
   if (field.type === "number") return field.valueAsNumber;
   if (field.type !== "file") return field.type === "text" ? field.value.trim() : field.value;
-  const [file] = filesOf(field), reader = new FileReader();
+  const file = checkedSize(field.files[0], field), reader = new FileReader();
   await new Promise((resolve, reject) => {
     reader.onload = resolve;
     reader.onerror = () => reject(new Error(`${file.name} cannot be read. Choose it again.`));
