@@ -150,9 +150,15 @@ class Fleet:
             stop=stop or threading.Event(),
         )
 
-    def resume(self, id: str, *, push: bool = False, wait: bool = True, **limits: float | None) -> Mission:
-        """Carry on from the last finished step, with any limits that are given. A finished mission is returned."""
-        return self._missions.resume(id, limits, push=push, new_model=bool(self._reloadable.given_model), wait=wait)
+    def resume(
+        self, id: str, *, push: bool = False, wait: bool = True, new_model: bool = False, **limits: float | None
+    ) -> Mission:
+        """Carry on from the last finished step, with any limits that are given. A finished mission is returned.
+
+        With `new_model` it goes on with the settings' model, in place of its own.
+        """
+        new_model = new_model or bool(self._reloadable.given_model)
+        return self._missions.resume(id, limits, push=push, new_model=new_model, wait=wait)
 
     def wait(self, id: str, timeout: float | None = None) -> Mission:
         """Block until a mission that this object runs in the background ends or has to wait."""

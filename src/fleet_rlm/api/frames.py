@@ -57,6 +57,12 @@ class LandFrame(_Frame):
     type: Literal["land"]
     message: str = Field("", max_length=20_000)
     accept: bool = Field(False, description="Land on needs-review too.")
+    verdict_event: int | None = Field(
+        None,
+        ge=1,
+        le=requests.MAX_NUMBER,
+        description="With `accept`: the event whose verdict the user saw. Later edits or other findings do not land.",
+    )
 
 
 Action = MessageFrame | ToolResultFrame | VerifyFrame | LandFrame | CancelFrame

@@ -1,4 +1,4 @@
-"""The chats that the server has open: each for as long as it has a socket, or work under way."""
+"""The chats that the server has open: each while it has a socket or work under way, or a page may come back to it."""
 
 import asyncio
 import itertools
@@ -11,8 +11,9 @@ from fleet_rlm.api import frames
 from fleet_rlm.chat.conversation import Conversation
 from fleet_rlm.domain.chat import ChatEvent, Landing, TurnEnded
 from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError
-from fleet_rlm.domain.events import Judged
+from fleet_rlm.domain.events import Judged, ToolCalled
 from fleet_rlm.domain.threads import in_background
+from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.serving.context import ServerContext
 
 MAX_CHATS = 32
@@ -34,6 +35,8 @@ class OpenChat:
         """The reply that is being written: the id of the event that it follows, and its text."""
         self.controls: dict[str, Any] = {}
         """Settings that came during a turn, and hold from its end."""
+        self.linger: asyncio.TimerHandle | None = None
+        """Set while it is kept open for a page that has left, so that a reload finds the same sandbox."""
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -81,8 +84,22 @@ class ChatRegistry:
             chat.sockets.add(socket)
             return chat
 
-    def leave(self, chat: OpenChat, socket: asyncio.Event | None = None) -> None:
+    def is_working(self, id: str) -> bool:
+        """Whether a turn or the verifier of this chat is under way here."""
+        return bool((chat := self._chats.get(id)) and chat.is_busy and not chat.is_ending)
+
+    def leave(self, chat: OpenChat, socket: asyncio.Event | None = None, linger: float = 0) -> None:
+        """Close the chat if nothing else needs it, though not within `linger` seconds."""
+
+        def expire() -> None:
+            chat.linger = None
+            self.leave(chat)
+
         chat.sockets -= {socket}
+        if linger:
+            if chat.linger:
+                chat.linger.cancel()
+            chat.linger = asyncio.get_running_loop().call_later(linger, expire)
         task = asyncio.create_task(self._close_if_unused(chat))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -108,7 +125,7 @@ class ChatRegistry:
         for chat in list(self._chats.values()):
             chat.sockets.clear()
             await chat.stop()
-            await self._close_if_unused(chat)
+            await self._close_if_unused(chat, at_once=True)
 
     def events(self, chat: OpenChat, after: int) -> list[ChatEvent]:
         return list(itertools.islice(self._server.fleet.chats.events(chat.conversation.id, after=after), 200))
@@ -128,7 +145,17 @@ class ChatRegistry:
             case frames.VerifyFrame():
                 conversation.verify()
             case frames.LandFrame():
-                conversation.land(frame.message, accept=frame.accept)
+                conversation.land(frame.message, accept=self._accepted(conversation.id, frame))
+
+    def _accepted(self, id: str, frame: frames.LandFrame) -> bool | Verdict:
+        if not (frame.accept and frame.verdict_event):
+            return frame.accept
+        shown = [event.data for event in self._server.fleet.chats.events(id, after=frame.verdict_event - 1)]
+        if not (shown and isinstance(shown[0], Judged | Landing)):
+            raise FleetError(f"Event {frame.verdict_event} of this chat is no verdict. Verify the edits first.")
+        if any(isinstance(data, ToolCalled) for data in shown):
+            raise ConflictError("The agent has worked on since that verdict, so nothing landed. Verify the edits again.")
+        return shown[0].verdict
 
     def _controls(self, frame: frames.StartFrame | frames.MessageFrame) -> dict[str, Any]:
         paths = self._server.paths(frame.context_paths)
@@ -136,18 +163,23 @@ class ChatRegistry:
 
     async def _open(self, frame: frames.StartFrame) -> OpenChat:
         server, chat = self._server, OpenChat()
+        for other in list(self._chats.values()):
+            if len(self._chats) + self._opening >= MAX_CHATS:
+                await self._close_if_unused(other, at_once=True)
         if len(self._chats) + self._opening >= MAX_CHATS:
             raise BusyError(f"{MAX_CHATS} chats are open, which is the limit. Close one.")
 
         def open_() -> Conversation:
             if frame.chat_id:
-                server.check_access(server.fleet.chats.get(frame.chat_id))
+                server.check_access(server.fleet.chats.get(frame.chat_id), keeps_model=False)
             return server.fleet.chat(
                 frame.repo_url and server.repo(frame.repo_url),
                 ref=frame.repo_ref or "HEAD",
                 id=frame.chat_id,
                 on_event=chat.on_event,
                 on_draft=chat.on_draft,
+                model=None,
+                follow_settings=True,  # A client cannot choose a model, so the settings are its only way to another.
                 **self._controls(frame),
             )
 
@@ -158,9 +190,9 @@ class ChatRegistry:
             self._opening -= 1
         return self._chats.setdefault(chat.conversation.id, chat)
 
-    async def _close_if_unused(self, chat: OpenChat) -> None:
+    async def _close_if_unused(self, chat: OpenChat, *, at_once: bool = False) -> None:
         async with self._lock(id_ := chat.conversation.id):
-            if self._chats.get(id_) is chat and not (chat.sockets or chat.is_busy):
+            if self._chats.get(id_) is chat and not (chat.sockets or chat.is_busy) and (at_once or not chat.linger):
                 try:
                     await in_own_thread(lambda: self._close(chat))
                 finally:
@@ -172,6 +204,8 @@ class ChatRegistry:
 
     async def delete(self, id: str) -> None:
         """Delete a chat, after any closing of it that is under way."""
+        if chat := self._chats.get(id):
+            await self._close_if_unused(chat, at_once=True)
         async with self._lock(id):
             await in_own_thread(lambda: self._server.fleet.chats.delete(id))
 

@@ -19,7 +19,11 @@ from fleet_rlm.serving.errors import Error, describe
 
 
 class ChatSocket:
-    def __init__(self, socket: WebSocket, registry: ChatRegistry) -> None:
+    def __init__(
+        self, socket: WebSocket, registry: ChatRegistry, linger: float = 0, reword: Callable[[str], str] = str
+    ) -> None:
+        """The chat stays open for `linger` seconds after the client has left. `reword` is applied to each error."""
+        self._linger, self._reword = linger, reword
         self._socket, self._registry, self._bucket = socket, registry, TokenBucket()
         self._chat: OpenChat | None = None
         self._wake, self._unsent = asyncio.Event(), deque[BaseModel](maxlen=100)
@@ -42,7 +46,7 @@ class ChatSocket:
         finally:
             writer.cancel()
             if self._chat:
-                self._registry.leave(self._chat, self._wake)
+                self._registry.leave(self._chat, self._wake, self._linger)
 
     async def _handle(self, data: object, refuse: Callable[[Exception], None]) -> None:
         if not self._bucket.take():
@@ -63,7 +67,7 @@ class ChatSocket:
 
     def _refuse(self, frame_id: str | None, error: Exception) -> None:
         status, message = (422, explain(error)) if isinstance(error, ValidationError) else describe(error)
-        self._queue(frames.ErrorFrame(**Error.of(status, message).model_dump(), frame_id=frame_id))
+        self._queue(frames.ErrorFrame(**Error.of(status, self._reword(message)).model_dump(), frame_id=frame_id))
 
     def _queue(self, frame: BaseModel) -> None:
         self._unsent.append(frame)

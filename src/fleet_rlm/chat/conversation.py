@@ -61,7 +61,7 @@ class Conversation:
         self._current_app, self._app, self._on_draft = current_app, (app := current_app()), on_draft
         self._stop, self._busy, self._missions = threading.Event(), threading.Lock(), missions
         self._model: LiveModel | None = None
-        self._is_closed, self._connected_on = False, app
+        self._is_closed, self._connected_on, self._follows_settings = False, app, False
         with ExitStack() as undo, ExitStack() as stack:
             if id is None:
                 records = ChatRecords(app, store.chats)
@@ -143,8 +143,12 @@ class Conversation:
         context_paths: Sequence[request.AnyPath] | None = None,
         batch_concurrency: int | None = None,
         client_tools: Sequence[ClientTool | Mapping[str, Any]] | None = None,
+        follow_settings: bool | None = None,
     ) -> None:
-        """Change the chat's settings. None leaves one as it is."""
+        """Change the chat's settings. None leaves one as it is.
+
+        With `follow_settings`, it calls the model that the settings name at the time, and not the one that it had.
+        """
         changes: dict[str, Any] = {}
         with self._exclusively():
             writer = self._writer
@@ -155,6 +159,8 @@ class Conversation:
             if context_paths is not None and (paths := request.absolute(context_paths)) != self.chat.context_paths:
                 staging.gather(paths)
                 changes["context_paths"] = paths
+            if follow_settings is not None:
+                self._follows_settings, self._model = follow_settings, None
             if model:
                 self._connect(model)
             writer.write(**changes)
@@ -186,8 +192,11 @@ class Conversation:
         with self._exclusively():
             return self._stoppable(lambda: edits.verify(self._writer, self._workspace))
 
-    def land(self, message: str = "", *, accept: bool = False) -> Landing:
-        """Verify the edits, and commit them to the chat's branch. With `accept`, `needs-review` lands too."""
+    def land(self, message: str = "", *, accept: bool | Verdict = False) -> Landing:
+        """Verify the edits, and commit them to the chat's branch. With `accept`, `needs-review` lands too.
+
+        If `accept` is an earlier verdict, the edits land only if the verifier finds nothing that it did not find then.
+        """
         with self._exclusively():
             return self._stoppable(lambda: edits.land(self._writer, self._workspace, encodable(message), accept=accept))
 
@@ -236,7 +245,7 @@ class Conversation:
             volume=bool(self._writer.state.volume),
             files=bool(self._workspace.skill_files()),
         )
-        offered += tools.mission_tools(self._missions, self._writer.state, self._stop)
+        offered += tools.mission_tools(self._missions, self._writer, self._stop)
         offered += map(tools.DeclaredTool, self.chat.tools)
         try:
             return self._stoppable(
@@ -251,16 +260,16 @@ class Conversation:
         return self._model if self._model and self._connected_on is self._current_app() else self._connect(None)
 
     def _connect(self, name: str | None) -> LiveModel:
-        """Set up the named model, or else the one that the chat had before, as a mission does."""
+        """Set up the named model, or else the one that the chat is to go on with."""
         state, settings = self._writer.state, (app := self._current_app()).settings
         if name:
             settings = resolve.resolve_model(settings, name)
-        elif state.chat.model:
-            settings = resolve.resolve_model(settings, state.chat.model, state.chat.api_base)
+        elif not self._follows_settings:
+            settings = resolve.for_chat(settings, state.chat)
         self._limits = self._limits.replace(max_cost=settings.max_cost)
         model = resolve.live(settings, self._limits, self._app.rate_limiter).stopped_by(self._stop, self._writer.report)
-        if model.endpoint.model != state.chat.model:
-            base = resolve.storable(settings.api_base)
+        base = resolve.storable(settings.api_base)
+        if (model.endpoint.model, base) != (state.chat.model, state.chat.api_base):
             self._writer.write(model=model.endpoint.model, api_base=base, model_since=len(self._writer.steps))
         self._model, self._connected_on = model, app
         return model

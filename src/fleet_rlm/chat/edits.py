@@ -1,15 +1,18 @@
 """Verifies a chat's edits, and lands them on its branch."""
 
+from collections.abc import Sequence
+from itertools import takewhile
+
 from fleet_rlm.chat.workspace import ChatWorkspace
 from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.attempt import Snapshot
-from fleet_rlm.domain.chat import Landing
+from fleet_rlm.domain.chat import ChatState, Landing
 from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.events import Judged
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.step import Reply
+from fleet_rlm.domain.step import Reply, Step
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.orchestrator.merge.landing import backup_ref, commit_message
+from fleet_rlm.orchestrator.merge.landing import TRAILER, backup_ref, commit_message
 from fleet_rlm.runtime.agent.chat_adapter import RESPONSE
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
@@ -22,16 +25,16 @@ def verify(writer: ChatWriter, workspace: ChatWorkspace) -> Verdict:
     return verdict
 
 
-def land(writer: ChatWriter, workspace: ChatWorkspace, message: str, *, accept: bool) -> Landing:
+def land(writer: ChatWriter, workspace: ChatWorkspace, message: str, *, accept: bool | Verdict) -> Landing:
     chat, start, repository = writer.chat, writer.state.start, workspace.mirror.repository
     ref = f"refs/heads/{chat.branch}"
     repository.identity()  # Without one, the user need not wait for the tests.
     snapshot, verdict = _judge(writer, workspace)
-    if verdict.verdict != "accepted" and not (accept and verdict.verdict == "needs-review"):
+    if not _is_accepted(verdict, accept):
         landing = Landing(verdict=verdict, branch=chat.branch)
         writer.write(landing, notices=(*writer.state.notices, prompts.judged(verdict)))
         return landing
-    text = commit_message(chat.id, message or snapshot.message, _last_answer(writer.steps[-1].reply) or chat.title)
+    text = commit_message(chat.id, message.strip() or default_message(writer.state, writer.steps), chat.title)
     tip = repository.find(ref)
     if tip and tip != start:
         # It is this very change if the process ended between moving the branch and saying so.
@@ -53,9 +56,36 @@ def land(writer: ChatWriter, workspace: ChatWorkspace, message: str, *, accept: 
     return landing
 
 
-def _last_answer(reply: Reply) -> str:
+def default_message(state: ChatState, steps: Sequence[Step]) -> str:
+    """Return the message for edits that are landed without one, less our trailer."""
+    written = state.snapshot.message if state.snapshot else ""
+    message = commit_message(state.chat.id, written, _summary(state, steps) or state.chat.title)
+    return message.rpartition(f"{TRAILER}: ")[0].strip()
+
+
+def _summary(state: ChatState, steps: Sequence[Step]) -> str:
+    """Return the answer of the turn that last changed the files, or what the user asked for if it has no answer."""
+    position = min(state.last_edit or len(steps), len(steps) - 1)
+    for step in takewhile(lambda step: not step.message, steps[position:]):
+        if answer := _answer(step.reply):
+            return answer.partition("\n\n")[0]
+    asked = next((step.message for step in reversed(steps[: state.last_edit]) if step.message), "")
+    return prompts.users_words(asked).partition("\n\n")[0]
+
+
+def _answer(reply: Reply) -> str:
     submitted = (str(call.args.get(RESPONSE, "")) for call in reply.calls if call.name == "submit")
-    return next(submitted, "" if reply.calls else reply.text).partition("\n\n")[0]
+    return next(submitted, "" if reply.calls else reply.text)
+
+
+def _is_accepted(verdict: Verdict, accept: bool | Verdict) -> bool:
+    """Say whether edits may land. To accept a verdict covers its findings, and no others."""
+    if verdict.verdict != "needs-review":
+        return verdict.verdict == "accepted"
+    if isinstance(accept, bool):
+        return accept
+    shown = {(finding.rule, finding.message) for finding in accept.objections}
+    return all((finding.rule, finding.message) in shown for finding in verdict.objections)
 
 
 def _judge(writer: ChatWriter, workspace: ChatWorkspace) -> tuple[Snapshot, Verdict]:

@@ -10,8 +10,9 @@ from typing import Any, NoReturn, Protocol
 from dspy.lm15 import FunctionTool
 from pydantic import Field, ValidationError
 
+from fleet_rlm.chat.writer import ChatWriter
 from fleet_rlm.domain.base import FactoryModel, explain
-from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ChatState, ClientTool
+from fleet_rlm.domain.chat import MAX_CLIENT_TOOLS, ClientTool
 from fleet_rlm.domain.errors import FleetError, Interrupted, Unanswered
 from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.mission import Mission
@@ -58,20 +59,21 @@ class Spec(FactoryModel):
     project: str | None = Field(None, description="With the skill refactor-run: its refactoring project's folder.")
 
 
-def mission_tools(missions: Missions, state: ChatState, stop: Event) -> list[Callable[..., Any]]:
+def mission_tools(missions: Missions, writer: ChatWriter, stop: Event) -> list[Callable[..., Any]]:
     @tool_fn
     def start_mission(features: list[Spec]) -> str:
         """Have workers build features on a new branch, in the background. They see no edits that have not landed."""
-        chat = state.chat
+        chat = writer.chat
         with as_tool_error(FleetError):
             started = missions.run(
                 [spec.model_dump(mode="json", exclude_unset=True) for spec in features],
                 repo=chat.url or str(chat.repo),
-                ref=state.start,
+                ref=writer.state.start,
                 context_paths=chat.context_paths,
                 batch_concurrency=chat.batch_concurrency,
                 wait=False,
             )
+        writer.write(missions=(*chat.missions, started.id))
         return prompts.mission(started)
 
     @tool_fn

@@ -20,6 +20,7 @@ from fleet_rlm.runtime.agent.react_adapter import Stopped
 from fleet_rlm.runtime.model.budget import Budget, BudgetedModel, Spending
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.model.wire import Stream
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.session.agent import AgentSession
 from fleet_rlm.runtime.session.task import Task
@@ -42,8 +43,15 @@ def take_turn(
     def add_usage(usage: Usage) -> None:
         writer.write(usage=writer.chat.usage + usage)
 
+    unfinished, drafted_after = "", writer.chat.usage
+
+    def on_stream(stream: Stream) -> None:
+        nonlocal unfinished, drafted_after
+        unfinished, drafted_after = draft(stream), writer.chat.usage
+        on_draft(unfinished)
+
     budget = Budget(limits, Spending(usage=writer.chat.usage), advice="Raise it, or start a new chat.")
-    logged = _LoggedModel(model.streamed_to(lambda stream: on_draft(draft(stream))), writer)
+    logged = _LoggedModel(model.streamed_to(on_stream), writer)
     step_model = BudgetedModel(logged, budget, stop=workspace.stop)
     loop = ChatAdapter(step_model, report, _ChatCheckpoints(writer), writer.state.results)
     changes: dict[str, Any] = {"status": "idle", "pending": None, "results": ()}
@@ -71,7 +79,8 @@ def take_turn(
     except (Pause, Stopped, FleetError) as error:
         changes["steps"] = [*loop.steps, *cut_short(loop.reply, loop.results, prompts.STOPPED)]
         status = "interrupted" if isinstance(error, Interrupted) else "failed"
-        ended = TurnEnded(status=status, reason=_reason(error, budget))
+        is_stored = writer.chat.usage != drafted_after  # A reply's usage is added when the reply is stored.
+        ended = TurnEnded(status=status, response="" if is_stored else unfinished, reason=_reason(error, budget))
     writer.write(ended := ended.replace(usage=writer.chat.usage), **changes)
     return ended
 

@@ -99,7 +99,9 @@ class ChatWorkspace:
         is_new = left_out and not (stored and stored.left_out)
         events = [Note(text=f"Some files are not saved: {left_out}")] if is_new else []
         snapshot = latest and latest.replace(left_out=left_out)
-        self._writer.write(*events, snapshot=snapshot, environment=self._session.environment)
+        is_edit = snapshot and not (stored and stored.tree == snapshot.tree)
+        last_edit = len(self._writer.steps) if is_edit else self._writer.state.last_edit
+        self._writer.write(*events, snapshot=snapshot, environment=self._session.environment, last_edit=last_edit)
         return notes.not_saved(left_out) if is_new else ""
 
     def release(self) -> bool:

@@ -34,6 +34,7 @@ class TurnEnded(Frozen):
     kind: Literal["turn_ended"] = "turn_ended"
     status: Literal["completed", "waiting", "interrupted", "failed"]
     response: str = ""
+    """The answer, or as much of it as was written when the turn was cut short."""
     pending_tool_call_id: str | None = None
     pending_tool_call: ToolCall | None = None
     """A client's tool, or `ask_user`."""
@@ -108,6 +109,8 @@ class Chat(Frozen):
     usage: Usage = Usage()
     created_at: datetime
     last_event: int = 0
+    missions: tuple[str, ...] = ()
+    """The ids of the missions that it has started."""
 
 
 class ChatState(Frozen):
@@ -130,5 +133,7 @@ class ChatState(Frozen):
     notices: tuple[str, ...] = Field(default=(), alias="news")
     """What the model is to be told with the next message."""
     skills: tuple[str, ...] = ()
+    last_edit: int | None = None
+    """How many steps there were when the files last changed."""
     model_since: int = 0
     """Earlier steps are another model's, whose signed reasoning this one would refuse."""

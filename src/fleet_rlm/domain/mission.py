@@ -20,6 +20,8 @@ from fleet_rlm.domain.verdict import Finding, Verdict
 MissionStatus = Literal["running", "waiting", "completed", "failed", "cancelled"]
 FeatureStatus = Literal["pending", "running", "waiting", "completed", "failed", "blocked", "cancelled"]
 FINISHED: tuple[MissionStatus, ...] = ("completed", "failed", "cancelled")
+SKIPPED = "A person skipped it."
+"""The reason of a feature that was skipped. Its status is `cancelled`."""
 MAX_WORKERS = 100
 """The most in one process, since DSPy keeps no more connections to a provider."""
 

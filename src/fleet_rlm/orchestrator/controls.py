@@ -4,7 +4,7 @@ from fleet_rlm.domain.attempt import Outcome
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import ROUND_SKILL
-from fleet_rlm.domain.mission import FINISHED, Limits, UserDecision
+from fleet_rlm.domain.mission import FINISHED, SKIPPED, Limits, UserDecision
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import count, encodable
@@ -123,7 +123,7 @@ def skip(tx: MissionTransaction, feature: str) -> None:
         )
     if not (row.review_spec or row.sync):
         decisions.record(tx, UserDecision(kind="skip", features=(row.id,)))
-    _cancel_feature(tx, row, "A person skipped it.")
+    _cancel_feature(tx, row, SKIPPED)
     if not row.needs:
         schedule.unlock_dependants(tx, feature)
     schedule.reconsider_blocked(tx)

@@ -99,9 +99,9 @@ class ServerContext:
             **request.limits.model_dump(),
         )
 
-    def resume(self, id: str, limits: requests.LimitChanges) -> Mission:
-        self.check_access(self.fleet.mission(id))
-        return self.fleet.resume(id, wait=False, **limits.model_dump())
+    def resume(self, id: str, limits: requests.LimitChanges, *, new_model: bool = False) -> Mission:
+        self.check_access(self.fleet.mission(id), keeps_model=not new_model)
+        return self.fleet.resume(id, wait=False, new_model=new_model, **limits.model_dump())
 
     def steer(self, id: str, change: Callable[[Fleet], Mission]) -> Mission:
         """Make a person's change, and go on with the mission if nobody is running it."""

@@ -17,6 +17,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from fleet_rlm.domain import text
+from fleet_rlm.domain.mission import SKIPPED
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.web import markup, patches, wording
 
@@ -103,7 +104,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(url=url, static=static_url(), labels=wording.LABELS)
+    environment.globals.update(url=url, static=static_url(), labels=wording.LABELS, SKIPPED=SKIPPED)
     environment.filters.update(
         ago=ago,
         clip=lambda value, limit: text.printable(text.clip(value, limit)),

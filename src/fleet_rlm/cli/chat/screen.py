@@ -89,6 +89,8 @@ class Screen:
             "running",
         ):
             hint = f" See /missions {event.mission}" if data.status in ("waiting", "failed") else ""
+            if data.status == "waiting" and event.feature:
+                hint += f", and reply with /answer {event.mission} TEXT"
             what = f"{event.mission}: {event.feature or 'the mission'} is {data.status}.{hint}"
             self.errors.print(plain(what, STYLES[data.status]))
 
@@ -111,10 +113,13 @@ class Screen:
             )
         elif turn.status == "completed":
             self._print_reply(turn.response)
-        elif turn.status == "interrupted":
-            self.note("Stopped. The edits so far are kept.")
         else:
-            self.note(f"Error: {turn.reason}", "red")
+            if turn.response and self.out.is_terminal:  # A pipe gets only whole answers.
+                self._print_reply(turn.response)
+            if turn.status == "interrupted":
+                self.note("Stopped. The edits so far are kept.")
+            else:
+                self.note(f"Error: {turn.reason}", "red")
 
     def _print_reply(self, text: str) -> None:
         if self.out.is_terminal:

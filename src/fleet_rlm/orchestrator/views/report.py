@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from fleet_rlm.domain.mission import FeatureState, Mission, UserDecision
+from fleet_rlm.domain.mission import SKIPPED, FeatureState, Mission, UserDecision
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.review import Item, Trial
 from fleet_rlm.domain.store import MissionTransaction
@@ -51,7 +51,9 @@ def _open_entries(mission: Mission, rows: Sequence[FeatureRow], tx: MissionTrans
     for state in (
         state for state in mission.features if state.status != "completed" and not by_id[state.id].replaced_by
     ):
-        if state.status != "cancelled" or not tx.spec(state.id).closed_as:
+        if state.reason == SKIPPED:
+            yield f"- {span(state.id)} was skipped."
+        elif state.status != "cancelled" or not tx.spec(state.id).closed_as:
             yield f"- {span(state.id)} is {state.status}{f': {span(state.reason)}' if state.reason else '.'}"
     yield from (
         f"- Question {question.id}, from {span(question.feature)}: {span(question.text)}"
@@ -113,7 +115,8 @@ def _landed(state: FeatureState) -> str:
     lines = [f"- {span(state.id)} as {(state.commit or '')[:12]}: {summary}"]
     if verdict := state.verdict:
         depth = {"test-by-test": verdict.tally or "no test passed", "exit-code": "judged by exit code alone"}
-        lines.append(f"  - Verifier: {verdict.verdict}; {depth.get(verdict.depth, 'no test ran')}.")
+        ruling = "it asked for a review, which accepted the change" if verdict.objections else verdict.verdict
+        lines.append(f"  - Verifier: {ruling}; {depth.get(verdict.depth, 'no test ran')}.")
         others = [finding for finding in verdict.findings if not _is_line_note(finding)]
         lines += [f"  - {finding.rule}: {span(finding.message, 300)}" for finding in others[:5]]
     return "\n".join(lines)

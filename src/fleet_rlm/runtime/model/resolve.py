@@ -7,6 +7,7 @@ from functools import cached_property
 from threading import Event
 
 from fleet_rlm.domain.attempt import Attempt
+from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Replied, Report
 from fleet_rlm.domain.mission import Limits, MissionConfig
@@ -38,6 +39,22 @@ def resolve_model(settings: Settings, model: str, stored_base: str | None = None
         key, headers = (None, {}) if settings.model else (settings.api_key, settings.headers)
         settings = settings.replace(api_base=stored_base, api_key=key or NO_KEY, headers=headers)
     return settings.replace(model=model)
+
+
+def for_chat(settings: Settings, chat: Chat) -> Settings:
+    """Return the settings with which a stored chat goes on. It keeps its model, so that no other provider reads it.
+
+    It takes the settings' model if its own has never replied, or if its provider's settings now name another server.
+    """
+    if not chat.model:
+        return settings
+    if not settings.model:  # Nothing says that the key and the headers are for the chat's own server.
+        own = settings if settings.api_base else settings.replace(api_key=None, headers={})
+        return resolve_model(own, chat.model, chat.api_base)
+    has_moved = settings.api_base and storable(settings.api_base) != chat.api_base
+    if not chat.usage.tokens or (has_moved and provider_of(settings.model) == provider_of(chat.model)):
+        return settings
+    return resolve_model(settings, chat.model, chat.api_base)
 
 
 def pin(config: MissionConfig, settings: Settings, *, overridden: bool) -> tuple[MissionConfig, Settings]:

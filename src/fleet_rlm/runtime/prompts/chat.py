@@ -1,5 +1,6 @@
 """What the model is told in a chat."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from fleet_rlm.domain.feature import Skill
@@ -20,8 +21,9 @@ You are a software engineer who talks with the user, and works in a sandboxed co
 Answer the user's latest message. Look at the code before you say what it does, and run what you change.
 
 # Context
-Your edits stay in the sandbox from one message to the next. The user sees them with /diff, has a verifier check them \
-with /verify, and takes them to a branch with /land; if you commit, your last commit's message is used.
+Your edits stay in the sandbox from one message to the next. The user can see them, have a verifier check them \
+and land them on a branch; if you commit, your last commit's message is used. The user may be at a terminal or in a \
+browser, so name no command or button for that.
 For several features, or long work, `start_mission` has other workers build and verify them side by side.
 
 # Constraints
@@ -35,6 +37,7 @@ does not see tool results, so quote what matters."""
 
 STOPPED = "The turn was stopped before this call finished."
 MOVED_ON = "No result came: the user sent a new message instead."
+_ASKS = "It waits for the user, who is shown this and how to answer it. A message to you does not reach the mission"
 _LISTED = 30
 
 
@@ -60,6 +63,11 @@ def opening(
 
 def message(notices: Sequence[str], text: str) -> str:
     return str(encodable("\n\n".join([*(f"[From fleet-rlm: {notice}]" for notice in notices), text])))
+
+
+def users_words(message: str) -> str:
+    """Return a stored message without the notices that `message` put before it."""
+    return re.sub(r"(?s)\A(?:\[From fleet-rlm: .*?\]\n\n)+", "", message)
 
 
 def services_started(states: str) -> str:
@@ -91,5 +99,5 @@ def mission(mission: Mission) -> str:
         about = state.reason or (state.handoff.salient_summary if state.handoff else "")
         lines.append(f"- {state.id}: {state.status}. {one_line(about, 300)}".strip())
     for question in mission.questions[:5]:
-        lines.append(f"It waits for the user to type `/answer {mission.id} TEXT`: {one_line(question.text, 1000)}")
+        lines.append(f"{_ASKS}: {one_line(question.text, 1000)}")
     return "\n".join(lines)

@@ -1,29 +1,70 @@
-"""A chat's page. Its script talks to the API's socket."""
+"""A chat's page, and the socket that its script talks to."""
 
-from fastapi import Response
+from collections.abc import Sequence
+from contextlib import suppress
+
+from fastapi import Request, Response, WebSocket
 
 from fleet_rlm.api.routing import ServerDep, router
-from fleet_rlm.web import activity
+from fleet_rlm.api.socket import ChatSocket
+from fleet_rlm.chat import edits
+from fleet_rlm.domain.chat import Landing
+from fleet_rlm.domain.errors import NotFoundError
+from fleet_rlm.domain.events import Judged, ToolCalled
+from fleet_rlm.domain.views import Diff
+from fleet_rlm.web import activity, standing, wording
 from fleet_rlm.web.pages.missions import diff_or_reason
+from fleet_rlm.web.pages.settings import other_model
 from fleet_rlm.web.rendering import page
 
 routes = router("pages")
-RECENT = 600
+RECENT, MISSIONS = 600, 5
+LINGER = 120
+"""The seconds for which a chat keeps its sandbox after its page has left."""
+
+
+@routes.websocket("/do/chat")
+async def chat_socket(socket: WebSocket) -> None:
+    await ChatSocket(socket, socket.app.state.chats, LINGER, wording.for_pages).serve()
 
 
 @routes.get("/chats/{id}")
-def chat(id: str, server: ServerDep, whole: bool = False) -> Response:
-    chats = server.fleet.chats
+def chat(id: str, server: ServerDep, request: Request, whole: bool = False) -> Response:
+    chats, settings = server.fleet.chats, server.fleet.settings()
     found = chats.get(id)
     after = 0 if whole else max(0, found.last_event - RECENT)
     steps = activity.entries(
         [(event.id, event.data) for event in chats.events(id, after=after) if event.id <= found.last_event]
     )
-    diff = diff_or_reason(lambda: chats.diff(id))
+    diff, message, missions = diff_or_reason(lambda: chats.diff(id)), "", []
+    if isinstance(diff, Diff) and diff.patch:
+        with server.store.chats.read(id) as tx:
+            message = edits.default_message(tx.state, tx.steps())
+    for mission in reversed(found.missions[-MISSIONS:]):
+        with suppress(NotFoundError):  # `gc` has removed it.
+            missions.append((shown := server.fleet.mission(mission), standing.of(server.store, shown)))
     context = [
         path.relative_to(server.root) if path.is_relative_to(server.root) else path for path in found.context_paths
     ]
-    concurrency = server.fleet.settings()["batch_concurrency"]
     return page(
-        "chat", chat=found, steps=steps, is_cut=bool(after), diff=diff, context=context, concurrency=concurrency
+        "chat",
+        chat=found,
+        is_working=found.status == "running" or request.app.state.chats.is_working(id),
+        steps=steps,
+        is_cut=bool(after),
+        diff=diff,
+        commit_message=message,
+        judged=_open_verdict(steps),
+        has_landed=any(isinstance(step.data, Landing) and step.data.commit for step in steps),
+        missions=missions,
+        next_model=other_model(found, settings),
+        context=context,
+        concurrency=settings["batch_concurrency"],
     )
+
+
+def _open_verdict(steps: Sequence[activity.Entry]) -> activity.Entry | None:
+    """Return the last verdict, unless its edits have landed or the agent may have changed them since."""
+    last = next((step for step in reversed(steps) if isinstance(step.data, Judged | Landing | ToolCalled)), None)
+    is_open = last and (isinstance(last.data, Judged) or (isinstance(last.data, Landing) and not last.data.commit))
+    return last if is_open else None

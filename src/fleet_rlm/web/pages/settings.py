@@ -7,16 +7,19 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 from pydantic import Field
 
 from fleet_rlm.api.routing import ServerDep, router
+from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import ConflictError, FleetError
-from fleet_rlm.domain.mission import Limits
+from fleet_rlm.domain.mission import Limits, Mission
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.runtime.model.providers import PROVIDERS, default_model, provider_of
+from fleet_rlm.runtime.model.resolve import storable
 from fleet_rlm.runtime.settings import Settings, config_file, config_folder, config_text
 from fleet_rlm.serving import requests
 from fleet_rlm.web.rendering import page
@@ -148,3 +151,11 @@ def model_of(values: Mapping[str, Any]) -> str | None:
         return values["model"] or default_model(values["api_base"])
     except FleetError:
         return None
+
+
+def other_model(work: Mission | Chat, values: Mapping[str, Any]) -> str | None:
+    """Name the model of the settings, if a mission or a chat has called another one, or another server."""
+    model, base = model_of(values), storable(values["api_base"])
+    if not (model and work.model) or (model, base) == (work.model, work.api_base):
+        return None
+    return f"{model} at {urlsplit(base).netloc}" if base else model

@@ -4,10 +4,12 @@ import { senders, showStatus, valuesOf } from "./forms.js";
 import { refresh } from "./live.js";
 
 const main = document.querySelector("main"), FIRST_MESSAGE = "first message";
+const COMMAND = /^\/(answer|cost|diff|exit|help|land|missions|model|skills|verify)(\s|$)/;
+const NO_COMMANDS = "That is a command of the terminal, so it was not sent. Here, a mission's questions are above, and the edits have their buttons.";
 const NO_SERVER = "The server is not answering. Start it again, and try once more.";
 
 function connect(start, onFrame, onClose) {
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1/ws/chat`);
+  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/do/chat`);
   socket.onopen = () => socket.send(JSON.stringify({ type: "start", ...start }));
   socket.onmessage = ({ data }) => onFrame(JSON.parse(data));
   socket.onclose = onClose;
@@ -51,6 +53,7 @@ function join() {
     } else if (frame.type === "error") {
       if (waiting) settle(frame.error);
       else showStatus(form, frame.error, "bad");
+      refresh();
       if (!ready) socket.close();
     } else if (frame.type === "ready") {
       ready = true;
@@ -83,6 +86,7 @@ function join() {
 
   senders.set("message", async () => {
     const text = box.value, controls = document.getElementById("controls");
+    if (COMMAND.test(text.trim())) throw new Error(NO_COMMANDS);
     const batch_concurrency = Number(controls.elements.batch_concurrency.placeholder); // For an empty field.
     await request({ type: "message", text, batch_concurrency, ...(await valuesOf(controls)) }, ["message"]);
     if (box.value === text) box.value = "";
@@ -94,11 +98,13 @@ function join() {
   senders.set("land", async (land, button) => {
     const value = button?.value;
     const frame = { type: "land", message: land.elements.message.value, accept: value === "accept" };
+    if (frame.accept) frame.verdict_event = Number(button.dataset.verdict);
     isVerifying = true;
     draw();
     try {
       await (value === "verify" ? request({ type: "verify" }, ["verdict"]) : request(frame, ["landing"]));
-      forget(land);
+      await refresh();
+      if (!land.isConnected) forget(land); // Until the edits have landed, their message is still needed.
       autoScrolls = true; // The verdict is at the end of the conversation.
     } finally {
       isVerifying = false;

@@ -27,7 +27,7 @@ function showEdgesUnderThePointer() {
 // A page can take seconds, as when it opens a volume on Daytona.
 function showLoading() {
   document.addEventListener("click", (event) => {
-    const link = event.target.closest("a[href^='/']:not([href^='/api/'], [href*='#'])");
+    const link = event.target.closest("a[href^='/']:not([href^='/api/'], [href^='/do/'], [href*='#'])");
     if (link && !(event.metaKey || event.ctrlKey || event.shiftKey)) document.body.classList.add("loading");
   });
   addEventListener("pageshow", () => document.body.classList.remove("loading"));
