@@ -1,5 +1,6 @@
 """The pages' server in this process, and a person at a real browser."""
 
+import json
 import os
 import shutil
 from contextlib import contextmanager
@@ -49,17 +50,32 @@ class Person:
     def open(self, path="/"):
         self.page.goto(f"{path}{'&' if '?' in path else '?'}token={TOKEN}")
 
-    def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).click()
+    def press(self, name, within="body"):
+        self.page.locator(within).get_by_role("button", name=name, exact=True).click()
+
+    def unfold(self, summary):
+        self.page.locator("summary").get_by_text(summary, exact=True).click()
 
     def follow(self, name):
         self.page.get_by_role("link", name=name).first.click()
 
-    def type(self, label, text):
-        self.page.get_by_label(label).filter(visible=True).first.fill(text)
+    def type(self, label, text, within="body"):
+        self.page.locator(within).get_by_label(label).filter(visible=True).first.fill(text)
 
     def sees(self, text, within="main"):
         expect(self.page.locator(within).first).to_contain_text(text, use_inner_text=True)
+
+    def does_not_see(self, text, within="main"):
+        expect(self.page.locator(within).first).not_to_contain_text(text, use_inner_text=True)
+
+    def upload_plan(self, features):
+        """Go from the Workbench to the page of a plan with these features."""
+        self.open()
+        self.page.get_by_label("A plan file").check()
+        file = {"name": "plan.json", "mimeType": "application/json", "buffer": json.dumps(features).encode()}
+        self.page.get_by_label("A features.json").set_input_files(file)
+        self.press("Read the plan")
+        self.sees("Start the mission")
 
     def looks_over(self, name):
         """Scan accessibility in both themes and on a narrow screen. With SCREENSHOTS set, pictures go there."""

@@ -154,7 +154,9 @@ class ChatRegistry:
         if not (shown and isinstance(shown[0], Judged | Landing)):
             raise FleetError(f"Event {frame.verdict_event} of this chat is no verdict. Verify the edits first.")
         if any(isinstance(data, ToolCalled) for data in shown):
-            raise ConflictError("The agent has worked on since that verdict, so nothing landed. Verify the edits again.")
+            raise ConflictError(
+                "The agent has worked on since that verdict, so nothing landed. Verify the edits again."
+            )
         return shown[0].verdict
 
     def _controls(self, frame: frames.StartFrame | frames.MessageFrame) -> dict[str, Any]:

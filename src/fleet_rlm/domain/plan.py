@@ -85,3 +85,5 @@ class PendingPlan(Frozen):
     question: Question | None = None
     """The planner's open question. Whoever answers it clears this, and sets `answer`."""
     answer: str | None = None
+    change: str = ""
+    """What the user has told the planner to change, until it has done so."""

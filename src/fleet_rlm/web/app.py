@@ -43,7 +43,7 @@ def create_site(server: ServerContext) -> ASGIApp:
     async def site(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":  # It comes once, when the server has its port.
             pending.resume_interrupted()
-        is_page = scope["type"] == "http" and not scope["path"].startswith(f"{PREFIX}/")
+        is_page = scope["type"] != "lifespan" and not scope["path"].startswith(f"{PREFIX}/")
         await (pages if is_page else api)(scope, receive, send)
 
     return site

@@ -37,7 +37,7 @@ def markdown(text: str) -> Markup:
 def report(text: str) -> Markup:
     """Render our report, with its folded parts. Others' text is in lists or in code, so it makes no such paragraph."""
     opening = r"(?m)(?:^|(?<=</pre>))<p>&lt;details&gt;&lt;summary&gt;([\w ]+)&lt;/summary&gt;</p>"
-    html = re.sub(opening, r"<details><summary>\1</summary>", markdown(text))
+    html = re.sub(opening, r"<details><summary>\1</summary>", str(markdown(text)))
     return Markup(html.replace("</pre><p>&lt;/details&gt;</p>", "</pre></details>"))
 
 

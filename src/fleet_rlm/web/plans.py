@@ -20,7 +20,7 @@ from fleet_rlm.orchestrator.start import ids
 from fleet_rlm.serving import requests
 from fleet_rlm.serving.context import ServerContext
 from fleet_rlm.serving.jobs import Job
-from fleet_rlm.web import plan_files
+from fleet_rlm.web import plan_edits, plan_files
 
 
 class PendingPlans:
@@ -91,10 +91,31 @@ class PendingPlans:
         with self._plans.read(ids.checked(id)) as tx:
             _check_unchanged(seen, tx)
             files = tx.files() | {name: text.encode(errors="replace") for name, text in texts.items()}
-        dependencies(plan_files.parse(files).features)
-        with self._plans.edit(id) as tx:
+        self._store_edit(id, files, seen)
+
+    def change(self, id: str, change: Callable[[Plan], Plan]) -> None:
+        """Write the plan's files anew, from what a function makes of the plan."""
+        with self._plans.read(ids.checked(id)) as tx:
+            _check_unchanged(seen := plan_files.digest(files := tx.files()), tx)
+        self._store_edit(id, plan_files.from_plan(change(plan_files.parse(files))), seen)
+
+    def revise(self, id: str, change: str, seen: str) -> None:
+        """Have the planner change a plan. If it fails, the plan stays as it was."""
+        with self._plans.edit(ids.checked(id)) as tx:
             _check_unchanged(seen, tx)
-            tx.set_files(files)
+            tx.update(is_ready=False, change=change)
+        try:
+            self.run_planner(id)
+        except FleetError:
+            self.keep(id)
+            raise
+
+    def keep(self, id: str) -> None:
+        """Give up a revision, and keep the plan as it was."""
+        self._stop_planner(ids.checked(id))
+        with self._plans.edit(id) as tx:
+            if tx.plan.change:
+                tx.update(is_ready=True, error=None, owner=None, question=None)
 
     def start(self, id: str, seen: str, name: str | None, limits: requests.LimitChanges) -> str:
         """Run the plan as a mission, and return the mission's id."""
@@ -103,6 +124,9 @@ class PendingPlans:
             self._claim(id, partial(_check_unchanged, seen)) as pending,
             plan_files.temporary_folder(self.get(id)[1]) as folder,
         ):
+            # `run` would return the mission of an equal request. Only one with the plan's id can be this plan's own.
+            if name and name != id and name in server.store.ids():
+                raise ConflictError(f"The name {name} is in use by another mission. Choose another name.")
             mission = server.fleet.run(
                 folder,
                 repo=server.repo(pending.repo),
@@ -119,12 +143,22 @@ class PendingPlans:
     def discard(self, id: str) -> None:
         """Delete a plan and its checkpoint. A planner on another server stops at its next step."""
         pending, _ = self.get(id)
+        self._stop_planner(id)
+        self._plans.delete(id)
+        if pending.change or not pending.is_ready:
+            plan_checkpoints.discard(self._server.home, pending.repo, pending.change or pending.title)
+
+    def _stop_planner(self, id: str) -> None:
         if job := self.jobs.pop(id, None):
             job.stop.set()
             job.future.exception()
-        self._plans.delete(id)
-        if not pending.is_ready:
-            plan_checkpoints.discard(self._server.home, pending.repo, pending.title)
+
+    def _store_edit(self, id: str, files: plan_files.Files, seen: str) -> None:
+        dependencies((plan := plan_files.parse(files)).features)
+        with self._plans.edit(id) as tx:
+            _check_unchanged(seen, tx)
+            tx.set_files(files)
+            tx.update(problems=plan_edits.lasting(tx.plan.problems, plan), error=None)
 
     @contextmanager
     def _claim(self, id: str, check: Callable[[PlanTransaction], None]) -> Iterator[PendingPlan]:
@@ -148,11 +182,12 @@ class PendingPlans:
             if not self.is_planning(pending.id):
                 stop.set()
 
-        server = self._server
+        server, goal, earlier = self._server, pending.change or pending.title, self.get(pending.id)[1]
         try:
-            with plan_files.temporary_folder({}) as folder:
+            with plan_files.temporary_folder({}) as folder, plan_files.temporary_folder(earlier) as given:
                 draft = server.fleet.plan(
-                    pending.title,
+                    goal,
+                    features=given if pending.change else None,
                     repo=server.repo(pending.repo),
                     ref=pending.ref,
                     context_paths=server.paths(pending.context_paths) or (),
@@ -164,9 +199,14 @@ class PendingPlans:
                 files = plan_files.from_folder(folder)
         except (FleetError, OSError) as error:
             if pending.id not in {plan.id for plan in self._plans.all()}:  # Another server has discarded it.
-                plan_checkpoints.discard(server.home, pending.repo, pending.title)
-            return self._save(pending.id, {}, error=None if server.closing.is_set() else str(error))
-        return self._save(pending.id, files, is_ready=True, problems=draft.problems, usage=draft.usage)
+                plan_checkpoints.discard(server.home, pending.repo, goal)
+            if pending.change and self.get(pending.id)[0].owner != pending.owner:  # Another server has kept the plan.
+                return pending
+            if server.closing.is_set():
+                return self._save(pending.id, earlier)
+            return self._save(pending.id, earlier, error=str(error), is_ready=bool(pending.change))
+        usage = pending.usage + draft.usage
+        return self._save(pending.id, files, is_ready=True, change="", problems=draft.problems, usage=usage)
 
     def _ask(self, id: str, question: Question, is_open: Callable[[], bool]) -> str | None:
         """Store the planner's question, and wait until a page of any server has answered it."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fleet_rlm.domain.events import Event, FeatureChanged, Judged
-from fleet_rlm.domain.mission import SKIPPED, FeatureState, Mission
+from fleet_rlm.domain.mission import SKIPPED, FeatureState, Mission, Review
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.merge import landing
@@ -51,7 +51,7 @@ def of(store: Store, mission: Mission) -> Standing:
 
 def statuses(mission: Mission) -> dict[str, str]:
     """Return each feature's status. One that a person has skipped is stored as cancelled, and shown as skipped."""
-    states = (*mission.features, *mission.reviews)
+    states: list[FeatureState | Review] = [*mission.features, *mission.reviews]
     return {state.id: "skipped" if state.reason == SKIPPED else state.status for state in states}
 
 

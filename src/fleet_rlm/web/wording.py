@@ -57,7 +57,8 @@ _NAMES = {
 }
 _PHRASES = (
     (r"The budget of --max-cost (\S+) is", r"The budget of $\1 is"),
-    (r"The budget of --max-(?:total-)?(tokens|steps|minutes) (\S+) is", r"The budget of \2 \1 is"),
+    (r"The budget of --max-(tokens|minutes) (\S+) is", r"The budget in \1, \2, is"),
+    (r"The budget of --max-total-steps (\S+) is", r"The budget in model calls, \1, is"),
     (r"\s+The work so far is kept: `fleet-rlm resume \S+` goes on\.", " The work so far is kept."),
     (r"`fleet-rlm resume \S+` lands", "Resume lands"),
     (r"`fleet-rlm doctor`(?! here)", "“Run the checks” in Settings"),

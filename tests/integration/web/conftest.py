@@ -1,6 +1,9 @@
 import pytest
 from support.browser import CHROMIUM, Person, chromium, site
+from support.model import KEY
 from support.repos import LIGHT, Repo
+
+from fleet_rlm import Fleet
 
 
 @pytest.fixture
@@ -29,3 +32,12 @@ def visit():
 @pytest.fixture
 def person(server, visit):
     return visit(server.port)
+
+
+@pytest.fixture
+def saved_model(model, monkeypatch):
+    """The model's settings are in the config file, where the page can change them. Ask for it before `person`."""
+    for name in ("MODEL", "API_BASE", "API_KEY"):
+        monkeypatch.delenv(f"FLEET_RLM_{name}")
+    Fleet().save_settings(model="openai/stand-in", api_base=model.url, api_key=KEY)
+    return model

@@ -120,6 +120,7 @@ def test_bad_plans_and_paths_are_refused_with_their_cause(server, repo, tmp_path
         (file("a.json", b'[{"id": "a", "description": "A", "dependsOn": ["a"]}]'), "wait for each other"),
         (file("a.md", b""), "is empty"),
         ({"mode": "file", "path": "../state"}, "not under this server's root"),
+        ({"mode": "file", "path": "mistyped.json"}, "There is no file or folder 'mistyped.json'"),
         ({"mode": "goal", "text": "A", "repo_url": "https://me:secret@127.0.0.1:1/r"}, "no password"),
         ({"mode": "goal", "text": " "}, "Say what"),
     ]:

@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 
 from fleet_rlm.api.routing import ServerDep, router
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import FeatureStatus
 from fleet_rlm.domain.views import Diff
 from fleet_rlm.serving import requests
 from fleet_rlm.web import activity, graph, standing, timeline
+from fleet_rlm.web.feature_form import FeatureForm
 from fleet_rlm.web.pages.settings import other_model
 from fleet_rlm.web.rendering import PageNumber, page, paged
 
@@ -64,13 +65,35 @@ def mission(
 @routes.get("/missions/{id}/result")
 def result(id: str, server: ServerDep) -> Response:
     shown, diff = server.fleet.mission(id), diff_or_reason(lambda: server.fleet.diff(id))
-    report = server.fleet.report(id)
-    return page("result", mission=shown, standing=standing.of(server.store, shown), report=report, diff=diff)
+    findings = (found for state in shown.features if state.commit and state.verdict for found in state.verdict.findings)
+    return page(
+        "result",
+        mission=shown,
+        standing=standing.of(server.store, shown),
+        report=server.fleet.report(id),
+        diff=diff,
+        line_notes=[found for found in findings if found.severity == "note" and found.evidence],  # They quote a line.
+    )
 
 
 @routes.post("/do/missions/{id}/resume")
 def resume(id: requests.Id, body: Resume, server: ServerDep) -> None:
     server.resume(id, body.limits, new_model=body.new_model)
+
+
+@routes.post("/do/missions/{id}/add")
+def add_feature(id: requests.Id, body: FeatureForm, server: ServerDep) -> None:
+    new = body.applied_to(None)
+    if new.id in server.fleet.overview(id).specs:
+        raise ConflictError(f"The mission already has {new.id}. Choose another id, or reword that one on its page.")
+    server.steer(id, lambda fleet: fleet.amend(id, [new]))
+
+
+@routes.post("/do/missions/{id}/reword")
+def reword_feature(id: requests.Id, body: FeatureForm, server: ServerDep) -> None:
+    dossier = server.fleet.dossier(id, body.id or "")
+    new = body.applied_to(dossier.spec.replace(status=None, depends_on=dossier.depends_on))
+    server.steer(id, lambda fleet: fleet.amend(id, [new]))
 
 
 @routes.get("/missions/{id}/features/{name:path}")
@@ -84,6 +107,7 @@ def feature(id: str, name: str, server: ServerDep) -> Response:
         standing=standing.of(server.store, dossier.mission),
         status=standing.statuses(dossier.mission)[name],
         history=standing.histories(server.store, id, [dossier.state]).get(name),
+        decisions=[said for said in dossier.mission.decisions if name in said.features or not said.features],
         review=review,
         submissions=activity.submissions(dossier),
         steps=activity.entries([(event.id, event.data) for event in dossier.events]),

@@ -11,9 +11,13 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.text import decode, encodable
+from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.removal import without_features
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.serving import requests
-from fleet_rlm.web import activity, graph, plan_files
+from fleet_rlm.serving.context import ServerContext
+from fleet_rlm.web import activity, graph, plan_edits, plan_files
+from fleet_rlm.web.feature_form import FeatureForm
 from fleet_rlm.web.plans import PendingPlans
 from fleet_rlm.web.rendering import PageNumber, page, paged, url
 
@@ -55,6 +59,33 @@ class Edit(requests.Request):
     text: str
     brief: str = ""
     contract: str = ""
+    seen: str
+
+
+class Brief(requests.Request):
+    text: str | None = Field(None, max_length=MAX_EDITED)
+    seen: str
+
+
+class PlannedFeature(FeatureForm):
+    seen: str | None = None
+    """Absent for a new feature."""
+
+
+class AssertionForm(requests.Request):
+    id: requests.Name
+    title: str | None = Field(None, max_length=2000)
+    body: str | None = Field(None, max_length=20_000)
+    feature: requests.Name | None = None
+    seen: str | None = None
+
+
+class Removal(requests.Request):
+    id: requests.Name
+
+
+class Revision(requests.Request):
+    text: requests.Text
     seen: str
 
 
@@ -106,6 +137,8 @@ def plan(id: str, server: ServerDep, plans: PlansDep, number: PageNumber = 1) ->
         graph=graph.lay_out(needs),
         texts=texts if all(len(text) <= MAX_EDITED for _, text in texts.values()) else None,
         digest=plan_files.digest(files),
+        digest_of=plan_edits.digest,
+        estimate=_estimate(server, parsed),
         defaults={name: settings.get(name) or default for name, default in Limits()},
     )
 
@@ -125,6 +158,44 @@ def edit_plan(id: str, body: Edit, plans: PlansDep) -> None:
     plans.edit(id, {name: getattr(body, field) for field, name in plan_files.EDITABLE.items()}, body.seen)
 
 
+@routes.post("/do/plans/{id}/brief")
+def edit_brief(id: str, body: Brief, plans: PlansDep) -> None:
+    if "text" in body.model_fields_set:  # A form sends only what has changed.
+        plans.change(id, lambda plan: plan_edits.with_brief(plan, body.text or "", body.seen))
+
+
+@routes.post("/do/plans/{id}/feature")
+def edit_feature(id: str, body: PlannedFeature, plans: PlansDep) -> None:
+    plans.change(id, lambda plan: plan_edits.with_feature(plan, body, body.seen))
+
+
+@routes.post("/do/plans/{id}/remove-feature")
+def remove_feature(id: str, body: Removal, plans: PlansDep) -> None:
+    plans.change(id, lambda plan: without_features(plan, [body.id]))
+
+
+@routes.post("/do/plans/{id}/assertion")
+def edit_assertion(id: str, body: AssertionForm, plans: PlansDep) -> None:
+    changes = {name: getattr(body, name) or "" for name in body.model_fields_set & {"title", "body"}}
+    plans.change(id, lambda plan: plan_edits.with_assertion(plan, body.id, changes, body.seen, body.feature))
+
+
+@routes.post("/do/plans/{id}/remove-assertion")
+def remove_assertion(id: str, body: Removal, plans: PlansDep) -> None:
+    plans.change(id, lambda plan: plan_edits.without_assertion(plan, body.id))
+
+
+@routes.post("/do/plans/{id}/revise")
+def revise_plan(id: str, body: Revision, plans: PlansDep) -> dict[str, str]:
+    plans.revise(id, body.text, body.seen)
+    return {"go": url("plans", id)}
+
+
+@routes.post("/do/plans/{id}/keep")
+def keep_plan(id: str, plans: PlansDep) -> None:
+    plans.keep(id)
+
+
 @routes.post("/do/plans/{id}/start")
 def start_plan(id: str, body: Start, plans: PlansDep) -> dict[str, str]:
     return {"go": url("missions", plans.start(id, body.seen, body.id, body.limits))}
@@ -134,3 +205,10 @@ def start_plan(id: str, body: Start, plans: PlansDep) -> dict[str, str]:
 def discard_plan(id: str, plans: PlansDep) -> dict[str, str]:
     plans.discard(id)
     return {"go": "/"}
+
+
+def _estimate(server: ServerContext, plan: Plan) -> str:
+    try:
+        return server.fleet.estimate(plan.features).text
+    except FleetError as error:  # No model is set up, so the mission could not start either.
+        return str(error)

@@ -3,7 +3,8 @@
 // On a form: data-send is the method and the URL; data-upload the URL for its files; data-confirm a question to ask
 // first; data-done the words for success; data-reset the fields to empty then, or all; data-changes sends only what was
 // changed, with null for an emptied field. A form with data-done is an editor, which can hold unsaved changes: a form
-// with data-after-saving waits until there are none, and one with data-with-unsaved sends them along.
+// with data-after-saving waits until the named editor, or every one, has none, and one with data-with-unsaved sends
+// them along. data-go is the page to open on success.
 // On a field: a dot in its name nests it, data-lines makes it a list, and data-json says that its value is JSON.
 import { forget } from "./drafts.js";
 import { refresh } from "./live.js";
@@ -63,11 +64,12 @@ async function submit(form, work) {
   form.setAttribute("aria-busy", "true");
   showStatus(form, "");
   try {
-    if ("afterSaving" in form.dataset && unsaved().length) {
-      for (const editor of unsaved()) editor.closest("details")?.setAttribute("open", "");
+    const awaited = unsaved().filter((editor) => ["", editor.getAttribute("id")].includes(form.dataset.afterSaving));
+    if (awaited.length) {
+      for (const editor of awaited) editor.closest("details")?.setAttribute("open", "");
       throw new Error("Your edits below are not saved. Save or undo them first.");
     }
-    const { go, message = form.dataset.done ?? "" } = (await work()) ?? {};
+    const { go = form.dataset.go, message = form.dataset.done ?? "" } = (await work()) ?? {};
     const names = form.dataset.reset?.split(" ").filter(Boolean);
     if (names) forget(form, names);
     if (go) {
