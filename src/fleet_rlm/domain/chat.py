@@ -109,8 +109,6 @@ class Chat(Frozen):
     usage: Usage = Usage()
     created_at: datetime
     last_event: int = 0
-    missions: tuple[str, ...] = ()
-    """The ids of the missions that it has started."""
 
 
 class ChatState(Frozen):
@@ -132,6 +130,10 @@ class ChatState(Frozen):
     """The results of the calls that have been made."""
     notices: tuple[str, ...] = Field(default=(), alias="news")
     """What the model is to be told with the next message."""
+    unread: tuple[str, ...] = ()
+    """The messages that came during a turn, and that no step holds yet."""
+    missions: tuple[str, ...] = ()
+    """The missions that the agent has started."""
     skills: tuple[str, ...] = ()
     last_edit: int | None = None
     """How many steps there were when the files last changed."""

@@ -37,10 +37,10 @@ def chat(id: str, server: ServerDep, request: Request, whole: bool = False) -> R
         [(event.id, event.data) for event in chats.events(id, after=after) if event.id <= found.last_event]
     )
     diff, message, missions = diff_or_reason(lambda: chats.diff(id)), "", []
-    if isinstance(diff, Diff) and diff.patch:
-        with server.store.chats.read(id) as tx:
+    with server.store.chats.read(id) as tx:
+        if isinstance(diff, Diff) and diff.patch:
             message = edits.default_message(tx.state, tx.steps())
-    for mission in reversed(found.missions[-MISSIONS:]):
+    for mission in reversed(tx.state.missions[-MISSIONS:]):
         with suppress(NotFoundError):  # `gc` has removed it.
             missions.append((shown := server.fleet.mission(mission), standing.of(server.store, shown)))
     context = [
