@@ -858,6 +858,55 @@ paths:
           $ref: '#/components/responses/429'
         '503':
           $ref: '#/components/responses/503'
+  /api/v1/missions/{id}/pull-request:
+    post:
+      tags:
+      - missions
+      summary: Open Pull Request
+      description: Pushes the branch, and opens its pull request or updates the one that is open. It uses the server's token.
+      operationId: open_pull_request
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          maxLength: 64
+          pattern: ^[A-Za-z0-9](\.?[A-Za-z0-9_-])*$
+          title: Id
+      requestBody:
+        content:
+          application/json:
+            schema:
+              anyOf:
+              - $ref: '#/components/schemas/OpenPullRequest'
+              - type: 'null'
+              title: Body
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/PullRequest'
+        '400':
+          $ref: '#/components/responses/400'
+        '401':
+          $ref: '#/components/responses/401'
+        '403':
+          $ref: '#/components/responses/403'
+        '404':
+          $ref: '#/components/responses/404'
+        '409':
+          $ref: '#/components/responses/409'
+        '413':
+          $ref: '#/components/responses/413'
+        '422':
+          $ref: '#/components/responses/422'
+        '429':
+          $ref: '#/components/responses/429'
+        '503':
+          $ref: '#/components/responses/503'
   /api/v1/chats:
     get:
       tags:
@@ -1516,7 +1565,7 @@ components:
           maxItems: 100
           minItems: 1
           title: Paths
-          description: Files or folders under the server's root.
+          description: Files or folders under the server's root, or URLs on hosts that it allows.
         max_steps:
           type: integer
           maximum: 200.0
@@ -3020,7 +3069,7 @@ components:
           title: Id
         context_paths:
           anyOf:
-          - description: Files or folders under the server's root.
+          - description: Files or folders under the server's root, or URLs on hosts that it allows.
             items:
               maxLength: 2000
               pattern: ^[^\x00-\x1f]+$
@@ -3158,6 +3207,16 @@ components:
           type: array
           title: Context Paths
           default: []
+        issue:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Issue
+        pull_request:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Pull Request
         limits_reached:
           items:
             type: string
@@ -3185,6 +3244,8 @@ components:
       - model
       - api_base
       - context_paths
+      - issue
+      - pull_request
       - limits_reached
       title: Mission
     MissionChanged:
@@ -3273,6 +3334,29 @@ components:
       - description
       - parameters
       title: OfferedTool
+    OpenPullRequest:
+      properties:
+        base:
+          anyOf:
+          - type: string
+            maxLength: 250
+            pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+            description: A branch, tag or commit.
+          - type: 'null'
+          title: Base
+          description: 'The branch to merge into. Absent: the one that the mission began on.'
+        remote:
+          anyOf:
+          - type: string
+            maxLength: 250
+            pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+            description: A branch, tag or commit.
+          - type: 'null'
+          title: Remote
+          description: 'For a checkout: the name of the remote to push to.'
+      additionalProperties: false
+      type: object
+      title: OpenPullRequest
     Opinion:
       properties:
         summary:
@@ -3330,6 +3414,31 @@ components:
       - id
       - description
       title: Proposal
+    PullRequest:
+      properties:
+        url:
+          type: string
+          title: Url
+        number:
+          type: integer
+          title: Number
+        base:
+          type: string
+          title: Base
+        commit:
+          type: string
+          title: Commit
+        created:
+          type: boolean
+          title: Created
+      type: object
+      required:
+      - url
+      - number
+      - base
+      - commit
+      - created
+      title: PullRequest
     Question:
       properties:
         id:
@@ -3660,7 +3769,7 @@ components:
           title: Id
         context_paths:
           anyOf:
-          - description: Files or folders under the server's root.
+          - description: Files or folders under the server's root, or URLs on hosts that it allows.
             items:
               maxLength: 2000
               pattern: ^[^\x00-\x1f]+$
@@ -3731,20 +3840,49 @@ components:
       title: StartFrame
       type: object
     StartMission:
+      anyOf:
+      - properties:
+          repo_url:
+            not:
+              type: 'null'
+          features:
+            not:
+              type: 'null'
+        required:
+        - repo_url
+        - features
+      - properties:
+          issue_url:
+            not:
+              type: 'null'
+        required:
+        - issue_url
       properties:
         repo_url:
-          type: string
-          maxLength: 2000
-          pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+          anyOf:
+          - type: string
+            maxLength: 2000
+            pattern: ^[^\x00-\x1f-][^\x00-\x1f]*$
+            description: A git URL, or a path under the server's root.
+          - type: 'null'
           title: Repo Url
-          description: A git URL, or a path under the server's root.
         features:
-          items:
-            $ref: '#/components/schemas/FeatureSpec'
-          type: array
-          maxItems: 10000
-          minItems: 1
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/FeatureSpec'
+            type: array
+            maxItems: 10000
+            minItems: 1
+          - type: 'null'
           title: Features
+        issue_url:
+          anyOf:
+          - type: string
+            maxLength: 2000
+            pattern: ^[^\x00-\x1f]+$
+            description: An issue on a host that the server allows.
+          - type: 'null'
+          title: Issue Url
         id:
           anyOf:
           - type: string
@@ -3769,7 +3907,7 @@ components:
               pattern: ^[^\x00-\x1f]+$
             type: array
             maxItems: 100
-            description: Files or folders under the server's root.
+            description: Files or folders under the server's root, or URLs on hosts that it allows.
           - type: 'null'
           title: Context Paths
         batch_concurrency:
@@ -3792,10 +3930,8 @@ components:
           default: {}
       additionalProperties: false
       type: object
-      required:
-      - repo_url
-      - features
       title: StartMission
+      description: It needs `repo_url` and `features`, or else `issue_url`.
     Steer:
       properties:
         text:

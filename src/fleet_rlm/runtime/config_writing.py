@@ -14,7 +14,7 @@ from fleet_rlm.runtime.model.providers import PROVIDERS, is_http_url, provider_o
 from fleet_rlm.runtime.settings import MASK, Settings, config_file, config_text, load_settings
 from fleet_rlm.workspace.volumes import checked_name
 
-_READ_ONCE = ("home", "database_url", "lease_seconds", "token")
+_READ_ONCE = ("home", "database_url", "lease_seconds", "token", "forge_url", "forge_token")
 """The settings that cannot change while a process runs."""
 
 

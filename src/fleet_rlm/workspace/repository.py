@@ -75,6 +75,10 @@ class Repository:
             env |= {f"GIT_{role}_NAME": match[1], f"GIT_{role}_EMAIL": match[2]}
         return env
 
+    def remotes(self) -> dict[str, str]:
+        """Returns the URL that each remote pushes to, by the remote's name."""
+        return {name: self.git("remote", "get-url", "--push", "--", name) for name in self.git("remote").splitlines()}
+
     def uncommitted(self) -> list[str]:
         return [entry[3:] for entry in self.git.names("status", "--porcelain", "-z", "--no-renames")]
 
