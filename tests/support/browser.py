@@ -51,7 +51,9 @@ class Person:
         self.page.goto(f"{path}{'&' if '?' in path else '?'}token={TOKEN}")
 
     def press(self, name, within="body"):
-        self.page.locator(within).get_by_role("button", name=name, exact=True).click()
+        """Press a button, once its form has stopped showing that it is busy."""
+        button = self.page.locator(within).get_by_role("button", name=name, exact=True)
+        button.and_(self.page.locator("button:not([aria-busy] *)")).click()
 
     def unfold(self, summary):
         self.page.locator("summary").get_by_text(summary, exact=True).click()
@@ -86,6 +88,7 @@ class Person:
             page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
             page.set_viewport_size(size)
             if folder := os.environ.get("SCREENSHOTS"):
+                page.evaluate("scrollTo(0, 0)")
                 page.screenshot(path=Path(folder, f"{name}-{scheme}.png"), full_page=True, caret="initial")
             options = {"resultTypes": ["violations"], **({"runOnly": rules} if rules else {})}
             found = Axe().run(page, options=options).response["violations"]

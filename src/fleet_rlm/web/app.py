@@ -6,6 +6,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fleet_rlm.api import forges
 from fleet_rlm.api import missions as mission_api
 from fleet_rlm.api.app import PREFIX, create_app
 from fleet_rlm.domain.errors import FleetError
@@ -35,7 +36,8 @@ def create_site(server: ServerContext) -> ASGIApp:
     pages.state.chats, pages.state.streams = api.state.chats, api.state.streams
     for module in (workbench, plans, missions, chats, projects, volumes, settings):
         pages.include_router(module.routes)
-    pages.include_router(mission_api.routes, prefix="/do")  # The API's own actions, with errors in the pages' words.
+    for module in (mission_api, forges):  # The API's own actions, with errors in the pages' words.
+        pages.include_router(module.routes, prefix="/do")
     pages.mount(static_url(), _CachedStaticFiles(directory=STATIC))
     for kind in (FleetError, OSError, HTTPException, RequestValidationError, Exception):
         pages.add_exception_handler(kind, _handle_error)

@@ -1,5 +1,6 @@
 """The form with which a feature is added or reworded, in a plan or in a mission."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -34,6 +35,19 @@ class FeatureForm(requests.Request):
         """Return the feature with these changes, or without one a new feature that waits only for those it names."""
         old: dict[str, Any] = feature.model_dump(by_alias=False) if feature else {"depends_on": ()}
         fields = old | encodable(self.model_dump(include=self.model_fields_set & set(FeatureForm.model_fields)))
+        for name in self.model_fields_set:
+            if isinstance(fields.get(name), list):
+                fields[name] = _rejoined(fields[name], old.get(name) or ())
         if not (fields.get("id") and (fields.get("description") or "").strip()):
             raise FleetError("A feature needs an id and a description. Fill in both.")
         return parse_features([fields], "The form")[0]
+
+
+def _rejoined(lines: list[str], items: Sequence[str]) -> list[str]:
+    """Put back each item of several lines, such as a script, that the form has split and the user has left alone."""
+    for item in items:
+        own = [line.strip() for line in item.split("\n") if line.strip()]
+        starts = (at for at in range(len(lines)) if lines[at : at + len(own)] == own)
+        if len(own) > 1 and (start := next(starts, None)) is not None:
+            lines = [*lines[:start], item, *lines[start + len(own) :]]
+    return lines

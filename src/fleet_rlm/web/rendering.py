@@ -17,9 +17,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from fleet_rlm.domain import text
-from fleet_rlm.domain.mission import SKIPPED
 from fleet_rlm.domain.step import Usage
-from fleet_rlm.web import markup, patches, wording
+from fleet_rlm.web import markup, patches, standing, wording
 
 STATIC = Path(__file__).with_name("static")
 PageNumber = Annotated[int, Query(alias="page", ge=1)]
@@ -104,7 +103,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(url=url, static=static_url(), labels=wording.LABELS, SKIPPED=SKIPPED)
+    environment.globals.update(url=url, static=static_url(), labels=wording.LABELS)
     environment.filters.update(
         ago=ago,
         clip=lambda value, limit: text.printable(text.clip(value, limit)),
@@ -123,7 +122,7 @@ def _templates() -> Environment:
         quoted=lambda value: shlex.quote(str(value)),
         report=markup.report,
         show_bidi=markup.show_bidi,
+        status=standing.status_of,
         usage_text=usage_text,
-        worded=wording.for_pages,
     )
     return environment

@@ -9,9 +9,7 @@ from fleet_rlm.domain.events import Event, FeatureChanged, Judged
 from fleet_rlm.domain.mission import SKIPPED, FeatureState, Mission, Review
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.verdict import Verdict
-from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.runtime.session.task import MAX_SEND_BACKS
-from fleet_rlm.workspace.repository import Repository
 
 _EVENTS = 60
 
@@ -22,9 +20,6 @@ class Standing:
     """Whether it waits for something other than an answer, so that only `resume` lets it go on."""
     on_last_attempt: frozenset[str]
     """The features with a question, which fail if their change is rejected."""
-    has_landed: bool
-    branch_problem: str | None
-    """Why the branch of a mission that has ended cannot be taken."""
 
 
 @dataclass(frozen=True)
@@ -37,22 +32,14 @@ class History:
 
 def of(store: Store, mission: Mission) -> Standing:
     with store.read(mission.id) as tx:
-        state, attempts = tx.state, tx.config.limits.attempts
         has_work = any(tx.due(phase, 1) for phase in ("queued", "held", "ended", "landing"))
-        last = frozenset(row.id for row in tx.due("asking") if row.failures + 1 >= attempts)
-    has_landed, problem = any(feature.commit for feature in mission.features), None
-    if has_landed and not mission.repo.is_dir():
-        problem = f"The mission's repository, {mission.repo}, is not on this machine."
-    elif has_landed and mission.status != "running":
-        problem = landing.deleted_branch_note(Repository(mission.repo), mission.id, state.tip)
-    is_paused = mission.status == "waiting" and (has_work or not mission.questions)
-    return Standing(is_paused, last, has_landed, problem)
+        last = frozenset(row.id for row in tx.due("asking") if row.failures + 1 >= mission.limits.attempts)
+    return Standing(mission.status == "waiting" and (has_work or not mission.questions), last)
 
 
-def statuses(mission: Mission) -> dict[str, str]:
-    """Return each feature's status. One that a person has skipped is stored as cancelled, and shown as skipped."""
-    states: list[FeatureState | Review] = [*mission.features, *mission.reviews]
-    return {state.id: "skipped" if state.reason == SKIPPED else state.status for state in states}
+def status_of(state: FeatureState | Review | FeatureChanged) -> str:
+    """Return the status to show. What a person has skipped is stored as cancelled."""
+    return "skipped" if state.reason == SKIPPED else state.status
 
 
 def histories(store: Store, mission: str, features: Iterable[FeatureState]) -> dict[str, History]:

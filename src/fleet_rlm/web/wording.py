@@ -46,8 +46,15 @@ _WITH_FLAGS = {
     "repo": "Repository",
     "ref": "Ref",
     "context": "Context paths",
+    "onto": "Catch up with",
+    "remote": "Remote",
 }
-_FIELDS = {"repo_url": "Repository", "repo_ref": "Ref", "context_paths": "Context paths"}
+_FIELDS = {
+    "issue_url": "The issue's URL",
+    "repo_url": "Repository",
+    "repo_ref": "Ref",
+    "context_paths": "Context paths",
+}
 LABELS = SETTINGS | _WITH_FLAGS | _FIELDS
 _NAMES = {
     **{flag(name): f"“{label}”" for name, label in (SETTINGS | _WITH_FLAGS).items()},
@@ -71,6 +78,7 @@ _PHRASES = (
     (r" Watch it with `fleet-rlm log .*", ""),
     (r" `fleet web` can store them too\.", ""),
     (r"Without --push, the branch", "The branch"),
+    (r"`fleet-rlm sync \S+ --onto (\w+)`", r"“Catch up with” `\1`"),
     (r"fewer --workers", "fewer workers at once"),
     (r", or use --task\.", ", or start from a goal."),
     (r"FLEET_RLM_SANDBOX=daytona", "“On Daytona” in Settings"),

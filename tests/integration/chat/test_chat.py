@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from support.model import Fail, Say, bash, call, held, respond, submit
+from support.model import Fail, ModelServer, Say, bash, call, held, respond, submit
 from support.repos import part, put, unit_test
 from support.waiting import processes_with, until
 
@@ -209,3 +209,43 @@ def test_a_chat_that_cannot_begin_leaves_nothing(repo, options, said):
     with pytest.raises(FleetError, match=said):
         Fleet().chat(repo.path, **options)
     assert not Fleet().chats.page()
+
+
+def test_a_stored_chat_never_mixes_its_old_server_or_model_with_new_settings(model, monkeypatch):
+    for name in ("MODEL", "API_BASE", "API_KEY"):
+        monkeypatch.delenv(f"FLEET_RLM_{name}")
+    other, fleet = ModelServer(), Fleet()
+    model.mind = other.mind = lambda seen: Fail(404) if seen.model == "typo" else respond("Yes.")
+    id_ = fleet.chats.create(None, "HEAD").id
+    for changes in (
+        {"model": "openai/typo", "api_base": model.url, "api_key": "first"},
+        {"model": "openai/a"},  # The model has never replied, so it is not kept.
+        {"model": "openai/b"},  # Now it is.
+        {"api_base": other.url, "api_key": "second"},
+        {"model": "anthropic/c", "api_base": None, "api_key": "third"},
+        {"model": None, "api_key": "fourth"},
+    ):
+        fleet.save_settings(**changes)
+        with fleet.chat(id=id_) as chat:
+            chat.send("Go.")
+    other.shutdown()
+    other.server_close()
+    sent = [[(seen.model, seen.headers["authorization"][7:]) for seen in server.seen] for server in (model, other)]
+    assert sent == [
+        [("typo", "first"), ("a", "first"), ("a", "first")],
+        [("b", "second"), ("b", "none"), ("b", "none")],
+    ]
+
+
+def test_to_accept_a_verdict_covers_no_other_findings(model, repo):
+    model.play(bash(f"{part('a')}; {part('b')}"), respond("A"), bash("rm test_a.py"), respond("B"))
+    model.script += [bash("rm test_b.py"), respond("C")]
+    with Fleet().chat(repo.path) as chat:
+        chat.send("Add a.")
+        chat.land()
+        chat.send("Drop its test.")
+        shown = chat.verify()
+        chat.send("Drop the other.")
+        landing = chat.land(accept=shown)
+        assert (shown.verdict, landing.verdict.verdict, landing.commit) == ("needs-review", "needs-review", None)
+        assert chat.land(accept=landing.verdict).commit

@@ -1,6 +1,7 @@
 """The pages, as a person uses them. The replies are model-written."""
 
 import json
+import subprocess
 import threading
 
 import pytest
@@ -171,6 +172,9 @@ def test_chat_streams_shows_its_calls_and_lands(model, person, repo):
     person.sees("Go on.", "#log")
     expect(page.get_by_placeholder("Your message")).to_be_empty()
     page.wait_for_function("() => document.body.classList.contains('working')")
+    person.type("Message", "And be quick.")
+    person.press("Send")
+    person.sees("And be quick.", "#log")
     person.press("Stop")
     person.sees("The edits so far are kept")
 
@@ -287,10 +291,24 @@ def test_a_refactoring_project_shows_its_rounds(person, tmp_path):
     source = Repo(tmp_path / "source", {"bench.py": "print('{\"score\": 50}')\n", "old/<b>.py": "x = 1\n"})
     Fleet().refactor.init(tmp_path / "shrink", repo=source.path, entries=["bench.py"], benchmark="python3 bench.py")
     Fleet().refactor.run(tmp_path / "shrink", yes=True)
+    (code,) = (path.parent for path in (tmp_path / "shrink").rglob("bench.py") if (path.parent / ".git").exists())
+    (code / "bench.py").write_text("print('{\"score\": 5}')\n")
+    subprocess.run(
+        ["git", "-c", "user.name=A", "-c", "user.email=a@example.invalid", "commit", "-qam", "Mine"],
+        cwd=code,
+        check=True,
+    )
+    Fleet().refactor.run(tmp_path / "shrink", decide="investigate")
     person.open()
     person.follow("shrink")
     person.page.get_by_text("1 file deleted").click()
-    for text in ("Round 1 kept", "score is 50 against 50", "old/<b>.py"):
+    for text in (
+        "Round 1 kept",
+        "score is 50 against 50",
+        "old/<b>.py",
+        "Round 2 under investigation",
+        "score is 5 against 50",
+    ):
         person.sees(text)
     person.looks_over("project")
 

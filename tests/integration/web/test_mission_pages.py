@@ -84,7 +84,7 @@ def test_the_button_decides_a_review_and_a_failure_is_explained_by_its_test(mode
     person.does_not_see("Download")
 
 
-def test_the_result_follows_the_mission_and_offers_only_a_branch_that_can_be_taken(model, server, person, repo):
+def test_the_result_follows_the_mission_and_offers_only_a_branch_that_can_be_taken(model, github, person):
     gate, page = held(part("a")), person.page
 
     def mind(seen):
@@ -97,7 +97,7 @@ def test_the_result_follows_the_mission_and_offers_only_a_branch_that_can_be_tak
     model.mind = mind
     feature = {"id": "a", "description": "Add a.", "expectedBehavior": ["a imports"]}
     with Fleet(review="on", input_price=1, output_price=1) as fleet:
-        fleet.run([feature], repo=repo.path.as_uri(), id="m", max_cost=0.015, wait=False)
+        fleet.run([feature], repo=f"{github.url}.git", id="m", max_cost=0.015, wait=False)
         person.open("/missions/m/result")
         person.sees("0 of 1 feature landed")
         gate.hold.set()
@@ -108,8 +108,8 @@ def test_the_result_follows_the_mission_and_offers_only_a_branch_that_can_be_tak
     with page.expect_download() as download:
         person.follow("Download as a git bundle")
     assert download.value.path().read_bytes().startswith(b"# v2 git bundle")
-    subprocess.run(page.locator("#branch code").last.inner_text(), shell=True, cwd=repo.path, check=True)
-    assert (repo.path / "a.py").exists()
+    subprocess.run(page.locator("#take code").last.inner_text(), shell=True, cwd=github.checkout.path, check=True)
+    assert (github.checkout.path / "a.py").exists()
     person.looks_over("result-of-a-url")
 
     subprocess.run(["git", "-C", Fleet().mission("m").repo, "branch", "-qD", "fleet/m"], check=True)

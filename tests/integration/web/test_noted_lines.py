@@ -32,3 +32,5 @@ def test_a_note_is_shown_with_its_line_as_text(model, person, repo):
     ).to_be_visible()
     expect(person.page.locator("#change .at-line ~ .added:has-text('LAST')")).to_be_visible()
     person.looks_over("noted-lines")
+    person.open("/missions/m/result")
+    person.sees("turns a check off", "#change .at-line")

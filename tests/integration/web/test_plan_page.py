@@ -22,6 +22,7 @@ def test_a_plan_is_edited_with_forms_and_nothing_typed_is_lost(model, person):
     person.type("Budget in tokens", "90000")
     person.unfold("Edit a")
     person.type("Description", "Add a, edited.", "#edit-feature-a")
+    person.type("Expected", "Two\nlines\nMore", "#edit-feature-a")
     person.unfold("Add an assertion")
     for label, text in {"Id": "nonsense", "Title": "b imports", "What the tester does": "Import b."}.items():
         person.type(label, text, "#add-assertion")
@@ -71,7 +72,8 @@ def test_a_plan_is_edited_with_forms_and_nothing_typed_is_lost(model, person):
     view = Fleet().overview("m")
     assert view.depends_on == {"a": (), "c": ("a",), "d": ("c",)} and "Be brief." in view.brief
     edited = view.specs["a"]
-    assert (edited.description, edited.expected_behavior, edited.owner) == ("Add a, edited.", ("Two\nlines",), "me")
+    assert (edited.description, edited.owner) == ("Add a, edited.", "me")
+    assert edited.expected_behavior == ("Two\nlines", "More")
 
 
 def test_a_name_that_is_in_use_is_refused_and_the_plan_stays(model, person):

@@ -11,7 +11,7 @@ from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import FeatureStatus
 from fleet_rlm.domain.views import Diff
 from fleet_rlm.serving import requests
-from fleet_rlm.web import activity, graph, standing, timeline
+from fleet_rlm.web import activity, delivery, graph, standing, timeline
 from fleet_rlm.web.feature_form import FeatureForm
 from fleet_rlm.web.pages.settings import other_model
 from fleet_rlm.web.rendering import PageNumber, page, paged
@@ -24,6 +24,10 @@ class Resume(requests.Resume):
     new_model: bool = False
 
 
+class Acceptance(requests.Request):
+    question: requests.Name
+
+
 @routes.get("/missions/{id}")
 def mission(
     id: str,
@@ -34,11 +38,11 @@ def mission(
 ) -> Response:
     view, word = server.fleet.overview(id), find.strip().casefold()
     states = {state.id: state for state in view.mission.features}
-    statuses = standing.statuses(view.mission)
     wanted = [
         state
         for state in states.values()
-        if status in (None, statuses[state.id]) and word in f"{state.id}\n{view.specs[state.id].description}".casefold()
+        if status in (None, standing.status_of(state))
+        and word in f"{state.id}\n{view.specs[state.id].description}".casefold()
     ]
     if len(states) > ROWS:  # What is going on comes first, or it would be pages away.
         wanted.sort(key=lambda state: state.status not in ("waiting", "running", "failed"))
@@ -46,13 +50,13 @@ def mission(
     return page(
         "mission",
         standing=standing.of(server.store, view.mission),
-        statuses=statuses,
+        delivery=delivery.of(server, view.mission),
         histories=standing.histories(server.store, id, features.rows),
         other_model=other_model(view.mission, server.fleet.settings()),
         view=view,
         mission=view.mission,
         states=states,
-        tally=Counter(statuses[name] for name in states),
+        tally=Counter(map(standing.status_of, states.values())),
         graph=graph.lay_out({name: view.depends_on[name] for name in states}),
         timeline=timeline.lay_out(view.stints),
         features=features,
@@ -69,7 +73,7 @@ def result(id: str, server: ServerDep) -> Response:
     return page(
         "result",
         mission=shown,
-        standing=standing.of(server.store, shown),
+        delivery=delivery.of(server, shown),
         report=server.fleet.report(id),
         diff=diff,
         line_notes=[found for found in findings if found.severity == "note" and found.evidence],  # They quote a line.
@@ -79,6 +83,11 @@ def result(id: str, server: ServerDep) -> Response:
 @routes.post("/do/missions/{id}/resume")
 def resume(id: requests.Id, body: Resume, server: ServerDep) -> None:
     server.resume(id, body.limits, new_model=body.new_model)
+
+
+@routes.post("/do/missions/{id}/accept")
+def accept(id: requests.Id, body: Acceptance, server: ServerDep) -> None:
+    server.steer(id, lambda fleet: fleet.answer(id, "", question=body.question, accept=True))
 
 
 @routes.post("/do/missions/{id}/add")
@@ -105,7 +114,6 @@ def feature(id: str, name: str, server: ServerDep) -> Response:
         dossier=dossier,
         mission=dossier.mission,
         standing=standing.of(server.store, dossier.mission),
-        status=standing.statuses(dossier.mission)[name],
         history=standing.histories(server.store, id, [dossier.state]).get(name),
         decisions=[said for said in dossier.mission.decisions if name in said.features or not said.features],
         review=review,

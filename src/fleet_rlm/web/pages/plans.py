@@ -39,7 +39,7 @@ class Upload(requests.Request):
 
 
 class NewPlan(requests.Request):
-    mode: Literal["goal", "file"]
+    mode: Literal["goal", "file", "issue"]
     text: str = Field("", max_length=30_000)
     as_one: bool = False
     upload: Upload | None = None
@@ -48,6 +48,9 @@ class NewPlan(requests.Request):
     repo_ref: requests.Ref = "HEAD"
     context_paths: requests.Paths = Field(default_factory=list)
     batch_concurrency: requests.Concurrency | None = None
+    issue_url: requests.IssueUrl | None = None
+    issue_repo: requests.RepoUrl | None = None
+    limits: requests.LimitChanges = requests.LimitChanges()
 
 
 class Answer(requests.Request):
@@ -96,6 +99,8 @@ class Start(requests.Resume):
 
 @routes.post("/do/plans")
 def add_plan(body: NewPlan, server: ServerDep, plans: PlansDep) -> dict[str, str]:
+    if body.mode == "issue":
+        return {"go": url("missions", _start_from_issue(body, server))}
     goal, upload = encodable(body.text.strip()), body.upload
     if not body.repo_url:
         raise FleetError("A mission needs a repository. Name a folder or a git URL.")
@@ -205,6 +210,14 @@ def start_plan(id: str, body: Start, plans: PlansDep) -> dict[str, str]:
 def discard_plan(id: str, plans: PlansDep) -> dict[str, str]:
     plans.discard(id)
     return {"go": "/"}
+
+
+def _start_from_issue(body: NewPlan, server: ServerContext) -> str:
+    """Start a mission at once, as `run --issue` does, since an issue is one feature and needs no plan."""
+    if not body.issue_url:
+        raise FleetError("Give the URL of an issue.")
+    shared = {"issue_url", "repo_ref", "context_paths", "batch_concurrency", "limits"}
+    return server.start_mission(requests.StartMission(repo_url=body.issue_repo, **body.model_dump(include=shared))).id
 
 
 def _estimate(server: ServerContext, plan: Plan) -> str:

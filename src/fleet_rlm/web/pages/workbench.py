@@ -18,6 +18,7 @@ MISSIONS, CHATS = 15, 10
 def workbench(server: ServerDep, plans: PlansDep, after: AfterId = None, chats_after: AfterId = None) -> Response:
     missions = server.fleet.missions(limit=MISSIONS + 1, after=after)
     chats = server.fleet.chats.page(limit=CHATS + 1, after=chats_after)
+    settings = server.fleet.settings()
     return page(
         "workbench",
         missions=[(mission, Counter(state.status for state in mission.features)) for mission in missions[:MISSIONS]],
@@ -29,8 +30,8 @@ def workbench(server: ServerDep, plans: PlansDep, after: AfterId = None, chats_a
         projects=list(projects.recent(server)),
         repositories=server.checkouts(),
         root=server.root,
-        model=model_of(server.fleet.settings()),
-        concurrency=server.fleet.settings()["batch_concurrency"],
+        model=model_of(settings),
+        settings=settings,
     )
 
 

@@ -45,7 +45,7 @@ function join() {
     document.body.classList.toggle("working", isVerifying || main.dataset.status === "running");
     if (autoScrolls && overflow() > 0) scrollBy(0, overflow() + 16);
   };
-  const overflow = () => draft.getBoundingClientRect().bottom - form.getBoundingClientRect().top;
+  const overflow = () => form.previousElementSibling.getBoundingClientRect().bottom - form.getBoundingClientRect().top;
   const onFrame = (frame) => {
     if (frame.type === "delta") {
       writing = (frame.restart ? "" : writing) + frame.text;
