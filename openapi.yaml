@@ -2852,6 +2852,15 @@ components:
           description: Land on needs-review too.
           title: Accept
           type: boolean
+        verdict_event:
+          anyOf:
+          - maximum: 9007199254740991
+            minimum: 1
+            type: integer
+          - type: 'null'
+          default: null
+          description: 'With `accept`: the event whose verdict the user saw. Later edits or other findings do not land.'
+          title: Verdict Event
       required:
       - type
       title: LandFrame
@@ -3058,6 +3067,7 @@ components:
       title: Limits
     MessageFrame:
       additionalProperties: false
+      description: Begins a turn. During a turn, the agent reads it at its next step.
       properties:
         id:
           anyOf:

@@ -116,7 +116,9 @@ def _schemas():
 def _pages():
     for module in ("workbench", "plans", "missions", "chats", "projects", "volumes", "settings"):
         yield from (
-            f"page {route.path}" for route in _at(f"web.pages.{module}.routes").routes if "GET" in route.methods
+            f"page {route.path}"
+            for route in _at(f"web.pages.{module}.routes").routes
+            if "GET" in getattr(route, "methods", ())
         )
 
 

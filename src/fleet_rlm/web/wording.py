@@ -84,7 +84,7 @@ _PHRASES = (
     (r"FLEET_RLM_SANDBOX=daytona", "“On Daytona” in Settings"),
     (r"(Lend (?:it|an ignored file)) with --(copy|env)", r"\1 with `\2` under `repositories` in your config file"),
 )
-_NAME = re.compile(rf"`[^`\n]*`|'[^'\s]*'|(?<![\w-])(?:{'|'.join(map(re.escape, _NAMES))})(?![\w=-])")
+_NAME = re.compile(rf"`[^`\n]*`|'[^'\s]*'|(?<![\w-])(?<!is set by )(?:{'|'.join(map(re.escape, _NAMES))})(?![\w=-])")
 _BAD_VALUE = re.compile(r"(?:Bad (?:setting|limit) |(?<=; ))(\w+): (?:Input|String|List) ")
 
 

@@ -57,6 +57,7 @@ def test_a_whole_mission_with_a_question_a_review_and_a_retry(model, person, rep
     gate.hold.set()
     person.sees("failed", "h1")
     person.press("Retry last")
+    person.sees("The work is on the branch fleet/m")
     person.sees("git merge fleet/m")
     assert sorted(repo.landed()) == ["../boasts?", "asks", "drops", "last"]
     assert "Spaces." in model.asked("asks")[-1].text
@@ -172,7 +173,7 @@ def test_chat_streams_shows_its_calls_and_lands(model, person, repo):
     person.sees("Go on.", "#log")
     expect(page.get_by_placeholder("Your message")).to_be_empty()
     page.wait_for_function("() => document.body.classList.contains('working')")
-    person.type("Message", "And be quick.")
+    page.get_by_placeholder("Your message").fill("And be quick.")
     person.press("Send")
     person.sees("And be quick.", "#log")
     person.press("Stop")
@@ -298,7 +299,7 @@ def test_a_refactoring_project_shows_its_rounds(person, tmp_path):
         cwd=code,
         check=True,
     )
-    Fleet().refactor.run(tmp_path / "shrink", decide="investigate")
+    Fleet().refactor.run(tmp_path / "shrink", yes=True, decide="investigate")
     person.open()
     person.follow("shrink")
     person.page.get_by_text("1 file deleted").click()

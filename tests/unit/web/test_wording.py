@@ -26,7 +26,8 @@ def test_a_message_names_the_field_of_a_page(message, shown):
 
 
 @pytest.mark.parametrize(
-    "message", ["Run `tool --model x`.", "No commit '--ref'.", "Set FLEET_RLM_HOME.", "--repo-map"]
+    "message",
+    ["Run `tool --model x`.", "No commit '--ref'.", "Set FLEET_RLM_HOME.", "--repo-map", "model is set by --model."],
 )
 def test_commands_values_and_what_no_page_sets_stay(message):
     assert for_pages(message) == message

@@ -21,7 +21,8 @@ export function handleForms() {
   // A restored draft would otherwise look like what is saved.
   const mark = (form) => showStatus(form, isDirty(form) ? "Not saved yet." : "", "warn");
   document.addEventListener("input", ({ target }) => {
-    if (!target.form?.dataset.done) return;
+    if (!target.form?.querySelector(".form-status") || target.form.hasAttribute("aria-busy")) return;
+    if (!target.form.dataset.done) return showStatus(target.form, "");
     mark(target.form);
     document.body.classList.add("edited");
   });
