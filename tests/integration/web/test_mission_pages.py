@@ -97,7 +97,8 @@ def test_the_result_follows_the_mission_and_offers_only_a_branch_that_can_be_tak
     model.mind = mind
     feature = {"id": "a", "description": "Add a.", "expectedBehavior": ["a imports"]}
     with Fleet(review="on", input_price=1, output_price=1) as fleet:
-        fleet.run([feature], repo=f"{github.url}.git", id="m", max_cost=0.015, wait=False)
+        issue = github.issue_url(github.issue("Add a", "We need a.", "owner"))  # Its repository is then cloned.
+        fleet.run([feature], issue=issue, id="m", max_cost=0.015, wait=False)
         person.open("/missions/m/result")
         person.sees("0 of 1 feature landed")
         gate.hold.set()
