@@ -8,7 +8,7 @@ from fastapi import Request, Response, WebSocket
 from fleet_rlm.api.routing import ServerDep, router
 from fleet_rlm.api.socket import ChatSocket
 from fleet_rlm.chat import edits
-from fleet_rlm.domain.chat import Landing
+from fleet_rlm.domain.chat import Chat, Landing
 from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.events import Judged, ToolCalled
 from fleet_rlm.domain.views import Diff
@@ -16,6 +16,7 @@ from fleet_rlm.web import activity, standing, wording
 from fleet_rlm.web.pages.missions import diff_or_reason
 from fleet_rlm.web.pages.settings import other_model
 from fleet_rlm.web.rendering import page
+from fleet_rlm.workspace.repository import Repository
 
 routes = router("pages")
 RECENT, MISSIONS = 600, 5
@@ -55,12 +56,16 @@ def chat(id: str, server: ServerDep, request: Request, whole: bool = False) -> R
         diff=diff,
         commit_message=message,
         judged=_open_verdict(steps),
-        has_landed=any(isinstance(step.data, Landing) and step.data.commit for step in steps),
+        has_branch=tx.state.start != found.base and _has_branch(found),
         missions=missions,
         next_model=other_model(found, settings),
         context=context,
         concurrency=settings["batch_concurrency"],
     )
+
+
+def _has_branch(chat: Chat) -> bool:
+    return chat.repo.is_dir() and bool(Repository(chat.repo).find(f"refs/heads/{chat.branch}"))
 
 
 def _open_verdict(steps: Sequence[activity.Entry]) -> activity.Entry | None:
