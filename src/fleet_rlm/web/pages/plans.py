@@ -217,7 +217,8 @@ def _start_from_issue(body: NewPlan, server: ServerContext) -> str:
     if not body.issue_url:
         raise FleetError("Give the URL of an issue.")
     shared = {"issue_url", "repo_ref", "context_paths", "batch_concurrency", "limits"}
-    return server.start_mission(requests.StartMission(repo_url=body.issue_repo, **body.model_dump(include=shared))).id
+    wanted = requests.StartFromIssue(repo_url=body.issue_repo, **body.model_dump(include=shared))
+    return server.start_from_issue(wanted).id
 
 
 def _estimate(server: ServerContext, plan: Plan) -> str:
