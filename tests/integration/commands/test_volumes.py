@@ -52,3 +52,22 @@ def test_each_repository_has_its_own_volume(run, model, tmp_path):
     assert model.seen[-1].last == "Nothing is saved."
     with pytest.raises(FleetError, match="cannot name a volume"):
         run(id="o", settings={"volume": "../x"})
+
+
+@pytest.mark.parametrize("sandbox", ["local", "daytona"])
+@pytest.mark.thorough(after=1)
+def test_a_volume_is_made_once_and_only_its_own_empty_folders_can_be_deleted(request, sandbox):
+    if sandbox == "daytona":
+        request.getfixturevalue("daytona")
+    fleet = Fleet(sandbox=sandbox)
+    assert fleet.volume_create("v") == "v" and fleet.volumes() == ["v"]
+    for name, said in {"v": "there already", "../v": "cannot name a volume", None: "Give either"}.items():
+        with pytest.raises(FleetError, match=said):
+            fleet.volume_create(name)
+    fleet.volume_write("v", "old/a.txt", b"A")
+    for path, said in {"old": "not empty", "meta/": "every volume has", "": "every volume has"}.items():
+        with pytest.raises(FleetError, match=said):
+            fleet.volume_delete("v", path)
+    fleet.volume_delete("v", "old/a.txt")
+    fleet.volume_delete("v", "old/")
+    assert "old/" not in [file.path for file in fleet.volume_files("v", recursive=False)]

@@ -214,6 +214,6 @@ def test_a_cancelled_mission_reports_untried_assertions_and_exports_what_is_left
     (folder / "validation-contract.md").write_text("### VAL-A-001: It is two\n")
     Fleet().run(folder, repo=repo.path, id="m")
     Fleet().cancel("m")
-    assert "tried 1 assertion: ` VAL-A-001 `" in open_part() and "` a ` was skipped" in open_part()
+    assert "tried 1 assertion: ` VAL-A-001 `" in open_part() and "` a ` is cancelled" in open_part()
     assert "--ref fleet/m" in cli("export", "m").stderr
     assert [feature["status"] for feature in cli.json("inspect", "m-export")["features"]] == ["pending", "cancelled"]

@@ -97,8 +97,11 @@ class SqlMissionTransaction:
 
     def latest(self, limit: int, *, feature: str | None = None, kinds: Sequence[str] = ()) -> list[Event]:
         query = self._select(events, **{} if feature is None else {"feature": feature})
-        if kinds:  # On its own, or SQLite would walk through all of the mission's in the order of their ids.
-            wanted = self._select(events.c.id).where(sa.literal_column(KIND).in_([kind[:4] for kind in kinds]))
+        is_wanted: sa.ColumnElement[bool] = sa.literal_column(KIND).in_([kind[:4] for kind in kinds])
+        if kinds and feature is not None:
+            query = query.where(is_wanted)
+        elif kinds:  # On its own, or SQLite would walk through all of the mission's in the order of their ids.
+            wanted = self._select(events.c.id).where(is_wanted)
             query = query.where(events.c.id.in_(wanted.correlate(None)))
         return self._read(query.order_by(events.c.id.desc()).limit(limit))[::-1]
 
