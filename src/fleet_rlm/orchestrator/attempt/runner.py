@@ -50,7 +50,9 @@ class AttemptRunner:
         verifier = context.verifier_at(inputs.sync.onto) if inputs.sync else context.verifier
         self._verifier = verifier.stopped_by(stop, checkpoints.report)
         spec = inputs.review_spec
-        self._review = spec and ReviewTask(context, spec, inputs.attempt, inputs.decisions, checkpoints)
+        self._review = spec and ReviewTask(
+            context, spec, inputs.attempt, inputs.decisions, checkpoints, checkpoints.report
+        )
         judges = bool(self._review and self._review.judges)
         model = context.models.for_attempt(inputs.attempt, stop, checkpoints.report, judges=judges)
         self._step_model = BudgetedModel(model, context.budget, stop=stop, before_call=self._check_limits)

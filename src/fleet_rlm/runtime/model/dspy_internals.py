@@ -1,13 +1,14 @@
 """Where we rely on how DSPy behaves inside. test_dspy_internals.py fails when a release changes any of it."""
 
+import json
 import logging
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context, copy_context
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, cast
 
 import anyio
@@ -17,10 +18,10 @@ from dspy._vendor.lm15.transports import StdlibTransport, TransportResponse
 from dspy.clients import execution
 from dspy.clients.backend_selection import select_backend
 from dspy.clients.costs import estimate_cost
-from dspy.clients.engines.lm15_engine import LM15Engine
+from dspy.clients.engines.lm15_engine import LM15Engine, timeouts_for
 from dspy.clients.model_metadata import model_info
 from dspy.clients.requests import build_request
-from dspy.lm15 import Config, Request, Response, RouterConfig
+from dspy.lm15 import CacheConfig, Config, Message, Request, Response, RouterConfig, _definitions
 from dspy.utils.callback import with_callbacks
 
 _LOCAL_CATALOGUE = "LITELLM_LOCAL_MODEL_COST_MAP"
@@ -88,16 +89,36 @@ class _Engine(LM15Engine):
 
     def __init__(self, config: RouterConfig, target: str) -> None:
         super().__init__(config, model_type="auto")
-        self._resolution = self.router.resolve(target)
+        self._resolution, self._transport = self.router.resolve(target), cast(Any, config.transport)
 
     def resolve(self, model: str) -> Any:
         return self._resolution
 
+    def _target(self, request: Request, *, streaming: bool = False) -> tuple[Any, Request]:
+        """Let our transport leave out the messages whose JSON it has kept."""
+        provider, request = super()._target(request, streaming=streaming)  # type: ignore[no-untyped-call]
+        if _may_shorten(self._resolution.provider, request.config.cache):
+            request = self._transport.shortened(request, partial(_converted, provider, request))
+        return provider, request
 
-def engine(route: str, name: str, key: str | None, base_url: str | None, transport: object) -> Any:
+
+def _may_shorten(route: str, cache: CacheConfig | None) -> bool:
+    """Tell whether DSPy can do without the whole history. It may sign a body for AWS, or mark an earlier message."""
+    marks_the_last = route.endswith("anthropic") and cache == CacheConfig(prefix="history")
+    return not route.startswith("bedrock") and (cache is None or marks_the_last)
+
+
+def _converted(provider: Any, request: Request, messages: Sequence[Message]) -> list[Any]:
+    """Return the items that DSPy would send for these messages. With `planning`, it reads no credentials."""
+    built, _ = provider._build(replace(request, system=None, messages=tuple(messages)), stream=False, planning=True)
+    body = json.loads(built.body)
+    return next(list(body[key]) for key in ("messages", "input", "contents") if key in body)
+
+
+def engine(route: str, name: str, key: str | None, base_url: str | None, transport: object, **config: Any) -> Any:
     """Return an engine that sends through our own transport, which `dspy.LM` has no argument for."""
     keys, urls = ({route: value} if value else None for value in (key, base_url))
-    return _Engine(RouterConfig(api_keys=keys, base_urls=urls, transport=transport), f"{route}:{name}")
+    return _Engine(RouterConfig(api_keys=keys, base_urls=urls, transport=transport, **config), f"{route}:{name}")
 
 
 def with_transport(lm: dspy.LM, transport: object) -> dspy.LM:
@@ -105,14 +126,17 @@ def with_transport(lm: dspy.LM, transport: object) -> dspy.LM:
     backend = select_backend(lm)
     target: Any = backend.resolution
     given = backend.clients
-    ours = engine(
-        target.provider, target.model, given.get("api_key"), given.get("api_base") or given.get("base_url"), transport
-    )
+    key, url = given.get("api_key"), given.get("api_base") or given.get("base_url")
+    ours = engine(target.provider, target.model, key, url, transport, providers=_definitions(lm._providers))
     return cast(dspy.LM, lm.copy(engine=ours, cache=False, num_retries=0, **dict.fromkeys(given)))
 
 
-def network_transport(timeout: float) -> Any:
-    return StdlibTransport(read_timeout=timeout, write_timeout=timeout, pool_timeout=timeout)
+def network_transport(timeout: object) -> Any:
+    """`timeout` is what an LM takes: a number of seconds, or an `httpx.Timeout`."""
+    limits: Any = timeouts_for(timeout)
+    return StdlibTransport(
+        **{f"{name}_timeout": getattr(limits, name) for name in ("connect", "read", "write", "pool")}
+    )
 
 
 def with_body(response: TransportResponse, chunks: Iterable[bytes]) -> TransportResponse:
@@ -123,9 +147,10 @@ def with_body(response: TransportResponse, chunks: Iterable[bytes]) -> Transport
 
 def route_of(lm: dspy.LM) -> str | None:
     """Return the API through which DSPy's native engine calls an LM, or None if another engine does."""
+    request = build_request(lm, ".")
     if not isinstance(lm.engine, str):
         return None
-    backend = select_backend(lm)
+    backend = select_backend(lm, request=request)  # Some options can be sent only by LiteLLM.
     return str(backend.resolution.provider) if backend.native else None
 
 

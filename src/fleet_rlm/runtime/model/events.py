@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleet_rlm.runtime.model import openrouter
+from fleet_rlm.runtime.model.history_cache import HistoryCache, Omitted
 
 
 @dataclass
@@ -16,6 +17,9 @@ class CallDetails:
     is_streamed: bool = False
     earlier_reasoning: Sequence[Any] = ()
     """OpenRouter's `reasoning_details` to send back, or None, for each earlier reply that called a tool."""
+    history: HistoryCache | None = None
+    omitted: Omitted | None = None
+    """The messages that DSPy was not given, and that the transport puts back."""
     reasoning: list[dict[str, Any]] = field(default_factory=list)
     refusal: str = ""
     error: dict[str, Any] = field(default_factory=dict)
@@ -67,7 +71,9 @@ class _Reader:
             case {"candidates": [{"finishReason": str(reason)}, *_]}:
                 self._call.error = {"finishReason": reason}
             case {"type": "message_start", "message": {"usage": dict(usage)}}:
-                self._first_usage = usage
+                # Without both counts of the cache, which are optional, DSPy takes the whole input for unknown.
+                cache = ("cache_read_input_tokens", "cache_creation_input_tokens")
+                self._first_usage = usage | {name: usage.get(name) or 0 for name in cache}
             case {"type": "message_delta", "usage": dict(usage)}:  # It need not repeat the tokens that were read.
                 event["usage"] = self._first_usage | {name: count for name, count in usage.items() if count}
             case {"choices": [{"finish_reason": "error"}, *_]}:
