@@ -1,10 +1,11 @@
 """Notes on single lines reach the reviewer, the report and the page. The replies are model-written."""
 
+import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 from support.browser import MARKUP
 from support.model import bash, call, submit
-from support.repos import append, part
+from support.repos import append, part, put, unit_test
 
 from fleet_rlm import Fleet
 
@@ -34,3 +35,14 @@ def test_a_note_is_shown_with_its_line_as_text(model, person, repo):
     person.looks_over("noted-lines")
     person.open("/missions/m/result")
     person.sees("turns a check off", "#change .at-line")
+
+
+@pytest.mark.thorough
+def test_an_untested_line_and_a_surviving_mutant_are_shown_in_the_diff(model, person, repo):
+    code = put("a.py", "def size(number):\n    if number > 5:\n        return 'large'\n    return 'small'")
+    change = bash(f"{code} && " + unit_test("a", "__import__('a').size(0) == 'small'"))
+    Fleet(mutants=6).run([model.feature("a", change, submit())], repo=repo.path, id="m")
+    for path in ("features/a", "result"):
+        person.open(f"/missions/m/{path}")
+        person.sees("mutant", "#change .added:has-text('number > 5') + .at-line")
+        person.sees("not-run", "#change .added:has-text('large') + .at-line")

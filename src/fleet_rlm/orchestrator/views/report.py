@@ -18,7 +18,7 @@ def markdown(tx: MissionTransaction) -> str:
     mission, is_live = status.view(tx), status.is_running(tx)
     rows = [row.replace(state=status.shown(row.state, is_live=is_live)) for row in tx.rows()]
     landed, usage = [state for state in mission.features if state.commit], mission.usage
-    cost = "an unknown price" if usage.cost is None else f"${usage.cost:,.2f}"
+    cost = "an unknown price" if usage.cost is None else f"${usage.cost:,.{4 if 0 < usage.cost < 0.1 else 2}f}"
     spent = f"{count(tx.state.steps, 'model call')}, {count(usage.tokens, 'token')}"
     wanted = count(len(mission.features) - sum(bool(row.replaced_by) for row in rows), "feature")
     head = (
