@@ -2890,6 +2890,15 @@ components:
           description: Land on needs-review too.
           title: Accept
           type: boolean
+        verdict_event:
+          anyOf:
+          - maximum: 9007199254740991
+            minimum: 1
+            type: integer
+          - type: 'null'
+          default: null
+          description: 'With `accept`: the event whose verdict the user saw. Later edits or other findings do not land.'
+          title: Verdict Event
       required:
       - type
       title: LandFrame

@@ -21,6 +21,7 @@ from fleet_rlm.runtime.agent.react_adapter import Stopped
 from fleet_rlm.runtime.model.budget import Budget, BudgetedModel, Spending
 from fleet_rlm.runtime.model.live import LiveModel
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
+from fleet_rlm.runtime.model.wire import Stream
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.session.agent import AgentSession
 from fleet_rlm.runtime.session.task import SendBack, Task
@@ -45,6 +46,13 @@ def take_turn(
     def add_usage(usage: Usage) -> None:
         writer.write(usage=writer.chat.usage + usage)
 
+    unfinished, drafted_after = "", writer.chat.usage
+
+    def on_stream(stream: Stream) -> None:
+        nonlocal unfinished, drafted_after
+        unfinished, drafted_after = draft(stream), writer.chat.usage
+        on_draft(unfinished)
+
     def check(outputs: dict[str, Any], _: int) -> str:
         if not inbox.close_if_empty():
             raise SendBack(prompts.NOT_SENT)
@@ -54,7 +62,7 @@ def take_turn(
         return ask_client(question) if inbox.close_if_empty() else prompts.NOT_ASKED
 
     budget = Budget(limits, Spending(usage=writer.chat.usage), advice="Raise it, or start a new chat.")
-    logged = _LoggedModel(model.streamed_to(lambda stream: on_draft(draft(stream))), writer)
+    logged = _LoggedModel(model.streamed_to(on_stream), writer)
     step_model = BudgetedModel(logged, budget, stop=workspace.stop)
     loop = ChatAdapter(step_model, report, _ChatCheckpoints(writer), writer.state.results, inbox.close_if_empty)
     changes: dict[str, Any] = {"status": "idle", "pending": None, "results": ()}
@@ -82,7 +90,8 @@ def take_turn(
     except (Pause, Stopped, FleetError) as error:
         changes["steps"] = [*loop.steps, *cut_short(loop.reply, loop.results, prompts.STOPPED)]
         status = "interrupted" if isinstance(error, Interrupted) else "failed"
-        ended = TurnEnded(status=status, reason=_reason(error, budget))
+        is_stored = writer.chat.usage != drafted_after  # A reply's usage is added when the reply is stored.
+        ended = TurnEnded(status=status, response="" if is_stored else unfinished, reason=_reason(error, budget))
     writer.write(ended := ended.replace(usage=writer.chat.usage), **changes)
     return ended
 

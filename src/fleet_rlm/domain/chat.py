@@ -34,6 +34,7 @@ class TurnEnded(Frozen):
     kind: Literal["turn_ended"] = "turn_ended"
     status: Literal["completed", "waiting", "interrupted", "failed"]
     response: str = ""
+    """The answer, or as much of it as was written when the turn was cut short."""
     pending_tool_call_id: str | None = None
     pending_tool_call: ToolCall | None = None
     """A client's tool, or `ask_user`."""
@@ -134,5 +135,7 @@ class ChatState(Frozen):
     missions: tuple[str, ...] = ()
     """The missions that the agent has started."""
     skills: tuple[str, ...] = ()
+    last_edit: int | None = None
+    """How many steps there were when the files last changed."""
     model_since: int = 0
     """Earlier steps are another model's, whose signed reasoning this one would refuse."""

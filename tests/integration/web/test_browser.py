@@ -1,6 +1,7 @@
 """The pages, as a person uses them. The replies are model-written."""
 
 import json
+import subprocess
 import threading
 
 import pytest
@@ -52,18 +53,17 @@ def test_a_whole_mission_with_a_question_a_review_and_a_retry(model, person, rep
     person.sees("of 90,000")
     person.looks_over("mission")
     person.press("Answer")
-    person.type("Reason to reject", "yes")
-    person.press("Reject")
-    person.sees("would reject the change")
     person.press("Accept and land")
     gate.hold.set()
     person.sees("failed", "h1")
     person.press("Retry last")
+    person.sees("The work is on the branch fleet/m")
     person.sees("git merge fleet/m")
     assert sorted(repo.landed()) == ["../boasts?", "asks", "drops", "last"]
     assert "Spaces." in model.asked("asks")[-1].text
     assert page.locator(".graph .is-completed").count() == 4 and page.locator(".timeline .node").count() == 6
 
+    person.sees("sent back 1 time", "#list li:has-text('boasts')")
     person.follow("../boasts?")
     person.sees("Handoff 1 of 2")
     rows = page.locator("#handoff-1 tbody tr")
@@ -74,7 +74,11 @@ def test_a_whole_mission_with_a_question_a_review_and_a_retry(model, person, rep
     page.go_back()
     person.follow("Report and diff")
     person.sees("4 of 4 features landed")
+    person.sees("it asked for a review, which accepted the change")
+    person.does_not_see("needs-review")
     person.looks_over("result")
+    person.open("/missions/m/features/drops")
+    person.sees("accepted on review", "#claims")
 
 
 def test_a_restart_loses_nothing_and_a_budget_can_be_raised(model, visit, repo):
@@ -84,9 +88,9 @@ def test_a_restart_loses_nothing_and_a_budget_can_be_raised(model, visit, repo):
         body = {"id": "m", "repo_url": repo.path.name, "features": features, "limits": {"max_total_steps": 1}}
         api.post("/missions", json=body).raise_for_status()
         (person := visit(api.port)).open("/missions/m")
-        person.sees("A limit is reached")
+        person.sees("The budget in model calls, 1, is spent")
         person.looks_over("budget")
-        person.type("New max total steps", "50")
+        person.type("Budget in model calls", "50")
         person.press("Resume")
         person.sees("running", "h1")
     person.sees("not answering", "header")
@@ -100,6 +104,7 @@ def test_a_restart_loses_nothing_and_a_budget_can_be_raised(model, visit, repo):
         person.press("Cancel the mission")
         person.press("Yes")
         person.sees("cancelled", "h1")
+        person.sees("What has landed is on the branch fleet/m")
     assert repo.landed() == ["a"]
 
 
@@ -117,10 +122,12 @@ def test_a_goal_is_planned_asked_about_edited_and_started(model, person, repo):
     person.press("Make a plan")
     person.sees("Which name?")
     person.looks_over("planning")
+    person.follow("Workbench")
+    person.sees("has a question", "#plans")
+    person.follow("Add a module.")
     person.type("Your answer", "Call it a.")
     person.page.keyboard.press("Control+Enter")
-    person.page.get_by_text("Edit the plan here").click()
-    person.looks_over("plan-editor")
+    person.unfold("Edit the plan as text")
     text = person.page.get_by_label("features.json").input_value()
     person.type("features.json", text.replace("{", "", 1))
     person.press("Save the plan")
@@ -130,6 +137,7 @@ def test_a_goal_is_planned_asked_about_edited_and_started(model, person, repo):
     person.sees("not saved", "#start")
     person.press("Save the plan")
     person.sees("Add a, edited.", "#list")
+    person.does_not_see("not saved")
     person.sees("a imports", "#contract")
     person.press("Start the mission")
     person.sees("completed", "h1")
@@ -165,6 +173,9 @@ def test_chat_streams_shows_its_calls_and_lands(model, person, repo):
     person.sees("Go on.", "#log")
     expect(page.get_by_placeholder("Your message")).to_be_empty()
     page.wait_for_function("() => document.body.classList.contains('working')")
+    page.get_by_placeholder("Your message").fill("And be quick.")
+    person.press("Send")
+    person.sees("And be quick.", "#log")
     person.press("Stop")
     person.sees("The edits so far are kept")
 
@@ -184,9 +195,11 @@ def test_the_demo_runs_from_the_first_page_with_no_model(person):
     person.sees("No model is set")
     person.press("Run the demo")
     person.sees("completed", "h1")
+    person.sees("sent back 1 time", "#list")
     person.looks_over("demo")
     person.follow("Workbench")
     person.sees("2 of 2")
+    person.sees("Run the demo")
     person.looks_over("workbench")
 
 
@@ -231,7 +244,7 @@ def test_settings_hold_at_once_and_the_key_is_never_sent_back(model, monkeypatch
         monkeypatch.delenv(f"FLEET_RLM_{name}")
     config_file().parent.mkdir(parents=True)
     config_file().write_text("# Mine.\nprocesses = 512\n")
-    model.play(Say([("ready", {})]))
+    model.mind = lambda _: Say([("ready", {})])
     with site(repo.path.parent) as api:
         (person := visit(api.port)).open("/settings")
         page, bodies = person.page, []
@@ -240,20 +253,29 @@ def test_settings_hold_at_once_and_the_key_is_never_sent_back(model, monkeypatch
         page.get_by_role("textbox", name="Model", exact=True).fill("openai/stand-in")
         person.type("API base", model.url)
         person.type("API key", KEY)
+        person.press("Run the checks")
+        person.sees("openai/stand-in at 127.0.0.1", "#results")
+        person.sees("with changes that are not saved: Model, API base, API key")
+        person.sees("1 of 1 test passed")
+        person.looks_over("settings")
+        assert KEY not in config_file().read_text()
+        person.type("$ per million in", "3")
+        person.does_not_see("1 of 1 test passed")
+        person.press("Save model")
+        person.sees("Give both, or neither", "#model")
+        person.type("$ per million out", "15")
         person.press("Save model")
         person.sees("A key is set")
         expect(page.get_by_label("API key")).to_be_empty()
         person.type("Workers at once", "2.5")
         person.press("Save limits")
-        person.sees("Bad setting workers")
+        person.sees("“Workers at once” should be a valid integer")
         page.reload()
         person.sees("Not saved yet", "#limits")
         person.type("Workers at once", "2")
         person.press("Save limits")
         person.sees("Saved.", "#limits")
-        person.press("Run the checks")
-        person.sees("1 of 1 test passed")
-        person.looks_over("settings")
+        person.does_not_see("1 of 1 test passed")
         assert model.seen[0].headers["authorization"] == f"Bearer {KEY}"
         assert bodies and KEY not in "".join([*bodies, page.content(), page.evaluate("JSON.stringify(sessionStorage)")])
         assert config_file().stat().st_mode & 0o777 == 0o600 and "# Mine.\nprocesses = 512" in config_file().read_text()
@@ -270,10 +292,24 @@ def test_a_refactoring_project_shows_its_rounds(person, tmp_path):
     source = Repo(tmp_path / "source", {"bench.py": "print('{\"score\": 50}')\n", "old/<b>.py": "x = 1\n"})
     Fleet().refactor.init(tmp_path / "shrink", repo=source.path, entries=["bench.py"], benchmark="python3 bench.py")
     Fleet().refactor.run(tmp_path / "shrink", yes=True)
+    (code,) = (path.parent for path in (tmp_path / "shrink").rglob("bench.py") if (path.parent / ".git").exists())
+    (code / "bench.py").write_text("print('{\"score\": 5}')\n")
+    subprocess.run(
+        ["git", "-c", "user.name=A", "-c", "user.email=a@example.invalid", "commit", "-qam", "Mine"],
+        cwd=code,
+        check=True,
+    )
+    Fleet().refactor.run(tmp_path / "shrink", yes=True, decide="investigate")
     person.open()
     person.follow("shrink")
     person.page.get_by_text("1 file deleted").click()
-    for text in ("Round 1 kept", "score is 50 against 50", "old/<b>.py"):
+    for text in (
+        "Round 1 kept",
+        "score is 50 against 50",
+        "old/<b>.py",
+        "Round 2 under investigation",
+        "score is 5 against 50",
+    ):
         person.sees(text)
     person.looks_over("project")
 
@@ -304,7 +340,7 @@ def test_the_pages_say_which_tests_cannot_run_and_how_many_passed(model, person,
     Fleet().run([model.feature("a", bash(part("a")), submit())], repo=repo.path, id="m")
     person.open()
     person.page.locator("main a[href$='/m']").first.click()
-    person.sees("Lend an ignored file with --copy")
+    person.sees("Lend an ignored file with copy under repositories in your config file")
     person.looks_over("cannot-run")
     person.page.locator("main a[href*='feature']").first.click()
     person.sees("2 of 3 tests passed")
