@@ -25,7 +25,7 @@ def run(app: AppContext, store: Store, missions: MissionService, *, live: bool, 
         request = MissionRequest(plan, repo, "HEAD", DEFAULT_SKILL, app.settings.limits(**limits), replay=replay)
         return missions.start(mission, request, wait=wait)
     finally:
-        if mission not in store.ids():
+        if not store.is_in_use(mission):
             shutil.rmtree(repo)
 
 

@@ -120,6 +120,8 @@ class MissionConfig(Frozen):
     """Whether Temporal dispatches it. Another machine then takes over from a coordinator that is lost."""
     coordinator_home: str | None = None
     """The id of the home whose machines alone can do that. For a URL, any machine can."""
+    first_repo: Path | None = None
+    """The clone that it began in, if another machine's has become its `repo` since."""
     identity: dict[str, str] = Field(default_factory=dict)
     """Under Temporal, the variables that make git commit as the user, whichever machine coordinates."""
 

@@ -1,8 +1,9 @@
 """What the rest of the program needs from a database. An unknown id or a failing database raises `FleetError`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import IO, Protocol
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.chat import ChatEvent, ChatEventData, ChatState, Exchange
@@ -12,6 +13,18 @@ from fleet_rlm.domain.mission import MissionConfig, MissionStatus, PlanAttachmen
 from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.domain.progress import FeatureRow, Links, MissionState, Phase
 from fleet_rlm.domain.step import Step
+
+
+class Place(NamedTuple):
+    """The files that a mission, a chat or a plan works on."""
+
+    repo: Path
+    url: str | None
+    context: tuple[Path, ...]
+
+
+Scope = Callable[[Place], str]
+"""Says why work on a place is out of reach, as in "is on a repository outside …". It is empty for one within reach."""
 
 
 class MissionTransaction(Protocol):
@@ -184,6 +197,12 @@ class Store(Protocol):
     @property
     def is_shared(self) -> bool:
         """Whether other machines can reach it."""
+
+    def restrict(self, scope: Scope) -> None:
+        """From now on, list only the work within a scope, and raise `ForbiddenError` for a read or write of other."""
+
+    def is_in_use(self, mission: str) -> bool:
+        """Tell whether a mission has this id, within the scope or not."""
 
     def create(
         self,

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from fleet_rlm.app_context import ReloadableApp
-from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError, NotFoundError
+from fleet_rlm.domain.errors import BusyError, ConflictError, FleetError, ForbiddenError, NotFoundError
 from fleet_rlm.domain.events import Listener, Note, Notify
 from fleet_rlm.domain.mission import FINISHED, Mission
 from fleet_rlm.domain.store import MissionTransaction
@@ -120,7 +120,7 @@ class BackgroundMissions:
             tried[id_] = tx.last_event
 
     def _stored_digest(self, mission: str) -> str | None:
-        with suppress(NotFoundError), self._app.store.read(mission) as tx:
+        with suppress(NotFoundError, ForbiddenError), self._app.store.read(mission) as tx:
             return tx.config.request
         return None
 

@@ -73,7 +73,7 @@ class MissionRunner:
     def start(self, config: MissionConfig, plan: Plan, remote: Remote | None) -> None:
         """Store a new mission and run it. On `KeyboardInterrupt` or `FleetError`, it is left waiting."""
         store, mission, repository = self.store, self.mission, Repository(config.repo)
-        if mission in store.ids():
+        if store.is_in_use(mission):
             raise ConflictError(
                 f"The id {mission} is in use. Choose another --id, or see `fleet-rlm status {mission}`."
             )

@@ -14,7 +14,7 @@ from fleet_rlm.domain.errors import ConflictError, FleetError, ForbiddenError
 from fleet_rlm.domain.events import Notify
 from fleet_rlm.domain.forge import PullRequest
 from fleet_rlm.domain.mission import Mission
-from fleet_rlm.domain.store import Store
+from fleet_rlm.domain.store import Place, Store
 from fleet_rlm.fleet import Fleet, store_of
 from fleet_rlm.formats.features import parse_features
 from fleet_rlm.formats.handoffs import parse_handoff
@@ -35,6 +35,7 @@ class ServerContext:
         self.home = Path(fleet.settings()["home"])
         self._fetchable, self._pages = AllowedHosts(fetch_hosts), self.home / "pages"
         self.jobs, self.closing = Jobs(), threading.Event()
+        self.store.restrict(self._why_out_of_reach)
 
     @property
     def store(self) -> Store:
@@ -170,7 +171,11 @@ class ServerContext:
         is_other = work.model and settings["model"] and provider_of(work.model) != provider_of(settings["model"])
         if is_other or (work.api_base and not settings["api_base"]):
             return "uses another model endpoint"
-        files = [Path(os.path.realpath(path)) for path in work.context_paths]
+        return ""
+
+    def _why_out_of_reach(self, work: Place) -> str:
+        """Keep reads as well as writes to the root, since other servers and commands may share the database."""
+        files = [Path(os.path.realpath(path)) for path in work.context]
         if not all(file.is_relative_to(self.root) or file.is_relative_to(self._pages) for file in files):
             return f"reads files outside {self.root}"
         is_ours = work.repo.is_relative_to(self.home) and not (work.url or "").startswith("file:")

@@ -125,7 +125,7 @@ class PendingPlans:
             plan_files.temporary_folder(self.get(id)[1]) as folder,
         ):
             # `run` would return the mission of an equal request. Only one with the plan's id can be this plan's own.
-            if name and name != id and name in server.store.ids():
+            if name and name != id and server.store.is_in_use(name):
                 raise ConflictError(f"The name {name} is in use by another mission. Choose another name.")
             mission = server.fleet.run(
                 folder,

@@ -4,12 +4,14 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 from support.api import TOKEN, Api, port_of, serving
 from support.model import KEY, Fail, bash, call, held, submit
 from support.repos import LIGHT, Repo, part, unit_test
 from support.waiting import until
 
 from fleet_rlm import Fleet
+from fleet_rlm.api.app import specification
 
 
 def start(api, *features, **fields):
@@ -235,3 +237,21 @@ def test_a_served_mission_waits_for_a_model_server_that_is_not_up_yet(api, model
     start(api, model.feature("a", bash(part("a")), submit()))
     until(lambda: api.json("/missions/m")["status"] != "running")
     assert api.json("/missions/m")["status"] == "completed"
+
+
+def test_a_second_server_on_one_database_shows_nothing_of_the_first(postgres, api, model, repo, tmp_path):
+    start(api, model.feature("a", bash(part("a")), submit()))
+    until(lambda: api.json("/missions/m")["status"] == "completed")
+    chat = Fleet().chats.create(str(repo.path), "HEAD").id
+    other = Repo(tmp_path / "other root/project", LIGHT)
+    with serving(other.path.parent) as second:
+        paths = [path for path, methods in yaml.safe_load(specification())["paths"].items() if "get" in methods]
+        reads = [path.removeprefix("/api/v1") for path in paths if "/missions/{id}" in path or "/chats/{id}" in path]
+        replies = {path: second.get(path.format(id="m" if "missions" in path else chat)) for path in reads}
+        assert len(reads) > 10 and {path: reply.status_code for path, reply in replies.items()} == dict.fromkeys(
+            reads, 403
+        )
+        assert (second.json("/missions")["missions"], second.json("/chats")["chats"]) == ([], [])
+        body = {"repo_url": "project", "id": "m", "features": [{"id": "a", "description": "A."}]}
+        assert second.post("/missions", json=body).status_code == 409
+    assert [mission["id"] for mission in api.json("/missions")["missions"]] == ["m"]

@@ -10,14 +10,15 @@ from fleet_rlm.domain.chat import ChatEvent, ChatEventData, ChatState, Exchange
 from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.step import Step
 from fleet_rlm.integrations.database.backend import Backend, transaction
+from fleet_rlm.integrations.database.scope import Restriction
 from fleet_rlm.integrations.database.tables import chat_rows, chats
 
 _PAGE = 200
 
 
 class SqlChats:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, restriction: Restriction) -> None:
+        self._backend, self._restriction = backend, restriction
 
     def create(self, state: ChatState) -> None:
         row = chats.insert().values(
@@ -29,12 +30,15 @@ class SqlChats:
     @contextmanager
     def read(self, chat: str) -> Iterator["SqlChatTransaction"]:
         with transaction(self._backend, write=False) as db:
-            yield SqlChatTransaction(self._backend, db, chat, write=False)
+            tx = SqlChatTransaction(self._backend, db, chat, write=False)
+            self._restriction.check(chat, tx.state.chat)
+            yield tx
 
     @contextmanager
     def edit(self, chat: str) -> Iterator["SqlChatTransaction"]:
         with transaction(self._backend, write=True) as db:
             tx = SqlChatTransaction(self._backend, db, chat, write=True)
+            self._restriction.check(chat, tx.state.chat)
             yield tx
             tx.flush()
 
@@ -44,11 +48,12 @@ class SqlChats:
             db.execute(chat_rows.delete().filter_by(chat=chat))
 
     def ids(self, idle_for: float | None = None) -> list[str]:
-        query = sa.select(chats.c.id).order_by(chats.c.updated_at.desc())
+        query = sa.select(chats.c.state_json).order_by(chats.c.updated_at.desc())
         if idle_for is not None:
             query = query.where(chats.c.updated_at <= self._backend.clock() - idle_for)
         with transaction(self._backend, write=False) as db:
-            return list(db.scalars(query))
+            found = [ChatState.model_validate_json(stored).chat for stored in db.scalars(query)]
+        return [chat.id for chat in found if self._restriction.allows(chat)]
 
 
 class SqlChatTransaction:

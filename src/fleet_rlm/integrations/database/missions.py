@@ -34,7 +34,7 @@ _PAGE = 1000
 
 
 @lru_cache(6000)
-def _parsed(kind: type[Frozen], stored: str) -> Any:
+def parsed(kind: type[Frozen], stored: str) -> Any:
     """Parse a row, with a cache: a watched mission is read again and again, and few of its rows change."""
     return kind.model_validate_json(stored)
 
@@ -132,7 +132,7 @@ class SqlMissionTransaction:
     def outline(self) -> list[tuple[Feature, Links]]:
         query = self._select(features.c.spec_json).add_columns(features.c.links_json).order_by(features.c.position)
         rows = self._db.execute(query)
-        return [(_parsed(Feature, spec), _parsed(Links, links)) for spec, links in rows]
+        return [(parsed(Feature, spec), parsed(Links, links)) for spec, links in rows]
 
     def links(self, feature: str) -> Links:
         return Links.model_validate_json(self._feature_column(feature, features.c.links_json))
@@ -142,7 +142,7 @@ class SqlMissionTransaction:
 
     def rows(self, group: str | None = None) -> list[FeatureRow]:
         query = self._select(features.c.track_json, **{} if group is None else {"grouping": json.dumps(group)})
-        return [_parsed(FeatureRow, stored) for stored in self._db.scalars(query.order_by(features.c.position))]
+        return [parsed(FeatureRow, stored) for stored in self._db.scalars(query.order_by(features.c.position))]
 
     def groups_ready_for_review(self) -> list[str]:
         groups = self._select(features.c.grouping).group_by(features.c.grouping).order_by(features.c.grouping)

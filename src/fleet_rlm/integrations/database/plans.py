@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fleet_rlm.domain.errors import ConflictError, NotFoundError
 from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.integrations.database.backend import Backend, transaction
+from fleet_rlm.integrations.database.scope import Restriction
 from fleet_rlm.integrations.database.tables import plan_files, plans
 
 
@@ -37,8 +38,8 @@ class SqlPlanTransaction:
 
 
 class SqlPlans:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, restriction: Restriction) -> None:
+        self._backend, self._restriction = backend, restriction
 
     def create(self, plan: PendingPlan, files: Mapping[str, bytes]) -> None:
         with transaction(self._backend, write=True) as db:
@@ -51,12 +52,12 @@ class SqlPlans:
     @contextmanager
     def read(self, plan: str) -> Iterator[SqlPlanTransaction]:
         with transaction(self._backend, write=False) as db:
-            yield SqlPlanTransaction(self._backend, db, plan, write=False)
+            yield self._open(db, plan, write=False)
 
     @contextmanager
     def edit(self, plan: str) -> Iterator[SqlPlanTransaction]:
         with transaction(self._backend, write=True) as db:
-            yield SqlPlanTransaction(self._backend, db, plan, write=True)
+            yield self._open(db, plan, write=True)
 
     def delete(self, plan: str) -> None:
         with transaction(self._backend, write=True) as db:
@@ -65,4 +66,10 @@ class SqlPlans:
 
     def all(self) -> list[PendingPlan]:
         with transaction(self._backend, write=False) as db:
-            return list(map(PendingPlan.model_validate_json, db.scalars(sa.select(plans.c.state_json))))
+            found = map(PendingPlan.model_validate_json, db.scalars(sa.select(plans.c.state_json)))
+            return list(filter(self._restriction.allows, found))
+
+    def _open(self, db: sa.Connection, plan: str, *, write: bool) -> SqlPlanTransaction:
+        tx = SqlPlanTransaction(self._backend, db, plan, write=write)
+        self._restriction.check(plan, tx.plan)
+        return tx

@@ -11,11 +11,13 @@ from fleet_rlm.domain.errors import ConflictError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionConfig, MissionStatus, PlanAttachments
 from fleet_rlm.domain.progress import FeatureRow, Links, MissionState
+from fleet_rlm.domain.store import Scope
 from fleet_rlm.integrations.database import tables
 from fleet_rlm.integrations.database.backend import Backend, database_errors, transaction, upgrade
 from fleet_rlm.integrations.database.chats import SqlChats
-from fleet_rlm.integrations.database.missions import SqlMissionTransaction, row_of
+from fleet_rlm.integrations.database.missions import SqlMissionTransaction, parsed, row_of
 from fleet_rlm.integrations.database.plans import SqlPlans
+from fleet_rlm.integrations.database.scope import Restriction
 from fleet_rlm.integrations.database.shared_files import SqlSharedFiles
 from fleet_rlm.integrations.database.tables import features, metadata, missions
 
@@ -25,8 +27,16 @@ class SqlStore:
         weakref.finalize(self, backend.engine.dispose)  # Or its idle connections would wait for a garbage collection.
         upgrade(backend)
         self._backend, self.is_shared = backend, backend.is_shared
-        self.chats, self.plans = SqlChats(backend), SqlPlans(backend)
+        self._restriction = restriction = Restriction()
+        self.chats, self.plans = SqlChats(backend, restriction), SqlPlans(backend, restriction)
         self._writers: dict[str, threading.Lock] = {}
+
+    def restrict(self, scope: Scope) -> None:
+        self._restriction.scope = scope
+
+    def is_in_use(self, mission: str) -> bool:
+        with transaction(self._backend, write=False) as db:
+            return db.scalar(sa.select(missions.c.id).filter_by(id=mission)) is not None
 
     def create(
         self,
@@ -59,13 +69,16 @@ class SqlStore:
     @contextmanager
     def read(self, mission: str) -> Iterator[SqlMissionTransaction]:
         with transaction(self._backend, write=False) as db:
-            yield SqlMissionTransaction(self._backend, db, mission, write=False)
+            tx = SqlMissionTransaction(self._backend, db, mission, write=False)
+            self._restriction.check(mission, tx.config)
+            yield tx
 
     @contextmanager
     def edit(self, mission: str) -> Iterator[SqlMissionTransaction]:
         # Threads queue here, which spares SQLite its sleeping retries and PostgreSQL a connection for each.
         with self._writers.setdefault(mission, threading.Lock()), transaction(self._backend, write=True) as db:
             tx = SqlMissionTransaction(self._backend, db, mission, write=True)
+            self._restriction.check(mission, tx.config)
             yield tx
             tx.flush()
 
@@ -90,7 +103,10 @@ class SqlStore:
         if idle_for is not None:
             query = query.where(missions.c.updated_at <= self._backend.clock() - idle_for)
         with transaction(self._backend, write=False) as db:
-            return list(db.scalars(query))
+            if not self._restriction.scope:
+                return list(db.scalars(query))
+            found = db.execute(query.add_columns(missions.c.order_json))
+            return [id_ for id_, config in found if self._restriction.allows(parsed(MissionConfig, config))]
 
     @contextmanager
     def process_lease(self, *, worker: bool = False) -> Iterator[str]:

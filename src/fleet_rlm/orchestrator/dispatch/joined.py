@@ -79,4 +79,4 @@ def adopt_clone(app: AppContext, store: Store, mission: str) -> None:
         if (tx.state.runner, tx.state.tip, tx.state.landing) != (state.runner, state.tip, state.landing):
             raise ConflictError(f"Another process has taken over mission {mission}.")
         clone.update_ref(f"refs/heads/{branch_of(mission)}", state.tip)
-        tx.config = tx.config.replace(repo=clone.root.resolve())
+        tx.config = tx.config.replace(repo=clone.root.resolve(), first_repo=tx.config.first_repo or tx.config.repo)
