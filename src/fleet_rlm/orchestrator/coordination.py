@@ -96,8 +96,8 @@ class Coordination:
                     raise
                 if is_new:
                     self.warn(f"{error} The mission goes on when it is back.")
-                if self.stop.wait(_POLL):
-                    raise
+                if self.stop.wait(_POLL):  # A standby that was frozen is stopped, and has lost its transaction too.
+                    raise Interrupted from None
 
     def _open(self, notes: Sequence[str]) -> None:
         with self.store.edit(self.mission) as tx:

@@ -10,6 +10,7 @@ from support.model import bash, held
 from support.waiting import until
 
 from fleet_rlm import Fleet, FleetError
+from fleet_rlm.domain.errors import DatabaseError
 from fleet_rlm.orchestrator.merge import landing
 
 
@@ -86,3 +87,12 @@ def test_a_full_disk_stops_the_run_and_is_not_held_against_the_worker(plan, simp
         out, err = child.communicate(timeout=120)
     assert (out, child.returncode) == ("2\n", 0) and "is full" in err and "Traceback" not in err
     assert repo.git("show", "fleet/m:n") == "1" and len(model.seen) <= 5
+
+
+def test_a_stop_that_comes_with_a_database_fault_is_no_halt(postgres, simple, model, repo, monkeypatch):
+    def fail_and_stop(coordinator, make_dispatcher):
+        coordinator._stop.set()
+        raise DatabaseError("It timed out.")
+
+    monkeypatch.setattr("fleet_rlm.orchestrator.coordinator.Coordinator.run", fail_and_stop)
+    assert Fleet().run([simple("a")], repo=repo.path, id="m").reason == "Interrupted."
