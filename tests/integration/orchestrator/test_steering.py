@@ -1,6 +1,7 @@
 """What the user says during a mission is part of the spec. The replies are model-written."""
 
 import os
+import re
 import sys
 import threading
 from itertools import pairwise
@@ -46,6 +47,25 @@ def test_a_submit_that_crosses_a_message_is_not_taken(begin, model, repo):
     late.hold.set()
     assert mission.result(120).status == "completed" and "note" in repo.changed()
     assert "Not submitted" in model.asked("a", 2)[0].results[-1] and "Add a note." in model.asked("a", 2)[0].last
+
+
+def test_a_stored_submit_is_not_taken_after_a_message_to_a_stopped_mission(plan, model, repo, cli):
+    steps = [bash(f"{part('a')}; {put('slow', '')}"), submit(), bash("mv slow note"), submit()]
+    child = cli.start(*plan(model.feature("a", *steps, acceptance=["test -e a.py && (! test -e slow || sleep 20)"])))
+    until(lambda: model.asked("a", 1) and any(getattr(e.data, "tool", "") == "submit" for e in Fleet().events("m")))
+    child.kill()
+    child.wait()
+    Fleet().steer("m", "Add a note.")
+    assert Fleet().resume("m").status == "completed" and "note" in repo.changed()
+    assert model.seen[-1].text.count("Add a note.") == 1 and only_grows(model.seen)
+
+
+def test_a_message_that_repeats_an_earlier_one_reaches_a_resumed_worker(run, simple, model):
+    run(simple("a", *(bash(f"echo {number}") for number in range(3))), max_total_steps=1)
+    for steps, text in enumerate(("Use tabs.", "Use spaces.", "Use tabs."), 2):
+        Fleet().steer("m", text)
+        Fleet().resume("m", max_total_steps=steps)
+    assert re.findall(r"Use (tabs|spaces)\.", model.seen[-1].text) == ["tabs", "spaces", "tabs"]
 
 
 def test_a_message_about_a_finished_change_sends_it_back(run, simple, model, repo):

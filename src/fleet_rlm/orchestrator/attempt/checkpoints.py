@@ -36,7 +36,7 @@ class AttemptCheckpoints(Checkpoints):
     def __init__(self, store: Store, ref: AttemptRef, inputs: AttemptInputs) -> None:
         attempt = inputs.attempt
         super().__init__(inputs.steps, attempt.window, attempt.pending, attempt.sent_back, opening=inputs.opening)
-        self._scope, self._decisions_read = inputs.scope, inputs.decisions_read
+        self._scope, self._decisions_read, self._unseen = inputs.scope, inputs.decisions_read, inputs.unseen
         self._store, self._ref, self._clock_start = store, ref, time.monotonic() - attempt.seconds
         self.stored, self.attempt = attempt, attempt.replace(pending=None)
         """The attempt as the database has it, and as it is now."""
@@ -98,7 +98,7 @@ class AttemptCheckpoints(Checkpoints):
 
     def unread(self, tx: MissionTransaction) -> list[UserDecision]:
         """Return the decisions that concern the agent, and that it has not been told."""
-        return decisions.concerning(tx, self._scope, self._decisions_read)
+        return [*self._unseen, *decisions.concerning(tx, self._scope, self._decisions_read)]
 
     def require_messages_read(self) -> None:
         with self._store.read(self._ref.mission) as tx:
@@ -106,6 +106,7 @@ class AttemptCheckpoints(Checkpoints):
                 raise SendBack(UNREAD)
 
     def new_messages(self) -> str:
+        self._unseen = []  # They are in the notice of the changed assignment, which joins the same step.
         try:
             with self._store.read(self._ref.mission) as tx:
                 unread, self._decisions_read = self.unread(tx), tx.state.decisions

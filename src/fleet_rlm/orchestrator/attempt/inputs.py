@@ -9,7 +9,8 @@ from fleet_rlm.orchestrator import decisions
 from fleet_rlm.orchestrator.attempt.leases import AttemptRef
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.merge.landing import TRAILER
-from fleet_rlm.runtime.prompts.decisions import section
+from fleet_rlm.runtime.prompts import notes
+from fleet_rlm.runtime.prompts.decisions import line, section
 from fleet_rlm.runtime.skills import BASE_SKILL
 from fleet_rlm.workspace.mirror import Mirror
 
@@ -29,10 +30,13 @@ class AttemptInputs:
                 related = tuple(dict.fromkeys([*landed, *related]))
             self.descriptions = {id_: tx.spec(id_).description for id_ in related if row.is_follow_up}
             acceptance, self.scope = tx.state.acceptance, decisions.scope_of(tx, row)
-            self.decisions = section(decisions.concerning(tx, self.scope), row.guidance)
+            self.decisions = section(said := decisions.concerning(tx, self.scope), row.guidance)
             self.decisions_read = tx.state.decisions
             assert attempt
             self.opening = tx.prompt(ref.feature, ref.number)[1] if attempt.pending and not self.steps else ""
+        untold = notes.untold(map(line, said), self.steps[0].opening if self.steps else self.opening, self.steps)
+        self.unseen = [decision for decision in said if attempt.pending and line(decision) in untold]
+        """What the user has said since the stored reply was written. The agent is told along with its results."""
         mirror, start, merge, self.sync = context.mirror, attempt.start, None, row.sync
         if row.sync and row.sync.conflict:
             last, related = _to_carry_over(row.sync.conflict, last, start), row.sources[-MAX_HANDOFFS:]

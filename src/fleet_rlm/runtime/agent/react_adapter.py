@@ -67,14 +67,13 @@ class ReActAdapter(dspy.Adapter):
         updates = [notice] if is_update else []
         if self._resumed:
             self._notice, self._updates = f"{self._notice}\n{notice}".strip(), self._updates + updates
-        elif self.steps and notice not in (last := self.steps[-1]).note:
+        elif self.steps and (notice not in (last := self.steps[-1]).note or is_update):
             self.steps[-1] = last.replace(note=f"{last.note}\n{notice}".strip(), updates=(*last.updates, *updates))
             self.checkpoints.after_notice(tuple(self.steps))
 
     def _keep_opening(self, sent: str) -> None:
         """Go on with the opening as it was sent, since a new one would cost the prompt cache and signed thinking."""
-        known = {line for text in (sent, *notes.updates(self.steps)) for line in text.splitlines()}
-        if changed := [line for line in self._opening.splitlines() if line not in known]:
+        if changed := notes.untold(self._opening.split("\n"), sent, self.steps):
             self._tell(notes.assignment_changed(changed), is_update=True)
         self._opening = sent
 

@@ -1,6 +1,7 @@
 """What a worker is told between steps."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from fleet_rlm.domain.step import Step
 from fleet_rlm.domain.text import clip, count, one_line
@@ -39,6 +40,17 @@ def assignment_changed(lines: Sequence[str]) -> str:
 def updates(steps: Sequence[Step]) -> list[str]:
     """Return all that was added to the assignment during these steps."""
     return [update for step in steps for update in step.updates]
+
+
+def untold(lines: Iterable[str], opening: str, steps: Sequence[Step]) -> list[str]:
+    """Return the lines that an agent has not been sent. Repeats count, since the user may say a thing again."""
+    told = Counter(line for text in (opening, *updates(steps)) for line in text.split("\n"))
+    found = []
+    for line in filter(str.strip, lines):
+        told[line] -= 1
+        if told[line] < 0:
+            found.append(line)
+    return found
 
 
 def declined(reason: str) -> str:
