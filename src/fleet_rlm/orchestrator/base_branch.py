@@ -10,7 +10,7 @@ from fleet_rlm.domain.feature import MAX_FEATURES, Feature
 from fleet_rlm.domain.mission import MissionConfig, branch_of
 from fleet_rlm.domain.progress import Sync
 from fleet_rlm.domain.store import MissionTransaction
-from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.domain.views import BaseStatus
 from fleet_rlm.orchestrator import controls, schedule
 from fleet_rlm.orchestrator.merge import landing
@@ -47,8 +47,11 @@ def target(config: MissionConfig, onto: str | None, clones: Path, remote: Remote
     return commit, encodable(name)
 
 
-def begin_sync(tx: MissionTransaction, onto: str, name: str) -> None:
-    """Add a sync to a mission that nobody runs. It replaces an unfinished one, and waiting features wait for it."""
+def begin_sync(tx: MissionTransaction, onto: str, name: str, *, may_go_back: bool = False) -> None:
+    """Add a sync to a mission that nobody runs. It replaces an unfinished one, and waiting features wait for it.
+
+    With `may_go_back`, a branch that has not been pushed is rebased even on a commit that is older than its base.
+    """
     controls.refuse_cancelled(tx)
     repository = Repository(tx.config.repo)
     if tx.state.landing:  # A crash has left a move half made.
@@ -58,10 +61,14 @@ def begin_sync(tx: MissionTransaction, onto: str, name: str) -> None:
         if row.sync and row.sync.onto == onto and row.state.status != "failed":
             return
         controls.give_up(tx, row, "A later sync has replaced it.")
-    if repository.contains(tx.state.tip, onto):
+    merges = landing.is_published(repository, tx)
+    left_out = 0 if merges else int(repository.git("rev-list", "--count", tx.config.base, f"^{onto}"))
+    if repository.contains(tx.state.tip, onto) and not (may_go_back and left_out):
         tx.log(None, Note(text=f"{branch_of(tx.mission)} is up to date with {name}."))
         return
-    wanted = Sync(onto=onto, name=name, merges=landing.is_published(repository, tx), tip=onto)
+    if left_out:
+        tx.log(None, Note(text=f"The rebase leaves out {count(left_out, 'commit')} of the old base that {name} lacks."))
+    wanted = Sync(onto=onto, name=name, merges=merges, tip=onto)
     spec = Feature(id=f"sync-{len(syncs) + 1}", description=f"Bring the branch up to date with {name}.")
     row = schedule.add(tx, spec, sync=wanted, phase="landing", rank=MAX_FEATURES + 1, handled=True)
     landing.keep_sync_tip(repository, tx, row, onto)

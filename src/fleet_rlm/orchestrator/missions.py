@@ -65,7 +65,7 @@ class MissionService:
         config = self.read(mission, lambda tx: tx.config)
         remote = remote or (self._app.current.remote_of(config) if config.url else None)
         commit, name = base_branch.target(config, onto, self._app.current.home / "clones", remote)
-        return lambda tx: base_branch.begin_sync(tx, commit, name)
+        return lambda tx: base_branch.begin_sync(tx, commit, name, may_go_back=onto is not None)
 
     def base_status(self, mission: str) -> BaseStatus:
         return base_branch.status(*self.read(mission, lambda tx: (tx.config, tx.state.tip)))

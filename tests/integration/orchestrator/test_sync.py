@@ -197,3 +197,32 @@ def test_a_base_that_cannot_be_found_is_refused(run, simple, repo):
     assert Fleet().mission("m") == mission
     on_main(repo, part("theirs"))
     assert Fleet().sync("m", onto="main").status == "completed" and has_main(repo)
+
+
+def test_a_rebase_that_is_decided_gives_way_to_a_push(run, simple, repo):
+    run(simple("a"))
+    old, main = repo.git("rev-parse", "fleet/m"), on_main(repo, part("theirs"))
+    repo.git("switch", "-q", "fleet/m")
+    with pytest.raises(FleetError, match="is checked out"):
+        Fleet().sync("m")
+    publish(repo)
+    repo.git("switch", "-q", "main")
+    assert Fleet().resume("m").status == "completed"
+    assert repo.git("log", "-1", "--format=%P", "fleet/m") == f"{old} {main}"
+
+
+@pytest.mark.parametrize("is_published", [False, True])
+def test_a_named_commit_may_be_older_than_the_base_until_the_branch_is_pushed(is_published, run, simple, repo):
+    older = repo.git("rev-parse", "main")
+    on_main(repo, put("private.txt", "x"))
+    base = run(simple("a")).base
+    if is_published:
+        publish(repo)
+    repo.git("reset", "-q", "--hard", older)
+    assert Fleet().sync("m").base == base
+
+    assert Fleet().sync("m", onto=older).base == (base if is_published else older)
+
+    assert repo.git("rev-parse", "fleet/m^") == Fleet().mission("m").base
+    notes = [event.data.text for event in Fleet().events("m") if event.data.kind == "note"]
+    assert any("leaves out 1 commit" in note for note in notes) != is_published

@@ -110,10 +110,19 @@ def remove_unused_branch(repository: Repository, mission: str, base: str) -> boo
 
 def move(repository: Repository, tx: MissionTransaction) -> None:
     """Make the move that is decided. The mission's lock is held meanwhile, so none can follow a cancel."""
+    if _would_rewrite_pushed_commits(repository, tx):
+        tx.update(landing={})  # The sync begins again, as a merge.
+        return
     repository.update_ref(backup_ref(tx.mission), _target(tx))
     if _checked_tip(repository, tx, tx.state.tip, _target(tx)) != _target(tx):
         repository.update_ref(_ref(tx), _target(tx), expected=tx.state.tip)
     _record_move(repository, tx)
+
+
+def _would_rewrite_pushed_commits(repository: Repository, tx: MissionTransaction) -> bool:
+    """Tell whether the move is a rebase that is yet to be made, of a branch that has been pushed since it began."""
+    is_rebase = any(row.sync and not row.sync.merges for row in map(tx.row, tx.state.landing))
+    return is_rebase and repository.find(_ref(tx)) != _target(tx) and is_published(repository, tx)
 
 
 def cancel_move(repository: Repository, tx: MissionTransaction) -> None:

@@ -121,7 +121,7 @@ class SyncStep:
         if verdict.objections:
             self._report(Judged(verdict=verdict))
         with self._edit() as tx:
-            if tx.row(row.id) != row or tx.state.tip != state.tip or (tx.state.pushed and not sync.merges):
+            if tx.row(row.id) != row or tx.state.tip != state.tip:
                 return
             if verdict.objections:
                 reason = (
