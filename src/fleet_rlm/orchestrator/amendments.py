@@ -25,8 +25,10 @@ def amend(tx: MissionTransaction, app: AppContext, plan: Plan, is_task: bool) ->
     known = {spec.id: spec.replace(depends_on=links.depends_on) for spec, links in tx.outline()}
     given = [plan.features[0].replace(id=_free_id(known))] if is_task else _with_dependencies(plan.features, known)
     changed = [spec for spec in given if spec.id not in known or _differs(spec, known[spec.id], rows)]
+    changed += _with_changed_assertions(tx, plan, known, rows, changed)
     for spec in (spec for spec in changed if spec.id in known):
         _check_rewording(tx, spec, rows[spec.id])
+    _check_needs(changed, rows)
     notes = _check(tx, app, plan, changed)
     whole = known | {spec.id: spec for spec in changed}
     dependencies([spec.replace(status=None, depends_on=spec.depends_on or ()) for spec in whole.values()])
@@ -70,6 +72,25 @@ def _differs(new: Feature, old: Feature, rows: dict[str, FeatureRow]) -> bool:
     return new.model_dump(exclude=ignored) != old.model_dump(exclude=ignored)
 
 
+def _with_changed_assertions(
+    tx: MissionTransaction, plan: Plan, known: dict[str, Feature], rows: dict[str, FeatureRow], changed: list[Feature]
+) -> list[Feature]:
+    """List the further features that are reworded, because an assertion that they fulfill is."""
+    old = {assertion.id: assertion for assertion in tx.attachments().contract}
+    reworded = {assertion.id for assertion in plan.contract if old.get(assertion.id, assertion) != assertion}
+    others = known.keys() - {spec.id for spec in changed}
+    affected = [spec for spec in known.values() if spec.id in others and reworded & set(spec.fulfills)]
+    found = [spec.replace(status=None) for spec in affected if not _is_over(rows[spec.id])]
+    unclaimed = reworded - {id_ for spec in (*changed, *found) for id_ in spec.fulfills}
+    for spec in affected:
+        if rows[spec.id].state.commit and (ids := unclaimed & set(spec.fulfills)):
+            raise ConflictError(
+                f"{min(ids)} belongs to {spec.id}, which has landed, so nobody would build its new wording. "
+                "Add a feature that has it in `fulfills`."
+            )
+    return found
+
+
 def _is_over(row: FeatureRow) -> bool:
     return row.state.status in ("completed", "cancelled")
 
@@ -86,6 +107,13 @@ def _check_rewording(tx: MissionTransaction, spec: Feature, row: FeatureRow) -> 
             f"{spec.id} has the status {spec.status!r}, and an amendment removes nothing. "
             f"Use `fleet-rlm skip {tx.mission} {spec.id}`."
         )
+
+
+def _check_needs(features: Sequence[Feature], rows: dict[str, FeatureRow]) -> None:
+    """Refuse a dependency on a review, whose end would set nothing going."""
+    for spec in features:
+        if reviews := [need for need in spec.depends_on or () if need in rows and rows[need].review_spec]:
+            raise FleetError(f"{spec.id} depends on {reviews[0]}, which is a review. Name only features in dependsOn.")
 
 
 def _check(tx: MissionTransaction, app: AppContext, plan: Plan, features: Sequence[Feature]) -> list[str]:

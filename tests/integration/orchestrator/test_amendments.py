@@ -61,6 +61,23 @@ def test_no_change_lands_on_the_verdict_of_an_older_wording(is_accepted, run, mo
     assert Fleet().resume("m").status == "failed" and repo.landed() == [] and "off-limits" in model.seen[-1].last
 
 
+def test_a_new_wording_of_an_assertion_rewords_the_feature_that_fulfills_it(simple, model, repo, tmp_path):
+    asks = submit(returnToOrchestrator=True)
+    spec = model.feature("a", bash(part("a")), asks, later=[submit()], fulfills=["VAL-A-001"])
+    (folder := tmp_path / "mission").mkdir()
+    (folder / "features.json").write_text(json.dumps([spec, simple("b", fulfills=["VAL-B-001"])]))
+    (contract := folder / "validation-contract.md").write_text("### VAL-A-001: It is two\n\n### VAL-B-001: B is two\n")
+    Fleet().run(folder, repo=repo.path, id="m")
+    assert Fleet().amend("m", folder).questions
+    contract.write_text("### VAL-A-001: It is three\n\n### VAL-B-001: B is three\n")
+    with pytest.raises(FleetError, match="VAL-B-001 belongs to b, which has landed"):
+        Fleet().amend("m", folder)
+    contract.write_text("### VAL-A-001: It is three\n\n### VAL-B-001: B is two\n")
+    (folder / "features.json").write_text(json.dumps([simple("c")]))
+    assert Fleet().amend("m", folder).questions == ()
+    assert Fleet().resume("m").status == "completed" and "It is three" in model.asked("a")[-1].assignment
+
+
 def test_rewording_revives_what_failed_or_was_skipped(run, simple, model, repo):
     run(model.feature("a", FAIL), simple("b", dependsOn=["a"]), model.feature("c", FAIL), attempts=1)
     Fleet().skip("m", "c")
