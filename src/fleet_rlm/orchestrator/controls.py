@@ -90,13 +90,18 @@ def start_over(tx: MissionTransaction, row: FeatureRow, reason: str) -> None:
         handoff = attempt.outcome.handoff if attempt.outcome else None
         outcome = Outcome(result="superseded", reason=reason, handoff=handoff, passes_on_files=True)
         tx.checkpoint(attempt.replace(outcome=outcome))
+    _cancel_arbiter(tx, row, reason)
+    queued = row.replace(phase="queued", owner=None, question=None, withheld=None)
+    schedule.set_status(tx, queued, "pending", reason if attempt else None, handoff=None, verdict=None)
+
+
+def _cancel_arbiter(tx: MissionTransaction, row: FeatureRow, reason: str) -> None:
+    """End the review of a verdict that no longer counts, so that its ruling cannot settle a later one."""
     for other in tx.rows() if row.withheld else ():
         spec = other.review_spec
         if spec and spec.role == "arbiter" and row.id in spec.subjects and not other.handled:
             closed = other.replace(phase="closed", owner=None, handled=True)
             schedule.set_status(tx, closed, "cancelled", reason)
-    queued = row.replace(phase="queued", owner=None, question=None, withheld=None)
-    schedule.set_status(tx, queued, "pending", reason if attempt else None, handoff=None, verdict=None)
 
 
 def retry(tx: MissionTransaction, feature: str, note: str) -> None:
@@ -131,6 +136,7 @@ def skip(tx: MissionTransaction, feature: str) -> None:
 
 def give_up(tx: MissionTransaction, row: FeatureRow, reason: str) -> None:
     """Close a feature that has not landed, and let those that wait for it go on."""
+    _cancel_arbiter(tx, row, reason)
     _cancel_feature(tx, row, reason)
     if not row.needs:
         schedule.unlock_dependants(tx, row.id)

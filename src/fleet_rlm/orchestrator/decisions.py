@@ -52,9 +52,14 @@ def concerning(tx: MissionTransaction, features: Collection[str], after: int = 0
     return found
 
 
-def scope_of(tx: MissionTransaction, row: FeatureRow) -> frozenset[str]:
-    """Return the features whose decisions hold for a row: itself, what it comes from, and what it reviews."""
-    rows = [row, *map(tx.row, row.review_spec.subjects if row.review_spec else ())]
-    if any(member.is_follow_up for member in rows):
+def scope_of(tx: MissionTransaction, row: FeatureRow | None) -> frozenset[str]:
+    """Return the features whose decisions hold for a row: itself, what it comes from, and what it reviews.
+
+    All that has landed counts for a follow-up, and for the product as a whole. None stands for that, as in an `Item`.
+    """
+    review = row.review_spec if row else None
+    rows = [row, *map(tx.row, review.subjects if review else ())] if row else []
+    is_about_the_product = not row or (review and any(item.feature is None for item in review.items))
+    if is_about_the_product or any(member.is_follow_up for member in rows):
         rows += [other for other in tx.due("closed") if other.state.commit]
     return frozenset(id_ for member in rows for id_ in (member.id, *member.sources))

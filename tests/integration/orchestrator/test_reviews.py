@@ -2,13 +2,15 @@
 
 import json
 import re
+import threading
 
 import pytest
 from markdown_it import MarkdownIt
-from support.model import bash, call, submit
+from support.model import Say, bash, call, submit
 from support.repos import part, put, unit_test
+from support.waiting import statuses, until
 
-from fleet_rlm import Fleet
+from fleet_rlm import Fleet, FleetError
 
 TRY = "python3 -c 'import a; print(a.VALUE)'"
 
@@ -170,8 +172,66 @@ def test_an_unattended_run_lets_a_reviewer_settle_a_verdict(roles, run, model, m
 
 
 @pytest.mark.thorough
+def test_a_ruling_on_a_skipped_change_does_not_settle_its_rewording(roles, begin, model, repo, monkeypatch):
+    monkeypatch.setenv("FLEET_RLM_REVIEW", "unattended")
+    late = Say(say(ruling="accept").calls, hold=threading.Event())
+    roles["arbiter"] = lambda seen: say(ruling="defer") if "Keep every test." in seen.assignment else late
+    spec = model.feature("a", bash(f"rm test_base.py; {unit_test('new', '1 < 2')}"), submit(), later=[submit()])
+    mission = begin(spec, attempts=1)
+    until(lambda: any(seen.role for seen in model.seen))
+    Fleet().skip("m", "a")
+    assert [review.status for review in Fleet().mission("m").reviews] == ["cancelled"]
+    late.hold.set()
+    mission.result(120)
+    Fleet().amend("m", [spec | {"description": "Keep every test."}])
+    assert len(Fleet().resume("m").questions) == 1 and repo.landed() == []
+
+
+@pytest.mark.thorough
+def test_a_replan_of_an_older_wording_is_not_built(roles, begin, simple, model, repo):
+    replan = {"item": "a/failure", "action": "build", "reason": "Big.", "features": [{"id": "x", "description": "X."}]}
+    late = Say(say(decisions=[replan]).calls, hold=threading.Event())
+    leave = say(decisions=[{"item": "a/failure", "action": "leave", "reason": "Unclear."}])
+    roles["steward"] = lambda seen: leave if "Another thing." in seen.assignment else late
+    simple("x")
+    mission = begin(spec := model.feature("a", submit(successState="partial")), attempts=1)
+    until(lambda: any(seen.role for seen in model.seen))
+    Fleet().amend("m", [spec | {"description": "Another thing."}])
+    until(lambda: statuses()["a"] == "failed")
+    late.hold.set()
+    assert mission.result(120).status == "failed" and repo.landed() == []
+
+
+@pytest.mark.thorough
+def test_whoever_tries_or_mends_the_whole_product_knows_what_was_said_of_its_parts(
+    roles, simple, model, tmp_path, repo
+):
+    def tester(seen):
+        if "VAL-A-001" not in items(seen) or seen.feature != "b":
+            return untested(seen)
+        results = {item: "failed" if item == "VAL-A-001" else "passed" for item in items(seen)}
+        trials = [{"item": item, "result": result, "command": TRY, "observed": "1"} for item, result in results.items()]
+        return [bash(TRY), say(trials=trials)][seen.step]
+
+    roles["tester"] = tester
+    (folder := tmp_path / "mission").mkdir()
+    plan = [simple("a", milestone="one"), simple("b", milestone="two", dependsOn=["a"])]
+    (folder / "features.json").write_text(json.dumps(plan))
+    (folder / "validation-contract.md").write_text("### VAL-A-001: The value is two\n")
+    model.feature("fix-contract", bash(part("c")), submit())
+    Fleet().run(folder, repo=repo.path, id="m", max_total_steps=1)
+    Fleet().steer("m", "Make it one.", feature="a")
+    assert Fleet().resume("m", max_total_steps=99).status == "completed"
+    readers = [seen for seen in model.seen if "VAL-A-001" in seen.assignment]
+    assert {"b", "fix-contract"} <= {seen.feature for seen in readers}
+    assert all("Make it one." in seen.assignment for seen in readers)
+
+
+@pytest.mark.thorough
 def test_review_can_be_turned_off_on_resume_and_a_recording_replays_it(roles, run, simple, repo, tmp_path):
     assert run(simple("a"), max_total_steps=2).status == "waiting"
+    with pytest.raises(FleetError, match="which is a review"):
+        Fleet().amend("m", [simple("b", dependsOn=["reviewer-1"])])
     assert Fleet(review="off").resume("m").status == "completed" and "has not looked at" in Fleet().report("m")
     run(simple("a"), id="n", record=tmp_path / "replies")
     replayed = Fleet(review="off").run([simple("a")], repo=repo.path, replay=tmp_path / "replies")

@@ -104,10 +104,12 @@ def _add_fix(
 def _apply_decision(tx: MissionTransaction, steward: str, decision: Decision, item: Item) -> None:
     assert item.feature
     source = tx.row(item.feature)
+    if item.kind == "failure" and (source.state.status != "failed" or source.state.attempts != source.triaged):
+        return  # A person has skipped, retried or reworded it meanwhile. A later failure goes to another steward.
     if decision.action == "build" and (added := _add_proposals(tx, decision, item)):
         row = tx.row(steward)
         tx.put(row.replace(added=(*row.added, *added), built=(*row.built, item.id)))
-    elif (decision.action, item.kind, source.state.status) == ("dismiss", "failure", "failed") and source.generation:
+    elif (decision.action, item.kind) == ("dismiss", "failure") and source.generation:
         # A review was wrong. What the user asked for is never dropped like this.
         schedule.set_status(tx, source.replace(limit=None), "cancelled", f"{steward} dismissed it: {decision.reason}")
         schedule.unlock_dependants(tx, source.id)
@@ -118,8 +120,6 @@ def _add_proposals(tx: MissionTransaction, decision: Decision, item: Item) -> li
     assert item.feature
     source, old = tx.row(item.feature), tx.spec(item.feature)
     replans = item.kind == "failure"
-    if replans and source.state.status != "failed":
-        return []  # A person has dealt with it meanwhile.
     if len(decision.features) > additions_left(tx):
         wanted = count(len(decision.features), "more feature")
         tx.log(source.id, Note(text=f"{item.id} stays open, since --max-added-features has no room for {wanted}."))
@@ -147,7 +147,7 @@ def _add(
     if (spec.skill_name or tx.config.skill) == ROUND_SKILL:  # A round picks its own work, and could not do this.
         spec = spec.replace(skill_name=DEFAULT_SKILL)
     tx.update(added=tx.state.added + 1)
-    sources = sorted(decisions.scope_of(tx, source)) if source else []
+    sources = sorted(decisions.scope_of(tx, source))
     return schedule.add(tx, spec, after, generation=generation, sources=sources).id
 
 
