@@ -138,9 +138,13 @@ class Publisher:
 
 
 def _is_plan_built(tx: MissionTransaction) -> bool:
-    """Say whether all that the mission began with has landed. A follow-up that is under way does not count."""
+    """Say whether all that the mission began with has landed. A follow-up that is under way does not count.
+
+    Nor does a feature that the plan itself had cancelled, or a fix that has been dismissed or skipped.
+    """
     rows = (row for row in tx.rows() if not (row.is_follow_up or row.sync or row.review_spec or row.replaced_by))
-    return all(row.state.status == "completed" for row in rows)
+    unbuilt = (row for row in rows if row.state.status != "completed")
+    return all(row.state.status == "cancelled" and (row.generation or tx.spec(row.id).closed_as) for row in unbuilt)
 
 
 def _title(tx: MissionTransaction) -> str:

@@ -80,6 +80,24 @@ def test_it_publishes_nothing_but_the_mission_s_own_commits(github, workers):
     assert github.tip("fleet/m") is None and not github.pulls()
 
 
+@pytest.mark.thorough
+def test_the_advice_on_unpushed_commits_can_be_followed(github, workers):
+    github.checkout.commit({"private.txt": "x"})
+    built(github)
+    with pytest.raises(FleetError, match=f"sync m --onto {(onto := github.tip('main')[:12])}"):
+        Fleet().pull_request("m")
+    assert Fleet().sync("m", onto=onto).status == "completed" and Fleet().pull_request("m").created
+    assert "a.py" in github.files("fleet/m") and "private.txt" not in github.files("fleet/m")
+
+
+@pytest.mark.thorough
+def test_a_feature_that_the_plan_had_cancelled_does_not_keep_the_issue_open(github, workers):
+    plan = [{"id": "a", "description": "Add a."}, {"id": "b", "description": "Add b.", "status": "cancelled"}]
+    Fleet().run(plan, repo=github.checkout.path, id="m", issue=github.issue_url(number := github.issue()))
+    Fleet().pull_request("m")
+    assert f"Closes #{number}" in github.pulls()[0]["body"]
+
+
 def test_a_mission_with_nothing_landed_has_no_pull_request(github, workers):
     workers["a"] = [submit(successState="failure")]
     built(github, attempts=1)
