@@ -1,9 +1,9 @@
 """The tools that an MCP client sees."""
 
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any
 
-from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import Tool, ToolAnnotations
@@ -21,6 +21,7 @@ from fleet_rlm.serving.requests import Concurrency, FeatureSpec, Id, LimitChange
 Json = dict[str, Any]
 Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for the result, with progress reported.")]
 MAX_PATCH = 60_000
+_SECONDS_TO_STOP = 30
 _INSTRUCTIONS = """\
 fleet-rlm has coding agents build features in sandboxes, checks each one's handoff by running the repository's tests, \
 and lands what passes on the branch fleet/ID. It never touches the working tree, and sees only commits.
@@ -143,7 +144,7 @@ class Tools:
     ) -> Json:
         """Judge a change by running its tests in a sandbox, with no model. Without head it is the working tree."""
         request = requests.Verify(repo_url=repo_url, base=base, head=head, feature=feature, handoff=handoff)
-        return await waiting.for_job(await run_sync(self._server.verify, request), wait_seconds, context)
+        return await waiting.for_new_job(partial(self._server.verify, request), wait_seconds, context)
 
     async def ask(
         self,
@@ -156,11 +157,16 @@ class Tools:
     ) -> Json:
         """Answer from files or folders too large to read (PDF, DOCX, HTML, text, code), with checked quotations."""
         request = requests.Ask(question=question, paths=paths, max_tokens=max_tokens, max_cost=max_cost)
-        return await waiting.for_job(await run_sync(self._server.ask, request), wait_seconds, context)
+        return await waiting.for_new_job(partial(self._server.ask, request), wait_seconds, context)
 
     async def get_job(self, job_id: Id, context: Context[Any, Any], wait_seconds: Wait = 50) -> Json:
         """The result of a verify or an ask that was still running."""
         return await waiting.for_job(self._server.jobs.get(job_id), wait_seconds, context)
+
+    async def cancel_job(self, job_id: Id, context: Context[Any, Any]) -> Json:
+        """Stop a verify or an ask that is still running. One that has ended gives its result."""
+        (job := self._server.jobs.get(job_id)).cancel()
+        return await waiting.for_job(job, _SECONDS_TO_STOP, context)
 
 
 class _StrictServer(MCPServer[Any]):
@@ -192,7 +198,9 @@ def create_server(server: ServerContext) -> MCPServer[Any]:
     tools = Tools(server)
     for name in (member for member in vars(Tools) if not member.startswith("_")):
         only_reads = name.startswith(("get_", "list_"))
-        hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=name in ("cancel_mission", "skip"))
+        hints = ToolAnnotations(
+            read_only_hint=only_reads, destructive_hint=name in ("cancel_mission", "cancel_job", "skip")
+        )
         mcp.add_tool(getattr(tools, name), annotations=hints)
     return mcp
 

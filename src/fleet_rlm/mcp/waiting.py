@@ -1,10 +1,12 @@
 """Waits for long work within one call, and reports its progress meanwhile."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 from mcp.server.mcpserver import Context
 
 from fleet_rlm.domain.events import Checking, EventData, FeatureChanged, Judged, MissionChanged, Note, ToolCalled
@@ -37,9 +39,22 @@ async def for_job(job: Job, seconds: float, context: Context[Any, Any]) -> dict[
             reported += 1
             if text:
                 await context.report_progress(reported, message=text)
+    if job.is_cancelled:
+        return {"job_id": job.id, "status": "cancelled"}
     if not job.future.done():
-        return {"job_id": job.id, "status": "running", "next": "Call get_job with this job_id."}
+        return {"job_id": job.id, "status": "running", "next": "Call get_job with this job_id, or cancel_job."}
     return {"job_id": job.id, "status": "done", **job.future.result().model_dump(mode="json")}
+
+
+async def for_new_job(start: Callable[[], Job], seconds: float, context: Context[Any, Any]) -> dict[str, Any]:
+    """Start a job and wait for it. If the client cancels the call, the job ends too, since nobody has its id."""
+    job = await anyio.to_thread.run_sync(start)
+    try:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        return await for_job(job, seconds, context)
+    except anyio.get_cancelled_exc_class():
+        job.cancel()
+        raise
 
 
 async def for_mission(server: ServerContext, id: str, seconds: float, context: Context[Any, Any]) -> Mission:

@@ -17,8 +17,15 @@ Work = Callable[[Report, threading.Event], Frozen]
 class Job:
     def __init__(self, work: Work) -> None:
         self.id, self.stop = f"job-{secrets.token_hex(4)}", threading.Event()
+        self.is_cancelled = False
         self.events: list[EventData] = []
         self.future = in_background(lambda: work(self.events.append, self.stop))
+
+    def cancel(self) -> None:
+        """Stop the work. A job that has ended keeps its result."""
+        if not self.future.done():
+            self.is_cancelled = True
+            self.stop.set()
 
 
 class Jobs:

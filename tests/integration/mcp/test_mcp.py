@@ -10,6 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 from support.api import AUTHORIZED, TOKEN, port_of
 from support.model import bash, call, submit
 from support.repos import part, unit_test
+from support.waiting import processes_with, until
 
 
 async def result(client, tool, heard=None, **arguments):
@@ -85,5 +86,37 @@ def test_from_an_issue_to_a_pull_request(github, model, tmp_path):
             assert (await result(client, "start_from_issue", issue_url=url, id="m"))["issue"] == url
             await result(client, "get_mission", id="m", wait_seconds=120)
             assert (await result(client, "open_pull_request", id="m"))["commit"] == github.tip("fleet/m")
+
+    anyio.run(use)
+
+
+def test_a_job_is_cancelled_by_its_id_or_with_the_call_that_started_it(model, repo):
+    marker = f"sleep 600.{os.getpid()}"
+    repo.sh(unit_test("slow", f"__import__('os').system('{marker}')"))
+    server = StdioServerParameters(
+        command=sys.executable, args=["-m", "fleet_rlm", "serve-mcp"], env=dict(os.environ), cwd=repo.path
+    )
+
+    async def until_the_test(*, runs):
+        await anyio.to_thread.run_sync(until, lambda: bool(processes_with(marker.replace(" ", "\0"))) == runs)
+
+    async def use():
+        async with Client(server) as client:
+            id_ = (await result(client, "verify", wait_seconds=0))["job_id"]
+            await until_the_test(runs=True)
+            assert await result(client, "cancel_job", job_id=id_) == {"job_id": id_, "status": "cancelled"}
+            assert (await result(client, "get_job", job_id=id_))["status"] == "cancelled"
+            await until_the_test(runs=False)
+
+            async with anyio.create_task_group() as calls:
+                calls.start_soon(lambda: result(client, "verify", wait_seconds=600))
+                await until_the_test(runs=True)
+                calls.cancel_scope.cancel()
+            await until_the_test(runs=False)
+
+            model.play(call("python", code="SUBMIT(answer='Yes.', citations=[])"))
+            id_ = (await result(client, "ask", question="True?", paths=["."], wait_seconds=120))["job_id"]
+            assert (await result(client, "cancel_job", job_id=id_))["answer"] == "Yes."
+            assert "no job" in await result(client, "cancel_job", job_id="none")
 
     anyio.run(use)
