@@ -57,13 +57,16 @@ class Fleet:
         env: grants.Variables = (),
         lm: "dspy.BaseLM | None" = None,
         program: "dspy.Module | AnyPath | None" = None,
+        mcp_config: AnyPath | None = None,
         **settings: Any,
     ) -> None:
         """`tools` join the built-in ones, and replace any of the same name. For `settings`, see docs/settings.md.
 
         `copy` and `env` lend ignored files and variables to every sandbox, as `--copy` and `--env` do. `lm` is called
         in place of the settings' model. `program` is an optimized agent, or its JSON file, for a mission's workers.
+        `mcp_config` is a file of MCP servers, whose tools go to workers, chats and the planner.
         """
+        settings["mcp_config"] = None if mcp_config is None else request.absolute([mcp_config])[0]
         self._program = ""
         if lm is not None:
             from fleet_rlm.runtime.model.endpoint import check_own_lm
@@ -490,7 +493,7 @@ class Fleet:
         return init.adopt(self._app, os.fspath(repo), on_note, home=home)
 
     def doctor(self, repo: AnyPath = ".", **changes: Any) -> Iterator[Check]:
-        """Try git, any shared database, the model, the sandbox, the repository and its gates.
+        """Try git, any shared database, the model, the sandbox, any MCP servers, the repository and its gates.
 
         `changes` are settings to try without saving them. They are checked as `save_settings` would check them.
         """

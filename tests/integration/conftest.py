@@ -7,6 +7,7 @@ from contextlib import ExitStack, chdir, closing
 
 import pytest
 from click.testing import CliRunner
+from support.tickets import Tickets
 
 from fleet_rlm import Fleet, backends
 from fleet_rlm.cli.main import main
@@ -53,6 +54,11 @@ def open_sandbox(repo, mirror, back_end):
             return stack.enter_context(closing(back_end(kind, **settings).open(source, Environment())))
 
         yield open_
+
+
+@pytest.fixture
+def tickets(tmp_path):
+    return Tickets(tmp_path)
 
 
 class Cli:

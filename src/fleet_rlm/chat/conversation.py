@@ -72,6 +72,7 @@ class Conversation:
             self._writer = ChatWriter(store.chats, self.id, stack.enter_context(store.process_lease()), on_event)
             self._inbox = Inbox(self._writer)
             self._workspace = ChatWorkspace(app, stack.enter_context(app.work_folder()), self._writer, self._stop)
+            stack.callback(self._workspace.mcp_tools.close)
             stack.callback(self._workspace.save_and_close)
             self._recover()
             self.configure(**options)

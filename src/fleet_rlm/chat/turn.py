@@ -70,7 +70,7 @@ def take_turn(
         task = Task(
             instructions=prompts.INSTRUCTIONS,
             assignment=writer.state.opening,
-            tools=tools,
+            tools=workspace.mcp_tools.added_to(tools, workspace.stop, report),
             max_steps=limits.max_steps,
             outputs={RESPONSE: str},
             check=check,

@@ -14,6 +14,8 @@ from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.feature import Skill
 from fleet_rlm.domain.sandbox import CONTEXT, Mounts
 from fleet_rlm.integrations import folders
+from fleet_rlm.runtime.mcp import choice
+from fleet_rlm.runtime.mcp.toolset import McpToolset
 from fleet_rlm.runtime.prompts import chat as prompts
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.session.sandbox import SandboxSession
@@ -28,7 +30,7 @@ from fleet_rlm.workspace.working_copy import SnapshotError
 class ChatWorkspace:
     def __init__(self, app: AppContext, folder: Path, writer: ChatWriter, stop: threading.Event) -> None:
         self._app, self._folder, self._writer, self.stop = app, folder, writer, stop
-        chat = writer.chat
+        chat, self.mcp_tools = writer.chat, McpToolset(choice.configured(app.settings))
         self.mirror = Mirror.create(folder / "mirror.git", Repository.at(chat.repo), chat.base, writer.state.start)
         self._notes: list[Any] = []
         """The verifier's notes wait for the first sandbox, since a chat with no event is not kept."""
@@ -67,11 +69,11 @@ class ChatWorkspace:
         return text
 
     def run_tool(self, name: str, invoke: Invoke, **fields: Any) -> Any:
-        """Call a tool and save the files. `submit`, the mission tools and the client's own need no sandbox."""
+        """Call a tool and save the files. `submit`, the mission tools, MCP tools and the client's need no sandbox."""
         no_sandbox: Any = None
         if name in MISSION_TOOLS and self.release():
             return f"{invoke(no_sandbox)}\n{notes.RESTARTED}"
-        if name in ("submit", *MISSION_TOOLS, *(tool.name for tool in self._writer.chat.tools)):
+        if name in ("submit", *MISSION_TOOLS, *self.mcp_tools.names, *(tool.name for tool in self._writer.chat.tools)):
             return invoke(no_sandbox)
         try:
             session = self._opened()

@@ -31,6 +31,7 @@ lending = together(
     click.option("--copy", multiple=True, metavar="PATH", help="Lend an ignored file or folder. Workers can read it."),
     click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Lend a variable. Workers can read it."),
 )
+mcp_config = click.option("--mcp-config", metavar="FILE", help="MCP servers that give tools, in the form of .mcp.json.")
 budget = together(
     click.option("--max-tokens", type=int, metavar="N", help="Give up after this many tokens."),
     click.option("--max-cost", type=float, metavar="USD", help="Give up after this many dollars."),
@@ -65,6 +66,7 @@ def server(port: int) -> Decorator:
         click.option("--root", type=Path, default=".", metavar="FOLDER", help=root_help),
         model,
         sandbox,
+        mcp_config,
     )
 
 
@@ -74,6 +76,7 @@ def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def lend_words(options: Mapping[str, Any]) -> list[str]:
-    """Repeat --copy and --env for a command that is printed. A value is never shown."""
+    """Repeat --copy, --env and --mcp-config for a command that is printed. A value is never shown."""
     words = [word for path in options["copy"] for word in ("--copy", path)]
+    words += ["--mcp-config", options["mcp_config"]] if options.get("mcp_config") else []
     return words + [word for entry in options["env"] for word in ("--env", re.sub("(?s)=.*", "=VALUE", entry))]

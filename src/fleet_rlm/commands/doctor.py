@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
+from fleet_rlm.commands.mcp_check import try_servers
 from fleet_rlm.commands.model_check import try_model
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
@@ -47,6 +48,7 @@ def _checks(app: AppContext, repo: str, get_store: Callable[[], Store]) -> Itera
             yield _check("database", lambda: _database(get_store()))
         yield _check("model", partial(try_model, app.settings))
         yield (box := _check("sandbox", partial(_sandbox, app, folder)))
+        yield from try_servers(app.settings)
         yield (found := _check("repository", partial(_repository, repo)))
         if box.status == found.status == "ok":
             checkout = Repository.at(repo)

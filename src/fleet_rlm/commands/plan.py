@@ -25,6 +25,8 @@ from fleet_rlm.formats.writing import write_mission
 from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped
 from fleet_rlm.runtime.agent_rules import cut_warnings, read_rules
+from fleet_rlm.runtime.mcp import choice
+from fleet_rlm.runtime.mcp.toolset import McpToolset
 from fleet_rlm.runtime.model import resolve
 from fleet_rlm.runtime.model.budget import BudgetedModel
 from fleet_rlm.runtime.prompts import planner, review
@@ -63,7 +65,7 @@ def plan_mission(
         raise FleetError(f"{target} is in the way. Give --out an empty or a new folder.")
     repository, base, remote = app.locate(repo, ref)
     model = resolve.budgeted(app.settings, app.rate_limiter, limits, stop, report)
-    with app.work_folder() as work:
+    with app.work_folder() as work, closing(McpToolset(choice.configured(app.settings))) as mcp_tools:
         mirror, mounts = Mirror.create(work / "mirror.git", repository, base), app.mounts(work, None, context)
         verifier = app.verifier(mirror, base, app.settings.sandbox, report, given.factory_files)
         place = os.fspath(repo if remote else repository.root)
@@ -71,7 +73,7 @@ def plan_mission(
         checkpoints = PlanCheckpoints(file, model.budget, report)
         agent = _Planner(given, change, target, verifier.stopped_by(stop, report), checkpoints, asker, report)
         try:
-            interruptibly(lambda: agent.run(model, mounts, limits.max_steps), stop)
+            interruptibly(lambda: agent.run(model, mounts, mcp_tools, limits.max_steps), stop)
         except (Pause, Stopped) as error:
             if checkpoints.draft is None or isinstance(error, Interrupted):  # The next run may still mend a draft.
                 if isinstance(error, Stopped):  # It would stop at the same step again.
@@ -119,7 +121,7 @@ class _Planner:
     is_repeating: bool = False
     """A paused step is being run again, and has not yet reached the question that paused it."""
 
-    def run(self, model: BudgetedModel, mounts: Mounts, max_steps: int) -> None:
+    def run(self, model: BudgetedModel, mounts: Mounts, mcp_tools: McpToolset, max_steps: int) -> None:
         """Run the agent, whose last plan is then `checkpoints.draft`."""
         environments = self.verifier.environments
         skills, tree = Skills(environments.base_config), environments.mirror.tree(environments.base)
@@ -131,10 +133,11 @@ class _Planner:
             assignment = planner.assignment(sections, tree, self.verifier.gates, skills.all(), str(sandbox.services))
             if staged := sandbox.copy.sandbox.context:
                 assignment += f"\n\n{planner.staged(staged)}"
+            tools = useful_for(read_only(discover_tools(), may_ask=bool(self.asker)), environments, tree)
             task = Task(
                 instructions=instructions,
                 assignment=assignment,
-                tools=useful_for(read_only(discover_tools(), may_ask=bool(self.asker)), environments, tree),
+                tools=mcp_tools.added_to(tools, environments.stop, self.report, read_only=True),
                 max_steps=max_steps,
                 outputs={"dependencies": list[Dependency]} if self._only_links else _WHOLE_PLAN,
                 check=partial(self._check, sandbox, skills),

@@ -13,6 +13,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import DEFAULT_SKILL, Assertion
 from fleet_rlm.domain.forge import WatchOrigin
 from fleet_rlm.domain.handoff import Handoff
+from fleet_rlm.domain.mcp import McpChoice
 from fleet_rlm.domain.review import Mode, Opinion, ReviewSpec
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.text import flag
@@ -114,6 +115,8 @@ class MissionConfig(Frozen):
     """The file in the home from which its manifest was copied at the start."""
     loans: tuple[Loan, ...] = ()
     """What is lent to its sandboxes. No other machine has these, so none joins a mission with any."""
+    mcp: McpChoice | None = None
+    """Its workers' MCP servers. A replay and a trial of `eval` have None, and get none whatever the settings say."""
     portable: bool = False
     """Whether other machines can work on it. They have no recording, lent files or tools of a program's own."""
     supervised: bool = False

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.store import MissionTransaction, Store
+from fleet_rlm.runtime.mcp.toolset import McpToolset
 from fleet_rlm.runtime.model.budget import Budget
 from fleet_rlm.runtime.model.resolve import Models
 from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
@@ -26,6 +27,7 @@ class MissionContext:
         models: Models,
         sandbox: str,
         idle_sandboxes: IdleSandboxes,
+        mcp_tools: McpToolset,
         staged: Path | None = None,
     ) -> None:
         """Build the context of the mission that `tx` has read. `process` is this process's id in the store.
@@ -43,7 +45,7 @@ class MissionContext:
         """Gives the verifier that has a commit's gates. A sync is judged by those of the new base."""
         self.verifier = self.verifier_at(config.base)
         self.skills = Skills(self.verifier.environments.base_config)
-        self.tools = with_builtin_tools(app.tools)
+        self.tools, self.mcp_tools = with_builtin_tools(app.tools), mcp_tools
         self.network = app.settings.network or sandbox == "none"
         self.budget = Budget(config.limits, tx.state)
         """Shared by the attempts that this process runs."""

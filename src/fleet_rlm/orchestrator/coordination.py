@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from fleet_rlm.app_context import AppContext
@@ -28,6 +28,8 @@ from fleet_rlm.orchestrator.dispatch.joined import fetch_context
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
 from fleet_rlm.orchestrator.dispatch.temporal import TemporalDispatcher
 from fleet_rlm.orchestrator.merge import landing
+from fleet_rlm.runtime.mcp import choice
+from fleet_rlm.runtime.mcp.toolset import McpToolset
 from fleet_rlm.runtime.model.resolve import Models
 from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
 from fleet_rlm.workspace.mirror import Mirror
@@ -120,8 +122,11 @@ class Coordination:
             sandbox, slots, staged = config.sandbox, config.limits.workers, None
             if self.is_standby:  # It uses its own sandbox, and the user's files may be on another machine.
                 sandbox, slots, staged = app.settings.sandbox, 0, fetch_context(app, self.store, tx, folder)
-            context = MissionContext(app, self.store, tx, self.process, mirror, self.models, sandbox, idle, staged)
-            Coordinator(context, self.stop, self.will_answer, slots, self.temporal).run(self.make_dispatcher)
+            with closing(McpToolset(choice.for_mission(config, app.settings, is_owner=True) if slots else ())) as mcp:
+                context = MissionContext(
+                    app, self.store, tx, self.process, mirror, self.models, sandbox, idle, mcp, staged
+                )
+                Coordinator(context, self.stop, self.will_answer, slots, self.temporal).run(self.make_dispatcher)
         with self.store.read(self.mission) as tx:
             return tx.state.runner == self.process
 

@@ -35,6 +35,7 @@ from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.orchestrator.start import preflight
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.runtime.agent.tracing import traced
+from fleet_rlm.runtime.mcp import choice
 from fleet_rlm.runtime.model import recording, resolve
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
@@ -157,6 +158,7 @@ class MissionRunner:
     def _models(self, config: MissionConfig, *, new_model: bool) -> resolve.Models:
         """Fix the mission's models. Their `config` is the one to store, and also says where the mission can run."""
         config, settings = resolve.pin(config, self.app.settings, overridden=new_model)
+        config = choice.pin(config, self.app.settings, served=self.served)
         portable = self.store.is_shared and not (
             config.replay or config.loans or config.has_rounds or config.has_own_lm or self.app.tools
         )

@@ -23,7 +23,7 @@ from fleet_rlm.workspace.tree import Tree
 
 Paths = Sequence[str | os.PathLike[str]]
 Variables = Sequence[str] | Mapping[str, str | None]
-_SHORTEST_KEY = 12
+SHORTEST_KEY = 12
 """A shorter key is a placeholder for a server that needs none, and could occur in any file."""
 
 
@@ -116,7 +116,7 @@ def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
 def _refuse_own_keys(content: bytes, holder: str, grant: Grant, keys: Mapping[str, str]) -> None:
     for name, key in keys.items():
         is_itself = holder == name and content.strip() == os.fsencode(key)
-        if is_itself or (len(key) >= _SHORTEST_KEY and os.fsencode(key) in content):
+        if is_itself or (len(key) >= SHORTEST_KEY and os.fsencode(key) in content):
             raise FleetError(
                 f"{grant.origin}: {holder} holds fleet-rlm's own key ({name}), which never enters a sandbox. "
                 "Give the tests a key of their own."

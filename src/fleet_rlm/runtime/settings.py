@@ -18,6 +18,7 @@ from pydantic_settings import (
 from fleet_rlm.domain.base import Lines, explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import MAX_WORKERS, Limits
+from fleet_rlm.formats.mcp_config import ServerEntry
 from fleet_rlm.formats.source import read_text
 from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.integrations.forges.addresses import normalized
@@ -122,6 +123,8 @@ class Settings(BaseSettings):
     forge_url: str | None = None
     forge_token: SecretStr | None = None
     repositories: dict[str, RepositorySettings] = Field(default_factory=dict)
+    mcp_servers: dict[str, ServerEntry] = Field(default_factory=dict)
+    mcp_config: Path | None = None
 
     workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
     attempts: int | None = Field(None, ge=1)
@@ -159,12 +162,12 @@ class Settings(BaseSettings):
         return Limits().with_changes(self.model_dump(include=set(Limits.model_fields))).with_changes(given)
 
     def masked(self) -> dict[str, Any]:
-        """Return the settings as JSON, without what is lent to each repository.
+        """Return the settings as JSON, without the MCP servers and what is lent to each repository.
 
         A secret that is set shows as asterisks, and so do the parts of a URL that may hold one.
         """
         base = self.api_base and re.sub(r"(?s)(?<=//).*(?=@)|(?<=[?#]).+", MASK, self.api_base)
-        return self.model_dump(mode="json", exclude={"repositories"}) | {"api_base": base}
+        return self.model_dump(mode="json", exclude={"repositories", "mcp_servers"}) | {"api_base": base}
 
     @field_validator("sandbox", mode="before")
     @classmethod
@@ -189,6 +192,14 @@ class Settings(BaseSettings):
         for key in value:
             if not (key.isprintable() and (is_url(key) or expanded(key).is_absolute())):
                 raise ValueError(f"{key!r} is neither a URL nor a path that starts with / or ~")
+        return value
+
+    @field_validator("mcp_config")
+    @classmethod
+    def _is_not_relative(cls, value: Path | None) -> Path | None:
+        """Refuse a relative path, which would run the commands of whichever repository is the current folder."""
+        if value and not (value := expanded(value)).is_absolute():
+            raise ValueError("it must start with / or ~")
         return value
 
     @field_validator("headers")
@@ -242,7 +253,8 @@ def load_settings(**overrides: Any) -> Settings:
         variable = f"FLEET_RLM_{str(error.errors()[0]['loc'][0]).upper()}"
         raise FleetError(f"Bad setting {explain(error)}. Correct its flag, {variable} or {file}.") from None
     except SettingsError as error:
-        name = next((name for name in ("headers", "extra_body") if f'"{name}"' in str(error)), "repositories")
+        tables = ("headers", "extra_body", "mcp_servers")
+        name = next((name for name in tables if f'"{name}"' in str(error)), "repositories")
         raise FleetError(f"FLEET_RLM_{name.upper()} is not JSON. Correct it, or unset it and use {file}.") from None
     except (tomllib.TOMLDecodeError, OSError) as error:
         raise FleetError(f"Cannot read {file}: {error}. Correct or remove it.") from None

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from support.model import Fail, Say, bash, held, submit
+from support.model import Fail, Say, bash, call, held, submit
 from support.network import Link
 from support.repos import LIGHT, Repo, part, put, unit_test
 from support.waiting import statuses, until
@@ -219,3 +219,20 @@ def test_a_mission_waits_out_a_lost_and_a_read_only_database(either_engine, post
     finally:
         sql("ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()")
     assert mission.result(120).status == "completed" and repo.git("show", "fleet/m:n") == "1"
+
+
+@pytest.mark.thorough
+def test_only_a_machine_that_lists_the_missions_mcp_servers_works_on_it(
+    either_engine, join, begin, simple, model, tickets
+):
+    def notes():
+        return "".join(getattr(event.data, "text", "") for event in Fleet().events("m"))
+
+    lacking, file = join("lacking"), tickets.listed()
+    mission = begin(simple("a", call("tickets__look_up", number=7)), settings={"mcp_config": file}, workers=0)
+    until(lambda: statuses() and "not listed here: tickets" in notes())
+    assert not (model.seen or tickets.starts)
+    lacking.terminate()
+    join("equipped", FLEET_RLM_MCP_CONFIG=str(file))
+    assert mission.result(120).status == "completed" and "rounding" in model.asked("a", 1)[0].last
+    assert {name for name, _ in callers(model)} == {"equipped"}

@@ -31,6 +31,7 @@ def pr(id: str, base: str | None, remote: str | None, as_json: bool) -> None:
 @flags.model
 @flags.sandbox
 @flags.lending
+@flags.mcp_config
 @flags.limits
 @flags.as_json
 def watch(as_json: bool, **options: Any) -> None:
@@ -38,5 +39,5 @@ def watch(as_json: bool, **options: Any) -> None:
 
     The limits hold for each issue, with all its follow-ups. --max-cost or --max-tokens is required.
     """
-    settings = flags.take(options, "model", "sandbox", "copy", "env")
+    settings = flags.take(options, "model", "sandbox", "copy", "env", "mcp_config")
     handlers.forges.watch(options, settings, as_json)

@@ -25,6 +25,7 @@ group = GuardedGroup()
 @flags.model
 @flags.sandbox
 @flags.lending
+@flags.mcp_config
 @flags.context
 @click.option("--volume", metavar="NAME", help="Where workers save files. Default: the repository's own.")
 @flags.batch_concurrency
@@ -37,7 +38,7 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 
     FEATURES is a features.json, a Markdown plan or a mission folder. Your working tree and branch are not touched.
     """
-    settings = flags.take(options, "model", "sandbox", "volume", "batch_concurrency", "copy", "env")
+    settings = flags.take(options, "model", "sandbox", "volume", "batch_concurrency", "copy", "env", "mcp_config")
     if goal is not None:
         if options["features"] or options["task"] is not None or options["replay"] or options["issue"] is not None:
             raise click.UsageError("--goal goes with none of FEATURES, --task, --issue and --replay.")
@@ -61,11 +62,12 @@ def demo(live: bool, sandbox: str, as_json: bool) -> None:
 @click.argument("id")
 @click.option("--model", metavar="PROVIDER/NAME", help="Default: the mission's own.")
 @flags.lending
+@flags.mcp_config
 @flags.mission_limits
 @flags.as_json
 def resume(id: str, as_json: bool, **limits: Any) -> None:
     """Carry on with a mission from its last finished step."""
-    settings = flags.take(limits, "model", "copy", "env")
+    settings = flags.take(limits, "model", "copy", "env", "mcp_config")
     handlers.missions.run(lambda fleet: fleet.resume(id, **limits), as_json, **settings)
 
 
@@ -74,6 +76,7 @@ def resume(id: str, as_json: bool, **limits: Any) -> None:
 @click.option("--onto", metavar="REV", help="Default: the branch that the mission began on.")
 @click.option("--model", metavar="PROVIDER/NAME", help="For conflicts. Default: the mission's own.")
 @flags.lending
+@flags.mcp_config
 @flags.mission_limits
 @flags.as_json
 def sync(id: str, as_json: bool, **options: Any) -> None:
@@ -81,7 +84,7 @@ def sync(id: str, as_json: bool, **options: Any) -> None:
 
     It rebases until the branch has been pushed, and merges after that. Conflicts go to workers.
     """
-    settings = flags.take(options, "model", "copy", "env")
+    settings = flags.take(options, "model", "copy", "env", "mcp_config")
     handlers.missions.run(lambda fleet: fleet.sync(id, **options), as_json, **settings)
 
 

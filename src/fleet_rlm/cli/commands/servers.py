@@ -39,6 +39,7 @@ def serve_mcp(**options: Any) -> None:
 @click.option("--workers", type=int, default=4, metavar="N", help="Attempts at once. Default: 4.")
 @click.option("--model", metavar="PROVIDER/NAME", help="It takes only missions that use it. Default: FLEET_RLM_MODEL.")
 @flags.sandbox
+@flags.mcp_config
 def worker(workers: int, **settings: Any) -> None:
     """Work on other machines' missions, through FLEET_RLM_DATABASE_URL."""
     handlers.missions.worker(workers, **settings)

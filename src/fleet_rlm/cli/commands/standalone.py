@@ -55,6 +55,7 @@ def init(repo: str, explore: bool, adopt: bool, home: bool, claude: bool, as_jso
 @flags.sandbox
 @flags.context
 @flags.lending
+@flags.mcp_config
 @click.option("--max-steps", type=int, metavar="N", help="Model replies. Default: 100.")
 @flags.budget
 @flags.as_json
@@ -62,7 +63,7 @@ def plan(as_json: bool, **options: Any) -> None:
     """Turn a goal into a mission folder for you to edit and run."""
     if options["goal"] and not options["features"] and handlers.plan.names_a_file(options["goal"]):
         options["goal"], options["features"] = None, options["goal"]
-    settings = flags.take(options, "model", "sandbox", "copy", "env")
+    settings = flags.take(options, "model", "sandbox", "copy", "env", "mcp_config")
     handlers.plan.plan(options, settings, as_json)
 
 
@@ -83,6 +84,7 @@ def plan(as_json: bool, **options: Any) -> None:
 @flags.sandbox
 @flags.context
 @flags.lending
+@flags.mcp_config
 @click.option("--volume", metavar="NAME", help="Where it saves files. Default: the repository's own.")
 @flags.batch_concurrency
 @click.option("--max-steps", type=int, default=50, metavar="N", help="Model replies in each turn. Default: 50.")
@@ -168,9 +170,10 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
 @flags.checkout
 @flags.sandbox
 @flags.lending
+@flags.mcp_config
 @flags.as_json
 def doctor(repo: str, as_json: bool, **settings: Any) -> None:
-    """Try git, the model, the sandbox and the gates."""
+    """Try git, the model, the sandbox, any MCP servers and the gates."""
     handlers.standalone.check(lambda fleet: fleet.doctor(repo), as_json, **settings)
 
 

@@ -54,7 +54,8 @@ class FeatureTask:
         )
         instructions = worker.instructions(inputs.base_skill, inputs.skill, context.config.program)
         check = partial(self._check, session)
-        return Task(instructions, str(assignment), context.tools, max_steps, {"handoff": Handoff}, check)
+        tools = context.mcp_tools.added_to(context.tools, session.stop, self.checkpoints.report)
+        return Task(instructions, str(assignment), tools, max_steps, {"handoff": Handoff}, check)
 
     def _check(self, session: SandboxSession, outputs: dict[str, Any], sent_back: int) -> Outcome:
         handoff: Handoff = outputs["handoff"]

@@ -9,6 +9,8 @@ from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import branch_of
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.orchestrator.context import MissionContext
+from fleet_rlm.runtime.mcp import choice
+from fleet_rlm.runtime.mcp.toolset import McpToolset
 from fleet_rlm.runtime.model.resolve import Models
 from fleet_rlm.runtime.session.idle_sandboxes import IdleSandboxes
 from fleet_rlm.workspace.sharing import Replica
@@ -27,11 +29,14 @@ class JoinedMission:
         self.config, self._setup_file = tx.config, tx.state.setup_file
         self._replica, self._lock, self._fetched = replica_of(app, store, tx), threading.Lock(), [tx.config.base]
         with ExitStack() as stack:
+            mcp = stack.enter_context(closing(McpToolset(choice.for_mission(tx.config, app.settings, is_owner=False))))
             folder, idle = stack.enter_context(app.work_folder()), stack.enter_context(closing(IdleSandboxes()))
             mirror = self._replica.make_mirror(self._setup_file, self.config.base, folder)
             staged = fetch_context(app, store, tx, folder)
             models = Models(app.settings, self.config, app.rate_limiter, is_patient=True)
-            self.context = MissionContext(app, store, tx, process, mirror, models, app.settings.sandbox, idle, staged)
+            self.context = MissionContext(
+                app, store, tx, process, mirror, models, app.settings.sandbox, idle, mcp, staged
+            )
             self.close = stack.pop_all().close
 
     def is_current(self, tx: MissionTransaction) -> bool:

@@ -12,6 +12,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import ROUND_SKILL, Feature, dependencies
 from fleet_rlm.domain.forge import WatchOrigin
+from fleet_rlm.domain.mcp import McpChoice
 from fleet_rlm.domain.mission import Limits, MissionConfig
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.formats.features import Plan, parse_features, read_plan
@@ -141,6 +142,7 @@ class MissionRequest:
             program=self.program,
             limits=self.limits,
             brief=plan.brief,
+            mcp=None if self.replay else McpChoice(),
             record=Path(self.record).resolve() if self.record else None,
             replay=Path(self.replay).resolve() if self.replay else None,
         )

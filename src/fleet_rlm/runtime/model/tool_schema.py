@@ -31,6 +31,19 @@ def function_tool(name: str, description: str | None, arguments: type[BaseModel]
     return FunctionTool(name=name, description=description, parameters=parameters)
 
 
+def foreign_parameters(schema: dict[str, Any]) -> dict[str, Any]:
+    """Return a schema that another program wrote, as an object with only the keys that every provider takes there."""
+    try:
+        compact = _compact(schema, {**schema.get("definitions", {}), **schema.get("$defs", {})})
+        named = {
+            name: value if isinstance(value, dict) else {} for name, value in compact.get("properties", {}).items()
+        }
+        required = [name for name in compact.get("required", ()) if name in named]
+    except (AttributeError, TypeError, ValueError, RecursionError):  # It is no JSON Schema.
+        named, required = {}, []
+    return {"type": "object", "properties": named, "required": required}
+
+
 def _compact(schema: Any, definitions: dict[str, Any], within: tuple[str, ...] = ()) -> Any:
     """Inline references, which some providers refuse, and drop what only costs tokens."""
     if isinstance(schema, list):
@@ -39,16 +52,18 @@ def _compact(schema: Any, definitions: dict[str, Any], within: tuple[str, ...] =
         return schema
     schema = dict(schema)
     if name := schema.pop("$ref", "").rpartition("/")[2]:
-        target = {"type": "object"} if name in within else definitions[name]
+        target = {"type": "object"} if name in within else definitions.get(name, {})
         return _compact(target | schema, definitions, (*within, name))
     if len(choices := [choice for choice in schema.get("anyOf", ()) if choice != {"type": "null"}]) == 1:
         del schema["anyOf"]
         return _compact(choices[0] | schema, definitions, within)
+    if schema.get("type") == "array":
+        schema.setdefault("items", {})  # OpenAI requires it.
     properties = schema.pop("properties", None)
     kept = {
         key: value if key in ("default", "enum", "const") else _compact(value, definitions, within)
         for key, value in schema.items()
-        if key not in ("title", "$defs")
+        if key not in ("title", "$defs", "definitions")
         and not (key == "default" and (not value or isinstance(value, dict)))
         and not (key == "additionalProperties" and isinstance(value, bool))
     }

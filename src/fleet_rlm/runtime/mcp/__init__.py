@@ -1,0 +1,1 @@
+"""Gives agents the tools of the user's MCP servers."""
