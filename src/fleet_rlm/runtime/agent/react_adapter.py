@@ -24,6 +24,7 @@ from fleet_rlm.runtime.tools.context import Invoke
 
 MAX_FAULTS = 6
 """Replies in a row that cannot be acted on."""
+LOOPED = "The worker went on repeating the same calls after it was told so."
 _WARN_WITH_LEFT = (10, 3, 1)
 _FULL = 0.85
 
@@ -38,6 +39,10 @@ class Stopped(BaseException):
 
 class Declined(Stopped):
     """The model, or its provider's filter, refuses the task. It is not asked again."""
+
+
+def out_of_steps(max_steps: int) -> Stopped:
+    return Stopped(f"The worker used its {count(max_steps, 'step')} without finishing. See --max-steps.", "max_steps")
 
 
 class ReActAdapter(dspy.Adapter):
@@ -166,15 +171,14 @@ class ReActAdapter(dspy.Adapter):
     def _stop_if_spent(self, *, forced: bool) -> None:
         steps = self.steps[self._first :]
         if len(steps) >= self._max_steps:
-            used = count(self._max_steps, "step")
-            raise Stopped(f"The worker used its {used} without finishing. See --max-steps.", "max_steps")
+            raise out_of_steps(self._max_steps)
         if forced:
             raise Stopped("The worker's loop ended without a handoff.")
         if len(steps) >= MAX_FAULTS and not any(step.reply.calls for step in steps[-MAX_FAULTS:]):
             said = f"The model sent {MAX_FAULTS} replies in a row without a usable tool call."
             raise Stopped(f"{said} `fleet-rlm doctor` tries the model.")
         if loops.repeats(steps) >= loops.STOP_AT:
-            raise Stopped("The worker went on repeating the same calls after it was told so.")
+            raise Stopped(LOOPED)
 
     def _digest(self, dropped: int) -> str:
         """Return what is said of the steps that are left out. It is written once, since those never change."""

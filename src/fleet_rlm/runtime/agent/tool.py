@@ -65,10 +65,11 @@ class AgentTool(dspy.Tool):
     @with_callbacks  # type: ignore[type-var]
     def _call(self, kwargs: dict[str, Any]) -> Any:
         if isinstance(adapter := dspy.settings.adapter, ReActAdapter):
-            return adapter.run_tool(self.name or "", kwargs, lambda context: self._invoke(kwargs, context))
-        return self._invoke(kwargs, None)
+            return adapter.run_tool(self.name or "", kwargs, lambda context: self.invoke(kwargs, context))
+        return self.invoke(kwargs, None)
 
-    def _invoke(self, args: dict[str, Any], context: ToolContext | None) -> Any:
+    def invoke(self, args: dict[str, Any], context: ToolContext | None) -> Any:
+        """Check the arguments and call the function. A fault that the model can mend is returned as text."""
         try:
             checked = arguments.checked(self.arguments, self.args or {}, args)
         except ValidationError as error:
