@@ -59,10 +59,10 @@ class AppContext:
         settings: Settings,
         tools: Sequence[Callable[..., Any]],
         sandboxes: Callable[[Settings, Path, str], SandboxProvider],
-        workers: "Callable[[AppContext, str], Worker]",
+        workers: "Callable[[AppContext, str, str, MissionConfig], Worker]",
         flags: Sequence[grants.Grant] = (),
     ) -> None:
-        """`workers` chooses the worker for a skill's name. `flags` are `--copy` and `--env`."""
+        """`workers` chooses the worker for a skill, an agent and a mission. `flags` are `--copy` and `--env`."""
         self.settings, self.tools, self._sandboxes, self._flags = settings, tools, sandboxes, flags
         self.worker_for = partial(workers, self)
         self.cache, self.rate_limiter = RunCache(settings.home / "cache"), RateLimiter()

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from fleet_rlm.app_context import AppContext, ReloadableApp
-from fleet_rlm.domain.feature import ROUND_SKILL
+from fleet_rlm.domain.feature import DEFAULT_AGENT, ROUND_SKILL
+from fleet_rlm.domain.mission import MissionConfig
 from fleet_rlm.domain.sandbox import SandboxProvider
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations.sandbox.client import Resources
@@ -32,11 +33,15 @@ def reloadable_app(
     return ReloadableApp({**given, "model": lm.model} if lm else given, build, store)
 
 
-def _worker(app: AppContext, skill: str) -> Worker:
+def _worker(app: AppContext, skill: str, agent: str, config: MissionConfig) -> Worker:
     if skill == ROUND_SKILL:
         from fleet_rlm.refactor.feature import RoundWorker
 
         return RoundWorker(app)
+    if agent != DEFAULT_AGENT:
+        from fleet_rlm.workers.acp.worker import AcpWorker
+
+        return AcpWorker(app.settings, agent, config)
     from fleet_rlm.workers.react import ReActWorker
 
     return ReActWorker()

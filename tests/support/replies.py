@@ -32,11 +32,15 @@ def _responses(say, calls, seen):
         part = {"type": "refusal", "refusal": say.refusal} if say.refusal else {"type": "output_text", "text": say.text}
         output.append({"type": "message", "id": "msg_1", "role": "assistant", "content": [part]})
     output += [
-        {"type": "function_call", "call_id": id_, "name": name, "arguments": as_sent(args)} for id_, name, args in calls
+        {"type": "function_call", "id": f"fc_{id_}", "call_id": id_, "status": "completed", "arguments": as_sent(args)}
+        | dict(zip(("name", "namespace"), reversed(name.split("/")), strict=False))
+        for id_, name, args in calls
     ]
     reason = say.ending or ("max_output_tokens" if say.cut else None)
     ending = {"status": "incomplete", "incomplete_details": {"reason": reason}} if reason else {"status": "completed"}
-    return {"id": "r", "output": output, "usage": {"input_tokens": 1000, "output_tokens": 100} | say.usage} | ending
+    usage = {"input_tokens": 1000, "output_tokens": 100} | say.usage
+    usage["total_tokens"] = usage["input_tokens"] + usage["output_tokens"]
+    return {"id": "r", "output": output, "usage": usage} | ending
 
 
 def _anthropic(say, calls, seen):

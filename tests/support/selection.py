@@ -6,6 +6,7 @@ import pytest
 
 NAMED = {
     "live": "They call a paid service; `pytest -m live` runs them.",
+    "presets": "They download about 1 GB from npm, and need Node 22; `pytest -m presets` runs them.",
     "pytorch": "They need the `torch` extra; `pytest -m pytorch` runs them.",
 }
 """The markers of the tests that run only when `-m` asks for them."""
@@ -17,6 +18,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "presets: runs claude, codex or gemini, and only with -m presets")
     config.addinivalue_line("markers", "pytorch: needs the torch extra, and runs only with -m pytorch")
     config.pluginmanager.register(Selection(config))
     if config.option.no_skips:

@@ -20,6 +20,9 @@ checkout = click.option("--repo", default=".", metavar="PATH", help="The git che
 repo = click.option("--repo", default=".", metavar="PATH|URL", help="A git checkout or URL. Default: this folder.")
 ref = click.option("--ref", default="HEAD", metavar="REV", help="Default: HEAD.")
 model = click.option("--model", metavar="PROVIDER/NAME", help="Default: FLEET_RLM_MODEL.")
+agent = click.option(
+    "--agent", metavar="NAME", help="Who builds: react, claude, codex, gemini, opencode or your own. Default: react."
+)
 sandbox = click.option(
     "--sandbox", metavar="local|daytona|none", help="Where commands run. none has no isolation. Default: local."
 )

@@ -10,6 +10,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.commands.model_check import try_model
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
+from fleet_rlm.domain.feature import DEFAULT_AGENT
 from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.domain.store import Store
@@ -45,8 +46,13 @@ def _checks(app: AppContext, repo: str, get_store: Callable[[], Store]) -> Itera
         yield _check("git", preflight.git)
         if app.settings.database_url:
             yield _check("database", lambda: _database(get_store()))
-        yield _check("model", partial(try_model, app.settings))
+        if app.settings.model or not app.settings.signs_in(app.settings.agent):
+            yield _check("model", partial(try_model, app.settings))
         yield (box := _check("sandbox", partial(_sandbox, app, folder)))
+        if app.settings.agent != DEFAULT_AGENT and box.status == "ok":
+            from fleet_rlm.commands.agent_check import try_agent
+
+            yield _check("agent", partial(try_agent, app, folder))
         yield (found := _check("repository", partial(_repository, repo)))
         if box.status == found.status == "ok":
             checkout = Repository.at(repo)

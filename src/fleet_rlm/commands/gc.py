@@ -14,6 +14,7 @@ from fleet_rlm.domain.mission import FINISHED
 from fleet_rlm.domain.store import Store
 from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.merge.landing import backup_ref
+from fleet_rlm.workers.acp import saved_sessions
 from fleet_rlm.workspace.repository import Repository
 
 
@@ -50,8 +51,9 @@ def collect(app: AppContext, store: Store, chats: StoredChats, days: float, *, d
             _delete(store, mission, app.home)
         if missions and not store.ids("running"):
             store.compact()
-        for checkpoint in app.home.glob("planning/*"):  # Of plans that were interrupted, and never resumed.
-            with suppress(FileNotFoundError):  # Its planner has just finished.
+        # These are of plans and attempts that were interrupted, and never resumed.
+        for checkpoint in (*app.home.glob("planning/*"), *app.home.glob(f"{saved_sessions.FOLDER}/*")):
+            with suppress(FileNotFoundError):  # Its work has just finished.
                 if time.time() - checkpoint.stat().st_mtime >= seconds:
                     checkpoint.unlink()
         for chat in idle_chats:

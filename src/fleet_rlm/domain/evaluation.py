@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from fleet_rlm.domain.base import Frozen
-from fleet_rlm.domain.feature import MAX_ID_LENGTH
+from fleet_rlm.domain.feature import DEFAULT_AGENT, MAX_ID_LENGTH
 from fleet_rlm.domain.step import Usage
 
 
@@ -68,10 +68,11 @@ class Trial(Frozen):
 
 
 class Score(Frozen):
-    """One skill with one model."""
+    """One skill with one model and one agent."""
 
     skill: str
     model: str
+    agent: str = DEFAULT_AGENT
     graded: int
     resolved: int
     share: float | None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from fleet_rlm.domain.base import FactoryModel, Frozen, Lines, Prose
 from fleet_rlm.domain.errors import FleetError
@@ -14,6 +14,7 @@ from fleet_rlm.domain.errors import FleetError
 MAX_FEATURES = 10_000
 MAX_ID_LENGTH = 200
 DEFAULT_SKILL, REFACTOR_SKILL, ROUND_SKILL = "backend-worker", "backend-refactor", "refactor-run"
+DEFAULT_AGENT = "react"
 
 Kind = Literal["feature", "refactor", "any"]
 _CLOSED: dict[str, Literal["completed", "cancelled"]] = {
@@ -41,6 +42,14 @@ class Feature(FactoryModel):
     """Commands that the verifier runs and the worker is never shown."""
     project: str | None = None
     """For `refactor-run`: the folder of its refactoring project."""
+    agent: str | None = Field(None, exclude_if=lambda name: name is None)
+    """Who builds it, if not the mission's own agent."""
+
+    @field_validator("agent", mode="before")
+    @classmethod
+    def _anything_as_a_name(cls, value: object) -> object:
+        """Take any value, since a stored plan may have an `agent` field of its own. A mission checks the name."""
+        return value if value is None else str(value).strip() or None
 
     @field_validator("id", "milestone", "depends_on", mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from fleet_rlm.domain.base import Frozen, explain
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import DEFAULT_SKILL, Assertion
+from fleet_rlm.domain.feature import DEFAULT_AGENT, DEFAULT_SKILL, Assertion, Feature
 from fleet_rlm.domain.forge import WatchOrigin
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.review import Mode, Opinion, ReviewSpec
@@ -86,6 +86,8 @@ class MissionConfig(Frozen):
     has_own_lm: bool = False
     """Whether it runs on a program's own `dspy.LM`, which cannot be stored."""
     skill: str = DEFAULT_SKILL
+    agent: str | None = None
+    """Who builds the features that name no agent. It is None in a mission from before features could name one."""
     program: str = ""
     """The instructions and examples of an optimized agent, which every worker is given."""
     limits: Limits = Limits()
@@ -124,6 +126,9 @@ class MissionConfig(Frozen):
     """The clone that it began in, if another machine's has become its `repo` since."""
     identity: dict[str, str] = Field(default_factory=dict)
     """Under Temporal, the variables that make git commit as the user, whichever machine coordinates."""
+
+    def agent_for(self, feature: Feature) -> str:
+        return (feature.agent or self.agent) if self.agent else DEFAULT_AGENT
 
     @property
     def base_branch(self) -> str | None:

@@ -161,6 +161,8 @@ class Mounts:
     """A folder of staged files on the host."""
     read_only: bool = False
     """Whether the volume is only read. It may be anyone's, so nothing is added to it."""
+    programs: tuple[Path, ...] = ()
+    """Files and folders of the host that a local sandbox may read, at their own paths."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A candidate is what an evaluation measures: a skill's text and files, with a model."""
+"""A candidate is what an evaluation measures: a skill's text and files, with a model and an agent."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.feature import ROUND_SKILL, Skill
+from fleet_rlm.domain.feature import DEFAULT_AGENT, ROUND_SKILL, Skill
 from fleet_rlm.domain.text import printable
 from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.runtime.skills import BASE_SKILL, IN_REPOSITORY, Skills, skill_at
@@ -21,7 +21,7 @@ class Candidate:
     label: str
     skill: Skill
     app: AppContext
-    """Its settings name the model."""
+    """Its settings name the model and the agent."""
     model: str
 
     @cached_property
@@ -33,7 +33,12 @@ class Candidate:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(repr((self.model, sorted(self.factory_files.items()))).encode()).hexdigest()
+        parts = self.model, sorted(self.factory_files.items()), *([self.agent] if self.agent != DEFAULT_AGENT else [])
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @property
+    def agent(self) -> str:
+        return self.app.settings.agent
 
     def with_body(self, body: str) -> "Candidate":
         text, old = printable(self.skill.text), self.skill.body

@@ -12,7 +12,8 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import BudgetSpent, FleetError, Interrupted, Pause
 from fleet_rlm.domain.evaluation import Evaluation, Mined, Task, Tuning
 from fleet_rlm.domain.events import Note
-from fleet_rlm.domain.feature import DEFAULT_SKILL
+from fleet_rlm.domain.feature import DEFAULT_SKILL, Feature
+from fleet_rlm.domain.mission import Limits, MissionConfig
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.evaluation import mining, scores
@@ -28,6 +29,8 @@ from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Tree
 
 T = TypeVar("T")
+_Apps = dict[tuple[str, str], AppContext]
+"""The context of each pair of a model and an agent."""
 
 
 class Evaluations:
@@ -58,14 +61,16 @@ class Evaluations:
         *,
         skills: Sequence[str] = (DEFAULT_SKILL,),
         models: Sequence[str] = (),
+        agents: Sequence[str] = (),
         repos: Sequence[AnyPath] = (),
         out: AnyPath | None = None,
         limit: int | None = None,
         on_note: Callable[[str], None] = lambda _: None,
         **limits: float | None,
     ) -> Evaluation:
-        """Try each skill with each model. `limits` are `workers`, `max_steps`, `max_tokens` and `max_cost`."""
-        with self._opened(tasks, skills, models, repos, out, limit, limits, on_note) as (runner, candidates, chosen):
+        """Try each skill with each model and agent. `limits` are `workers`, `max_steps`, `max_tokens`, `max_cost`."""
+        opened = self._opened(tasks, skills, models, agents, repos, out, limit, limits, on_note)
+        with opened as (runner, candidates, chosen):
 
             def work() -> str | None:
                 try:
@@ -100,7 +105,7 @@ class Evaluations:
         """Tune a skill on tasks. `author` is the model that writes the proposals. `limits` are those of `run`."""
         from fleet_rlm.evaluation import tuning
 
-        with self._opened(tasks, [skill], (), repos, out, limit, limits, on_note) as (runner, (old,), chosen):
+        with self._opened(tasks, [skill], (), (), repos, out, limit, limits, on_note) as (runner, (old,), chosen):
             writer = resolve.live(self._settings(author, old.model), runner.limits, self._app.rate_limiter)
             writer = writer.stopped_by(runner.stop, lambda note: on_note(note.text) if isinstance(note, Note) else None)
             beside = (runner.repositories[chosen[0].instance_id].root / old.skill.place).parent
@@ -114,6 +119,7 @@ class Evaluations:
         file: AnyPath,
         skills: Sequence[str],
         names: Sequence[str],
+        agents: Sequence[str],
         repos: Sequence[AnyPath],
         out: AnyPath | None,
         limit: int | None,
@@ -126,16 +132,18 @@ class Evaluations:
         limits = settings.limits(**changes)
         if limits.workers < 1 or (limit is not None and limit < 1):
             raise FleetError("--workers and --limit must be at least 1.")
-        tasks, apps = read_tasks(path)[:limit], {}
+        tasks, apps = read_tasks(path)[:limit], _Apps()
         for chosen in [self._settings(name, names[0]) for name in names] or [self._settings(None, None)]:
-            apps[resolve.live(chosen, limits, self._app.rate_limiter).endpoint.model] = self._make_app(chosen)
+            model = resolve.live(chosen, limits, self._app.rate_limiter).endpoint.model
+            apps |= {(model, agent): self._make_app(chosen.replace(agent=agent)) for agent in agents or [chosen.agent]}
         repositories = self._repositories(tasks, repos)
         first = repositories[tasks[0].instance_id]
+        apps = _usable(apps, first, limits, on_note)
         known = Skills(Tree(first.git, first.resolve("HEAD")))
         candidates = [
             Candidate(name, find_skill(name, known), app, model)
             for name in dict.fromkeys(skills or [DEFAULT_SKILL])
-            for model, app in apps.items()
+            for (model, _), app in apps.items()
         ]
         if len({candidate.digest for candidate in candidates}) < len(candidates):
             on_note("Some of these skills are the same, so they share their trials.")
@@ -176,6 +184,23 @@ class Evaluations:
                 )
             repositories[task.instance_id] = found
         return repositories
+
+
+def _usable(apps: _Apps, repository: Repository, limits: Limits, on_note: Callable[[str], None]) -> _Apps:
+    """Leave out the pairs whose agent cannot work with the model. Raises if an agent can work with none."""
+    usable, errors = {}, {}
+    for (model, agent), app in apps.items():
+        config = MissionConfig(repo=repository.root, base="", sandbox=app.settings.sandbox, agent=agent, limits=limits)
+        try:
+            app.worker_for(DEFAULT_SKILL, agent, config).check(Feature(id="trial", description="A task."), repository)
+            usable[model, agent] = app
+        except FleetError as error:
+            errors[model, agent] = error
+    for (model, agent), cause in errors.items():
+        if all(agent != other for _, other in usable):
+            raise cause
+        on_note(f"{agent} is not tried on {model}. {cause}")
+    return usable
 
 
 def _stoppable(work: Callable[[], T], stop: threading.Event) -> T:

@@ -20,7 +20,7 @@ from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.errors import BudgetSpent, BusyError, FleetError, Interrupted, NotFoundError
 from fleet_rlm.domain.evaluation import Task, Trial
 from fleet_rlm.domain.events import Event, Note
-from fleet_rlm.domain.feature import Feature
+from fleet_rlm.domain.feature import DEFAULT_AGENT, Feature
 from fleet_rlm.domain.mission import Limits, MissionConfig, Question
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.domain.store import Store
@@ -162,7 +162,8 @@ class TrialRunner:
             with self._slots:
                 trial = self._run_trial(id_, candidate, task)
         about = [trial.status, count(trial.steps, "step") if trial.steps else "", one_line(trial.reason, 200)]
-        self.on_note(f"{task.instance_id} by {candidate.label} on {candidate.model}: {', '.join(filter(None, about))}")
+        who = candidate.label if candidate.agent == DEFAULT_AGENT else f"{candidate.agent} with {candidate.label}"
+        self.on_note(f"{task.instance_id} by {who} on {candidate.model}: {', '.join(filter(None, about))}")
         return trial
 
     def _run_trial(self, id_: str, candidate: Candidate, task: Task) -> Trial:
@@ -210,6 +211,7 @@ class TrialRunner:
             base=repository.resolve(task.base_commit),
             sandbox=candidate.app.settings.sandbox,
             skill=slug(candidate.skill.name),
+            agent=candidate.agent,
             limits=Limits(workers=1, attempts=1, max_steps=self.limits.max_steps),
         )
         factory_files = {**grading.current_factory_files(candidate.app, repository), **candidate.factory_files}

@@ -24,6 +24,7 @@ def score(runner: TrialRunner, candidate: Candidate, tasks: Sequence[Task]) -> S
     return Score(
         skill=candidate.label,
         model=candidate.model,
+        agent=candidate.agent,
         graded=len(graded),
         resolved=resolved,
         share=resolved / len(graded) if graded else None,

@@ -42,7 +42,7 @@ from fleet_rlm.workspace import signing
 from fleet_rlm.workspace.remote import Remote
 from fleet_rlm.workspace.repository import Repository
 
-_NOT_SENT = "can use no recording, --copy, --env, refactoring project, or tools or LM of a program's own"
+_NOT_SENT = "can use no recording, --copy, --env, sign-in, refactoring project, or tools or LM of a program's own"
 KEPT = "\nThe work so far is kept:"
 
 
@@ -160,6 +160,7 @@ class MissionRunner:
         portable = self.store.is_shared and not (
             config.replay or config.loans or config.has_rounds or config.has_own_lm or self.app.tools
         )
+        portable = portable and not settings.signs_in(config.agent)
         if not config.limits.workers and not portable:
             raise FleetError(
                 "--workers 0 leaves all work to other machines, which need FLEET_RLM_DATABASE_URL and "

@@ -53,7 +53,7 @@ def changed(given: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
     for name in changes:
         if name == "repositories":
             raise FleetError(f"Only you can change what is lent to a repository. Edit {config_file()}.")
-        if name in ("headers", "extra_body"):
+        if name in ("headers", "extra_body", "agents"):
             raise FleetError(f"The setting {name} can be changed only in {config_file()}.")
         if name not in Settings.model_fields or name in _READ_ONCE:
             raise FleetError(f"{name!r} is no setting that can change while fleet-rlm runs. See docs/settings.md.")

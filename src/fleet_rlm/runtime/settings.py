@@ -17,10 +17,12 @@ from pydantic_settings import (
 
 from fleet_rlm.domain.base import Lines, explain
 from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.feature import DEFAULT_AGENT
 from fleet_rlm.domain.mission import MAX_WORKERS, Limits
 from fleet_rlm.formats.source import read_text
 from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.integrations.forges.addresses import normalized
+from fleet_rlm.runtime.agent_settings import AgentSettings
 from fleet_rlm.workspace.repository import is_url
 
 MASK = "*" * 10
@@ -93,6 +95,8 @@ class Settings(BaseSettings):
     review: Literal["on", "off", "unattended"] = "on"
     review_model: str | None = None
     model_patience: float = Field(900, ge=0, allow_inf_nan=False)
+    agent: str = DEFAULT_AGENT
+    agents: dict[str, AgentSettings] = Field(default_factory=dict)
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("fleet-rlm"), validate_default=True)
     database_url: SecretStr | None = None
@@ -154,17 +158,21 @@ class Settings(BaseSettings):
         BaseModel.__init__(checked, **dict(self) | changes)  # Our own `__init__` would read the sources again.
         return self.model_copy(update={name: getattr(checked, name) for name in changes})
 
+    def signs_in(self, agent: str | None) -> bool:
+        """Tell whether an agent uses the user's subscription, and not the model that these settings name."""
+        return agent in self.agents and self.agents[agent].sign_in
+
     def limits(self, **given: float | None) -> Limits:
         """Return the given limits, with those of the settings for the rest."""
         return Limits().with_changes(self.model_dump(include=set(Limits.model_fields))).with_changes(given)
 
     def masked(self) -> dict[str, Any]:
-        """Return the settings as JSON, without what is lent to each repository.
+        """Return the settings as JSON, without what is lent to each repository or given to each agent.
 
         A secret that is set shows as asterisks, and so do the parts of a URL that may hold one.
         """
         base = self.api_base and re.sub(r"(?s)(?<=//).*(?=@)|(?<=[?#]).+", MASK, self.api_base)
-        return self.model_dump(mode="json", exclude={"repositories"}) | {"api_base": base}
+        return self.model_dump(mode="json", exclude={"repositories", "agents"}) | {"api_base": base}
 
     @field_validator("sandbox", mode="before")
     @classmethod
@@ -242,7 +250,7 @@ def load_settings(**overrides: Any) -> Settings:
         variable = f"FLEET_RLM_{str(error.errors()[0]['loc'][0]).upper()}"
         raise FleetError(f"Bad setting {explain(error)}. Correct its flag, {variable} or {file}.") from None
     except SettingsError as error:
-        name = next((name for name in ("headers", "extra_body") if f'"{name}"' in str(error)), "repositories")
+        name = next((name for name in ("headers", "extra_body", "agents") if f'"{name}"' in str(error)), "repositories")
         raise FleetError(f"FLEET_RLM_{name.upper()} is not JSON. Correct it, or unset it and use {file}.") from None
     except (tomllib.TOMLDecodeError, OSError) as error:
         raise FleetError(f"Cannot read {file}: {error}. Correct or remove it.") from None

@@ -1,8 +1,9 @@
 """A worker is anything that turns a feature into a tree and a handoff."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Event
 from typing import Protocol
 
@@ -15,6 +16,14 @@ from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import Task
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.repository import Repository
+
+
+class OpenTask(Protocol):
+    def __call__(self, programs: Sequence[Path] = ()) -> AbstractContextManager[tuple[Task[Outcome], SandboxSession]]:
+        """Open a sandbox with the attempt's files, and give the prompt, the tools and the verifier's check for it.
+
+        `programs` are files and folders of this machine that the worker needs there.
+        """
 
 
 @dataclass(frozen=True)
@@ -32,8 +41,7 @@ class AttemptContext:
     step_model: Model
     """The same for replies that the worker passes to `checkpoints`, which stores each with its usage."""
     checkpoints: Checkpoints
-    open_task: Callable[[], AbstractContextManager[tuple[Task[Outcome], SandboxSession]]]
-    """Opens a sandbox with the attempt's files. Also gives the prompt, the tools and the verifier's check for it."""
+    open_task: OpenTask
     verifier: Verifier
     stop: Event
     report: Report

@@ -20,6 +20,13 @@ prepare() {
   if git ls-files --stage | grep '^160000' > /dev/null; then record_submodules; fi
 }
 
+# Adds patterns to what the worker's own git folder and ours ignore.
+ignore() {
+  mkdir -p "$GIT_DIR/info" && printf '\n%s' "$@" >> "$GIT_DIR/info/exclude" || return
+  printf '\n%s' "$@" >> .git/info/exclude
+  return 0
+}
+
 # Puts the files of TREE, from "$S/pack", into the checkout.
 restore() {
   git unpack-objects -q < "$S/pack" || return

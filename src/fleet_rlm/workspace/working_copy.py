@@ -44,6 +44,11 @@ class WorkingCopy:
             sandbox.close()
             raise SandboxLostError(f"The worker's files could not be put into the sandbox: {error}") from None
 
+    def ignore(self, patterns: Sequence[str]) -> None:
+        """Leaves new files that match these patterns out of `git status` and of every snapshot."""
+        if patterns:
+            self._git(f"ignore {shlex.join(patterns)}")
+
     def snapshot(self, *, quick: bool = False) -> Snapshot:
         """Records every file that git does not ignore, committed or not, and those that the worker added by force.
 

@@ -23,7 +23,7 @@ class ShellWorker:
 
 @pytest.fixture
 def repo(tmp_path, model, monkeypatch):
-    monkeypatch.setattr(backends, "_worker", lambda app, skill: ShellWorker())
+    monkeypatch.setattr(backends, "_worker", lambda *_: ShellWorker())
     return Repo(tmp_path / "my project", LIGHT)
 
 

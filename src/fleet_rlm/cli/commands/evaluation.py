@@ -37,7 +37,7 @@ _trial_flags = flags.together(
 
 @group.group("eval", cls=_RunByDefault)
 def evaluate() -> None:
-    """Measure skills and models on tasks with hidden tests.
+    """Measure skills, models and agents on tasks with hidden tests.
 
     `eval TASKS` is short for `eval run TASKS`.
     """
@@ -47,9 +47,12 @@ def evaluate() -> None:
 @click.argument("tasks")
 @click.option("--skill", "skills", multiple=True, metavar="NAME|PATH", help="Repeatable. Default: backend-worker.")
 @click.option("--model", "models", multiple=True, metavar="PROVIDER/NAME", help="Repeatable. Default: FLEET_RLM_MODEL.")
+@click.option(
+    "--agent", "agents", multiple=True, metavar="NAME", help="Repeatable. Default: FLEET_RLM_AGENT, or react."
+)
 @_trial_flags
 def run(sandbox: str | None, as_json: bool, **options: Any) -> None:
-    """Try each skill with each model on TASKS, a SWE-bench JSONL file. The same command goes on after a stop."""
+    """Try each skill with each model and agent on TASKS, a SWE-bench JSONL file. The same command resumes."""
     handlers.evaluation.run(options, sandbox, as_json)
 
 

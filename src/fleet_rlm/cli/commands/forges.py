@@ -29,6 +29,7 @@ def pr(id: str, base: str | None, remote: str | None, as_json: bool) -> None:
 @click.option("--max-missions", type=int, default=2, metavar="N", help="Missions that run at once. Default: 2.")
 @click.option("--once", is_flag=True, help="Do what there is to do now, and then exit.")
 @flags.model
+@flags.agent
 @flags.sandbox
 @flags.lending
 @flags.limits
@@ -38,5 +39,5 @@ def watch(as_json: bool, **options: Any) -> None:
 
     The limits hold for each issue, with all its follow-ups. --max-cost or --max-tokens is required.
     """
-    settings = flags.take(options, "model", "sandbox", "copy", "env")
+    settings = flags.take(options, "model", "agent", "sandbox", "copy", "env")
     handlers.forges.watch(options, settings, as_json)

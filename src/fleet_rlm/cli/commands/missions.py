@@ -23,6 +23,7 @@ group = GuardedGroup()
 @click.option("--id", metavar="ID", help="Names the mission and its branch, fleet/ID.")
 @click.option("--skill", default="backend-worker", metavar="NAME", help="For features that name none.")
 @flags.model
+@flags.agent
 @flags.sandbox
 @flags.lending
 @flags.context
@@ -37,7 +38,7 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 
     FEATURES is a features.json, a Markdown plan or a mission folder. Your working tree and branch are not touched.
     """
-    settings = flags.take(options, "model", "sandbox", "volume", "batch_concurrency", "copy", "env")
+    settings = flags.take(options, "model", "agent", "sandbox", "volume", "batch_concurrency", "copy", "env")
     if goal is not None:
         if options["features"] or options["task"] is not None or options["replay"] or options["issue"] is not None:
             raise click.UsageError("--goal goes with none of FEATURES, --task, --issue and --replay.")

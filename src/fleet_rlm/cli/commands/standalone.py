@@ -166,11 +166,12 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
 
 @group.command()
 @flags.checkout
+@flags.agent
 @flags.sandbox
 @flags.lending
 @flags.as_json
 def doctor(repo: str, as_json: bool, **settings: Any) -> None:
-    """Try git, the model, the sandbox and the gates."""
+    """Try git, the model, the sandbox, any agent and the gates."""
     handlers.standalone.check(lambda fleet: fleet.doctor(repo), as_json, **settings)
 
 

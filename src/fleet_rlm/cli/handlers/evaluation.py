@@ -12,6 +12,7 @@ from rich.table import Table
 
 from fleet_rlm.cli.display.terminal import console, plain, print_json, print_lines, print_result, usage_text
 from fleet_rlm.domain.evaluation import Score
+from fleet_rlm.domain.feature import DEFAULT_AGENT
 from fleet_rlm.domain.text import count
 from fleet_rlm.fleet import Fleet
 
@@ -61,6 +62,7 @@ def optimize(options: dict[str, Any], settings: dict[str, Any], as_json: bool) -
 def _print_scores(scores: Sequence[Score], tasks: int) -> None:
     """Print a column for each score, since there are few scores and many measures."""
     rows: dict[str, Callable[[Score], str]] = {
+        "Agent": lambda score: score.agent if any(other.agent != DEFAULT_AGENT for other in scores) else "",
         "Model": lambda score: score.model,
         "Resolved": lambda score: (
             f"{score.resolved} of {score.graded}" + (f", {score.share:.0%}" if score.graded else "")

@@ -4,10 +4,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from fleet_rlm.domain.attempt import Attempt, Outcome
 from fleet_rlm.domain.errors import FleetError, Interrupted, Pause, Superseded, Unanswered
 from fleet_rlm.domain.events import Note
+from fleet_rlm.domain.feature import DEFAULT_AGENT
 from fleet_rlm.domain.step import Step
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.attempt import leases, reservations
@@ -18,7 +20,7 @@ from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.review.task import ReviewTask
 from fleet_rlm.runtime.agent.react_adapter import Declined, Stopped
 from fleet_rlm.runtime.model.budget import BudgetedModel, spent_by
-from fleet_rlm.runtime.session.agent import SandboxOutage
+from fleet_rlm.runtime.session.gate import SandboxOutage
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import Task
 from fleet_rlm.runtime.tools import useful_for
@@ -95,8 +97,10 @@ class AttemptRunner:
             stop=self._stop,
             report=checkpoints.report,
         )
+        config = self._context.config
+        agent = DEFAULT_AGENT if self._review else config.agent_for(inputs.feature)
         try:
-            outcome, snapshot = self._context.worker_for(inputs.skill.name).run(context)
+            outcome, snapshot = self._context.worker_for(inputs.skill.name, agent, config).run(context)
         except Stopped as stop:
             outcome = Outcome(result="failed", reason=str(stop), verdict=checkpoints.attempt.verdict, limit=stop.limit)
             outcome = outcome.replace(is_final=isinstance(stop, Declined))
@@ -128,10 +132,11 @@ class AttemptRunner:
                 controls.return_for_a_message(tx, row)
 
     @contextmanager
-    def _open_task(self) -> Iterator[tuple[Task[Outcome], SandboxSession]]:
+    def _open_task(self, programs: Sequence[Path] = ()) -> Iterator[tuple[Task[Outcome], SandboxSession]]:
         context, inputs, checkpoints = self._context, self._inputs, self._checkpoints
         source = self._review or FeatureTask(context, inputs, self._verifier, checkpoints)
         mounts = replace(context.mounts, volume=None) if self._review else context.mounts
+        mounts = replace(mounts, programs=tuple(programs))
         with checkpoints.open_sandbox(self._verifier.environments, mounts, context.idle_sandboxes) as sandbox:
             for name, problem in sandbox.services.problems.items():
                 checkpoints.report(Note(text=f"The service {name} did not start. {problem}"))

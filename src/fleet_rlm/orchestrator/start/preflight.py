@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from fleet_rlm.app_context import AppContext
@@ -42,8 +43,14 @@ def check_features(
     to_build, skills = [feature for feature in features if not feature.closed_as], Skills(tree)
     names = {BASE_SKILL, *(feature.skill_name or config.skill for feature in to_build)}
     notes = [warning for name in sorted(names) for warning in skills.get(name).warnings]
+    worker_for = cache(lambda skill, agent: app.worker_for(skill, agent, config))
     for feature in to_build:
-        app.worker_for(feature.skill_name or config.skill).check(feature, repository)
+        worker_for(feature.skill_name or config.skill, config.agent_for(feature)).check(feature, repository)
+    for agent in sorted(filter(app.settings.signs_in, set(map(config.agent_for, to_build)))):
+        notes.append(
+            f"{agent} uses your sign-in. Any command in its sandbox can read that, and its tokens and cost are not "
+            "counted." + ("" if app.settings.model else " Nothing is reviewed, since FLEET_RLM_MODEL is not set.")
+        )
     return notes
 
 

@@ -138,6 +138,7 @@ class MissionRequest:
             request=self.digest,
             sandbox=app.settings.sandbox,
             skill=self.skill,
+            agent=app.settings.agent,
             program=self.program,
             limits=self.limits,
             brief=plan.brief,

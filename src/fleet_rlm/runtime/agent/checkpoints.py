@@ -39,6 +39,9 @@ class Checkpoints:
     def before_tool(self) -> None:
         """Return once a tool may change the sandbox."""
 
+    def await_all(self) -> None:
+        """Return once all that was received is stored."""
+
     def after_tool(self, name: str, result: Any) -> Any:
         """Return a tool's result, with anything that the model must know about the saving of its files."""
         return result

@@ -101,10 +101,13 @@ class Endpoint:
     def headers(self) -> dict[str, str]:
         return {name: value.get_secret_value() for name, value in self.settings.headers.items()}
 
-    def redact(self, text: str) -> str:
+    def without_secrets(self, text: str) -> str:
         for secret in (self.key, *self.headers.values()):
             text = text.replace(secret, "[key]") if len(secret) >= 8 else text
-        return re.sub(r"(?<=://)[^\s/]+@", "", text)  # A proxy's address may hold a password.
+        return text
+
+    def redact(self, text: str) -> str:
+        return re.sub(r"(?<=://)[^\s/]+@", "", self.without_secrets(text))  # A proxy's address may hold a password.
 
     def quote(self, words: str) -> str:
         """Return what the provider said as one short sentence, without any secret."""

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import dspy
 from dspy.lm15 import Request, Response
@@ -28,6 +28,7 @@ from fleet_rlm.runtime.model.truncation import TruncationCheck
 from fleet_rlm.runtime.model.usage import usage_of
 from fleet_rlm.runtime.model.wire import Stream
 
+T = TypeVar("T")
 RETRYING = "The model call failed, and is tried again in"
 
 
@@ -76,7 +77,7 @@ class LiveModel:
                 form = self._server.form
                 if isinstance(result := self._try(prompt, form), Reply):
                     break
-                if self._adapts(form, result, prompt):
+                if not prompt.relayed and self._adapts(form, result, prompt):
                     continue
                 tries, failing_since = tries + 1, failing_since or time.monotonic()
                 delay = self._delay(result, tries, failing_since)
@@ -84,10 +85,13 @@ class LiveModel:
                 raise Interrupted
         self._server.reached = True
         self.rate_limiter.answered()
-        self._warn_if_cut(prompt, result)
+        if not prompt.relayed:
+            self._warn_if_cut(prompt, result)
         return result
 
     def _try(self, prompt: Prompt, form: RequestFormat) -> Reply | Failure:
+        if relayed := prompt.relayed:
+            return self._await(lambda: relayed.send(self.endpoint, self.stop))
         prompt, digest = thinking.with_valid_thinking(form.shown(prompt), self.endpoint, keep=form.keeps_thinking)
         request, stream = form.request(prompt, self.endpoint), Stream(self._listener) if form.streamed else None
         details = CallDetails(form.streamed, openrouter.stored_reasoning(prompt.steps), self._history)
@@ -109,12 +113,14 @@ class LiveModel:
         return thinking.bound_to(reply, digest)
 
     def _send(self, request: Request, stream: Stream | None, details: CallDetails) -> Response:
-        """Make the call in a thread of its own, since a blocked socket cannot be interrupted."""
-
         def call() -> Response:
             CURRENT_CALL.set(details)
             return dspy_internals.call(self.lm, request, stream)
 
+        return self._await(call, stream)
+
+    def _await(self, call: Callable[[], T], stream: Stream | None = None) -> T:
+        """Make the call in a thread of its own, since a blocked socket cannot be interrupted."""
         future = in_background(call)
         while not wait([future], timeout=0.1).done:
             if self.stop.is_set():

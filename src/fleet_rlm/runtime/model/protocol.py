@@ -2,12 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from threading import Event
 from typing import TYPE_CHECKING, Protocol
 
 from fleet_rlm.domain.step import Reply, Step
 
 if TYPE_CHECKING:  # Commands that call no model start without DSPy.
     from dspy.lm15 import FunctionTool
+
+    from fleet_rlm.runtime.model.endpoint import Endpoint
+    from fleet_rlm.runtime.model.failures import Failure
+
+
+class Relayed(Protocol):
+    def send(self, endpoint: "Endpoint", stop: Event) -> "Reply | Failure":
+        """Make the call once."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,8 @@ class Prompt:
     tools: "tuple[FunctionTool, ...]"
     number: int = 0
     """How many steps came before this one, shown or not."""
+    relayed: "Relayed | None" = None
+    """A request that another agent wrote. It is sent in the place of all the rest."""
 
 
 class TooLongError(Exception):

@@ -8,13 +8,14 @@ from threading import Event
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.chat import Chat
-from fleet_rlm.domain.errors import FleetError
+from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.events import Replied, Report
 from fleet_rlm.domain.mission import Limits, MissionConfig
+from fleet_rlm.domain.step import Reply
 from fleet_rlm.runtime.model.budget import Budget, BudgetedModel
 from fleet_rlm.runtime.model.endpoint import NO_KEY, Endpoint
 from fleet_rlm.runtime.model.live import LiveModel
-from fleet_rlm.runtime.model.protocol import Model
+from fleet_rlm.runtime.model.protocol import Model, Prompt
 from fleet_rlm.runtime.model.providers import provider_of
 from fleet_rlm.runtime.model.rate_limit import RateLimiter
 from fleet_rlm.runtime.model.recording import Recording, ReplayedModel, check_destination
@@ -61,6 +62,8 @@ def pin(config: MissionConfig, settings: Settings, *, overridden: bool) -> tuple
     """Fix a mission's models. It keeps them unless `overridden`, so that `resume` sends no code to another provider."""
     if config.replay:
         return config.replace(review=Recording(config.replay).review), settings
+    if not (config.model or settings.model) and settings.signs_in(config.agent):
+        return config.replace(review="off"), settings  # The agent brings its own model, and reviewers have none.
     if not config.model or "review" in settings.model_fields_set:
         config = config.replace(review=settings.review)
     config = config.replace(review_model=settings.review_model or config.review_model)
@@ -80,6 +83,15 @@ def storable(api_base: str | None) -> str | None:
     return None if re.search("[@?]", api_base or "") else api_base
 
 
+class NoModel:
+    """Stands in where an agent signs in to its vendor, and the settings name no model."""
+
+    context_tokens = None
+
+    def complete(self, prompt: Prompt) -> Reply:
+        raise Outage("This work needs a model, and the mission has only an agent's sign-in. Resume it with --model.")
+
+
 @dataclass
 class Models:
     """A mission's models. Each is set up at its first use, so a mission that has only merges left needs none."""
@@ -95,14 +107,22 @@ class Models:
         """Raise `FleetError` if a model or the recording is not set up. No model is called."""
         if self.config.record:
             check_destination(self.config.record)
+        if self._has_none:
+            return
         _ = self._source, self.config.review != "off" and self._judge  # Reading them sets them up.
 
     def for_attempt(self, attempt: Attempt, stop: Event, report: Report, *, judges: bool = False) -> Model:
+        if self._has_none:
+            return NoModel()
         if isinstance(self._source, Recording):
             return ReplayedModel(self._source, attempt.feature, attempt.number)
         model = ((judges and self._judge) or self._source).stopped_by(stop, report)
         model.is_patient = self.is_patient
         return self.wrap_model(model)
+
+    @property
+    def _has_none(self) -> bool:
+        return not (self.config.model or self.config.replay) and self.settings.signs_in(self.config.agent)
 
     @cached_property
     def _source(self) -> Recording | LiveModel:

@@ -40,7 +40,7 @@ class Transport:
             is_whole = "json" in (response.header("content-type") or "").replace("ndjson", "")
             if response.status >= 400:
                 chunks = [body := response.read()]
-                call.error = _error_object(body)
+                call.error = error_object(body)
             elif call.is_streamed and is_whole and request.url.partition("?")[0].endswith("/chat/completions"):
                 chunks = events.mended(events.from_completion(response.read()), call)
             elif call.is_streamed:
@@ -60,7 +60,7 @@ class Transport:
         return replace(request, url=url, headers=[*headers, *self._headers.items()], body=body)
 
 
-def _error_object(body: bytes) -> dict[str, Any]:
+def error_object(body: bytes) -> dict[str, Any]:
     with suppress(ValueError):
         match json.loads(body):
             case {"error": dict(error)} | [{"error": dict(error)}, *_] | dict(error):

@@ -10,7 +10,7 @@ from fleet_rlm.runtime.model import prices
 from fleet_rlm.runtime.model.dspy_internals import listed_cost
 from fleet_rlm.runtime.model.endpoint import Endpoint
 
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 
 
 def usage_of(endpoint: Endpoint, request: Request, response: Response | None) -> Usage:
@@ -18,22 +18,23 @@ def usage_of(endpoint: Endpoint, request: Request, response: Response | None) ->
     counted = response.usage if response else lm15.Usage()
     read, written = counted.input_tokens, counted.output_tokens
     if read is None:
-        read = len(str(request)) // _CHARACTERS_PER_TOKEN
+        read = len(str(request)) // CHARACTERS_PER_TOKEN
     if written is None:
-        written = len(str(response.message)) // _CHARACTERS_PER_TOKEN if response else 0
+        written = len(str(response.message)) // CHARACTERS_PER_TOKEN if response else 0
     counted = replace(counted, input_tokens=read, output_tokens=written, total_tokens=None)
-    return Usage(input_tokens=read, output_tokens=written, cost=_cost(endpoint, counted, response))
-
-
-def _cost(endpoint: Endpoint, counted: lm15.Usage, response: Response | None) -> float | None:
-    """Return the cost at the user's prices, or else as the provider billed it, or else at the catalogue's prices."""
-    cost = prices.from_settings(endpoint.settings, endpoint.catalogue, counted, is_claude=endpoint.is_claude)
-    if cost is not None:
-        return cost
     reported = (response.provider_data or {}).get("usage") if response else None
-    if isinstance(reported, dict) and isinstance(billed := reported.get("cost"), int | float):
-        return billed
-    whole = response or Response(None, endpoint.name, Message.assistant("..."), "stop", counted)
-    cost = listed_cost(replace(whole, usage=counted), endpoint.route, endpoint.name)
+    billed = reported.get("cost") if isinstance(reported, dict) else None
+    usage = priced(endpoint, counted, billed, response)
     is_free = response is None and endpoint.provider == "openrouter"  # It bills nothing for a call that fails.
-    return 0 if cost is None and is_free else cost
+    return usage.replace(cost=0) if usage.cost is None and is_free else usage
+
+
+def priced(endpoint: Endpoint, counted: lm15.Usage, billed: object, response: Response | None = None) -> Usage:
+    """Add the cost at the user's prices, or else as the provider billed it, or else at the catalogue's prices."""
+    cost = prices.from_settings(endpoint.settings, endpoint.catalogue, counted, is_claude=endpoint.is_claude)
+    if cost is None and isinstance(billed, int | float):
+        cost = billed
+    if cost is None:
+        whole = response or Response(None, endpoint.name, Message.assistant("..."), "stop", counted)
+        cost = listed_cost(replace(whole, usage=counted), endpoint.route, endpoint.name)
+    return Usage(input_tokens=counted.input_tokens or 0, output_tokens=counted.output_tokens or 0, cost=cost)

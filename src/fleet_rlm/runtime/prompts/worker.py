@@ -91,7 +91,7 @@ class Assignment:
     assertions: Sequence[Assertion] = ()
 
     def __str__(self) -> str:
-        spec = self.feature.model_dump(mode="json", exclude={"acceptance", "status"}, exclude_defaults=True)
+        spec = self.feature.model_dump(mode="json", exclude={"acceptance", "status", "agent"}, exclude_defaults=True)
         sections = {
             "Feature": json.dumps(spec, indent=1, ensure_ascii=False),
             "The assertions that it fulfills": "\n\n".join(

@@ -47,6 +47,11 @@ class CommandLog:
             del self._entries[next(iter(self._entries))]
         self._without_tree.append(key)
 
+    def add_reported(self, command: str, exit_code: int) -> None:
+        """Log a command that we did not run ourselves. It gets no tree, so it never counts as proof of a claim."""
+        self.add(command, Result(exit_code, ""))
+        self._without_tree, self.last_call = [key for key in self._without_tree if key != self.last_call], None
+
     def set_tree(self, tree: str) -> None:
         """Note the files as they are now, for each new command that is known to have left them so."""
         for key in self._without_tree:
@@ -108,6 +113,10 @@ class SandboxSession:
         if self._environments.sandboxes.has_quota:
             self.close()
             self._is_released = True
+
+    @property
+    def is_released(self) -> bool:
+        return self._is_released
 
     def with_notices(self, text: str) -> str:
         """Add to a text for the model that its sandbox was restarted, if it was."""

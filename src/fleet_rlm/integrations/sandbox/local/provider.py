@@ -56,6 +56,8 @@ class LocalProvider:
             layout = self._add_environment(layout, tracked, environment)
             if mounts:
                 layout = replace(layout, volume=self._volume(mounts.volume), context=mounts.context)
+                programs = toolchains.for_programs(mounts.programs, layout.private)
+                layout = replace(layout, readable=(*layout.readable, *programs))
             if self.network:
                 layout = self._with_network(layout, variables.ONLINE, credentials=False)
             return self._start(layout, lambda: folders.remove(folder))

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 # Only the parts that hold programs: ~/.cargo, for one, also holds a token.
@@ -84,6 +84,12 @@ def interpreter_folders() -> list[Path]:
 def link_targets(environments: Iterable[Path], private: Iterable[Path]) -> list[Path]:
     """Returns the folders that the links in the user's own environments lead to."""
     return _without_private([path for env in environments for path in (env.resolve(), *_interpreters(env))], private)
+
+
+def for_programs(paths: Sequence[Path], private: Sequence[Path]) -> list[Path]:
+    """Returns these files and folders, and the Python behind any that is a virtual environment."""
+    files = [path for path in paths if path.is_file()]
+    return [*files, *_without_private(list(paths), private), *link_targets(paths, private)]
 
 
 def _without_private(paths: list[Path], private: Iterable[Path]) -> list[Path]:

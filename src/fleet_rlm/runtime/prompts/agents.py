@@ -1,0 +1,25 @@
+"""What an ACP agent is told, beside the instructions and the assignment that every worker gets."""
+
+from collections.abc import Collection
+
+GO_ON = "Go on with your assignment."
+NO_HANDOFF = (
+    "Your turn ended without a handoff, so nothing has been handed in. Go on with the work, or call the tool `submit` "
+    "of the MCP server `fleet`. If you cannot finish, submit with successState partial or failure, and say why."
+)
+RESTARTED = "Your process was started again. Your last tool call may not have finished, so check `git status`."
+RESULT_FOLLOWS = "This takes a while. End your turn and change nothing: the result will be your next message."
+ENDED = "Your turn is over. Do nothing more."
+
+_TOOLS = """\
+# Your tools
+Use your own tools to read, edit and run commands. These come from the MCP server `fleet`, so their names may have a \
+prefix: {names}. Nobody reads your messages, and only `submit` hands your work in."""
+
+
+def opening(instructions: str, assignment: str, tools: Collection[str]) -> str:
+    return "\n\n".join([instructions, _TOOLS.format(names=", ".join(f"`{name}`" for name in tools)), assignment])
+
+
+def late_result(tool: str, result: str) -> str:
+    return f"The result of your call of `{tool}`:\n{result}"
