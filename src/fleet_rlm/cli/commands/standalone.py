@@ -168,12 +168,13 @@ def volumes(name: str | None, path: str, download: str | None, sandbox: str | No
 
 @group.command()
 @flags.checkout
+@flags.agent
 @flags.sandbox
 @flags.lending
 @flags.mcp_config
 @flags.as_json
 def doctor(repo: str, as_json: bool, **settings: Any) -> None:
-    """Try git, the model, the sandbox, any MCP servers and the gates."""
+    """Try git, the model, the sandbox, any agent or MCP server, and the gates."""
     handlers.standalone.check(lambda fleet: fleet.doctor(repo), as_json, **settings)
 
 
