@@ -39,7 +39,9 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 
     FEATURES is a features.json, a Markdown plan or a mission folder. Your working tree and branch are not touched.
     """
-    settings = flags.take(options, "model", "agent", "sandbox", "volume", "batch_concurrency", "copy", "env", "mcp_config")
+    settings = flags.take(
+        options, "model", "agent", "sandbox", "volume", "batch_concurrency", "copy", "env", "mcp_config"
+    )
     if goal is not None:
         if options["features"] or options["task"] is not None or options["replay"] or options["issue"] is not None:
             raise click.UsageError("--goal goes with none of FEATURES, --task, --issue and --replay.")

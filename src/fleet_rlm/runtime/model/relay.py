@@ -145,4 +145,4 @@ def _texts(event: Mapping[str, Any]) -> Iterator[str]:
             yield text
         case {"candidates": [{"content": {"parts": list(parts)}}, *_]} | {"content": list(parts)}:
             shown = (part for part in parts if isinstance(part, dict) and not part.get("thought"))
-            yield from (text for part in shown if isinstance(text := part.get("text"), str))
+            yield from (part["text"] for part in shown if isinstance(part.get("text"), str))

@@ -53,7 +53,7 @@ def serve(
     async def run() -> None:
         server = Server(NAME, on_list_tools=list_tools, on_call_tool=call_tool)
         files = (io.TextIOWrapper(file, encoding="utf-8", errors="replace") for file in (reader, writer))  # type: ignore[type-var]
-        async with stdio_server(*map(anyio.wrap_file, files)) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server(*map(anyio.wrap_file, files)) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     anyio.run(run)
