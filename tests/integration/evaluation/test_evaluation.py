@@ -7,6 +7,7 @@ import subprocess
 import dspy
 import pytest
 from dspy.utils.callback import BaseCallback
+from support import agents
 from support.model import Fail, bash, call, held, submit
 from support.repos import LIGHT, Repo, part, put, unit_test
 from support.waiting import until
@@ -247,3 +248,18 @@ def test_bad_input_is_refused_before_any_call(cli, model, repo, tmp_path):
         assert result.returncode == 2 and said in result.stderr
     assert "Only 1 task" in cli("optimize", "backend-worker", "--tasks", good, "--repo", repo.path).stderr
     assert not model.seen
+
+
+@pytest.mark.thorough
+def test_agents_stand_side_by_side(cli, model, repo, tmp_path):
+    def mind(seen):
+        if "fleet_submit" in seen.text:
+            return [bash(part("a")), agents.hand_in()][seen.step]
+        return submit(successState="failure")
+
+    agents.configure()
+    model.mind, file = mind, tasks_of(repo, tmp_path / "t.jsonl", "a")
+    command = "eval", file, "--repo", repo.path, "--agent", "react", "--agent", "small"
+    scores = cli.json(*command)["scores"]
+    assert [(score["agent"], score["resolved"]) for score in scores] == [("react", 0), ("small", 1)]
+    assert scores[0]["predictions"] != scores[1]["predictions"] and "small" in cli(*command).stdout

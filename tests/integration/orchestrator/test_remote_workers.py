@@ -9,6 +9,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
+from support import agents
 from support.model import Fail, Say, bash, call, held, submit
 from support.network import Link
 from support.repos import LIGHT, Repo, part, put, unit_test
@@ -235,4 +236,15 @@ def test_only_a_machine_that_lists_the_missions_mcp_servers_works_on_it(
     lacking.terminate()
     join("equipped", FLEET_RLM_MCP_CONFIG=str(file))
     assert mission.result(120).status == "completed" and "rounding" in model.asked("a", 1)[0].last
+    assert {name for name, _ in callers(model)} == {"equipped"}
+
+
+@pytest.mark.thorough
+def test_an_agent_works_only_on_a_machine_that_has_it(either_engine, join, begin, model, repo, tmp_path):
+    agents.configure()
+    join("bare", XDG_CONFIG_HOME=str(tmp_path / "no config"))
+    mission = begin(model.feature("a", bash(part("a")), agents.hand_in(), agent="small"), workers=0)
+    until(lambda: statuses() and "There is no agent" in str(list(Fleet().events("m"))))
+    join("equipped")
+    assert mission.result(120).features[0].attempts == 1 and repo.landed() == ["a"]
     assert {name for name, _ in callers(model)} == {"equipped"}

@@ -146,3 +146,5 @@ def _texts(event: Mapping[str, Any]) -> Iterator[str]:
         case {"candidates": [{"content": {"parts": list(parts)}}, *_]} | {"content": list(parts)}:
             shown = (part for part in parts if isinstance(part, dict) and not part.get("thought"))
             yield from (part["text"] for part in shown if isinstance(part.get("text"), str))
+        case {"output": list(items)}:
+            yield from (text for item in items if isinstance(item, dict) for text in _texts(item))

@@ -15,7 +15,7 @@ from fleet_rlm.workers.acp.streams import Pipes
 
 class AgentProcess:
     def __init__(self, agent: Agent, sandbox: Sandbox, proxy: Proxy, on_update: Callable[[object], None]) -> None:
-        self.sandbox, command = sandbox, agent.program.command
+        self.sandbox, self._is_closed, command = sandbox, False, agent.program.command
         if agent.is_remote and not sandbox.run(f"command -v {shlex.quote(command[0])}", timeout=60).ok:
             raise FleetError(agent.missing())
         with ExitStack() as stack:
@@ -32,6 +32,9 @@ class AgentProcess:
 
     def close(self, wait: float = 0) -> str:
         """End the agent and all that it started. Return what it showed of a fault within `wait` seconds."""
+        if self._is_closed:
+            return ""
+        self._is_closed = True
         try:
             return self.connection.close(wait)
         finally:
