@@ -2543,6 +2543,12 @@ components:
           - type: 'null'
           title: Project
           description: 'For refactor-run: a refactoring project made from this repository.'
+        agent:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Agent
+          description: 'Who builds it: react, or an ACP agent that the server has.'
       additionalProperties: true
       type: object
       required:

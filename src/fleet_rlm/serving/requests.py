@@ -60,6 +60,7 @@ class FeatureSpec(BaseModel):
     off_limits: _Lines = Field(None, description="Paths or globs that it may not touch.")
     acceptance: _Lines = Field(None, description="Commands that the verifier runs and the worker is never shown.")
     project: str | None = Field(None, description="For refactor-run: a refactoring project made from this repository.")
+    agent: str | None = Field(None, description="Who builds it: react, or an ACP agent that the server has.")
 
     def data(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_unset=True)

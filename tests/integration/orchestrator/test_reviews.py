@@ -53,7 +53,7 @@ def test_a_fault_becomes_one_fix_which_is_itself_reviewed(either_database, roles
     stub = {"feature": "a", "problem": "It is a stub.", "evidence": "a.py:1"}
     roles |= {"tester": tester, "reviewer": lambda seen: say(faults=[stub] * (seen.feature == "a"))}
     (folder := tmp_path / "mission").mkdir()
-    spec = simple("a", fulfills=["VAL-A-001"], acceptance=["test -e a.py # hidden"], offLimits=["docs/"])
+    spec = simple("a", fulfills=["VAL-A-001"], acceptance=["test -e a.py # hidden"], offLimits=["docs/"], agent="react")
     (folder / "features.json").write_text(json.dumps([spec]))
     (folder / "validation-contract.md").write_text("### VAL-A-001: It is two\nImport it.\n\n### VAL-A-002: Nobody's\n")
     model.feature("fix-a", bash(f"{put('a.py', 'VALUE = 2')}; sed -i s/1$/2/ test_a.py"), submit())
@@ -78,7 +78,7 @@ def test_a_fault_becomes_one_fix_which_is_itself_reviewed(either_database, roles
     )
     refusals = [request for request in theirs if request.role == "tester"][5].results
     assert "no such bash command" in refusals[0] and "you changed a.py" in refusals[2]
-    assert all(words in fixer for words in ("It is a stub.", "It is two", "docs/"))
+    assert all(words in fixer for words in ("It is a stub.", "It is two", "docs/", '"agent": "react"'))
     page = MarkdownIt().render(Fleet().report("m"))
     assert "It is a stub." in page and "import a; print" in page and "<img>" not in page
 

@@ -87,6 +87,7 @@ def _add_fix(
         id=f"fix-{old.id.removeprefix('fix-') if generation else old.id}"[:190],
         description=prompts.fix(old, [defect.text for defect in found]),
         skill_name=old.skill_name,
+        agent=old.agent,
         kind=kind_of_fix(old, old.skill_name or tx.config.skill, changed, evidence, files),
         milestone=milestone or None,
         expected_behavior=old.expected_behavior,
@@ -126,7 +127,7 @@ def _add_proposals(tx: MissionTransaction, decision: Decision, item: Item) -> li
         return []
     added: list[str] = []
     for proposal in decision.features:
-        kept = {"skill_name", "milestone", "off_limits", *(["may_change_tests"] if replans else [])}
+        kept = {"skill_name", "agent", "milestone", "off_limits", *(["may_change_tests"] if replans else [])}
         if replans and proposal is decision.features[-1]:  # Together they must do all that the old one had to.
             kept |= {"expected_behavior", "verification_steps", "fulfills", "acceptance", "kind"}
         spec = Feature(**proposal.model_dump(), **{name: getattr(old, name) for name in kept})
