@@ -24,6 +24,7 @@ class AgentSettings(BaseModel):
     files: dict[InHome, str] = Field(default_factory=dict)
     sessions: tuple[InHome, ...] = ()
     ignore: Lines = ()
+    tool_names: dict[str, Variable] = Field(default_factory=dict)
 
     # These hold while the agent calls the user's model through our proxy.
     apis: tuple[ApiName, ...] = ("chat",)

@@ -78,7 +78,8 @@ def test_a_fault_becomes_one_fix_which_is_itself_reviewed(either_database, roles
     )
     refusals = [request for request in theirs if request.role == "tester"][5].results
     assert "no such bash command" in refusals[0] and "you changed a.py" in refusals[2]
-    assert all(words in fixer for words in ("It is a stub.", "It is two", "docs/", '"agent": "react"'))
+    assert all(words in fixer for words in ("It is a stub.", "It is two", "docs/"))
+    assert Fleet().dossier("m", "fix-a").spec.agent == "react"
     page = MarkdownIt().render(Fleet().report("m"))
     assert "It is a stub." in page and "import a; print" in page and "<img>" not in page
 

@@ -96,7 +96,13 @@ def test_a_budget_pauses_the_agent_and_it_goes_on_in_its_own_session(run, model,
     assert run(*replies, max_tokens=2000).status == "waiting" and len(model.seen) == 2
     assert Fleet().resume("m", max_tokens=100_000).status == "completed"
     assert repo.git("show", "fleet/m:n") == "one\ntwo" and "marker-42\n" in model.seen[-1].results
+    assert "finished, even if" in model.seen[2].last and "echo two" in model.seen[2].last
     assert not list((load_settings().home / "agent-sessions").iterdir())
+
+
+def test_an_agent_asks_by_another_name_for_the_tool(run):
+    agents.configure(tool_names={"ask_user": "inquire"})
+    assert [question.text for question in run(call("fleet_inquire", question="Why?")).questions] == ["Why?"]
 
 
 def test_an_agent_runs_out_of_steps(run, model):

@@ -82,7 +82,8 @@ def test_an_agent_is_steered_asks_and_loads_its_session_in_a_new_sandbox(name, a
     monkeypatch.setattr(proxy, "KEEP_ALIVE", 0.01)
     monkeypatch.setattr(session, "SECONDS_FOR_A_TOOL", 0.01)
     shell, ours = use(name, api)
-    script = [shell(f"{part('a')} && echo marker-$((6 * 7))"), ours("ask_user", question="Which name?")]
+    ask = "ask_user_question" if name == "gemini" else "ask_user"
+    script = [shell(f"{part('a')} && echo marker-$((6 * 7))"), ours(ask, question="Which name?")]
     script += [ours("submit", handoff={"salientSummary": "Added a."})]
 
     def mind(seen):
@@ -91,9 +92,8 @@ def test_an_agent_is_steered_asks_and_loads_its_session_in_a_new_sandbox(name, a
         return script.pop(0)
 
     model.mind = mind
-    assert [question.text for question in Fleet().run(task="Add a.", repo=repo.path, id="m").questions] == [
-        "Which name?"
-    ]
+    (question,) = Fleet().run(task="Add a.", repo=repo.path, id="m").questions
+    assert question.text == "Which name?"
     assert "Keep it short." in steps(model)[1].text
     Fleet().answer("m", "Call it a.")
     assert Fleet().resume("m").status == "completed" and repo.changed() == ["a.py", "test_a.py"]

@@ -2,6 +2,9 @@
 
 from collections.abc import Collection
 
+from fleet_rlm.domain.step import Step
+from fleet_rlm.domain.text import clip, one_line
+
 GO_ON = "Go on with your assignment."
 NO_HANDOFF = (
     "Your turn ended without a handoff, so nothing has been handed in. Go on with the work, or call the tool `submit` "
@@ -23,3 +26,13 @@ def opening(instructions: str, assignment: str, tools: Collection[str]) -> str:
 
 def late_result(tool: str, result: str) -> str:
     return f"The result of your call of `{tool}`:\n{result}"
+
+
+def last_results(step: Step) -> str:
+    """Repeat a step's results. An agent may write them to its session only after we have copied that."""
+    results = [
+        f"- {call.name} {one_line(' '.join(map(str, call.args.values())), 200)}\n{clip(result, 2000)}"
+        for call, result in zip(step.reply.calls, step.results, strict=True)
+    ]
+    heading = "These calls finished, even if your history says that they were interrupted. Do not repeat them."
+    return "\n".join([heading, *results[-10:]]) if results else ""

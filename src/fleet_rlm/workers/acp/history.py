@@ -40,7 +40,10 @@ class History:
     def first_prompt(self, *, is_loaded: bool) -> str:
         """Return what a new process is told. One that has not loaded the session is given the task again."""
         unsent = [update for update in self._updates if update not in self._messages]
-        start = [] if is_loaded else [self._opening, notes.digest(self.steps) if self.steps else ""]
+        if is_loaded:
+            start = [prompts.last_results(step) for step in self.steps[-1:]]
+        else:
+            start = [self._opening, notes.digest(self.steps) if self.steps else ""]
         return "\n\n".join(filter(None, [*start, *unsent, self.take_messages()])) or prompts.GO_ON
 
     def tell(self, text: str) -> None:

@@ -63,7 +63,8 @@ class AcpSession(Generic[T]):
         report: Report,
     ) -> None:
         self._agent, self._sandbox, self._model, self._saved, self._report = agent, sandbox, model, saved, report
-        self._gate, self._tools = ToolGate(task, sandbox, checkpoints, report), tool_server.tools_for(task)
+        self._gate = ToolGate(task, sandbox, checkpoints, report)
+        self._tools = tool_server.tools_for(task, agent.own.tool_names)
         self._history = History(task, self._tools, sandbox, checkpoints, report)
         self._lock = threading.RLock()
         self._end: Future[T] = Future()
@@ -234,9 +235,8 @@ class AcpSession(Generic[T]):
             if may_go_on:
                 self._complete(call)
                 return
-            wait(
-                [turn], SECONDS_TO_CANCEL / 2
-            )  # An agent that has seen the cancellation keeps no error in its history.
+            # An agent that has seen the cancellation keeps no error in its history.
+            wait([turn], SECONDS_TO_CANCEL / 2)
         call.response = None
 
     def _complete(self, call: RelayedCall) -> None:
@@ -268,8 +268,9 @@ class AcpSession(Generic[T]):
                 raise _Ended
             self._saved.take(process.sandbox, process.connection.session)  # The tool may replace the sandbox.
             history.log_commands()
-            call = history.calls.begin(name, args)
-            result = self._gate.call(name, partial(self._tools[name].invoke, args))
+            tool = self._tools[name]
+            call = history.calls.begin(tool.name or name, args)
+            result = self._gate.call(call.name, partial(tool.invoke, args))
             text = as_text(result)
             history.calls.end(call, text, is_reported=not self._gate.accepted)
             if self._gate.accepted:

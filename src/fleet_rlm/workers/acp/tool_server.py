@@ -18,15 +18,15 @@ NAME = "fleet"
 _ONLY_OURS = ("ask_user", "install_dependencies", "restart_services", "skill_file")
 
 
-def tools_for(task: Task[Any]) -> dict[str, AgentTool]:
-    """Return a task's tools by name, without those of which any agent has its own, such as a shell and an editor."""
+def tools_for(task: Task[Any], renamed: Mapping[str, str]) -> dict[str, AgentTool]:
+    """Return a task's tools by the names that the agent sees, without those that any agent has, such as a shell."""
     common = [
         tool for tool in discover_tools() if tool.__name__ not in _ONLY_OURS and not tool.__module__.endswith(".memory")
     ]
     tools = [AgentTool.of(tool) for tool in task.tools if not any(tool is other for other in common)]
     fields = {name: (kind, ...) for name, kind in task.outputs.items()}
     tools.append(AgentTool(dict, "submit", tool_schema.SUBMIT_DESCRIPTION, fields))
-    return {tool.name or "": tool for tool in tools}
+    return {renamed.get(name := tool.name or "", name): tool for tool in tools}
 
 
 def serve(
