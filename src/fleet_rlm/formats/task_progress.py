@@ -15,7 +15,7 @@ _TESTS_ONLY = re.compile(
     r"|(?:\S+ ){0,5}test(?:s|ing) \(before (?:implementing )?(?:the )?fix\))(?P<rest>.*)",
     re.IGNORECASE,
 )
-_CHECKPOINT = re.compile(r"(?:final )?checkpoint(?: \d+)?(?: ?[:\u2013\u2014-]|$)", re.IGNORECASE)
+_CHECKPOINT = re.compile(r"(?:final )?checkpoint(?: \d+)?(?: ?[:\u2013\u2014]| -|- |$)", re.IGNORECASE)
 
 
 @dataclass
@@ -44,7 +44,7 @@ def status_of(task: Task, code: set[int], warn: Warn) -> str | None:
         warn(line, "this task is optional, so it is skipped. Remove the * after its box to run it.")
         return "cancelled"
     elif line.ticked is not None and not boxes and _CHECKPOINT.match(task.head.title):
-        warn(line, "this checkpoint is skipped, since it builds nothing and every feature's tests are run anyway.")
+        warn(line, "this checkpoint is skipped, since every feature's tests are run anyway. Retitle it to run it.")
         return "cancelled"
     return None
 
@@ -71,14 +71,18 @@ def notes(task: Task, code: set[int]) -> str:
 def joined_with_their_code(tasks: list[Task], code: set[int], warn: Warn) -> list[Task]:
     """Joins a phase or a box that only writes failing tests with the next, which makes them pass."""
     found: list[Task] = []
-    is_waiting = False
+    waiting: Task | None = None
     for task in tasks:
-        if is_waiting:
-            warn(task.head.line, f"this is one feature with line {found[-1].head.line.number}, whose tests must fail.")
-            found[-1].lines += [task.head.line, *task.lines]
-        else:
+        status = status_of(task, code, lambda *_: None)
+        if waiting is None:
             found.append(task)
-        is_waiting = _only_writes_tests(task) and (is_waiting or not status_of(task, code, lambda *_: None))
+            waiting = task if _only_writes_tests(task) and not status else None
+        elif status == "cancelled":  # A checkpoint or an optional task makes no test pass.
+            found.append(task)
+        else:
+            warn(task.head.line, f"this is one feature with line {waiting.head.line.number}, whose tests must fail.")
+            waiting.lines += [task.head.line, *task.lines]
+            waiting = waiting if _only_writes_tests(task) else None
     return found
 
 

@@ -188,3 +188,14 @@ def test_the_spec_beside_a_list_is_its_brief_and_a_long_design_gives_way(tmp_pat
 
 def test_a_list_that_was_pasted_with_no_break_spaces_reads_the_same():
     assert outline(KIRO.replace(" ", "\xa0")) == outline(KIRO)
+
+
+@pytest.mark.parametrize("between", ["- [ ] 2. Checkpoint - See them fail", "- [ ]* 2. Write the manual"])
+def test_failing_tests_wait_for_their_code_beyond_a_task_that_is_skipped(between):
+    text = f"- [ ] 1. Write failing tests\n{between}\n- [ ] 3. Fix the sum\n- [ ] 4. Print it"
+    assert outline(text) == "1 2:cancelled 4"
+    assert parse_plan(text, "tasks.md")[0][0].description.endswith("Fix the sum")
+
+
+def test_work_on_checkpoints_is_no_checkpoint():
+    assert outline("- [ ] 1. Checkpoint-based recovery\n- [ ] 2. Checkpoint- All pass") == "1 2:cancelled"
