@@ -210,3 +210,28 @@ def test_lists_that_another_program_has_rewritten_read_the_same(read, tmp_path):
     assert dependencies(read({"tasks": [task(1.0), task(2.0, 1.0)]}).features)["task-2"] == ("task-1",)
     (file := tmp_path / "issues.jsonl").write_text(json.dumps([issue("a"), issue("b", "a")], indent=2))
     assert dependencies(read_plan(file).features) == {"a": (), "b": ("a",)}
+
+
+@pytest.mark.parametrize("key", ["userStories", "tasks"])
+def test_a_task_may_need_a_later_one_that_names_no_needs(read, key):
+    items = [{"id": "b", "title": "B", "dependsOn": ["a"]}, {"id": "a", "title": "A"}, {"id": "c", "title": "C"}]
+    assert dependencies(read({key: items}).features) == {"a": (), "b": ("a",), "c": ("b",)}
+
+
+def test_a_task_waits_for_what_its_subtasks_need_of_other_tasks(read):
+    first = task(1, subtasks=[task(1, "3.1")])
+    third = task(3, subtasks=[task(1, "1.1", "3.2"), task(2, 2), task(3, "2.1", status="done")])
+    plan = read({"tasks": [first, task(2), third]})
+    assert dependencies(plan.features) == {"task-1": (), "task-2": (), "task-3": ("task-1",)}
+    assert len(plan.warnings) == 1 and "a subtask of task-1 needs the later task-3" in plan.warnings[0]
+
+
+def test_a_number_with_a_dot_may_be_a_task_of_its_own(read):
+    plan = read({"tasks": [task(3), task("3.1"), task("3.2", "3.1")]})
+    assert dependencies(plan.features)["3.2"] == ("3.1",)
+
+
+def test_an_open_subtask_keeps_its_task_open_at_any_depth(read):
+    middle = task(1, status="done", subtasks=[task(7)])
+    (feature,) = read({"tasks": [task(1, status="done", subtasks=[middle])]}).features
+    assert not feature.closed_as and "[ ] Title 7" in feature.description and "already done" not in feature.description

@@ -114,7 +114,8 @@ def task_list(entries: Sequence[Entry], name: str, brief: str = "", warnings: It
         raise FleetError(f"{name} has {len(entries):,} tasks and the limit is {MAX_FEATURES:,}. Split it.")
     known, held = {entry.id for entry in entries}, _on_hold(entries)
     specs, said = [], list(warnings)
-    for entry in entries:
+    # An entry that names no needs waits for the one before it, which must not be one that waits for it.
+    for entry in in_order(entries) if any(entry.needs is None for entry in entries) else entries:
         state = "cancelled" if entry.id in held else entry.state
         criteria = [*entry.record.acceptance_criteria, *_prose_acceptance(entry.record)]
         spec: dict[str, Any] = {
@@ -129,6 +130,22 @@ def task_list(entries: Sequence[Entry], name: str, brief: str = "", warnings: It
         ids = listed([entry.id for entry in entries if entry.id in held])
         said.append(f"these are deferred, or wait for something that is on hold, so they do not run: {ids}.")
     return TaskList(specs, brief, [f"{name}: {warning}" for warning in said])
+
+
+def in_order(entries: Sequence[Entry]) -> list[Entry]:
+    """Moves what an entry needs in front of it, and otherwise keeps the order."""
+    places = {entry.id: at for at, entry in enumerate(entries)}
+    found, seen = [], set()
+    stack = [(at, False) for at in reversed(range(len(entries)))]
+    while stack:
+        at, is_ready = stack.pop()
+        if is_ready:
+            found.append(entries[at])
+        elif at not in seen:
+            seen.add(at)
+            needs = sorted((places[need] for need in entries[at].needs or () if need in places), reverse=True)
+            stack += [(at, True), *((need, False) for need in needs)]
+    return found
 
 
 def listed(names: Sequence[str]) -> str:

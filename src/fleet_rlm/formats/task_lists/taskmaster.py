@@ -39,7 +39,10 @@ def read(data: object, file: Path) -> TaskList | None:
             )
     else:
         return None
-    found = [_entry(task, at) for at, task in enumerate(entries.records(_Task, items, str(file)), 1)]
+    tasks = entries.records(_Task, items, str(file))
+    ids = {entries.feature_id(task.id) for task in tasks}
+    found = [_entry(task, at, ids) for at, task in enumerate(tasks, 1)]
+    warnings += _add_needs_of_subtasks(found, tasks)
     if reopened := [entry.id for entry in found if entry.state != entry.record.state]:
         warnings.append(
             f"these are marked as done but have open subtasks, so they run: {entries.listed(reopened)}. To skip one, "
@@ -70,11 +73,10 @@ def _chosen(tags: dict[str, list[Any]], file: Path) -> str:
     return next(iter(used or tags))
 
 
-def _entry(task: _Task, position: int) -> Entry:
-    id_, subtasks = entries.feature_id(task.id or str(position)), _subtasks(task)
-    is_unfinished = task.state == "completed" and any(subtask.state == "open" for subtask in subtasks if subtask.status)
-    # "3.2" is a subtask of task 3, and subtasks are built with their task.
-    needs = (need.partition(".")[0] if need.replace(".", "").isdecimal() else need for need in task.dependencies or ())
+def _entry(task: _Task, position: int, ids: set[str]) -> Entry:
+    id_ = entries.feature_id(task.id or str(position))
+    is_unfinished = task.state == "completed" and _has_open_subtask(task)
+    needs = (need if need in ids else _task_of(need) for need in task.dependencies or ())
     others = [need for need in dict.fromkeys(map(entries.feature_id, needs)) if need != id_]
     return Entry(
         id_,
@@ -86,6 +88,32 @@ def _entry(task: _Task, position: int) -> Entry:
     )
 
 
+def _task_of(id_: str) -> str:
+    """Returns 3 for its subtask 3.2, since subtasks are built with their task."""
+    return id_.partition(".")[0] if id_.replace(".", "").isdecimal() else id_
+
+
+def _add_needs_of_subtasks(found: list[Entry], tasks: list[_Task]) -> list[str]:
+    """Makes a task wait for the tasks whose subtasks its own need, where that makes no cycle. Returns warnings."""
+    places = {entry.id: at for at, entry in enumerate(entries.in_order(found)) if entry.state != "completed"}
+    warnings = []
+    for entry, task in zip(found, tasks, strict=True):
+        # A number without a dot is another subtask of the same task.
+        named = (need for part in _subtasks(task) if part.state == "open" for need in part.dependencies or ())
+        needs = dict.fromkeys(entries.feature_id(_task_of(need)) for need in named if "." in need)
+        for need in (need for need in needs if entry.state == "open" and need in places and need != entry.id):
+            if places[need] > places[entry.id]:
+                warnings.append(f"a subtask of {entry.id} needs the later {need}, and does not wait for it.")
+            elif entry.needs is not None and need not in entry.needs:
+                entry.needs = [*entry.needs, need]
+    return warnings
+
+
+def _has_open_subtask(task: _Task) -> bool:
+    kept = (subtask for subtask in _subtasks(task) if subtask.state in ("open", "completed"))
+    return any((subtask.status and subtask.state == "open") or _has_open_subtask(subtask) for subtask in kept)
+
+
 def _subtasks(task: _Task) -> list[_Task]:
     return [_Task(title=subtask) if isinstance(subtask, str) else subtask for subtask in task.subtasks]
 
@@ -95,7 +123,8 @@ def _description(task: _Task) -> str:
     for subtask in _subtasks(task):
         checks = titled("To test it", paragraphs(subtask.test_strategy, *subtask.acceptance_criteria))
         # A finished subtask's details are mostly a long log of the work.
-        text = paragraphs(_description(subtask), checks) if subtask.state == "open" else subtask.title or subtask.text
-        mark = _MARKS.get(subtask.state, f"({subtask.state}, so leave it out)")
+        state = "open" if subtask.state == "completed" and _has_open_subtask(subtask) else subtask.state
+        text = paragraphs(_description(subtask), checks) if state == "open" else subtask.title or subtask.text
+        mark = _MARKS.get(state, f"({state}, so leave it out)")
         items.append(f"- {mark} {textwrap.indent(text, '  ').lstrip()}")
     return paragraphs(task.text, task.details, titled("Notes", task.notes), titled("Subtasks", "\n".join(items)))
