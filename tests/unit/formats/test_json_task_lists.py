@@ -235,3 +235,9 @@ def test_an_open_subtask_keeps_its_task_open_at_any_depth(read):
     middle = task(1, status="done", subtasks=[task(7)])
     (feature,) = read({"tasks": [task(1, status="done", subtasks=[middle])]}).features
     assert not feature.closed_as and "[ ] Title 7" in feature.description and "already done" not in feature.description
+
+
+def test_only_taskmasters_own_state_chooses_the_tag(read, tmp_path):
+    (tmp_path / "state.json").write_text('{"currentTag": "web"}')
+    plan = read({"master": {"tasks": [task(1)]}, "web": {"tasks": [task(2)]}}, "copy/tasks.json")
+    assert plan.features[0].id == "task-1"

@@ -60,7 +60,8 @@ def _holds_tasks(value: object) -> bool:
 def _chosen(tags: dict[str, list[Any]], file: Path) -> str:
     """Chooses the tag that is current in Taskmaster, else `master`, else the only one that has tasks."""
     current, used = None, [tag for tag, tasks in tags.items() if tasks]
-    if (state := file.absolute().parent.parent / "state.json").is_file():
+    state = file.absolute().parent.parent / "state.json"
+    if state.parent.name == ".taskmaster" and state.is_file():
         with suppress(FleetError, AttributeError):
             current = parse_json(read_text(state), str(state)).get("currentTag")
     if chosen := next((tag for tag in (current, "master") if tag in used), None):
