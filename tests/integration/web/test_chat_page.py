@@ -141,3 +141,20 @@ def test_a_chats_mission_is_shown_and_answered_in_the_chat(model, person, repo):
     person.follow(mission.id)
     person.sees(f"git merge {mission.branch}")
     assert repo.landed(mission.branch) == ["a"]
+
+
+def test_a_commit_message_that_was_typed_goes_with_its_edits(model, server, person):
+    page = person.page
+    model.play(bash(part("a")), respond("Add a."), bash(part("b")), respond("Add b."))
+    begin(person, "First a.")
+    person.sees("Add a.", "#log")
+    person.type("Commit message", "My words on a")
+    page.reload()
+    expect(page.get_by_label("Commit message")).to_have_value("My words on a")
+    # As after a reload while it verifies, this page is not the one that waits for the landing.
+    with server.chat(chat_id=(chat := Fleet().chats.page()[0]).id, after=chat.last_event) as other:
+        other.send("land", message="My words on a")
+        person.sees("Landed on", "#log")
+    say(person, "Now b.")
+    person.sees("Add b.", "#log")
+    expect(page.get_by_label("Commit message")).to_have_value("Add b.")

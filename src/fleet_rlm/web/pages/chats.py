@@ -55,6 +55,7 @@ def chat(id: str, server: ServerDep, request: Request, whole: bool = False) -> R
         is_cut=bool(after),
         diff=diff,
         commit_message=message,
+        start=tx.state.start,
         judged=_open_verdict(steps),
         has_branch=tx.state.start != found.base and _has_branch(found),
         missions=missions,

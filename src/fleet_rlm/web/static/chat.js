@@ -104,7 +104,6 @@ function join() {
     try {
       await (value === "verify" ? request({ type: "verify" }, ["verdict"]) : request(frame, ["landing"]));
       await refresh();
-      if (!land.isConnected) forget(land); // Until the edits have landed, their message is still needed.
       autoScrolls = true; // The verdict is at the end of the conversation.
     } finally {
       isVerifying = false;

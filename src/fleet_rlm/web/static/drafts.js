@@ -2,7 +2,8 @@
 
 const isKept = (field) => field.name && field.form?.getAttribute("id") && !["password", "file", "hidden"].includes(field.type);
 // An editor's `seen` is the digest of what it edits: a draft of an older text would undo what has been saved since.
-const versionOf = (form) => form.dataset.done && form.elements.seen?.value;
+// Another form may give data-version, which changes once what its draft was for is over.
+const versionOf = (form) => form.dataset.version ?? (form.dataset.done && form.elements.seen?.value);
 const keyOf = ({ form, name }) =>
   JSON.stringify([location.pathname, location.search.match(/path=[^&]*/), form.getAttribute("id"), name, versionOf(form)]);
 const restored = new WeakSet();
