@@ -9,6 +9,7 @@
 import { forget } from "./drafts.js";
 import { refresh } from "./live.js";
 
+const OUTDATED = "outdated results";
 export const senders = new Map(); // By a form's id: a function that may send it in another way.
 
 export function handleForms() {
@@ -24,15 +25,16 @@ export function handleForms() {
     if (!target.form?.querySelector(".form-status") || target.form.hasAttribute("aria-busy")) return;
     if (!target.form.dataset.done) return showStatus(target.form, "");
     mark(target.form);
-    document.body.classList.add("edited");
+    outdateResults();
   });
   document.addEventListener("reset", ({ target }) => {
     if (!target.dataset.done) return;
-    if (isDirty(target)) document.body.classList.add("edited");
+    if (isDirty(target)) outdateResults();
     forget(target);
     clearStatuses();
     showStatus(target, "");
   });
+  if (resultsId() && resultsId() === sessionStorage.getItem(OUTDATED)) outdateResults();
   for (const form of unsaved()) {
     mark(form);
     form.closest("details")?.setAttribute("open", "");
@@ -40,6 +42,16 @@ export function handleForms() {
   document.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.target.form?.requestSubmit();
   });
+}
+
+// Hides what was found with other values than the editors now hold, and keeps it hidden after a reload.
+function outdateResults() {
+  document.body.classList.add("edited");
+  if (resultsId()) sessionStorage.setItem(OUTDATED, resultsId());
+}
+
+function resultsId() {
+  return document.querySelector("[data-outdated-by-edits]")?.dataset.outdatedByEdits;
 }
 
 export function showStatus(form, text, tone = "") {
