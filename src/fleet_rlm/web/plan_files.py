@@ -65,7 +65,11 @@ def parse(files: Files, name: str = "") -> Plan:
 
 def parse_upload(name: str, data: bytes) -> Plan:
     safe_name = re.sub(r"[^\w .()-]|^\.", "_", name)[-60:]
-    return parse({safe_name: data}, safe_name)
+    plan = parse({safe_name: data}, safe_name)
+    if re.fullmatch(r"(?i)tasks(?: ?\(\d+\))?\.md", name):  # A browser numbers a second download.
+        alone = f"{name} was uploaded without the spec beside it. If it has one, give its path, or edit the brief."
+        return replace(plan, warnings=(alone, *plan.warnings))
+    return plan
 
 
 def import_from_home(server: ServerContext) -> None:

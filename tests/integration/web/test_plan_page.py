@@ -111,3 +111,19 @@ def test_the_planner_changes_a_plan_and_one_that_fails_or_is_stopped_leaves_it(m
     person.sees("z imports", "#contract")
     assert "Only z, please." in model.seen[2].assignment and "Add c." in model.seen[2].assignment
     expect(person.page.get_by_label("Tell the planner")).to_be_empty()
+
+
+def test_an_uploaded_task_list_says_that_its_spec_stayed_behind(model, person, repo):
+    (folder := repo.path / "specs/sums").mkdir(parents=True)
+    (folder / "tasks.md").write_text("- [ ] 1. Read rows\n- [ ] 2. Sum rows\n")
+    (folder / "requirements.md").write_text("Halves go up.")
+    person.open()
+    person.page.get_by_label("A plan file").check()
+    person.page.get_by_label("A features.json").set_input_files(folder / "tasks.md")
+    person.press("Read the plan")
+    person.sees("without the spec beside it")
+    person.follow("Workbench")
+    person.type("Or the path", f"{repo.path.name}/specs/sums")
+    person.press("Read the plan")
+    person.sees("Halves go up.", "#brief")
+    person.does_not_see("without the spec beside it")
