@@ -163,3 +163,29 @@ def test_a_mission_is_steered_amended_and_followed_up(model, server, person, rep
     assert repo.landed() == ["a", "b", "c", "follow-up-1"]
     assert "Use tabs." in model.asked("a")[-1].text and "Keep b small." not in model.asked("a")[-1].text
     assert all(text in model.asked("b")[-1].text for text in ("Keep b small.", "Build b, reworded."))
+
+
+def test_a_features_row_has_its_title_and_counts_what_all_attempts_sent_back(model, server, person, repo):
+    replies = bash(unit_test("wrong", "False")), submit(), submit(successState="failure")
+    start(server, repo, model.feature("a", *replies, description="Add a\n\nIts details."), limits={"attempts": 2})
+    person.open("/missions/m")
+    person.sees("failed", "h1")
+    person.sees("sent back 2 times in 2 attempts", "#feature-a")
+    person.sees("Add a", "#feature-a")
+    person.does_not_see("Its details.", "#feature-a")
+
+
+def test_a_review_that_failed_is_retried_from_the_missions_page(model, person, repo):
+    def mind(seen):
+        if seen.role:
+            return bash("true")
+        return submit() if seen.step else bash(part("a"))
+
+    model.mind = mind
+    with Fleet(review="on") as fleet:
+        fleet.run([{"id": "a", "description": "Add a."}], repo=repo.path, id="m", attempts=1)
+    person.open("/missions/m")
+    person.sees("retry or skip it", "#ending")
+    person.looks_over("failed-review")
+    person.press("Retry reviewer-1")
+    person.sees("“Review” in Settings is off", "#review-reviewer-1")  # As it is for this server.
