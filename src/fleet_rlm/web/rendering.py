@@ -18,7 +18,7 @@ from starlette.responses import HTMLResponse
 
 from fleet_rlm.domain import text
 from fleet_rlm.domain.step import Usage
-from fleet_rlm.web import markup, patches, standing, wording
+from fleet_rlm.web import markup, patches, statuses, wording
 
 STATIC = Path(__file__).with_name("static")
 PageNumber = Annotated[int, Query(alias="page", ge=1)]
@@ -122,7 +122,7 @@ def _templates() -> Environment:
         quoted=lambda value: shlex.quote(str(value)),
         report=markup.report,
         show_bidi=markup.show_bidi,
-        status=standing.status_of,
+        status=statuses.status_of,
         usage_text=usage_text,
     )
     return environment

@@ -12,7 +12,7 @@ from fleet_rlm.domain.chat import Chat, Landing
 from fleet_rlm.domain.errors import NotFoundError
 from fleet_rlm.domain.events import Judged, ToolCalled
 from fleet_rlm.domain.views import Diff
-from fleet_rlm.web import activity, standing, wording
+from fleet_rlm.web import activity, statuses, wording
 from fleet_rlm.web.pages.missions import diff_or_reason
 from fleet_rlm.web.pages.settings import other_model
 from fleet_rlm.web.rendering import page
@@ -43,7 +43,7 @@ def chat(id: str, server: ServerDep, request: Request, whole: bool = False) -> R
             message = edits.default_message(tx.state, tx.steps())
     for mission in reversed(tx.state.missions[-MISSIONS:]):
         with suppress(NotFoundError):  # `gc` has removed it.
-            missions.append((shown := server.fleet.mission(mission), standing.of(server.store, shown)))
+            missions.append((shown := server.fleet.mission(mission), statuses.waiting(server.store, shown)))
     context = [
         path.relative_to(server.root) if path.is_relative_to(server.root) else path for path in found.context_paths
     ]

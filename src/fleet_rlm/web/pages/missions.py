@@ -11,7 +11,7 @@ from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.mission import FeatureStatus
 from fleet_rlm.domain.views import Diff
 from fleet_rlm.serving import requests
-from fleet_rlm.web import activity, delivery, graph, standing, timeline
+from fleet_rlm.web import activity, delivery, graph, statuses, timeline
 from fleet_rlm.web.feature_form import FeatureForm
 from fleet_rlm.web.pages.settings import other_model
 from fleet_rlm.web.rendering import PageNumber, page, paged
@@ -41,7 +41,7 @@ def mission(
     wanted = [
         state
         for state in states.values()
-        if status in (None, standing.status_of(state))
+        if status in (None, statuses.status_of(state))
         and word in f"{state.id}\n{view.specs[state.id].description}".casefold()
     ]
     if len(states) > ROWS:  # What is going on comes first, or it would be pages away.
@@ -49,14 +49,14 @@ def mission(
     features = paged(wanted, number, ROWS)
     return page(
         "mission",
-        standing=standing.of(server.store, view.mission),
+        waiting=statuses.waiting(server.store, view.mission),
         delivery=delivery.of(server, view.mission),
-        histories=standing.histories(server.store, id, features.rows),
+        histories=statuses.histories(server.store, id, features.rows),
         other_model=other_model(view.mission, server.fleet.settings()),
         view=view,
         mission=view.mission,
         states=states,
-        tally=Counter(map(standing.status_of, states.values())),
+        tally=Counter(map(statuses.status_of, states.values())),
         graph=graph.lay_out({name: view.depends_on[name] for name in states}),
         timeline=timeline.lay_out(view.stints),
         features=features,
@@ -113,8 +113,8 @@ def feature(id: str, name: str, server: ServerDep) -> Response:
         "feature",
         dossier=dossier,
         mission=dossier.mission,
-        standing=standing.of(server.store, dossier.mission),
-        history=standing.histories(server.store, id, [dossier.state]).get(name),
+        waiting=statuses.waiting(server.store, dossier.mission),
+        history=statuses.histories(server.store, id, [dossier.state]).get(name),
         decisions=[said for said in dossier.mission.decisions if name in said.features or not said.features],
         review=review,
         submissions=activity.submissions(dossier),

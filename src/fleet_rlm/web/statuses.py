@@ -1,4 +1,4 @@
-"""What the pages say of a mission beyond its status: why it stands still, and what the verifier has objected to."""
+"""What the pages say of a mission beyond its status: why it waits, and what the verifier has objected to."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ _EVENTS = 60
 
 
 @dataclass(frozen=True)
-class Standing:
+class Waiting:
     is_paused: bool
     """Whether it waits for something other than an answer, so that only `resume` lets it go on."""
     on_last_attempt: frozenset[str]
@@ -30,11 +30,11 @@ class History:
     """The last verdict of the latest attempt."""
 
 
-def of(store: Store, mission: Mission) -> Standing:
+def waiting(store: Store, mission: Mission) -> Waiting:
     with store.read(mission.id) as tx:
         has_work = any(tx.due(phase, 1) for phase in ("queued", "held", "ended", "landing"))
         last = frozenset(row.id for row in tx.due("asking") if row.failures + 1 >= mission.limits.attempts)
-    return Standing(mission.status == "waiting" and (has_work or not mission.questions), last)
+    return Waiting(mission.status == "waiting" and (has_work or not mission.questions), last)
 
 
 def status_of(state: FeatureState | Review | FeatureChanged) -> str:
