@@ -19,6 +19,7 @@ _OUT_OF_SCOPE = (
     "The user removed these features from the plan: {ids}. Whatever the text above says, what only they would have "
     "built is out of scope. Do not build it, and do not report it as missing."
 )
+_EARLIER_NOTE = re.compile(re.escape(_OUT_OF_SCOPE).replace(re.escape("{ids}"), "(.+)") + r"\n*")
 _NAME = re.compile(r"(?:\| ?)?(?:(?i:feature):? )?(?:`(?P<quoted>[^`]+)`|(?P<bare>.+?))(?: ?[:|(]| [\u2013\u2014-] |$)")
 
 
@@ -67,7 +68,9 @@ def without_leftovers(plan: Plan, planned: Claims) -> Plan:
             warnings.append(f"Feature {id_!r} was removed from the plan, so this is left out too: {', '.join(parts)}.")
     named = [id_ for id_ in removed if id_ in planned or id_ in with_part or removed[id_] & known]
     if named and plan.brief.strip():
-        note = _OUT_OF_SCOPE.format(ids=", ".join(f"`{id_}`" for id_ in named))
+        earlier = [id_ for ids in _EARLIER_NOTE.findall(brief) for id_ in re.findall(r"`[^`]+`", ids)]
+        note = _OUT_OF_SCOPE.format(ids=", ".join(dict.fromkeys([*earlier, *(f"`{id_}`" for id_ in named)])))
+        brief = _EARLIER_NOTE.sub("", brief)
         brief = f"{brief.rstrip()}\n\n{note}\n".lstrip()
     orphans = set().union(*removed.values())
     contract = tuple(assertion for assertion in plan.contract if assertion.id not in orphans)

@@ -134,3 +134,9 @@ def test_the_features_that_stay_keep_their_order_of_work(rows):
     gone = {str(at) for at, (_, is_gone) in enumerate(rows) if is_gone}
     expected = {id_: found - gone for id_, found in ancestors(Plan(features)).items() if id_ not in gone}
     assert ancestors(without_features(Plan(features), gone)) == expected
+
+
+def test_features_that_are_removed_one_by_one_share_one_note():
+    plan = Plan(features=tuple(Feature(id=id_, description="Build it.") for id_ in "abc"), brief="Be brief.")
+    brief = without_features(without_features(plan, ["a"]), ["b"]).brief
+    assert brief.startswith("Be brief.\n\nThe user removed") and brief.count("removed") == 1 and "`a`, `b`." in brief
