@@ -276,5 +276,6 @@ def test_a_cancelled_mission_reports_untried_assertions_and_exports_what_is_left
     Fleet().run(folder, repo=repo.path, id="m")
     Fleet().cancel("m")
     assert "tried 1 assertion: ` VAL-A-001 `" in open_part() and "` a ` is cancelled" in open_part()
+    assert "0 of 1 feature landed" in (report := Fleet().report("m")) and "marks 1 more as done or cancelled" in report
     assert "--ref fleet/m" in cli("export", "m").stderr
     assert [feature["status"] for feature in cli.json("inspect", "m-export")["features"]] == ["pending", "cancelled"]

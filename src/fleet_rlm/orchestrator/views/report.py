@@ -20,10 +20,13 @@ def markdown(tx: MissionTransaction) -> str:
     landed, usage = [state for state in mission.features if state.commit], mission.usage
     cost = "an unknown price" if usage.cost is None else f"${usage.cost:,.{4 if 0 < usage.cost < 0.1 else 2}f}"
     spent = f"{count(tx.state.steps, 'model call')}, {count(usage.tokens, 'token')}"
-    wanted = count(len(mission.features) - sum(bool(row.replaced_by) for row in rows), "feature")
+    ended = (state for state in mission.features if state.status in ("completed", "cancelled") and not state.commit)
+    closed = [state for state in ended if tx.spec(state.id).closed_as]
+    wanted = count(len(mission.features) - len(closed) - sum(bool(row.replaced_by) for row in rows), "feature")
+    others = f" The plan marks {len(closed)} more as done or cancelled." if closed else ""
     head = (
         f"# Mission {span(mission.id)}: {mission.status}\n\n{len(landed)} of {wanted} "
-        f"landed on {span(mission.branch)}, from {mission.base[:12]}. It took {spent} and "
+        f"landed on {span(mission.branch)}, from {mission.base[:12]}.{others} It took {spent} and "
         f"{tx.state.seconds / 60:,.1f} minutes, at {cost}. Summaries and reviews are model-written."
     )
     sections = {
@@ -55,7 +58,7 @@ def _open_entries(mission: Mission, rows: Sequence[FeatureRow], tx: MissionTrans
         if state.reason == SKIPPED:
             yield f"- {span(state.id)} was skipped."
         elif state.status != "cancelled" or not tx.spec(state.id).closed_as:
-            yield f"- {span(state.id)} is {state.status}{f': {span(state.reason)}' if state.reason else '.'}"
+            yield f"- {span(state.id)} {_predicate(state)}{f': {span(state.reason)}' if state.reason else '.'}"
     yield from (
         f"- Question {question.id}, from {span(question.feature)}: {span(question.text)}"
         for question in mission.questions
@@ -71,13 +74,19 @@ def _open_entries(mission: Mission, rows: Sequence[FeatureRow], tx: MissionTrans
         yield f"- No reviewer has looked at {count(len(unseen), 'landed feature')}{why}."
 
 
+def _predicate(state: FeatureState) -> str:
+    if state.reason == SKIPPED:
+        return "was skipped"
+    return "has failed" if state.status == "failed" else f"is {state.status}"
+
+
 def _left_open_by(review: FeatureRow, rows: Mapping[str, FeatureRow]) -> Iterator[str]:
     if not (review_spec := review.review_spec):
         return
     items, opinion = {item.id: item for item in review_spec.items}, review.opinion
     if not opinion:
         subjects = span(", ".join(review_spec.subjects))
-        yield f"- {span(review.id)} is {review.state.status}, and has not looked at {subjects}."
+        yield f"- {span(review.id)} {_predicate(review.state)}, and has not looked at {subjects}."
         yield from (_item(item, "is undecided") for item in review_spec.items if review_spec.role == "steward")
         return
     mended = {feature for feature, fix in review.fixes.items() if _has_landed(fix, rows)}
