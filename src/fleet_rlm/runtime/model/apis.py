@@ -56,7 +56,11 @@ _BY_ROUTE: Mapping[str, tuple[ApiName, str]] = {
 """The API and the usual base, by DSPy's name for the route."""
 
 _OWN_TOOLS = re.compile(r"function|custom|namespace|local_shell|apply_patch|(bash|text_editor|memory)_\d+")
-_REMOTE_WORK = ("mcp_servers", "container", "web_search_options", "plugins", "models", "background", "n")
+_LEFT_OUT = (
+    *("mcp_servers", "container", "web_search_options", "search_parameters", "enable_search", "plugins", "prompt"),
+    *("model", "models", "fallbacks"),
+    *("background", "n", "service_tier", "speed"),
+)
 """Fields that would make the provider reach the network, call another model, or charge for what we cannot count."""
 
 
@@ -96,7 +100,7 @@ def headers(api: Api, endpoint: Endpoint, sent: Mapping[str, str]) -> dict[str, 
 
 def body(api: Api, endpoint: Endpoint, sent: Mapping[str, Any]) -> dict[str, Any]:
     """Return a request for the user's model and no other, with only the tools that run in the sandbox."""
-    allowed = {name: value for name, value in sent.items() if name not in (*_REMOTE_WORK, "tools", "model")}
+    allowed = {name: value for name, value in sent.items() if name not in (*_LEFT_OUT, "tools")}
     if tools := [tool for tool in sent.get("tools") or () if _runs_in_the_sandbox(api, tool)]:
         allowed["tools"] = tools
     if api.name != "gemini":

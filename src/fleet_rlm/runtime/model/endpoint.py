@@ -101,13 +101,24 @@ class Endpoint:
     def headers(self) -> dict[str, str]:
         return {name: value.get_secret_value() for name, value in self.settings.headers.items()}
 
-    def without_secrets(self, text: str) -> str:
-        for secret in (self.key, *self.headers.values()):
-            text = text.replace(secret, "[key]") if len(secret) >= 8 else text
+    @property
+    def _secrets(self) -> list[str]:
+        values = [self.key, *self.headers.values()]
+        tokens = [
+            value.rpartition(" ")[2] for value in values
+        ]  # A server quotes `Bearer TOKEN` without its first word.
+        return [secret for secret in (*values, *tokens) if len(secret) >= 8]
+
+    def without_keys(self, text: str) -> str:
+        """Hide the secrets that look like keys. Another, such as `not-needed` or a site's URL, may be part of the work."""
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]") if re.fullmatch(r"(?=.*\d)[\w.+/=-]{16,}", secret) else text
         return text
 
     def redact(self, text: str) -> str:
-        return re.sub(r"(?<=://)[^\s/]+@", "", self.without_secrets(text))  # A proxy's address may hold a password.
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return re.sub(r"(?<=://)[^\s/]+@", "", text)  # A proxy's address may hold a password.
 
     def quote(self, words: str) -> str:
         """Return what the provider said as one short sentence, without any secret."""

@@ -58,13 +58,16 @@ class RelayedCall:
         except (ImportError, ValueError) as error:  # httpx raises these for a kind of proxy that it cannot use.
             return Failure("proxy", str(error))
         text = data.decode(errors="replace")
-        shown = endpoint.without_secrets(text)  # An error may quote the key.
+        result = (
+            self._read(endpoint, list(_events(text)), len(data))
+            if answer.is_success
+            else _failure(answer.status_code, error_object(bytes(data)), text, answer.headers.get("retry-after", ""))
+        )
+        shown = endpoint.without_keys(text) if isinstance(result, Reply) else endpoint.redact(text)
         self.response = Response(answer.status_code, answer.headers.get("content-type", "text/plain"), shown.encode())
-        if not answer.is_success:
-            return _failure(answer.status_code, error_object(bytes(data)), text, answer.headers.get("retry-after", ""))
-        return self._read(endpoint, list(_events(text)))
+        return result
 
-    def _read(self, endpoint: Endpoint, events: list[dict[str, Any]]) -> Reply | Failure:
+    def _read(self, endpoint: Endpoint, events: list[dict[str, Any]], size: int) -> Reply | Failure:
         for event in events:
             match event:
                 case {"error": dict(error)} | {"response": {"error": dict(error)}} | ({"type": "error"} as error):
@@ -75,8 +78,7 @@ class RelayedCall:
         for event in events:
             counts |= {name: value for name, value in _counts(event).items() if value}
         text = "".join(part for event in events for part in _texts(event))
-        assert self.response
-        tokens = _tokens(counts, estimates=(self._size, len(self.response.body) if not counts else 0))
+        tokens = _tokens(counts, estimates=(self._size, size if not counts else 0))
         return Reply(text=encodable(clip(text, 20_000)), usage=usage.priced(endpoint, tokens, counts.get("cost")))
 
 

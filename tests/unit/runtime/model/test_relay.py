@@ -24,13 +24,13 @@ each_api = pytest.mark.parametrize("api", APIS)
 
 @pytest.fixture
 def send(model):
-    def send_(api, reply, *, stream=True, **fields):
+    def send_(api, reply, *, stream=True, settings=None, **fields):
         name, ending, body = APIS[api]
         model.strict = False
         model.play(reply)
         path, own = (":stream" if stream else "", {}) if api == "gemini" else ("", {"stream": stream})
         call = RelayedCall(apis.APIS[api], path, {"cookie": "x"}, json.dumps(body | own | fields).encode())
-        endpoint = Endpoint.of(load_settings(model=name, api_base=model.url + ending))
+        endpoint = Endpoint.of(load_settings(model=name, api_base=model.url + ending, **settings or {}))
         return call, call.send(endpoint, threading.Event())
 
     return send_
@@ -60,6 +60,18 @@ def test_the_agent_never_sees_a_key_that_an_error_quotes(send):
     assert b"Wrong" in call.response.body and KEY.encode() not in call.response.body
 
 
+def test_the_agent_never_sees_a_headers_token_that_an_error_quotes(send):
+    call, _ = send("chat", Fail(400, "Wrong: open-sesame"), settings={"headers": {"X-Gate": "Bearer open-sesame"}})
+    assert b"Wrong: [key]" in call.response.body
+
+
+def test_a_reply_loses_a_real_key_and_keeps_ordinary_words_that_are_also_settings(send):
+    site, real = "https://example.invalid/project2", "gate-0123456789abcdef"
+    settings = {"api_key": "not-needed", "headers": {"HTTP-Referer": site, "X-Title": "inflection", "X-Gate": real}}
+    call, _ = send("chat", Say(text=f"import inflection, not-needed {site} {real}"), stream=False, settings=settings)
+    assert f"import inflection, not-needed {site} [key]".encode() in call.response.body
+
+
 @pytest.mark.parametrize(
     ("api", "own", "remote"),
     [
@@ -72,3 +84,9 @@ def test_the_agent_never_sees_a_key_that_an_error_quotes(send):
 def test_tools_that_the_provider_would_run_are_left_out(api, own, remote, send, model):
     send(api, Say(text="Hi."), tools=[remote, own], mcp_servers=[{}])
     assert model.seen[0].body["tools"] == [own] and "mcp_servers" not in model.seen[0].body
+
+
+def test_only_the_user_can_choose_a_dearer_service(send, model):
+    dearer = {"service_tier": "priority", "speed": "fast", "fallbacks": ["other"], "search_parameters": {}}
+    send("chat", Say(text="Hi."), settings={"extra_body": {"service_tier": "flex"}}, **dearer)
+    assert {name: value for name, value in model.seen[0].body.items() if name in dearer} == {"service_tier": "flex"}
