@@ -47,6 +47,8 @@ class McpServer:
     """For each call."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     warnings: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    """Names or globs of the tools that agents never get, even if `tools` has them."""
 
     def masked(self, text: str) -> str:
         """Hide its secrets in something that it said, since that is stored and sent to the model."""

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from fleet_rlm.domain.base import Frozen, Lines, explain
 from fleet_rlm.domain.errors import FleetError
@@ -12,6 +12,11 @@ from fleet_rlm.formats.source import parse_data, place, squeezed
 
 _LISTS = ("mcpServers", "servers", "mcp_servers")
 """VS Code writes the second."""
+_SPELLINGS = {
+    "tools": ("tools", "allowedtools", "includetools", "enabledtools"),
+    "excludeTools": ("excludetools", "excludedtools", "disabledtools", "disallowedtools"),
+}
+"""Each program has its own names for these lists. To pass over one would give agents a tool that the user withheld."""
 _EXAMPLE = '{"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}'
 
 
@@ -24,6 +29,13 @@ def _without_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("it holds a zero byte")
     return text
+
+
+def _pop_switch(given: dict[str, object], key: str, *, default: bool) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(given.pop(key, default))
+    except ValidationError:
+        raise ValueError(f"`{key}` must be true or false") from None
 
 
 Text = Annotated[str, BeforeValidator(_as_text), AfterValidator(_without_nul)]
@@ -41,19 +53,28 @@ class ServerEntry(Frozen):
     cwd: Text = ""
     url: Text = Field("", repr=False)
     headers: dict[str, Text] = Field(default_factory=dict, repr=False)
-    tools: Lines = Field(("*",), validation_alias=AliasChoices("allowedTools", "includeTools", "enabled_tools"))
+    tools: Lines = ("*",)
     """Names or globs of the tools that agents get."""
+    excluded: Lines = Field((), validation_alias="excludeTools")
+    """Those that they never get."""
     startup_seconds: float = Field(60, gt=0, le=3600, validation_alias="startupSeconds")
     timeout_seconds: float = Field(120, gt=0, le=3600, validation_alias="timeoutSeconds")
     disabled: bool = False
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_nulls(cls, value: object) -> object:
+    def _in_our_words(cls, value: object) -> object:
         if not isinstance(value, dict):
             raise ValueError("it must be an object with a `command` or a `url`")
         given = {key: item for key, item in value.items() if item is not None}
-        return given | {"disabled": True} if given.pop("enabled", True) is False else given
+        if _pop_switch(given, "disabled", default=False) or not _pop_switch(given, "enabled", default=True):
+            return {"disabled": True}  # The rest may be in a form that only another program reads.
+        for ours, spellings in _SPELLINGS.items():
+            keys = [key for key in given if squeezed(str(key)) in spellings]
+            if len(keys) > 1:
+                raise ValueError(f"`{keys[0]}` and `{keys[1]}` mean the same, so keep one")
+            given |= {ours: given.pop(key) for key in keys}
+        return given
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:

@@ -56,6 +56,12 @@ def test_workers_share_one_server_which_ends_with_the_mission(tickets, model, re
     until(lambda: not tickets.processes)
 
 
+def test_an_excluded_tool_is_never_offered(tickets, results, model):
+    results(tickets.listed(tools=["look_up", "die"], disabledTools=["d*", "wipe"]))
+    assert list(offered(model.seen[0])) == ["tickets__look_up"]
+    assert "No tool matches wipe under `excludeTools`" in notes()
+
+
 def test_only_listed_tools_are_offered_with_plain_names_and_schemas(tickets, results, model):
     file = tickets.listed(tools=["look_up", "*.assign", "lookup"], autoApprove=[])
     assign = call("tickets__tickets_assign", owner='{"name": "Ada"}', labels=None)

@@ -42,6 +42,20 @@ def test_a_command_counts_from_the_files_folder(read, tmp_path):
     assert (server.transport.command, server.transport.folder) == (str(tmp_path / "tools/serve"), tmp_path / "tools")
 
 
+@pytest.mark.parametrize("off", [{"enabled": "false"}, {"enabled": 0}, {"disabled": "true"}, {"disabled": True}])
+def test_a_server_that_is_turned_off_is_left_out_whatever_else_it_says(read, off):
+    assert read({"command": "sh"} | off) == read({"command": ["sh", "-c"], "args": 3} | off) == []
+
+
+@pytest.mark.parametrize(
+    ("allow", "deny"),
+    [("includeTools", "excludeTools"), ("enabled_tools", "disabled_tools"), ("allowed_tools", "disabledTools")],
+)
+def test_other_programs_names_for_the_lists_of_tools_hold(read, allow, deny):
+    (server,) = read({"command": "sh", allow: ["a*"], deny: ["ab"]})
+    assert (server.tools, server.excluded, server.warnings) == (("a*",), ("ab",), ())
+
+
 def test_the_file_overrules_the_config_by_name(read):
     config = {"s": {"command": "sh"}, "other": {"command": "sh", "includeTools": ["a"]}}
     assert [(server.name, server.tools) for server in read({"enabled": False}, mcp_servers=config)] == [
@@ -60,6 +74,8 @@ def test_the_file_overrules_the_config_by_name(read):
         ({}, "either a `command` or a `url`"),
         ({"command": "sh", "args": SECRET}, "args: Input should be"),
         ({"command": "sh", "args": ["\0"]}, "zero byte"),
+        ({"command": "sh", "enabled": "never"}, "`enabled` must be true or false"),
+        ({"command": "sh", "tools": ["a"], "allowedTools": ["*"]}, "`tools` and `allowedTools` mean the same"),
         ({"command": f"sh --token {SECRET}"}, "the rest in `args`"),
         ({"command": "sh", "cwd": "nowhere"}, "no folder"),
         ({"command": "sh", "env": {"A": "${NOT_SET}"}}, "needs the variable NOT_SET"),

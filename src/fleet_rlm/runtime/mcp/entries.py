@@ -39,9 +39,8 @@ def prepare(name: str, entry: ServerEntry, file: Path, own_keys: Mapping[str, st
     unknown = sorted((entry.model_extra or {}).keys() - {"description"})
     warnings = (f"These keys have no effect: {one_line(', '.join(unknown), 200)}.",) if unknown else ()
     secrets = {secret for secret in _secrets(transport, expand.used) if len(secret) >= _SHORTEST_SECRET}
-    return McpServer(
-        name, transport, place, entry.tools, entry.startup_seconds, entry.timeout_seconds, tuple(secrets), warnings
-    )
+    seconds = entry.startup_seconds, entry.timeout_seconds
+    return McpServer(name, transport, place, entry.tools, *seconds, tuple(secrets), warnings, entry.excluded)
 
 
 @dataclass
@@ -88,7 +87,7 @@ def _program(entry: ServerEntry, start: Path, expand: _Expander) -> Program:
         program, *rest = entry.command.split() or [""]
         fix = "Give only the program there, and the rest in `args`." if rest else "Install it, or give its full path."
         raise expand.error(f"has a `command` that cannot be run: {one_line(program, 200)}{' …' * bool(rest)}. {fix}")
-    return Program(str(Path(found).absolute()), folder, tuple(map(expand, entry.args)), env)
+    return Program(str(Path(found).absolute()), folder.resolve(), tuple(map(expand, entry.args)), env)
 
 
 def _endpoint(entry: ServerEntry, expand: _Expander) -> HttpEndpoint:

@@ -81,14 +81,21 @@ class ServerTools:
         if title == "fleet-rlm":
             return Offer(warnings=(_OURS,))
         named = {tool.name: tool for tool in listed}
-        allowed = [tool for name, tool in named.items() if any(fnmatchcase(name, glob) for glob in server.tools)]
+        allowed = [
+            tool for name, tool in named.items() if _matches(name, server.tools) and not _matches(name, server.excluded)
+        ]
         warnings = []
-        if unknown := [glob for glob in server.tools if not any(fnmatchcase(name, glob) for name in named)]:
-            has = one_line(", ".join(named), 1000) or "none"
-            warnings.append(f"No tool matches {one_line(', '.join(unknown), 200)} under `tools`. It has: {has}.")
+        for key, globs in (("tools", server.tools), ("excludeTools", server.excluded)):
+            if unknown := [glob for glob in globs if not any(fnmatchcase(name, glob) for name in named)]:
+                has = one_line(", ".join(named), 1000) or "none"
+                warnings.append(f"No tool matches {one_line(', '.join(unknown), 200)} under `{key}`. It has: {has}.")
         if len(allowed) > _MANY and server.tools == ("*",):
             warnings.append("Every request carries them all, so list those that you need under `tools`.")
         return Offer(tuple(allowed), tuple(warnings))
+
+
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
 
 
 def summary(server: McpServer, offer: Offer) -> str:
