@@ -13,6 +13,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SESSION = Path.home() / ".small/session.json"
@@ -26,7 +27,7 @@ FAULTS = {
 
 
 def send(**message):
-    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+    print(json.dumps({"jsonrpc": "2.0", **message}) + "\n", end="", flush=True)
 
 
 class Agent:
@@ -53,6 +54,8 @@ class Agent:
         return {"sessionId": "one"}
 
     def session_load(self, params):
+        if "--crash-on-load" in sys.argv:
+            FAULTS["crash"]()
         self.messages = json.loads(SESSION.read_text())
         self.session_new(params)
         self.update(sessionUpdate="tool_call", toolCallId="old", title="replayed", status="completed")
@@ -73,10 +76,13 @@ class Agent:
             self.messages.append(message)
             if not message.get("tool_calls"):
                 return {"stopReason": "end_turn"}
-            for call in message["tool_calls"]:
-                result = self.call(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
-                self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+            each = ThreadPoolExecutor().map if "--side-by-side" in sys.argv else map
+            self.messages.extend(each(self.answer, message["tool_calls"]))
         return {"stopReason": "cancelled"}
+
+    def answer(self, call):
+        result = self.call(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+        return {"role": "tool", "tool_call_id": call["id"], "content": result}
 
     def complete(self):
         body = json.dumps({"model": os.environ.get("MODEL", "own"), "messages": self.messages, "tools": self.tools})

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from fleet_rlm import Fleet, FleetError
 from fleet_rlm.domain.events import Note, ToolCalled
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.runtime.settings import load_settings
-from fleet_rlm.workers.acp import session
+from fleet_rlm.workers.acp import session, tool_calls
 
 BOTH = ["a.py", "test_a.py"]
 
@@ -120,6 +121,25 @@ def test_an_agent_that_fails_is_started_again_with_its_files(fault, said, run, r
     mission = run(Say([*bash(part("a")).calls, (fault, {})]), hand_in())
     assert mission.status == "completed" and mission.features[0].attempts == 1 and repo.changed() == BOTH
     assert said in notes()
+
+
+def test_an_agent_that_crashes_on_its_own_session_gets_a_new_one(run, model, repo):
+    agents.configure("small", "--crash-on-load")
+    mission = run(bash(part("a")), call("crash"), hand_in())
+    assert mission.status == "completed" and repo.changed() == BOTH and "# Earlier steps" in model.seen[2].text
+
+
+def test_submit_waits_for_a_command_of_the_same_reply(run, model, repo):
+    agents.configure("small", "--side-by-side")
+    mission = run(bash(part("a")), Say([*bash("sleep 3; echo Late > notes.txt").calls, *hand_in().calls]))
+    assert mission.status == "completed" and repo.changed() == ["a.py", "notes.txt", "test_a.py"]
+
+
+def test_submit_is_refused_beside_a_command_that_takes_too_long(run, model, repo, monkeypatch):
+    monkeypatch.setattr(tool_calls, "SECONDS_FOR_OTHERS", 0)
+    agents.configure("small", "--side-by-side")
+    mission = run(Say([*bash(f"sleep 5; {part('a')}").calls, *hand_in().calls]), hand_in())
+    assert mission.status == "completed" and repo.changed() == BOTH and "still running" in model.seen[1].last
 
 
 def test_junk_between_messages_is_passed_over(run):
@@ -229,6 +249,18 @@ connection.connect()
     assert mission.status == "completed" and repo.changed() == BOTH
     assert {seen.headers["authorization"] for seen in model.seen} == {"Bearer the-subscription"}
     assert "403" in model.seen[1].last and "may not connect to localhost" in notes()
+
+
+def test_an_agent_that_signs_in_cannot_submit_past_a_message(signed_in, run, model):
+    first, second = held(part("a")), Say(hand_in().calls, hold=held().hold)
+    mission = in_background(lambda: run(first, second, hand_in()))
+    until(lambda: model.seen)
+    Fleet().steer("m", "Keep it short.")
+    first.hold.set()
+    until(lambda: len(model.seen) > 1)
+    time.sleep(1)  # The turn is cancelled while the agent waits for its vendor.
+    second.hold.set()
+    assert mission.result(120).status == "completed" and "Keep it short." in model.seen[-1].text
 
 
 def test_a_limit_on_money_is_refused_for_an_agent_that_signs_in(signed_in, run):

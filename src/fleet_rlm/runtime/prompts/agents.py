@@ -12,6 +12,7 @@ NO_HANDOFF = (
 )
 RESTARTED = "Your process was started again. Your last tool call may not have finished, so check `git status`."
 RESULT_FOLLOWS = "This takes a while. End your turn and change nothing: the result will be your next message."
+OTHERS_RUN = "Not run: another of your tool calls is still running. Call this again by itself once that has ended."
 ENDED = "Your turn is over. Do nothing more."
 
 _TOOLS = """\

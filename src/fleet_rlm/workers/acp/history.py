@@ -58,6 +58,11 @@ class History:
     def has_messages(self) -> bool:
         return bool(self._messages)
 
+    @property
+    def has_untold_news(self) -> bool:
+        """Whether we have read a message of the user's that waits for the end of the agent's turn."""
+        return any(update in self._messages for update in self._updates)
+
     def take_messages(self) -> str:
         text, self._messages = "\n".join(dict.fromkeys(self._messages)), []
         if text:

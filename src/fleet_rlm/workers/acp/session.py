@@ -24,6 +24,7 @@ from fleet_rlm.runtime.model.protocol import Model, Prompt, TooLongError
 from fleet_rlm.runtime.model.relay import RelayedCall
 from fleet_rlm.runtime.prompts import agents as prompts
 from fleet_rlm.runtime.prompts import notes
+from fleet_rlm.runtime.prompts.decisions import UNREAD
 from fleet_rlm.runtime.session.gate import SandboxOutage, ToolGate
 from fleet_rlm.runtime.session.sandbox import SandboxSession
 from fleet_rlm.runtime.session.task import T, Task
@@ -71,7 +72,7 @@ class AcpSession(Generic[T]):
         """The task's result, or the error with which any thread has ended the session."""
         self._process: AgentProcess | None = None
         self._turn: Future[str] = Future()
-        self._is_cancelling, self._is_closed = False, False
+        self._is_cancelling, self._is_closed, self._failed_to_start = False, False, False
         self._deadline, self._calls_in_flight = 0.0, 0
         self._restarts, self._refusal, self._refused_hosts = 0, "", set[str]()
         self.title = ""
@@ -99,7 +100,7 @@ class AcpSession(Generic[T]):
             self._deadline = time.monotonic() + min(SECONDS_TO_START, self._agent.own.timeout)
             opening = process.connection.open_session(process.sandbox.root, process.tools_command, self._saved.id)
             is_loaded, is_started = self._await(process, opening), True
-            self.title = process.connection.title
+            self.title, self._failed_to_start = process.connection.title, False
             self._converse(process, self._history.first_prompt(is_loaded=is_loaded))
         except (AgentFault, Refusal) as fault:
             what = f"refused to start: {fault}" if isinstance(fault, Refusal) else str(fault)
@@ -117,6 +118,7 @@ class AcpSession(Generic[T]):
         def start(context: Any) -> AgentProcess:
             self._sandbox.copy.ignore(own.ignore)
             self._saved.put_into(context.sandbox)
+            self._history.calls.forget_open()
             return AgentProcess(self._agent, context.sandbox, proxy, self._history.calls.on_update)
 
         with self._locked():
@@ -135,18 +137,18 @@ class AcpSession(Generic[T]):
         name = self._agent.name
         if not self._is_in_use(process):  # One of our tools has replaced the sandbox, and its result says so.
             return
-        self._restarts = 1 if self._history.take_progress() else self._restarts + 1
         if is_started:
             self._end_step(process)
-        else:
-            self._saved.forget()  # It may be what the agent cannot start with.
-        if self._restarts > (MAX_RESTARTS if is_started else 1):
-            if not is_started:
-                raise FleetError(f"The agent {name} {what} Check its installation, and `command` in your config.")
-            raise Crashed(f"The agent {name} failed {self._restarts} times in a row. The last time it {what}")
-        self._report(Note(text=f"The agent {name} is started again, since it {what}"))
-        if is_started:
+            self._restarts = 1 if self._history.take_progress() else self._restarts + 1
+            if self._restarts > MAX_RESTARTS:
+                raise Crashed(f"The agent {name} failed {self._restarts} times in a row. The last time it {what}")
             self._history.tell(prompts.RESTARTED)
+        elif self._failed_to_start:
+            raise FleetError(f"The agent {name} {what} Check its installation, and `command` in your config.")
+        else:
+            self._failed_to_start = True
+            self._saved.forget()  # It may be what the agent cannot start with.
+        self._report(Note(text=f"The agent {name} is started again, since it {what}"))
 
     def _is_in_use(self, process: AgentProcess) -> bool:
         return process.sandbox is self._sandbox.copy.sandbox and not self._sandbox.is_released
@@ -266,12 +268,12 @@ class AcpSession(Generic[T]):
         with self._in_a_thread(), self._locked():
             if not (process := self._process):
                 raise _Ended
+            tool = self._tools[name]
+            refusal = self._too_early_for(tool.name or name)
             self._saved.take(process.sandbox, process.connection.session)  # The tool may replace the sandbox.
             history.log_commands()
-            tool = self._tools[name]
             call = history.calls.begin(tool.name or name, args)
-            result = self._gate.call(call.name, partial(tool.invoke, args))
-            text = as_text(result)
+            text = refusal or as_text(self._gate.call(call.name, partial(tool.invoke, args)))
             history.calls.end(call, text, is_reported=not self._gate.accepted)
             if self._gate.accepted:
                 history.end_step(is_last=True)
@@ -285,6 +287,14 @@ class AcpSession(Generic[T]):
             history.tell(prompts.late_result(name, text))
         with suppress(InvalidStateError):
             answer.set_result(prompts.ENDED)
+
+    def _too_early_for(self, tool: str) -> str:
+        """Return why a tool cannot run yet, if it cannot."""
+        if tool == "submit" and self._history.has_untold_news:
+            return UNREAD
+        if tool in tool_server.READ_THE_FILES and not self._history.calls.await_others(self._sandbox.stop):
+            return prompts.OTHERS_RUN
+        return ""
 
     def _note_refused_host(self, host: str) -> None:
         if host not in self._refused_hosts and len(self._refused_hosts) < 20 and not self._end.done():

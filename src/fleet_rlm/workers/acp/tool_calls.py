@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import threading
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,8 @@ from fleet_rlm.workers.acp import tool_server
 
 MAX_CALLS = 200
 """The most that are recorded in one step."""
-_MAX_ARGUMENTS, _SECONDS_LATE = 100_000, 1
+SECONDS_FOR_OTHERS = 30.0
+_MAX_ARGUMENTS, _SECONDS_LATE, _SECONDS_TO_REPORT = 100_000, 1, 0.3
 _UPDATES = (schema.ToolCallStart, schema.ToolCallProgress, schema.ToolCallUpdate)
 
 
@@ -38,6 +40,7 @@ class _OpenCall:
     name: str = ""
     printed: str = ""
     is_reported: bool = False
+    holds_ours_up: bool = True
 
 
 class ToolCalls:
@@ -70,6 +73,8 @@ class ToolCalls:
             is_ours = self._ours.search(call.name) or self._ours.search(update.tool_call_id)
             if not is_ours or "command" in _arguments(call.fields):
                 self._record(update.tool_call_id, call, has_ended=has_ended)
+            else:
+                call.holds_ours_up = False
 
     def _record(self, id_: str, call: _OpenCall, *, has_ended: bool) -> None:
         args = _arguments(call.fields)
@@ -109,6 +114,27 @@ class ToolCalls:
         """Wait a moment for the ends of this step's calls. An agent's next model call can overtake those reports."""
         with self._lock:
             self._lock.wait_for(lambda: all(call.step < self.step for call in self._open.values()), _SECONDS_LATE)
+
+    def await_others(self, stop: threading.Event) -> bool:
+        """Wait for the agent's own calls of this step, which some agents run beside ours. Tell whether they ended.
+
+        One that does not end is waited for only once, since it may be a server that is meant to go on.
+        """
+
+        def others() -> list[_OpenCall]:
+            return [call for call in self._open.values() if call.holds_ours_up and call.step == self.step]
+
+        stop.wait(_SECONDS_TO_REPORT)  # A call of our tool can overtake the report of an earlier call.
+        with self._lock:
+            self._lock.wait_for(lambda: not others(), _SECONDS_LATE)  # One that stays pending runs after ours.
+            until = time.monotonic() + SECONDS_FOR_OTHERS
+            while running := [call for call in others() if call.fields.get("status") == "in_progress"]:
+                if stop.is_set() or time.monotonic() > until:
+                    for call in running:
+                        call.holds_ours_up = False
+                    return False
+                self._lock.wait(0.1)
+        return True
 
     def take(self) -> list[FinishedCall]:
         with self._lock:

@@ -16,6 +16,7 @@ from fleet_rlm.runtime.tools import discover_tools
 
 NAME = "fleet"
 _ONLY_OURS = ("ask_user", "install_dependencies", "restart_services", "skill_file")
+READ_THE_FILES = ("submit", "install_dependencies", "restart_services")
 
 
 def tools_for(task: Task[Any], renamed: Mapping[str, str]) -> dict[str, AgentTool]:
