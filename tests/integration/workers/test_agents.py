@@ -160,6 +160,7 @@ def test_an_agent_that_keeps_crashing_passes_its_files_to_the_next_attempt(run, 
         ("small", {"apis": ["gemini"]}, "Give it a model with the Gemini API"),
         ("small", {"sign_in": True}, "may reach no host"),
         ("small", {"sign_in": True, "hosts": ["localhost"], "sign_in_files": [".small/token"]}, "~/.small/token"),
+        ("small", {"command": [""]}, "has no command"),
         ("smal", {}, "Use one of react, claude, codex, gemini, opencode, small"),
     ],
 )
@@ -167,6 +168,22 @@ def test_an_agent_that_cannot_work_is_refused_before_the_mission_is_stored(name,
     agents.configure(**fields)
     ended = cli("run", "--task", "Add a.", "--repo", repo.path, "--agent", name)
     assert ended.returncode == 2 and said in " ".join(ended.stderr.split()) and not Fleet().missions()
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [({"hosts": ["https://localhost"]}, "HOST or HOST:PORT"), ({"files": {"~/../x": ""}}, "a path in the home folder")],
+)
+def test_a_wrong_value_in_a_table_is_explained_in_words(fields, said):
+    agents.configure(**fields)
+    with pytest.raises(FleetError, match=said):
+        load_settings()
+
+
+def test_a_table_may_have_numbers_and_paths_as_people_write_them():
+    agents.configure(env={"DEBUG": 1, "QUIET": True}, sessions=["~/.small/state/"])
+    own = load_settings().agents["small"]
+    assert own.env == {"DEBUG": "1", "QUIET": "true"} and own.sessions == (".small/state",)
 
 
 def test_a_program_that_is_no_agent_gets_its_own_words_shown(run):

@@ -33,7 +33,7 @@ def definition(settings: Settings, name: str) -> AgentSettings:
             f"command under [agents] in {config_file()}."
         )
     found = AgentSettings(**presets.get(name, {})).with_changes(settings.agents.get(name, AgentSettings()))
-    if not found.command:
+    if not any(found.command[:1]):
         raise FleetError(f"The agent {name} has no command. Add one under [agents.{name}] in {config_file()}.")
     return found
 
