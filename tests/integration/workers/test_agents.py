@@ -106,6 +106,12 @@ def test_an_agent_asks_by_another_name_for_the_tool(run):
     assert [question.text for question in run(call("fleet_inquire", question="Why?")).questions] == ["Why?"]
 
 
+def test_an_agent_is_told_nothing_that_holds_only_for_our_own_tools(run, model):
+    run(*[bash("true")] * 7, hand_in(successState="failure"), attempts=1)
+    told = model.seen[-1].text
+    assert "side by side" in told and "the same calls" in told and "read_process" not in told
+
+
 def test_an_agent_runs_out_of_steps(run, model):
     mission = run(*(bash(f"echo {number}") for number in range(9)), max_steps=3, attempts=1)
     assert mission.status == "failed" and "3 steps" in mission.features[0].reason and len(model.seen) == 3
@@ -307,4 +313,17 @@ def test_an_agent_works_on_daytona(daytona, run, model, repo):
 
 def test_an_agent_gets_the_tools_of_the_users_mcp_servers(tickets, run, model):
     run(call("fleet_tickets__look_up", number=7), bash(part("a")), hand_in(), settings={"mcp_config": tickets.listed()})
+    assert model.seen[1].last == "Ticket 7 is about rounding."
+
+
+def test_a_long_tool_name_leaves_room_for_the_agents_prefix(tickets, run, model):
+    file = tickets.with_servers(**{"t" * 55: tickets.entry | {"tools": ["look_up"]}})
+
+    def mind(seen):
+        (name,) = (name for tool in seen.body["tools"] if "ttt" in (name := tool["function"]["name"]))
+        assert len(name.replace("fleet_", "mcp__fleet__")) == 64
+        return hand_in(successState="failure") if seen.step else call(name, number=7)
+
+    model.mind = mind
+    run(settings={"mcp_config": file}, attempts=1)
     assert model.seen[1].last == "Ticket 7 is about rounding."

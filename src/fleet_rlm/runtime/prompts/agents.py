@@ -13,12 +13,18 @@ NO_HANDOFF = (
 RESTARTED = "Your process was started again. Your last tool call may not have finished, so check `git status`."
 RESULT_FOLLOWS = "This takes a while. End your turn and change nothing: the result will be your next message."
 OTHERS_RUN = "Not run: another of your tool calls is still running. Call this again by itself once that has ended."
+LOOPING = (
+    "You have made the same calls with the same results several times over. Try another way, or submit with "
+    "successState failure and say what blocks you. If this goes on, the attempt ends."
+)
 ENDED = "Your turn is over. Do nothing more."
 
 _TOOLS = """\
 # Your tools
 Use your own tools to read, edit and run commands. These come from the MCP server `fleet`, so their names may have a \
-prefix: {names}. Nobody reads your messages, and only `submit` hands your work in."""
+prefix: {names}. Nobody reads your messages, and only `submit` hands your work in.
+Whatever is said above, your tools may run the calls of one reply side by side, so send a call that needs another's \
+effect in a later reply. Nor may they bring you a folder's own rules: read any `AGENTS.md` where you work."""
 
 
 def opening(instructions: str, assignment: str, tools: Collection[str]) -> str:

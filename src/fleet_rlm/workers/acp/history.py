@@ -107,7 +107,7 @@ class History:
         self._has_used_a_tool |= bool(finished)
         self._checkpoints.after_step(tuple(self.steps), self._checkpoints.window, is_last=is_last)
         if finished and loops.repeats(self.steps) == loops.WARN_AT:
-            self.tell(notes.LOOPING)
+            self.tell(prompts.LOOPING)
         if self._task.max_steps - len(self.steps) == _WARN_WITH_LEFT <= len(self.steps):
             self.tell(notes.steps_left(_WARN_WITH_LEFT))
 

@@ -1,5 +1,6 @@
 """The MCP server named `fleet`, from which an agent gets `submit` and the other tools that only we can give."""
 
+import hashlib
 import io
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,12 +11,15 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from fleet_rlm.runtime.agent.tool import AgentTool
+from fleet_rlm.runtime.mcp.names import MAX_LENGTH
 from fleet_rlm.runtime.model import tool_schema
 from fleet_rlm.runtime.session.task import Task
 from fleet_rlm.runtime.tools import discover_tools
 
 NAME = "fleet"
 _ONLY_OURS = ("ask_user", "install_dependencies", "restart_services", "skill_file")
+_MAX_NAME = MAX_LENGTH - len(f"mcp__{NAME}__")
+"""Agents put the server's name before a tool's, and the provider must take the whole."""
 READ_THE_FILES = ("submit", "install_dependencies", "restart_services")
 
 
@@ -27,7 +31,13 @@ def tools_for(task: Task[Any], renamed: Mapping[str, str]) -> dict[str, AgentToo
     tools = [AgentTool.of(tool) for tool in task.tools if not any(tool is other for other in common)]
     fields = {name: (kind, ...) for name, kind in task.outputs.items()}
     tools.append(AgentTool(dict, "submit", tool_schema.SUBMIT_DESCRIPTION, fields))
-    return {renamed.get(name := tool.name or "", name): tool for tool in tools}
+    return {renamed.get(name := tool.name or "", _shortened(name)): tool for tool in tools}
+
+
+def _shortened(name: str) -> str:
+    if len(name) <= _MAX_NAME:
+        return name
+    return f"{name[: _MAX_NAME - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def serve(
