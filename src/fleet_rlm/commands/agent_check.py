@@ -46,4 +46,4 @@ def try_agent(app: AppContext, folder: Path) -> str:
                 f"The agent {name} starts, but did not call `submit` when it was asked to. {stop}"
             ) from None
     through = "your sign-in" if agent.own.sign_in else agent.endpoint.where
-    return f"{session.title or name} starts in the sandbox, works through {through}, and calls `submit`"
+    return f"{session.title} starts in the sandbox, works through {through}, and calls `submit`"

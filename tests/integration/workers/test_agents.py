@@ -59,6 +59,7 @@ def test_a_feature_names_its_own_agent(model, repo):
     theirs = model.feature("b", bash(part("b")), hand_in(), agent="small")
     assert Fleet().run([ours, theirs], repo=repo.path, id="m").status == "completed"
     assert "fleet_submit" in model.asked("b")[0].text and "fleet_submit" not in model.asked("a")[0].text
+    assert notes().count("The worker is the agent small.") == 1
 
 
 def test_a_turn_without_a_handoff_is_prompted_and_is_never_success(run, model, repo):

@@ -100,7 +100,10 @@ class AcpSession(Generic[T]):
             self._deadline = time.monotonic() + min(SECONDS_TO_START, self._agent.own.timeout)
             opening = process.connection.open_session(process.sandbox.root, process.tools_command, self._saved.id)
             is_loaded, is_started = self._await(process, opening), True
-            self.title, self._failed_to_start = process.connection.title, False
+            self._failed_to_start, is_first = False, not self.title
+            self.title = process.connection.title or self._agent.name
+            if is_first:
+                self._report(Note(text=f"The worker is the agent {self.title}."))
             self._converse(process, self._history.first_prompt(is_loaded=is_loaded))
         except (AgentFault, Refusal) as fault:
             what = f"refused to start: {fault}" if isinstance(fault, Refusal) else str(fault)
