@@ -73,7 +73,8 @@ class ServerEntry(Frozen):
             keys = [key for key in given if squeezed(str(key)) in spellings]
             if len(keys) > 1:
                 raise ValueError(f"`{keys[0]}` and `{keys[1]}` mean the same, so keep one")
-            given |= {ours: given.pop(key) for key in keys}
+            if keys:
+                given[ours] = given.pop(keys[0])
         return given
 
     @model_validator(mode="after")

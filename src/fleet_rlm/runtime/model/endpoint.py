@@ -110,7 +110,7 @@ class Endpoint:
         return [secret for secret in (*values, *tokens) if len(secret) >= 8]
 
     def without_keys(self, text: str) -> str:
-        """Hide the secrets that look like keys. Another, such as `not-needed` or a site's URL, may be part of the work."""
+        """Hide the secrets that look like keys. Another, such as `not-needed` or a URL, may be part of the work."""
         for secret in self._secrets:
             text = text.replace(secret, "[key]") if re.fullmatch(r"(?=.*\d)[\w.+/=-]{16,}", secret) else text
         return text
