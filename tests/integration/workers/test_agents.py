@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from fleet_rlm import Fleet, FleetError
 from fleet_rlm.domain.events import Note, ToolCalled
 from fleet_rlm.domain.threads import in_background
 from fleet_rlm.runtime.settings import load_settings
-from fleet_rlm.workers.acp import session
+from fleet_rlm.workers.acp import session, tool_calls
 
 BOTH = ["a.py", "test_a.py"]
 
@@ -58,6 +59,7 @@ def test_a_feature_names_its_own_agent(model, repo):
     theirs = model.feature("b", bash(part("b")), hand_in(), agent="small")
     assert Fleet().run([ours, theirs], repo=repo.path, id="m").status == "completed"
     assert "fleet_submit" in model.asked("b")[0].text and "fleet_submit" not in model.asked("a")[0].text
+    assert notes().count("The worker is the agent small.") == 1
 
 
 def test_a_turn_without_a_handoff_is_prompted_and_is_never_success(run, model, repo):
@@ -105,6 +107,12 @@ def test_an_agent_asks_by_another_name_for_the_tool(run):
     assert [question.text for question in run(call("fleet_inquire", question="Why?")).questions] == ["Why?"]
 
 
+def test_an_agent_is_told_nothing_that_holds_only_for_our_own_tools(run, model):
+    run(*[bash("true")] * 7, hand_in(successState="failure"), attempts=1)
+    told = model.seen[-1].text
+    assert "side by side" in told and "the same calls" in told and "read_process" not in told
+
+
 def test_an_agent_runs_out_of_steps(run, model):
     mission = run(*(bash(f"echo {number}") for number in range(9)), max_steps=3, attempts=1)
     assert mission.status == "failed" and "3 steps" in mission.features[0].reason and len(model.seen) == 3
@@ -120,6 +128,25 @@ def test_an_agent_that_fails_is_started_again_with_its_files(fault, said, run, r
     mission = run(Say([*bash(part("a")).calls, (fault, {})]), hand_in())
     assert mission.status == "completed" and mission.features[0].attempts == 1 and repo.changed() == BOTH
     assert said in notes()
+
+
+def test_an_agent_that_crashes_on_its_own_session_gets_a_new_one(run, model, repo):
+    agents.configure("small", "--crash-on-load")
+    mission = run(bash(part("a")), call("crash"), hand_in())
+    assert mission.status == "completed" and repo.changed() == BOTH and "# Earlier steps" in model.seen[2].text
+
+
+def test_submit_waits_for_a_command_of_the_same_reply(run, model, repo):
+    agents.configure("small", "--side-by-side")
+    mission = run(bash(part("a")), Say([*bash("sleep 3; echo Late > notes.txt").calls, *hand_in().calls]))
+    assert mission.status == "completed" and repo.changed() == ["a.py", "notes.txt", "test_a.py"]
+
+
+def test_submit_is_refused_beside_a_command_that_takes_too_long(run, model, repo, monkeypatch):
+    monkeypatch.setattr(tool_calls, "SECONDS_FOR_OTHERS", 0)
+    agents.configure("small", "--side-by-side")
+    mission = run(Say([*bash(f"sleep 5; {part('a')}").calls, *hand_in().calls]), hand_in())
+    assert mission.status == "completed" and repo.changed() == BOTH and "still running" in model.seen[1].last
 
 
 def test_junk_between_messages_is_passed_over(run):
@@ -140,6 +167,7 @@ def test_an_agent_that_keeps_crashing_passes_its_files_to_the_next_attempt(run, 
         ("small", {"apis": ["gemini"]}, "Give it a model with the Gemini API"),
         ("small", {"sign_in": True}, "may reach no host"),
         ("small", {"sign_in": True, "hosts": ["localhost"], "sign_in_files": [".small/token"]}, "~/.small/token"),
+        ("small", {"command": [""]}, "has no command"),
         ("smal", {}, "Use one of react, claude, codex, gemini, opencode, small"),
     ],
 )
@@ -147,6 +175,22 @@ def test_an_agent_that_cannot_work_is_refused_before_the_mission_is_stored(name,
     agents.configure(**fields)
     ended = cli("run", "--task", "Add a.", "--repo", repo.path, "--agent", name)
     assert ended.returncode == 2 and said in " ".join(ended.stderr.split()) and not Fleet().missions()
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [({"hosts": ["https://localhost"]}, "HOST or HOST:PORT"), ({"files": {"~/../x": ""}}, "a path in the home folder")],
+)
+def test_a_wrong_value_in_a_table_is_explained_in_words(fields, said):
+    agents.configure(**fields)
+    with pytest.raises(FleetError, match=said):
+        load_settings()
+
+
+def test_a_table_may_have_numbers_and_paths_as_people_write_them():
+    agents.configure(env={"DEBUG": 1, "QUIET": True}, sessions=["~/.small/state/"])
+    own = load_settings().agents["small"]
+    assert own.env == {"DEBUG": "1", "QUIET": "true"} and own.sessions == (".small/state",)
 
 
 def test_a_program_that_is_no_agent_gets_its_own_words_shown(run):
@@ -231,6 +275,18 @@ connection.connect()
     assert "403" in model.seen[1].last and "may not connect to localhost" in notes()
 
 
+def test_an_agent_that_signs_in_cannot_submit_past_a_message(signed_in, run, model):
+    first, second = held(part("a")), Say(hand_in().calls, hold=held().hold)
+    mission = in_background(lambda: run(first, second, hand_in()))
+    until(lambda: model.seen)
+    Fleet().steer("m", "Keep it short.")
+    first.hold.set()
+    until(lambda: len(model.seen) > 1)
+    time.sleep(1)  # The turn is cancelled while the agent waits for its vendor.
+    second.hold.set()
+    assert mission.result(120).status == "completed" and "Keep it short." in model.seen[-1].text
+
+
 def test_a_limit_on_money_is_refused_for_an_agent_that_signs_in(signed_in, run):
     with pytest.raises(FleetError, match="--max-cost cannot be kept"):
         run(max_cost=1)
@@ -258,4 +314,17 @@ def test_an_agent_works_on_daytona(daytona, run, model, repo):
 
 def test_an_agent_gets_the_tools_of_the_users_mcp_servers(tickets, run, model):
     run(call("fleet_tickets__look_up", number=7), bash(part("a")), hand_in(), settings={"mcp_config": tickets.listed()})
+    assert model.seen[1].last == "Ticket 7 is about rounding."
+
+
+def test_a_long_tool_name_leaves_room_for_the_agents_prefix(tickets, run, model):
+    file = tickets.with_servers(**{"t" * 55: tickets.entry | {"tools": ["look_up"]}})
+
+    def mind(seen):
+        (name,) = (name for tool in seen.body["tools"] if "ttt" in (name := tool["function"]["name"]))
+        assert len(name.replace("fleet_", "mcp__fleet__")) == 64
+        return hand_in(successState="failure") if seen.step else call(name, number=7)
+
+    model.mind = mind
+    run(settings={"mcp_config": file}, attempts=1)
     assert model.seen[1].last == "Ticket 7 is about rounding."

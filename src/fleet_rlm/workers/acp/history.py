@@ -58,6 +58,11 @@ class History:
     def has_messages(self) -> bool:
         return bool(self._messages)
 
+    @property
+    def has_untold_news(self) -> bool:
+        """Whether we have read a message of the user's that waits for the end of the agent's turn."""
+        return any(update in self._messages for update in self._updates)
+
     def take_messages(self) -> str:
         text, self._messages = "\n".join(dict.fromkeys(self._messages)), []
         if text:
@@ -102,7 +107,7 @@ class History:
         self._has_used_a_tool |= bool(finished)
         self._checkpoints.after_step(tuple(self.steps), self._checkpoints.window, is_last=is_last)
         if finished and loops.repeats(self.steps) == loops.WARN_AT:
-            self.tell(notes.LOOPING)
+            self.tell(prompts.LOOPING)
         if self._task.max_steps - len(self.steps) == _WARN_WITH_LEFT <= len(self.steps):
             self.tell(notes.steps_left(_WARN_WITH_LEFT))
 
