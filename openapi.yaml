@@ -3244,6 +3244,10 @@ components:
           type: string
           title: Sandbox
           default: local
+        agent:
+          type: string
+          title: Agent
+          default: react
         model:
           anyOf:
           - type: string
@@ -3295,6 +3299,7 @@ components:
       - usage
       - limits
       - sandbox
+      - agent
       - model
       - api_base
       - context_paths

@@ -237,6 +237,8 @@ class Mission(Frozen):
     usage: Usage
     limits: Limits = Limits()
     sandbox: str = "local"
+    agent: str = DEFAULT_AGENT
+    """Who builds the features that name no agent of their own."""
     model: str | None = None
     api_base: str | None = None
     context_paths: tuple[Path, ...] = ()

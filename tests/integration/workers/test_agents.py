@@ -47,6 +47,7 @@ def test_findings_go_back_into_the_session_and_the_key_stays_outside(run, model,
     look = f"env; cat /proc/*/environ /proc/*/cmdline; {part('a')} && {unit_test('broken', 'False')}"
     mission = run(bash(look), hand_in(), bash("rm test_broken.py"), hand_in())
     assert mission.status == "completed" and repo.changed() == BOTH and mission.usage.input_tokens == 4000
+    assert mission.agent == "small"
     assert "test_broken" in model.seen[2].last and "Add a." in model.seen[0].assignment
     assert all(seen.headers["authorization"] == f"Bearer {KEY}" and KEY not in seen.text for seen in model.seen)
     called = [(event.data.step, event.data.tool) for event in Fleet().events("m") if isinstance(event.data, ToolCalled)]
@@ -58,6 +59,7 @@ def test_a_feature_names_its_own_agent(model, repo):
     ours = model.feature("a", bash(part("a")), hand_in("submit"))
     theirs = model.feature("b", bash(part("b")), hand_in(), agent="small")
     assert Fleet().run([ours, theirs], repo=repo.path, id="m").status == "completed"
+    assert Fleet().report("m").count("built it") == 1 and "The agent ` small ` built it" in Fleet().report("m")
     assert "fleet_submit" in model.asked("b")[0].text and "fleet_submit" not in model.asked("a")[0].text
     assert notes().count("The worker is the agent small.") == 1
 

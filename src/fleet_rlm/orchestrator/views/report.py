@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from fleet_rlm.domain.feature import DEFAULT_AGENT
 from fleet_rlm.domain.mission import SKIPPED, FeatureState, Mission, UserDecision
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.review import Item, Trial
@@ -32,7 +33,7 @@ def markdown(tx: MissionTransaction) -> str:
     sections = {
         "Open": list(_open_entries(mission, rows, tx)) or ["Nothing."],
         "Decisions": list(map(_decision, mission.decisions)),
-        "Landed": list(map(_landed, landed)),
+        "Landed": [_landed(state, tx.config.agent_for(tx.spec(state.id))) for state in landed],
         "Syncs": [_sync(row) for row in rows if row.sync and row.state.status == "completed"],
         "Reviews": list(_reviews(mission)),
         "Lines to look at": list(filter(None, map(_noted_lines, landed))),
@@ -125,9 +126,11 @@ def _sync(row: FeatureRow) -> str:
     return f"- {span(row.id)}: {span(row.state.reason or '')}{conflicts}"
 
 
-def _landed(state: FeatureState) -> str:
+def _landed(state: FeatureState, agent: str) -> str:
     summary = span(state.handoff.salient_summary) if state.handoff else ""
     lines = [f"- {span(state.id)} as {(state.commit or '')[:12]}: {summary}"]
+    if agent != DEFAULT_AGENT:
+        lines.append(f"  - The agent {span(agent)} built it.")
     if verdict := state.verdict:
         depth = {"test-by-test": verdict.tally or "no test passed", "exit-code": "judged by exit code alone"}
         ruling = "it asked for a review, which accepted the change" if verdict.objections else verdict.verdict

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from fleet_rlm.domain.attempt import Attempt
 from fleet_rlm.domain.events import Event, EventPage
+from fleet_rlm.domain.feature import DEFAULT_AGENT
 from fleet_rlm.domain.mission import FINISHED, FeatureState, Mission, Review, branch_of
 from fleet_rlm.domain.progress import FeatureRow
 from fleet_rlm.domain.store import MissionTransaction, Store
@@ -57,6 +58,7 @@ def view(tx: MissionTransaction) -> Mission:
         usage=mission_state.usage,
         limits=config.limits,
         sandbox=config.sandbox,
+        agent=config.agent or DEFAULT_AGENT,
         model=config.model,
         api_base=config.api_base,
         context_paths=config.context,
