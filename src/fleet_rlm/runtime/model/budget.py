@@ -72,8 +72,8 @@ def with_call(totals: T, usage: Usage) -> T:
 
 def has_room(limits: Limits, totals: Totals, in_flight: int) -> bool:
     """Tell whether one more call may be made, if each call in flight is as large as the largest so far."""
-    if in_flight and not totals.steps and (limits.max_cost or limits.max_tokens):
-        return False  # The first call shows how large they are.
+    if in_flight and not totals.largest.tokens and (limits.max_cost or limits.max_tokens):
+        return False  # The first reply shows how large they are. A call that was lost is a step, and shows nothing.
     more = Usage(input_tokens=totals.largest.tokens * in_flight, cost=(totals.largest.cost or 0) * in_flight)
     return not spent(limits, totals.replace(usage=totals.usage + more, steps=totals.steps + in_flight))
 

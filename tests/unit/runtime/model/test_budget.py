@@ -8,7 +8,7 @@ from fleet_rlm.domain.errors import BudgetSpent, Interrupted
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.step import Reply, Usage
-from fleet_rlm.runtime.model.budget import Budget, BudgetedModel, Spending
+from fleet_rlm.runtime.model.budget import Budget, BudgetedModel, Spending, has_room
 from fleet_rlm.runtime.model.protocol import Prompt, TooLongError
 
 PROMPT, EACH = Prompt("Be brief.", "Hello.", (), ()), Usage(input_tokens=100, cost=1)
@@ -55,3 +55,9 @@ def test_a_stored_state_that_lags_takes_back_no_call():
     assert (budget.usage, budget.totals.seconds) == (EACH, 7)
     budget.observe(stored.replace(steps=2, usage=EACH + EACH))
     assert budget.usage.cost == 2
+
+
+@pytest.mark.parametrize("limits", [Limits(max_tokens=100), Limits(max_cost=1)])
+def test_calls_go_one_at_a_time_until_a_reply_has_shown_their_size(limits):
+    after_a_lost_call = Spending(steps=1)
+    assert has_room(limits, after_a_lost_call, 0) and not has_room(limits, after_a_lost_call, 1)
