@@ -171,6 +171,7 @@ def test_history_is_stored_and_fetched_once_for_all_missions(link, postgres, joi
     join("one", link=link)
     run(simple("a"), workers=0)
     first, fetched = stored_bytes(), link.received[postgres.port]
+    assert fetched < 1.25 * first
     repo.commit({"small": "new"})
     assert run(simple("b"), workers=0, id="n").status == "completed"
     assert 4 * 2**20 < first < stored_bytes() < 1.01 * first and link.received[postgres.port] < 1.25 * fetched

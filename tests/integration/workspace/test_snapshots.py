@@ -10,6 +10,7 @@ from support.repos import Repo
 
 from fleet_rlm import backends
 from fleet_rlm.domain.attempt import Snapshot
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.runtime.settings import load_settings
 from fleet_rlm.workspace import lfs, missing_files, sharing
@@ -152,6 +153,12 @@ def test_a_file_for_another_filter_is_refused_here_and_on_other_machines(open_wo
     other = sharing.Replica(files, tmp_path / "replica", worker.start).make_mirror(setup, worker.start, tmp_path / "o")
     with pytest.raises(FilterError, match="git-crypt"):
         other.commit(Snapshot(tree=other.tree(worker.start).edited({"secrets/new": b"plain"}).id), worker.start)
+
+
+def test_a_shared_file_that_is_gone_is_not_taken_for_an_empty_one(either_database, tmp_path):
+    files = backends.store(backends.app_context(load_settings())).shared_files("r")
+    with (tmp_path / "out").open("wb") as file, pytest.raises(FleetError, match="lacks the shared file lfs/gone"):
+        files.get("lfs/gone", file)
 
 
 @pytest.mark.parametrize("kind", ["local", "daytona"])

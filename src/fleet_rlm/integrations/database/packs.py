@@ -18,10 +18,12 @@ _BOUNDARY = b"\xa7\x1c"
 
 
 def read(db: sa.Connection, key: Mapping[str, object]) -> bytes:
-    data: bytes = db.scalar(sa.select(packs.c.data).filter_by(**key)) or b""
+    data: bytes = db.scalar(sa.select(packs.c.data).filter_by(**key).execution_options(binary=True)) or b""
     if not data.startswith(b"["):  # A pack starts with PACK, and a list of chunks is JSON.
         return data
-    stored = db.execute(sa.select(pack_chunks.c.digest, pack_chunks.c.data).filter_by(**key))
+    stored = db.execute(
+        sa.select(pack_chunks.c.digest, pack_chunks.c.data).filter_by(**key).execution_options(binary=True)
+    )
     chunks = {row.digest: row.data for row in stored}
     return b"".join(chunks[digest] for digest in json.loads(data))
 

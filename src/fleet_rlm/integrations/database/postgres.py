@@ -54,6 +54,13 @@ class Postgres:
             connection.execute(f"SET idle_in_transaction_session_timeout = {round(lease * 1000)}")
             connection.commit()
 
+        @sa.event.listens_for(self.engine, "do_execute")
+        def execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
+            """Get the rows of a query with the option `binary` as they are. As text, each byte would take two."""
+            if is_binary := bool(context and context.execution_options.get("binary")):
+                cursor.execute(statement, parameters, binary=True)
+            return is_binary
+
     def clock(self) -> sa.ColumnElement[float]:
         return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
 

@@ -6,6 +6,7 @@ from typing import IO
 
 import sqlalchemy as sa
 
+from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.integrations.database.backend import Backend, database_errors, transaction
 from fleet_rlm.integrations.database.tables import shared_files
 
@@ -33,7 +34,9 @@ class SqlSharedFiles:
         query = sa.select(shared_files.c.data).filter_by(repository=self._repository, name=name)
         for number in itertools.count():
             with transaction(self._backend, write=False) as db:
-                data = db.scalar(query.filter_by(part=number))
+                data = db.scalar(query.filter_by(part=number).execution_options(binary=True))
+            if data is None and not number:
+                raise FleetError(f"The database lacks the shared file {name}. `fleet-rlm resume` stores it again.")
             if data is None:
                 return
             file.write(data)
