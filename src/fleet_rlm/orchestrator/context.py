@@ -1,5 +1,6 @@
 """All that a process needs to work on one mission."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -44,6 +45,8 @@ class MissionContext:
         self.verifier_at = cache(lambda base: app.verifier_with(mirror, base, sandbox, files, lent, config.manifest))
         """Gives the verifier that has a commit's gates. A sync is judged by those of the new base."""
         self.verifier = self.verifier_at(config.base)
+        self.fetch: Callable[[str], bool] = lambda _: True
+        """Gets a commit's submodules and LFS files, on a machine that has joined."""
         self.skills = Skills(self.verifier.environments.base_config)
         self.tools, self.mcp_tools = with_builtin_tools(app.tools), mcp_tools
         self.network = app.settings.network or sandbox == "none"

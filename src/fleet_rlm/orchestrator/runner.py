@@ -152,7 +152,8 @@ class MissionRunner:
             scheduling.cancel_reviews(tx)
         if new_model or tx.due("queued", 1):
             models.check()
-        tx.update(status="running", reason=None, runner=process)
+        # No machine joins until the files are shared anew, since the user may have changed them meanwhile.
+        tx.update(status="running", reason=None, runner=process, setup_file=None)
         return models
 
     def _models(self, config: MissionConfig, *, new_model: bool) -> resolve.Models:

@@ -8,7 +8,7 @@ machine fetches only the names that it lacks.
     submodule/COMMIT  a pack of a submodule's pinned commit, without its history
     lfs/OID           a Git LFS object
     context/DIGEST    a zip file of what was given with --context
-    setup/DIGEST      git's own small files in a mirror, and the name of the context, as JSON
+    setup/DIGEST      git's own small files in a mirror, the name of the context, and which others there are, as JSON
 """
 
 import base64
@@ -53,6 +53,8 @@ class Publisher:
     def __init__(self, files: SharedFiles, mirror: Mirror, context: Path | None) -> None:
         self._files, self._mirror, self._context = files, mirror, context
         self._lock, self._names = threading.Lock(), set[str]()
+        self._others: set[str] = set()
+        """The submodules' commits and the LFS objects that the published commits have on this machine."""
         self.published: set[str] = set()
         """The commits that are known to be whole in the store."""
 
@@ -65,7 +67,10 @@ class Publisher:
                 self._put_pack(f"tags/{_digest(' '.join(tags).encode())}", mirror.git, [*tags, f"^{base}"], "--revs")
             own = {name: path.read_bytes() for name in _MIRROR_FILES if (path := mirror.path / name).exists()}
             files = {name: base64.b64encode(content).decode() for name, content in own.items()}
-            data = json.dumps({"files": files, "context": self._context and self._put_context(self._context)}).encode()
+            context = self._context and self._put_context(self._context)
+            # With these the name changes once the user has fetched more of them, and every machine then joins anew.
+            others = _digest(" ".join(sorted(self._others)).encode())
+            data = json.dumps({"files": files, "context": context, "others": others}).encode()
             self._put(name := f"setup/{_digest(data)}", io.BytesIO(data))
         return name
 
@@ -77,12 +82,14 @@ class Publisher:
                 return
             self._names = self._names or self._files.names()
             for found in (found for found in submodules(mirror.git, commit, root) if found.is_available):
+                self._others.add(found.commit)
                 if (name := f"submodule/{found.commit}") not in self._names:
                     git = Git(root / found.path)
                     self._put_pack(name, git, git("rev-list", "--objects", "--no-walk", found.commit).split("\n"))
             mirror.take_lfs_objects(commit)
             for pointer in _lfs_pointers(mirror, commit):
                 if pointer in mirror.lfs_store:
+                    self._others.add(pointer.oid)
                     with mirror.lfs_store.path(pointer).open("rb") as file:
                         self._put(f"lfs/{pointer.oid}", file)
             if (name := f"history/{commit}") not in self._names:

@@ -1,5 +1,6 @@
 """Separate processes with separate homes, which share only PostgreSQL, with Temporal or without."""
 
+import json
 import os
 import signal
 import subprocess
@@ -163,6 +164,50 @@ def test_another_machine_gets_submodules_lfs_files_and_context(either_engine, jo
     bad = model.feature("b", look, submit(), submit(successState="failure"), dependsOn=["a"])
     assert run(good, bad, workers=0, attempts=1, context_paths=[context]).status == "failed"
     assert "nestedlarge\nlater\nstaged" in model.asked("b", 1)[0].last and "test_half" in model.asked("b", 2)[0].last
+
+
+@pytest.mark.thorough
+def test_a_machine_gets_a_submodule_that_the_user_fetched_during_a_pause(either_engine, join, run, simple, model, repo):
+    rates = Repo(repo.path.with_name("rates"), {"rate": "four"})
+    submodule = "-c", "protocol.file.allow=always", "submodule", "-q"
+    repo.git(*submodule, "add", rates.path, "vendor")
+    repo.commit()
+    repo.git(*submodule, "deinit", "vendor")
+    join("one")
+    assert run(simple("a", call("ask_user", question="Where?"), bash("cat vendor/rate")), workers=0).status == "waiting"
+    repo.git(*submodule, "update", "--init")
+    Fleet().answer("m", "In vendor.")
+    assert Fleet().resume("m").status == "completed" and "four" in model.asked("a", 2)[0].last
+
+
+@pytest.mark.thorough
+def test_a_machine_gets_the_lfs_files_of_the_commit_that_an_attempt_began_on(temporal, join, begin, model, repo):
+    def edit(name, **fields):
+        return model.feature(name, bash(f"echo {name} > one.bin; {part(name)}"), submit(), **fields)
+
+    repo.sh("git lfs install --local --skip-repo && git lfs track '*.bin' && echo base > one.bin")
+    repo.commit()
+    gate, first = held(), join("one")
+    slow = model.feature("c", gate, bash("cat one.bin"), submit(successState="failure"), dependsOn=["a"])
+    mission = begin(edit("a"), edit("b", dependsOn=["a"]), slow, workers=0, attempts=1)
+    until(lambda: statuses().get("b") == "completed" and model.asked("c"), 120)
+    first.kill()
+    gate.hold.set()
+    join("two")
+    mission.result(120)
+    assert "git-lfs" not in model.asked("c", 2)[0].last
+
+
+@pytest.mark.thorough
+def test_a_new_mission_with_a_deleted_ones_id_is_judged_by_its_own_gates(either_engine, join, simple, repo, tmp_path):
+    (plan := tmp_path / "plan").mkdir()
+    (plan / "features.json").write_text(json.dumps([simple("a")]))
+    join("one")
+    for lint, status in (("true", "completed"), ("test ! -e a.py", "failed")):
+        (plan / "services.yaml").write_text(f"commands:\n  test: python3 -m unittest\n  lint: '{lint}'\n")
+        assert Fleet().run(plan, repo=repo.path, id="m", workers=0, attempts=1, max_steps=3).status == status
+        Fleet().gc(0)
+        repo.git("update-ref", "-d", "refs/heads/fleet/m")
 
 
 @pytest.mark.thorough

@@ -48,6 +48,7 @@ class AttemptRunner:
     def __init__(self, context: MissionContext, ref: leases.AttemptRef, stop: threading.Event) -> None:
         self._context, self._ref, self._stop, self._limits = context, ref, stop, context.config.limits
         self._inputs = inputs = AttemptInputs(context, ref)
+        context.fetch(inputs.attempt.start)  # The branch may have moved on since another machine began there.
         self._checkpoints = checkpoints = AttemptCheckpoints(context.store, ref, inputs)
         verifier = context.verifier_at(inputs.sync.onto) if inputs.sync else context.verifier
         self._verifier = verifier.stopped_by(stop, checkpoints.report)

@@ -26,7 +26,7 @@ class JoinedMission:
     def __init__(self, app: AppContext, store: Store, tx: MissionTransaction, process: str) -> None:
         """Make a mirror of the mission that `tx` has read, from the files that its coordinator has shared."""
         assert tx.state.setup_file
-        self.config, self._setup_file = tx.config, tx.state.setup_file
+        self.config, self._setup_file, self._created_at = tx.config, tx.state.setup_file, tx.created_at
         self._replica, self._lock, self._fetched = replica_of(app, store, tx), threading.Lock(), [tx.config.base]
         with ExitStack() as stack:
             mcp = stack.enter_context(closing(McpToolset(choice.for_mission(tx.config, app.settings, is_owner=False))))
@@ -37,10 +37,12 @@ class JoinedMission:
             self.context = MissionContext(
                 app, store, tx, process, mirror, models, app.settings.sandbox, idle, mcp, staged
             )
+            self.context.fetch = self.fetch
             self.close = stack.pop_all().close
 
     def is_current(self, tx: MissionTransaction) -> bool:
-        return (tx.config, tx.state.setup_file) == (self.config, self._setup_file)
+        """Tell whether it has the mission's gates and files. A deleted mission's id may be that of a new one."""
+        return (tx.config, tx.state.setup_file, tx.created_at) == (self.config, self._setup_file, self._created_at)
 
     def has(self, *commits: str) -> bool:
         return all(commit in self._fetched for commit in commits)
