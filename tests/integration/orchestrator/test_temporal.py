@@ -28,7 +28,7 @@ def notes():
     ("settings", "said"),
     [
         ({"database_url": ""}, "FLEET_RLM_DATABASE_URL"),
-        ({"temporal_address": "127.0.0.1:{closed}"}, "Check the server, FLEET_RLM_TEMPORAL_ADDRESS"),
+        ({"temporal_address": "127.0.0.1:{closed}"}, "used: Connection refused. Check the server, FLEET_RLM_TEMPORAL"),
         ({"temporal_address": "http://127.0.0.1"}, "FLEET_RLM_TEMPORAL_ADDRESS"),
         ({"temporal_namespace": "ghost"}, "has no namespace 'ghost'"),
         ({"temporal_ca_file": "absent.pem"}, "Cannot read absent.pem"),

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import re
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future, wait
@@ -194,5 +195,7 @@ def _explain(server: Server, error: BaseException) -> str:
         return f"{where} has no namespace {server.namespace!r}. Create it, or set FLEET_RLM_TEMPORAL_NAMESPACE."
     if status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED):
         return f"{where} refused us. Check FLEET_RLM_TEMPORAL_API_KEY and FLEET_RLM_TEMPORAL_NAMESPACE."
-    cause = one_line(str(error), 300).rstrip(".") or "there was no answer"
+    # The SDK nests the cause in the dump of a Rust value, where it is the last text in quotes.
+    quoted = re.findall(r'(?:message|error): "([^"]+)"', str(error))
+    cause = one_line(quoted[-1] if quoted else str(error), 300).rstrip(".") or "there was no answer"
     return f"{where} cannot be used: {cause}. Check the server, FLEET_RLM_TEMPORAL_ADDRESS and its TLS settings."
