@@ -66,7 +66,10 @@ class Coordination:
             except Superseded:
                 self._follow()
         except Interrupted as pause:
-            self._hand_over() if self.temporal and self.is_unattended else self._pause(str(pause))
+            if self.temporal and self.is_unattended:
+                self._hand_over()
+            else:
+                self._pause(str(pause), whoever_runs_it=bool(self.temporal))
         except BudgetSpent as pause:
             self._pause(str(pause))
         except SigningError as error:
@@ -137,9 +140,6 @@ class Coordination:
                 if tx.state.status != "running":
                     return
             if self.stop.wait(_POLL):
-                with self.store.edit(self.mission) as tx:
-                    if tx.state.status == "running":
-                        tx.update(runner=self.process)
                 raise Interrupted
 
     def _hand_over(self) -> None:
@@ -147,9 +147,9 @@ class Coordination:
             if tx.state.runner == self.process:
                 tx.update(runner=None)
 
-    def _pause(self, reason: str, *, halted: bool = False) -> None:
+    def _pause(self, reason: str, *, halted: bool = False, whoever_runs_it: bool = False) -> None:
         with self.store.edit(self.mission) as tx:
-            if tx.state.runner == self.process:
+            if tx.state.runner == self.process or (whoever_runs_it and tx.state.status == "running"):
                 for row in (row for row in tx.due("held") if row.is_dispatched):
                     leases.release(tx, row)
                 schedule.set_mission_status(tx, "waiting", reason)

@@ -13,6 +13,7 @@ from fleet_rlm.domain.errors import (
     ConflictError,
     DatabaseError,
     FleetError,
+    Interrupted,
 )
 from fleet_rlm.domain.events import Event, Listener, Note
 from fleet_rlm.domain.feature import ROUND_SKILL
@@ -142,7 +143,10 @@ class MissionRunner:
                 tx.update(runner=process)
             models = resolve.Models(self.app.settings, tx.config, self.app.rate_limiter)
             self._run_and_notify(process, models, [f"{machine} has taken over as the coordinator."], is_standby=True)
-        self._push(None)
+        with self.store.read(self.mission) as now:
+            is_ours = now.config.repo == tx.config.repo and now.state.reason != str(Interrupted())
+        if is_ours:
+            self._push(None)
 
     def _own(self, tx: MissionTransaction, process: str, new_model: bool) -> resolve.Models:
         Repository.at(tx.config.repo)  # It raises if the repository is gone.
@@ -183,6 +187,11 @@ class MissionRunner:
         with notifications.notifying(self.app.settings.notify if self.notifies else None, self.store, self.mission):
             self._run(process, models, notes, is_standby=is_standby)
         self._deliver_events()  # One may say that a notification has failed.
+        if models.config.supervised and not (is_standby or self.stop.is_set()):
+            with self.store.read(self.mission) as tx:
+                has_moved = tx.config.repo != models.config.repo
+            if has_moved:  # A worker has ended it, in a clone of its own.
+                adopt_clone(self.app, self.store, self.mission)
 
     def _run(self, process: str, models: resolve.Models, notes: Sequence[str], *, is_standby: bool) -> None:
         """Coordinate in a new thread, and call the listener and the asker in this one, so that they hold up no worker.
@@ -297,12 +306,20 @@ class MissionRunner:
     def _push(self, remote: Remote | None) -> None:
         with self.store.read(self.mission) as tx:
             config, state = tx.config, tx.state
-        if not (config.url and config.push) or state.tip == config.base or state.status == "cancelled":
+        if not (config.url and config.push) or state.tip == config.base or state.status in ("running", "cancelled"):
             return
         with self.store.edit(self.mission) as tx:
             tx.update(pushed=True)
         try:
-            (remote or self.app.remote_of(config)).push(Repository(config.repo), branch_of(self.mission))
+            push = partial(
+                (remote or self.app.remote_of(config)).push, Repository(config.repo), branch_of(self.mission)
+            )
+            try:
+                push()
+            except FleetError:
+                if not config.supervised:
+                    raise
+                push()  # A worker that took over and the command that followed it may both have pushed at once.
         except FleetError as error:
             again = f"fleet-rlm resume {self.mission} --push"
             raise FleetError(f"{error}\nThe branch is safe in {config.repo}, and `{again}` tries again.") from None

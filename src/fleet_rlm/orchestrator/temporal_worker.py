@@ -22,7 +22,7 @@ from fleet_rlm.domain.errors import (
 from fleet_rlm.domain.events import EventData, Note, Notify
 from fleet_rlm.domain.jobs import Job, JobQueues
 from fleet_rlm.domain.store import MissionTransaction, Store
-from fleet_rlm.domain.text import encodable
+from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.attempt.runner import run_attempt
 from fleet_rlm.orchestrator.background import MAX_MISSIONS
@@ -110,13 +110,17 @@ class TemporalWorker:
         except (FleetError, Outage, OSError) as error:
             self._report(job, str(error))
             raise
+        except Exception as error:
+            cause = one_line(f"{type(error).__name__}: {error}", 300)
+            self._report(job, f"{cause}\nCheck that all machines have the same version of fleet-rlm.")
+            raise
 
     def _report(self, job: Job, cause: str) -> None:
         """Say once why this machine could not do a job. Temporal delivers it again, here or elsewhere."""
         if (job.mission, cause) not in self._reported:
             self._reported.add((job.mission, cause))
             self._say(text := encodable(f"{self._name} hands back work on mission {job.mission}. {cause}"))
-            with suppress(FleetError), self._store.edit(job.mission) as tx:
+            with suppress(FleetError, ValueError), self._store.edit(job.mission) as tx:
                 tx.log(None, Note(text=text))
 
     def _read(self, job: Job) -> MissionTransaction:

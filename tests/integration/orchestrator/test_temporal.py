@@ -9,6 +9,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import threading
 
 import pytest
 from support import cluster_chaos
@@ -18,6 +19,8 @@ from support.temporal import Temporal, tls_in_front
 from support.waiting import statuses, until
 
 from fleet_rlm import Fleet, FleetError
+from fleet_rlm.domain.threads import in_background
+from fleet_rlm.orchestrator import temporal_worker
 
 
 def notes():
@@ -133,12 +136,65 @@ def test_any_worker_takes_over_a_mission_on_a_url(temporal, join, cli, simple, m
 
 
 @pytest.mark.thorough
-def test_ctrl_c_pauses_every_machine(temporal, join, cli, plan, simple, model, repo):
+def test_a_command_that_was_taken_over_ends_with_the_branch_and_pushes_it(
+    temporal, join, cli, simple, model, repo, tmp_path
+):
+    gate, plan = held(), tmp_path / "plan.json"
+    plan.write_text(json.dumps([simple("a"), simple("b", gate, dependsOn=["a"])]))
+    first, identity = join("one"), {"GIT_CONFIG_GLOBAL": str(repo.path / ".git/config")}
+    starter = cli.start("run", plan, "--repo", repo.path.as_uri(), "--id", "m", "--workers", 0, "--push", **identity)
+    until(lambda: model.asked("b"))
+    starter.send_signal(signal.SIGSTOP)
+    until(lambda: "has taken over as the coordinator" in notes())
+    first.terminate()
+    first.wait(60)
+    assert not repo.git("branch", "--list", "fleet/m"), "A worker that only handed the mission over has pushed it."
+
+    join("two", GIT_CONFIG_PARAMETERS="'url.file:///absent/.pushInsteadOf=file://'")
+    gate.hold.set()
+    until(lambda: Fleet().mission("m").status == "completed" and "git push failed" in notes(), 120)
+    (tmp_path / "two/clones").rename(tmp_path / "on another machine")
+    starter.send_signal(signal.SIGCONT)
+    assert cli.finish(starter).returncode == 0 and repo.landed() == ["a", "b"]
+    assert Fleet().mission("m").repo.is_relative_to(tmp_path / "state")
+
+
+def test_an_unforeseen_fault_is_logged_and_its_words_stay_out_of_temporal(temporal, begin, simple, monkeypatch):
+    def fail(*_):
+        raise ValueError("a secret sentence")
+
+    def failure():
+        rows = json.loads(temporal.cli("workflow", "list", "-o", "json").stdout)
+        ids = [row["execution"]["workflowId"] for row in rows if "/attempt/" in row["execution"]["workflowId"]]
+        shown = "".join(temporal.cli("workflow", "describe", "-w", id_, "-o", "json").stdout for id_ in ids)
+        return shown if "lastFailure" in shown else ""
+
+    stop = threading.Event()
+    worker = in_background(lambda: Fleet().worker(stop=stop))
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(temporal_worker, "run_attempt", fail)
+            mission = begin(simple("a"), workers=0)
+            until(failure)
+            assert "secret" not in failure() and "ValueError: a secret sentence" in notes()
+        assert mission.result(120).status == "completed"
+    finally:
+        stop.set()
+        worker.result(60)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_ctrl_c_pauses_every_machine(is_taken_over, temporal, join, cli, plan, simple, model, repo):
     gate = held()
     join("state")
     starter = cli.start(*plan(simple("a", bash("echo 1 >> n"), gate)), "--workers", 0)
     until(lambda: model.asked("a", 1))
+    if is_taken_over:
+        starter.send_signal(signal.SIGSTOP)
+        until(lambda: "has taken over as the coordinator" in notes())
     starter.send_signal(signal.SIGINT)
+    starter.send_signal(signal.SIGCONT)
     assert starter.wait(60) == 130
     until(lambda: temporal.cli("workflow", "count", "-q", "ExecutionStatus='Running'").stdout.split()[-1] == "0")
     gate.hold.set()

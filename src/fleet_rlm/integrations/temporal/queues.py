@@ -179,7 +179,7 @@ def _failure_of(handler: Handler, job: Job, delivery: int, stop: threading.Event
     """Do a job, and return the kind of any failure. The message could quote code, so it stays out of Temporal."""
     try:
         handler(job, delivery, stop)
-    except (FleetError, OSError, Pause) as error:
+    except (Exception, Pause) as error:  # noqa: BLE001 - The handler has reported it.
         return type(error).__name__
     return None
 
