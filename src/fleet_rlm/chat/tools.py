@@ -147,7 +147,7 @@ class DeclaredTool(AgentTool):
         parameters = {"type": "object", "properties": {}} | self.parameters
         return FunctionTool(name=self.name or "", description=self.desc, parameters=parameters)
 
-    def _invoke(self, args: dict[str, Any], context: object) -> Any:
+    def invoke(self, args: dict[str, Any], context: object) -> Any:
         if missing := [name for name in self.parameters.get("required", ()) if name not in args]:
             return f"Error: bad arguments: {', '.join(missing)} must be given."
         return ask_client(self.name or "")
