@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import SecretStr
+
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import Loan
 from fleet_rlm.domain.text import one_line, without_credentials
@@ -102,8 +104,11 @@ def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
     """Return the secrets that fleet-rlm itself uses, by variable. Another provider's key may be the project's."""
     keys = {"DAYTONA_API_KEY": os.environ.get("DAYTONA_API_KEY", "")}
     for name in ("api_key", "token", "forge_token", "temporal_api_key"):
-        secret = getattr(settings, name)
-        keys[f"FLEET_RLM_{name.upper()}"] = secret.get_secret_value() if secret else ""
+        keys[f"FLEET_RLM_{name.upper()}"] = _plain(getattr(settings, name))
+    for number, url in enumerate(re.split(r"[\s,]+(?=\w+://)", _plain(settings.notify))):
+        keys["FLEET_RLM_NOTIFY" + (f", URL {number + 1}" if number else "")] = url
+    if re.search(r"://[^/]*:[^/]*@|password=", database_url := _plain(settings.database_url)):
+        keys["FLEET_RLM_DATABASE_URL"] = database_url
     with_a_default = {name: provider.keys for name, provider in PROVIDERS.items() if provider.default}
     default = next((name for name, variables in with_a_default.items() if any(map(os.environ.get, variables))), "")
     workers = [] if settings.api_key else [model or settings.model or default]
@@ -111,6 +116,10 @@ def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
         if provider := PROVIDERS.get(provider_of(name)):
             keys |= {key: os.environ.get(key, "") for key in provider.keys}
     return {name: key.strip() for name, key in keys.items() if key.strip()}
+
+
+def _plain(secret: SecretStr | None) -> str:
+    return secret.get_secret_value() if secret else ""
 
 
 def _refuse_own_keys(content: bytes, holder: str, grant: Grant, keys: Mapping[str, str]) -> None:

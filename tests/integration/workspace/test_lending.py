@@ -8,7 +8,9 @@ from support.model import KEY, bash, submit
 from support.repos import LIGHT, Repo, part
 
 from fleet_rlm import Fleet, FleetError
-from fleet_rlm.runtime.settings import config_file
+from fleet_rlm.domain.mission import Loan
+from fleet_rlm.runtime import grants
+from fleet_rlm.runtime.settings import Settings, config_file
 from fleet_rlm.workspace.lending import Lent
 
 SECRET = "only-for-the-tests"
@@ -119,6 +121,19 @@ def test_what_cannot_be_lent_is_refused_before_a_mission_is_stored(cli, repo, mo
     result = cli("run", "--task", "Add.", "--repo", repo.path, flag, value)
     assert result.returncode == 2 and said in result.stderr and KEY not in result.stderr
     assert Fleet().missions() == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "lent"),
+    [
+        ("notify", "json://127.0.0.1/first-secret, json://127.0.0.1/other-secret", "json://127.0.0.1/other-secret"),
+        ("database_url", "postgresql://fleet:secret@127.0.0.1/db", "postgresql://fleet:secret@127.0.0.1/db_test"),
+    ],
+)
+def test_a_url_that_is_a_secret_of_ours_is_not_lent(setting, value, lent, tmp_path):
+    keys = grants.own_keys(Settings(**{setting: value}), None)
+    with pytest.raises(FleetError, match=f"own key .FLEET_RLM_{setting.upper()}"):
+        grants.read([grants.Grant(Loan(kind="env", name="URL"), lent)], tmp_path, [], keys)
 
 
 def test_a_mission_with_a_loan_stays_on_its_machine(repo, model, postgres):
