@@ -159,6 +159,7 @@ class Evaluations:
     def _settings(self, model: str | None, first: str | None) -> Settings:
         """Return the settings for a model, without reviews. If they name no model, their key is that of `first`."""
         settings = self._app.settings.replace(review="off", review_model=None, model=self._app.settings.model or first)
+        settings = settings.replace(temporal_address=None)  # Trials run in this process, on a database of their own.
         if not model or model == settings.model:
             return settings
         if self._app.settings.model:

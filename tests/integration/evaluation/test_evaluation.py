@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 
 import dspy
@@ -151,6 +152,15 @@ def test_callbacks_see_the_model_calls_of_trials(model, repo, tmp_path):
     with dspy.context(callbacks=[Counter()]):
         Fleet().eval.run(tasks_of(repo, tmp_path / "t.jsonl", "ab"), repos=[repo.path])
     assert len(calls) == len(model.seen) == 2
+
+
+def test_trials_need_no_temporal_where_missions_use_one(model, repo, tmp_path, postgres):
+    model.mind = lambda _: submit(successState="failure")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        fleet = Fleet(temporal_address=f"127.0.0.1:{not_listening.getsockname()[1]}")
+        fleet.eval.run(tasks_of(repo, tmp_path / "t.jsonl", "a"), repos=[repo.path])
+    assert len(model.seen) == 1
 
 
 def test_many_workers_overshoot_a_budget_by_no_more_than_one_would(model, repo, tmp_path):
