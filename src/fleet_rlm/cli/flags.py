@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -76,6 +77,16 @@ def server(port: int) -> Decorator:
 def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     """Remove the named options, and return them."""
     return {name: options.pop(name) for name in names}
+
+
+def given_words(options: Mapping[str, Any]) -> list[str]:
+    """Repeat those of these single-valued options that the user typed, for a command that is printed."""
+    running, words = click.get_current_context(), []
+    for option in running.command.params:
+        if option.name in options and running.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
+            value = options[option.name]
+            words += [option.opts[0]] if value is True else [option.opts[0], str(value)]
+    return words
 
 
 def lend_words(options: Mapping[str, Any]) -> list[str]:

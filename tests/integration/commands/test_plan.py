@@ -58,6 +58,14 @@ def test_a_planned_feature_must_prove_itself_unless_the_planner_says_otherwise(m
     assert (draft.features[0].kind, draft.problems) == (kind, ())
 
 
+def test_the_command_for_later_keeps_the_missions_flags_and_not_the_planners(cli, model, repo):
+    model.play(planned(GOOD))
+    typed = "--id", "later", "--sandbox", "local", "--max-tokens", "90000"
+    assert cli("run", "--goal", "Add a.", "--repo", repo.path, *typed).stdout.rstrip().endswith(" ".join(typed))
+    model.play(planned(GOOD))
+    assert cli("plan", "Add b.", "--repo", repo.path, *typed[2:]).stdout.rstrip().endswith("--sandbox local")
+
+
 def test_a_goal_runs_only_with_approval_and_a_faulty_plan_is_kept(cli, model, repo):
     goal = "run", "--goal", "Add a.", "--repo", repo.path
     model.play(planned(GOOD))

@@ -23,7 +23,7 @@ from fleet_rlm.cli.display.terminal import (
     usage_text,
 )
 from fleet_rlm.cli.display.timeline import step_printer
-from fleet_rlm.cli.flags import lend_words
+from fleet_rlm.cli.flags import given_words, lend_words
 from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
 from fleet_rlm.domain.feature import Assertion, Feature, dependencies
 from fleet_rlm.domain.mission import Question
@@ -34,6 +34,8 @@ from fleet_rlm.formats.features import Plan
 from fleet_rlm.orchestrator.start import request
 
 _SHARED_WITH_RUN = ("repo", "ref", "context_paths", "max_steps", "max_tokens", "max_cost")
+_PLANNERS_OWN = ("goal", "features", "folder", "max_steps", "max_tokens", "max_cost")
+"""The options of `plan` that say nothing of the mission."""
 _APPROVAL = (
     "Type yes to run it, with any edits that you have made to those files, or tell the planner what to change.\n"
     "Enter alone leaves it for later."
@@ -47,7 +49,8 @@ def names_a_file(goal: str) -> bool:
 
 def plan(options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> NoReturn:
     draft = _make_draft(options, settings, console(stderr=as_json))
-    _exit_with_hint(draft, options | settings, as_json, 1 if draft.problems else 0)
+    for_run = {name: value for name, value in (options | settings).items() if name not in _PLANNERS_OWN}
+    _exit_with_hint(draft, for_run, as_json, 1 if draft.problems else 0)
 
 
 def plan_and_confirm(goal: str, yes: bool, options: dict[str, Any], settings: dict[str, Any], as_json: bool) -> Path:
@@ -136,6 +139,8 @@ def _exit_with_hint(draft: Draft, options: dict[str, Any], as_json: bool, code: 
         if options[flag] not in (".", "HEAD"):
             words += [f"--{flag}", without_credentials(options[flag])]
     words += [word for path in options["context_paths"] for word in ("--context", path)]
+    repeated = ("repo", "ref", "context_paths", "copy", "env", "mcp_config")
+    words += given_words({name: value for name, value in options.items() if name not in repeated})
     command = shlex.join(["fleet-rlm", "run", str(draft.folder), *words, *lend_words(options)])
     print_lines(f"Edit them as you like, and then: {command}", stderr=as_json)
     if as_json:
