@@ -115,6 +115,13 @@ def test_an_agent_is_told_nothing_that_holds_only_for_our_own_tools(run, model):
     assert "side by side" in told and "the same calls" in told and "read_process" not in told
 
 
+def test_an_agent_that_refactors_gets_the_tools_that_its_skill_names(run, model, repo):
+    repo.commit({"pkg/__init__.py": "", "pkg/a.py": "A = 1\n"})
+    steps = bash(put("pkg/b.py", "import pkg.a")), call("fleet_move_module", source="pkg/a.py", target="pkg/c.py")
+    assert run(*steps, hand_in(), skill="backend-refactor").status == "completed"
+    assert "import pkg.c" in repo.git("show", "fleet/m:pkg/b.py")
+
+
 def test_an_agent_runs_out_of_steps(run, model):
     mission = run(*(bash(f"echo {number}") for number in range(9)), max_steps=3, attempts=1)
     assert mission.status == "failed" and "3 steps" in mission.features[0].reason and len(model.seen) == 3

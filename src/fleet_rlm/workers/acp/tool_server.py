@@ -17,10 +17,11 @@ from fleet_rlm.runtime.session.task import Task
 from fleet_rlm.runtime.tools import discover_tools
 
 NAME = "fleet"
-_ONLY_OURS = ("ask_user", "install_dependencies", "restart_services", "skill_file")
+_REFACTORING = ("find_references", "move_module", "check_code")
+_ONLY_OURS = ("ask_user", "install_dependencies", "restart_services", "skill_file", *_REFACTORING)
 _MAX_NAME = MAX_LENGTH - len(f"mcp__{NAME}__")
 """Agents put the server's name before a tool's, and the provider must take the whole."""
-READ_THE_FILES = ("submit", "install_dependencies", "restart_services")
+READ_THE_FILES = ("submit", "install_dependencies", "restart_services", *_REFACTORING)
 
 
 def tools_for(task: Task[Any], renamed: Mapping[str, str]) -> dict[str, AgentTool]:
