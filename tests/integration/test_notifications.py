@@ -90,6 +90,12 @@ def test_a_spent_budget_a_refused_key_and_a_failure_are_sent(hook, run, model):
         assert cause in message["message"]
 
 
+def test_a_feature_that_ran_out_of_steps_is_no_stop_of_a_mission_that_awaits_an_answer(hook, model, repo):
+    features = [model.feature("long", bash("ls"), bash("pwd")), model.feature("asks", call("ask_user", question="?"))]
+    assert Fleet().run(features, repo=repo.path, id="m", max_steps=2, attempts=1).limits_reached == ("max_steps",)
+    assert hook.titles() == ["Mission m has a question"]
+
+
 def test_nothing_is_sent_when_the_user_stops_the_run(hook, model, repo):
     model.play(gate := held())
     with Fleet() as fleet:

@@ -24,6 +24,7 @@ FeatureStatus = Literal["pending", "running", "waiting", "completed", "failed", 
 FINISHED: tuple[MissionStatus, ...] = ("completed", "failed", "cancelled")
 SKIPPED = "A person skipped it."
 """The reason of a feature that was skipped. Its status is `cancelled`."""
+_MISSION_BUDGETS = ("max_total_steps", "max_tokens", "max_cost", "max_minutes")
 MAX_WORKERS = 100
 """The most in one process, since DSPy keeps no more connections to a provider."""
 
@@ -246,6 +247,11 @@ class Mission(Frozen):
     pull_request: str | None = None
     limits_reached: tuple[str, ...] = ()
     """The limits that `resume` would have to raise."""
+
+    @property
+    def spent_budgets(self) -> list[str]:
+        """The limits reached that pause the whole mission, and not only end a feature."""
+        return [limit for limit in self.limits_reached if limit in _MISSION_BUDGETS]
 
 
 def branch_of(mission: str) -> str:

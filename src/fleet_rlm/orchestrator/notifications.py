@@ -143,4 +143,4 @@ def _ending(mission: Mission, *, is_halted: bool) -> Message | None:
         verb = "was cancelled" if mission.status == "cancelled" else f"has {mission.status}"
         kind = {"completed": "success", "failed": "failure"}.get(mission.status, "info")
         return Message(f"Mission {mission.id} {verb}", body, kind)
-    return Message(f"Mission {mission.id} has stopped", body) if is_halted or mission.limits_reached else None
+    return Message(f"Mission {mission.id} has stopped", body) if is_halted or mission.spent_budgets else None

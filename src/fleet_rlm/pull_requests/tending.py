@@ -64,7 +64,7 @@ class Tending:
 
     def report_pause(self) -> None:
         self._reload()
-        if self._mission.status == "waiting" and (self._mission.limits_reached or not self._mission.questions):
+        if self._mission.status == "waiting" and (self._mission.spent_budgets or not self._mission.questions):
             self._post(self._thread, f"paused-{self._state.steps}", texts.paused(self._mission), self._mission.reason)
 
     def _why_to_stop(self, pull: Pull | None) -> str | None:

@@ -104,8 +104,8 @@ def checks_still_fail(tries: int) -> str:
 
 
 def paused(mission: Mission) -> str:
-    if mission.limits_reached:
-        limits = span(", ".join(map(flag, mission.limits_reached)))
+    if mission.spent_budgets:
+        limits = span(", ".join(map(flag, mission.spent_budgets)))
         return f"fleet-rlm has paused, since its budget is spent. Whoever runs it can raise {limits}."
     return f"fleet-rlm has paused. Whoever runs it can see why with {span(f'fleet-rlm status {mission.id}')}."
 
