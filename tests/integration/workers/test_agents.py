@@ -5,6 +5,7 @@ import shlex
 import time
 from pathlib import Path
 
+import anyio
 import pytest
 from support import agents
 from support.agents import hand_in
@@ -120,6 +121,13 @@ def test_an_agent_that_refactors_gets_the_tools_that_its_skill_names(run, model,
     steps = bash(put("pkg/b.py", "import pkg.a")), call("fleet_move_module", source="pkg/a.py", target="pkg/c.py")
     assert run(*steps, hand_in(), skill="backend-refactor").status == "completed"
     assert "import pkg.c" in repo.git("show", "fleet/m:pkg/b.py")
+
+
+def test_an_agent_works_for_an_async_program(run):
+    async def program():
+        return run(bash(part("a")), hand_in())
+
+    assert anyio.run(program).status == "completed"
 
 
 def test_an_agent_runs_out_of_steps(run, model):

@@ -1,5 +1,6 @@
 """The MCP server named `fleet`, from which an agent gets `submit` and the other tools that only we can give."""
 
+import asyncio
 import hashlib
 import io
 from collections.abc import Callable, Mapping
@@ -68,4 +69,4 @@ def serve(
         async with stdio_server(*map(anyio.wrap_file, files)) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
-    anyio.run(run)
+    asyncio.run(run())  # `anyio.run` refuses a thread whose context came from an async caller, such as Temporal.
