@@ -43,8 +43,17 @@ def database_errors(backend: Backend) -> Iterator[None]:
     try:
         yield
     except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        _raise_interrupt_behind(error)
         cause = one_line(str(getattr(error, "orig", error)), 300).rstrip(".")
         raise DatabaseError(f"The database {backend.name} failed: {cause}. {backend.remedy}") from None
+
+
+def _raise_interrupt_behind(error: BaseException | None) -> None:
+    """Keep a Ctrl-C whose rollback failed, since callers wait out a database's errors and would so lose it."""
+    while error:
+        if isinstance(error, KeyboardInterrupt):
+            raise error from None
+        error = error.__context__
 
 
 @contextmanager

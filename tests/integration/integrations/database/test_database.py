@@ -16,7 +16,7 @@ from fleet_rlm.domain.attempt import Attempt, Snapshot
 from fleet_rlm.domain.events import Note
 from fleet_rlm.domain.mission import MissionConfig
 from fleet_rlm.domain.progress import MissionState
-from fleet_rlm.integrations.database.backend import migrate
+from fleet_rlm.integrations.database.backend import migrate, transaction
 from fleet_rlm.integrations.database.postgres import Postgres
 from fleet_rlm.integrations.database.sqlite import Sqlite
 from fleet_rlm.integrations.database.store import SqlStore
@@ -147,3 +147,12 @@ def test_cancelling_many_features_takes_few_statements(store, tmp_path):
     with store.read("many") as tx:
         assert {row.state.status for row in tx.rows()} == {"cancelled"} and not tx.due("queued")
         assert [event.feature for event in tx.events(1998)[:3]] == ["f1998", "f1999", "f2000"]
+
+
+def test_ctrl_c_is_not_lost_in_a_transaction_whose_connection_is_gone(postgres):
+    backend = Postgres(os.environ["FLEET_RLM_DATABASE_URL"], lease=30)
+    with pytest.raises(KeyboardInterrupt), transaction(backend, write=False) as db:
+        ours = db.scalar(sa.select(sa.func.pg_backend_pid()))
+        with transaction(backend, write=True) as other:
+            other.execute(sa.select(sa.func.pg_terminate_backend(ours, 10_000)))
+        raise KeyboardInterrupt
