@@ -17,6 +17,7 @@ from support.repos import LIGHT, Repo, part, put, unit_test
 from support.waiting import statuses, until
 
 from fleet_rlm import Fleet, FleetError
+from fleet_rlm.domain.threads import in_background
 
 
 def callers(model):
@@ -209,6 +210,27 @@ def test_a_new_mission_with_a_deleted_ones_id_is_judged_by_its_own_gates(either_
         assert Fleet().run(plan, repo=repo.path, id="m", workers=0, attempts=1, max_steps=3).status == status
         Fleet().gc(0)
         repo.git("update-ref", "-d", "refs/heads/fleet/m")
+
+
+def test_a_worker_does_not_avoid_the_id_of_a_mission_that_was_deleted_under_it(postgres, begin, run, simple, repo):
+    said, stop = [], threading.Event()
+
+    def delete_on_joining(note):
+        if note.startswith("Joined") and "Left mission m." not in said:
+            Fleet().cancel("m")
+            first.result(60)
+            Fleet().gc(0)
+            repo.git("update-ref", "-d", "refs/heads/fleet/m")
+        said.append(note)
+
+    first = begin(simple("a"), workers=0)
+    worker = in_background(lambda: Fleet().worker(stop=stop, on_note=delete_on_joining))
+    try:
+        until(lambda: "Left mission m." in said)
+        assert run(simple("b"), workers=0).status == "completed" and "to others" not in str(said)
+    finally:
+        stop.set()
+        worker.result(60)
 
 
 @pytest.mark.thorough

@@ -57,8 +57,10 @@ class RemoteWorker:
             except (DatabaseError, DatabaseOutage):
                 raise  # A new process lease then frees whatever a write of unknown outcome has left with this one.
             except (FleetError, Outage, OSError) as error:
+                is_deleted = mission not in self.store.ids()  # Its id is then free for a mission that we can work on.
                 self._leave(mission)
-                self._back_off(mission, str(error))
+                if not is_deleted:
+                    self._back_off(mission, str(error))
 
     def _work_on(self, mission: str, process: str) -> None:
         with self.store.read(mission) as tx:
