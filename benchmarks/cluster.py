@@ -130,8 +130,11 @@ def traffic(slots=200, steps=5):
             first.set()
             until(lambda: time.sleep(0.2) or sum(seen.step == steps for seen in model.seen) >= slots, 900)
 
+        locks_before = postgres.log().count("FOR UPDATE")
         statements, size, seconds = measure(take_the_steps)
+        locks = postgres.log().count("FOR UPDATE") - locks_before
         print(f"A step: {statements / slots / steps:.0f} statements and {size / slots / steps:,.0f} bytes.")
+        print(f"A step locks the mission's row {locks / slots / steps:.1f} times.")
         last.set()
         mission.result(900)
 
