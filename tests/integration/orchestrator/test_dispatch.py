@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from dataclasses import asdict
 
 from support.model import bash, held
@@ -37,6 +38,19 @@ def test_start_and_cancel_may_be_repeated_and_a_cancelled_attempt_is_resumed(beg
     assert mission.result(120).status == "completed" and repo.git("show", "fleet/m:n") == "1"
     assert [(attempt.number, attempt.fencing_token) for _, attempt in started] == [(1, 1), (1, 2)]
     assert [seen.step for seen in model.seen] == [0, 1, 1, 2, 3]
+
+
+def test_a_worker_whose_lease_has_ended_makes_no_further_call_even_if_it_is_not_told(begin, simple, model, monkeypatch):
+    gate, edit = held(), AttemptRef.edit
+    monkeypatch.setattr(ThreadDispatcher, "cancel", lambda *_: None)
+    mission = begin(simple("a", gate))
+    until(lambda: model.seen)
+    Fleet().skip("m", "a")
+    # The step's later writes would also find that the lease has ended, but the next call does not wait for them.
+    monkeypatch.setattr(AttemptRef, "edit", lambda *args: time.sleep(1) or edit(*args))
+    gate.hold.set()
+    mission.result(120)
+    assert len(model.seen) == 1
 
 
 class QueueDispatcher:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from fleet_rlm.domain.attempt import Attempt
-from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError, Unanswered
+from fleet_rlm.domain.errors import FleetError, Interrupted, Outage, Pause, SandboxLostError, Superseded, Unanswered
 from fleet_rlm.domain.events import EventData, Note, Replied
 from fleet_rlm.domain.mission import UserDecision
 from fleet_rlm.domain.sandbox import Mounts
@@ -170,8 +170,10 @@ class AttemptCheckpoints(Checkpoints):
         with self._store.edit(self._ref.mission) as tx:
             reservations.count_call(tx, self._ref, event.usage)
             tx.log(self._ref.feature, event)
-            if self._ref.holds(tx.row(self._ref.feature)):
+            if is_held := self._ref.holds(tx.row(self._ref.feature)):
                 tx.checkpoint(counted)
+        if not is_held:  # The next call waits for this write, so it is not made.
+            raise Superseded
         self.stored = counted
 
     def _write_step(self, steps: Sequence[Step], attempt: Attempt) -> None:
