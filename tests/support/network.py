@@ -74,6 +74,8 @@ class Link:
     def close(self):
         self.up.set()
         for listener in self._listeners:
+            # Closing alone leaves a thread in accept(), which a signal restarts on the next socket with that number.
+            listener.shutdown(socket.SHUT_RDWR)
             listener.close()
         self._folder.cleanup()
 
