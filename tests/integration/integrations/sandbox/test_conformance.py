@@ -188,7 +188,8 @@ def test_a_stream_refuses_input_once_either_side_has_closed_it(box):
 
 def test_a_stream_ends_with_its_process_and_a_kill_ends_what_that_started(box, token):
     stream = box.stream(f"sh -c 'sleep 600; : {token}' <&0 & echo done")
-    assert read_to_end(stream) == b"done\n" and processes_with(token)
+    assert read_to_end(stream) == b"done\n"
+    until(lambda: processes_with(token))  # A process has no command line while it is in exec().
     with pytest.raises(BrokenPipeError):
         stream.write_stdin(b"x", 60)
     assert stream.kill().exit_code == 0
