@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from checkout import IGNORED, PYTEST, pip
 
 UNITTEST = ".venv/bin/python -m unittest"
-BUILD_TOOLS = ("setuptools", "wheel", "setuptools_scm", "flit_core")
+BUILD_TOOLS = ("setuptools", "wheel", "setuptools_scm", "flit_core", "hatchling", "poetry-core")
 
 
 @dataclass(frozen=True)
