@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from checkout import IGNORED, PYTEST, pip
 
 UNITTEST = ".venv/bin/python -m unittest"
-BUILD_TOOLS = ("setuptools", "wheel", "setuptools_scm", "flit_core", "hatchling", "poetry-core")
+BUILD_TOOLS = (
+    "setuptools", "wheel", "setuptools_scm", "setuptools-git-versioning", "flit_core", "hatchling", "poetry-core",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
