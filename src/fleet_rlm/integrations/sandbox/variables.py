@@ -10,6 +10,7 @@ OFFLINE = ONLINE | {
     "CARGO_NET_OFFLINE": "true",
     "PIP_RETRIES": "0",
     "GOPROXY": "off",
+    "npm_config_fetch_retries": "0",  # Otherwise npx waits 70 s for each package that is not installed.
     "pnpm_config_verify_deps_before_run": "false",
 }
 INSTALLING = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "UV_LINK_MODE": "copy", "YARN_ENABLE_IMMUTABLE_INSTALLS": "false"}

@@ -267,6 +267,7 @@ def test_a_closed_sandbox_is_lost_and_leaves_no_file(box, tmp_path):
 @pytest.mark.parametrize("kind", ["local", "daytona"], indirect=True)
 def test_package_managers_are_told_that_there_is_no_network(box):
     assert box.run("echo $UV_OFFLINE $CARGO_NET_OFFLINE $GOPROXY", timeout=60).output == "1 true off\n"
+    assert box.run("npm config get fetch-retries", timeout=60).output == "0\n"
 
 
 def test_no_write_to_the_checkout_goes_unnoticed(box):
