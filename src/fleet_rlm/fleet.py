@@ -1,6 +1,6 @@
 """The public facade. Each method passes its arguments to the module that does the job.
 
-DSPy and SQLAlchemy take most of a second to import, so only the methods that need them import them.
+Imports take most of a command's start, so a method imports what only it needs.
 """
 
 import os
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from fleet_rlm import backends
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.chat.records import ChatRecords
-from fleet_rlm.commands import demo, gc, init, verify, volumes
+from fleet_rlm.commands import demo, gc, init, volumes
 from fleet_rlm.domain.answer import Answer
 from fleet_rlm.domain.chat import ChatEvent
 from fleet_rlm.domain.check import Check, Exploration
@@ -402,6 +402,8 @@ class Fleet:
         stop: threading.Event | None = None,
     ) -> Verdict:
         """Judge anyone's change, with no model. Without `head` it is the working tree, and `base` is then HEAD."""
+        from fleet_rlm.commands import verify
+
         return verify.judge(self._app, repo, (base, head), feature, handoff, on_progress, coverage=coverage, stop=stop)
 
     def ask(

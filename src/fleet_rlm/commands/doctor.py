@@ -12,7 +12,7 @@ from fleet_rlm.commands.model_check import try_model
 from fleet_rlm.domain.check import Check
 from fleet_rlm.domain.errors import FleetError, Outage
 from fleet_rlm.domain.feature import DEFAULT_AGENT
-from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
+from fleet_rlm.domain.gate import PRE_COMMIT, PRE_COMMIT_CONFIG, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import clip, count, printable
@@ -115,14 +115,14 @@ def _gates(verifier: Verifier) -> Iterator[Check]:
             yield _by_exit_code(gate, run)
     if verifier.test_gate is None:
         yield Check(name=TEST, status="warning", message=_NO_TESTS)
-    if precommit.CONFIG in base.tree:
+    if PRE_COMMIT_CONFIG in base.tree:
         hooks = precommit.Hooks(runs, base.tree)
         run = hooks.run(base, None)
         yield _hooks(PreCommit(run.result, run.result, hooks.problem, hooks.left_out, tuple(run.rewritten)))
 
 
 def _tests(gate: Gate, run: GateRun, unrunnable: list[obstacles.Unrunnable], verifier: Verifier) -> Check:
-    what, is_known = _described(gate), known_matcher(verifier.known_failures)
+    what, is_known = _described(gate), known_matcher(verifier.environments.known_failures)
     passed = len(run.named("passed"))
     tally = f"{passed:,} of {count(obstacles.total(run, unrunnable), 'test')} passed"
     if found := obstacles.grouped(entry for entry in unrunnable if not is_known(entry)):
@@ -159,7 +159,7 @@ def _hooks(seen: PreCommit) -> Check:
     """Report on the hooks. A failure is only a warning, since they judge only the files that a change touches."""
     findings = list(pre_commit(seen))
     if not findings:
-        return Check(name=PRE_COMMIT, status="ok", message=f"The hooks in {precommit.CONFIG} pass on all files")
+        return Check(name=PRE_COMMIT, status="ok", message=f"The hooks in {PRE_COMMIT_CONFIG} pass on all files")
     evidence = dict.fromkeys(_tail(finding.evidence) for finding in findings)
     fix = "Run `pre-commit run --all-files` to see the same. Hooks run offline, once the set-up phase has fetched them."
     message = "\n".join([*(finding.message for finding in findings), *evidence, fix])

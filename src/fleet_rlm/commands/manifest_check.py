@@ -10,7 +10,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.check import Check, Proof
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Checking, Report
-from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
+from fleet_rlm.domain.gate import PRE_COMMIT, PRE_COMMIT_CONFIG, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment, Result, SandboxProvider, Source
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_services
@@ -77,7 +77,7 @@ class ManifestChecker:
             return nothing.replace(checks=(*checks, _failed(TEST, "There is no test command.")))
         run = runs[gate]
         unrunnable = obstacles.unrunnable(gate, run, tree, environments.install_failures(environment))
-        is_known = known_matcher(verifier.known_failures)
+        is_known = known_matcher(verifier.environments.known_failures)
         blocked = obstacles.grouped(entry for entry in unrunnable if not is_known(entry))
         tests = [case for name, case in run.cases.items() if "::" in name and case.stage != "load"]
         heard = {case.file for case in tests}
@@ -93,7 +93,7 @@ class ManifestChecker:
         """Check the hooks. They judge only the files that a change touches, so a failure on all files is a warning."""
         runs = verifier.runs(self.report)
         base = runs.side("the base", self.base)
-        if precommit.CONFIG not in base.tree:
+        if PRE_COMMIT_CONFIG not in base.tree:
             return
         hooks = precommit.Hooks(runs, base.tree)
         if hooks.problem:

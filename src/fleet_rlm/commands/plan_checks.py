@@ -11,7 +11,7 @@ from fleet_rlm.domain.plan import Draft
 from fleet_rlm.formats import removal
 from fleet_rlm.formats.features import Plan
 from fleet_rlm.runtime.skills import Skills
-from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.patterns import matcher
 from fleet_rlm.verification.runs import Runs, Side
 
 _ACCEPTANCE_SECONDS = 120

@@ -8,6 +8,7 @@ from fleet_rlm.domain.base import Frozen
 from fleet_rlm.domain.sandbox import Sandbox
 
 TEST, LINT, TYPECHECK, PRE_COMMIT = "test", "lint", "typecheck", "pre-commit"
+PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
 
 
 @dataclass(frozen=True)

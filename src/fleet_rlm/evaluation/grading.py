@@ -16,10 +16,11 @@ from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.text import clip, count
 from fleet_rlm.evaluation import patches
 from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.verification.baseline import tests_on_base
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
-from fleet_rlm.verification.verifier import Verifier, tests_on_base
+from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.environments import InstallError
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.repository import Repository

@@ -24,7 +24,6 @@ from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
 from fleet_rlm.orchestrator.dispatch.sharing import Sharing
 from fleet_rlm.orchestrator.dispatch.temporal import MAX_UNCLAIMED, TemporalDispatcher
 from fleet_rlm.orchestrator.merge import landing, queue
-from fleet_rlm.orchestrator.merge.sync import SyncStep
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.runtime.model import budget
 
@@ -222,6 +221,8 @@ class Coordinator:
         return bool(ready)
 
     def _sync(self, row: FeatureRow) -> None:
+        from fleet_rlm.orchestrator.merge.sync import SyncStep  # The verifier's rules load slowly.
+
         assert row.sync
         verifier = self._context.verifier_at(row.sync.onto).stopped_by(self._ending, self._report)
         with self._context.store.read(self._context.mission) as tx:

@@ -10,7 +10,7 @@ from fleet_rlm.domain.text import count
 from fleet_rlm.domain.verdict import CANNOT_RUN, Verdict
 from fleet_rlm.orchestrator import schedule
 from fleet_rlm.runtime.session.task import MAX_SEND_BACKS
-from fleet_rlm.verification.rules.claims import is_named
+from fleet_rlm.verification.claimed_names import is_named
 
 MAX_CONFLICTS = 10
 ACCEPT = "accept"

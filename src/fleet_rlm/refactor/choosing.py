@@ -14,7 +14,7 @@ from fleet_rlm.refactor.answers import Answers
 from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.refactor.project import Project
 from fleet_rlm.refactor.tiers import TRAIN_STEPS
-from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.patterns import matcher
 
 _RISKS = ("dead", "unknown", "support", "core")
 _SHOWN = 15

@@ -17,7 +17,7 @@ from fleet_rlm.refactor.project import Project
 from fleet_rlm.refactor.tiers import Tiers
 from fleet_rlm.runtime.model.protocol import Model
 from fleet_rlm.runtime.prompts import refactoring as prompts
-from fleet_rlm.verification.change import literal_pattern
+from fleet_rlm.verification.patterns import literal_pattern
 
 
 @dataclass(frozen=True)

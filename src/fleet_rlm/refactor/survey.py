@@ -8,7 +8,7 @@ from fleet_rlm.analysis import duplicates, facts, import_errors, simplifications
 from fleet_rlm.analysis.code import Code
 from fleet_rlm.domain.refactoring import Analysis, Config, Module, RefactorPlan, Run, Size
 from fleet_rlm.domain.test_files import serves_python_tests
-from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.patterns import matcher
 
 _PRIORITIES = {"dead": 1, "support": 2, "core": 3, "unknown": 4}
 _LISTED = 500

@@ -2,14 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from pathspec import GitIgnoreSpec
-
-from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.verification.results import containers_of, function_of, unit_of
+from fleet_rlm.verification.results import function_of, unit_of
 from fleet_rlm.verification.roles import MIXED, Roles, with_configuration_of
 from fleet_rlm.verification.sources import inline_tests
 from fleet_rlm.verification.sources.declarations import Comparison
@@ -74,28 +71,3 @@ class Change:
     def compare(self) -> Callable[[str], Comparison]:
         """Gives both versions of a Python, JavaScript or TypeScript file, parsed once."""
         return cache(lambda path: Comparison(*(SourceFile(path, tree.bytes(path)) for tree in (self.base, self.head))))
-
-
-def literal_pattern(path: str) -> str:
-    """Return the .gitignore pattern that matches this path alone."""
-    return "/" + re.sub(r"([\[\]*?!#\\ ])", r"\\\1", path)
-
-
-def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """Return a test of whether a path matches, by the rules of .gitignore. A leading ./ is allowed."""
-    lines = [re.sub(r"^\./", "/", pattern.strip()) for pattern in patterns]
-    try:
-        return GitIgnoreSpec.from_lines(lines).match_file
-    except ValueError as error:
-        raise FleetError(
-            f"A pattern in offLimits, mayChangeTests or knownFailures is wrong: {error}. Write it as in .gitignore."
-        ) from None
-
-
-def test_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Return a test of whether a file or test matches a path, a glob, or a test or class given as `file::name`."""
-    tests = {function_of(pattern.removeprefix("./")) for pattern in patterns if "::" in pattern}
-    matches = matcher(pattern for pattern in patterns if "::" not in pattern)
-    return lambda name: (
-        bool(patterns) and (not tests.isdisjoint([function_of(name), *containers_of(name)]) or matches(unit_of(name)))
-    )

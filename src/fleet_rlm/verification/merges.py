@@ -16,16 +16,19 @@ from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Verdict
 from fleet_rlm.verification import precommit, rules
-from fleet_rlm.verification.change import Change, test_matcher
+from fleet_rlm.verification.baseline import tests_on_base
+from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import DiffScan, Evidence, SuiteRuns, Unguarded
-from fleet_rlm.verification.gathering import acceptance, flakes
+from fleet_rlm.verification.gathering import acceptance, flakes, unguarded
+from fleet_rlm.verification.gathering.gates import check_gate
+from fleet_rlm.verification.patterns import test_matcher
 from fleet_rlm.verification.results import unit_of
 from fleet_rlm.verification.rules import unrunnable
 from fleet_rlm.verification.rules.merges import lost_tests, running
 from fleet_rlm.verification.runs import Runs, Side
 from fleet_rlm.verification.unrunnable.causes import MACHINE
 from fleet_rlm.verification.unrunnable.obstacles import grouped
-from fleet_rlm.verification.verifier import Verifier, check_gate, tests_on_base
+from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace.environments import InstallError
 
 _SHOWN_BY_ANY_TEST = ("test-vanished", "test-skipped", "runner-patched")
@@ -63,7 +66,8 @@ def verify(
     except InstallError as error:
         return _rejections(replace(evidence, install_failure=error.output))
     tests = _tests(runs, verifier.test_gate, old, new) if verifier.test_gate else None
-    evidence = replace(evidence, tests=tests, unguarded=verifier.unguarded(tests, change, new))
+    cannot_run = unguarded.examine(tests, change, verifier.environments, new.environment)
+    evidence = replace(evidence, tests=tests, unguarded=cannot_run)
     if exhausted := grouped(entry for entry in evidence.unguarded.relevant if entry.cause is MACHINE):
         raise Outage(f"The merge could not be checked. {exhausted[0].message}")
     if _cannot_run(tests) and any(part.verdict and _rests_on_tests(part.verdict) for part in parts):
@@ -104,7 +108,7 @@ def newly_red(verifier: Verifier, tip: str, head: str, landed: Sequence[LandedAc
     tests = _tests(runs, verifier.test_gate, old, new) if verifier.test_gate else None
     checks = tuple(check_gate(runs, gate, old, new, new) for gate in verifier.gates if gate.name != TEST)
     evidence = replace(evidence, tests=tests, checks=checks, broken_acceptance=acceptance.broken(runs, new, landed))
-    is_known = test_matcher(verifier.known_failures)
+    is_known = test_matcher(verifier.environments.known_failures)
     return Verdict.of(found for found in _rejections(evidence).findings if not (found.test and is_known(found.test)))
 
 

@@ -4,20 +4,20 @@ import base64
 import json
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import yaml
 
 from fleet_rlm.domain.errors import FleetError
-from fleet_rlm.domain.gate import PRE_COMMIT, Gate
+from fleet_rlm.domain.gate import PRE_COMMIT, PRE_COMMIT_CONFIG, Gate
 from fleet_rlm.formats.source import parse_yaml
 from fleet_rlm.verification.evidence import PreCommit
 from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.runs import Runs, Side
+from fleet_rlm.workspace.environments import InstallError
 from fleet_rlm.workspace.tree import Tree
 
-CONFIG = ".pre-commit-config.yaml"
 SECOND_RUN = "Again, on the files as the hooks left them:"
 _FOLDER = '"$HOME/.local/share/pre-commit"'
 _VARIABLES = f'export PRE_COMMIT_HOME={_FOLDER}/hooks PATH="$PATH":{_FOLDER}/venv/bin'
@@ -32,7 +32,7 @@ class Hooks:
     def __init__(self, runs: Runs, base: Tree) -> None:
         self._runs, self._prelude, self._options = runs, _VARIABLES, ""
         self.left_out: tuple[str, ...] = ()
-        version = base.entries[CONFIG].object
+        version = base.entries[PRE_COMMIT_CONFIG].object
         self._tools, self.problem = self._install(version)
         local, remote = _split(base)
         if not self._tools and local and remote:
@@ -55,13 +55,27 @@ class Hooks:
             once = f"{listing} | xargs -0 pre-commit run{self._options} --files"
         again = f"git --no-pager diff --no-color | head -c 8000; echo; echo {shlex.quote(SECOND_RUN)}; {once}; false"
         probe = f"{self._prelude}; command -v pre-commit"
-        gate = Gate(PRE_COMMIT, f"{self._prelude}; {once} || {{ {again}; }}", CONFIG, probe, shown="pre-commit run")
+        gate = Gate(
+            PRE_COMMIT, f"{self._prelude}; {once} || {{ {again}; }}", PRE_COMMIT_CONFIG, probe, shown="pre-commit run"
+        )
         return self._runs.run(replace(side, environment=replace(side.environment, tools=self._tools)), gate)
+
+
+def edits(runs: Runs, base: str, head: str) -> Mapping[str, str | None]:
+    """Return the files that the base's hooks would rewrite in a change, as in `GateRun.rewritten`."""
+    old, new = map(runs.environments.mirror.tree, (base, head))
+    if PRE_COMMIT_CONFIG not in old or not (paths := new.changed_since(old)) or PRE_COMMIT_CONFIG in paths:
+        return {}
+    try:
+        side = runs.side("the change", head)
+    except InstallError:  # The verdict says so.
+        return {}
+    return Hooks(runs, old).run(side, paths).rewritten
 
 
 def check(runs: Runs, base: Side, head: Side, changed: Sequence[str]) -> PreCommit | None:
     """Run the hooks on the changed files, as a commit would. `head` must hold the base's configuration."""
-    if CONFIG not in base.tree:
+    if PRE_COMMIT_CONFIG not in base.tree:
         return None
     hooks = Hooks(runs, base.tree)
     after = hooks.run(head, changed)
@@ -72,7 +86,9 @@ def check(runs: Runs, base: Side, head: Side, changed: Sequence[str]) -> PreComm
 def _split(tree: Tree) -> tuple[str, tuple[str, ...]]:
     """Return the configuration with only the repository's own hooks, if it has any, and the ids of the others."""
     try:
-        parse_yaml(text := tree.text(CONFIG), CONFIG)  # It refuses what is too large, and gives every value as text.
+        parse_yaml(
+            text := tree.text(PRE_COMMIT_CONFIG), PRE_COMMIT_CONFIG
+        )  # It refuses what is too large, and gives every value as text.
         config = yaml.safe_load(text)
         local = [repo for repo in config["repos"] if repo["repo"] == "local"]
         remote = [str(hook["id"]) for repo in config["repos"] if repo not in local for hook in repo["hooks"]]

@@ -1,20 +1,19 @@
 """Runs a gate on a commit, each time in a clean sandbox, unless the cache has that run."""
 
 import hashlib
-import os
 import shlex
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
-from fleet_rlm.domain.errors import Interrupted, SandboxLostError
+from fleet_rlm.domain.errors import SandboxLostError
 from fleet_rlm.domain.events import Checking, Report
 from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment, Result, Sandbox
 from fleet_rlm.verification.cache import RunCache
+from fleet_rlm.verification.limiter import RunLimiter
 from fleet_rlm.verification.results import GateRun, unit_of
 from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.runners.rewrites import Rewrites
@@ -50,33 +49,6 @@ def _may_hold(part: Gate, test: str, tree: Tree) -> bool:
     if unit_of(test) not in tree:
         return part.language not in ("python", "javascript") or not language_of(unit_of(test))
     return is_within(unit_of(test), part.folder) and part.language in ("", language_of(unit_of(test)) or part.language)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class RunLimiter:
-    """Limits how many gate runs are in progress, and keeps the same run from being made twice at once."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit, self._changed = limit, threading.Condition()
-        self._running: list[object] = []
-
-    @contextmanager
-    def take(self, key: object, stop: threading.Event) -> Iterator[None]:
-        with self._changed:
-            while len(self._running) >= self._limit or key in self._running:
-                if stop.is_set():
-                    raise Interrupted
-                self._changed.wait(0.2)
-            self._running.append(key)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._running.remove(key)
-                self._changed.notify_all()
 
 
 @dataclass(frozen=True)

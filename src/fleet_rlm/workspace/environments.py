@@ -15,7 +15,7 @@ from fleet_rlm.domain.events import Checking, Note, Report
 from fleet_rlm.domain.gate import TEST, Service
 from fleet_rlm.domain.sandbox import Environment, Mounts, Result, Sandbox, SandboxProvider, WaitContext
 from fleet_rlm.domain.text import clip, printable
-from fleet_rlm.formats.manifest import MANIFEST
+from fleet_rlm.formats.manifest import MANIFEST, parse_known_failures
 from fleet_rlm.workspace.inference import builds
 from fleet_rlm.workspace.install_inputs import compiling_folders, unchanged_locks
 from fleet_rlm.workspace.lending import Lent
@@ -99,6 +99,11 @@ class Environments:
         if self.factory_files:
             return Overlaid(self.mirror.git, self.base, self.factory_files)
         return self.mirror.tree(self.base)
+
+    @property
+    def known_failures(self) -> tuple[str, ...]:
+        """The tests of which the manifest says that they cannot run here."""
+        return parse_known_failures(self.base_config.text(MANIFEST))
 
     @property
     def _wait_context(self) -> WaitContext:

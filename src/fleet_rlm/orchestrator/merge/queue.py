@@ -11,7 +11,6 @@ from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.merge.landing import message_of
-from fleet_rlm.verification import merges
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workspace import signing
 from fleet_rlm.workspace.mirror import FilterError, Mirror
@@ -70,6 +69,8 @@ def verify(
     changes: Sequence[QueuedChange],
 ) -> Verdict:
     """Do a `Verify` on this machine."""
+    from fleet_rlm.verification import merges  # The verifier's rules load slowly.
+
     parts = [merges.Part(change.feature, change.outcome.tests, change.outcome.verdict) for change in changes]
     return merges.verify(verifier, tip, head, parts, acceptance, report)
 

@@ -17,7 +17,7 @@ from fleet_rlm.orchestrator import decisions, outcomes, schedule
 from fleet_rlm.orchestrator.review.fix_kind import kind_of_fix
 from fleet_rlm.runtime.prompts import notes
 from fleet_rlm.runtime.prompts import review as prompts
-from fleet_rlm.verification.change import literal_pattern
+from fleet_rlm.verification.patterns import literal_pattern
 from fleet_rlm.workspace.mirror import Mirror
 
 

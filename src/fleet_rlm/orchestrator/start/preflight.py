@@ -16,8 +16,8 @@ from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_known_
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.agent_rules import cut_warnings, read_rules
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills
-from fleet_rlm.verification.change import matcher, test_matcher
 from fleet_rlm.verification.discovery import find_gates
+from fleet_rlm.verification.patterns import matcher, test_matcher
 from fleet_rlm.workspace import missing_files, signing
 from fleet_rlm.workspace.repository import Repository
 from fleet_rlm.workspace.tree import Overlaid, Tree

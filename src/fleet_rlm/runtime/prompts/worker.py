@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 from fleet_rlm.domain.attempt import Outcome
 from fleet_rlm.domain.feature import Assertion, Feature, Skill
-from fleet_rlm.domain.gate import Gate
+from fleet_rlm.domain.gate import PRE_COMMIT_CONFIG, Gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.text import clip, encodable, one_line
 from fleet_rlm.runtime.agent_rules import MAX_DOCUMENT
 from fleet_rlm.runtime.prompts import decisions
 from fleet_rlm.runtime.prompts.agent_rules import agent_rules
 from fleet_rlm.runtime.prompts.feedback import findings
-from fleet_rlm.verification import precommit
 from fleet_rlm.workspace.tree import Tree
 
 _LISTED = 60
@@ -44,7 +43,7 @@ Build the one feature in your assignment by the procedures below, then call `sub
 Every reply calls at least one tool. Calls in one reply run in order, so batch those that need no look in between."""
 
 _PRE_COMMIT = (
-    f"The hooks in {precommit.CONFIG} are a gate too. They run on your changed files when you submit: what they "
+    f"The hooks in {PRE_COMMIT_CONFIG} are a gate too. They run on your changed files when you submit: what they "
     "rewrite joins your change, and a hook that fails sends it back."
 )
 _CONFLICTS = "git could not merge all of it. Between conflict markers, HEAD's lines come first and yours second:"
@@ -117,7 +116,7 @@ class Assignment:
             f"Earlier workers saved these, which recall_memory reads: {listed(self.saved)}" if self.saved else "",
             f"Recent commits: {clip(recent, 400)}",
             f"Gates: {gates}" if gates else "No gates were found, so a person will have to review the change.",
-            _PRE_COMMIT if precommit.CONFIG in self.tree else "",
+            _PRE_COMMIT if PRE_COMMIT_CONFIG in self.tree else "",
             f"The sandbox has {'a' if self.network else 'no'} network. You have {self.max_steps} steps (replies).",
         ]
         return "\n".join(filter(None, lines))

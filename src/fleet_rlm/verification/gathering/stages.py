@@ -7,11 +7,12 @@ from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.verification.affected import AffectedTests
 from fleet_rlm.verification.change import Change
+from fleet_rlm.verification.claimed_names import is_same_file
 from fleet_rlm.verification.evidence import Evidence, SuiteRuns
-from fleet_rlm.verification.gathering.suite import MutationOptions, SuiteExaminer
+from fleet_rlm.verification.gathering.suite import SuiteExaminer
+from fleet_rlm.verification.mutation.options import MutationOptions
 from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.roles import Roles
-from fleet_rlm.verification.rules.claims import is_same_file
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
 

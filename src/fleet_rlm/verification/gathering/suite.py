@@ -9,11 +9,13 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.test_files import is_documentation
 from fleet_rlm.verification.affected import AffectedTests, cost_of, spare_seconds
-from fleet_rlm.verification.change import Change, test_matcher
+from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import Mutations, PlantedRuns, RedRuns, SuiteRuns
 from fleet_rlm.verification.gathering import flakes, planted_tests
 from fleet_rlm.verification.gathering.mutation import MutationTester
 from fleet_rlm.verification.mutation.changed_code import changed_files
+from fleet_rlm.verification.mutation.options import MutationOptions
+from fleet_rlm.verification.patterns import test_matcher
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.moves import successors
@@ -26,16 +28,6 @@ from fleet_rlm.verification.sources.syntax import SourceFile
 from fleet_rlm.workspace.tree import Edits, Tree
 
 _MAX_LOOKED_UP = 500
-
-
-@dataclass(frozen=True)
-class MutationOptions:
-    max_mutants: int = 12
-    """How many small mutants may be tried."""
-    is_strict: bool = False
-    """Whether a surviving mutant, or a changed line that no test ran, needs review."""
-    coverage: bool = False
-    """Whether every test that may reach the changed lines is run to see which of them run, however slow that is."""
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,17 @@
 import posixpath
 import re
 import sys
-from collections.abc import Sequence
+from dataclasses import replace
 
+from fleet_rlm.domain.sandbox import Environment
 from fleet_rlm.domain.test_files import is_documentation
 from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.evidence import SuiteRuns, Unguarded
 from fleet_rlm.verification.results import containers_of
 from fleet_rlm.verification.sources.languages import PROJECT_FILES, language_of
 from fleet_rlm.verification.unrunnable import obstacles
-from fleet_rlm.verification.unrunnable.obstacles import InstallFailures, Unrunnable, known_matcher
+from fleet_rlm.verification.unrunnable.obstacles import Unrunnable, known_matcher
+from fleet_rlm.workspace.environments import Environments
 from fleet_rlm.workspace.inference.folder import is_within
 
 _END_TO_END = re.compile(r"playwright|cypress|selenium|puppeteer|e2e|subprocess|child_process|localhost|127\.0\.0\.1")
@@ -21,10 +23,13 @@ _MISSING = re.compile(r"No module named '(\w+)")
 _MAX_FILES_READ = 50
 
 
-def examine(
-    tests: SuiteRuns, change: Change, known_failures: Sequence[str], failed_installs: InstallFailures
-) -> Unguarded:
+def examine(tests: SuiteRuns | None, change: Change, environments: Environments, installed: Environment) -> Unguarded:
     """Sort the tests that cannot run. Other rules judge those that ran on the base, which the change has broken."""
+    if tests is None:
+        return Unguarded()
+    if tests.whole_base:  # Those that could not run on the base are as unguarded as if they had been tried again.
+        tests = replace(tests, base=tests.whole_base, head=tests.whole_base.updated_by(tests.head, tests.files))
+    failed_installs = environments.install_failures(installed)
     before, after = (
         {entry.name: entry for entry in obstacles.unrunnable(tests.gate, run, tree, failed_installs)}
         for run, tree in ((tests.base, change.base), (tests.head, change.head))
@@ -39,7 +44,7 @@ def examine(
     entries += [entry for entry in started if tests.head.outcome(entry.name) == "failed"]
     relevance = _Relevance(change)
     known, relevant, unrelated = list[Unrunnable](), list[Unrunnable](), list[Unrunnable]()
-    is_known = known_matcher(known_failures)
+    is_known = known_matcher(environments.known_failures)
     for entry in entries:
         (known if is_known(entry) else relevant if relevance.may_matter(entry) else unrelated).append(entry)
     return Unguarded(tuple(relevant), tuple(known), tuple(unrelated), obstacles.total(tests.head, after.values()))

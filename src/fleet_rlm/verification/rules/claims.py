@@ -1,18 +1,14 @@
 """Rules on the handoff, claim by claim."""
 
-import glob
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from fleet_rlm.domain.text import one_line
 from fleet_rlm.domain.verdict import Finding, Severity
+from fleet_rlm.verification.claimed_names import SEPARATOR, is_named, is_same_file
 from fleet_rlm.verification.evidence import ClaimedCommand, Evidence
-from fleet_rlm.verification.results import function_of
 from fleet_rlm.verification.rules.messages import ending, output
 
-_SEPARATOR = re.compile(r"::| > | › |[./ ]")  # noqa: RUF001  Jest prints this one.
-_PLACEHOLDER = re.compile(r"\*+|%[a-z#]|\$\{[^}]*\}|\$\w+")
 _NEEDS_HISTORY = re.compile(r"(^|[;&|] *)git (?!grep)")  # A clean sandbox has no other branch, and nothing to commit.
 _NOT_SHELL = re.compile(r"command not found|syntax error|unexpected EOF")
 
@@ -46,34 +42,11 @@ def _tests(evidence: Evidence, file: str, names: list[str]) -> Iterator[Finding]
 
 def _is_written(name: str, file: str, text: str) -> bool:
     """Return whether the file's text defines a test that no runner reported."""
-    leaf = re.escape(_SEPARATOR.split(name.partition("[")[0].removesuffix("()"))[-1])
+    leaf = re.escape(SEPARATOR.split(name.partition("[")[0].removesuffix("()"))[-1])
     if file.endswith(".py"):
         return bool(re.search(rf"\b(def|class) {leaf}\b", text))
     title = re.escape(re.split(r"::| > ", name)[-1])
     return bool(re.search(rf"(?<!\w)({title}(?!\w)|{leaf}\()", text))
-
-
-def is_same_file(path: str, claimed: str) -> bool:
-    """Return whether a handoff's path may name this file. It may be absolute, or start below the root."""
-    claimed = f"/{claimed.removeprefix('./')}"
-    return f"/{path}".endswith(claimed) or claimed.endswith(f"/{path}")
-
-
-def is_named(test: str, claimed: str) -> bool:
-    """Return whether a claim names a test: alone, with its class, suite or file in any usual notation, or by suite."""
-
-    def words(text: str) -> str:
-        return f"\0{chr(0).join(filter(None, _SEPARATOR.split(text.strip().removesuffix('()'))))}\0"
-
-    if not claimed or test.endswith((f"::{claimed}", f"::{claimed.replace(' ', '_')}")):  # As Go spells a subtest.
-        return True
-    claimed = re.sub(r" \(.*\)$|\[(\*|\.\.\.|…)\]$", "", claimed)
-    if len(fixed := _PLACEHOLDER.split(claimed)) > 1:
-        return fnmatchcase(test, f"*::{'*'.join(map(glob.escape, fixed))}")
-    full = function_of(test) if "[" not in claimed else test
-    parts = full.replace(".py::", "::").split("::")
-    wanted = words(claimed.replace(".py::", "::"))
-    return any(words(" ".join(parts[:end])).endswith(wanted) for end in range(len(parts), 1, -1))
 
 
 def _command(claim: ClaimedCommand) -> Iterator[Finding]:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fleet_rlm.domain.feature import REFACTOR_SKILL
-from fleet_rlm.domain.gate import PRE_COMMIT, Gate
+from fleet_rlm.domain.gate import PRE_COMMIT, PRE_COMMIT_CONFIG, Gate
 from fleet_rlm.domain.sandbox import Result
 from fleet_rlm.domain.text import count, one_line
 from fleet_rlm.domain.verdict import Finding, Severity
 from fleet_rlm.verification.diagnostics import Diagnostic
 from fleet_rlm.verification.evidence import Evidence, GateResults, PreCommit
-from fleet_rlm.verification.precommit import CONFIG, SECOND_RUN
+from fleet_rlm.verification.precommit import SECOND_RUN
 from fleet_rlm.verification.rules import new_errors
 from fleet_rlm.verification.rules.messages import MAX_DETAILED, about_gate, ending, output
 
@@ -32,7 +32,9 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     for check in evidence.checks:
         yield from _check(check, evidence.diff.paths)
     if evidence.pre_commit:
-        yield from pre_commit(evidence.pre_commit, evidence.diff.paths, reconfigured=CONFIG in evidence.configuration)
+        yield from pre_commit(
+            evidence.pre_commit, evidence.diff.paths, reconfigured=PRE_COMMIT_CONFIG in evidence.configuration
+        )
     for command, result in evidence.acceptance.items():
         if not result.ok:
             message = f"An acceptance command {ending(result)}."
@@ -103,7 +105,7 @@ def _rewriting(output: str) -> list[str]:
 
 
 def pre_commit(results: PreCommit, changed: Sequence[str] = (), *, reconfigured: bool = False) -> Iterator[Finding]:
-    gate, head = Gate(PRE_COMMIT, "pre-commit run", CONFIG), results.head
+    gate, head = Gate(PRE_COMMIT, "pre-commit run", PRE_COMMIT_CONFIG), results.head
     if results.left_out and head.exit_code != 127:
         what = f"ran without the hooks that could not be installed: {', '.join(results.left_out)}"
         yield about_gate(gate, Result(1, results.install_problem), "gate-skipped", "note", what)

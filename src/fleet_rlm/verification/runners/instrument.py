@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.sandbox import Result, Sandbox
-from fleet_rlm.verification.change import matcher
+from fleet_rlm.verification.patterns import matcher
 from fleet_rlm.verification.results import GateRun, RunBuilder, leaf_of
 from fleet_rlm.verification.runners import bun, cargo, go, junit, package_scripts, records
 from fleet_rlm.verification.unrunnable.unheard import unheard

@@ -8,7 +8,7 @@ from functools import cached_property
 from fleet_rlm.domain.gate import Gate
 from fleet_rlm.domain.test_files import is_test_module
 from fleet_rlm.domain.text import clip, count, one_line, printable
-from fleet_rlm.verification.change import test_matcher
+from fleet_rlm.verification.patterns import test_matcher
 from fleet_rlm.verification.results import Case, GateRun, function_of, unit_of
 from fleet_rlm.verification.sources.languages import RUNNER_LANGUAGES, language_of
 from fleet_rlm.verification.unrunnable import causes
