@@ -27,7 +27,7 @@ from fleet_rlm.domain.store import Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.domain.views import BaseStatus, Diff, Dossier, HandoffRecord, Overview, Transcript
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.missions import MissionService
 from fleet_rlm.orchestrator.start import ids, request

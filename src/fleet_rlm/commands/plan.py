@@ -20,7 +20,8 @@ from fleet_rlm.domain.plan import Dependency, Draft, PlannedFeature
 from fleet_rlm.domain.sandbox import Mounts
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import interruptibly
-from fleet_rlm.formats.features import Plan, parse_features
+from fleet_rlm.formats.features import parse_features
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.formats.writing import write_mission
 from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.runtime.agent.react_adapter import ReActAdapter, Stopped

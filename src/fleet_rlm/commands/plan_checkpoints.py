@@ -14,7 +14,7 @@ from fleet_rlm.domain.events import Note, Report
 from fleet_rlm.domain.plan import Draft
 from fleet_rlm.domain.step import Reply, Step, Window
 from fleet_rlm.domain.text import count
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.integrations import folders
 from fleet_rlm.runtime.agent.checkpoints import Checkpoints
 from fleet_rlm.runtime.model.budget import Budget, Spending

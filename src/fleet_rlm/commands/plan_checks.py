@@ -9,7 +9,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature, dependencies
 from fleet_rlm.domain.plan import Draft
 from fleet_rlm.formats import removal
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.patterns import matcher
 from fleet_rlm.verification.runs import Runs, Side

@@ -11,8 +11,8 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Finding, Verdict
-from fleet_rlm.formats.features import read_plan
 from fleet_rlm.formats.handoffs import read_handoff
+from fleet_rlm.formats.plan_files import read_plan
 from fleet_rlm.orchestrator.start.request import AnyPath
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification import rules

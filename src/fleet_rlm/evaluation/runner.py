@@ -28,7 +28,7 @@ from fleet_rlm.domain.text import count, encodable, one_line
 from fleet_rlm.domain.threads import ContextPool, in_background
 from fleet_rlm.evaluation import grading, trials
 from fleet_rlm.evaluation.candidates import Candidate, slug
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.integrations import folders
 from fleet_rlm.orchestrator.runner import KEPT, MissionRunner
 from fleet_rlm.runtime.model.budget import Budget, BudgetedModel

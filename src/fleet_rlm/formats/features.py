@@ -1,11 +1,9 @@
-"""Reads a plan from whatever holds one: features in JSON or YAML, tasks in Markdown, or a mission folder."""
+"""Checks parsed JSON or YAML as a list of features, in each of the shapes and spellings that people write."""
 
 import difflib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,48 +12,18 @@ from pydantic.alias_generators import to_camel
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.formats.contracts import coverage
-from fleet_rlm.formats.folders import MissionFolder, find_features
-from fleet_rlm.formats.model import Plan as Plan
-from fleet_rlm.formats.plans import parse_plan
-from fleet_rlm.formats.removal import without_leftovers
-from fleet_rlm.formats.source import cut_values, is_data, parse_data, place, read_text
-from fleet_rlm.formats.specs import brief_with_specs, has_spec
-from fleet_rlm.formats.task_lists import read_task_list
-from fleet_rlm.formats.task_lists.ralph import DONE_FLAGS
+from fleet_rlm.formats.source import place
 
 MAX_WARNINGS = 100
+DONE_FLAGS = ("passes", "complete", "completed", "done")
 
-_SHAPE = '{"features": [{"id": "...", "description": "..."}]}'
+SHAPE = '{"features": [{"id": "...", "description": "..."}]}'
 _OPEN = {"", "pending", "inprogress", "todo", "open", "notstarted", "planned", "running", "failed", "blocked"}
 _SYNONYMS = {"skill": "skillName", **dict.fromkeys(("dependencies", "deps", "blockedBy", "needs"), "dependsOn")}
 _FIELDS = {name.replace("_", ""): to_camel(name) for name in Feature.model_fields}
 _FIELDS["expectedbehaviour"] = "expectedBehavior"
 
 _Path = tuple[str | int, ...]
-
-
-def read_plan(path: Path) -> Plan:
-    """Reads a features file, a plan, or a mission folder."""
-    if path.name == "mission.md" and path.is_file() and path.with_name("features.json").is_file():
-        path = path.parent
-    file = find_features(path) if path.is_dir() else path
-    text, name = read_text(file), str(file)
-    if not text.strip():
-        raise FleetError(f"{name} is empty, so it is not a features file. Write one like {_SHAPE}, or use --task.")
-    if not is_data(text, name):
-        features, brief, warnings = parse_plan(text, name, by_section=has_spec(file))
-        brief, about_specs = brief_with_specs(file, brief)
-        return Plan(features, brief, capped((*about_specs, *warnings)))
-    if theirs := read_task_list(data := parse_data(text, name), file):
-        return Plan(parse_features(theirs.specs, name), theirs.brief, capped(theirs.warnings))
-    features = parse_features(data, name, text)
-    folder = MissionFolder(file.parent, named=path.is_dir())
-    brief, contract, factory_files = folder.brief(), folder.contract(), folder.factory_files()
-    plan = without_leftovers(Plan(features, brief, (), contract, factory_files, file), folder.planned())
-    warnings = (*folder.warnings, *cut_values(text, name), *_misspellings(features), *_statuses(features))
-    warnings += (*_joined_paths(features), *plan.warnings, *coverage(features, plan.contract))
-    return replace(plan, warnings=capped(warnings))
 
 
 def capped(warnings: Sequence[str]) -> tuple[str, ...]:
@@ -98,8 +66,8 @@ def _items(data: object, name: str) -> list[tuple[_Path, Any]]:
             return [((), data)]
     if found := list(islice(_unknown_lists(data), 3)):
         held = f"It holds the list {' and '.join(repr(key[:80]) for key in found)}, in a form that is not known."
-        raise FleetError(f"{name} has no list of features. {held} It should look like {_SHAPE}.")
-    raise FleetError(f"{name} has no list of features. It should look like {_SHAPE}.")
+        raise FleetError(f"{name} has no list of features. {held} It should look like {SHAPE}.")
+    raise FleetError(f"{name} has no list of features. It should look like {SHAPE}.")
 
 
 def _unknown_lists(data: object, *, is_top: bool = True) -> Iterator[str]:
@@ -153,6 +121,11 @@ def _respelled(item: dict[Any, Any]) -> dict[Any, Any]:
 
 def _squeezed(word: str) -> str:
     return re.sub(r"[\s_-]", "", word).lower()
+
+
+def likely_mistakes(features: Sequence[Feature]) -> list[str]:
+    """Returns a warning for each field that is valid, but probably not what its author meant."""
+    return [*_misspellings(features), *_statuses(features), *_joined_paths(features)]
 
 
 def _statuses(features: Sequence[Feature]) -> Iterator[str]:

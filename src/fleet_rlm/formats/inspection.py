@@ -8,11 +8,12 @@ from typing import Any
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.formats.contracts import NO_ASSERTIONS, parse_contract
-from fleet_rlm.formats.features import capped, read_plan
+from fleet_rlm.formats.features import capped
 from fleet_rlm.formats.handoffs import read_handoff
 from fleet_rlm.formats.headings import TASK, heading
 from fleet_rlm.formats.manifest import NO_START, manifest_warnings, parse_commands, parse_services
 from fleet_rlm.formats.outline import fenced, read_lines
+from fleet_rlm.formats.plan_files import read_plan
 from fleet_rlm.formats.skills import MAX_SKILL_CHARACTERS, front_matter, parse_skill, spec_warnings
 from fleet_rlm.formats.source import is_data, parse_data, read_text
 

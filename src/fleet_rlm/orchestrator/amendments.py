@@ -11,7 +11,7 @@ from fleet_rlm.domain.mission import FeatureState, UserDecision
 from fleet_rlm.domain.progress import FeatureRow, Links
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator import controls, decisions, schedule
 from fleet_rlm.orchestrator.start import preflight
 from fleet_rlm.workspace.repository import Repository

@@ -23,7 +23,7 @@ from fleet_rlm.domain.progress import MissionState
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.threads import in_background
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator import controls, notifications, schedule
 from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.coordination import Coordination

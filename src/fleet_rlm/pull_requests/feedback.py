@@ -13,7 +13,7 @@ from fleet_rlm.domain.events import Note, Notify
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import one_line
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.integrations.forges.forge import Forge
 from fleet_rlm.integrations.forges.models import Comment, LineComment, Review
 from fleet_rlm.orchestrator import amendments, controls

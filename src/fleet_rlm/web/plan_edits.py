@@ -7,7 +7,7 @@ from dataclasses import replace
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.formats.contracts import CONTRACT, contract_text, parse_contract
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.web.feature_form import FeatureForm
 
 

@@ -14,7 +14,7 @@ from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.domain.store import Plans
 from fleet_rlm.formats.contracts import CONTRACT
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.formats.writing import write_mission
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.serving.context import ServerContext

@@ -15,7 +15,7 @@ from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.plan import PendingPlan
 from fleet_rlm.domain.store import PlanTransaction
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator.start import ids
 from fleet_rlm.serving import requests
 from fleet_rlm.serving.context import ServerContext

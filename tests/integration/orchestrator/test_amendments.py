@@ -14,7 +14,7 @@ from fleet_rlm import Fleet, FleetError, backends
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionConfig
 from fleet_rlm.domain.progress import MissionState
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator import amendments, controls, schedule
 from fleet_rlm.runtime.settings import load_settings
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.handoff import Handoff
-from fleet_rlm.formats.features import parse_features, read_plan
+from fleet_rlm.formats.features import parse_features
 from fleet_rlm.formats.manifest import parse_commands
+from fleet_rlm.formats.plan_files import read_plan
 from fleet_rlm.formats.skills import parse_skill
 from fleet_rlm.formats.source import parse_json, parse_yaml
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import dependencies
-from fleet_rlm.formats.features import read_plan
 from fleet_rlm.formats.inspection import inspect
+from fleet_rlm.formats.plan_files import read_plan
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.views import HandoffRecord
 from fleet_rlm.formats import folders
-from fleet_rlm.formats.features import read_plan
 from fleet_rlm.formats.handoffs import parse_handoff, read_handoff
 from fleet_rlm.formats.inspection import inspect
 from fleet_rlm.formats.manifest import parse_commands, parse_services
+from fleet_rlm.formats.plan_files import read_plan
 from fleet_rlm.formats.skills import parse_skill
 from fleet_rlm.formats.writing import write_mission
 

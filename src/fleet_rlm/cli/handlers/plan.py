@@ -30,7 +30,7 @@ from fleet_rlm.domain.mission import Question
 from fleet_rlm.domain.plan import Draft
 from fleet_rlm.domain.text import count, one_line, without_credentials
 from fleet_rlm.fleet import Fleet
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator.start import request
 
 _SHARED_WITH_RUN = ("repo", "ref", "context_paths", "max_steps", "max_tokens", "max_cost")

@@ -5,11 +5,11 @@ import re
 
 from pydantic import AliasChoices, Field
 
+from fleet_rlm.formats.features import DONE_FLAGS
 from fleet_rlm.formats.source import squeezed
 from fleet_rlm.formats.task_lists import entries
 from fleet_rlm.formats.task_lists.entries import Entry, Ids, Record, TaskList, paragraphs, titled
 
-DONE_FLAGS = ("passes", "complete", "completed", "done")
 _ABOUT = ("project", "projectname", "name", "title", "description", "projectdescription")
 _RANKS = {"critical": 0, "high": 1, "medium": 2, "low": 3}
 

@@ -9,7 +9,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.text import count
-from fleet_rlm.formats.features import Plan
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.integrations.forges.addresses import IssueAddress, RepoAddress
 from fleet_rlm.integrations.forges.connection import connect
 from fleet_rlm.integrations.forges.forge import Forge

@@ -11,8 +11,9 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.gate import TEST
 from fleet_rlm.domain.mission import MissionConfig, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
-from fleet_rlm.formats.features import Plan, capped
+from fleet_rlm.formats.features import capped
 from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_known_failures, parse_services
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.integrations.git import Git
 from fleet_rlm.runtime.agent_rules import cut_warnings, read_rules
 from fleet_rlm.runtime.skills import BASE_SKILL, Skills

@@ -15,7 +15,8 @@ from fleet_rlm.domain.forge import WatchOrigin
 from fleet_rlm.domain.mcp import McpChoice
 from fleet_rlm.domain.mission import Limits, MissionConfig
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.formats.features import Plan, parse_features, read_plan
+from fleet_rlm.formats.features import parse_features
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.workspace import staging
 from fleet_rlm.workspace.home_manifest import usage_note
@@ -32,6 +33,8 @@ def plan_of(features: Features | None, task: str | None) -> Plan:
     if (features is None) == (task is None):
         raise FleetError("Give either a features file or --task TEXT.")
     if isinstance(features, str | os.PathLike):
+        from fleet_rlm.formats.plan_files import read_plan  # A single task starts faster without the readers.
+
         return _with_projects(_without_validators(read_plan(Path(features))))
     if task is not None and not task.strip():
         raise FleetError("--task is empty. Say what is to be built.")
