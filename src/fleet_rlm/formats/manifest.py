@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -103,11 +104,17 @@ def manifest_warnings(text: str, name: str = MANIFEST) -> Iterator[str]:
                 yield f"{name}: {section}.{key} runs as `{command}`. If it is one command, write it as one string."
 
 
+@lru_cache(8)
+def _parsed(text: str, name: str) -> tuple[Any, str]:
+    """Each of the readers above is given the same text, and none changes the data."""
+    return parse_shell_yaml(text, name)
+
+
 class _Manifest:
     def __init__(self, text: str, name: str) -> None:
         if len(text) > MAX_MANIFEST_CHARACTERS:
             raise FleetError(f"{name} is over {MAX_MANIFEST_CHARACTERS:,} characters. Move long commands to scripts.")
-        data, self._text = parse_shell_yaml(text, name)
+        data, self._text = _parsed(text, name)
         if data and not isinstance(data, dict):
             raise FleetError(f"{name} should hold a map such as `commands: {{test: pytest}}`. Correct it.")
         self._name = name

@@ -112,8 +112,9 @@ class Environments:
     def for_commit(self, commit: str) -> Environment:
         """Returns the dependencies for a commit, and installs them if need be. Raises `InstallError`."""
         tree = self.mirror.tree(commit)
-        if tree.id not in self._chosen:
-            self._chosen[tree.id] = self._choose(self._base_setup if commit == self.base else self._setup(tree))
+        with self._lock(tree.id):
+            if tree.id not in self._chosen:
+                self._chosen[tree.id] = self._choose(self._base_setup if commit == self.base else self._setup(tree))
         return self._chosen[tree.id]
 
     @property
@@ -210,7 +211,7 @@ class Environments:
         """Installs once for each digest. Raises `InstallError`, also if a project does worse than on the base."""
         source = self.mirror.source(setup.tree.commit)
         key = _key(str(source.checkout), install.tasks, digest)
-        with self._install_lock(key):
+        with self._lock(key):
             if key not in self._installs or not self.sandboxes.has(source, self._installs[key]):
                 self._installs[key] = self._install(setup.tree, install, key)
         environment = replace(self._installs[key], own=install.own)
@@ -232,8 +233,8 @@ class Environments:
         return environment
 
     @contextmanager
-    def _install_lock(self, key: str) -> Iterator[None]:
-        """Lets the first of several threads that need one install run it, while the others wait."""
+    def _lock(self, key: str) -> Iterator[None]:
+        """Lets the first of several threads that need the same choice or install make it, while the others wait."""
         lock = self._locks.setdefault(key, Lock())
         while not lock.acquire(timeout=0.2):
             if self.stop.is_set():

@@ -56,7 +56,7 @@ class Store:
     @classmethod
     def of(cls, repository: Repository) -> Self:
         storage = repository.git.maybe("config", "lfs.storage") or "lfs"
-        return cls(repository.root / repository.git("rev-parse", "--git-common-dir") / storage / "objects")
+        return cls(repository.path_of(storage) / "objects")
 
     def path(self, pointer: Pointer) -> Path:
         return self.folder / pointer.oid[:2] / pointer.oid[2:4] / pointer.oid

@@ -117,7 +117,7 @@ class Mirror:
     def working_tree(self, head: str) -> str:
         """Commits the user's files on `head`. It uses an index and objects of ours, and leaves theirs alone."""
         index, user = self.path / "user-index", self.repository.git
-        if (theirs := self.repository.path_of("index")).exists():
+        if (theirs := self.repository.index_file()).exists():
             shutil.copy2(theirs, index)
         env = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(self.path / "objects"), **self.users_objects}
         settings = ("-c", "core.splitIndex=false", "-c", f"core.excludesFile={self.path / 'info/exclude'}")

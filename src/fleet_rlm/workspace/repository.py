@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -83,8 +84,15 @@ class Repository:
         return [entry[3:] for entry in self.git.names("status", "--porcelain", "-z", "--no-renames")]
 
     def path_of(self, name: str) -> Path:
-        """Returns where git keeps one of its own files."""
-        return self.root / self.git("rev-parse", "--git-path", name)
+        """Returns where git keeps one of the files that all its worktrees share."""
+        return self._common_dir / name
+
+    @cached_property
+    def _common_dir(self) -> Path:
+        return self.root / self.git("rev-parse", "--git-common-dir")
+
+    def index_file(self) -> Path:
+        return self.root / self.git("rev-parse", "--git-path", "index")
 
     def ignore_rules(self) -> bytes:
         """Returns the user's private ignore rules, which no commit holds."""

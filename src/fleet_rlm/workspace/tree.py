@@ -65,7 +65,14 @@ class Tree:
 
     def text(self, path: str) -> str:
         """Reads a file whose meaning must be exact, so that a doubtful encoding is an error."""
-        return checked_text(self.bytes(path), path)
+        if path not in self._texts:
+            self._texts[path] = checked_text(self.bytes(path), path)
+        return self._texts[path]
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """Such files hold settings, which many parts of a mission ask for."""
+        return {}
 
     def prose(self, path: str) -> str:
         """Reads a file that is only shown or searched, whatever its bytes are."""

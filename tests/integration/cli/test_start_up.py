@@ -15,10 +15,11 @@ main()
 SLOW = {
     *("alembic", "daytona", "fastapi", "griffe", "httpx", "jinja2", "libcst", "litellm", "mcp", "networkx"),
     *("prompt_toolkit", "psycopg"),
+    *("fleet_rlm.formats.plan_files", "fleet_rlm.verification.evidence", "fleet_rlm.verification.rules"),
 }
 
 
-def test_the_first_request_waits_for_no_library_that_it_does_not_use(model, repo):
+def test_the_first_request_waits_for_no_module_that_it_does_not_use(model, repo):
     model.play(submit(successState="failure"))
     argv = [sys.executable, "-c", PROGRAM, "run", "--task", "Look.", "--attempts", "1", "--json"]
     loaded = set(subprocess.run(argv, cwd=repo.path, capture_output=True, text=True).stdout.partition("\n")[0].split())
