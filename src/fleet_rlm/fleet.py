@@ -28,12 +28,13 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.domain.views import BaseStatus, Diff, Dossier, HandoffRecord, Overview, Transcript
 from fleet_rlm.formats.model import Plan
+from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.missions import MissionService
 from fleet_rlm.orchestrator.start import ids, request
 from fleet_rlm.orchestrator.start.request import AnyPath, Features, MissionRequest
 from fleet_rlm.orchestrator.views import overview, report, results, status
-from fleet_rlm.runtime import config_writing, grants
+from fleet_rlm.runtime import config_writing, extensions, grants
 from fleet_rlm.workspace.volumes import VolumeFile
 
 if TYPE_CHECKING:
@@ -66,20 +67,8 @@ class Fleet:
         in place of the settings' model. `program` is an optimized agent, or its JSON file, for a mission's workers.
         `mcp_config` is a file of MCP servers, whose tools go to workers, chats and the planner.
         """
-        settings["mcp_config"] = None if mcp_config is None else request.absolute([mcp_config])[0]
-        self._program = ""
-        if lm is not None:
-            from fleet_rlm.runtime.model.endpoint import check_own_lm
-
-            check_own_lm(lm, settings)
-        if program is not None:
-            from fleet_rlm.runtime.agent.program import own_tools, text_of
-
-            self._program, tools = text_of(program), [*own_tools(program), *tools]
-        if tools:
-            from fleet_rlm.runtime.async_tools import in_the_current_loop
-
-            tools = list(map(in_the_current_loop, tools))
+        self._program, tools = extensions.prepared(program, tools, lm, settings)
+        settings["mcp_config"] = None if mcp_config is None else expanded(mcp_config).absolute()
         self._reloadable = backends.reloadable_app(settings, tools, grants.from_flags(copy, env), lm)
         self._missions = MissionService(self._reloadable, on_event, on_question)
 
@@ -118,12 +107,7 @@ class Fleet:
         `repo` gives way to the issue's own repository, unless the current folder is a checkout of that.
         """
         chosen = self._app.settings.limits(**limits)
-        if issue is None:
-            plan = request.plan_of(features, task)
-        else:
-            from fleet_rlm.orchestrator.start import issues
-
-            plan, repo, issue = issues.read(self._app, issue, features, task, repo)
+        plan, repo, issue = self._missions.plan_for(features, task, issue, repo)
         context = self._app.context_files(context_paths)
         wanted = MissionRequest(
             plan, repo, ref, skill, chosen, push, context, batch_concurrency, record, replay, self._program, issue

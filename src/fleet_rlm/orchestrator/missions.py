@@ -14,11 +14,12 @@ from fleet_rlm.domain.mission import FINISHED, Asker, Limits, Mission
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.domain.views import BaseStatus
+from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator import base_branch
 from fleet_rlm.orchestrator.background import BackgroundMissions
 from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.start import ids
-from fleet_rlm.orchestrator.start.request import Features, MissionRequest, plan_of, with_loans
+from fleet_rlm.orchestrator.start.request import AnyPath, Features, MissionRequest, plan_of, with_loans
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.workspace.remote import Remote
 
@@ -33,6 +34,16 @@ class MissionService:
     def __init__(self, app: ReloadableApp, listener: Listener | None, asker: Asker | None) -> None:
         self._app, self._listener, self.asker = app, listener, asker
         self.background = BackgroundMissions(app, listener)
+
+    def plan_for(
+        self, features: Features | None, task: str | None, issue: str | None, repo: AnyPath
+    ) -> tuple[Plan, AnyPath, str | None]:
+        """Return the plan to run, its repository, and the issue's own URL if it comes from one."""
+        if issue is None:
+            return plan_of(features, task), repo, None
+        from fleet_rlm.orchestrator.start import issues
+
+        return issues.read(self._app.current, issue, features, task, repo)
 
     def start(self, mission: str | None, request: MissionRequest, *, wait: bool) -> Mission:
         mission = ids.checked(ids.new_id() if mission is None else mission)
