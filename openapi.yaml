@@ -3468,10 +3468,21 @@ components:
           pattern: \S
           title: Description
           description: 'Whole in itself: its worker sees no other.'
+        kind:
+          anyOf:
+          - type: string
+            enum:
+            - feature
+            - refactor
+            - any
+          - type: 'null'
+          title: Kind
+          description: Give feature if it adds or mends behaviour that a test can show.
       type: object
       required:
       - id
       - description
+      - kind
       title: Proposal
     PullRequest:
       properties:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.base import Frozen
 
 Role = Literal["reviewer", "tester", "steward", "arbiter"]
@@ -48,6 +49,7 @@ class Trial(Frozen):
 class Proposal(Frozen):
     id: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,59}$")
     description: str = Field(pattern=r"\S", description="Whole in itself: its worker sees no other.")
+    kind: Kind | None = Field(None, description="Give feature if it adds or mends behaviour that a test can show.")
 
 
 class Decision(Frozen):

@@ -159,6 +159,15 @@ def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces
     assert json.loads((out / "features.json").read_text())["features"][1]["dependsOn"] == ["y"]
 
 
+def test_a_steward_sets_the_kind_of_what_it_adds_but_cannot_weaken_that_of_a_failed_feature(roles, run, model):
+    parts = [{"id": name, "description": "A part.", "kind": kind} for name, kind in (("x", "feature"), ("y", "any"))]
+    replan = {"item": "a/failure", "action": "build", "reason": "Too big.", "features": parts}
+    roles["steward"] = lambda _: say(decisions=[replan])
+    model.feature("x", call("ask_user", question="Go on?"))
+    run(model.feature("a", submit(successState="partial"), kind="feature"), attempts=1)
+    assert [Fleet().dossier("m", name).spec.kind for name in ("x", "y")] == ["feature", "feature"]
+
+
 @pytest.mark.thorough(after=1)
 @pytest.mark.parametrize(("ruling", "status"), [("accept", "completed"), ("defer", "waiting"), ("reject", "failed")])
 def test_an_unattended_run_lets_a_reviewer_settle_a_verdict(roles, run, model, monkeypatch, ruling, status):

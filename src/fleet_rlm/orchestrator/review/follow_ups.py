@@ -129,8 +129,9 @@ def _add_proposals(tx: MissionTransaction, decision: Decision, item: Item) -> li
     for proposal in decision.features:
         kept = {"skill_name", "agent", "milestone", "off_limits", *(["may_change_tests"] if replans else [])}
         if replans and proposal is decision.features[-1]:  # Together they must do all that the old one had to.
-            kept |= {"expected_behavior", "verification_steps", "fulfills", "acceptance", "kind"}
-        spec = Feature(**proposal.model_dump(), **{name: getattr(old, name) for name in kept})
+            kept |= {"expected_behavior", "verification_steps", "fulfills", "acceptance"}
+            kept |= {"kind"} if old.kind else set()
+        spec = Feature(**proposal.model_dump() | {name: getattr(old, name) for name in kept})
         added.append(_add(tx, spec, added[-1:], source.generation, source))
     if replans:
         # It stays as a skipped link in the chain, so its dependants now wait for what replaces it.
