@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from orchestrator import PROGRAM, scripted_model
@@ -22,7 +22,7 @@ from support.model import Fail, bash, call, submit
 from support.repos import LIGHT, Repo
 
 ROOT, STEPS, ROUNDS, FILES = Path(__file__).parents[1], 100, 3, 50_000
-LAUNCHES, LONG_STEPS, WINDOW_BYTES = 5, 1000, 4 * 128_000
+LAUNCHES, LENGTHS, WINDOW_BYTES = 5, (100, 400, 1000), 4 * 128_000
 RUN, GIVE_UP = ["run", "--task", "Print.", "--attempts", "1", "--max-steps", "2000"], submit(successState="failure")
 QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -90,17 +90,18 @@ def long_run(program, repo, limit, steps, before_step):
 
 
 def cpu_per_step(program, repo, limit):
-    """Return the CPU for a step, in ms, in the first hundred steps of a run and in the last hundred of a long one.
+    """Return the CPU for a step, in ms, in the last hundred steps of runs of each of the `LENGTHS`.
 
-    The two runs take those steps together, so that a change in the machine's speed affects both alike.
+    The runs take those steps together, so that a change in the machine's speed affects all alike.
     """
-    together = threading.Barrier(2, timeout=800)
-    with (
-        long_run(program, repo, limit, LONG_STEPS, lambda step: step >= LONG_STEPS - STEPS and together.wait()) as long,
-        long_run(program, repo, limit, STEPS, lambda _: together.wait()) as short,
-    ):
-        pass
-    return [(used[-1] - used[-1 - STEPS]) / STEPS for used in (short, long)]
+    together = threading.Barrier(len(LENGTHS), timeout=800)
+
+    def run(steps):
+        return long_run(program, repo, limit, steps, lambda step: step >= steps - STEPS and together.wait())
+
+    with ExitStack() as stack:
+        runs = [stack.enter_context(run(steps)) for steps in LENGTHS]
+    return [(used[-1] - used[-1 - STEPS]) / STEPS for used in runs]
 
 
 def main(work):
@@ -116,6 +117,7 @@ def main(work):
         small = Repo(folder / "small", LIGHT)
         large = Repo(folder / "large", LIGHT | {f"p{n % 50}/q{n % 1000}/m{n}.py": f"N = {n}\n" for n in range(FILES)})
         runs = {"fleet-rlm": (*ours, small), "stock ReAct": (*stock, small)}
+        runs["stock ReAct, with our libraries"] = [*stock[0], "--with-our-libraries"], stock[1], small
         if work:
             mini = [work / "mini/bin/mini", "-m", "openai/stand-in", "-t", "Print.", "-y", "-l", 0]
             ending = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
@@ -125,13 +127,14 @@ def main(work):
         launches = [[play(*run, steps=1)[0] for run in runs.values()] for _ in range(LAUNCHES)]
         for name, seconds in zip(runs, zip(*launches, strict=True), strict=True):
             print(f"Launch of {name}: median {statistics.median(seconds):.2f} s, best {min(seconds):.2f} s")
+        del runs["stock ReAct, with our libraries"]
         runs["fleet-rlm, 50,000 files"] = (*ours, large)
         runs["fleet-rlm, with an edit in each step"] = (*ours, small, 30, "date +%N > edited; ")
         runs["fleet-rlm, with an edit in each step, 50,000 files"] = (*ours, large, 30, "date +%N > edited; ")
         rounds = [{name: play(*run) for name, run in runs.items()} for _ in range(ROUNDS)]
         for name, limit in (("a context of 512 KB", WINDOW_BYTES), ("no limit on the context", None)):
-            first, last = cpu_per_step(program, small, limit)
-            print(f"CPU for a step with {name}: {first:.1f} ms in the first hundred, {last:.1f} ms in the tenth")
+            for steps, cpu in zip(LENGTHS, cpu_per_step(program, small, limit), strict=True):
+                print(f"CPU for a step with {name}: {cpu:.1f} ms in steps {steps - STEPS + 1} to {steps}")
     print("| Agent | Launch to first request | Reply to next request | Repeated prefix |\n|---|---|---|---|")
     for name in runs:
         launch, step, prefix = map(statistics.median, zip(*(results[name] for results in rounds), strict=True))

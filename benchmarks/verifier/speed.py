@@ -51,6 +51,8 @@ class Suite:
         return f"python3 - <<'END'\nimport pathlib; {edit}\nEND"
 
 
+MPMATH_FAILURE = "mpmath/libmp/gammazeta.py::mpmath.libmp.gammazeta.bernfrac"
+"""A doctest that fails in the release."""
 SUITES = {
     "made-up": Suite(
         Project("made-up", "", "", "part_3.py", "number * 2", "number * 3"),
@@ -60,7 +62,7 @@ SUITES = {
     "mpmath": Suite(
         Project(
             "mpmath", "", "1.3.0", "mpmath/functions/factorials.py", "return ctx.gammaprod([xn], [x])",
-            "return ctx.gammaprod([x], [xn])", f"{PYTEST} mpmath/tests",
+            "return ctx.gammaprod([x], [xn])", f"{PYTEST} --doctest-modules --deselect {MPMATH_FAILURE} mpmath",
         ),
         "mpmath/tests",
         tuple(f"mpmath/{name}.py" for name in ("math2", "rational", "usertools", "identification")),
@@ -68,7 +70,7 @@ SUITES = {
     "networkx": Suite(
         Project(
             "networkx", "", "3.4.2", "networkx/algorithms/isolate.py", "G.degree(n) == 0", "G.degree(n) == 1",
-            f"{PYTEST} networkx",
+            f"{PYTEST} --runslow networkx",
         ),
         "networkx/tests",
         tuple(f"networkx/utils/{name}.py" for name in ("misc", "heaps", "rcm", "union_find")),
