@@ -62,6 +62,10 @@ class Code:
                 self._below[folder := "/".join(parts[:depth])].append(path)
                 self._folders_with[part].add(folder)
 
+    def changed_modules(self, old: "Code") -> list[str]:
+        """Lists the modules that `old` lacks, or has with other content."""
+        return [path for path in self.modules if old.files.get(path) != self.files[path]]
+
     def name_of(self, path: str) -> str:
         """Returns the dotted name by which a file or a folder is most likely imported."""
         parts = path.removesuffix(".py").removesuffix("/__init__").split("/")

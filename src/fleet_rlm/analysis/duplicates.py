@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import FunctionNode, parse
+from fleet_rlm.analysis.facts import FunctionNode, parse_or_empty
 
 MIN_LINES, MIN_NODES, ALIKE = 5, 40, 0.7
 _RUN, _KEYS, _COMPARED = 5, 6, 8
@@ -25,7 +25,7 @@ def groups(code: Code, paths: Iterable[str]) -> list[list[Function]]:
     found: list[tuple[frozenset[int], list[Function]]] = []
     index: dict[int, list[int]] = defaultdict(list)
     for path in paths:
-        for node in _functions(parse(code.files[path])):
+        for node in _functions(parse_or_empty(code.files[path])):
             function = Function(path, node.lineno, node.name, (node.end_lineno or 0) - node.lineno + 1)
             if function.lines < MIN_LINES or not (shape := _shape(node)):
                 continue
@@ -41,8 +41,8 @@ def groups(code: Code, paths: Iterable[str]) -> list[list[Function]]:
     return sorted(repeated, key=lambda group: -sum(function.lines for function in group))
 
 
-def _functions(tree: ast.AST | None) -> Iterator[FunctionNode]:
-    for node in getattr(tree, "body", ()):
+def _functions(scope: ast.Module | ast.ClassDef) -> Iterator[FunctionNode]:
+    for node in scope.body:
         if isinstance(node, FunctionNode):
             yield node
         elif isinstance(node, ast.ClassDef):

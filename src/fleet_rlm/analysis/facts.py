@@ -84,6 +84,10 @@ def parse(source: bytes | str) -> ast.Module | None:
         return None
 
 
+def parse_or_empty(source: bytes) -> ast.Module:
+    return parse(source) or ast.Module([], [])
+
+
 def of_text(path: str, source: bytes) -> Facts:
     """Finds the facts of configuration, of a document, or of Python that does not parse."""
     text = "" if is_binary(source) else decode(source).text

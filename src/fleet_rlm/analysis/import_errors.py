@@ -55,23 +55,23 @@ def _was_lost(old: Code, new: Code, path: str, ref: Ref) -> bool:
         return False
     if not old.holds(path, ref, strictly=True):
         return False
-    if ref.kind == "config" and ref.name.endswith(".py") and not _is_started(new, path, ref):
+    if ref.kind == "config" and ref.name.endswith(".py") and not _is_run_as_a_script(new, path, ref):
         return False  # A linter's or a packager's list may be stale, and nothing breaks.
     was_a_module = any(found.files and not found.rest for found in old.locate(path, ref.name))
     lost_one = _depth(old, path, ref) > _depth(new, path, ref)
-    if new.holds(path, ref, strictly=was_a_module or lost_one or not _may_be_passed_on(old, new, path, ref)):
+    if new.holds(path, ref, strictly=was_a_module or lost_one or not _may_be_reexported(old, new, path, ref)):
         return False
     top = ref.name.partition(".")[0]
     return top not in sys.stdlib_module_names and _declared(new, top) <= _declared(old, top)
 
 
-def _is_started(code: Code, path: str, ref: Ref) -> bool:
+def _is_run_as_a_script(code: Code, path: str, ref: Ref) -> bool:
     name = re.escape(ref.name.encode(errors="replace"))
     start = rb"(?im)(python[\d.]*\W*|torchrun|\brun|launch|^\s*\./)(\s+-(?!m\b)\S+)*\s*\S*"
     return bool(re.search(start + name, code.files[path]))
 
 
-def _may_be_passed_on(old: Code, new: Code, path: str, ref: Ref) -> bool:
+def _may_be_reexported(old: Code, new: Code, path: str, ref: Ref) -> bool:
     """Says whether the module that had a name may now get it from elsewhere."""
     homes = [found.files[-1] for found in new.locate(path, ref.name) if found.files]
     was_open = any(home in old.files and old.facts[home].is_open for home in homes)

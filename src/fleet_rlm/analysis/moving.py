@@ -9,7 +9,7 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import FunctionNode, Ref, parse
+from fleet_rlm.analysis.facts import FunctionNode, Ref, parse_or_empty
 from fleet_rlm.domain.errors import FleetError
 
 _MENTION = re.compile(r"(?<![\w./-])(?:\./)?[\w-]++(?:[./:][\w-]++)*+")
@@ -29,7 +29,7 @@ def move(code: Code, source: str, target: str) -> tuple[dict[str, str], dict[str
     stem = target.removesuffix(".py")
     if any(path == f"{stem}.py" or path.startswith(f"{stem}/") for path in code.files):
         raise FleetError(f"{target} exists. To merge into it, first copy the code over, and pass merged=true.")
-    return renames, rewrite(code, renames, source, target, after.name_of(target))
+    return renames, _rewrite(code, renames, source, target, after.name_of(target))
 
 
 def merge(code: Code, source: str, target: str) -> dict[str, bytes]:
@@ -53,18 +53,18 @@ def merge(code: Code, source: str, target: str) -> dict[str, bytes]:
         )
     if any(edge.source == target and edge.is_sure for edge in code.users_of([source])):
         raise FleetError(f"{target} still imports {source}. Remove that import first.")
-    return rewrite(code, {}, source, target, code.name_of(target))
+    return _rewrite(code, {}, source, target, code.name_of(target))
 
 
 def _definitions(source: bytes) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for node in getattr(parse(source), "body", ()):
+    for node in parse_or_empty(source).body:
         if isinstance(node, FunctionNode | ast.ClassDef):
             found.setdefault(node.name, []).append(ast.dump(node))
     return found
 
 
-def rewrite(code: Code, renames: dict[str, str], source: str, target: str, name: str) -> dict[str, bytes]:
+def _rewrite(code: Code, renames: dict[str, str], source: str, target: str, name: str) -> dict[str, bytes]:
     moved = list(renames) or [source]
     edits = {}
     for path in sorted({*renames, *(edge.source for edge in code.users_of(moved))}):
@@ -158,7 +158,7 @@ class _Rewriter(cst.CSTTransformer):
 
     def leave_Attribute(self, original_node: cst.Attribute, updated_node: cst.Attribute) -> cst.BaseExpression:
         name = cst.Module([]).code_for_node(original_node)
-        if not re.fullmatch(r"[\w.]+", name) or name.partition(".")[0] not in self._imported:
+        if not re.fullmatch(r"[\w.]+", name) or _top(name) not in self._imported:
             return updated_node
         return _expression(self._renamed(name, as_attribute=True))
 

@@ -41,9 +41,14 @@ def bindings(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
     return {alias.asname or alias.name: start + alias.name for alias in node.names}
 
 
-def all_bindings(tree: ast.AST | None) -> list[tuple[str, str]]:
+def imported_names(node: ast.Import | ast.ImportFrom) -> list[str]:
+    """Lists the full name of each thing that a statement imports."""
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else list(bindings(node).values())
+
+
+def all_bindings(tree: ast.AST) -> list[tuple[str, str]]:
     """Lists the bindings of every import in a tree, at any depth."""
-    imports = (node for node in ast.walk(tree or ast.Pass()) if isinstance(node, ast.Import | ast.ImportFrom))
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom))
     return [pair for node in imports for pair in bindings(node).items()]
 
 
@@ -179,7 +184,7 @@ class ModuleReader:
         facts.imported.update(bound if where.is_top else ())
         facts.words.update(alias.name for alias in node.names)
         facts.is_open |= "*" in bound
-        for name in (alias.name for alias in node.names) if isinstance(node, ast.Import) else bound.values():
+        for name in imported_names(node):
             self._add(name, node.lineno, "import" if isinstance(node, ast.Import) else "member", where)
 
     def _string(self, text: str, line: int, where: _Where) -> None:

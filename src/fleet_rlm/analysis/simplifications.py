@@ -1,4 +1,4 @@
-"""Simplifications that a change has opened up. Each is a hint for a worker, and none is acted on unseen."""
+"""Simplifications that a change has made possible. Each is only a hint for a worker, and none is applied."""
 
 import ast
 from collections import defaultdict
@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from fleet_rlm.analysis import import_errors, usage
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import FunctionNode, parse
+from fleet_rlm.analysis.facts import FunctionNode, parse_or_empty
 from fleet_rlm.analysis.reading import bindings, dotted
 from fleet_rlm.domain.test_files import serves_python_tests
 
@@ -28,21 +28,21 @@ class Simplification(NamedTuple):
     line: int
 
 
-def unlocked(old: Code, new: Code) -> list[Simplification]:
-    changed = [path for path in new.modules if old.files.get(path) != new.files[path] and not serves_python_tests(path)]
+def newly_possible(old: Code, new: Code) -> list[Simplification]:
+    changed = [path for path in new.changed_modules(old) if not serves_python_tests(path)]
     known = {hint[:3] for hint in _present(old, [path for path in changed if path in old.files])}
     found = [hint for hint in _present(new, changed) if hint[:3] not in known]
     lost: dict[str, dict[int, str]] = defaultdict(dict)
     for path, line, name in import_errors.newly_dangling(old, new):
         lost[path][line] = name
     for path in (path for path in lost if path.endswith(".py")):
-        found += _orphans(path, parse(new.files[path]), lost[path])
+        found += _orphans(path, parse_or_empty(new.files[path]), lost[path])
     return sorted(found)
 
 
 def _present(code: Code, paths: list[str]) -> Iterator[Simplification]:
     for path in paths:
-        for node in ast.walk(parse(code.files[path]) or ast.Pass()):
+        for node in ast.walk(parse_or_empty(code.files[path])):
             if isinstance(node, FunctionNode):
                 yield from _in_function(path, node)
             elif isinstance(node, ast.If) and isinstance(node.test, ast.Constant):
@@ -72,7 +72,7 @@ def _in_function(path: str, node: FunctionNode) -> Iterator[Simplification]:
 
 def _single_implementations(code: Code) -> Iterator[Simplification]:
     def classes(paths: list[str]) -> list[tuple[str, ast.ClassDef]]:
-        nodes = ((path, node) for path in paths for node in ast.walk(parse(code.files[path]) or ast.Pass()))
+        nodes = ((path, node) for path in paths for node in ast.walk(parse_or_empty(code.files[path])))
         return [(path, node) for path, node in nodes if isinstance(node, ast.ClassDef)]
 
     marks = {"ABC", "ABCMeta", "abstractmethod"}
@@ -90,9 +90,9 @@ def _single_implementations(code: Code) -> Iterator[Simplification]:
             yield Simplification(path, "single-implementation", f"only {children[name][0]} implements {name}", line)
 
 
-def _orphans(path: str, tree: ast.Module | None, lines: dict[int, str]) -> Iterator[Simplification]:
+def _orphans(path: str, tree: ast.Module, lines: dict[int, str]) -> Iterator[Simplification]:
     """Yields the imports and branches that need code which is gone. `lines` gives the lost name for each line."""
-    nodes = list(ast.walk(tree or ast.Pass()))
+    nodes = list(ast.walk(tree))
     imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) and node.lineno in lines]
     for statement in imports:
         yield Simplification(path, "orphaned-import", f"{lines[statement.lineno]} is gone", statement.lineno)

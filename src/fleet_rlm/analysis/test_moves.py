@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import FunctionNode, Ref, parse
-from fleet_rlm.analysis.reading import all_bindings, bindings, dotted
+from fleet_rlm.analysis.facts import FunctionNode, Ref, parse, parse_or_empty
+from fleet_rlm.analysis.reading import all_bindings, dotted, imported_names
 from fleet_rlm.domain.test_files import serves_python_tests
 
 
@@ -35,7 +35,7 @@ class _Canonical(ast.NodeTransformer):
 
     def __init__(self, code: Code, other: Code, path: str) -> None:
         self._code, self._other, self._path, self._tree = code, other, path, parse(code.files[path])
-        self._aliases = dict(all_bindings(self._tree))
+        self._aliases = dict(all_bindings(self._tree)) if self._tree else {}
 
     def statements(self) -> dict[str, str]:
         """Returns each statement's syntax as text, under a key that starts with `test` for a test."""
@@ -67,7 +67,7 @@ class _Canonical(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else bindings(node).values()
+            names = imported_names(node)
             if not all(map(self._meaning, names)):
                 return node
             stars = [str(self._meaning(name)) for name in names if name.endswith("*")]
@@ -103,9 +103,9 @@ def tests_of_the_deleted(old: Code, new: Code, changed: Sequence[str]) -> Iterat
         return bool(chains & helpers) or any(is_gone(path, name) for name in names)
 
     for path in (path for path in changed if path in old.modules and serves_python_tests(path)):
-        tree = parse(old.files[path])
+        tree = parse_or_empty(old.files[path])
         aliases, helpers = dict(all_bindings(tree)), set[str]()
-        for node in tree.body if tree else ():
+        for node in tree.body:
             members = node.body if isinstance(node, ast.ClassDef) else []
             methods = [member for member in members if isinstance(member, FunctionNode)]
             using = [method for method in methods if uses(path, method, aliases, helpers)]

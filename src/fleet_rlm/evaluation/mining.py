@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleet_rlm.analysis.facts import FunctionNode, parse
+from fleet_rlm.analysis.facts import FunctionNode, parse_or_empty
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Mined, Task
@@ -139,16 +139,18 @@ class _Miner:
             return "no test command"
         runs = verifier.stopped_by(self.stop, lambda _: None).runs(lambda _: None)
         old, new = runs.side("its tests alone", with_tests.commit), runs.side("the commit", change.head.commit)
-        gate, red, green = tests_on_base(runs, old, gate)[0], None, None
+        gate = tests_on_base(runs, old, gate)[0]
+        turned: list[set[str]] = []
+        kept: list[set[str]] = []
         for again in range(2):
             before, after = runs.run(old, gate, again=again), runs.run(new, gate, again=again)
             if not after.named("passed"):
                 return "no test passes here"
-            turned, kept = red_tests(after, before).keys(), set(before.named("passed")) & set(after.named("passed"))
-            red, green = (set(turned), kept) if red is None or green is None else (red & turned, green & kept)
-            if not red:
+            turned.append(set(red_tests(after, before)))
+            kept.append(set(before.named("passed")) & set(after.named("passed")))
+            if not set.intersection(*turned):
                 return "no test turns green"
-        return sorted(red or ()), sorted(green or ())
+        return sorted(set.intersection(*turned)), sorted(set.intersection(*kept))
 
 
 def _statement(message: str, change: Change, code: Sequence[str], tests: Sequence[str]) -> str:
@@ -170,7 +172,7 @@ def _interface(change: Change, path: str, used: set[str]) -> Iterator[str]:
 
 def _definitions(source: bytes) -> Iterator[tuple[str, list[str]]]:
     """Yield each class and function, with its bare name and its parameters."""
-    waiting = [("", node) for node in module.body] if (module := parse(source)) else []
+    waiting = [("", node) for node in parse_or_empty(source).body]
     for prefix, node in waiting:
         if isinstance(node, ast.ClassDef):
             yield prefix + node.name, [node.name]

@@ -8,7 +8,7 @@ from contextlib import closing
 
 from fleet_rlm.analysis import import_errors
 from fleet_rlm.analysis.code import Code
-from fleet_rlm.analysis.facts import Facts, parse
+from fleet_rlm.analysis.facts import Facts, parse, parse_or_empty
 from fleet_rlm.analysis.reading import all_bindings
 from fleet_rlm.refactor.context import ProjectContext
 from fleet_rlm.workspace.tree import Edits
@@ -23,7 +23,7 @@ _FORMATTERS = (("isort -q --profile black",), ("ruff format -q", "black -q"))
 def clean(context: ProjectContext, before: str, commit: str) -> tuple[str, tuple[str, ...]]:
     """Returns the cleaned commit and what was done. The tools are the project's own, and a missing one is left out."""
     old, new, tree = context.code_at(before), context.code_at(commit), context.mirror.tree(commit)
-    touched = [path for path in new.modules if old.files.get(path) != new.files[path] and tree.entries[path].is_file]
+    touched = [path for path in new.changed_modules(old) if tree.entries[path].is_file]
     if not touched:
         return commit, ()
     done: list[str] = []
@@ -62,5 +62,5 @@ def _is_empty_and_unused(code: Code, path: str) -> bool:
 def _drops_a_side_effect(earlier: Facts | None, source: bytes, tidied: bytes) -> bool:
     """Says whether tidying drops an import that was unused before the round too: it may register something."""
     used = {chain.partition(".")[0] for chain in earlier.reads} if earlier else set()
-    dropped = set(all_bindings(parse(source))) - set(all_bindings(parse(tidied)))
+    dropped = set(all_bindings(parse_or_empty(source))) - set(all_bindings(parse_or_empty(tidied)))
     return any(name not in used and full.partition(".")[0] not in sys.stdlib_module_names for name, full in dropped)

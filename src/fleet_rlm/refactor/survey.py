@@ -71,7 +71,7 @@ def after_a_round(plan: RefactorPlan, run: Run, old: Code, new: Code) -> Refacto
     """Updates the plan. A class that a person has set stays, unless the round has changed the facts."""
     before, after, targets = modules(old, plan.analysis), modules(new, plan.analysis), run.steps.plan_round.targets
     findings = defaultdict(list)
-    for hint in simplifications.unlocked(old, new):
+    for hint in simplifications.newly_possible(old, new):
         findings[hint.path].append(f"{hint.kind}, line {hint.line}: {hint.what}")
     found = plan.modules | {path: plan.modules[path].replace(status="deleted") for path in plan.modules.keys() - after}
     for path, fresh in after.items():

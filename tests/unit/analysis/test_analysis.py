@@ -222,7 +222,7 @@ def test_the_simplifications_that_a_change_opens_up():
         "user.py": "import gone\nif x:\n    gone.Two()",
     }
     old["f.py"] = "def f(a, b):\n    print(b)\n    return g(a)\nf()"
-    found = simplifications.unlocked(
+    found = simplifications.newly_possible(
         code(old), code(old | {"gone.py": None, "f.py": "def f(a, b):\n    return g(a)\nf()"})
     )
     assert [(hint.path, hint.kind) for hint in found] == [
@@ -290,4 +290,4 @@ def test_a_test_follows_a_move_only_by_its_imports(text, is_the_same):
 )
 def test_an_unchanged_tree_has_no_fault(parts):
     made = code(PACKAGE | {"pkg/user.py": "\n".join(parts), "notes": "\n".join(parts)})
-    assert not import_errors.newly_dangling(made, made) and not simplifications.unlocked(made, made)
+    assert not import_errors.newly_dangling(made, made) and not simplifications.newly_possible(made, made)

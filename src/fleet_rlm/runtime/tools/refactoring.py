@@ -68,7 +68,7 @@ def check_code(context: ToolContext) -> str:
     and changes to the public API, duplicates, and what can now be simplified."""
     start, now = context.trees()
     new = code_of(now, old := code_of(start))
-    changed = {path for path in new.modules if old.files.get(path) != new.files[path]}
+    changed = set(new.changed_modules(old))
     sources = (path for path in new.modules if not serves_python_tests(path))
     alike = [group for group in duplicates.groups(new, sources) if changed & {copy.path for copy in group}]
     found: dict[str, Iterable[object]] = {
@@ -76,7 +76,7 @@ def check_code(context: ToolContext) -> str:
         "New cycles": map(", ".join, import_errors.new_cycles(old, new)),
         "Public API": interface.breakages(old, new),
         "Nearly the same": (", ".join(f"{copy.path}:{copy.line} {copy.name}" for copy in group[:8]) for group in alike),
-        "Hints": (f"{hint.path}:{hint.line} {hint.what}" for hint in simplifications.unlocked(old, new)),
+        "Hints": (f"{hint.path}:{hint.line} {hint.what}" for hint in simplifications.newly_possible(old, new)),
     }
     return _sections(found) or "No dangling import, no new cycle, and no change to the public API."
 
