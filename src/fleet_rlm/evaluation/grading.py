@@ -17,7 +17,6 @@ from fleet_rlm.domain.text import clip, count
 from fleet_rlm.evaluation import patches
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.verification.baseline import tests_on_base
-from fleet_rlm.verification.change import Change
 from fleet_rlm.verification.results import GateRun, function_of, leaf_of, unit_of
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.verifier import Verifier
@@ -123,9 +122,9 @@ class Grader:
 
     def _run(self, code: Tree, gate: Gate) -> GateRun:
         """Run the task's tests in the place of the change's own, whose names could clash with theirs."""
-        tests, solved = self._tests, Change(self._base, self._solved).paths
-        own = set(filter(Roles(frozenset()).is_test, Change(self._base, code).paths)).difference(solved)
-        tree = code.edited({path: tests.entries.get(path) for path in (*own, *Change(self._base, tests).paths)})
+        tests, solved = self._tests, self._solved.changed_since(self._base)
+        own = set(filter(Roles(frozenset()).is_test, code.changed_since(self._base))).difference(solved)
+        tree = code.edited({path: tests.entries.get(path) for path in (*own, *tests.changed_since(self._base))})
         units = {unit_of(test) for test in (*self._task.fail_to_pass, *self._task.pass_to_pass)}
         only = sorted(units) if all(unit in tree and unit.endswith(".py") for unit in units) else ()
         return self._runs.run(self._runs.side("the hidden tests", tree.commit), gate, only)

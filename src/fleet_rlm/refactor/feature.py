@@ -1,6 +1,5 @@
 """The worker that runs a refactoring round as a feature. The mission's verifier judges its change on the branch."""
 
-import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from fleet_rlm.refactor.project import Project
 from fleet_rlm.refactor.rounds import EditOptions, Round
 from fleet_rlm.runtime.session.task import MAX_SEND_BACKS
 from fleet_rlm.verification import merges, rules
-from fleet_rlm.verification.change import Change
 from fleet_rlm.workers.protocol import AttemptContext
 from fleet_rlm.workspace import lfs
 from fleet_rlm.workspace.mirror import FilterError
@@ -55,9 +53,7 @@ class RoundWorker:
             edit = (run.steps.refactor and run.steps.refactor.commit) or ""
             message = project_context.mirror.git("log", "-1", "--format=%B", edit)
         mirror, start = context.verifier.environments.mirror, context.attempt.start
-        with tempfile.TemporaryDirectory(dir=mirror.path) as folder:
-            env = {"GIT_INDEX_FILE": f"{folder}/index"}
-            mirror.git("read-tree", start, env=env)
+        with mirror.git.temporary_index(start, mirror.path) as env:
             try:
                 mirror.git("apply", "--cached", "--whitespace=nowarn", stdin=patch, env=env)
             except GitError as error:
@@ -68,7 +64,7 @@ class RoundWorker:
         except FilterError as error:
             return _failure(f"Round {run.round} passed, but cannot land: {error.said}"), None
         # The snapshot holds only pointers, so their objects must outlast this process.
-        objects = lfs.pointers(mirror.tree(head), Change(mirror.tree(start), mirror.tree(head)).paths).values()
+        objects = lfs.pointers(mirror.tree(head), mirror.tree(head).changed_since(mirror.tree(start))).values()
         mirror.users_lfs_store.copy_from(project_context.code_mirror.users_lfs_store, objects)
         evidence = context.verifier.examine(start, head, context.feature, context.report)
         verdict = tiers.without_tests(rules.judge(evidence))
