@@ -22,43 +22,43 @@ from fleet_rlm.verification import rules
 
 
 def edit(
-    project: ProjectContext, feature: Feature, model: Model, max_steps: int, *, before: str, start: str
+    context: ProjectContext, feature: Feature, model: Model, max_steps: int, *, before: str, start: str
 ) -> tuple[str | None, str]:
     """Return the agent's commit in the project's mirror, or None if it gave up, and its summary.
 
     It works on `start`. Its edit is verified against `before`, the commit that the round began on.
     """
-    skills = Skills(project.verifier.environments.base_config)
+    skills = Skills(context.verifier.environments.base_config)
     base_skill, skill = skills.get(BASE_SKILL), skills.get(ROUND_SKILL)
-    feature, tree = skill.applied_to(feature), project.mirror.tree(start)
-    files, tools = {**base_skill.files, **skill.files}, with_builtin_tools(project.app.tools)
+    feature, tree = skill.applied_to(feature), context.mirror.tree(start)
+    files, tools = {**base_skill.files, **skill.files}, with_builtin_tools(context.app.tools)
     for warning in read_rules(tree).warnings:
-        project.report(Note(text=warning))
+        context.report(Note(text=warning))
 
     def check(outputs: dict[str, Any], sent_back: int) -> tuple[str | None, str]:
         handoff = outputs["handoff"]
         if handoff.success_state != "success" or handoff.return_to_orchestrator:
             return None, outcomes.from_handoff(handoff).reason
         head = session.commit_submitted()
-        if project.mirror.tree(head).id == project.mirror.tree(before).id:
+        if context.mirror.tree(head).id == context.mirror.tree(before).id:
             return head, handoff.salient_summary
         session.release()
         log = session.log.entries
-        evidence = project.verifier.examine(before, head, feature, project.report, handoff=handoff, log=log)
+        evidence = context.verifier.examine(before, head, feature, context.report, handoff=handoff, log=log)
         verdict = tiers.without_tests(rules.judge(evidence))
         if verdict.verdict == "accepted" or (verdict.verdict == "needs-review" and sent_back):
             return head, handoff.salient_summary  # Tier 1 puts what is left to the user.
         failure = f"The verifier rejected the edit: {verdict.findings[0].message}"
         raise SendBack(feedback.sent_back(verdict, MAX_SEND_BACKS - sent_back), failure=failure)
 
-    with closing(SandboxSession(project.verifier.environments, start, project.mounts)) as session:
+    with closing(SandboxSession(context.verifier.environments, start, context.mounts)) as session:
         sandbox = session.copy.sandbox
         assignment = worker.Assignment(
             feature=feature,
             tree=tree,
-            gates=[installed for gate in project.verifier.gates if (installed := gate.as_installed_in(sandbox))],
+            gates=[installed for gate in context.verifier.gates if (installed := gate.as_installed_in(sandbox))],
             brief="",
-            network=project.app.settings.network,
+            network=context.app.settings.network,
             max_steps=max_steps,
             earlier={},
             context=[sandbox.context] if sandbox.context else (),
@@ -68,7 +68,7 @@ def edit(
             instructions=worker.instructions(base_skill, skill),
             assignment=str(assignment),
             tools=useful_for(
-                tools, project.verifier.environments, tree, refactors=True, files=bool(files), may_ask=False
+                tools, context.verifier.environments, tree, refactors=True, files=bool(files), may_ask=False
             ),
             max_steps=max_steps,
             outputs={"handoff": Handoff},
@@ -78,6 +78,6 @@ def edit(
             rules_from=tree,
         )
         try:
-            return AgentSession(task, session, ReActAdapter(model, project.report)).run()
+            return AgentSession(task, session, ReActAdapter(model, context.report)).run()
         except Stopped as stop:
             return None, str(stop)

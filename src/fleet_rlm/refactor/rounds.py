@@ -43,10 +43,15 @@ class Round:
         if not (run := self._unfinished_or_new()):
             return None
         while not run.steps.finalize:
-            steps = run.steps
-            step = self._finalize if steps.commit_or_revert else self._decide if steps.verify else self._verify
-            run = self._project.record((step if steps.refactor else self._edit)(run))
+            run = self._project.record(self._next_step(run))
         return run
+
+    def _next_step(self, run: Run) -> Run:
+        if not run.steps.refactor:
+            return self._edit(run)
+        if run.steps.commit_or_revert:
+            return self._finalize(run)
+        return self._decide(run) if run.steps.verify else self._verify(run)
 
     def _unfinished_or_new(self) -> Run | None:
         runs, answers = self._project.runs(), self._answers

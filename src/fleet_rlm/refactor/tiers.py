@@ -44,26 +44,27 @@ class Tiers:
 
     def verify(self) -> Verified:
         tiers = [self._report(self._static())]
-        is_proved, seconds = tiers[0].result == "PASS" and not self._doubt, self.plan.paper.seconds
-        is_quick = seconds is not None and seconds <= self.context.config.quick_seconds and self.planned.phase == 1
         checks: list[Callable[[], Tier]] = [self._smoke, self._models, self._mini, self._full]
         for number, check in enumerate(checks, 1):
             if any(earlier.result == "FAIL" or not all(delta.ok for delta in earlier.deltas) for earlier in tiers):
                 break
-            if is_proved and not (number == 4 and self.is_milestone):
-                tier = _skipped(number, "Tier 0 has proof.")
-            elif number == 3 and self._bears_on_training():
-                tier = check()
-            elif number == 3 and not self.context.config.mini:
-                tier = _skipped(number, "config.json has no mini command.")
-            elif number == 3 and self.planned.kind == "support" and (is_quick or self.is_milestone):
-                tier = _skipped(number, "The full benchmark follows.")
-            elif number == 4 and not (self.is_milestone or is_quick or tiers[-1].result == "skipped"):
-                tier = _skipped(number, "It waits for the next milestone.")
-            else:
-                tier = check()
-            tiers.append(self._report(tier))
+            reason = self._reason_to_skip(number, previous=tiers[-1])
+            tiers.append(self._report(_skipped(number, reason) if reason else check()))
         return Verified(commit=self.commit, verdict=comparing.worst(tier.result for tier in tiers), tiers=tuple(tiers))
+
+    def _reason_to_skip(self, number: int, previous: Tier) -> str | None:
+        config, seconds = self.context.config, self.plan.paper.seconds
+        is_quick = seconds is not None and seconds <= config.quick_seconds and self.planned.phase == 1
+        if not self._doubt and not (number == 4 and self.is_milestone):
+            return "Tier 0 has proof."
+        if number == 3 and not self._bears_on_training():
+            if not config.mini:
+                return "config.json has no mini command."
+            if self.planned.kind == "support" and (is_quick or self.is_milestone):
+                return "The full benchmark follows."
+        if number == 4 and not (self.is_milestone or is_quick or previous.result == "skipped"):
+            return "It waits for the next milestone."
+        return None
 
     def _report(self, tier: Tier) -> Tier:
         title = f"Tier {tier.tier}, {NAMES[tier.tier]}: {tier.result}"
