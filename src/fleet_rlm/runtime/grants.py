@@ -16,7 +16,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.mission import Loan
 from fleet_rlm.domain.text import one_line, without_credentials
 from fleet_rlm.integrations.folders import expanded
-from fleet_rlm.runtime.model.providers import PROVIDERS, provider_of
+from fleet_rlm.runtime.model.providers import PROVIDERS, default_provider, provider_of
 from fleet_rlm.runtime.settings import Settings, config_file
 from fleet_rlm.workspace.ignored_files import IgnoredFiles
 from fleet_rlm.workspace.lending import SEARCH_PATHS, Lent, check_variable
@@ -109,9 +109,7 @@ def own_keys(settings: Settings, model: str | None) -> dict[str, str]:
         keys["FLEET_RLM_NOTIFY" + (f", URL {number + 1}" if number else "")] = url
     if re.search(r"://[^/]*:[^/]*@|password=", database_url := _plain(settings.database_url)):
         keys["FLEET_RLM_DATABASE_URL"] = database_url
-    with_a_default = {name: provider.keys for name, provider in PROVIDERS.items() if provider.default}
-    default = next((name for name, variables in with_a_default.items() if any(map(os.environ.get, variables))), "")
-    workers = [] if settings.api_key else [model or settings.model or default]
+    workers = [] if settings.api_key else [model or settings.model or default_provider() or ""]
     for name in (*workers, settings.review_model or ""):
         if provider := PROVIDERS.get(provider_of(name)):
             keys |= {key: os.environ.get(key, "") for key in provider.keys}

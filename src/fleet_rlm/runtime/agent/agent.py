@@ -7,6 +7,7 @@ import dspy
 
 from fleet_rlm.runtime.agent.signatures import RLMReActChatSignature
 from fleet_rlm.runtime.agent.tool import AgentTool, submit_tool
+from fleet_rlm.runtime.model.tool_schema import output_fields
 from fleet_rlm.runtime.tools import discover_tools
 
 
@@ -27,7 +28,7 @@ class FleetAgent(dspy.Module):
         wrapped = [AgentTool.of(tool) for tool in (discover_tools() if tools is None else tools)]
         self.react = dspy.ReAct(signature, tools=list(wrapped), max_iters=max_iters)
         # ReAct has no parameter for a `submit` of our own. A test in test_agent.py fails if it stops using this one.
-        self.react.tools["submit"] = submit_tool(signature)
+        self.react.tools["submit"] = submit_tool(output_fields(signature))
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         prediction: dspy.Prediction = self.react(**inputs)

@@ -70,12 +70,9 @@ class ChatAdapter(ReActAdapter):
     def _without_calls(self, reply: Reply) -> Sequence[ToolCall]:
         if reply.fault or not reply.text:
             return super()._without_calls(reply)
-        if not self._may_end():
-            self._add(Step(reply=reply))
-            return ()
-        self._submitted = True
+        self._submitted = self._may_end()
         self._add(Step(reply=reply))
-        return [ToolCall(id="prose", name="submit", args={RESPONSE: reply.text})]
+        return [ToolCall(id="prose", name="submit", args={RESPONSE: reply.text})] if self._submitted else ()
 
     def _add(self, step: Step) -> None:
         """Add the step with the results that were kept here, since a client may have withdrawn a tool that it answered.

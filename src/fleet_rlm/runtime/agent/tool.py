@@ -86,6 +86,6 @@ class AgentTool(dspy.Tool):
             return f"Error: {error.filename or self.name}: {error.strerror or error}"
 
 
-def submit_tool(signature: type[dspy.Signature]) -> AgentTool:
+def submit_tool(fields: dict[str, Any]) -> AgentTool:
     """Return a `submit` that takes what a handoff file may hold. ReAct's own is stricter, and shows tracebacks."""
-    return AgentTool(dict, "submit", tool_schema.SUBMIT_DESCRIPTION, tool_schema.output_fields(signature))
+    return AgentTool(dict, "submit", tool_schema.SUBMIT_DESCRIPTION, fields)

@@ -78,7 +78,8 @@ def of(endpoint: Endpoint) -> Api:
 
 def url(api: Api, endpoint: Endpoint, *, is_streamed: bool) -> str:
     """Return the URL to call. Nothing in it comes from the agent."""
-    address, route, query = address_of(endpoint), api.route, [address_of(endpoint).query]
+    address = address_of(endpoint)
+    route, query = api.route, [address.query]
     if api.name == "gemini":
         route = f"/models/{endpoint.name}:{'streamGenerateContent' if is_streamed else 'generateContent'}"
         query.append("alt=sse" if is_streamed else "")

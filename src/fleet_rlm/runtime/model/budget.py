@@ -91,10 +91,10 @@ class Budget:
     def usage(self) -> Usage:
         return self.totals.usage
 
-    def refusal(self, more: Usage | None = None, calls: int = 0) -> str | None:
-        """Return the reason why no call may be made, now or after `calls` further calls that use `more`."""
+    def refusal(self, more: Usage | None = None) -> str | None:
+        """Return the reason why no call may be made, now or after `more` is used."""
         totals = self.totals
-        expected = totals.replace(usage=totals.usage + (more or Usage()), steps=totals.steps + calls)
+        expected = totals.replace(usage=totals.usage + (more or Usage()))
         return spent(self.limits, expected, self._advice)
 
     def observe(self, stored: MissionState) -> None:
@@ -110,7 +110,7 @@ class Budget:
     def reserved(self, stop: threading.Event) -> Iterator[None]:
         """Wait until there is room for one call, and hold it. Raises `BudgetSpent` or `Interrupted`."""
         with self._changed:
-            while not (stop.is_set() or self._has_room()):
+            while not (stop.is_set() or has_room(self.limits, self.totals, self._in_flight)):
                 if reason := self.refusal():
                     raise BudgetSpent(reason)
                 self._changed.wait(0.1)
@@ -123,9 +123,6 @@ class Budget:
             with self._changed:
                 self._in_flight -= 1
                 self._changed.notify_all()
-
-    def _has_room(self) -> bool:
-        return has_room(self.limits, self.totals, self._in_flight)
 
 
 @dataclass

@@ -104,9 +104,8 @@ class Endpoint:
     @property
     def _secrets(self) -> list[str]:
         values = [self.key, *self.headers.values()]
-        tokens = [
-            value.rpartition(" ")[2] for value in values
-        ]  # A server quotes `Bearer TOKEN` without its first word.
+        # A server quotes `Bearer TOKEN` without its first word.
+        tokens = [value.rpartition(" ")[2] for value in values]
         return [secret for secret in (*values, *tokens) if len(secret) >= 8]
 
     def without_keys(self, text: str) -> str:

@@ -59,10 +59,17 @@ def is_http_url(text: str) -> bool:
         return False
 
 
-def default_model(api_base: str | None) -> str:
+def default_provider() -> str | None:
+    """Return the first provider that has a default model, and whose key is in the environment."""
     for name, provider in PROVIDERS.items():
-        if provider.default and not api_base and any(os.environ.get(key) for key in provider.keys):
-            return f"{name}/{provider.default}"
+        if provider.default and any(os.environ.get(key) for key in provider.keys):
+            return name
+    return None
+
+
+def default_model(api_base: str | None) -> str:
+    if not api_base and (name := default_provider()):
+        return f"{name}/{PROVIDERS[name].default}"
     usual = ", ".join(provider.keys[0] for provider in PROVIDERS.values() if provider.default)
     raise FleetError(
         "No model is set. Set FLEET_RLM_MODEL to provider/name, such as ollama/qwen3-coder, or for a server of your "

@@ -80,7 +80,7 @@ class SandboxSession:
                 with suppress(InstallError):  # The agent finds that out when it asks for an install.
                     self.environment = environments.for_commit(head)
         self.log = CommandLog(log, snapshot.tree if snapshot else self._mirror.tree(start).id)
-        self._restarts, self._is_released = 0, False
+        self._restarts, self.is_released = 0, False
         self.copy, self.services, self._context = self._open(snapshot)
 
     def _open(self, snapshot: Snapshot | None) -> tuple[WorkingCopy, ServiceSupervisor, ToolContext]:
@@ -95,7 +95,7 @@ class SandboxSession:
     def _restart(self) -> None:
         self.close()
         self.copy, self.services, self._context = self._open(self.copy.latest)
-        self._is_released = False
+        self.is_released = False
 
     def close(self) -> None:
         self.copy.sandbox.close()
@@ -112,22 +112,18 @@ class SandboxSession:
         """
         if self._environments.sandboxes.has_quota:
             self.close()
-            self._is_released = True
-
-    @property
-    def is_released(self) -> bool:
-        return self._is_released
+            self.is_released = True
 
     def with_notices(self, text: str) -> str:
         """Add to a text for the model that its sandbox was restarted, if it was."""
-        return f"{text}\n{notes.RESTARTED}" if self._is_released else text
+        return f"{text}\n{notes.RESTARTED}" if self.is_released else text
 
     def run_tool(self, name: str, invoke: Invoke, **fields: Any) -> Any:
         """Call a tool, with `fields` set in its context. If the sandbox is lost, open a new one and tell the model."""
         if name != "submit":
             self.log.last_call = None
         try:
-            if self._is_released:
+            if self.is_released:
                 self._restart()
             return invoke(replace(self._context, **fields))
         except SandboxLostError:
@@ -141,7 +137,7 @@ class SandboxSession:
 
     def snapshot(self, *, quick: bool = False) -> Snapshot:
         """Save the files as they are now. Raises `SnapshotError`."""
-        snapshot = (self._is_released and self.copy.latest) or self.copy.snapshot(quick=quick)
+        snapshot = (self.is_released and self.copy.latest) or self.copy.snapshot(quick=quick)
         self.log.set_tree(snapshot.tree)
         return snapshot
 

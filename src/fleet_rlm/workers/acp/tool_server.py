@@ -11,9 +11,8 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from fleet_rlm.runtime.agent.tool import AgentTool
+from fleet_rlm.runtime.agent.tool import AgentTool, submit_tool
 from fleet_rlm.runtime.mcp.names import MAX_LENGTH
-from fleet_rlm.runtime.model import tool_schema
 from fleet_rlm.runtime.session.task import Task
 from fleet_rlm.runtime.tools import discover_tools
 
@@ -32,7 +31,7 @@ def tools_for(task: Task[Any], renamed: Mapping[str, str]) -> dict[str, AgentToo
     ]
     tools = [AgentTool.of(tool) for tool in task.tools if not any(tool is other for other in common)]
     fields = {name: (kind, ...) for name, kind in task.outputs.items()}
-    tools.append(AgentTool(dict, "submit", tool_schema.SUBMIT_DESCRIPTION, fields))
+    tools.append(submit_tool(fields))
     return {renamed.get(name := tool.name or "", _shortened(name)): tool for tool in tools}
 
 
