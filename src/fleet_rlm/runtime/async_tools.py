@@ -40,7 +40,7 @@ def in_the_current_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*args: Any, **named: Any) -> Any:
-        is_free = _answers(loop, _SECONDS_FOR_A_SESSION if needs_its_loop else _SECONDS_FOR_A_LOOP)
+        is_free = _is_responsive(loop, _SECONDS_FOR_A_SESSION if needs_its_loop else _SECONDS_FOR_A_LOOP)
         if needs_its_loop and not is_free:
             raise FleetError(
                 "An MCP tool cannot run while its session's event loop is blocked or closed. Keep the session open, "
@@ -55,7 +55,7 @@ def in_the_current_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
     return own  # type: ignore[no-any-return]
 
 
-def _answers(loop: asyncio.AbstractEventLoop, seconds: float) -> bool:
+def _is_responsive(loop: asyncio.AbstractEventLoop, seconds: float) -> bool:
     answered = threading.Event()
     if loop.is_running():
         loop.call_soon_threadsafe(answered.set)

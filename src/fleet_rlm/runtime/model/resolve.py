@@ -107,21 +107,21 @@ class Models:
         """Raise `FleetError` if a model or the recording is not set up. No model is called."""
         if self.config.record:
             check_destination(self.config.record)
-        if self._has_none:
+        if self._has_no_model:
             return
-        _ = self._source, self.config.review != "off" and self._judge  # Reading them sets them up.
+        _ = self._source, self.config.review != "off" and self._reviewer  # Reading them sets them up.
 
     def for_attempt(self, attempt: Attempt, stop: Event, report: Report, *, judges: bool = False) -> Model:
-        if self._has_none:
+        if self._has_no_model:
             return NoModel()
         if isinstance(self._source, Recording):
             return ReplayedModel(self._source, attempt.feature, attempt.number)
-        model = ((judges and self._judge) or self._source).stopped_by(stop, report)
+        model = ((judges and self._reviewer) or self._source).stopped_by(stop, report)
         model.is_patient = self.is_patient
         return self.wrap_model(model)
 
     @property
-    def _has_none(self) -> bool:
+    def _has_no_model(self) -> bool:
         return not (self.config.model or self.config.replay) and self.settings.signs_in(self.config.agent)
 
     @cached_property
@@ -131,7 +131,7 @@ class Models:
         return live(self.settings, self.config.limits, self.rate_limiter)
 
     @cached_property
-    def _judge(self) -> LiveModel | None:
+    def _reviewer(self) -> LiveModel | None:
         """The reviewers' model, if it is not the workers'."""
         name, own = self.config.review_model, self.config.model
         if self.config.replay or not name or name == own:

@@ -36,7 +36,10 @@ class _Transport:
 
     def __init__(self, pipes: Pipes) -> None:
         self._pipes, self._writing = pipes, asyncio.Lock()
-        self.lines, self.size, self.junk, self.flood = 0, 0, "", ""
+        self.lines, self.size = 0, 0
+        self.last_other_line = ""
+        """The start of the last line that was no message of ACP."""
+        self.exceeded_limit = ""
 
     async def send(self, message: dict[str, Any]) -> None:
         line = json.dumps(message).encode() + b"\n"
@@ -50,15 +53,15 @@ class _Transport:
         while line := self._pipes.output.readline(MAX_LINE + 1):
             self.lines, self.size = self.lines + 1, self.size + len(line)
             if len(line) > MAX_LINE:
-                self.flood = f"printed a line of over {MAX_LINE // 2**20} MB"
+                self.exceeded_limit = f"printed a line of over {MAX_LINE // 2**20} MB"
             elif self.lines > MAX_LINES or self.size > MAX_BYTES:
-                self.flood = f"printed over {MAX_LINES:,} lines or {MAX_BYTES // 2**20} MB in one step"
-            if self.flood:
+                self.exceeded_limit = f"printed over {MAX_LINES:,} lines or {MAX_BYTES // 2**20} MB in one step"
+            if self.exceeded_limit:
                 break
             with suppress(ValueError, RecursionError):
                 if isinstance(message := json.loads(line), dict) and message.get("jsonrpc") == "2.0":
                     return message
-            self.junk = line[:200].decode(errors="replace").strip() or self.junk
+            self.last_other_line = line[:200].decode(errors="replace").strip() or self.last_other_line
         return None
 
     async def close(self) -> None:
@@ -131,7 +134,7 @@ class AgentConnection:
     def cancel(self) -> None:
         self._request(lambda: self._agent.cancel(self.session))
 
-    def count_anew(self) -> None:
+    def reset_output_count(self) -> None:
         """Start the count of what the agent prints again, since it has made a step."""
         self._transport.lines = self._transport.size = 0
 
@@ -140,7 +143,7 @@ class AgentConnection:
             try:
                 return await request()
             except ConnectionError:
-                raise AgentFault(self._transport.flood or "ended") from None
+                raise AgentFault(self._transport.exceeded_limit or "ended") from None
             except acp.RequestError as error:
                 raise Refusal(one_line(f"{error} {error.data or ''}", 400)) from None
             except ValueError:
@@ -154,9 +157,10 @@ class AgentConnection:
         with self._stack:
             self._portal.call(self._agent.close)
         said = printable(ended.output).strip()[-400:] if ended else ""
+        other_line = self._transport.last_other_line
         parts = [
             f"It {ended.ending}." if ended and ended.exit_code is not None else "",
             f"Its last errors: {one_line(said, 400)}" if said else "",
-            f"It printed what is not ACP: {one_line(self._transport.junk, 200)}" if self._transport.junk else "",
+            f"It printed what is not ACP: {one_line(other_line, 200)}" if other_line else "",
         ]
         return " ".join(filter(None, parts))

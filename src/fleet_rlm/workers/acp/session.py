@@ -206,7 +206,7 @@ class AcpSession(Generic[T]):
     def _made_progress(self) -> None:
         if self._process and not self._is_cancelling:
             self._deadline = time.monotonic() + self._agent.own.timeout
-            self._process.connection.count_anew()
+            self._process.connection.reset_output_count()
 
     def _end_step(self, process: AgentProcess) -> None:
         if self._history.has_open_step:
@@ -228,7 +228,7 @@ class AcpSession(Generic[T]):
 
     def _relay(self, call: RelayedCall) -> None:
         """Make a model call for the agent. One without tools, as for a title or a summary, is no step."""
-        with self._in_a_thread():
+        with self._ending_on_error():
             with self._locked():
                 process, turn = self._process, self._turn
                 if not (process and self._is_in_use(process)):
@@ -268,7 +268,7 @@ class AcpSession(Generic[T]):
 
     def _run_tool(self, name: str, args: dict[str, Any], answer: Future[str]) -> None:
         text, history = prompts.ENDED, self._history
-        with self._in_a_thread(), self._locked():
+        with self._ending_on_error(), self._locked():
             if not (process := self._process):
                 raise _Ended
             tool = self._tools[name]
@@ -314,7 +314,7 @@ class AcpSession(Generic[T]):
             yield
 
     @contextmanager
-    def _in_a_thread(self) -> Iterator[None]:
+    def _ending_on_error(self) -> Iterator[None]:
         """End the session with any error, which `run` then raises."""
         try:
             yield

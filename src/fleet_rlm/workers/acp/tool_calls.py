@@ -40,14 +40,15 @@ class _OpenCall:
     name: str = ""
     printed: str = ""
     is_reported: bool = False
-    holds_ours_up: bool = True
+    delays_our_tools: bool = True
+    """Whether a tool of ours that reads the files waits for this call to end."""
 
 
 class ToolCalls:
     """Any thread may call it."""
 
     def __init__(self, ours: Collection[str], report: Report) -> None:
-        """`ours` names the tools of our MCP server. Those are recorded by `begin` and `end`, and not as reported."""
+        """`ours` names the tools of our MCP server. `begin` and `end` record those, whatever the agent reports."""
         names = "|".join(map(re.escape, ours))
         self._ours = re.compile(rf"{tool_server.NAME}[\W_]+({names})($|__)")
         self._report, self._lock = report, threading.Condition()
@@ -74,7 +75,7 @@ class ToolCalls:
             if not is_ours or "command" in _arguments(call.fields):
                 self._record(update.tool_call_id, call, has_ended=has_ended)
             else:
-                call.holds_ours_up = False
+                call.delays_our_tools = False
 
     def _record(self, id_: str, call: _OpenCall, *, has_ended: bool) -> None:
         args = _arguments(call.fields)
@@ -122,7 +123,7 @@ class ToolCalls:
         """
 
         def others() -> list[_OpenCall]:
-            return [call for call in self._open.values() if call.holds_ours_up and call.step == self.step]
+            return [call for call in self._open.values() if call.delays_our_tools and call.step == self.step]
 
         stop.wait(_SECONDS_TO_REPORT)  # A call of our tool can overtake the report of an earlier call.
         with self._lock:
@@ -131,7 +132,7 @@ class ToolCalls:
             while running := [call for call in others() if call.fields.get("status") == "in_progress"]:
                 if stop.is_set() or time.monotonic() > until:
                     for call in running:
-                        call.holds_ours_up = False
+                        call.delays_our_tools = False
                     return False
                 self._lock.wait(0.1)
         return True
