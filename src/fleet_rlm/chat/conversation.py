@@ -10,7 +10,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.chat import edits, tools
 from fleet_rlm.chat.inbox import Inbox
 from fleet_rlm.chat.records import ChatRecords
-from fleet_rlm.chat.turn import cut_short, take_turn
+from fleet_rlm.chat.turn import take_turn, unfinished_step
 from fleet_rlm.chat.workspace import ChatWorkspace
 from fleet_rlm.chat.writer import ChatWriter, Listener
 from fleet_rlm.domain.chat import MAX_MESSAGE, Chat, ClientTool, Landing, TurnEnded, UserSaid
@@ -97,7 +97,7 @@ class Conversation:
             if (call := state.chat.pending_tool_call) and call.name == "ask_user":
                 writer.write(UserSaid(text=text), results=(*state.results, text), status="running", **_NOT_WAITING)
                 return self._turn(model)
-            left = cut_short(state.pending, state.results, prompts.MOVED_ON)
+            left = unfinished_step(state.pending, state.results, prompts.MOVED_ON)
             message = prompts.message(state.notices, "\n\n".join([*state.unread, text]))
             writer.write(
                 UserSaid(text=text),
@@ -139,7 +139,7 @@ class Conversation:
             if not state.chat.pending_tool_call:
                 raise ConflictError(f"Chat {self.id} is idle, so there is nothing to cancel.")
             ended = TurnEnded(status="interrupted", reason="The call was cancelled.", usage=state.chat.usage)
-            steps = [*writer.steps, *cut_short(state.pending, state.results, prompts.STOPPED)]
+            steps = [*writer.steps, *unfinished_step(state.pending, state.results, prompts.STOPPED)]
             writer.write(ended, steps=steps, status="idle", pending=None, results=(), **_NOT_WAITING)
 
     def stop(self) -> None:

@@ -75,7 +75,7 @@ def _reworded(old: Feature | None, new: Spec) -> dict[str, Any]:
     return kept | new.model_dump(mode="json", include=set(Spec.model_fields), exclude_unset=True)
 
 
-def go_on(missions: Missions, mission: Mission) -> Mission:
+def resume_if_waiting(missions: Missions, mission: Mission) -> Mission:
     """Resume a mission in the background after a change to it, unless a process runs it already."""
     with suppress(ConflictError):
         return missions.resume(mission.id, wait=False) if mission.status == "waiting" else mission
@@ -117,7 +117,7 @@ def mission_tools(missions: Missions, writer: ChatWriter, stop: Event) -> list[C
         with as_tool_error(FleetError):
             known = missions.overview(own(id)).specs
             specs = [_reworded(known.get(spec.id), spec) for spec in features]
-            return prompts.mission(go_on(missions, missions.amend(id, specs)))
+            return prompts.mission(resume_if_waiting(missions, missions.amend(id, specs)))
 
     @tool_fn
     def follow_mission(id: str, wait: float = 0) -> str:

@@ -88,7 +88,7 @@ def take_turn(
         changes = {"status": "waiting", "pending": loop.reply, "results": tuple(loop.results), **waiting}
         ended = TurnEnded(status="waiting", **waiting)
     except (Pause, Stopped, FleetError) as error:
-        changes["steps"] = [*loop.steps, *cut_short(loop.reply, loop.results, prompts.STOPPED)]
+        changes["steps"] = [*loop.steps, *unfinished_step(loop.reply, loop.results, prompts.STOPPED)]
         status = "interrupted" if isinstance(error, Interrupted) else "failed"
         is_stored = writer.chat.usage != drafted_after  # A reply's usage is added when the reply is stored.
         ended = TurnEnded(status=status, response="" if is_stored else unfinished, reason=_reason(error, budget))
@@ -104,7 +104,7 @@ def _reason(error: BaseException, budget: Budget) -> str:
     return str(encodable(str(error)))
 
 
-def cut_short(reply: Reply | None, results: Sequence[str], why: str) -> list[Step]:
+def unfinished_step(reply: Reply | None, results: Sequence[str], why: str) -> list[Step]:
     """Return the unfinished step, if any, with `why` for each call not made: a provider wants a result for each."""
     return [Step(reply=reply, results=(*results, *[why] * (len(reply.calls) - len(results))))] if reply else []
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -14,14 +15,19 @@ EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 1, "waiting": 3, "runnin
 EXIT_CODES |= {"accepted": 0, "rejected": 1, "error": BAD_INPUT, "needs-review": 3}
 
 
+def on_termination(handler: Callable[..., object]) -> None:
+    """Handle a plain `kill` and a closed terminal. A signal that is ignored, as under nohup, stays so."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
+
+
 class GuardedCommand(click.Command):
     """Prints an error as one message, and treats a closed terminal or a plain `kill` as Ctrl-C."""
 
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A script's `&` starts us with it ignored.
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, signal.default_int_handler)
+        on_termination(signal.default_int_handler)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

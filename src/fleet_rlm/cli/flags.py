@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_SETTINGS = ("model", "agent", "sandbox", "volume", "batch_concurrency", "copy", "env", "mcp_config")
 
 
 def together(*options: Decorator) -> Decorator:
@@ -79,7 +80,12 @@ def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options.pop(name) for name in names}
 
 
-def given_words(options: Mapping[str, Any]) -> list[str]:
+def take_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options that are arguments of `Fleet` itself, and return them."""
+    return take(options, *(name for name in _SETTINGS if name in options))
+
+
+def typed_arguments(options: Mapping[str, Any]) -> list[str]:
     """Repeat those of these single-valued options that the user typed, for a command that is printed."""
     running, words = click.get_current_context(), []
     for option in running.command.params:
@@ -89,7 +95,7 @@ def given_words(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
-def lend_words(options: Mapping[str, Any]) -> list[str]:
+def lending_arguments(options: Mapping[str, Any]) -> list[str]:
     """Repeat --copy, --env and --mcp-config for a command that is printed. A value is never shown."""
     words = [word for path in options["copy"] for word in ("--copy", path)]
     words += ["--mcp-config", options["mcp_config"]] if options.get("mcp_config") else []

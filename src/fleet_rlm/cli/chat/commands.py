@@ -10,7 +10,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from fleet_rlm.chat.conversation import Conversation
-from fleet_rlm.chat.tools import go_on
+from fleet_rlm.chat.tools import resume_if_waiting
 from fleet_rlm.cli.chat.screen import Screen
 from fleet_rlm.cli.display import summary
 from fleet_rlm.cli.display.terminal import plain, print_hanging, used_text
@@ -99,7 +99,7 @@ class Commands:
         """ID TEXT: answer a mission's first open question; to a review, accept or the reason to reject"""
         id, answer = _split(text, "your answer: /answer ID TEXT")
         first = next((question.id for question in self.fleet.mission(id).questions), None)
-        go_on(self.fleet, self.fleet.answer(id, answer, question=first))
+        resume_if_waiting(self.fleet, self.fleet.answer(id, answer, question=first))
         self.screen.out.print(plain(f"Mission {id} goes on."))
 
     def steer(self, text: str) -> None:
@@ -116,7 +116,7 @@ class Commands:
         """ID FILE or TEXT: add or reword a mission's features from a plan, or add one task"""
         id, change = _split(text, "a plan or a task: /amend ID FILE, or /amend ID TEXT")
         is_file = names_a_file(path := os.path.expanduser(change))  # noqa: PTH111
-        go_on(self.fleet, self.fleet.amend(id, path) if is_file else self.fleet.amend(id, task=change))
+        resume_if_waiting(self.fleet, self.fleet.amend(id, path) if is_file else self.fleet.amend(id, task=change))
         summary.print_mission(self.screen.out, self.fleet.mission(id))
 
     def sync(self, text: str) -> None:
@@ -128,7 +128,7 @@ class Commands:
 
     def help(self, _: str) -> None:
         """: this list"""
-        for name, (arguments, text) in described().items():
+        for name, (arguments, text) in command_help().items():
             print_hanging(self.screen.out, Text(f"{f'/{name} {arguments}':<33}", "bold"), Text(text))
         self.screen.out.print(f"\n{KEYS}", style="dim")
 
@@ -137,21 +137,7 @@ class Commands:
         raise EOFError
 
 
-NAMES = (
-    "diff",
-    "verify",
-    "land",
-    "skills",
-    "model",
-    "cost",
-    "missions",
-    "answer",
-    "steer",
-    "amend",
-    "sync",
-    "help",
-    "exit",
-)
+NAMES = tuple(name for name in vars(Commands) if not name.startswith("_") and name != "run")
 
 
 def _split(text: str, usage: str) -> tuple[str, str]:
@@ -161,7 +147,7 @@ def _split(text: str, usage: str) -> tuple[str, str]:
     return words[0], words[1]
 
 
-def described() -> dict[str, tuple[str, str]]:
+def command_help() -> dict[str, tuple[str, str]]:
     """Return each command's arguments and help."""
     parts = {name: (getattr(Commands, name).__doc__ or "").partition(": ") for name in NAMES}
     return {name: (arguments, text) for name, (arguments, _, text) in parts.items()}

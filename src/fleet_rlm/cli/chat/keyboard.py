@@ -14,7 +14,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.patch_stdout import patch_stdout
 
-from fleet_rlm.cli.chat.commands import described
+from fleet_rlm.cli.chat.commands import command_help
 from fleet_rlm.cli.display.terminal import console, plain
 from fleet_rlm.cli.display.type_ahead import TypeAhead
 from fleet_rlm.domain.chat import MAX_MESSAGE
@@ -31,7 +31,7 @@ class _ChatCompleter(Completer):
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         before, word = document.text_before_cursor, document.get_word_before_cursor(WORD=True)
         if before == word and word.startswith("/"):
-            found = {f"/{name}": text for name, (_, text) in described().items() if name.startswith(word[1:])}
+            found = {f"/{name}": text for name, (_, text) in command_help().items() if name.startswith(word[1:])}
         elif before == f"/skills {word}":
             found = {name: "" for name in self._skills if name.startswith(word)}
         elif complete_event.completion_requested and word:

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
@@ -16,8 +15,8 @@ from fleet_rlm.cli.chat import keyboard
 from fleet_rlm.cli.chat.commands import Commands
 from fleet_rlm.cli.chat.screen import Screen
 from fleet_rlm.cli.display.terminal import console, plain, print_json, usage_text
-from fleet_rlm.cli.errors import BAD_INPUT, INTERRUPTED
-from fleet_rlm.cli.flags import lend_words
+from fleet_rlm.cli.errors import BAD_INPUT, INTERRUPTED, on_termination
+from fleet_rlm.cli.flags import lending_arguments
 from fleet_rlm.domain.chat import Chat
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.text import count
@@ -74,7 +73,7 @@ def run(
             events = list(fleet.chats.events(conversation.id, after=seen))
         finally:
             limit = [] if settings.get("max_cost") is None else ["--max-cost", str(settings["max_cost"])]
-            _leave(fleet, conversation.chat, screen, [*lend_words(settings), *limit])
+            _leave(fleet, conversation.chat, screen, [*lending_arguments(settings), *limit])
         if as_json:
             print_json({"chat": conversation.chat, "events": events})
     sys.exit(code)
@@ -89,9 +88,7 @@ class _Loop:
 
     def run(self) -> int:
         """Return the exit code. For piped lines it is that of the first that fails, after which none is read."""
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, self._end)
+        on_termination(self._end)
         read = self._greet() if self._is_interactive else keyboard.piped
         while not self._is_ended:
             try:

@@ -40,5 +40,5 @@ def watch(as_json: bool, **options: Any) -> None:
 
     The limits hold for each issue, with all its follow-ups. --max-cost or --max-tokens is required.
     """
-    settings = flags.take(options, "model", "agent", "sandbox", "copy", "env", "mcp_config")
+    settings = flags.take_settings(options)
     handlers.forges.watch(options, settings, as_json)

@@ -39,9 +39,7 @@ def run(goal: str | None, yes: bool, as_json: bool, **options: Any) -> None:
 
     FEATURES is a features.json, a Markdown plan or a mission folder. Your working tree and branch are not touched.
     """
-    settings = flags.take(
-        options, "model", "agent", "sandbox", "volume", "batch_concurrency", "copy", "env", "mcp_config"
-    )
+    settings = flags.take_settings(options)
     if goal is not None:
         if options["features"] or options["task"] is not None or options["replay"] or options["issue"] is not None:
             raise click.UsageError("--goal goes with none of FEATURES, --task, --issue and --replay.")
@@ -68,10 +66,10 @@ def demo(live: bool, sandbox: str, as_json: bool) -> None:
 @flags.mcp_config
 @flags.mission_limits
 @flags.as_json
-def resume(id: str, as_json: bool, **limits: Any) -> None:
+def resume(id: str, as_json: bool, **options: Any) -> None:
     """Carry on with a mission from its last finished step."""
-    settings = flags.take(limits, "model", "copy", "env", "mcp_config")
-    handlers.missions.run(lambda fleet: fleet.resume(id, **limits), as_json, **settings)
+    settings = flags.take_settings(options)
+    handlers.missions.run(lambda fleet: fleet.resume(id, **options), as_json, **settings)
 
 
 @group.command()
@@ -87,7 +85,7 @@ def sync(id: str, as_json: bool, **options: Any) -> None:
 
     It rebases until the branch has been pushed, and merges after that. Conflicts go to workers.
     """
-    settings = flags.take(options, "model", "copy", "env", "mcp_config")
+    settings = flags.take_settings(options)
     handlers.missions.run(lambda fleet: fleet.sync(id, **options), as_json, **settings)
 
 
@@ -98,7 +96,7 @@ def sync(id: str, as_json: bool, **options: Any) -> None:
 @flags.as_json
 def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
     """Answer a question. To a review, TEXT is `accept` or the reason to reject."""
-    handlers.missions.steer(lambda fleet: fleet.answer(id, text, question=question), as_json)
+    handlers.missions.change(lambda fleet: fleet.answer(id, text, question=question), as_json)
 
 
 @group.command()
@@ -108,7 +106,7 @@ def answer(id: str, text: str, question: str | None, as_json: bool) -> None:
 @flags.as_json
 def steer(id: str, text: str, feature: str | None, as_json: bool) -> None:
     """Send a message to a mission's workers. It becomes part of the spec."""
-    handlers.missions.steer(lambda fleet: fleet.steer(id, text, feature=feature), as_json)
+    handlers.missions.change(lambda fleet: fleet.steer(id, text, feature=feature), as_json)
 
 
 @group.command()
@@ -121,7 +119,7 @@ def amend(id: str, features: Path | None, task: str | None, as_json: bool) -> No
 
     FEATURES is any plan that `run` takes. A new id is added, and a known one is reworded.
     """
-    handlers.missions.steer(lambda fleet: fleet.amend(id, features, task=task), as_json)
+    handlers.missions.change(lambda fleet: fleet.amend(id, features, task=task), as_json)
 
 
 @group.command()
@@ -131,7 +129,7 @@ def amend(id: str, features: Path | None, task: str | None, as_json: bool) -> No
 @flags.as_json
 def retry(id: str, feature: str, note: str, as_json: bool) -> None:
     """Give a failed feature its attempts anew."""
-    handlers.missions.steer(lambda fleet: fleet.retry(id, feature, note=note), as_json)
+    handlers.missions.change(lambda fleet: fleet.retry(id, feature, note=note), as_json)
 
 
 @group.command()
@@ -140,7 +138,7 @@ def retry(id: str, feature: str, note: str, as_json: bool) -> None:
 @flags.as_json
 def skip(id: str, feature: str, as_json: bool) -> None:
     """Go on without a feature, and let its dependants start."""
-    handlers.missions.steer(lambda fleet: fleet.skip(id, feature), as_json)
+    handlers.missions.change(lambda fleet: fleet.skip(id, feature), as_json)
 
 
 @group.command()
@@ -148,7 +146,7 @@ def skip(id: str, feature: str, as_json: bool) -> None:
 @flags.as_json
 def cancel(id: str, as_json: bool) -> None:
     """End a mission for good. What has landed stays."""
-    handlers.missions.steer(lambda fleet: fleet.cancel(id), as_json)
+    handlers.missions.change(lambda fleet: fleet.cancel(id), as_json)
 
 
 @group.command()

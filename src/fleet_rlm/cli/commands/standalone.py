@@ -63,7 +63,7 @@ def plan(as_json: bool, **options: Any) -> None:
     """Turn a goal into a mission folder for you to edit and run."""
     if options["goal"] and not options["features"] and handlers.plan.names_a_file(options["goal"]):
         options["goal"], options["features"] = None, options["goal"]
-    settings = flags.take(options, "model", "sandbox", "copy", "env", "mcp_config")
+    settings = flags.take_settings(options)
     handlers.plan.plan(options, settings, as_json)
 
 
@@ -123,7 +123,7 @@ def verify(as_json: bool, markdown: bool, **options: Any) -> None:
     """
     if as_json and markdown:
         raise click.UsageError("Give either --json or --markdown.")
-    settings = flags.take(options, "sandbox", "copy", "env")
+    settings = flags.take_settings(options)
     handlers.standalone.verify(options, settings, as_json, markdown)
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from fleet_rlm.cli.display import questions, verdicts
 from fleet_rlm.cli.display.terminal import console, plain, print_hanging, print_json, print_lines, usage_text
 from fleet_rlm.cli.display.timeline import step_printer
-from fleet_rlm.cli.flags import lend_words
+from fleet_rlm.cli.flags import lending_arguments
 from fleet_rlm.domain.check import Exploration
 from fleet_rlm.domain.text import without_credentials
 from fleet_rlm.fleet import Fleet
@@ -130,7 +130,7 @@ class Init:
 
     @property
     def _doctor(self) -> str:
-        return self._command("doctor", *lend_words(self.settings))
+        return self._command("doctor", *lending_arguments(self.settings))
 
     def _command(self, name: str, *words: str) -> str:
         place = [] if self.repo == "." else ["--repo", without_credentials(self.repo)]

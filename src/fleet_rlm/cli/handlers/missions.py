@@ -45,7 +45,8 @@ def run(action: Callable[[Fleet], Mission], as_json: bool, **settings: Any) -> N
     sys.exit(EXIT_CODES[mission.status])
 
 
-def steer(action: Callable[[Fleet], Mission], as_json: bool) -> None:
+def change(action: Callable[[Fleet], Mission], as_json: bool) -> None:
+    """Make a person's change to a mission, such as an answer or a retry, and show the mission."""
     _show(fleet := Fleet(), action(fleet), as_json)
 
 

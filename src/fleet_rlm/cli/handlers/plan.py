@@ -23,7 +23,7 @@ from fleet_rlm.cli.display.terminal import (
     usage_text,
 )
 from fleet_rlm.cli.display.timeline import step_printer
-from fleet_rlm.cli.flags import given_words, lend_words
+from fleet_rlm.cli.flags import lending_arguments, typed_arguments
 from fleet_rlm.domain.errors import ConflictError, FleetError, NotFoundError
 from fleet_rlm.domain.feature import Assertion, Feature, dependencies
 from fleet_rlm.domain.mission import Question
@@ -140,8 +140,8 @@ def _exit_with_hint(draft: Draft, options: dict[str, Any], as_json: bool, code: 
             words += [f"--{flag}", without_credentials(options[flag])]
     words += [word for path in options["context_paths"] for word in ("--context", path)]
     repeated = ("repo", "ref", "context_paths", "copy", "env", "mcp_config")
-    words += given_words({name: value for name, value in options.items() if name not in repeated})
-    command = shlex.join(["fleet-rlm", "run", str(draft.folder), *words, *lend_words(options)])
+    words += typed_arguments({name: value for name, value in options.items() if name not in repeated})
+    command = shlex.join(["fleet-rlm", "run", str(draft.folder), *words, *lending_arguments(options)])
     print_lines(f"Edit them as you like, and then: {command}", stderr=as_json)
     if as_json:
         print_json(draft)

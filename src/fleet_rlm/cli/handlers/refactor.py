@@ -72,11 +72,13 @@ def _project(fleet: Fleet, project: str | None, *, may_ask: bool = True) -> str 
         return project
     if not (recent := fleet.refactor.recent()):
         raise FleetError("There is no refactoring project yet. Make one with `fleet-rlm refactor init`.")
-    listed = "\n".join(f"  {number}. {folder}" for number, folder in enumerate(recent, 1))
-    if len(recent) > 1 and not (may_ask and questions.can_ask()):
-        raise FleetError(f"Name the project. The recent ones:\n{listed}")
-    typed = "1" if len(recent) == 1 else _ask(Choice(text=f"Which project?\n{listed}", flag="", safe="1"), lambda: True)
+    if len(recent) == 1:
+        return recent[0]
     numbered = {str(number): folder for number, folder in enumerate(recent, 1)}
+    listed = "\n".join(f"  {number}. {folder}" for number, folder in numbered.items())
+    if not (may_ask and questions.can_ask()):
+        raise FleetError(f"Name the project. The recent ones:\n{listed}")
+    typed = _ask(Choice(text=f"Which project?\n{listed}", flag="", safe="1"), lambda: True)
     return numbered.get(word := (typed or "").strip() or "1", word)
 
 
