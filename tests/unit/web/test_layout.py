@@ -64,7 +64,7 @@ def test_a_row_has_one_attempt_at_a_time_and_no_row_is_needless(spans):
     stints = [Stint(feature="f", attempt=1, start=at(a), end=at(a + b), result="failed") for a, b in sorted(spans)]
     drawn = timeline.lay_out(stints)
     for first, second in itertools.combinations(drawn.bars, 2):
-        assert first.row != second.row or first.span.end <= second.span.start
+        assert first.row != second.row or first.stint.end <= second.stint.start
     busiest = max(
         (1 + sum(earlier.end > last.start for earlier in stints[:n]) for n, last in enumerate(stints)), default=0
     )

@@ -1,12 +1,11 @@
 // Chat, over the API's socket. The server renders what is stored; only the reply that is being written is drawn here.
 import { forget, remember } from "./drafts.js";
-import { senders, showStatus, valuesOf } from "./forms.js";
+import { NO_SERVER, senders, showStatus, valuesOf } from "./forms.js";
 import { refresh } from "./live.js";
 
 const main = document.querySelector("main"), FIRST_MESSAGE = "first message";
 const COMMAND = /^\/(answer|cost|diff|exit|help|land|missions|model|skills|verify)(\s|$)/;
 const NO_COMMANDS = "That is a command of the terminal, so it was not sent. Here, a mission's questions are above, and the edits have their buttons.";
-const NO_SERVER = "The server is not answering. Start it again, and try once more.";
 
 function connect(start, onFrame, onClose) {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/do/chat`);

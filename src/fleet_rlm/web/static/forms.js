@@ -10,6 +10,7 @@ import { forget } from "./drafts.js";
 import { refresh } from "./live.js";
 
 const OUTDATED = "outdated results";
+export const NO_SERVER = "The server is not answering. Start it again, and try once more.";
 export const senders = new Map(); // By a form's id: a function that may send it in another way.
 
 export function handleForms() {
@@ -119,7 +120,7 @@ async function send(form) {
 
 async function request(method, url, body, type) {
   const response = await fetch(url, { method, body, headers: { "Content-Type": type } }).catch(() => {
-    throw new Error("The server is not answering. Start it again, and try once more.");
+    throw new Error(NO_SERVER);
   });
   const answer = await response.json().catch(() => null);
   if (!response.ok) throw new Error(answer?.error ?? `The server answered with status ${response.status}.`);
