@@ -58,7 +58,7 @@ async def get_mission(id: requests.Id, server: ServerDep) -> Mission:
 @routes.post("/missions/{id}/cancel")
 def cancel_mission(id: requests.Id, server: ServerDep) -> Mission:
     """For good. What has landed stays."""
-    return server.steer(id, lambda fleet: fleet.cancel(id))
+    return server.change(id, lambda fleet: fleet.cancel(id))
 
 
 @routes.post("/missions/{id}/resume", status_code=202)
@@ -75,20 +75,19 @@ def sync_mission(id: requests.Id, server: ServerDep, body: requests.Sync | None 
 @routes.get("/missions/{id}/base")
 def get_base_status(id: requests.Id, server: ServerDep) -> BaseStatus:
     """How far the branch that the mission began on has moved, and what a merge would conflict in."""
-    server.check_access(server.fleet.mission(id))
-    return server.fleet.base_status(id)
+    return server.base_status(id)
 
 
 @routes.post("/missions/{id}/answer")
 def answer_question(id: requests.Id, body: requests.Reply, server: ServerDep) -> Mission:
     """The mission then goes on."""
-    return server.steer(id, lambda fleet: fleet.answer(id, body.text, question=body.question, accept=body.accept))
+    return server.change(id, lambda fleet: fleet.answer(id, body.text, question=body.question, accept=body.accept))
 
 
 @routes.post("/missions/{id}/steer")
 def steer_mission(id: requests.Id, body: requests.Steer, server: ServerDep) -> Mission:
     """Each worker that it concerns reads it at its next step, or when it starts."""
-    return server.steer(id, lambda fleet: fleet.steer(id, body.text, feature=body.feature))
+    return server.change(id, lambda fleet: fleet.steer(id, body.text, feature=body.feature))
 
 
 @routes.post("/missions/{id}/amend")
@@ -99,12 +98,12 @@ def amend_mission(id: requests.Id, body: requests.Amend, server: ServerDep) -> M
 
 @routes.post("/missions/{id}/retry")
 def retry_feature(id: requests.Id, body: requests.Retry, server: ServerDep) -> Mission:
-    return server.steer(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
+    return server.change(id, lambda fleet: fleet.retry(id, body.feature, note=body.note))
 
 
 @routes.post("/missions/{id}/skip")
 def skip_feature(id: requests.Id, body: requests.Skip, server: ServerDep) -> Mission:
-    return server.steer(id, lambda fleet: fleet.skip(id, body.feature))
+    return server.change(id, lambda fleet: fleet.skip(id, body.feature))
 
 
 @routes.get(

@@ -45,6 +45,11 @@ class OpenChat:
     def is_busy(self) -> bool:
         return self.work is not None and not self.work.done()
 
+    @property
+    def is_working(self) -> bool:
+        """Whether it is busy with work that has not yet sent its last event."""
+        return self.is_busy and not self.is_ending
+
     def on_event(self, event: ChatEvent) -> None:
         self.draft, self.is_ending = (event.id, ""), isinstance(event.data, TurnEnded | Judged | Landing)
         self._wake()
@@ -80,7 +85,7 @@ class ChatRegistry:
             if chat is None:
                 chat = await self._open(frame)
             elif chat.is_busy:
-                chat.controls |= {name: value for name, value in self._controls(frame).items() if value is not None}
+                chat.controls |= self._controls(frame)
             else:
                 await in_own_thread(lambda: chat.conversation.configure(**self._controls(frame)))
             chat.sockets.add(socket)
@@ -88,7 +93,7 @@ class ChatRegistry:
 
     def is_working(self, id: str) -> bool:
         """Whether a turn or the verifier of this chat is under way here."""
-        return bool((chat := self._chats.get(id)) and chat.is_busy and not chat.is_ending)
+        return bool((chat := self._chats.get(id)) and chat.is_working)
 
     def leave(self, chat: OpenChat, socket: asyncio.Event | None = None, linger: float = 0) -> None:
         """Close the chat if nothing else needs it, though not within `linger` seconds."""
@@ -131,7 +136,7 @@ class ChatRegistry:
         while (work := chat.work) and not work.done() and chat.is_turn:
             controls = self._controls(frame)
             if await in_own_thread(lambda: chat.conversation.steer(frame.text)):
-                chat.controls |= {name: value for name, value in controls.items() if value is not None}
+                chat.controls |= controls
                 return True
             await asyncio.wait([work], timeout=0.05)
         return False
@@ -175,8 +180,10 @@ class ChatRegistry:
         return shown[0].verdict
 
     def _controls(self, frame: frames.StartFrame | frames.MessageFrame) -> dict[str, Any]:
+        """Return the settings that a frame gives, as arguments of `Conversation.configure`."""
         paths = self._server.paths(frame.context_paths)
-        return {"context_paths": paths, "batch_concurrency": frame.batch_concurrency, "client_tools": frame.tools}
+        controls = {"context_paths": paths, "batch_concurrency": frame.batch_concurrency, "client_tools": frame.tools}
+        return {name: value for name, value in controls.items() if value is not None}
 
     async def _open(self, frame: frames.StartFrame) -> OpenChat:
         server, chat = self._server, OpenChat()

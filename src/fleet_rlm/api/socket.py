@@ -60,7 +60,7 @@ class ChatSocket:
             self._queue(frames.ReadyFrame(chat=self._chat.conversation.chat))
         elif self._chat is None:
             raise ConflictError('The first frame must be {"type": "start"}.')
-        elif isinstance(frame, frames.CancelFrame) and self._chat.is_busy and not self._chat.is_ending:
+        elif isinstance(frame, frames.CancelFrame) and self._chat.is_working:
             await self._chat.stop()
         else:
             await self._registry.act(self._chat, frame, refuse)

@@ -89,11 +89,11 @@ class Tools:
 
     def answer(self, id: Id, text: Text, question: Name | None = None) -> Json:
         """Give the user's reply to a mission's question. To a review: accept, or the reason to reject."""
-        return _json(self._server.steer(id, lambda fleet: fleet.answer(id, text, question=question)))
+        return _json(self._server.change(id, lambda fleet: fleet.answer(id, text, question=question)))
 
     def steer(self, id: Id, text: Text, feature: Name | None = None) -> Json:
         """Send the user's message to one feature's workers, or to all. It becomes part of the spec."""
-        return _json(self._server.steer(id, lambda fleet: fleet.steer(id, text, feature=feature)))
+        return _json(self._server.change(id, lambda fleet: fleet.steer(id, text, feature=feature)))
 
     def amend(self, id: Id, features: list[FeatureSpec] | None = None, task: Text | None = None) -> Json:
         """Add features or one task, or reword features that have not landed. A mission that had ended goes on."""
@@ -101,11 +101,11 @@ class Tools:
 
     def retry(self, id: Id, feature: Name, note: str = "") -> Json:
         """Give a failed feature its attempts anew, with a note for its workers."""
-        return _json(self._server.steer(id, lambda fleet: fleet.retry(id, feature, note=note)))
+        return _json(self._server.change(id, lambda fleet: fleet.retry(id, feature, note=note)))
 
     def skip(self, id: Id, feature: Name) -> Json:
         """Go on without a feature, for good."""
-        return _json(self._server.steer(id, lambda fleet: fleet.skip(id, feature)))
+        return _json(self._server.change(id, lambda fleet: fleet.skip(id, feature)))
 
     def get_report(self, id: Id) -> Json:
         """A mission in Markdown: what is open, what landed, the evidence and the cost."""
@@ -121,8 +121,7 @@ class Tools:
 
     def get_base_status(self, id: Id) -> Json:
         """How far the branch that a mission began on has moved, and what a merge would conflict in."""
-        self._server.check_access(self._fleet.mission(id))
-        return self._fleet.base_status(id).model_dump(mode="json")
+        return self._server.base_status(id).model_dump(mode="json")
 
     def sync(self, id: Id, onto: Ref | None = None) -> Json:
         """Bring a mission's branch up to date with its base, in the background. Conflicts go to workers."""
@@ -130,7 +129,7 @@ class Tools:
 
     def cancel_mission(self, id: Id) -> Json:
         """End a mission for good. What has landed stays."""
-        return _json(self._server.steer(id, lambda fleet: fleet.cancel(id)))
+        return _json(self._server.change(id, lambda fleet: fleet.cancel(id)))
 
     async def verify(
         self,

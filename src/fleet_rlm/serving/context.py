@@ -15,6 +15,7 @@ from fleet_rlm.domain.events import Notify
 from fleet_rlm.domain.forge import PullRequest
 from fleet_rlm.domain.mission import Mission
 from fleet_rlm.domain.store import Place, Store
+from fleet_rlm.domain.views import BaseStatus
 from fleet_rlm.fleet import Fleet, store_of
 from fleet_rlm.formats.features import parse_features
 from fleet_rlm.formats.handoffs import parse_handoff
@@ -130,7 +131,11 @@ class ServerContext:
         self.check_access(self.fleet.mission(id))
         return self.fleet.sync(id, onto=request.onto, wait=False, **request.limits.model_dump())
 
-    def steer(self, id: str, change: Callable[[Fleet], Mission]) -> Mission:
+    def base_status(self, id: str) -> BaseStatus:
+        self.check_access(self.fleet.mission(id))
+        return self.fleet.base_status(id)
+
+    def change(self, id: str, change: Callable[[Fleet], Mission]) -> Mission:
         """Make a person's change, and go on with the mission if nobody is running it."""
         self.check_access(self.fleet.mission(id))
         mission = change(self.fleet)
@@ -145,7 +150,7 @@ class ServerContext:
         if (request.features is None) == (request.task is None):
             raise FleetError("Give either `features` or `task`.")
         features = None if request.features is None else [feature.data() for feature in request.features]
-        return self.steer(id, lambda fleet: fleet.amend(id, features, task=request.task))
+        return self.change(id, lambda fleet: fleet.amend(id, features, task=request.task))
 
     def pull_request(self, id: str, request: requests.OpenPullRequest) -> PullRequest:
         self.check_access(self.fleet.mission(id))

@@ -58,11 +58,11 @@ def files(patch: str) -> tuple[list[File], int]:
 def findings_by_line(file: File, findings: Sequence[Finding]) -> dict[int, list[Finding]]:
     """Place findings on a file's rows. Merges and later edits move lines, so a quoted line is found by its text."""
     own = [finding for finding in findings if finding.path == file.path and finding.line]
-    texts = {row.new: _squeezed(row.text.striptags()) for row in file.rows if row.new} if own else {}
+    texts = {row.new: _without_whitespace(row.text.striptags()) for row in file.rows if row.new} if own else {}
     placed: dict[int, list[Finding]] = {}
     for finding in own:
         first = finding.evidence.partition("\n")[0]
-        line, quoted = finding.line or 0, _squeezed(markup.code(first).striptags())
+        line, quoted = finding.line or 0, _without_whitespace(markup.code(first).striptags())
         if finding.severity == "note" and quoted:
             is_cut = len(first) >= _LONGEST_QUOTE
             same = [number for number, text in texts.items() if (text.startswith(quoted) if is_cut else text == quoted)]
@@ -72,7 +72,7 @@ def findings_by_line(file: File, findings: Sequence[Finding]) -> dict[int, list[
     return placed
 
 
-def _squeezed(text: str) -> str:
+def _without_whitespace(text: str) -> str:
     return "".join(text.split())
 
 

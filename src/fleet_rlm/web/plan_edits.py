@@ -56,7 +56,7 @@ def without_assertion(plan: Plan, id: str) -> Plan:
     return replace(plan, contract=contract, features=tuple(features))
 
 
-def lasting(problems: Sequence[str], plan: Plan) -> tuple[str, ...]:
+def remaining_problems(problems: Sequence[str], plan: Plan) -> tuple[str, ...]:
     """Return the problems that still hold after an edit: those of acceptance commands that the plan still has.
 
     Reading the plan finds any others again, if they are still there.

@@ -158,7 +158,7 @@ class PendingPlans:
         with self._plans.edit(id) as tx:
             _check_unchanged(seen, tx)
             tx.set_files(files)
-            tx.update(problems=plan_edits.lasting(tx.plan.problems, plan), error=None)
+            tx.update(problems=plan_edits.remaining_problems(tx.plan.problems, plan), error=None)
 
     @contextmanager
     def _claim(self, id: str, check: Callable[[PlanTransaction], None]) -> Iterator[PendingPlan]:

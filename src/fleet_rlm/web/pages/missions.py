@@ -87,7 +87,7 @@ def resume(id: requests.Id, body: Resume, server: ServerDep) -> None:
 
 @routes.post("/do/missions/{id}/accept")
 def accept(id: requests.Id, body: Acceptance, server: ServerDep) -> None:
-    server.steer(id, lambda fleet: fleet.answer(id, "", question=body.question, accept=True))
+    server.change(id, lambda fleet: fleet.answer(id, "", question=body.question, accept=True))
 
 
 @routes.post("/do/missions/{id}/add")
@@ -95,14 +95,14 @@ def add_feature(id: requests.Id, body: FeatureForm, server: ServerDep) -> None:
     new = body.applied_to(None)
     if new.id in server.fleet.overview(id).specs:
         raise ConflictError(f"The mission already has {new.id}. Choose another id, or reword that one on its page.")
-    server.steer(id, lambda fleet: fleet.amend(id, [new]))
+    server.change(id, lambda fleet: fleet.amend(id, [new]))
 
 
 @routes.post("/do/missions/{id}/reword")
 def reword_feature(id: requests.Id, body: FeatureForm, server: ServerDep) -> None:
     dossier = server.fleet.dossier(id, body.id or "")
     new = body.applied_to(dossier.spec.replace(status=None, depends_on=dossier.depends_on))
-    server.steer(id, lambda fleet: fleet.amend(id, [new]))
+    server.change(id, lambda fleet: fleet.amend(id, [new]))
 
 
 @routes.get("/missions/{id}/features/{name:path}")
