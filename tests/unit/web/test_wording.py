@@ -1,10 +1,13 @@
 """Messages and amounts, as the pages put them."""
 
+import re
+
 import pytest
 
+from fleet_rlm.cli.chat.commands import NAMES
 from fleet_rlm.domain.text import folded
 from fleet_rlm.web import markup
-from fleet_rlm.web.rendering import dollars
+from fleet_rlm.web.rendering import STATIC, dollars
 from fleet_rlm.web.wording import for_pages
 
 
@@ -42,3 +45,8 @@ def test_only_our_own_folds_of_a_report_become_html():
     html = markup.report("\n\n".join([folded("Evidence", folded("Theirs", "<b>")), folded("Evidence", "More")]))
     assert (html.count("<details><summary>Evidence"), html.count("<details"), html.count("</details>")) == (2, 2, 2)
     assert "<b>" not in html
+
+
+def test_the_chat_page_holds_back_every_command_of_the_terminal():
+    names = re.search(r"const COMMAND = .*?\((.*?)\)", (STATIC / "chat.js").read_text())[1]
+    assert names.split("|") == sorted(NAMES)

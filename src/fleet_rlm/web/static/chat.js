@@ -4,7 +4,7 @@ import { NO_SERVER, senders, showStatus, valuesOf } from "./forms.js";
 import { refresh } from "./live.js";
 
 const main = document.querySelector("main"), FIRST_MESSAGE = "first message";
-const COMMAND = /^\/(answer|cost|diff|exit|help|land|missions|model|skills|verify)(\s|$)/;
+const COMMAND = /^\/(amend|answer|cost|diff|exit|help|land|missions|model|skills|steer|sync|verify)(\s|$)/;
 const NO_COMMANDS = "That is a command of the terminal, so it was not sent. Here, a mission's questions are above, and the edits have their buttons.";
 
 function connect(start, onFrame, onClose) {
