@@ -85,7 +85,8 @@ class ChatRegistry:
             if chat is None:
                 chat = await self._open(frame)
             elif chat.is_busy:
-                chat.controls |= self._controls(frame)
+                controls = await in_own_thread(lambda: self._controls(frame))
+                chat.controls |= controls
             else:
                 await in_own_thread(lambda: chat.conversation.configure(**self._controls(frame)))
             chat.sockets.add(socket)
@@ -134,7 +135,7 @@ class ChatRegistry:
     async def _steer(self, chat: OpenChat, frame: frames.MessageFrame) -> bool:
         """Give a message to the turn under way, if any. One that is just beginning or ending is waited for."""
         while (work := chat.work) and not work.done() and chat.is_turn:
-            controls = self._controls(frame)
+            controls = await in_own_thread(lambda: self._controls(frame))
             if await in_own_thread(lambda: chat.conversation.steer(frame.text)):
                 chat.controls |= controls
                 return True
@@ -180,7 +181,7 @@ class ChatRegistry:
         return shown[0].verdict
 
     def _controls(self, frame: frames.StartFrame | frames.MessageFrame) -> dict[str, Any]:
-        """Return the settings that a frame gives, as arguments of `Conversation.configure`."""
+        """Return the settings that a frame gives, as arguments of `Conversation.configure`. It may fetch pages."""
         paths = self._server.paths(frame.context_paths)
         controls = {"context_paths": paths, "batch_concurrency": frame.batch_concurrency, "client_tools": frame.tools}
         return {name: value for name, value in controls.items() if value is not None}

@@ -4,7 +4,8 @@ import threading
 
 import jsonschema
 import pytest
-from support.api import AUTHORIZED, TOKEN, Api, Socket, port_of
+from support.api import AUTHORIZED, TOKEN, Api, Socket, port_of, serving
+from support.forges import web_server
 from support.model import Say, bash, call, held, respond
 from support.repos import part
 from support.waiting import until
@@ -101,3 +102,33 @@ def test_a_message_joins_the_turn_even_if_it_comes_right_behind_the_first(api, m
         first.hold.set()
         assert chat.until()["response"] == "Done." and model.seen[1].last.endswith("Use tabs.")
         assert chat.send("message", text="Pick.").until()["pending_tool_call"]["name"] == "pick"
+
+
+class SlowPages:
+    """Pages for `web_server`, which come only once `release` is set."""
+
+    def __init__(self):
+        self.release = threading.Event()
+
+    def get(self, *_):
+        self.release.wait(60)
+        return 200, {"Content-Type": "text/plain"}, b"Geese honk."
+
+
+@pytest.mark.parametrize("kind", ["message", "start"])
+def test_the_server_answers_while_it_fetches_a_page_for_a_busy_chat(tmp_path, model, kind):
+    model.play(held())
+    with web_server(SlowPages()) as web, serving(tmp_path, fetch_hosts=[web.host]) as api:
+        with api.chat() as chat, api.connect() as second:
+            chat.send("message", text="Go.").until("message")
+            if kind == "message":
+                sender = chat.send("message", text="Read this.", context_paths=[web.url])
+            else:
+                sender = Socket(second).send("start", chat_id=chat.ready["chat"]["id"], context_paths=[web.url])
+            until(lambda: web.seen)
+            try:
+                assert api.get("/health", timeout=10).is_success
+            finally:
+                web.pages.release.set()
+            assert "error" not in sender.until("message")
+        assert len(web.seen) == 1
