@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,6 +14,7 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.integrations.forges.addresses import RepoAddress
 from fleet_rlm.integrations.forges.http import ForgeHttp
 from fleet_rlm.integrations.forges.models import (
+    Collaborator,
     Comment,
     FailedCheck,
     Issue,
@@ -35,9 +37,6 @@ class Forge(ABC):
         self.address, self.http, self._api = address, http, api
         self._repo = f"{api}/repos/{address.owner}/{address.name}"
         self._writers: dict[str, bool] = {}
-
-    def close(self) -> None:
-        self.http.close()
 
     @cached_property
     def info(self) -> RepoInfo:
@@ -130,6 +129,9 @@ class Forge(ABC):
     @abstractmethod
     def _items(self, url: str, key: str = "", **query: str) -> list[Any]:
         """Read every page of a list. `key` is the field that holds it, if a page is an object."""
+
+    def _permission(self, login: str) -> str:
+        return self._get(Collaborator, f"{self._repo}/collaborators/{quote(login, safe='')}/permission").permission
 
     def _get(self, model: type[M], url: str) -> M:
         return self._parse(model, self.http.json("GET", url))

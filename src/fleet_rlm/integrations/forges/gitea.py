@@ -9,15 +9,11 @@ from urllib.parse import quote
 from fleet_rlm.domain.base import Frozen
 from fleet_rlm.integrations.forges.addresses import RepoAddress
 from fleet_rlm.integrations.forges.forge import Forge
-from fleet_rlm.integrations.forges.http import MAX_PAGES, ForgeHttp, RefusedError
+from fleet_rlm.integrations.forges.http import MAX_PAGES, ForgeHttp, RefusedError, suppress_refusal
 from fleet_rlm.integrations.forges.models import Issue, IssueEvent, LineComment, Pull, Review, User
 
 _WRITE = ("write", "admin", "owner")
 _KINDS = {"close": "closed", "change_title": "renamed"}
-
-
-class _Permission(Frozen):
-    permission: str
 
 
 class _Team(Frozen):
@@ -60,12 +56,11 @@ class Gitea(Forge):
 
     def _can_write(self, login: str) -> bool:
         """Only an administrator may ask for a person's permission, and the answer leaves out that of their teams."""
-        name = quote(login, safe="")
         if (teams := self._teams()) is None:  # Without teams, exactly those with write access can be assigned.
             assignees = self._list(User, f"{self._repo}/assignees")
             return any(user.login.lower() == login.lower() for user in assignees)
         try:
-            if self._get(_Permission, f"{self._repo}/collaborators/{name}/permission").permission in _WRITE:
+            if self._permission(login) in _WRITE:
                 return True
         except RefusedError as error:
             if error.status == 404:
@@ -76,33 +71,27 @@ class Gitea(Forge):
                 "Make its account an administrator of the repository.",
             ) from None
         writing = (team for team in teams if (team.units_map or {}).get("repo.code") in _WRITE)
-        return any(self._is_known_member(team, name) for team in writing)
+        return any(self._is_known_member(team, login) for team in writing)
 
-    def _is_known_member(self, team: _Team, name: str) -> bool:
+    def _is_known_member(self, team: _Team, login: str) -> bool:
         """Only a team's members and the organization's owners are told who is in it."""
         try:
-            self.http.json("GET", f"{self._api}/teams/{team.id}/members/{name}")
+            self.http.json("GET", f"{self._api}/teams/{team.id}/members/{quote(login, safe='')}")
         except RefusedError:
             return False
         return True
 
     def _teams(self) -> list[_Team] | None:
         """List the repository's teams, or return None if it belongs to a person."""
-        try:
+        with suppress_refusal(405):
             return self._list(_Team, f"{self._repo}/teams")
-        except RefusedError as error:
-            if error.status != 405:
-                raise
         return None
 
     def _pulls(self, branch: str, base: str) -> list[Pull]:
         """No list can be filtered by branch, so of the closed ones only the first into this base is found."""
         pulls = self._list(Pull, f"{self._repo}/pulls", state="open")
-        try:
-            return [*pulls, self._get(Pull, f"{self._repo}/pulls/{quote(base, safe='')}/{quote(branch)}")]
-        except RefusedError as error:
-            if error.status != 404:
-                raise
+        with suppress_refusal(404):
+            pulls.append(self._get(Pull, f"{self._repo}/pulls/{quote(base, safe='')}/{quote(branch)}"))
         return pulls
 
     def _items(self, url: str, key: str = "", **query: str) -> list[Any]:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
 from pydantic import AliasPath, AwareDatetime, Field
 
@@ -16,7 +15,7 @@ from fleet_rlm.domain.text import printable
 from fleet_rlm.integrations import pages
 from fleet_rlm.integrations.forges.addresses import GITHUB, RepoAddress
 from fleet_rlm.integrations.forges.forge import Forge
-from fleet_rlm.integrations.forges.http import ForgeHttp, RefusedError
+from fleet_rlm.integrations.forges.http import ForgeHttp, suppress_refusal
 from fleet_rlm.integrations.forges.models import FailedCheck, Issue, IssueEvent, LineComment, Pull, Review, Text, User
 
 API_VERSION = "2022-11-28"
@@ -24,10 +23,6 @@ _LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
 }"""
 _MAX_LOGS, _LOG_TAIL = 5, 6000
-
-
-class _Permission(Frozen):
-    permission: str
 
 
 class _LastEdit(Frozen):
@@ -54,11 +49,8 @@ class GitHub(Forge):
 
     @cached_property
     def account(self) -> str | None:
-        try:
+        with suppress_refusal(403):
             return self._get(User, f"{self._api}/user").login
-        except RefusedError as error:
-            if error.status != 403:
-                raise
         return None
 
     def check_permissions_are_visible(self) -> None:
@@ -103,13 +95,10 @@ class GitHub(Forge):
         return ""
 
     def _can_write(self, login: str) -> bool:
-        try:
-            found = self._get(_Permission, f"{self._repo}/collaborators/{quote(login, safe='')}/permission")
-        except RefusedError as error:
-            if error.status != 404:
-                raise
-            return False
-        return found.permission in ("admin", "write")  # The role maintain is given as write, and triage as read.
+        with suppress_refusal(404):
+            # The role maintain is given as write, and triage as read.
+            return self._permission(login) in ("admin", "write")
+        return False
 
     def _pulls(self, branch: str, base: str) -> list[Pull]:
         owner = self.info.full_name.partition("/")[0]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -25,6 +25,16 @@ class RefusedError(FleetError):
         self.status = status
 
 
+@contextmanager
+def suppress_refusal(status: int) -> Iterator[None]:
+    """Leave the block quietly if the forge refuses a request with this status."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.status != status:
+            raise
+
+
 class RateLimitError(BusyError):
     def __init__(self, host: str, seconds: float) -> None:
         until = time.strftime("%X", time.localtime(time.time() + seconds))
@@ -36,7 +46,7 @@ class ForgeHttp:
     def __init__(self, forge: str, token: str, how_to_sign_in: str) -> None:
         if not (token.isascii() and token.isprintable()):
             raise FleetError(f"The token for {forge} holds a character that no token has. Copy it again.")
-        self.forge, self.has_token, self.how_to_sign_in, self._token = forge, bool(token), how_to_sign_in, token
+        self.forge, self._token, self._how_to_sign_in = forge, token, how_to_sign_in
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self.scopes = ""
         """A sentence on what a token needs, for when one is refused."""
@@ -117,8 +127,8 @@ class ForgeHttp:
         message = f"{self.forge} answered {method} {url.path} with {status}: {self._quoted(said)}"
         if status >= 500:
             return UnavailableError(f"{message} Try again later.")
-        if status in (401, 403, 404) and not self.has_token:
-            advice = f"No token was sent. {self.how_to_sign_in}"
+        if status in (401, 403, 404) and not self._token:
+            advice = f"No token was sent. {self._how_to_sign_in}"
         elif status == 401:
             advice = "The token is wrong or has expired. Make a new one."
         elif status == 403:

@@ -28,6 +28,10 @@ class Permissions(Frozen):
     push: bool = False
 
 
+class Collaborator(Frozen):
+    permission: str
+
+
 class RepoInfo(Frozen):
     id: int
     full_name: str
@@ -85,7 +89,7 @@ class Review(Frozen):
     comments_count: int = 0
 
     @property
-    def stands(self) -> bool:
+    def is_active(self) -> bool:
         """Whether it has been submitted, and not dismissed. A token's own account also sees its drafts."""
         return not self.dismissed and self.state not in ("PENDING", "DISMISSED", "REQUEST_REVIEW")
 
