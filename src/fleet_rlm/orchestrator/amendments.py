@@ -39,8 +39,11 @@ def amend(tx: MissionTransaction, app: AppContext, plan: Plan, is_task: bool) ->
     if changed:
         decisions.record(tx, UserDecision(kind="amendment", features=tuple(spec.id for spec in changed)))
         for spec in changed:
-            _reword(tx, spec, rows[spec.id]) if spec.id in known else _add(tx, spec)
-        syncs = [row.id for row in rows.values() if row.sync and not _is_over(row)]
+            if spec.id in known:
+                _reword(tx, spec, rows[spec.id])
+            else:
+                _add(tx, spec)
+        syncs = [row.id for row in rows.values() if row.sync and not schedule.is_over(row)]
         schedule.relink(tx, {spec.id: (*(spec.depends_on or ()), *syncs) for spec in changed if not spec.closed_as})
         controls.set_waiting(tx)
 
@@ -51,7 +54,7 @@ def _free_id(known: dict[str, Feature]) -> str:
 
 def _with_dependencies(features: Sequence[Feature], known: dict[str, Feature]) -> list[Feature]:
     """Fill in each absent `dependsOn`: a known feature keeps its own, and a new one waits for the one before it."""
-    dependencies([feature.replace(depends_on=()) for feature in features])  # It refuses none, and repeated ids.
+    dependencies([feature.replace(depends_on=()) for feature in features])  # It refuses an empty plan or a repeated id.
     filled: list[Feature] = []
     previous: tuple[str, ...] = ()
     for feature in features:
@@ -64,9 +67,9 @@ def _with_dependencies(features: Sequence[Feature], known: dict[str, Feature]) -
 def _differs(new: Feature, old: Feature, rows: dict[str, FeatureRow]) -> bool:
     """Tell whether a spec is reworded. A plan that was exported or sent before can be sent again whole."""
     if new.closed_as:
-        return not _is_over(rows[new.id])
+        return not schedule.is_over(rows[new.id])
     other_needs = set(new.depends_on or ()) ^ set(old.depends_on or ())
-    if any(need not in rows or not (rows[need].sync or _is_over(rows[need])) for need in other_needs):
+    if any(need not in rows or not (rows[need].sync or schedule.is_over(rows[need])) for need in other_needs):
         return True
     ignored = {"status", "depends_on"}
     return new.model_dump(exclude=ignored) != old.model_dump(exclude=ignored)
@@ -80,7 +83,7 @@ def _with_changed_assertions(
     reworded = {assertion.id for assertion in plan.contract if old.get(assertion.id, assertion) != assertion}
     others = known.keys() - {spec.id for spec in changed}
     affected = [spec for spec in known.values() if spec.id in others and reworded & set(spec.fulfills)]
-    found = [spec.replace(status=None) for spec in affected if not _is_over(rows[spec.id])]
+    found = [spec.replace(status=None) for spec in affected if not schedule.is_over(rows[spec.id])]
     unclaimed = reworded - {id_ for spec in (*changed, *found) for id_ in spec.fulfills}
     for spec in affected:
         if rows[spec.id].state.commit and (ids := unclaimed & set(spec.fulfills)):
@@ -89,10 +92,6 @@ def _with_changed_assertions(
                 "Add a feature that has it in `fulfills`."
             )
     return found
-
-
-def _is_over(row: FeatureRow) -> bool:
-    return row.state.status in ("completed", "cancelled")
 
 
 def _check_rewording(tx: MissionTransaction, spec: Feature, row: FeatureRow) -> None:

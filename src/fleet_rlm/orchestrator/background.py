@@ -169,7 +169,7 @@ def can_go_on(tx: MissionTransaction) -> bool:
     """Say whether a mission has work that needs neither a person's answer nor a higher budget."""
     if tx.state.status in FINISHED:
         return False
-    if any(tx.due(phase, 1) for phase in ("held", "ended", "landing")):
+    if schedule.has_work_under_way(tx):
         return True
     if tx.due("queued", 1):
         return not budget.spent(tx.config.limits, tx.state)

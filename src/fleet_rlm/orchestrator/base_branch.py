@@ -57,7 +57,7 @@ def begin_sync(tx: MissionTransaction, onto: str, name: str, *, may_go_back: boo
     if tx.state.landing:  # A crash has left a move half made.
         landing.open_branch(repository, tx)
     syncs = [row for row in tx.rows() if row.sync]
-    for row in (row for row in syncs if row.state.status not in ("completed", "cancelled")):
+    for row in (row for row in syncs if not schedule.is_over(row)):
         if row.sync and row.sync.onto == onto and row.state.status != "failed":
             return
         controls.give_up(tx, row, "A later sync has replaced it.")

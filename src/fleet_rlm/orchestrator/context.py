@@ -1,6 +1,7 @@
 """All that a process needs to work on one mission."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,9 @@ from fleet_rlm.runtime.tools import with_builtin_tools
 from fleet_rlm.workspace.lending import Lent
 from fleet_rlm.workspace.mirror import Mirror
 
+Edit = Callable[[], AbstractContextManager[MissionTransaction]]
+"""Opens a coordinator's transaction. Raises `Superseded` if another process has taken over the mission."""
+
 
 class MissionContext:
     def __init__(
@@ -29,7 +33,7 @@ class MissionContext:
         sandbox: str,
         idle_sandboxes: IdleSandboxes,
         mcp_tools: McpToolset,
-        staged: Path | None = None,
+        staged: Path | None,
     ) -> None:
         """Build the context of the mission that `tx` has read. `process` is this process's id in the store.
 

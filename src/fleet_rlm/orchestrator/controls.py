@@ -59,7 +59,7 @@ def steer(tx: MissionTransaction, text: str, feature: str | None) -> None:
     if not (text := decisions.checked_text(text)):
         raise FleetError("The message is empty. Say what the workers should know.")
     row = None if feature is None else tx.row(encodable(feature))
-    if row and (row.state.status in ("completed", "cancelled") or row.id in tx.state.landing):
+    if row and (schedule.is_over(row) or row.id in tx.state.landing):
         raise ConflictError(
             f"{row.id} {'was skipped' if row.state.status == 'cancelled' else 'is done'}, so nobody would read that. "
             f"Ask for a change with `fleet-rlm amend {tx.mission} --task TEXT`."
@@ -172,11 +172,11 @@ def raise_limits(tx: MissionTransaction, limits: Limits) -> None:
         return
     tx.config, reopened = tx.config.replace(limits=limits), False
     if limits.review_rounds > old.review_rounds or limits.max_added_features > old.max_added_features:
-        for row in _failed_rows(tx):
+        for row in schedule.failed_rows(tx):
             if row.opinion:
                 schedule.set_status(tx, row.replace(handled=False), "completed")
                 reopened = True
-    for row in _failed_rows(tx):
+    for row in schedule.failed_rows(tx):
         attempt = tx.attempt(row.id, row.state.attempts)
         limit = attempt and attempt.outcome and attempt.outcome.limit
         if attempt and limit and getattr(limits, limit) > getattr(old, limit):
@@ -189,10 +189,6 @@ def raise_limits(tx: MissionTransaction, limits: Limits) -> None:
     if reopened:
         schedule.reconsider_blocked(tx)
         set_waiting(tx)
-
-
-def _failed_rows(tx: MissionTransaction) -> list[FeatureRow]:
-    return [row for row in tx.due("closed") if row.state.status == "failed"]
 
 
 def _row_with_question(tx: MissionTransaction, id_: str | None) -> FeatureRow:

@@ -62,7 +62,7 @@ class Coordination:
         """Return once the mission has ended or waits, or is another process's. Raises `FleetError` for a halt."""
         try:
             try:
-                self._outlast_the_database(list(notes))
+                self._run_through_outages(list(notes))
             except Superseded:
                 self._follow()
         except Interrupted as pause:
@@ -84,7 +84,7 @@ class Coordination:
                 with suppress(FleetError), self.store.read(self.mission) as tx:
                     self.temporal.cancel_others(tx, tx.due("held"))
 
-    def _outlast_the_database(self, notes: list[str]) -> None:
+    def _run_through_outages(self, notes: list[str]) -> None:
         """After a database server's outage, begin again as `resume` would. A failed write may or may not be stored."""
         patience = float("inf") if self.is_unattended else self.app.settings.database_patience
         lost_at: float | None = None

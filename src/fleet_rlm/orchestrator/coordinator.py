@@ -42,7 +42,7 @@ class Coordinator:
         stop: threading.Event,
         will_answer: Callable[[Question], bool],
         slots: int,
-        temporal: TemporalDispatcher | None = None,
+        temporal: TemporalDispatcher | None,
     ) -> None:
         """While `will_answer` holds for an open question, the loop waits for that answer rather than end.
 
@@ -280,11 +280,9 @@ class Coordinator:
             if tx.state.reserved:
                 reservations.count_lost_calls(tx)
             spent, ready = budget.spent(tx.config.limits, tx.state), tx.due("queued", 1)
-            if (ready and not spent) or any(tx.due(phase, 1) for phase in ("held", "ended", "landing")):
+            if (ready and not spent) or schedule.has_work_under_way(tx) or self._due_reviews(tx):
                 return False
-            if self._due_reviews(tx):
-                return False
-            questions = [row.question for row in tx.due("asking") if row.question]
+            questions = schedule.open_questions(tx)
             if any(map(self._will_answer, questions)):
                 return False
             self._save_time(tx)
@@ -292,11 +290,12 @@ class Coordinator:
                 waiting = f"{count(len(questions), 'question')} for you."
                 schedule.set_mission_status(tx, "waiting", spent if ready else waiting)
             else:
-                failed = [row for row in tx.due("closed") if row.state.status == "failed"]
+                failed = schedule.failed_rows(tx)
                 reason = next((f"{row.id}: {row.state.reason}" for row in failed if row.review_spec), None)
                 schedule.set_mission_status(tx, "failed" if failed else "completed", reason)
             return True
 
 
 def _unless_done(future: Future[None] | None) -> Future[None] | None:
+    """Return a job that still runs, and otherwise None. If the job has failed, raise its error."""
     return future.result() if future and future.done() else future

@@ -21,7 +21,6 @@ from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.start import ids
 from fleet_rlm.orchestrator.start.request import AnyPath, Features, MissionRequest, plan_of, with_loans
 from fleet_rlm.orchestrator.views import status
-from fleet_rlm.workspace.remote import Remote
 
 if TYPE_CHECKING:
     from fleet_rlm.orchestrator.runner import MissionRunner
@@ -77,10 +76,10 @@ class MissionService:
             self.background.resume(mission, limits, push=push, new_model=new_model, first=first)
         return self.get(mission)
 
-    def sync_control(self, mission: str, onto: str | None, remote: Remote | None = None) -> Control:
+    def sync_control(self, mission: str, onto: str | None) -> Control:
         """Find the commit to sync with, fetching if need be, and return the control that begins the sync."""
         config = self.read(mission, lambda tx: tx.config)
-        remote = remote or (self._app.current.remote_of(config) if config.url else None)
+        remote = self._app.current.remote_of(config) if config.url else None
         commit, name = base_branch.target(config, onto, self._app.current.home / "clones", remote)
         return lambda tx: base_branch.begin_sync(tx, commit, name, may_go_back=onto is not None)
 
@@ -102,9 +101,8 @@ class MissionService:
             raise FleetError("A worker joins through PostgreSQL. Set FLEET_RLM_DATABASE_URL to the missions' database.")
         if Limits().with_changes({"workers": slots}).workers < 1:
             raise FleetError("A worker with no slot would do nothing. Give --workers at least 1.")
-        worker = (TemporalWorker if app.settings.temporal_address else RemoteWorker)(
-            app, self._app.store, slots, on_note
-        )
+        make_worker = TemporalWorker if app.settings.temporal_address else RemoteWorker
+        worker = make_worker(app, self._app.store, slots, on_note)
         interruptibly(lambda: worker.serve(stop), stop)
 
     def wait(self, mission: str, timeout: float | None) -> Mission:

@@ -272,7 +272,7 @@ class MissionRunner:
     def _ask(self, asker: Asker, future: Future[None]) -> None:
         def open_questions() -> list[Question]:
             with self.store.read(self.mission) as tx:
-                return [row.question for row in tx.due("asking") if row.question]
+                return schedule.open_questions(tx)
 
         if not (waiting := list(filter(self._will_ask, open_questions()))):
             return

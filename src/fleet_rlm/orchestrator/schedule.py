@@ -6,10 +6,28 @@ from typing import Any
 
 from fleet_rlm.domain.events import FeatureChanged, MissionChanged
 from fleet_rlm.domain.feature import MAX_FEATURES, Feature, dependencies
-from fleet_rlm.domain.mission import FeatureState, FeatureStatus, MissionStatus
+from fleet_rlm.domain.mission import FeatureState, FeatureStatus, MissionStatus, Question
 from fleet_rlm.domain.progress import FeatureRow, Links
 from fleet_rlm.domain.review import ReviewSpec
 from fleet_rlm.domain.store import MissionTransaction
+
+
+def is_over(row: FeatureRow) -> bool:
+    """Tell whether a feature is completed or cancelled. A failed one is not over, since it can be retried."""
+    return row.state.status in ("completed", "cancelled")
+
+
+def has_work_under_way(tx: MissionTransaction) -> bool:
+    """Tell whether any feature is with a worker, the coordinator or the merge queue."""
+    return any(tx.due(phase, 1) for phase in ("held", "ended", "landing"))
+
+
+def open_questions(tx: MissionTransaction) -> list[Question]:
+    return [row.question for row in tx.due("asking") if row.question]
+
+
+def failed_rows(tx: MissionTransaction) -> list[FeatureRow]:
+    return [row for row in tx.due("closed") if row.state.status == "failed"]
 
 
 def build_graph(features: Sequence[Feature]) -> list[tuple[Feature, Links, FeatureRow]]:
@@ -58,7 +76,7 @@ def relink(tx: MissionTransaction, changes: Mapping[str, Sequence[str]]) -> None
         if row.phase != "queued" and row.state.status != "cancelled":
             graph[id_] = tuple(need for need in graph[id_] if need in done)
         needs[id_] = sum(need not in done for need in graph[id_])
-        if row.state.status in ("completed", "cancelled") and not needs[id_]:
+        if is_over(row) and not needs[id_]:
             done.add(id_)
     dependants, ranks = _dependants_and_ranks(graph)
     for id_, row in rows.items():

@@ -71,7 +71,7 @@ class TemporalWorker:
                 for failed in (future for future in serving if future.done()):
                     failed.result()
                 with suppress(FleetError):  # Each job meets a lost database by itself.
-                    self._tend()
+                    self._maintain_joined()
                     if time.monotonic() - swept_at > self._app.settings.lease_seconds:
                         swept_at = time.monotonic()
                         self._queue_standbys(self._queues)
@@ -80,7 +80,7 @@ class TemporalWorker:
         for joined in self._joined:
             joined.close()
 
-    def _tend(self) -> None:
+    def _maintain_joined(self) -> None:
         """Share a provider's rate limit with the missions that are worked on, and leave those that are not."""
         with self._lock:
             unused = [joined for joined, last in self._joined.items() if time.monotonic() - last > IDLE_SECONDS]
@@ -104,9 +104,8 @@ class TemporalWorker:
     def _handle(self, job: Job, delivery: int, stop: threading.Event) -> None:
         try:
             with suppress(Superseded, BudgetSpent, NotFoundError):
-                {"attempt": self._attempt, "merge": self._merge, "coordinator": self._stand_by}[job.kind](
-                    job, delivery, stop
-                )
+                handlers = {"attempt": self._attempt, "merge": self._merge, "coordinator": self._stand_by}
+                handlers[job.kind](job, delivery, stop)
         except (FleetError, Outage, OSError) as error:
             self._report(job, str(error))
             raise
@@ -133,7 +132,7 @@ class TemporalWorker:
     @contextmanager
     def _join(self, job: Job, stop: threading.Event) -> Iterator[JoinedMission]:
         while not (tx := self._read(job)).state.setup_file:
-            _pause(stop)
+            _wait(stop)
         with self._joining:
             with self._lock:
                 mine = (other for other in self._joined if other.context.mission == job.mission)
@@ -154,7 +153,7 @@ class TemporalWorker:
         with self._join(job, stop) as joined:
             joined.context.models.check()
             while not (ref := self._claim(job, delivery, joined)):
-                _pause(stop, 0.1)
+                _wait(stop, 0.1)
             run_attempt(joined.context, ref, stop)
 
     def _claim(self, job: Job, delivery: int, joined: JoinedMission) -> leases.AttemptRef | None:
@@ -185,7 +184,7 @@ class TemporalWorker:
                 assert check
                 changes = queue.read_changes(tx, check.attempts)
             while not joined.fetch(check.tip, check.head):
-                _pause(stop)
+                _wait(stop)
             verifier = joined.context.verifier.stopped_by(stop, report)
             verdict = queue.verify(verifier, acceptance, report, check.tip, check.head, changes)
             with edit() as tx:
@@ -203,9 +202,9 @@ class TemporalWorker:
                 runner = MissionRunner(self._app, self._store, job.mission, None, None, stop=stop, queues=self._queues)
                 with suppress(ConflictError):  # Another process was quicker.
                     runner.take_over(self._name)
-            _pause(stop, min(_POLL, self._app.settings.lease_seconds / 10))
+            _wait(stop, min(_POLL, self._app.settings.lease_seconds / 10))
 
 
-def _pause(stop: threading.Event, seconds: float = _POLL) -> None:
+def _wait(stop: threading.Event, seconds: float = _POLL) -> None:
     if stop.wait(seconds):
         raise Interrupted

@@ -16,7 +16,7 @@ from fleet_rlm.domain.text import one_line
 from fleet_rlm.formats.model import Plan
 from fleet_rlm.integrations.forges.forge import Forge
 from fleet_rlm.integrations.forges.models import Comment, LineComment, Review
-from fleet_rlm.orchestrator import amendments, controls
+from fleet_rlm.orchestrator import amendments, controls, schedule
 from fleet_rlm.orchestrator.start.issues import MARKER
 from fleet_rlm.pull_requests import texts
 from fleet_rlm.pull_requests.thread import Thread
@@ -48,7 +48,7 @@ class Feedback:
                 self._apply(thread, [key], comment.html_url, partial(_ignore, comment))
                 continue
             with self.store.read(self.mission) as tx:
-                open_ids = [row.question.id for row in tx.due("asking") if row.question]
+                open_ids = [question.id for question in schedule.open_questions(tx)]
             posted = {id_: thread.find(f"question-{id_}") for id_ in open_ids}
             if question := next((id_ for id_, ours in posted.items() if ours and ours.id < comment.id), None):
                 action: Action = partial(_answer, comment, question)
@@ -58,7 +58,7 @@ class Feedback:
 
     def read_reviews(self, thread: Thread) -> None:
         """Make one follow-up of what is new in each review. The text of an approval asks for nothing."""
-        reviews = [review for review in self.forge.reviews(thread.number) if review.stands]
+        reviews = [review for review in self.forge.reviews(thread.number) if review.is_active]
         lines, handled = self.forge.line_comments(thread.number, reviews), self._handled()
         for review in reviews:
             parts: dict[str, Review | LineComment] = {

@@ -44,7 +44,7 @@ class AttemptCheckpoints(Checkpoints):
         self._unsaved, self._has_warned = "", False
         """What git said of files that are not in the checkpoint, and whether the model has been told."""
         self._is_behind = False
-        """The sandbox went before the last step's files were saved, and so it did when the step was run again."""
+        """Whether the last step's files are missing from the checkpoint, because the sandbox was lost first."""
         self._thread, self._step_number = ThreadPoolExecutor(1), 0
         self._fault: Pause | None = None
         self._reply_write: Future[None] | None = None

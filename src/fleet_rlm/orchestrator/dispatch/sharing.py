@@ -1,16 +1,13 @@
 """Shares a mission's commits with other machines, through the database."""
 
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 
-from fleet_rlm.domain.store import MissionTransaction
-from fleet_rlm.orchestrator.context import MissionContext
+from fleet_rlm.orchestrator.context import Edit, MissionContext
 from fleet_rlm.workspace.sharing import Publisher, key_of
 
 
 class Sharing:
-    def __init__(self, context: MissionContext, edit: Callable[[], AbstractContextManager[MissionTransaction]]) -> None:
+    def __init__(self, context: MissionContext, edit: Edit) -> None:
         self._context, self._edit, self._lock = context, edit, threading.Lock()
         self._publisher: Publisher | None = None
 

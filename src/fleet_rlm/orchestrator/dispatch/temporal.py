@@ -5,17 +5,16 @@ between the two, a takeover and a Temporal that has lost its data all end the sa
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
 
 from fleet_rlm.domain.errors import Interrupted
 from fleet_rlm.domain.jobs import Job, JobQueues
-from fleet_rlm.domain.mission import MissionConfig
 from fleet_rlm.domain.progress import FeatureRow, MergeCheck
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.orchestrator.attempt import leases
+from fleet_rlm.orchestrator.context import Edit
 from fleet_rlm.runtime.model import budget
 
 MERGES = "fleet-rlm/merges"
@@ -47,14 +46,13 @@ class TemporalDispatcher:
         self._standby: Future[None] | None = None
 
     def sync(self, tx: MissionTransaction, held: Sequence[FeatureRow]) -> list[FeatureRow]:
-        """Bring Temporal into step with the rows that `tx` has read. Returns those whose job is over, and left them."""
-        config: MissionConfig = tx.config
+        """Start and cancel jobs to match the held rows. Returns the rows that are still held after their job ended."""
         if self._standby is None or self._standby.done():
-            self._standby = self._queues.start(coordinators_queue(config.coordinator_home), job_of(tx))
+            self._standby = self._queues.start(coordinators_queue(tx.config.coordinator_home), job_of(tx))
         wanted = {job_of(tx, row): row for row in held if row.is_dispatched}
         self.cancel_others(tx, held)
         for job in wanted.keys() - self._watched.keys():
-            self._watched[job] = self._queues.start(attempts_queue(config.model), job)
+            self._watched[job] = self._queues.start(attempts_queue(tx.config.model), job)
         return [row for job, row in wanted.items() if self._watched[job].done()]
 
     def cancel_others(self, tx: MissionTransaction, held: Sequence[FeatureRow]) -> None:
@@ -70,9 +68,7 @@ class TemporalDispatcher:
             leases.dispatch(tx, row)
         return bool(rows)
 
-    def verify_merge(
-        self, edit: Callable[[], AbstractContextManager[MissionTransaction]], check: MergeCheck, stop: threading.Event
-    ) -> Verdict:
+    def verify_merge(self, edit: Edit, check: MergeCheck, stop: threading.Event) -> Verdict:
         """Have another machine run the gates on a merge whose commits are shared, and wait for its verdict."""
         with edit() as tx:
             number = (tx.state.merge_check.number if tx.state.merge_check else 0) + 1

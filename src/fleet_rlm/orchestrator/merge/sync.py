@@ -6,7 +6,6 @@ worker, and the sync goes on from that worker's result.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,6 +17,7 @@ from fleet_rlm.domain.progress import FeatureRow, LandedAcceptance, Sync
 from fleet_rlm.domain.store import MissionTransaction
 from fleet_rlm.domain.text import encodable, one_line
 from fleet_rlm.orchestrator import schedule
+from fleet_rlm.orchestrator.context import Edit
 from fleet_rlm.orchestrator.merge import landing, queue
 from fleet_rlm.runtime.prompts import sync as prompts
 from fleet_rlm.verification import merges
@@ -43,7 +43,7 @@ class SyncStep:
         tx: MissionTransaction,
         row: FeatureRow,
         verifier: Verifier,
-        edit: Callable[[], AbstractContextManager[MissionTransaction]],
+        edit: Edit,
         report: Report,
         keep: Callable[[str, str], None],
     ) -> None:

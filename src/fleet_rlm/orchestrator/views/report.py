@@ -59,7 +59,7 @@ def _open_entries(mission: Mission, rows: Sequence[FeatureRow], tx: MissionTrans
         if state.reason == SKIPPED:
             yield f"- {span(state.id)} was skipped."
         elif state.status != "cancelled" or not tx.spec(state.id).closed_as:
-            yield f"- {span(state.id)} {_predicate(state)}{f': {span(state.reason)}' if state.reason else '.'}"
+            yield f"- {span(state.id)} {_status_phrase(state)}{f': {span(state.reason)}' if state.reason else '.'}"
     yield from (
         f"- Question {question.id}, from {span(question.feature)}: {span(question.text)}"
         for question in mission.questions
@@ -75,7 +75,7 @@ def _open_entries(mission: Mission, rows: Sequence[FeatureRow], tx: MissionTrans
         yield f"- No reviewer has looked at {count(len(unseen), 'landed feature')}{why}."
 
 
-def _predicate(state: FeatureState) -> str:
+def _status_phrase(state: FeatureState) -> str:
     if state.reason == SKIPPED:
         return "was skipped"
     return "has failed" if state.status == "failed" else f"is {state.status}"
@@ -87,7 +87,7 @@ def _left_open_by(review: FeatureRow, rows: Mapping[str, FeatureRow]) -> Iterato
     items, opinion = {item.id: item for item in review_spec.items}, review.opinion
     if not opinion:
         subjects = span(", ".join(review_spec.subjects))
-        yield f"- {span(review.id)} {_predicate(review.state)}, and has not looked at {subjects}."
+        yield f"- {span(review.id)} {_status_phrase(review.state)}, and has not looked at {subjects}."
         yield from (_item(item, "is undecided") for item in review_spec.items if review_spec.role == "steward")
         return
     mended = {feature for feature, fix in review.fixes.items() if _has_landed(fix, rows)}
