@@ -76,6 +76,7 @@ def counted(line: Line) -> tuple[str, Heading] | None:
 
 
 def unquoted(lines: Sequence[Line], candidates: list[Heading], warn: Warn) -> tuple[list[Heading], set[int]]:
+    """Returns the candidates that start a task, and the numbers of the lines that are code."""
     if not candidates:
         return [], set()
     by_line = {head.line.number: head for head in candidates}

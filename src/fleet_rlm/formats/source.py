@@ -196,20 +196,23 @@ def parse_data(text: str, name: str) -> Any:
     if not text.strip():
         raise FleetError(f"{name} is empty. Check that it was saved.")
     if suffix in _LINES and not text.lstrip().startswith("["):
-        return _parse_lines(text, name)
+        values = [value for _, value in json_lines(_unfenced(text), name, "record")]
+        _check_size(values, name)
+        return values
     is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip().startswith(("{", "[")))
     return parse_json(_unfenced(text), name, allow_comments=True) if is_json else parse_yaml(tidy_yaml(text), name)
 
 
-def _parse_lines(text: str, name: str) -> list[Any]:
-    values = []
-    for number, line in enumerate(_unfenced(text).split("\n"), 1):
+def json_lines(text: str, name: str, noun: str) -> Iterator[tuple[int, Any]]:
+    """Yields the number and the value of each line that is not blank. `noun` is what an error calls a value."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            values += [parse_json(line, name)] if line.strip() else []
+            value = parse_json(line, name)
         except FleetError:
-            raise FleetError(f"{name}, line {number}: this is not JSON. Put one whole record on each line.") from None
-    _check_size(values, name)
-    return values
+            raise FleetError(f"{name}, line {number}: this is not JSON. Put one whole {noun} on each line.") from None
+        yield number, value
 
 
 def tidy_yaml(text: str) -> str:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from fleet_rlm.domain.base import explain
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Task, Trial
-from fleet_rlm.formats.source import parse_json, read_text
+from fleet_rlm.formats.source import json_lines, parse_json, read_text
 
 MAX_TASKS = 10_000
 
@@ -32,19 +32,13 @@ def read_tasks(path: Path) -> list[Task]:
 
 
 def _entries(text: str, name: str) -> Iterator[tuple[str, object]]:
-    """Yields each task with its place, from a JSON list or from tasks on a line each or as jq indents them."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if lines and (lines[0][1].lstrip().startswith("[") or lines[0][1].strip() == "{"):
-        is_list = lines[0][1].strip() != "{"
-        data = parse_json(text if is_list else "[" + re.sub(r"(?m)^\}(?=\s*\{)", "},", text) + "]", name)
-        yield from ((f"{name}, task {number}", task) for number, task in enumerate(data, 1))
-        return
-    for number, line in lines:
-        try:
-            data = parse_json(line, name)
-        except FleetError:
-            raise FleetError(f"{name}, line {number}: this is not JSON. Put one whole task on each line.") from None
-        yield f"{name}, line {number}", data
+    """Returns each task with its place, from a JSON list or from tasks on a line each or as jq indents them."""
+    first_line = text.lstrip().partition("\n")[0].strip()
+    if first_line == "{":
+        text = "[" + re.sub(r"(?m)^\}(?=\s*\{)", "},", text) + "]"
+    elif not first_line.startswith("["):
+        return ((f"{name}, line {number}", task) for number, task in json_lines(text, name, "task"))
+    return ((f"{name}, task {number}", task) for number, task in enumerate(parse_json(text, name), 1))
 
 
 def task_line(task: Task) -> str:

@@ -78,7 +78,7 @@ def read(data: object, name: str) -> TaskList | None:
 class _Tracker:
     def __init__(self, issues: Sequence[_Issue]) -> None:
         self.issues = {issue.id: issue for issue in issues}
-        self._ancestors = {issue.id: list(self._climb(issue)) for issue in issues}
+        self._ancestors = {issue.id: list(self._find_ancestors(issue)) for issue in issues}
         self.work = list(filter(self._is_work, issues))
         self._work_ids = {issue.id for issue in self.work}
         self._below: defaultdict[str, list[str]] = defaultdict(list)
@@ -131,7 +131,7 @@ class _Tracker:
                 if id_ not in own and all(above.id != one.id for above in self._ancestors.get(id_, ())):
                     yield id_
 
-    def _climb(self, issue: _Issue) -> Iterator[_Issue]:
+    def _find_ancestors(self, issue: _Issue) -> Iterator[_Issue]:
         seen = {issue.id}
         while len(seen) <= MAX_DEPTH:
             parents = (id_ for id_ in issue.linked("parent-child") if id_ in self.issues and id_ not in seen)

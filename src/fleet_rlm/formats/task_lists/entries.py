@@ -50,7 +50,7 @@ class Record(FactoryModel):
 
 @dataclass
 class Entry:
-    """A feature to be."""
+    """A task of another tool's list, which will become one feature."""
 
     id: str
     record: Record
@@ -125,7 +125,7 @@ def task_list(entries: Sequence[Entry], name: str, brief: str = "", warnings: It
         }
         spec["dependsOn"] = None if entry.needs is None else [need for need in entry.needs if need in known]
         specs.append(entry.fields | spec | ({"expectedBehavior": criteria} if criteria else {}))
-        said += _doubts(entry, known) if state == "open" else ()
+        said += _warnings_about(entry, known) if state == "open" else ()
     if held:
         ids = listed([entry.id for entry in entries if entry.id in held])
         said.append(f"these are deferred, or wait for something that is on hold, so they do not run: {ids}.")
@@ -170,7 +170,7 @@ def _prose_acceptance(record: Record) -> list[str]:
     return [str(item) for item in (value if isinstance(value, list) else [value])]
 
 
-def _doubts(entry: Entry, known: set[str]) -> Iterator[str]:
+def _warnings_about(entry: Entry, known: set[str]) -> Iterator[str]:
     if missing := [need for need in entry.needs or () if need not in known]:
         yield f"{entry.id} depends on {listed(missing)}, which is not in the list, so it does not wait for that."
     if (status := _word(entry.record.status)) not in (*_OPEN, *_STATES):
