@@ -24,7 +24,7 @@ from fleet_rlm.orchestrator.missions import MissionService
 from fleet_rlm.orchestrator.start.request import MissionRequest
 from fleet_rlm.orchestrator.views import status
 from fleet_rlm.pull_requests.intake import Intake
-from fleet_rlm.pull_requests.tending import Tending
+from fleet_rlm.pull_requests.watched_mission import WatchedMission
 from fleet_rlm.runtime.model import resolve
 from fleet_rlm.workspace.repository import is_url
 
@@ -61,7 +61,7 @@ def watch(
     url = str(options.template.repo)
     if not (is_url(url) and (address := RepoAddress.parse(url, app.forge_access.own_forge))):
         raise FleetError("--repo must be the URL of a repository, such as https://github.com/OWNER/NAME.")
-    with _only_watcher(app, address, options.label), connect(address, app.forge_access) as forge:
+    with _watcher_lock(app, address, options.label), connect(address, app.forge_access) as forge:
         if forge.info.permissions and not forge.info.permissions.push and forge.account:
             raise FleetError(f"The token's account, {forge.account}, may not push to {address.url}. Give it access.")
         forge.check_permissions_are_visible()
@@ -83,7 +83,7 @@ def watch(
 
 
 @contextmanager
-def _only_watcher(app: AppContext, address: RepoAddress, label: str) -> Iterator[None]:
+def _watcher_lock(app: AppContext, address: RepoAddress, label: str) -> Iterator[None]:
     folder = app.home / "watches" / hashlib.sha256(f"{address.url} {label}".casefold().encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -104,16 +104,16 @@ class Watcher:
         """The missions that it has looked after."""
         self._ignored: set[str] = set()
         self._expected: set[str] = set()
-        """The missions that were running when this look began, or that it has set going."""
+        """The missions that were running when this poll began, or that it has set going."""
         self._last_runs: dict[str, tuple[object, float]] = {}
         self._problems: dict[str, str] = {}
 
     def run(self, stop: threading.Event) -> None:
-        """Look at the forge after each interval, and whenever a mission stops running."""
+        """Poll the forge after each interval, and whenever a mission stops running."""
         while not stop.is_set():
             self._expected, earlier, self._problems = self._running(), self._problems, {}
             try:
-                self._look()
+                self._poll()
             except RateLimitError as limit:
                 self._options.notify(str(limit))
                 stop.wait(limit.seconds)
@@ -128,12 +128,12 @@ class Watcher:
             while not stop.wait(0.2) and time.monotonic() < due and self._expected <= self._running():
                 pass
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         self._forge.forget_permissions()
         with self._noting_problems(self._forge.address.url):
             for mission in self._watched():
                 with self._noting_problems(mission):
-                    self._tend(mission)
+                    self._poll_mission(mission)
             taken = set(self._watched().values())
             for issue in self._forge.labelled_issues(self._options.label):
                 if issue.number not in taken:
@@ -147,16 +147,16 @@ class Watcher:
         self._missions.start(start.mission, start.request, wait=False)
         self._expected.add(start.mission)
         self._options.notify(f"{start.mission}: Started, for {start.request.issue}.")
-        self._tend(start.mission)
+        self._poll_mission(start.mission)
 
-    def _tend(self, mission: str) -> None:
+    def _poll_mission(self, mission: str) -> None:
         self.seen.add(mission)
         self._raise_budget(mission)
-        tending = Tending(
+        watched = WatchedMission(
             self._app, self._store, self._forge, mission, lambda text: self._options.notify(f"{mission}: {text}")
         )
         with self._noting_problems(mission):  # The work goes on while the forge is down.
-            tending.look()
+            watched.poll()
         with self._store.read(mission) as tx:
             if tx.state.watch.ended or status.is_running(tx):
                 return
@@ -170,7 +170,7 @@ class Watcher:
             )
         before, when = self._last_runs.get(mission, (None, 0))
         if not is_ready or (progress == before and time.monotonic() < when + RETRY_SECONDS):
-            tending.report_pause()
+            watched.report_pause()
         elif self._has_room():
             self._last_runs[mission] = progress, time.monotonic()
             self._missions.resume(mission, {}, push=False, new_model=False, wait=False)
@@ -209,7 +209,7 @@ class Watcher:
 
     @contextmanager
     def _noting_problems(self, subject: str) -> Iterator[None]:
-        """A fault with one issue holds up no other, and the next look tries again."""
+        """A fault with one issue holds up no other, and the next poll tries again."""
         try:
             yield
         except RateLimitError:

@@ -1,6 +1,6 @@
-"""One look at a watched mission: reads what is new on the forge, and does what is due.
+"""Polls the forge for one watched mission: reads what is new on the forge, and does what is due.
 
-Every step asks the database and the forge whether it has been done, so a look can be cut short anywhere.
+Every step asks the database and the forge whether it has been done, so a poll can be cut short anywhere.
 """
 
 from fleet_rlm.app_context import AppContext
@@ -22,7 +22,7 @@ from fleet_rlm.pull_requests.thread import Thread
 from fleet_rlm.workspace.repository import Repository
 
 
-class Tending:
+class WatchedMission:
     def __init__(self, app: AppContext, store: Store, forge: Forge, mission: str, notify: Notify) -> None:
         self._app, self._store, self._forge, self._id, self._notify = app, store, forge, mission, notify
         self._reload()
@@ -32,7 +32,7 @@ class Tending:
         self._publisher = Publisher(store, mission, forge, app.remote_of(self._config))
         self._feedback = Feedback(app, store, mission, forge, notify)
 
-    def look(self) -> None:
+    def poll(self) -> None:
         self._post(self._issue, "started", texts.started(self._mission, self._origin.label))
         if pull := self._publisher.find() if self._state.pushed else None:
             self._thread = Thread(self._forge, pull.number, self._id)
@@ -50,11 +50,11 @@ class Tending:
         except RateLimitError:
             raise
         except FleetError:  # A comment may be what mends a push that is refused.
-            self._converse(pull)
+            self._exchange_comments(pull)
             raise
-        return self._converse(pull)
+        return self._exchange_comments(pull)
 
-    def _converse(self, pull: Pull | None) -> None:
+    def _exchange_comments(self, pull: Pull | None) -> None:
         if pull and not self._state.watch.ended:
             self._feedback.read_comments(self._thread)
             self._feedback.read_reviews(self._thread)
@@ -120,7 +120,7 @@ class Tending:
         for row in self._rows:
             if row.state.commit and row.id in self._state.watch.follow_ups:
                 self._reply(row)
-        # A base that has the branch already has just merged it, which the forge will say at the next look.
+        # A base that has the branch already has just merged it, which the forge will say at the next poll.
         contains = self._repository.contains
         if base in tips and not (contains(published.commit, tips[base]) or contains(tips[base], published.commit)):
             self._sync(tips[base], base)
