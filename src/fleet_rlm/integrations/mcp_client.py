@@ -25,7 +25,7 @@ from fleet_rlm.domain.mcp import HttpEndpoint, McpServer, Program
 from fleet_rlm.domain.text import one_line
 
 T = TypeVar("T")
-_POLL, _SECONDS_TO_SHOW_LIFE, _MAX_PAGES, _LOG_TAIL = 0.1, 3, 100, 8000
+_POLL, _PROBE_SECONDS, _MAX_PAGES, _LOG_TAIL = 0.1, 3, 100, 8000
 _WATCHED = """\
 (while kill -0 $PPID && kill -0 $$; do command -p sleep 1; done; kill -s KILL -- -$$) </dev/null >/dev/null 2>&1 &
 exec "$@"
@@ -86,7 +86,7 @@ class _Connection:
         self.title = ""
         self.tools: list[Tool] = []
         self._client: Future[Client] = Future()
-        self._last_words, self._status = "", 0
+        self._stderr_tail, self._status = "", 0
         """The end of the process's standard error once it has ended, and the status of the last HTTP reply."""
         self._ended, self._previous_ended = threading.Event(), previous._ended if previous else None
         self._task = portal.start_task_soon(self._stay_connected)
@@ -134,7 +134,7 @@ class _Connection:
         """Tell a slow tool from a server that answers nothing any more, and so has to be started again."""
 
         async def list_tools() -> None:
-            with anyio.fail_after(_SECONDS_TO_SHOW_LIFE):
+            with anyio.fail_after(_PROBE_SECONDS):
                 await self._client.result().list_tools()
 
         self._wait(future := self._portal.start_task_soon(list_tools), stop)
@@ -174,7 +174,7 @@ class _Connection:
                 yield log
             finally:
                 log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
-                self._last_words = log.read().decode(errors="replace")
+                self._stderr_tail = log.read().decode(errors="replace")
 
     def _http_client(self, endpoint: HttpEndpoint) -> httpx2.AsyncClient:
         async def note_status(response: httpx2.Response) -> None:
@@ -200,7 +200,7 @@ class _Connection:
             cause = f": it answers HTTP {self._status}"
         elif error and not isinstance(error, ConnectionClosedError):
             cause = f": {shorten(str(error) or type(error).__name__).rstrip('.')}"
-        last_lines = "\n".join(self._server.masked(self._last_words).strip().splitlines()[-3:])
+        last_lines = "\n".join(self._server.masked(self._stderr_tail).strip().splitlines()[-3:])
         return ServerFault(f"{what}{cause}.{f' It last printed: {shorten(last_lines)}' if last_lines else ''}")
 
 

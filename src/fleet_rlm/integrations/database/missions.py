@@ -73,10 +73,10 @@ class SqlMissionTransaction:
         values: dict[str, object] = {}
         for start in range(0, len(self._events), _PAGE):
             page = self._events[start : start + _PAGE]
-            # With a few rows, a statement for each is quicker than compiling one for all.
-            self._db.execute(events.insert(), page) if len(page) < 20 else self._db.execute(
-                events.insert().values(page)
-            )
+            if len(page) < 20:  # With a few rows, a statement for each is quicker than compiling one for all.
+                self._db.execute(events.insert(), page)
+            else:
+                self._db.execute(events.insert().values(page))
             values["last_event"] = self.last_event
         if self.state is not self._stored_state:
             values |= {"status": self.state.status, "standing_json": self.state.model_dump_json()}
