@@ -299,6 +299,6 @@ class Conversation:
 
 
 def _checked(message: str) -> str:
-    if not 0 < len(message := str(encodable(message.strip()))) <= MAX_MESSAGE:
+    if not 0 < len(message := encodable(message.strip())) <= MAX_MESSAGE:
         raise FleetError(f"A message must have 1 to {MAX_MESSAGE:,} characters. Give long texts as context paths.")
     return message

@@ -101,7 +101,7 @@ def _reason(error: BaseException, budget: Budget) -> str:
         return "The turn has used its steps. Send a message to go on."
     if isinstance(error, BudgetSpent) and budget.usage.cost is None:
         return "This chat's cost so far is unknown, so --max-cost cannot be kept. Unset it, or start a new chat."
-    return str(encodable(str(error)))
+    return encodable(str(error))
 
 
 def unfinished_step(reply: Reply | None, results: Sequence[str], why: str) -> list[Step]:

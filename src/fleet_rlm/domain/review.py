@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from fleet_rlm.domain.feature import Kind
 from fleet_rlm.domain.base import Frozen
+from fleet_rlm.domain.feature import Kind
 
 Role = Literal["reviewer", "tester", "steward", "arbiter"]
 """A reviewer reads landed diffs, and a tester uses the running product. A steward does triage: it decides what becomes

@@ -3,7 +3,7 @@
 import codecs
 import math
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 from fleet_rlm.domain.declared_encoding import SEARCHED, declared_encoding
 
@@ -72,7 +72,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", lines)
 
 
-def encodable(value: Any) -> Any:
+@overload
+def encodable(value: str) -> str: ...
+@overload
+def encodable(value: object) -> Any: ...
+def encodable(value: object) -> Any:
     """Replaces the lone surrogates in a JSON value, which neither a provider nor a database takes."""
     match value:
         case str():

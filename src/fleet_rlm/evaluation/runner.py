@@ -3,14 +3,13 @@
 A trial is a mission of one feature and one attempt, so it measures the very worker that users get.
 """
 
-import fcntl
 import hashlib
 import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,11 +49,8 @@ class _FolderInfo(Frozen):
 def locked_folder(folder: Path) -> Iterator[str]:
     """Lock an evaluation's folder for this process, and yield the evaluation's name."""
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(folders.locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise BusyError(f"Another process is working in {folder}. Wait for it, or give another --out.") from None
+    busy = BusyError(f"Another process is working in {folder}. Wait for it, or give another --out.")
+    with folders.locked_unless_busy(folder, busy):
         file = folder / "evaluation.json"
         if not any(folder.iterdir()):
             folders.replace(file, _FolderInfo(name=f"eval-{secrets.token_hex(2)}").model_dump_json().encode())

@@ -26,6 +26,17 @@ def locked(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
         os.close(descriptor)
 
 
+@contextmanager
+def locked_unless_busy(folder: Path, busy: Exception) -> Iterator[None]:
+    """Locks a folder, or raises `busy` at once if another process has locked it."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise busy from None
+        yield
+
+
 def is_held(folder: Path) -> bool:
     """Tells whether a live process has locked the folder."""
     try:

@@ -20,7 +20,7 @@ MAX_MESSAGE_TEXT = 100_000
 def checked_text(text: str) -> str:
     if len(text) > MAX_TEXT:
         raise FleetError(f"The text has {len(text):,} characters and the limit is {MAX_TEXT:,}. Shorten it.")
-    return str(encodable(text.strip()))
+    return encodable(text.strip())
 
 
 def record(tx: MissionTransaction, decision: UserDecision) -> None:

@@ -1,11 +1,10 @@
 """`watch`: polls a forge, starts a mission for each labelled issue, and keeps those missions going."""
 
-import fcntl
 import hashlib
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
 from fleet_rlm.app_context import AppContext
@@ -82,16 +81,11 @@ def watch(
     return [missions.get(id_) for id_ in store.ids() if id_ in watcher.seen]
 
 
-@contextmanager
-def _watcher_lock(app: AppContext, address: RepoAddress, label: str) -> Iterator[None]:
+def _watcher_lock(app: AppContext, address: RepoAddress, label: str) -> AbstractContextManager[None]:
     folder = app.home / "watches" / hashlib.sha256(f"{address.url} {label}".casefold().encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(folders.locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise ConflictError(f"Another process is watching {address.url} for that label. Stop it first.") from None
-        yield
+    busy = ConflictError(f"Another process is watching {address.url} for that label. Stop it first.")
+    return folders.locked_unless_busy(folder, busy)
 
 
 class Watcher:

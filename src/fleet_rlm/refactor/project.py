@@ -1,10 +1,8 @@
 """A project's folder. Each file is replaced whole, so a kill leaves the old one or the new one."""
 
-import fcntl
 import json
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
@@ -102,14 +100,9 @@ class Project:
         self.write(history.replace(stack=tuple(stack), history=tuple(past)))
         return run
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(folders.locked(self.stage, fcntl.LOCK_EX | fcntl.LOCK_NB))
-            except BlockingIOError:
-                raise BusyError(f"Another process is running a round of {self.root}. Wait for it to end.") from None
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        busy = BusyError(f"Another process is running a round of {self.root}. Wait for it to end.")
+        return folders.locked_unless_busy(self.stage, busy)
 
 
 def recent(home: Path) -> list[Project]:

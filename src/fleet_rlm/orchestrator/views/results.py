@@ -73,7 +73,7 @@ def _needs(tx: MissionTransaction, feature: str, dropped: set[str]) -> tuple[str
     while stack:
         new = [need for need in tx.links(stack.pop()).depends_on if need not in found]
         found |= dict.fromkeys(new)
-        stack += dropped.intersection(new)
+        stack += [need for need in new if need in dropped]
     return tuple(need for need in found if need not in dropped)
 
 

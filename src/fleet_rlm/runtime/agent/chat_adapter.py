@@ -92,4 +92,4 @@ def draft(stream: Stream) -> str:
         with suppress(ValueError):
             args = pydantic_core.from_json(raw, allow_partial="trailing-strings")
             parts.append(str(args.get(RESPONSE) or "") if isinstance(args, dict) else "")
-    return str(encodable("\n\n".join(filter(None, parts))))
+    return encodable("\n\n".join(filter(None, parts)))

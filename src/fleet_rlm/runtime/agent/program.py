@@ -43,7 +43,7 @@ def text_of(program: dspy.Module | str | os.PathLike[str]) -> str:
             f"The program's instructions and demos have {len(text):,} characters, and the limit is "
             f"{MAX_CHARACTERS:,}. Optimize it with fewer demos."
         )
-    return str(encodable(text))
+    return encodable(text)
 
 
 def own_tools(program: object) -> list[Callable[..., Any]]:

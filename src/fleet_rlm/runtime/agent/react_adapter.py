@@ -220,4 +220,4 @@ class ReActAdapter(dspy.Adapter):
 
 def as_text(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
-    return str(encodable(clip(text, MAX_OUTPUT + 2000))) or "(no output)"
+    return encodable(clip(text, MAX_OUTPUT + 2000)) or "(no output)"

@@ -102,7 +102,7 @@ def summary(server: McpServer, offer: Offer) -> str:
     """Say to the user where a server runs, and what it gives."""
     gives = count(len(offer.tools), "tool") if offer.tools else "no tools"
     first = f"The MCP server {one_line(server.name, 80)} {server.place}, and gives {gives}."
-    return str(encodable(" ".join([first, *offer.warnings, *server.warnings])))
+    return encodable(" ".join([first, *offer.warnings, *server.warnings]))
 
 
 def may_write(tool: Tool) -> bool:

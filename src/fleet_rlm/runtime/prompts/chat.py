@@ -62,11 +62,11 @@ def opening(
         "Services": names and f"These start with your sandbox, so do not start them yourself: {names}",
     }
     body = "\n\n".join(f"# {title}\n{text.strip()}" for title, text in sections.items() if text)
-    return str(encodable(f"{body}\n\n# Conversation"))
+    return encodable(f"{body}\n\n# Conversation")
 
 
 def message(notices: Sequence[str], text: str) -> str:
-    return str(encodable("\n\n".join([*(f"[From fleet-rlm: {notice}]" for notice in notices), text])))
+    return encodable("\n\n".join([*(f"[From fleet-rlm: {notice}]" for notice in notices), text]))
 
 
 def users_words(message: str) -> str:

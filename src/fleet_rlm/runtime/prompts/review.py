@@ -78,7 +78,7 @@ def instructions(role: Role) -> str:
 
 
 def assignment(sections: Mapping[str, str]) -> str:
-    return str(encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body.strip())))
+    return encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body.strip()))
 
 
 def spec(feature: Feature) -> str:

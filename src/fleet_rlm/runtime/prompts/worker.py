@@ -61,7 +61,7 @@ def instructions(base: Skill, skill: Skill, program: str = "") -> str:
     names = [*skill.files, *base.files][:_LISTED]
     files = f"\n\n`skill_file` opens the procedures' own files: {', '.join(names)}" if names else ""
     tuned = f"\n\n# Further instructions\n{program}" if program else ""
-    return str(encodable(_INSTRUCTIONS.format(base=base, skill=skill, files=files + tuned)))
+    return encodable(_INSTRUCTIONS.format(base=base, skill=skill, files=files + tuned))
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Assignment:
             "The last attempt": self._last_attempt(),
             decisions.HEADING: self.decisions,
         }
-        return str(encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body)))
+        return encodable("\n\n".join(f"# {title}\n{body.strip()}" for title, body in sections.items() if body))
 
     def _repository(self) -> str:
         gates = "; ".join(f"{gate.name}: `{gate.command}`" for gate in self.gates)

@@ -47,7 +47,7 @@ class RlmAdapter(dspy.Adapter):
             self._steps.append(Step(reply=reply, results=results, note=notes.steps_left(left) if left <= 2 else ""))
         opening = long_context.opening(self._question, inputs["variables_info"], self._max_steps)
         for _ in range(MAX_FAULTS):
-            reply = self._ask(signature.instructions, str(encodable(opening)))
+            reply = self._ask(signature.instructions, encodable(opening))
             if reply.fault == "refused":
                 raise NoAnswerError(notes.declined(reply.text))
             code = reply.calls[0].args.get("code") if reply.calls and reply.calls[0].name == "python" else None

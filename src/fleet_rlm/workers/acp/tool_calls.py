@@ -150,7 +150,7 @@ class ToolCalls:
 
 def _name(call: _OpenCall) -> str:
     """Return the tool's name. Some agents give only a title that describes the call, and then its kind stands in."""
-    return encodable(call.name if re.fullmatch(r"[\w.-]+", call.name) else str(call.fields.get("kind", "tool")))  # type: ignore[no-any-return]
+    return encodable(call.name if re.fullmatch(r"[\w.-]+", call.name) else str(call.fields.get("kind", "tool")))
 
 
 def _arguments(fields: dict[str, Any]) -> dict[str, Any]:
@@ -189,7 +189,7 @@ def _result(call: _OpenCall) -> str:
     text = printable(clip(text, MAX_OUTPUT)).rstrip()
     code = _exit_code(fields)
     ending = f"[exit {code}]" if code is not None else "[failed]" if fields.get("status") == "failed" else ""
-    return str(encodable(f"{text}\n{ending}".strip("\n"))) or "(no output)"
+    return encodable(f"{text}\n{ending}".strip("\n")) or "(no output)"
 
 
 def _exit_code(fields: dict[str, Any]) -> int | None:
