@@ -197,8 +197,9 @@ class ModelServer(ThreadingHTTPServer):
         return Fail(400, rules.error_body(seen.service, fault))
 
     def answer(self, seen):
+        fault = self._check(seen)  # The first one is slow. A test that has seen a request may at once cause the next.
         self.seen.append(seen)
-        reply = self._check(seen) or self.refuse(seen) or self._next(seen)
+        reply = fault or self.refuse(seen) or self._next(seen)
         if isinstance(reply, Fail):
             body = {"error": {"message": reply.body}} if isinstance(reply.body, str) else reply.body
             return reply.status, reply.headers, body if isinstance(body, bytes) else json.dumps(body).encode()
