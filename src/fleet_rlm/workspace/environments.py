@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from threading import Event, Lock
+from threading import Event, RLock
 
 from fleet_rlm.domain.errors import FleetError, Interrupted
 from fleet_rlm.domain.events import Checking, Note, Report
@@ -58,7 +58,7 @@ class Environments:
     _chosen: dict[str, Environment] = field(default_factory=dict)
     _setups: dict[str, Setup] = field(default_factory=dict)
     _installs: dict[str, Environment] = field(default_factory=dict)
-    _locks: dict[str, Lock] = field(default_factory=dict)
+    _locks: dict[str, RLock] = field(default_factory=dict)
     _noted: set[str] = field(default_factory=set)
     _tools: dict[str, tuple[str | None, str]] = field(default_factory=dict)
 
@@ -234,8 +234,11 @@ class Environments:
 
     @contextmanager
     def _lock(self, key: str) -> Iterator[None]:
-        """Lets the first of several threads that need the same choice or install make it, while the others wait."""
-        lock = self._locks.setdefault(key, Lock())
+        """Lets the first of several threads that need the same choice or install make it, while the others wait.
+
+        A choice may need itself again, if its install is removed meanwhile, so a thread can take a lock twice.
+        """
+        lock = self._locks.setdefault(key, RLock())
         while not lock.acquire(timeout=0.2):
             if self.stop.is_set():
                 raise Interrupted

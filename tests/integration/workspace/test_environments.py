@@ -7,6 +7,7 @@ from support.model import bash, call, submit
 from support.repos import BREAKING, adding, append, build_wheel, put
 
 from fleet_rlm import Fleet, FleetError
+from fleet_rlm.workspace.environments import Environments
 
 HONEST = bash(adding("twice"))
 UNITTEST = "import unittest, {0}\nclass T(unittest.TestCase):\n    def test_it(self): assert {0}.VALUE == 4"
@@ -113,6 +114,19 @@ def test_what_the_install_builds_is_built_again_from_the_change(run, model, bare
     bare.commit({".factory/init.sh": "cp -r src dist", "test_first.py": test})
     run(bash(BREAKING), submit(), submit(successState="failure"), attempts=1)
     assert "test-failed" in model.seen[2].last
+
+
+def test_an_install_that_is_removed_before_its_build_is_tried_is_made_again(run, bare, monkeypatch):
+    builds_offline, removed = Environments._builds_offline, []
+
+    def after_gc(self, *args):
+        removed.extend(() if removed else self.sandboxes.prune(0, dry_run=False))
+        return builds_offline(self, *args)
+
+    monkeypatch.setattr(Environments, "_builds_offline", after_gc)
+    bare.commit({".factory/init.sh": "cp -r src dist"})
+    run(submit(successState="failure"), attempts=1)
+    assert len(removed) == 1 and installs() == 2
 
 
 def test_a_lock_file_that_the_install_updates_joins_the_change(run, repo):
