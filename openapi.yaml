@@ -3468,21 +3468,16 @@ components:
           pattern: \S
           title: Description
           description: 'Whole in itself: its worker sees no other.'
-        kind:
-          anyOf:
-          - type: string
-            enum:
-            - feature
-            - refactor
-            - any
-          - type: 'null'
-          title: Kind
-          description: Give feature if it adds or mends behaviour that a test can show.
+        needs_test:
+          type: boolean
+          title: Needs Test
+          description: True if a test can show the behaviour that it adds or mends.
+          default: false
       type: object
       required:
       - id
       - description
-      - kind
+      - needs_test
       title: Proposal
     PullRequest:
       properties:

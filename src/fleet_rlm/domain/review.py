@@ -6,7 +6,6 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from fleet_rlm.domain.base import Frozen
-from fleet_rlm.domain.feature import Kind
 
 Role = Literal["reviewer", "tester", "steward", "arbiter"]
 """A reviewer reads landed diffs, and a tester uses the running product. A steward does triage: it decides what becomes
@@ -49,7 +48,8 @@ class Trial(Frozen):
 class Proposal(Frozen):
     id: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,59}$")
     description: str = Field(pattern=r"\S", description="Whole in itself: its worker sees no other.")
-    kind: Kind | None = Field(None, description="Give feature if it adds or mends behaviour that a test can show.")
+    needs_test: bool = Field(False, description="True if a test can show the behaviour that it adds or mends.")
+    """It gives the kind `feature`. A model chooses no other kind, since that could weaken what the verifier asks."""
 
 
 class Decision(Frozen):

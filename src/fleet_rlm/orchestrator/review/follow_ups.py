@@ -131,7 +131,10 @@ def _add_proposals(tx: MissionTransaction, decision: Decision, item: Item) -> li
         if replans and proposal is decision.features[-1]:  # Together they must do all that the old one had to.
             kept |= {"expected_behavior", "verification_steps", "fulfills", "acceptance"}
             kept |= {"kind"} if old.kind else set()
-        spec = Feature(**proposal.model_dump() | {name: getattr(old, name) for name in kept})
+        spec = Feature(
+            id=proposal.id, description=proposal.description, kind="feature" if proposal.needs_test else None
+        )
+        spec = spec.replace(**{name: getattr(old, name) for name in kept})
         added.append(_add(tx, spec, added[-1:], source.generation, source))
     if replans:
         # It stays as a skipped link in the chain, so its dependants now wait for what replaces it.
