@@ -28,8 +28,8 @@ from fleet_rlm.runtime.settings import Settings, load_settings
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.cache import RunCache
 from fleet_rlm.verification.discovery import find_gates
-from fleet_rlm.verification.limiter import RunLimiter, cores
 from fleet_rlm.verification.mutation.options import MutationOptions
+from fleet_rlm.verification.run_limiter import RunLimiter, cores
 from fleet_rlm.verification.verifier import Verifier
 from fleet_rlm.workers.protocol import Worker
 from fleet_rlm.workspace import staging, volumes

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature, dependencies
 from fleet_rlm.domain.plan import Draft
-from fleet_rlm.formats import removal
+from fleet_rlm.formats import feature_removal
 from fleet_rlm.formats.model import Plan
 from fleet_rlm.runtime.skills import Skills
 from fleet_rlm.verification.patterns import matcher
@@ -28,7 +28,7 @@ def form_problems(draft: Draft, given: Plan, skills: Skills) -> Iterator[str]:
     except FleetError as error:
         yield str(error)
     ids = Counter(assertion.id for assertion in contract)
-    claims = Counter(id_ for claimed in removal.claims_of(features).values() for id_ in set(claimed))
+    claims = Counter(id_ for claimed in feature_removal.claims_of(features).values() for id_ in set(claimed))
     earlier = {assertion.id for assertion in given.contract}
     if not contract:
         yield "The contract has no assertion."
@@ -39,7 +39,7 @@ def form_problems(draft: Draft, given: Plan, skills: Skills) -> Iterator[str]:
             yield f"{id_} is in the fulfills of {claims[id_]} features, and must be in exactly one."
     yield from (f"{id_} is in a fulfills, and not in the contract." for id_ in claims if id_ not in ids)
     gone = {feature.id for feature in given.features} - {feature.id for feature in features}
-    for id_ in removal.with_a_section(draft.mission, gone):
+    for id_ in feature_removal.with_a_section(draft.mission, gone):
         yield f"{id_} is no longer a feature, and the mission's text still has a section for it."
 
 

@@ -19,7 +19,7 @@ from fleet_rlm.domain.threads import interruptibly
 from fleet_rlm.evaluation import mining, scores
 from fleet_rlm.evaluation.candidates import Candidate, find_skill, slug
 from fleet_rlm.evaluation.runner import TrialRunner, locked_folder
-from fleet_rlm.formats.tasks import read_tasks
+from fleet_rlm.formats.swe_bench import read_tasks
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.orchestrator.start.request import AnyPath
 from fleet_rlm.runtime.model import resolve

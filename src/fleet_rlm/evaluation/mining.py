@@ -16,12 +16,12 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.evaluation import Mined, Task
 from fleet_rlm.domain.text import count, one_line, printable
 from fleet_rlm.evaluation import grading, patches
-from fleet_rlm.formats.tasks import read_tasks, task_line
+from fleet_rlm.formats.swe_bench import read_tasks, task_line
 from fleet_rlm.verification.baseline import tests_on_base
 from fleet_rlm.verification.change import Change
-from fleet_rlm.verification.limiter import cores
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.red_before_green import red_tests
+from fleet_rlm.verification.run_limiter import cores
 from fleet_rlm.workspace.environments import InstallError
 from fleet_rlm.workspace.mirror import Mirror
 from fleet_rlm.workspace.tree import Tree

@@ -8,7 +8,7 @@ from fleet_rlm.domain.evaluation import Score, Task
 from fleet_rlm.domain.step import Usage
 from fleet_rlm.evaluation.candidates import Candidate, slug
 from fleet_rlm.evaluation.runner import TrialRunner
-from fleet_rlm.formats.tasks import prediction_line
+from fleet_rlm.formats.swe_bench import prediction_line
 from fleet_rlm.integrations import folders
 
 

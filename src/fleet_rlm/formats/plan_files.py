@@ -5,11 +5,11 @@ from pathlib import Path
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.formats.contracts import coverage
+from fleet_rlm.formats.feature_removal import without_leftovers
 from fleet_rlm.formats.features import SHAPE, capped, likely_mistakes, parse_features
 from fleet_rlm.formats.folders import MissionFolder, find_features
+from fleet_rlm.formats.markdown_plans import parse_plan
 from fleet_rlm.formats.model import Plan
-from fleet_rlm.formats.plans import parse_plan
-from fleet_rlm.formats.removal import without_leftovers
 from fleet_rlm.formats.source import cut_values, is_data, parse_data, read_text
 from fleet_rlm.formats.specs import brief_with_specs, has_spec
 from fleet_rlm.formats.task_lists import read_task_list

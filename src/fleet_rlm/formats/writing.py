@@ -11,8 +11,8 @@ from fleet_rlm.domain.feature import Assertion, Feature
 from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.views import HandoffRecord
 from fleet_rlm.formats.contracts import CONTRACT, contract_text
+from fleet_rlm.formats.feature_removal import claims_of
 from fleet_rlm.formats.folders import FACTORY_FILES, PLANNED
-from fleet_rlm.formats.removal import claims_of
 
 _OMITTED_IF_EMPTY = ("fulfills", "mayChangeTests", "offLimits", "acceptance")
 _SEVERITIES = {

@@ -24,9 +24,9 @@ from fleet_rlm.orchestrator import schedule
 from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.coordinator import Coordinator
-from fleet_rlm.orchestrator.dispatch.joined import fetch_context
+from fleet_rlm.orchestrator.dispatch.joining_machine import fetch_context
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
-from fleet_rlm.orchestrator.dispatch.temporal import TemporalDispatcher
+from fleet_rlm.orchestrator.dispatch.temporal import TemporalJobs
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.runtime.mcp import choice
 from fleet_rlm.runtime.mcp.toolset import McpToolset
@@ -48,7 +48,7 @@ class Coordination:
     models: Models
     stop: threading.Event
     make_dispatcher: MakeDispatcher
-    temporal: TemporalDispatcher | None
+    temporal: TemporalJobs | None
     idle_sandboxes: IdleSandboxes
     will_answer: Callable[[Question], bool]
     warn: Notify

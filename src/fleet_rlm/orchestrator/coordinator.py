@@ -22,7 +22,7 @@ from fleet_rlm.orchestrator.context import MissionContext
 from fleet_rlm.orchestrator.dispatch.pool import WorkerPool
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
 from fleet_rlm.orchestrator.dispatch.sharing import Sharing
-from fleet_rlm.orchestrator.dispatch.temporal import MAX_UNCLAIMED, TemporalDispatcher
+from fleet_rlm.orchestrator.dispatch.temporal import MAX_UNCLAIMED, TemporalJobs
 from fleet_rlm.orchestrator.merge import landing, queue
 from fleet_rlm.orchestrator.review import scheduling
 from fleet_rlm.runtime.model import budget
@@ -42,7 +42,7 @@ class Coordinator:
         stop: threading.Event,
         will_answer: Callable[[Question], bool],
         slots: int,
-        temporal: TemporalDispatcher | None,
+        temporal: TemporalJobs | None,
     ) -> None:
         """While `will_answer` holds for an open question, the loop waits for that answer rather than end.
 
@@ -129,7 +129,7 @@ class Coordinator:
 
     def _dispatch(
         self,
-        temporal: TemporalDispatcher,
+        temporal: TemporalJobs,
         state: MissionState,
         pool: WorkerPool,
         held: list[FeatureRow],

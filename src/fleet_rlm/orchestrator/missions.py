@@ -64,7 +64,7 @@ class MissionService:
         first: Control | None = None,
     ) -> Mission:
         """Check that all that was lent is still there, store the names of what is lent anew, and go on."""
-        from fleet_rlm.orchestrator.dispatch.joined import adopt_clone
+        from fleet_rlm.orchestrator.dispatch.joining_machine import adopt_clone
 
         adopt_clone(self._app.current, self._app.store, ids.checked(mission))
         with self._app.store.edit(mission) as tx:

@@ -27,9 +27,9 @@ from fleet_rlm.formats.model import Plan
 from fleet_rlm.orchestrator import controls, notifications, schedule
 from fleet_rlm.orchestrator.controls import Control
 from fleet_rlm.orchestrator.coordination import Coordination
-from fleet_rlm.orchestrator.dispatch.joined import adopt_clone
+from fleet_rlm.orchestrator.dispatch.joining_machine import adopt_clone
 from fleet_rlm.orchestrator.dispatch.protocol import MakeDispatcher
-from fleet_rlm.orchestrator.dispatch.temporal import TemporalDispatcher
+from fleet_rlm.orchestrator.dispatch.temporal import TemporalJobs
 from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
 from fleet_rlm.orchestrator.merge import landing
 from fleet_rlm.orchestrator.review import scheduling
@@ -234,7 +234,7 @@ class MissionRunner:
             models,
             self.stop,
             self.make_dispatcher,
-            TemporalDispatcher(self.queues, self.store) if self.queues and models.config.supervised else None,
+            TemporalJobs(self.queues, self.store) if self.queues and models.config.supervised else None,
             self.idle_sandboxes,
             self._will_ask,
             self._warnings.append,

@@ -27,7 +27,7 @@ from fleet_rlm.orchestrator.attempt import leases
 from fleet_rlm.orchestrator.attempt.runner import run_attempt
 from fleet_rlm.orchestrator.background import MAX_MISSIONS
 from fleet_rlm.orchestrator.dispatch import temporal
-from fleet_rlm.orchestrator.dispatch.joined import JoinedMission
+from fleet_rlm.orchestrator.dispatch.joining_machine import JoinedMission
 from fleet_rlm.orchestrator.dispatch.pool import share_rate_limit
 from fleet_rlm.orchestrator.merge import queue
 from fleet_rlm.orchestrator.runner import MissionRunner

@@ -6,7 +6,7 @@ from fleet_rlm.domain.gate import Gate
 from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.runners import package_scripts
 from fleet_rlm.verification.runs import Runs, Side
-from fleet_rlm.verification.unrunnable.unheard import has_several_commands
+from fleet_rlm.verification.unrunnable.unreported import has_several_commands
 
 
 def tests_on_base(runs: Runs, base: Side, gate: Gate) -> tuple[Gate, GateRun]:

@@ -15,6 +15,7 @@ from fleet_rlm.formats.manifest import MANIFEST, parse_known_failures
 from fleet_rlm.verification import precommit, rules
 from fleet_rlm.verification.baseline import tests_on_base
 from fleet_rlm.verification.change import Change
+from fleet_rlm.verification.checks_under_way import ChecksUnderWay
 from fleet_rlm.verification.claimed_names import is_same_file
 from fleet_rlm.verification.discovery import find_gates
 from fleet_rlm.verification.evidence import DiffScan, Evidence
@@ -27,7 +28,6 @@ from fleet_rlm.verification.results import GateRun
 from fleet_rlm.verification.roles import Roles
 from fleet_rlm.verification.rules.regressions import broken
 from fleet_rlm.verification.runs import Runs, Side
-from fleet_rlm.verification.under_way import ChecksUnderWay
 from fleet_rlm.workspace.environments import InstallError
 
 

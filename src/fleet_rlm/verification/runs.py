@@ -13,8 +13,8 @@ from fleet_rlm.domain.events import Checking, Report
 from fleet_rlm.domain.gate import PRE_COMMIT, TEST, Gate
 from fleet_rlm.domain.sandbox import Environment, Result, Sandbox
 from fleet_rlm.verification.cache import RunCache
-from fleet_rlm.verification.limiter import RunLimiter
 from fleet_rlm.verification.results import GateRun, unit_of
+from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runners import instrument
 from fleet_rlm.verification.runners.rewrites import Rewrites
 from fleet_rlm.verification.sources.languages import language_of

@@ -16,11 +16,11 @@ from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.verification.baseline import first_run, tests_on_base
 from fleet_rlm.verification.cache import RunCache
-from fleet_rlm.verification.limiter import RunLimiter
+from fleet_rlm.verification.checks_under_way import ChecksUnderWay
 from fleet_rlm.verification.mutation.options import MutationOptions
 from fleet_rlm.verification.results import GateRun
+from fleet_rlm.verification.run_limiter import RunLimiter
 from fleet_rlm.verification.runs import Runs
-from fleet_rlm.verification.under_way import ChecksUnderWay
 from fleet_rlm.verification.unrunnable import obstacles
 from fleet_rlm.workspace.environments import Environments
 

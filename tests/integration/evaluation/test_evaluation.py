@@ -15,7 +15,7 @@ from support.waiting import until
 
 from fleet_rlm import Fleet, FleetError
 from fleet_rlm.formats.skills import parse_skill
-from fleet_rlm.formats.tasks import read_tasks
+from fleet_rlm.formats.swe_bench import read_tasks
 from fleet_rlm.runtime.settings import config_folder
 
 SKILL = "---\nname: ours\ndescription: Ours.\nlicense: MIT\n---\n\nBuild it.\n"

@@ -7,7 +7,7 @@ from support.waiting import statuses, until
 
 from fleet_rlm import Fleet
 from fleet_rlm.domain.events import Checking, Judged
-from fleet_rlm.verification.under_way import ChecksUnderWay
+from fleet_rlm.verification.checks_under_way import ChecksUnderWay
 
 FILES = {
     ".gitignore": ".venv/\n",
@@ -70,7 +70,7 @@ def test_a_batch_waits_for_a_change_that_is_being_verified(begin, model, repo, m
 
 
 def test_only_a_check_under_way_is_worth_waiting_for(monkeypatch):
-    monkeypatch.setattr("fleet_rlm.verification.under_way._SECONDS_TO_QUEUE", -60)
+    monkeypatch.setattr("fleet_rlm.verification.checks_under_way._SECONDS_TO_QUEUE", -60)
     checks = ChecksUnderWay()
     with checks.note(suite_seconds=30):
         assert checks.seconds_worth_waiting() == 30

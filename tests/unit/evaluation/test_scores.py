@@ -10,7 +10,7 @@ from fleet_rlm.domain.evaluation import Task
 from fleet_rlm.evaluation.grading import Names
 from fleet_rlm.evaluation.scores import sign_test, wilson
 from fleet_rlm.formats.skills import parse_skill, skill_text
-from fleet_rlm.formats.tasks import read_tasks, task_line
+from fleet_rlm.formats.swe_bench import read_tasks, task_line
 
 OURS = ["t/test_a.py::A::test_x", "t/test_a.py::BA::test_x", "t/test_b.py::test_y[a b]", "t/test_b.py::test_y[ab]"]
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from fleet_rlm.formats import specs
+from fleet_rlm.formats.markdown_plans import parse_plan
 from fleet_rlm.formats.plan_files import read_plan
-from fleet_rlm.formats.plans import parse_plan
 from fleet_rlm.runtime.agent_rules import MAX_DOCUMENT
 
 KIRO = """\

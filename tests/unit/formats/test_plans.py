@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Assertion, dependencies
 from fleet_rlm.formats.contracts import contract_text, parse_contract
+from fleet_rlm.formats.markdown_plans import parse_plan
 from fleet_rlm.formats.outline import MAX_LINES
-from fleet_rlm.formats.plans import parse_plan
 
 QUICK = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 PIECES = [

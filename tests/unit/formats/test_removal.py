@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Assertion, Feature, dependencies
+from fleet_rlm.formats.feature_removal import without_features
 from fleet_rlm.formats.model import Plan
 from fleet_rlm.formats.plan_files import read_plan
-from fleet_rlm.formats.removal import without_features
 from fleet_rlm.formats.writing import write_mission
 
 BRIEF = """\

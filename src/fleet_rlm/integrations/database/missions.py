@@ -17,7 +17,7 @@ from fleet_rlm.domain.feature import Feature
 from fleet_rlm.domain.mission import MissionConfig, PlanAttachments
 from fleet_rlm.domain.progress import DUE, FeatureRow, Links, MissionState, Phase
 from fleet_rlm.domain.step import Step
-from fleet_rlm.integrations.database import packs
+from fleet_rlm.integrations.database import git_packs
 from fleet_rlm.integrations.database.backend import Backend
 from fleet_rlm.integrations.database.tables import (
     KIND,
@@ -188,7 +188,7 @@ class SqlMissionTransaction:
         attempt = Attempt.model_validate_json(state) if state else None
         if not attempt or not attempt.snapshot:
             return attempt
-        pack = packs.read(self._db, {"mission": self.mission, "feature": feature, "attempt": number})
+        pack = git_packs.read(self._db, {"mission": self.mission, "feature": feature, "attempt": number})
         return attempt.replace(snapshot=attempt.snapshot.replace(pack=pack))
 
     def steps(self, feature: str, number: int) -> list[Step]:
@@ -200,7 +200,7 @@ class SqlMissionTransaction:
         state = attempt.model_dump_json()
         self._upsert(attempts, {"feature": attempt.feature, "number": attempt.number}, state_json=state)
         if snapshot := attempt.snapshot:
-            packs.write(self._db, {"mission": self.mission, **key}, snapshot.tree, snapshot.pack)
+            git_packs.write(self._db, {"mission": self.mission, **key}, snapshot.tree, snapshot.pack)
         if history:
             stored = self._db.scalar(self._select(steps.c.number, **key).order_by(steps.c.number.desc()).limit(1)) or 0
             for number, step in enumerate(history[stored:], stored + 1):

@@ -10,7 +10,7 @@ from fleet_rlm.domain.errors import DatabaseError, DatabaseOutage, FleetError, O
 from fleet_rlm.domain.events import Note, Notify
 from fleet_rlm.domain.store import MissionTransaction, Store
 from fleet_rlm.domain.text import encodable
-from fleet_rlm.orchestrator.dispatch.joined import JoinedMission
+from fleet_rlm.orchestrator.dispatch.joining_machine import JoinedMission
 from fleet_rlm.orchestrator.dispatch.pool import WorkerPool
 from fleet_rlm.orchestrator.dispatch.threads import ThreadDispatcher
 from fleet_rlm.orchestrator.views import status

@@ -39,7 +39,7 @@ def job_of(tx: MissionTransaction, row: FeatureRow | None = None) -> Job:
     return Job("attempt", tx.mission, started_at, row.id, row.fencing_token)
 
 
-class TemporalDispatcher:
+class TemporalJobs:
     def __init__(self, queues: JobQueues, store: Store) -> None:
         self._queues, self._store = queues, store
         self._watched: dict[Job, Future[None]] = {}

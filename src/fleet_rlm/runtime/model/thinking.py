@@ -10,7 +10,7 @@ import hashlib
 from dataclasses import replace
 
 from fleet_rlm.domain.step import Reply, Step
-from fleet_rlm.runtime.model import handover
+from fleet_rlm.runtime.model import model_switch
 from fleet_rlm.runtime.model.endpoint import Endpoint
 from fleet_rlm.runtime.model.protocol import Prompt
 from fleet_rlm.runtime.model.step_cache import once_per_step
@@ -24,14 +24,14 @@ def with_valid_thinking(prompt: Prompt, endpoint: Endpoint, *, keep: bool = True
     if is_claude:
         tools = [(tool.name, tool.description, tool.parameters) for tool in prompt.tools]
         digest.update(ascii((prompt.system, tools, prompt.opening)).encode())
-    for step in handover.with_plain_ids(prompt.steps) if is_claude or endpoint.speaks_responses else prompt.steps:
+    for step in model_switch.with_plain_ids(prompt.steps) if is_claude or endpoint.speaks_responses else prompt.steps:
         raw = step.reply.raw_message
         is_valid = raw is None or (keep and raw.get(_KEY) == digest.hexdigest())
         steps.append(step if is_valid else _without_thinking(step))
         if is_claude:
             digest.update(_digest(steps[-1]))
     if endpoint.route in ("gemini", "vertex") and not endpoint.name.startswith("gemini-2"):
-        steps = handover.for_gemini(steps)
+        steps = model_switch.for_gemini(steps)
     return replace(prompt, steps=steps), digest.hexdigest()
 
 

@@ -14,7 +14,7 @@ from fleet_rlm.domain.sandbox import Result, Sandbox
 from fleet_rlm.verification.patterns import matcher
 from fleet_rlm.verification.results import GateRun, RunBuilder, leaf_of
 from fleet_rlm.verification.runners import bun, cargo, go, junit, package_scripts, records
-from fleet_rlm.verification.unrunnable.unheard import unheard
+from fleet_rlm.verification.unrunnable.unreported import unreported
 from fleet_rlm.workspace.inference.folder import Folder
 from fleet_rlm.workspace.inference.steps import follow, started_files
 from fleet_rlm.workspace.tree import Tree
@@ -91,7 +91,7 @@ def collect(sandbox: Sandbox, tree: Tree, gate: Gate, result: Result) -> GateRun
     output = read(f"{folder}/output").decode(errors="replace") if readers else ""
     for reader in readers:
         reader(output, builder, tree)
-    if gate.junit and (not builder.runners or unheard(gate, builder.run(result), tree)):
+    if gate.junit and (not builder.runners or unreported(gate, builder.run(result), tree)):
         for path in _matching(sandbox, gate.junit):
             junit.read(read(path), builder, tree)
     if not builder.runners:

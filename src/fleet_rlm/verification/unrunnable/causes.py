@@ -32,7 +32,7 @@ ERROR = Cause("an error ends them before they check anything", f"Mend the error 
 INSTALL = Cause("their dependencies are not installed", f"Name the `commands` in a manifest. {_EXPLORE}")
 BROWSER = Cause("they need a browser", "Name the test command in a manifest, with or without them.")
 COMMAND = Cause("their command fails before they have all run", f"Correct `commands.test`. {_EXPLORE}")
-UNHEARD = Cause(
+UNREPORTED = Cause(
     "their runner reports no results that we can read",
     "Have it write JUnit XML, and name that file under `commands.test.junit` in the manifest.",
 )

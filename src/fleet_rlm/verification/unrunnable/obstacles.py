@@ -13,7 +13,7 @@ from fleet_rlm.verification.results import Case, GateRun, function_of, unit_of
 from fleet_rlm.verification.sources.languages import RUNNER_LANGUAGES, language_of
 from fleet_rlm.verification.unrunnable import causes
 from fleet_rlm.verification.unrunnable.causes import Cause
-from fleet_rlm.verification.unrunnable.unheard import UnheardCommand, unheard
+from fleet_rlm.verification.unrunnable.unreported import UnreportedCommand, unreported
 from fleet_rlm.workspace.inference.folder import is_within
 from fleet_rlm.workspace.tree import Tree
 
@@ -76,7 +76,7 @@ class Obstacle:
         where = ", ".join(places[:_MAX_NAMED])
         if len(places) > _MAX_NAMED:
             where += f" and {len(places) - _MAX_NAMED:,} more"
-        if self.cause in (causes.UNHEARD, causes.MASKED):
+        if self.cause in (causes.UNREPORTED, causes.MASKED):
             return f"{subject} in {where} cannot be checked, because {self.cause.problem}. {self.cause.fix}"
         shown = causes.most_relevant_line(self.entries[0].evidence, self.cause).rstrip(".")
         return f"{subject} in {where} cannot run here, because {self.cause.problem}: {shown}. {self.cause.fix}"
@@ -158,14 +158,14 @@ def _commands(gate: Gate, run: GateRun, source: "_TestSource", whole: GateRun) -
     has_stopped = not run.finished or bool(run.result.killed_for)
     if has_stopped or not run.runners:
         is_judged_by_exit_code = run.result.ok and not has_stopped and not whole.runners
-        commands = [] if is_judged_by_exit_code else [UnheardCommand(gate.shown_command, gate.folder, gate.language)]
+        commands = [] if is_judged_by_exit_code else [UnreportedCommand(gate.shown_command, gate.folder, gate.language)]
     else:
-        commands = unheard(gate, run, source.tree)
+        commands = unreported(gate, run, source.tree)
     counted = {case.file for case in whole.cases.values()}
     has_passed = run.result.ok and not has_stopped
     otherwise = causes.MASKED if run.named("failed") and not has_stopped else causes.COMMAND
     for command in commands:
-        cause = causes.UNHEARD if has_passed else causes.cause_in(output[-4000:]) or otherwise
+        cause = causes.UNREPORTED if has_passed else causes.cause_in(output[-4000:]) or otherwise
         files = {path: n for path, n in source.under(command.folder, command.language).items() if path not in counted}
         counted |= files.keys()
         is_placed = not command.folder or command.folder in command.text

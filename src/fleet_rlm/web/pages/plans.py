@@ -11,8 +11,8 @@ from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import dependencies
 from fleet_rlm.domain.mission import Limits
 from fleet_rlm.domain.text import decode, encodable
+from fleet_rlm.formats.feature_removal import without_features
 from fleet_rlm.formats.model import Plan
-from fleet_rlm.formats.removal import without_features
 from fleet_rlm.orchestrator.start import request
 from fleet_rlm.serving import requests
 from fleet_rlm.serving.context import ServerContext

@@ -41,14 +41,14 @@ _LANGUAGES = {"python": r"python|\.py\b", "javascript": r"\b(node|npm|npx|pnpm|y
 
 
 @dataclass(frozen=True)
-class UnheardCommand:
+class UnreportedCommand:
     text: str
     folder: str
     language: str
     """It is empty where we cannot tell."""
 
 
-def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[UnheardCommand]:
+def unreported(gate: Gate, run: GateRun, tree: Tree) -> list[UnreportedCommand]:
     """Return the unreported commands of a gate that joins no others, and on which some runner has reported."""
     results = {(case.runner, case.file) for case in run.cases.values()}
     unclaimed, found, others = set(results), [], []
@@ -63,12 +63,12 @@ def unheard(gate: Gate, run: GateRun, tree: Tree) -> list[UnheardCommand]:
             masked.add(text)
         have_tests_begun |= bool(runner or _NAMED_FOR_TESTS.search(text))
         if runner is None:
-            others.append(UnheardCommand(text, folder, _language(text)))
+            others.append(UnreportedCommand(text, folder, _language(text)))
             continue
         own = {(name, file) for name, file in results if name in (runner, "junit") and _may_be_under(file, folder)}
         unclaimed -= own
         if not own and (run.cases or runner not in run.runners):
-            found.append(UnheardCommand(text, folder, RUNNER_LANGUAGES[runner]))
+            found.append(UnreportedCommand(text, folder, RUNNER_LANGUAGES[runner]))
 
     is_unexplained = not run.result.ok and not run.named("failed")
     for command in others:
