@@ -30,8 +30,6 @@ from fleet_rlm.runtime.model import budget
 POLL = 0.25
 """Seconds between reads of what other processes have done."""
 MAX_DIFF = 40_000
-_WORKERS_HEAD_START = 0.2
-"""Seconds for which the base's run leaves the CPU to the first workers. It then goes on while their models think."""
 _WILL_WAIT = "A change that these tests may bear on will wait for your review, and one `accept` covers the mission."
 
 
@@ -78,8 +76,6 @@ class Coordinator:
 
     def _check_the_base(self, state: MissionState) -> None:
         """Report at once which tests cannot run, while the workers begin. Their verdicts then use the same run."""
-        if self._ending.wait(_WORKERS_HEAD_START):
-            return
         verifier = self._context.verifier.stopped_by(self._ending, self._report)
         with suppress(FleetError, OSError, Pause):  # The first worker meets the same fault, and reports it.
             for obstacle in verifier.obstacles(state.tip, self._report):
