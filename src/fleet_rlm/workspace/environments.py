@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from threading import Event, RLock
 
@@ -93,7 +93,7 @@ class Environments:
             raise
         return services
 
-    @property
+    @cached_property
     def base_config(self) -> Tree:
         """The files that the gates, the services, the install command and the skills come from."""
         if self.factory_files:
