@@ -28,7 +28,6 @@ from fleet_rlm.domain.text import encodable
 from fleet_rlm.domain.verdict import Verdict
 from fleet_rlm.domain.views import BaseStatus, Diff, Dossier, HandoffRecord, Overview, Transcript
 from fleet_rlm.formats.model import Plan
-from fleet_rlm.integrations.folders import expanded
 from fleet_rlm.orchestrator import controls
 from fleet_rlm.orchestrator.missions import MissionService
 from fleet_rlm.orchestrator.start import ids, request
@@ -68,7 +67,7 @@ class Fleet:
         `mcp_config` is a file of MCP servers, whose tools go to workers, chats and the planner.
         """
         self._program, tools = extensions.prepared(program, tools, lm, settings)
-        settings["mcp_config"] = None if mcp_config is None else expanded(mcp_config).absolute()
+        settings["mcp_config"] = None if mcp_config is None else request.absolute([mcp_config])[0]
         self._reloadable = backends.reloadable_app(settings, tools, grants.from_flags(copy, env), lm)
         self._missions = MissionService(self._reloadable, on_event, on_question)
 

@@ -10,7 +10,7 @@ from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.check import Check, Proof
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Checking, Report
-from fleet_rlm.domain.gate import PRE_COMMIT, PRE_COMMIT_CONFIG, TEST, Gate
+from fleet_rlm.domain.gate import PRE_COMMIT, PRE_COMMIT_CONFIG, TEST, Gate, find_test_gate
 from fleet_rlm.domain.sandbox import Environment, Result, SandboxProvider, Source
 from fleet_rlm.domain.text import clip, count, printable
 from fleet_rlm.formats.manifest import MANIFEST, manifest_warnings, parse_services
@@ -72,7 +72,7 @@ class ManifestChecker:
         runs = verifier.baseline(self.base, self.report)
         checks += [_other_gate(gate, run) for gate, run in runs.items() if gate.name != TEST]
         checks += self._hooks(verifier)
-        gate = next((gate for gate in runs if gate.name == TEST), None)
+        gate = find_test_gate(runs)
         if gate is None:
             return nothing.replace(checks=(*checks, _failed(TEST, "There is no test command.")))
         run = runs[gate]

@@ -1,7 +1,7 @@
 """A repository's own commands: the gates by which it judges itself, and the services that it needs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from fleet_rlm.domain.base import Frozen
@@ -82,3 +82,7 @@ class Service(Frozen):
     depends_on: tuple[str, ...] = ()
     timeout: float = 30
     """Seconds in which it must become healthy."""
+
+
+def find_test_gate(gates: Iterable[Gate]) -> Gate | None:
+    return next((gate for gate in gates if gate.name == TEST), None)

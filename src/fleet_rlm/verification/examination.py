@@ -8,7 +8,7 @@ from functools import cached_property
 from fleet_rlm.domain.attempt import LoggedCommand
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.gate import TEST, Gate
+from fleet_rlm.domain.gate import TEST, Gate, find_test_gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.formats.manifest import MANIFEST, parse_known_failures
@@ -98,7 +98,7 @@ class Examination:
         )
 
     def _tests(self, old: Side, new: Side, evidence: Evidence, *, affected_only: bool) -> tuple[Evidence, Roles]:
-        change, declared = self._change, next((gate for gate in self.gates if gate.name == TEST), None)
+        change, declared = self._change, find_test_gate(self.gates)
         gate, before = tests_on_base(self.runs, old, declared) if declared else (None, None)
         if gate is None or before is None or before.lacks_tool_of(gate):
             roles = Roles.of(change.base, change.head, change.paths, self.gates, frozenset())

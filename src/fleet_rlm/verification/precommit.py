@@ -86,9 +86,8 @@ def check(runs: Runs, base: Side, head: Side, changed: Sequence[str]) -> PreComm
 def _split(tree: Tree) -> tuple[str, tuple[str, ...]]:
     """Return the configuration with only the repository's own hooks, if it has any, and the ids of the others."""
     try:
-        parse_yaml(
-            text := tree.text(PRE_COMMIT_CONFIG), PRE_COMMIT_CONFIG
-        )  # It refuses what is too large, and gives every value as text.
+        text = tree.text(PRE_COMMIT_CONFIG)
+        parse_yaml(text, PRE_COMMIT_CONFIG)  # It refuses what is too large, and gives every value as text.
         config = yaml.safe_load(text)
         local = [repo for repo in config["repos"] if repo["repo"] == "local"]
         remote = [str(hook["id"]) for repo in config["repos"] if repo not in local for hook in repo["hooks"]]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from fleet_rlm.domain.attempt import LoggedCommand
 from fleet_rlm.domain.events import Report
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.gate import TEST, Gate
+from fleet_rlm.domain.gate import TEST, Gate, find_test_gate
 from fleet_rlm.domain.handoff import Handoff
 from fleet_rlm.domain.progress import LandedAcceptance
 from fleet_rlm.verification.baseline import first_run, tests_on_base
@@ -43,7 +43,7 @@ class Verifier:
 
     @property
     def test_gate(self) -> Gate | None:
-        return next((gate for gate in self.gates if gate.name == TEST), None)
+        return find_test_gate(self.gates)
 
     def stopped_by(self, stop: Event, report: Report) -> Self:
         """Return the same verifier for one of several threads. `report` is told of installs."""
