@@ -1,10 +1,9 @@
 """Questions, reviews, retries, skips and cancels."""
 
 import os
-import pty
-import select
 import sys
 
+import pexpect
 import pytest
 from support.model import Say, bash, call, held, submit
 from support.repos import part
@@ -138,27 +137,18 @@ def test_nothing_lands_that_was_cancelled_or_skipped_during_its_merge(begin, mod
 @pytest.mark.thorough
 def test_in_a_terminal_questions_come_inline_above_the_board(plan, simple, model, repo):
     gate = held()
-    arguments = plan(simple("a", gate, ASK), simple("b", call("ask_user", question="Later?"), dependsOn=["a"]))
-    child, terminal = pty.fork()
-    if not child:
-        os.execve(
-            sys.executable, [sys.executable, "-m", "fleet_rlm", *map(str, arguments)], os.environ | {"TERM": "xterm"}
-        )
-    screen = bytearray()
-
-    def shows(text):
-        while select.select([terminal], [], [], 0.01)[0] and text.encode() not in screen:
-            screen.extend(os.read(terminal, 4096))
-        return text.encode() in screen
-
-    until(lambda: shows("1 working") and shows("1 to do") and shows("waiting for the model"))
-    gate.hold.set()
-    until(lambda: shows("Enter alone"))
-    os.write(terminal, "Spaces,\ncafé".encode())
-    until(lambda: shows("Question 2: b asks"))
-    os.write(terminal, b"\n")
-    until(lambda: shows("fleet-rlm answer m"))
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+    features = simple("a", gate, ASK), simple("b", call("ask_user", question="Later?"), dependsOn=["a"])
+    arguments = ["-m", "fleet_rlm", *map(str, plan(*features))]
+    env = os.environ | {"TERM": "xterm"}
+    with pexpect.spawn(sys.executable, arguments, env=env, encoding="utf-8", timeout=60) as terminal:
+        terminal.expect("(?s)waiting for the model.*1 working.*1 to do")
+        gate.hold.set()
+        for heading, typed in (("Question 1: a asks", "Spaces,\ncafé"), ("Question 2: b asks", "\n")):
+            terminal.expect(f"(?s){heading}.*Enter alone.*> ")  # What is typed before the prompt is dropped.
+            terminal.send(typed)
+        terminal.expect("fleet-rlm answer m")
+        terminal.expect(pexpect.EOF)
+    assert terminal.exitstatus == 3
     assert repo.landed() == ["a"] and "Spaces,\ncafé" in model.asked("a", 2)[0].results
 
 
