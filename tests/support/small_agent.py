@@ -33,6 +33,7 @@ def send(**message):
 class Agent:
     def __init__(self):
         self.messages, self.cancelled, self.ids = [], threading.Event(), itertools.count()
+        self.reporter = ThreadPoolExecutor(1)
 
     def initialize(self, params):
         can_load = "--no-load" not in sys.argv
@@ -125,7 +126,11 @@ class Agent:
         return json.loads(self.server.stdout.readline())["result"]
 
     def update(self, **update):
-        send(method="session/update", params={"sessionId": "one", "update": update})
+        report = {"method": "session/update", "params": {"sessionId": "one", "update": update}}
+        if "--late-reports" in sys.argv:
+            self.reporter.submit(lambda: (time.sleep(0.2), send(**report)))
+        else:
+            send(**report)
 
     def serve(self, requests):
         while request := requests.get():

@@ -96,7 +96,10 @@ print(post("/files"), post(route + "/../../files"), post(route, "wrong"), post(r
     assert mission.usage.input_tokens == 4000 and len(model.seen) == 4
 
 
-def test_a_budget_pauses_the_agent_and_it_goes_on_in_its_own_session(run, model, repo):
+@pytest.mark.parametrize("flags", [[], ["--late-reports"]], ids=["prompt reports", "late reports"])
+def test_a_budget_pauses_the_agent_and_it_goes_on_in_its_own_session(run, model, repo, monkeypatch, flags):
+    agents.configure("small", *flags)
+    monkeypatch.setattr(tool_calls, "_SECONDS_LATE", 30)  # A busy machine makes reports later still.
     replies = bash("echo one >> n; echo marker-$((6 * 7))"), bash("echo two >> n"), bash(part("a")), hand_in()
     assert run(*replies, max_tokens=2000).status == "waiting" and len(model.seen) == 2
     assert Fleet().resume("m", max_tokens=100_000).status == "completed"

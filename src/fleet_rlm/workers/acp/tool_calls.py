@@ -112,9 +112,17 @@ class ToolCalls:
         return not self._open
 
     def await_reports(self) -> None:
-        """Wait a moment for the ends of this step's calls. An agent's next model call can overtake those reports."""
+        """Wait a moment for the reports of this step's calls.
+
+        An agent's next model call can overtake the end of a call, and its start too. An agent that calls the model
+        again has nearly always used a tool, so a step with no report at all is waited for as well.
+        """
+
+        def have_arrived() -> bool:
+            return bool(self._finished or self._open) and all(call.step < self.step for call in self._open.values())
+
         with self._lock:
-            self._lock.wait_for(lambda: all(call.step < self.step for call in self._open.values()), _SECONDS_LATE)
+            self._lock.wait_for(have_arrived, _SECONDS_LATE)
 
     def await_others(self, stop: threading.Event) -> bool:
         """Wait for the agent's own calls of this step, which some agents run beside ours. Tell whether they ended.
