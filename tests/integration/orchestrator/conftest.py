@@ -3,6 +3,7 @@ import json
 import pytest
 from support.model import bash, submit
 from support.repos import LIGHT, Repo, part
+from support.waiting import statuses, until
 
 from fleet_rlm import Fleet
 from fleet_rlm.domain.threads import in_background
@@ -34,7 +35,12 @@ def begin(repo):
         return started[-1]
 
     yield begin_
-    if not all(future.done() for future in started):
+
+    def have_ended():
+        return all(future.done() for future in started)
+
+    until(lambda: have_ended() or statuses())  # A test may fail before its mission is stored.
+    if not have_ended():
         Fleet().cancel("m")
 
 
