@@ -75,6 +75,12 @@ def repo(tmp_path):
 
 
 @pytest.fixture
+def token():
+    """A word that marks this test's processes. Other tests run at the same time, and so do this one's other cases."""
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
 def daytona(tmp_path, monkeypatch):
     """Every test that uses it must also leave no sandbox, and send nothing that the SDK's models refuse."""
     server = DaytonaServer(tmp_path / "daytona")

@@ -84,17 +84,21 @@ def test_the_next_message_answers_a_question_and_drops_a_clients_call(model):
 
 
 @pytest.mark.parametrize("during", ["a command", "a model call"])
-def test_a_stopped_turn_keeps_its_edits_and_the_chat_goes_on(model, repo, during):
+def test_a_stopped_turn_keeps_its_edits_and_the_chat_goes_on(model, repo, token, during):
     edit = bash(put("kept", "1"))
-    stuck = [Say(edit.calls + bash("sleep 598; true", timeout=600).calls)] if during == "a command" else [edit, held()]
+    stuck = (
+        [Say(edit.calls + bash(f"sleep 600; : {token}", timeout=600).calls)]
+        if during == "a command"
+        else [edit, held()]
+    )
     model.play(*stuck, bash("cat kept"), respond("Back."))
     with Fleet().chat(repo.path) as chat:
         turn = in_background(lambda: chat.send("Go."))
-        until(lambda: processes_with("sleep 598") if during == "a command" else len(model.seen) == 2)
+        until(lambda: processes_with(token) if during == "a command" else len(model.seen) == 2)
         with pytest.raises(FleetError, match="busy"):
             chat.send("More.")
         chat.stop()
-        assert turn.result().status == "interrupted" and not processes_with("sleep 598")
+        assert turn.result().status == "interrupted" and not processes_with(token)
         assert chat.send("Go on.").response == "Back." and model.seen[-1].last.startswith("1\n")
 
 

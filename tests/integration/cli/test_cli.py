@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import threading
-import uuid
 
 import pytest
 from support.model import KEY, Say, bash, call, submit
@@ -87,8 +86,8 @@ def test_bad_input_is_named_before_any_work(cli, model, repo, tmp_path, args, sa
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 @pytest.mark.parametrize("during", ["a command", "a model call"])
 @pytest.mark.thorough(after=1)
-def test_a_stopped_run_leaves_no_process_and_resumes(cli, model, repo, tmp_path, number, code, during):
-    token, hold = uuid.uuid4().hex, threading.Event()
+def test_a_stopped_run_leaves_no_process_and_resumes(cli, model, repo, tmp_path, token, number, code, during):
+    hold = threading.Event()
     stuck = Say(
         bash(f"[ -e /tmp/first ] && sleep 600; : {token}-stuck").calls, hold=None if during == "a command" else hold
     )

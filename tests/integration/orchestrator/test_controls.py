@@ -106,14 +106,12 @@ def test_a_skip_frees_the_dependants_but_keeps_the_plans_order(run, simple, mode
         Fleet().skip("m", "c")
 
 
-def test_a_cancel_ends_the_commands_and_keeps_the_files(either_database, begin, simple, repo, tmp_path):
-    mission = begin(
-        simple("a", bash("touch draft"), bash(f"sleep 600; : {tmp_path.name}-stuck", timeout=600)), simple("b", ASK)
-    )
-    until(lambda: processes_with(f"{tmp_path.name}-stuck") and statuses()["b"] == "waiting")
+def test_a_cancel_ends_the_commands_and_keeps_the_files(either_database, begin, simple, repo, token):
+    mission = begin(simple("a", bash("touch draft"), bash(f"sleep 600; : {token}", timeout=600)), simple("b", ASK))
+    until(lambda: processes_with(token) and statuses()["b"] == "waiting")
     cancelled = Fleet().cancel("m")
     assert mission.result(60).status == Fleet().resume("m").status == "cancelled" and not cancelled.questions
-    assert repo.changed(cancelled.features[0].unlanded) == ["draft"] and not processes_with(f"{tmp_path.name}-stuck")
+    assert repo.changed(cancelled.features[0].unlanded) == ["draft"] and not processes_with(token)
 
 
 @pytest.mark.parametrize("how", ["cancel", "skip"])

@@ -55,7 +55,7 @@ def test_workers_and_the_verifier_each_have_their_own_on_the_same_ports(run, mod
         "new1",
         "old1",
     ]
-    assert not processes_with("7311")
+    assert not processes_with("redis-server *:7311")
 
 
 def test_a_service_that_fails_is_named_and_keeps_back_only_its_dependants(run, simple, model, repo):

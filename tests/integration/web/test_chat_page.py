@@ -59,9 +59,9 @@ def test_a_chat_follows_the_settings_and_each_key_goes_only_to_its_own_server(sa
     person.sees("No chats yet")
 
 
-def test_a_reload_or_a_stop_loses_nothing(model, person):
+def test_a_reload_or_a_stop_loses_nothing(model, person, token):
     page, answer = person.page, Say(respond("It is half written. " * 20).calls, stall=threading.Event())
-    slow = unit_test("slow", "__import__('os').system('sleep 597') == 0")
+    slow = unit_test("slow", f"__import__('os').system('sleep 600; : {token}') == 0")
     model.play(bash(f"echo kept > /tmp/mark; {slow}"), answer, bash("cat /tmp/mark"), respond("Read."))
     begin(person, "Add a slow test.")
     person.sees("It is half written.", "#draft")
@@ -76,11 +76,11 @@ def test_a_reload_or_a_stop_loses_nothing(model, person):
     expect(page.get_by_label("Commit message")).to_have_value("Add a slow test.")
 
     person.press("Only verify")
-    until(lambda: processes_with("sleep 597"))
+    until(lambda: processes_with(token))
     page.reload()
     person.press("Stop")
     expect(page.locator("#stop")).to_be_hidden()
-    assert not processes_with("sleep 597")
+    assert not processes_with(token)
 
 
 def test_edits_land_with_the_message_and_on_the_verdict_that_the_page_shows(model, server, person, repo):

@@ -3,7 +3,6 @@
 import errno
 import os
 import threading
-import uuid
 from contextlib import closing
 
 import pytest
@@ -32,11 +31,6 @@ def box(kind, open_sandbox):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "my project")
-
-
-@pytest.fixture
-def token():
-    return uuid.uuid4().hex
 
 
 def sh(box, command, timeout=60, **options):
