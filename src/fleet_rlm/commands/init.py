@@ -15,7 +15,7 @@ import yaml
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import FleetError
 from fleet_rlm.domain.events import Notify
-from fleet_rlm.domain.gate import TEST
+from fleet_rlm.domain.gate import TEST, find_test_gate
 from fleet_rlm.domain.text import count, encodable
 from fleet_rlm.formats.manifest import MANIFEST
 from fleet_rlm.formats.source import parse_json, read_text
@@ -74,7 +74,7 @@ def adopt(app: AppContext, repo: str, tell: Notify, *, home: bool) -> Path:
 
 def inferred_manifest(tree: Tree) -> str:
     commands: dict[str, Any] = dict(_commands(tree))
-    if junit := next((gate.junit for gate in find_gates(tree) if gate.name == TEST), None):
+    if (test_gate := find_test_gate(find_gates(tree))) and (junit := test_gate.junit):
         commands[TEST] = {"command": commands[TEST], "junit": junit}
     entries = yaml.safe_dump(commands, sort_keys=False, width=1000).splitlines() if commands else []
     entries += [] if TEST in commands else ["# test: the command that runs your tests"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from fleet_rlm.app_context import AppContext
 from fleet_rlm.domain.errors import ConflictError, FleetError
 from fleet_rlm.domain.feature import Feature
-from fleet_rlm.domain.gate import TEST
+from fleet_rlm.domain.gate import find_test_gate
 from fleet_rlm.domain.mission import MissionConfig, branch_of
 from fleet_rlm.domain.text import count, encodable, one_line
 from fleet_rlm.formats.features import capped
@@ -68,7 +68,7 @@ def check(app: AppContext, repository: Repository, mission: str, config: Mission
     repository.identity()
     test_matcher(parse_known_failures(tree.text(MANIFEST)))
     notes = check_features(app, repository, tree, config, features)
-    if not any(gate.name == TEST for gate in find_gates(tree)):
+    if find_test_gate(find_gates(tree)) is None:
         notes.append(
             "No test command was found, so each change will wait for your review. Try `fleet-rlm init --explore`."
         )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
-from fleet_rlm.domain.gate import LINT, TEST, TYPECHECK, Gate
+from fleet_rlm.domain.gate import LINT, TEST, TYPECHECK, Gate, find_test_gate
 from fleet_rlm.workspace.inference.steps import ShellStep
 
 PYTHON, JAVASCRIPT, GO, RUST = "python", "javascript", "go", "rust"
@@ -39,7 +39,7 @@ class Project:
 
     @property
     def has_tests(self) -> bool:
-        return any(gate.name == TEST for gate in self.gates)
+        return find_test_gate(self.gates) is not None
 
 
 def named_gates(keys: Container[str]) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from fleet_rlm.domain.gate import LINT, TEST, TYPECHECK, Gate
+from fleet_rlm.domain.gate import LINT, TEST, TYPECHECK, Gate, find_test_gate
 from fleet_rlm.domain.test_files import is_inside_tests
 from fleet_rlm.workspace.inference import hatch, nox, python_install, python_needs, python_tests, recipes, tox
 from fleet_rlm.workspace.inference.folder import Folder, is_within, strings, table
@@ -96,7 +96,7 @@ def project(folder: Folder, all_folders: Sequence[Folder], workflows: Sequence[C
     tools, linters = ([name for name in dict.fromkeys(names) if name not in there] for names in (tools, linters))
     has_dependencies = _names_dependencies(folder) or bool(stated)
     if has_dependencies:
-        is_untested = not any(gate.name == TEST for gate in gates)  # A worker may write its first test.
+        is_untested = find_test_gate(gates) is None  # A worker may write its first test.
         installs = python_install.commands(folder, stated, ["pytest"] if is_untested else tools, linters)
     elif "pytest" in tools and not any(gate.fallback for gate in gates):
         installs = [f"{python_install.BARE} {' '.join(names)}" for names in (tools + linters, tools)]
