@@ -159,13 +159,14 @@ def test_a_failed_feature_is_replanned_and_its_dependants_wait_for_what_replaces
     assert json.loads((out / "features.json").read_text())["features"][1]["dependsOn"] == ["y"]
 
 
-def test_a_steward_can_ask_for_proof_of_what_it_adds_but_can_give_no_weaker_kind(roles, run, model):
+@pytest.mark.parametrize("failed_kind", [None, "feature"])
+def test_a_steward_can_ask_for_proof_of_what_it_adds_but_can_give_no_weaker_kind(roles, run, model, failed_kind):
     parts = [{"id": "x", "description": "X.", "needs_test": True}, {"id": "y", "description": "Y.", "kind": "refactor"}]
     replan = {"item": "a/failure", "action": "build", "reason": "Too big.", "features": parts}
     roles["steward"] = lambda _: say(decisions=[replan])
     model.feature("x", call("ask_user", question="Go on?"))
-    run(model.feature("a", submit(successState="partial")), attempts=1)
-    assert [Fleet().dossier("m", name).spec.kind for name in ("x", "y")] == ["feature", None]
+    run(model.feature("a", submit(successState="partial"), kind=failed_kind), attempts=1)
+    assert [Fleet().dossier("m", name).spec.kind for name in ("x", "y")] == ["feature", failed_kind]
 
 
 @pytest.mark.thorough(after=1)
