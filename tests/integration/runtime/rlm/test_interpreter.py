@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import threading
-import uuid
 from pathlib import Path
 
 import dspy
@@ -80,7 +79,7 @@ def test_the_example_in_the_docs_runs(model, tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "3\nShort.\n"
 
 
-def test_faults_in_the_code_are_reported_and_lose_no_state(python):
+def test_faults_in_the_code_are_reported_and_lose_no_state(python, token):
     python.execute("kept = 1")
     with pytest.raises(CodeExecutionError, match=r"(?s)before.*line 2.*ZeroDivisionError"):
         python.execute("print('before')\n1 / 0")
@@ -90,10 +89,8 @@ def test_faults_in_the_code_are_reported_and_lose_no_state(python):
         python.execute("if")
     python.timeout = 0.5
     with pytest.raises(CodeExecutionError, match="was stopped"):
-        python.execute(
-            f"import subprocess; subprocess.run('(sleep 600; : {(mark := uuid.uuid4())}) & wait', shell=True)"
-        )
-    until(lambda: not processes_with(str(mark)))
+        python.execute(f"import subprocess; subprocess.run('(sleep 600; : {token}) & wait', shell=True)")
+    until(lambda: not processes_with(token))
     python.timeout = 60
     assert python.execute("kept") == "1\n" and python.execute("x = 2") is None
     assert len(python.execute("print('é' * 10**7)")) < 101_000
